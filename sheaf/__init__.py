@@ -1,0 +1,1 @@
+"""What every part of Sheaf shares: the document, errors, tokens, the data folder."""

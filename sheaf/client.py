@@ -1,0 +1,73 @@
+"""Calls to a Sheaf server, with its errors raised as Sheaf's own."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Self, TypeVar
+
+import aiohttp
+import msgspec
+
+from sheaf.errors import BadInput, SheafError, Unavailable, error_for
+
+T = TypeVar("T")
+
+
+class Client:
+    def __init__(self, url: str, token: str, timeout: float = 60) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise BadInput(f"A server's address starts with http:// or https://; {url!r} does not.")
+        self.url = url.rstrip("/")
+        self._session = aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=aiohttp.ClientTimeout(sock_connect=min(timeout, 5), sock_read=timeout),
+            read_bufsize=2**20,  # A line, which may be a whole document, must fit twice this.
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def call(
+        self, method: str, path: str, kind: type[T], body: Any = None, **query: Any
+    ) -> T:
+        async with self.open(method, path, body, **query) as response:
+            try:
+                return msgspec.json.decode(await response.read() or b"null", type=kind)
+            except msgspec.DecodeError:
+                raise SheafError(f"{self.url} does not answer as a Sheaf server does.") from None
+
+    async def lines(self, path: str, kind: type[T], **query: Any) -> AsyncIterator[T]:
+        async with self.open("GET", path, **query) as response:
+            async for line in response.content:
+                yield msgspec.json.decode(line, type=kind)
+
+    @asynccontextmanager
+    async def open(
+        self, method: str, path: str, body: Any = None, /, **query: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        try:
+            async with self._session.request(
+                method,
+                self.url + path,
+                params={name: str(value) for name, value in query.items() if value is not None},
+                data=None if body is None else msgspec.json.encode(body),
+                headers={"Content-Type": "application/json"},
+                allow_redirects=False,
+            ) as response:
+                if response.status >= 300:
+                    raise error_for(response.status, await self._complaint(response))
+                yield response
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = str(error).rstrip(".") or "it did not answer in time"
+            raise Unavailable(f"Cannot reach the server at {self.url}: {cause}.") from error
+
+    async def _complaint(self, response: aiohttp.ClientResponse) -> str:
+        try:
+            return str(msgspec.json.decode(await response.read())["detail"])
+        except (msgspec.DecodeError, KeyError, TypeError):
+            return f"{self.url} answered {response.status} {response.reason}."

@@ -1,0 +1,117 @@
+"""The document: what every source becomes and every search returns."""
+
+import base64
+import hashlib
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from sheaf import dates
+from sheaf.errors import BadInput, TooLarge
+
+PUBLIC = "public"
+# Leaves room for the envelope in an event of 900 KiB.
+MAX_BYTES = 896 * 1024
+MAX_ID_LENGTH = 1024
+MAX_URL_LENGTH = 16 * 1024
+MAX_EXTRA_DEPTH = 16
+
+
+class Document(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    id: str = ""
+    url: str
+    keywords: list[str] = []
+    title: str = ""
+    text: str = ""
+    author: str = ""
+    address: str = ""
+    date: str | None = None
+    source: str = ""
+    kind: str = ""
+    message_id: str = ""
+    references: list[str] = []
+    thread: str = ""
+    parent: str = ""
+    categories: list[str] = []
+    audience: list[str] = []
+    published: bool = True
+    preview: bool = False
+    extra: dict[str, Any] = {}
+
+
+canonical = msgspec.json.Encoder(order="sorted").encode
+
+
+def content_hash(canonical_json: bytes) -> str:
+    return hashlib.sha256(canonical_json).hexdigest()
+
+
+def add_hashes(hashes: Iterable[str], minus: Iterable[str] = ()) -> str:
+    """A digest: the sum of hashes, which no order of writes changes."""
+    total = sum(int(one, 16) for one in hashes) - sum(int(one, 16) for one in minus)
+    return f"{total % 2**256:064x}"
+
+
+EMPTY_DIGEST = add_hashes([])
+
+
+def harvested_id(source: str, key: str) -> str:
+    digest = hashlib.sha256(f"{source}\n{key}".encode(errors="backslashreplace")).digest()
+    # Base 32 never starts with a dash, which a command line would take for an option.
+    return base64.b32encode(digest[:15]).decode().lower()
+
+
+def id_of_url(url: str) -> str:
+    return hashlib.md5(url.encode(), usedforsecurity=False).hexdigest().upper()
+
+
+def checked(document: Document) -> tuple[Document, bool]:
+    """The document as an index stores it, and whether its text had to be cut."""
+    if not document.url.strip() or len(document.url) > MAX_URL_LENGTH:
+        raise BadInput(f"A document needs a url of 1 to {MAX_URL_LENGTH} characters.")
+    if len(document.id) > MAX_ID_LENGTH:
+        raise BadInput(f"An id has at most {MAX_ID_LENGTH} characters.")
+    _check_depth(document.extra, MAX_EXTRA_DEPTH)
+    try:
+        return _fitted(
+            replace(
+                document,
+                id=document.id or id_of_url(document.url),
+                title=" ".join(document.title.split()),
+                date=_utc(document.date) if document.date else None,
+            )
+        )
+    except UnicodeEncodeError:
+        raise BadInput("The document holds half of a Unicode surrogate pair.") from None
+
+
+def _utc(date: str) -> str:
+    try:
+        return dates.iso(datetime.fromisoformat(date))
+    except (ValueError, OverflowError):
+        raise BadInput(
+            f"The date {date[:40]!r} is not ISO 8601, as 2004-03-27T14:00Z is."
+        ) from None
+
+
+def _check_depth(value: Any, depth: int) -> None:
+    if isinstance(value, dict | list):
+        if depth == 0:
+            raise BadInput(f"The field extra nests deeper than {MAX_EXTRA_DEPTH} levels.")
+        for inner in value.values() if isinstance(value, dict) else value:
+            _check_depth(inner, depth - 1)
+
+
+def _fitted(document: Document) -> tuple[Document, bool]:
+    if len(canonical(document)) <= MAX_BYTES:
+        return document, False
+    room = MAX_BYTES - len(canonical(replace(document, text=" ")))
+    if room < 0:
+        raise TooLarge(f"Even without its text the document is over {MAX_BYTES // 1024} KiB.")
+    text = document.text[:room]
+    while (size := len(canonical(text)) - 2) > room:
+        text = text[: len(text) * room // size]
+    return replace(document, text=text), True

@@ -1,0 +1,41 @@
+"""Errors that a user can act on. Each message is one sentence that names the cause."""
+
+
+class SheafError(Exception):
+    status = 500
+    exit_code = 1
+
+
+class BadInput(SheafError):
+    status = 400
+    exit_code = 2
+
+
+class NotAuthorised(SheafError):
+    status = 401
+
+
+class NotFound(SheafError):
+    status = 404
+
+
+class Conflict(SheafError):
+    status = 409
+
+
+class TooLarge(SheafError):
+    status = 413
+
+
+class Unavailable(SheafError):
+    """Try again later. For a write, the outcome is unknown."""
+
+    status = 503
+
+
+def error_for(status: int, message: str) -> SheafError:
+    """The error that a server meant by an HTTP status."""
+    if status in (429, 502, 504):
+        return Unavailable(message)
+    kinds = (BadInput, NotAuthorised, NotFound, Conflict, TooLarge, Unavailable)
+    return next((kind for kind in kinds if kind.status == status), SheafError)(message)

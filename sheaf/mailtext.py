@@ -1,0 +1,58 @@
+"""Which lines of a post its author wrote."""
+
+import re
+
+# "next part" is translated, so only the dashes around it are relied on.
+PART_MARKER = re.compile(r"-{8,15} ?[^\s-][^\n-]{2,40} ?-{8,15}[ \t]*$", re.M)
+_QUOTE = re.compile(r"\s{0,8}(?:[A-Za-z]{1,12}(?=> ))?(?:>(?!>> ?[a-z_]+[ .(])|\|(?= ))")
+_TAIL = re.compile(r"(?:-- ?|_{20,}\s*|-----BEGIN PGP SIGNATURE-----\s*)$")
+_FORWARD = re.compile(r"\s*-{3,} ?[^\s-][^-]{5,40} ?-{3,}\s*$")
+_ARMOUR = re.compile(r"-----BEGIN PGP SIGNED MESSAGE-----\s*(?:Hash: .*\n)?")
+_ATTRIBUTION = re.compile(
+    r"\d:\d\d|\b(?:19|20)\d\d\b|@| at \S+\.|wrote|writes|napsal|écrit|schrieb"
+)
+
+
+def split_own(text: str) -> tuple[str, str]:
+    """The author's own words, and the rest: quotes, signatures, footers and attachments."""
+    own: list[str] = []
+    rest: list[str] = []
+    lines = _ARMOUR.sub("", text).split("\n")
+    quoting = False
+    for number, line in enumerate(lines):
+        if _QUOTE.match(line):
+            if not quoting:
+                rest += _take_attribution(own)
+            quoting = True
+            rest.append(line)
+        elif line[:8].lstrip()[:1] in ("-", "_") and _ends_own_words(line, own):
+            rest += lines[number:]
+            break
+        else:
+            quoting = quoting and not line.strip()
+            own.append(line)
+    return "\n".join(own).strip(), "\n".join(rest)
+
+
+def _ends_own_words(line: str, own: list[str]) -> bool:
+    if _TAIL.match(line):
+        return True
+    # With nothing above it, the marker introduces the post's real text.
+    return bool(PART_MARKER.match(line) or _FORWARD.match(line)) and any(map(str.strip, own))
+
+
+def _take_attribution(own: list[str]) -> list[str]:
+    """Take "On ..., somebody wrote:", which may be wrapped, from above a quote."""
+    end = len(own)
+    while end and not own[end - 1].strip():
+        end -= 1
+    if not end or not own[end - 1].rstrip().endswith(":"):
+        return []
+    start = end - 1
+    if start and len(own[start]) < 50 and len(own[start - 1]) > 40:
+        start -= bool(re.search(r"\d:\d\d|\b(?:19|20)\d\d\b", own[start - 1]))
+    taken = own[start:end]
+    if not _ATTRIBUTION.search(" ".join(taken)):
+        return []
+    del own[start:]
+    return taken

@@ -1,0 +1,102 @@
+"""What every Sheaf server does alike: errors, the owner's token, bounded bodies."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any, TypeVar
+
+import msgspec
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.models import HTTPBearer
+from fastapi.security.base import SecurityBase
+from starlette.requests import ClientDisconnect
+
+from sheaf import wire
+from sheaf.errors import BadInput, NotAuthorised, SheafError, TooLarge, Unavailable
+from sheaf.tokens import same_token
+
+MAX_BODY = 4 * 2**20
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    """The address at which others reach this server."""
+    token: str
+    no_auth: bool = False
+    """Opens the contact, indexador and SOAP interfaces to clients without the token."""
+
+
+def create_app(server: Server) -> FastAPI:
+    app = FastAPI(title="Sheaf", version=version("sheaf"), redoc_url=None)
+    app.state.server = server
+    app.add_exception_handler(SheafError, _refuse)
+    app.add_exception_handler(RequestValidationError, _refuse)
+    return app
+
+
+def server_of(request: Request) -> Server:
+    server: Server = request.app.state.server
+    return server
+
+
+def bearer(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def is_owner(request: Request) -> bool:
+    token = bearer(request)
+    return bool(token) and same_token(token, server_of(request).token)
+
+
+class _Guard(SecurityBase):
+    def __init__(self, *, waivable: bool) -> None:
+        self.model = HTTPBearer()
+        self.scheme_name = "token"
+        self._waivable = waivable
+
+    async def __call__(self, request: Request) -> None:
+        if not (is_owner(request) or (self._waivable and server_of(request).no_auth)):
+            raise NotAuthorised("This needs the server's token, sent as 'Authorization: Bearer'.")
+
+
+OWNER = [Depends(_Guard(waivable=False))]
+OWNER_UNLESS_NO_AUTH = [Depends(_Guard(waivable=True))]
+
+
+async def read_body(request: Request, limit: int = MAX_BODY) -> bytes:
+    too_large = TooLarge(f"The request's body is over the limit of {limit // 1024} KiB.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    chunks: list[bytes] = []
+    try:
+        async for chunk in request.stream():
+            chunks.append(chunk)
+            if (limit := limit - len(chunk)) < 0:
+                raise too_large
+    except ClientDisconnect:
+        raise BadInput("The request's body was cut off.") from None
+    return b"".join(chunks)
+
+
+async def read_json(request: Request, kind: type[T], limit: int = MAX_BODY) -> T:
+    return wire.decode(await read_body(request, limit), kind)
+
+
+def answer(content: Any, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(content), status, media_type="application/json")
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        error = BadInput(f"{first['loc'][-1]}: {first['msg']}.")
+    assert isinstance(error, SheafError)
+    response = answer({"detail": str(error)}, error.status)
+    if isinstance(error, Unavailable):
+        response.headers["Retry-After"] = "1"
+    elif isinstance(error, NotAuthorised):
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
