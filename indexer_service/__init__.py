@@ -1,0 +1,1 @@
+"""The log, the store, the engines, the search API and its client."""

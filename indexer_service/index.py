@@ -1,0 +1,53 @@
+"""An index as its owner's programs see it, in this process or behind a URL."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Protocol
+from uuid import uuid4
+
+from msgspec import Struct
+
+from indexer_service.events import Claim, Operation, Outcome, Reader, Receipt, Source, Write
+from indexer_service.search.model import Results, Search
+from sheaf.document import Document
+
+
+class Status(Struct):
+    documents: int
+    position: int
+    digest: str
+
+
+class Holding(Struct):
+    """What an index holds under one source name."""
+
+    record: Source | None
+    documents: int
+    digest: str
+
+
+class Index(Protocol):
+    async def write(self, write: Write) -> Receipt: ...
+
+    async def status(self) -> Status: ...
+
+    async def holding(self, source: str) -> Holding: ...
+
+    async def hashes(self, source: str) -> list[tuple[str, str]]:
+        """The id and content hash of each of a source's documents."""
+
+    async def documents(self, ids: Sequence[str]) -> list[Document]:
+        """Those of the ids that the index holds."""
+
+    async def readers(self) -> list[Reader]: ...
+
+    async def search(self, search: Search) -> Results: ...
+
+    def export(self, query: str) -> AsyncIterator[Document]:
+        """Every match; every document for an empty query."""
+
+
+async def perform(
+    index: Index, operations: Sequence[Operation], claim: Claim | None = None
+) -> list[Outcome]:
+    write = Write(operation_id=uuid4().hex, operations=list(operations), claim=claim)
+    return (await index.write(write)).outcomes

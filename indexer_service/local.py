@@ -1,0 +1,111 @@
+"""The index of this process's data folder."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+
+from msgspec.structs import replace
+
+from indexer_service.events import Add, Operation, Put, Reader, Receipt, Write, events_for
+from indexer_service.index import Holding, Status
+from indexer_service.log import EmbeddedLog, Log
+from indexer_service.replica import Replica
+from indexer_service.search.finder import Finder
+from indexer_service.search.model import Results, Search
+from indexer_service.search.tantivy_engine import TantivyEngine
+from indexer_service.search.visibility import OWNER
+from indexer_service.store import Store
+from sheaf.document import Document, checked
+from sheaf.errors import Conflict
+from sheaf.folder import DataFolder
+
+OpenLog = Callable[[Replica], Awaitable[Log]]
+
+
+class LocalIndex:
+    def __init__(self, replica: Replica, log: Log | None) -> None:
+        self.replica = replica
+        self.store = replica.store
+        self.log = log
+        self.finder = Finder(replica)
+
+    async def write(self, write: Write) -> Receipt:
+        return await self.write_checked(
+            replace(write, operations=[_checked(one) for one in write.operations])
+        )
+
+    async def write_checked(self, write: Write) -> Receipt:
+        """For callers that have passed each document through `checked` themselves."""
+        assert self.log, "the index was opened for reading"
+        if not write.operations:
+            return Receipt(self.store.state().position, [])
+        receipts = await self.log.append(events_for(write))
+        outcomes = [outcome for receipt in receipts for outcome in receipt.outcomes]
+        return Receipt(max(receipt.position for receipt in receipts), outcomes)
+
+    async def status(self) -> Status:
+        position, tally = self.store.summary()
+        return Status(tally.documents, position, tally.digest)
+
+    async def holding(self, source: str) -> Holding:
+        tally = self.store.tally(source)
+        return Holding(self.store.source(source), tally.documents, tally.digest)
+
+    async def hashes(self, source: str) -> list[tuple[str, str]]:
+        return await asyncio.to_thread(self.store.hashes, source)
+
+    async def documents(self, ids: Sequence[str]) -> list[Document]:
+        return await asyncio.to_thread(self.store.by_ids, ids)
+
+    async def readers(self) -> list[Reader]:
+        return self.store.readers()
+
+    async def search(self, search: Search) -> Results:
+        return await self.finder.search(search, OWNER)
+
+    def export(self, query: str) -> AsyncIterator[Document]:
+        return self.finder.export(query, OWNER)
+
+
+def _checked(operation: Operation) -> Operation:
+    if isinstance(operation, Put | Add):
+        return type(operation)(checked(operation.document)[0])
+    return operation
+
+
+async def open_embedded_log(replica: Replica) -> Log:
+    return EmbeddedLog(replica)
+
+
+@asynccontextmanager
+async def open_for_writing(
+    folder: DataFolder, open_log: OpenLog = open_embedded_log
+) -> AsyncIterator[LocalIndex]:
+    async with AsyncExitStack() as stack:
+        stack.enter_context(folder.own("index"))
+        replica = _replica(folder)
+        stack.push_async_callback(replica.close)
+        await replica.catch_up()
+        log = await open_log(replica)
+        stack.push_async_callback(log.close)
+        yield LocalIndex(replica, log)
+
+
+@asynccontextmanager
+async def open_for_reading(folder: DataFolder) -> AsyncIterator[LocalIndex]:
+    """Works beside a writer in another process, and sees all that it has acknowledged."""
+    replica = _replica(folder)
+    try:
+        if not replica.engine.is_level(replica.store):
+            # Either a writer died, or a live one is in the middle of a commit.
+            with suppress(Conflict), folder.own("index", wait=0):
+                await replica.catch_up()
+                await replica.exclusively(replica.engine.close)
+        yield LocalIndex(replica, None)
+    finally:
+        await replica.close()
+
+
+def _replica(folder: DataFolder) -> Replica:
+    path = folder.part("index")
+    return Replica(Store(path / "store.db"), TantivyEngine(path / "tantivy"))

@@ -1,0 +1,60 @@
+"""The total order of writes."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Protocol
+
+from indexer_service.events import Event, Receipt
+from indexer_service.replica import Replica
+from sheaf.errors import Unavailable
+
+
+class Log(Protocol):
+    async def append(self, events: Sequence[Event]) -> list[Receipt]:
+        """Add events in their order, and answer once this replica has applied them."""
+
+    def check_ready(self) -> None:
+        """Raise `Unavailable` while the replica must take no traffic."""
+
+    async def close(self) -> None: ...
+
+
+class EmbeddedLog:
+    """The store's own transactions are the order. Writes that wait together commit together."""
+
+    def __init__(self, replica: Replica) -> None:
+        self._replica = replica
+        self._waiting: list[tuple[Sequence[Event], asyncio.Future[list[Receipt]]]] = []
+        self._committing: asyncio.Task[None] | None = None
+        self._closed = False
+
+    async def append(self, events: Sequence[Event]) -> list[Receipt]:
+        self.check_ready()
+        answer: asyncio.Future[list[Receipt]] = asyncio.get_running_loop().create_future()
+        self._waiting.append((events, answer))
+        if not self._committing or self._committing.done():
+            self._committing = asyncio.create_task(self._commit_waiting())
+        return await asyncio.shield(answer)
+
+    def check_ready(self) -> None:
+        if self._closed:
+            raise Unavailable("The indexer is shutting down.")
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._committing:
+            await self._committing
+
+    async def _commit_waiting(self) -> None:
+        while self._waiting:
+            group, self._waiting = self._waiting, []
+            ordered = [event for events, _ in group for event in events]
+            try:
+                first = self._replica.store.state().position + 1
+                receipts = iter(await self._replica.apply(list(enumerate(ordered, first))))
+            except Exception as error:
+                for _, answer in group:
+                    answer.set_exception(error)
+            else:
+                for events, answer in group:
+                    answer.set_result([next(receipts) for _ in events])

@@ -1,0 +1,52 @@
+"""The index behind one indexer's URL."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+
+from msgspec.structs import asdict
+
+from indexer_service.events import Reader, Receipt, Write
+from indexer_service.index import Holding, Status
+from indexer_service.search.model import Results, Search
+from sheaf.client import Client
+from sheaf.document import Document
+from sheaf.errors import Unavailable
+
+_RETRY_PAUSES = (0.2, 1, 2, 4)
+
+
+class RemoteIndex:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    async def write(self, write: Write) -> Receipt:
+        for pause in _RETRY_PAUSES:
+            try:
+                return await self._write_once(write)
+            except Unavailable:
+                await asyncio.sleep(pause)
+        return await self._write_once(write)
+
+    async def _write_once(self, write: Write) -> Receipt:
+        return await self._client.call("POST", "/v1/operations", Receipt, write)
+
+    async def status(self) -> Status:
+        return await self._client.call("GET", "/v1/status", Status)
+
+    async def holding(self, source: str) -> Holding:
+        return await self._client.call("GET", "/v1/holding", Holding, source=source)
+
+    async def hashes(self, source: str) -> list[tuple[str, str]]:
+        return await self._client.call("GET", "/v1/hashes", list[tuple[str, str]], source=source)
+
+    async def documents(self, ids: Sequence[str]) -> list[Document]:
+        return await self._client.call("POST", "/v1/lookup", list[Document], ids)
+
+    async def readers(self) -> list[Reader]:
+        return await self._client.call("GET", "/v1/readers", list[Reader])
+
+    async def search(self, search: Search) -> Results:
+        return await self._client.call("GET", "/v1/search", Results, **asdict(search))
+
+    def export(self, query: str) -> AsyncIterator[Document]:
+        return self._client.lines("/v1/export", Document, q=query)

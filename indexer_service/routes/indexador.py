@@ -1,0 +1,46 @@
+"""The plain REST interface: a document is a URL with keywords, under an id the caller chooses."""
+
+from uuid import uuid4
+
+from fastapi import APIRouter, Request, Response
+from msgspec.structs import replace
+
+from indexer_service.events import Add, Operation, Outcome, Remove, Write
+from indexer_service.routes.access import index_of, viewer_of
+from sheaf import web
+from sheaf.document import Document
+from sheaf.errors import BadInput, Conflict, NotFound
+
+router = APIRouter(prefix="/v1/indexador", tags=["indexador"])
+
+
+@router.get("/procurar")
+async def find(request: Request, pesquisa: str) -> Response:
+    """Every URL that has all the words in its keywords, title or text."""
+    return web.answer(await index_of(request).finder.urls_with(pesquisa, viewer_of(request)))
+
+
+@router.post("/{id:path}", status_code=204, dependencies=web.OWNER_UNLESS_NO_AUTH)
+async def add(request: Request, id: str) -> None:
+    """Add `{url, keywords[]}`; 409 if the id is taken."""
+    if not id:
+        raise BadInput("The path must end in the document's id.")
+    document = replace(await web.read_json(request, Document), id=id)
+    outcome = await _perform(request, Add(document))
+    if outcome == "erased":
+        raise Conflict("The document was erased for good, and cannot be added again.")
+    if outcome != "added":
+        raise Conflict("A document with that id exists.")
+
+
+@router.delete("/{id:path}", status_code=204, dependencies=web.OWNER_UNLESS_NO_AUTH)
+async def remove(request: Request, id: str) -> None:
+    """Remove a document; 404 if there is none."""
+    if await _perform(request, Remove(id)) != "removed":
+        raise NotFound("No document has that id.")
+
+
+async def _perform(request: Request, operation: Operation) -> Outcome:
+    operation_id = request.headers.get("idempotency-key") or uuid4().hex
+    write = Write(operation_id=operation_id, operations=[operation])
+    return (await index_of(request).write(write)).outcomes[0]

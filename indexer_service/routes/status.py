@@ -1,0 +1,51 @@
+"""What an index holds, for its owner and for health checks."""
+
+from fastapi import APIRouter, Request, Response
+
+from indexer_service.routes.access import index_of
+from sheaf import web
+from sheaf.errors import TooLarge
+
+MAX_LOOKUP = 1000
+
+router = APIRouter(tags=["status"])
+
+
+@router.get("/healthz")
+async def health(request: Request) -> Response:
+    """200 while this replica takes traffic, and 503 otherwise."""
+    index_of(request)
+    return web.answer({"status": "ok"})
+
+
+@router.get("/v1/status", dependencies=web.OWNER)
+async def status(request: Request) -> Response:
+    """The number of documents, the log position and the digest."""
+    return web.answer(await index_of(request).status())
+
+
+@router.get("/v1/holding", dependencies=web.OWNER)
+async def holding(request: Request, source: str) -> Response:
+    """One source's record, number of documents and digest."""
+    return web.answer(await index_of(request).holding(source))
+
+
+@router.get("/v1/hashes", dependencies=web.OWNER)
+async def hashes(request: Request, source: str) -> Response:
+    """The id and hash of each document of a source."""
+    return web.answer(await index_of(request).hashes(source))
+
+
+@router.post("/v1/lookup", dependencies=web.OWNER)
+async def lookup(request: Request) -> Response:
+    """The documents for a JSON list of ids."""
+    ids = await web.read_json(request, list[str])
+    if len(ids) > MAX_LOOKUP:
+        raise TooLarge(f"A lookup takes at most {MAX_LOOKUP} ids.")
+    return web.answer(await index_of(request).documents(ids))
+
+
+@router.get("/v1/readers", dependencies=web.OWNER)
+async def readers(request: Request) -> Response:
+    """Who holds a reader token, and for which groups."""
+    return web.answer(await index_of(request).readers())

@@ -1,0 +1,1 @@
+"""Queries, visibility and the engines that answer them."""

@@ -1,0 +1,155 @@
+"""The truth: every document, and the log position that they reflect, in SQLite."""
+
+import json
+import threading
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from sqlite3 import Connection
+from typing import Any
+
+import msgspec
+import zstandard
+
+from indexer_service.events import Reader, Source
+from sheaf.database import open_database
+from sheaf.document import EMPTY_DIGEST, Document, add_hashes
+
+MIGRATIONS = [
+    """
+    CREATE TABLE state (
+        identity TEXT NOT NULL, position INTEGER NOT NULL, purged INTEGER NOT NULL,
+        operation_id TEXT NOT NULL, log TEXT NOT NULL);
+    INSERT INTO state VALUES (lower(hex(randomblob(16))), 0, 0, '', '');
+    CREATE TABLE documents (
+        row INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL, source TEXT NOT NULL,
+        hash BLOB NOT NULL, position INTEGER NOT NULL, retired INTEGER, body BLOB NOT NULL);
+    CREATE UNIQUE INDEX live_by_id ON documents (id) WHERE retired IS NULL;
+    CREATE INDEX live_by_source ON documents (source) WHERE retired IS NULL;
+    CREATE INDEX by_position ON documents (position);
+    CREATE INDEX by_retirement ON documents (retired) WHERE retired IS NOT NULL;
+    CREATE TABLE tallies (
+        source TEXT PRIMARY KEY, documents INTEGER NOT NULL, digest TEXT NOT NULL);
+    CREATE TABLE sources (name TEXT PRIMARY KEY, record BLOB NOT NULL, run TEXT);
+    CREATE TABLE readers (name TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, record BLOB NOT NULL);
+    CREATE TABLE erasures (mark TEXT PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE receipts (
+        position INTEGER PRIMARY KEY, operation_id TEXT NOT NULL UNIQUE, outcomes BLOB NOT NULL)
+    """
+]
+_PAGE = 500
+_decode_document = msgspec.json.Decoder(Document).decode
+
+
+class State(msgspec.Struct, frozen=True):
+    identity: str
+    """Differs between any two stores that do not share their row numbers."""
+    position: int
+    purged: int
+    """Rows retired up to this position are gone, so an engine behind it must be rebuilt."""
+    operation_id: str
+    """That of the last applied event."""
+    log: str
+    """Names the log that the position counts in; empty for the embedded one."""
+
+
+class Tally(msgspec.Struct, frozen=True):
+    documents: int = 0
+    digest: str = EMPTY_DIGEST
+
+
+class Store:
+    """Reads, from any thread. Only the state machine writes.
+
+    A replaced or removed version is first retired, and purged once the engines have passed it.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._local = threading.local()
+        self._connections: list[Connection] = []
+
+    @property
+    def database(self) -> Connection:
+        """The calling thread's own connection."""
+        if not hasattr(self._local, "database"):
+            self._local.database = open_database(self.path, MIGRATIONS)
+            self._local.decompress = zstandard.ZstdDecompressor().decompress
+            self._connections.append(self._local.database)
+        database: Connection = self._local.database
+        return database
+
+    def close(self) -> None:
+        while self._connections:
+            self._connections.pop().close()
+
+    def state(self) -> State:
+        return State(*self.database.execute("SELECT * FROM state").fetchone())
+
+    def summary(self) -> tuple[int, Tally]:
+        """The position, and the tally of all documents at that position."""
+        rows = self.database.execute(
+            "SELECT position, documents, digest FROM state LEFT JOIN tallies ON true"
+        ).fetchall()
+        digest = add_hashes(row[2] for row in rows if row[2])
+        return rows[0][0], Tally(sum(row[1] or 0 for row in rows), digest)
+
+    def tally(self, source: str) -> Tally:
+        found = self._one("SELECT documents, digest FROM tallies WHERE source = ?", source)
+        return Tally(*found) if found else Tally()
+
+    def source(self, name: str) -> Source | None:
+        found = self._one("SELECT record FROM sources WHERE name = ?", name)
+        return msgspec.json.decode(found[0], type=Source) if found else None
+
+    def sources(self) -> list[Source]:
+        rows = self.database.execute("SELECT record FROM sources ORDER BY name")
+        return [msgspec.json.decode(record, type=Source) for (record,) in rows]
+
+    def reader(self, fingerprint: str) -> Reader | None:
+        found = self._one("SELECT record FROM readers WHERE fingerprint = ?", fingerprint)
+        return msgspec.json.decode(found[0], type=Reader) if found else None
+
+    def readers(self) -> list[Reader]:
+        rows = self.database.execute("SELECT record FROM readers ORDER BY name")
+        return [msgspec.json.decode(record, type=Reader) for (record,) in rows]
+
+    def by_rows(self, rows: Sequence[int]) -> dict[int, Document]:
+        """Rows that have been purged since an engine named them are left out."""
+        found = self.database.execute(
+            "SELECT row, body FROM documents WHERE row IN (SELECT value FROM json_each(?))",
+            (json.dumps(rows),),
+        )
+        return {row: self._document(body) for row, body in found}
+
+    def by_ids(self, ids: Sequence[str]) -> list[Document]:
+        query = "SELECT body FROM documents WHERE id = ? AND retired IS NULL"
+        return [self._document(found[0]) for id in ids if (found := self._one(query, id))]
+
+    def hashes(self, source: str) -> list[tuple[str, str]]:
+        return self.database.execute(
+            "SELECT id, lower(hex(hash)) FROM documents WHERE source = ? AND retired IS NULL",
+            (source,),
+        ).fetchall()
+
+    def written_after(self, position: int) -> Iterator[tuple[int, Document]]:
+        """The live documents written after a position, with their rows, in the order written."""
+        first = self._one(
+            "SELECT row FROM documents WHERE position > ? ORDER BY position, row LIMIT 1", position
+        )
+        if not first:
+            return
+        row = first[0] - 1
+        query = "SELECT row, body FROM documents WHERE row > ? AND retired IS NULL ORDER BY row"
+        while page := self.database.execute(f"{query} LIMIT {_PAGE}", (row,)).fetchall():
+            yield from [(row, self._document(body)) for row, body in page]
+            row = page[-1][0]
+
+    def retired_after(self, position: int) -> list[int]:
+        rows = self.database.execute("SELECT row FROM documents WHERE retired > ?", (position,))
+        return [row for (row,) in rows]
+
+    def _one(self, query: str, *values: object) -> Any:
+        return self.database.execute(query, values).fetchone()
+
+    def _document(self, body: bytes) -> Document:
+        return _decode_document(self._local.decompress(body))

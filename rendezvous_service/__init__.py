@@ -1,0 +1,1 @@
+"""Leases, multicast discovery and their client."""
