@@ -1,0 +1,1 @@
+"""Tasks, runs, spiders, the host gate, the manifest and the aligner."""

@@ -1,0 +1,312 @@
+"""The only code that decides add, update, unchanged or remove, for every kind of source."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from harvester.keywords import keywords_of
+from harvester.manifest import Absence, Bounds, Coverage, Entry, Manifest, pack
+from harvester.outbox import Outbox
+from harvester.results import Problem, RunResult, Step
+from harvester.spider import Failure, Listed, Spider
+from harvester.visit import Urgency
+from indexer_service.events import Outcome, Put, Remove
+from indexer_service.index import Index
+from sheaf import dates
+from sheaf.document import MAX_BYTES, Document, canonical, checked, content_hash
+from sheaf.errors import BadInput, TooLarge
+
+HANDFUL = 5
+HELD_SHARE = 0.1
+_LOOKUP = 500
+_SOUND = dict.fromkeys(("counter", "reason", "struck", "absence", "held"))
+
+
+class Aligner:
+    def __init__(
+        self,
+        spider: Spider,
+        manifest: Manifest,
+        index: Index,
+        outbox: Outbox,
+        result: RunResult,
+        *,
+        dry_run: bool,
+    ) -> None:
+        self._spider = spider
+        self._manifest = manifest
+        self._index = index
+        self._outbox = outbox
+        self._result = result
+        self._dry_run = dry_run
+        self._unconfirmed: dict[str, str] = {}
+        self._updated: set[str] = set()
+
+    async def reload(self) -> None:
+        """Believe the index, and read again whatever it holds otherwise than we thought."""
+        held = dict(await self._index.hashes(self._spider.task.name))
+        await asyncio.to_thread(adopt, self._manifest, held)
+
+    def listed(self, volume: str, items: Iterable[Listed], due: Urgency, trusted: bool) -> int:
+        """Note a listing's rows, and make the new and changed ones due. Gives how many differ."""
+        changes = 0
+        with self._manifest.changing():
+            for item in items:
+                id = self._spider.id_of(item.key)
+                entry = self._manifest.entry(id)
+                if entry and entry.volume is not None and not trusted:
+                    continue
+                if columns := _news(entry, volume, item, due):
+                    self._manifest.save(id, **columns)
+                    changes += 1
+        return changes
+
+    async def mend_urls(self) -> None:
+        """Give moved documents their new URLs without fetching them."""
+        while entries := self._manifest.moved(_LOOKUP):
+            await self._outbox.drain()
+            documents = {
+                one.id: one for one in await self._index.documents([e.id for e in entries])
+            }
+            for id in (entry.id for entry in entries):
+                entry, document = self._manifest.entry(id), documents.get(id)
+                # Unless its page has been read meanwhile.
+                if entry and document and self._hash_of(id, entry) == _hash(document):
+                    await self._put(entry, replace(document, url=entry.url), {}, urgent=False)
+            await self._outbox.drain()
+            with self._manifest.changing():
+                for entry in entries:
+                    if (now := self._manifest.entry(entry.id)) and now.url == entry.url:
+                        self._manifest.save(entry.id, moved=None)
+
+    async def found(self, volume: str, id: str, document: Document, urgent: bool) -> bool:
+        """Take a document that came with its listing. Gives whether it is news."""
+        columns = {"volume": volume, "url": document.url, "time": time_of(document), "listed": None}
+        return await self._take(id, document, {**columns, **_SOUND}, None, urgent)
+
+    async def read(
+        self, entry: Entry, document: Document, validators: Mapping[str, str], urgent: bool
+    ) -> None:
+        columns = {"validators": pack(validators), "due": None, "moved": None, **_checked_now()}
+        await self._take(entry.id, document, columns, entry, urgent)
+
+    async def unchanged(self, entry: Entry) -> None:
+        await self._settle(entry.id, {"due": None, **_checked_now()}, entry)
+
+    async def presume_added(self, entry: Entry) -> None:
+        """A dry run need not fetch a new item to know what would become of it."""
+        self._count("added", entry.id, entry.url)
+        await self._settle(entry.id, {"due": None, "hash": "0"}, entry)
+
+    async def failed(self, id: str, failure: Failure, volume: str, entry: Entry | None) -> None:
+        """The last good copy stays."""
+        columns: dict[str, Any] = {
+            "counter": failure.counter,
+            "reason": failure.reason,
+            "struck": None,
+        }
+        if not entry:
+            columns |= {"volume": volume, "url": failure.url, "absence": None, "held": None}
+        elif failure.lasting:
+            columns |= {"due": None, "validators": None}
+        else:
+            columns |= {"validators": None}
+        await self._settle(id, columns, entry)
+
+    async def gone(self, entry: Entry, reason: str) -> None:
+        """404 or 410. It takes two runs to remove a document, or to give up on a new post."""
+        columns: dict[str, Any] = {"counter": "unretrievable", "reason": reason, "validators": None}
+        again = entry.struck not in (None, self._result.id)
+        if not entry.struck:
+            columns["struck"] = self._result.id
+            if entry.hash and entry.volume is not None:
+                self._manifest.uncover(entry.volume)  # It may only have been renumbered.
+        if entry.hash and again:
+            columns["absence"] = Absence.GONE
+        elif not entry.hash and (again or entry.due != Urgency.NEW):
+            columns["due"] = None
+        await self._settle(entry.id, columns, entry)
+
+    async def absent(self, ids: Iterable[str], absence: Absence) -> None:
+        def mark(ids: list[str], _: Outcome) -> None:
+            for entry in filter(None, map(self._manifest.entry, ids)):
+                if entry.hash:
+                    self._manifest.save(entry.id, absence=absence)
+                else:
+                    self._manifest.delete(entry.id)
+
+        await self._outbox.send(None, partial(mark, list(ids)), urgent=False)
+
+    async def cover(self, volume: str, coverage: Coverage) -> None:
+        """Takes effect once all that was reported before it is confirmed."""
+        await self._outbox.send(None, lambda _: self._manifest.cover(volume, coverage), False)
+
+    async def leave_open(self, volume: str) -> None:
+        """The next run lists the volume again, from its last checkpoint."""
+
+        def reopen(_: Outcome) -> None:
+            known = self._manifest.coverage(volume)
+            self._manifest.cover(volume, Coverage(None, None, known.state if known else ""))
+
+        await self._outbox.send(None, reopen, urgent=False)
+
+    async def settled(self) -> None:
+        """Wait until the manifest reflects all that has been reported so far."""
+        await self._outbox.drain()
+
+    async def remove(self, bounds: Bounds, *, confirmed: bool) -> None:
+        """Remove what is absent, unless it is so much that someone should look first."""
+        await self._outbox.drain()
+        agreed = self._manifest.absent(bounds, held=True)
+        doubted = self._manifest.absent(bounds, held=False)
+        if not confirmed:
+            agreed, doubted = [], agreed + doubted
+        documents = self._manifest.count_documents() if doubted else 0
+        if len(doubted) < documents and len(doubted) <= max(HANDFUL, documents * HELD_SHARE):
+            agreed, doubted = agreed + doubted, []
+        with self._manifest.changing():
+            for entry in doubted:
+                self._manifest.save(entry.id, held=1)
+        self._result.held = len(doubted)
+        self._result.plan += [Step("held", entry.url or entry.id) for entry in doubted]
+        for entry in agreed:
+            await self._outbox.send(Remove(entry.id), partial(self._removed, entry), urgent=False)
+        await self._outbox.drain()
+
+    def _removed(self, entry: Entry, _: Outcome) -> None:
+        self._count("removed", entry.id, entry.url or entry.id)
+        if entry.absence == Absence.GONE:
+            self._manifest.save(entry.id, hash=None, absence=None, held=None, due=None)
+        else:
+            self._manifest.delete(entry.id)
+
+    async def _take(
+        self, id: str, document: Document, columns: dict[str, Any], read: Entry | None, urgent: bool
+    ) -> bool:
+        try:
+            document = self._completed(id, document)
+        except (BadInput, TooLarge) as error:
+            problem = {"counter": "does_not_validate", "reason": str(error), "validators": None}
+            await self._settle(id, columns | problem, read)
+            return False
+        columns["message_id"] = document.message_id or None
+        return await self._put(self._manifest.entry(id), document, columns, urgent, read)
+
+    def _completed(self, id: str, document: Document) -> Document:
+        document.id, document.source = id, self._spider.task.name
+        document.kind = document.kind or self._spider.kind
+        if not document.keywords:
+            document.keywords = keywords_of(document.title, document.text, document.author)
+        document, cut = checked(document)
+        if cut:
+            reason = f"The text was cut to fit {MAX_BYTES // 1024} KiB."
+            self._result.errors.append(Problem(document.url, reason))
+        return document
+
+    async def _put(
+        self,
+        known: Entry | None,
+        document: Document,
+        columns: dict[str, Any],
+        urgent: bool,
+        read: Entry | None = None,
+    ) -> bool:
+        id, url, new_hash = document.id, document.url, _hash(document)
+        old_hash = self._hash_of(id, known)
+        if new_hash == old_hash:
+            await self._settle(id, columns, read)
+            return False
+        self._unconfirmed[id] = new_hash
+
+        def confirmed(outcome: Outcome) -> None:
+            if self._unconfirmed.get(id) == new_hash:
+                del self._unconfirmed[id]
+            if outcome == "erased":
+                reason = "It matches a rule made with sheaf forget."
+                self._save(id, columns | {"counter": "ignored", "reason": reason}, read, hash=None)
+            else:
+                self._save(id, columns, read, hash=new_hash)
+                self._count("updated" if old_hash else "added", id, url)
+
+        await self._outbox.send(Put(document), confirmed, urgent)
+        return True
+
+    def _hash_of(self, id: str, known: Entry | None) -> str | None:
+        return self._unconfirmed.get(id) or (known.hash if known else None)
+
+    async def _settle(self, id: str, columns: dict[str, Any], read: Entry | None) -> None:
+        if columns:
+            await self._outbox.send(None, lambda _: self._save(id, columns, read), urgent=False)
+
+    def _save(self, id: str, columns: dict[str, Any], read: Entry | None, **sure: Any) -> None:
+        """`columns` describe the item as it was `read`, and are void if it was relisted since."""
+        now = self._manifest.entry(id) if read else None
+        if read and not (now and now.is_listed and (now.url, now.row) == (read.url, read.row)):
+            columns = {"due": now.due or Urgency.NEW} if now else {}
+        if columns or sure:
+            self._manifest.save(id, **(columns | sure))
+
+    def _count(self, action: str, id: str, url: str) -> None:
+        if action == "updated":
+            if id in self._updated:
+                return
+            self._updated.add(id)
+        setattr(self._result, action, getattr(self._result, action) + 1)
+        if self._dry_run:
+            self._result.plan.append(Step(action, url))
+
+
+def adopt(manifest: Manifest, held: Mapping[str, str]) -> None:
+    """Make a manifest agree with the ids and hashes that an index holds."""
+    with manifest.changing():
+        ours = manifest.hashes()
+        for id in ours.keys() | held.keys():
+            if ours.get(id) == held.get(id):
+                continue
+            entry = manifest.entry(id)
+            if entry and id not in held and (entry.absence or entry.volume is None):
+                manifest.delete(id)
+            else:
+                manifest.save(id, hash=held.get(id), validators=None)
+            if entry and entry.listed:
+                manifest.save(id, due=entry.due or Urgency.BACKFILL)
+            elif entry and entry.volume is not None:
+                manifest.uncover(entry.volume)
+
+
+def time_of(document: Document) -> int | None:
+    with suppress(ValueError, OverflowError):
+        return dates.timestamp(document.date or "")
+    return None
+
+
+def _news(entry: Entry | None, volume: str, item: Listed, due: Urgency) -> dict[str, Any]:
+    """The columns that a listing's row changes."""
+    row = hashlib.sha256(item.row.encode(errors="replace")).hexdigest()[:24]
+    if (
+        entry
+        and entry.is_listed
+        and (entry.volume, entry.url, entry.row) == (volume, item.url, row)
+    ):
+        return {}
+    columns = {"volume": volume, "url": item.url, "time": item.time, "row": row, **_SOUND}
+    columns |= {"listed": pack(item), "validators": None}
+    if entry and entry.hash and entry.url not in ("", item.url):
+        columns["moved"] = 1
+    if not entry or not entry.hash or entry.row != row or entry.struck:
+        columns["due"] = due
+    return columns
+
+
+def _hash(document: Document) -> str:
+    return content_hash(canonical(document))
+
+
+def _checked_now() -> dict[str, Any]:
+    return {"checked": int(time.time()), **_SOUND}

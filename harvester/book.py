@@ -1,0 +1,152 @@
+"""The tasks of a data folder, with their history and kick tokens."""
+
+from pathlib import Path
+
+import msgspec
+import zstandard
+from msgspec import Struct
+
+from harvester.results import RunResult
+from harvester.task import Task
+from sheaf.database import open_database, transaction
+from sheaf.errors import NotFound
+
+MIGRATIONS = [
+    """
+    CREATE TABLE tasks (name TEXT PRIMARY KEY, task BLOB NOT NULL, standing BLOB NOT NULL);
+    CREATE TABLE runs (
+        number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, task TEXT NOT NULL,
+        summary BLOB NOT NULL, result BLOB NOT NULL);
+    CREATE INDEX runs_by_task ON runs (task, number);
+    CREATE TABLE kick_tokens (
+        name TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, record BLOB NOT NULL)
+    """
+]
+
+
+class Standing(Struct, kw_only=True):
+    """What Sheaf, not the user, knows of a task. Times are Unix seconds."""
+
+    created: float = 0
+    recognised: bool = True
+    aliases: list[str] = []
+    """Addresses that the user typed and that led to this source."""
+    members: list[str] = []
+    """For a whole host: the addresses that have been given a task."""
+    declared: list[str] | None = None
+    """The fields that sheaf.toml sets, if it declares the task."""
+    last_run: float = 0
+    last_complete: float = 0
+    last_full: float = 0
+    interrupted: bool = False
+    failures: int = 0
+    """Runs in a row that were partial or failed."""
+    denied_since: float = 0
+    hidden: bool = False
+    told: str = ""
+    """The trouble of which the user was last notified."""
+
+
+class KickToken(Struct, frozen=True):
+    name: str
+    task: str = ""
+    site: str = ""
+    """A URL prefix: the token may kick every task under it."""
+
+
+class Book:
+    def __init__(self, path: Path) -> None:
+        self._database = open_database(path, MIGRATIONS)
+        self._execute = self._database.execute
+
+    def close(self) -> None:
+        self._database.close()
+
+    def tasks(self) -> list[Task]:
+        rows = self._execute("SELECT task FROM tasks ORDER BY name")
+        return [msgspec.json.decode(task, type=Task) for (task,) in rows]
+
+    def __contains__(self, name: str) -> bool:
+        return bool(self._execute("SELECT 1 FROM tasks WHERE name = ?", (name,)).fetchone())
+
+    def task(self, name: str) -> Task:
+        return msgspec.json.decode(self._column("task", name), type=Task)
+
+    def standing(self, name: str) -> Standing:
+        return msgspec.json.decode(self._column("standing", name), type=Standing)
+
+    def save(self, task: Task, standing: Standing) -> None:
+        values = (task.name, msgspec.json.encode(task), msgspec.json.encode(standing))
+        with transaction(self._database):
+            self._execute("REPLACE INTO tasks VALUES (?, ?, ?)", values)
+
+    def amend(self, name: str, **changes: object) -> None:
+        self.save(self.task(name), msgspec.structs.replace(self.standing(name), **changes))
+
+    def remove(self, name: str) -> None:
+        with transaction(self._database):
+            self._execute("DELETE FROM tasks WHERE name = ?", (name,))
+            self._execute("DELETE FROM runs WHERE task = ?", (name,))
+            self._execute(
+                "DELETE FROM kick_tokens WHERE json_extract(record || '', '$.task') = ?", (name,)
+            )
+
+    def record(self, result: RunResult, keep: int) -> None:
+        summary = msgspec.structs.replace(result, errors=result.errors[:1], plan=[])
+        whole = zstandard.compress(msgspec.json.encode(result))
+        with transaction(self._database):
+            self._execute(
+                "INSERT INTO runs (id, task, summary, result) VALUES (?, ?, ?, ?)",
+                (result.id, result.task, msgspec.json.encode(summary), whole),
+            )
+            self._execute(
+                "DELETE FROM runs WHERE number IN "
+                "(SELECT number FROM runs WHERE task = ? ORDER BY number DESC LIMIT -1 OFFSET ?)",
+                (result.task, keep),
+            )
+
+    def history(self, name: str | None, limit: int) -> list[RunResult]:
+        """The latest first."""
+        where = "task = ?1" if name else "?1 IS NULL"
+        query = f"SELECT result FROM runs WHERE {where} ORDER BY number DESC LIMIT ?2"
+        return [_result(row[0]) for row in self._execute(query, (name, limit))]
+
+    def last_run(self, name: str) -> RunResult | None:
+        """With its first error only."""
+        query = "SELECT summary FROM runs WHERE task = ? ORDER BY number DESC LIMIT 1"
+        found = self._execute(query, (name,)).fetchone()
+        return msgspec.json.decode(found[0], type=RunResult) if found else None
+
+    def run(self, id: str) -> RunResult:
+        if not (found := self._execute("SELECT result FROM runs WHERE id = ?", (id,)).fetchone()):
+            raise NotFound(f"There is no run {id!r} in the history.")
+        return _result(found[0])
+
+    def kick_tokens(self) -> list[KickToken]:
+        rows = self._execute("SELECT record FROM kick_tokens ORDER BY name")
+        return [msgspec.json.decode(record, type=KickToken) for (record,) in rows]
+
+    def kick_token(self, fingerprint: str) -> KickToken | None:
+        query = "SELECT record FROM kick_tokens WHERE fingerprint = ?"
+        found = self._execute(query, (fingerprint,)).fetchone()
+        return msgspec.json.decode(found[0], type=KickToken) if found else None
+
+    def save_kick_token(self, token: KickToken, fingerprint: str) -> None:
+        values = (token.name, fingerprint, msgspec.json.encode(token))
+        with transaction(self._database):
+            self._execute("REPLACE INTO kick_tokens VALUES (?, ?, ?)", values)
+
+    def revoke_kick_token(self, name: str) -> None:
+        with transaction(self._database):
+            if not self._execute("DELETE FROM kick_tokens WHERE name = ?", (name,)).rowcount:
+                raise NotFound(f"There is no kick token named {name!r}.")
+
+    def _column(self, column: str, name: str) -> bytes:
+        found = self._execute(f"SELECT {column} FROM tasks WHERE name = ?", (name,)).fetchone()
+        if not found:
+            raise NotFound(f"There is no task named {name!r}; 'sheaf tasks list' shows them all.")
+        return bytes(found[0])
+
+
+def _result(stored: bytes) -> RunResult:
+    return msgspec.json.decode(zstandard.decompress(stored), type=RunResult)

@@ -1,0 +1,58 @@
+"""Bytes and mail encodings to text."""
+
+import binascii
+import re
+from collections.abc import Sequence
+
+from bs4 import BeautifulSoup, UnicodeDammit
+
+_CHARSET = re.compile(rb"<meta[^<>]+charset\s*=\s*[\"']?([\w.:-]+)", re.I)
+_WORD = r"=\?([\w.:-]*)(?:\*\w+)?\?([bq])\?([^?]*)\?="
+_ENCODED_WORDS = re.compile(rf"{_WORD}(?:\s*{_WORD})*", re.I)
+_BLOCKS = ["p", "div", "br", "li", "tr", "pre", "blockquote", "h1", "h2", "h3", "h4"]
+
+
+def to_text(data: bytes, declared: Sequence[str] = ()) -> str:
+    """Valid UTF-8 is hardly ever anything else, so it outranks what is declared."""
+    first = [] if b"\x1b$" in data or b"\0" in data else ["utf-8"]
+    return UnicodeDammit(data, [*first, *declared, "utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def charsets_of(page: bytes, content_type: str = "") -> list[str]:
+    """Those that a page declares, the most specific first."""
+    in_page = [name.decode() for name in _CHARSET.findall(page)]
+    return [*reversed(in_page), *re.findall(r"charset=\"?([\w.:-]+)", content_type)]
+
+
+def decode_words(header: str) -> str:
+    """A header with its RFC 2047 words decoded and its white space collapsed."""
+    if "=?" in header:
+        header = _ENCODED_WORDS.sub(_decode_adjacent_words, header)
+    return " ".join(header.split())
+
+
+def _decode_adjacent_words(match: re.Match[str]) -> str:
+    # Mailers split words in the middle of a character, so their bytes are joined first.
+    runs: list[tuple[str, bytearray]] = []
+    for charset, encoding, content in re.findall(_WORD, match[0], re.I):
+        if not runs or runs[-1][0] != charset:
+            runs.append((charset, bytearray()))
+        try:
+            if encoding in "bB":
+                runs[-1][1].extend(binascii.a2b_base64(content + "=="))
+            else:
+                runs[-1][1].extend(binascii.a2b_qp(content, header=True))
+        except ValueError:
+            return match[0]
+    return "".join(to_text(bytes(data), [charset]) for charset, data in runs)
+
+
+def html_to_text(markup: str) -> str:
+    soup = BeautifulSoup(f"<div>{markup}", "lxml")
+    for unseen in soup(["script", "style", "head", "title"]):
+        unseen.decompose()
+    for block in soup(_BLOCKS):
+        block.insert(0, "\n")
+        block.append("" if block.name == "br" else "\n")
+    lines = (line.rstrip() for line in soup.get_text().replace("\xa0", " ").split("\n"))
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()

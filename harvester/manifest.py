@@ -1,0 +1,277 @@
+"""What a task knows of its source, and what the index has confirmed of it. Only a cache."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from harvester.results import Problem
+from harvester.spider import Listed
+from harvester.visit import Urgency
+from sheaf.database import open_database, transaction
+from sheaf.document import EMPTY_DIGEST, add_hashes
+
+MIGRATIONS = [
+    """
+    CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL);
+    CREATE TABLE volumes (
+        key TEXT PRIMARY KEY, row TEXT, validators BLOB, state TEXT NOT NULL DEFAULT '');
+    CREATE TABLE items (
+        id TEXT PRIMARY KEY, volume TEXT, url TEXT NOT NULL DEFAULT '', time INTEGER,
+        row TEXT, listed BLOB, hash TEXT, validators BLOB, due INTEGER, absence INTEGER,
+        struck TEXT, counter TEXT, moved INTEGER, held INTEGER, reason TEXT, message_id TEXT,
+        checked INTEGER NOT NULL DEFAULT 0);
+    CREATE INDEX by_volume ON items (volume);
+    CREATE INDEX by_due ON items (due, volume) WHERE due IS NOT NULL;
+    CREATE INDEX by_absence ON items (volume) WHERE absence IS NOT NULL;
+    CREATE INDEX by_move ON items (volume) WHERE moved;
+    CREATE INDEX by_counter ON items (counter) WHERE counter IS NOT NULL
+    """
+]
+T = TypeVar("T")
+
+
+class Absence(IntEnum):
+    UNLISTED = 1
+    """Missing from a listing that was read whole."""
+    DELETED = 2
+    """By a tombstone."""
+    GONE = 3
+    """Still listed, but 404 or 410 in two runs."""
+
+
+class Entry(NamedTuple):
+    id: str
+    volume: str | None
+    """None for a document of the index that no listing has claimed yet."""
+    url: str
+    time: int | None
+    row: str | None
+    listed: bytes | None
+    """None for a document that came with its listing."""
+    hash: str | None
+    validators: bytes | None
+    due: int | None
+    absence: int | None
+    struck: str | None
+    """The run in which it first answered 404 or 410."""
+    counter: str | None
+
+    @property
+    def is_listed(self) -> bool:
+        return self.absence in (None, Absence.GONE)
+
+    @property
+    def item(self) -> Listed:
+        return msgspec.json.decode(self.listed or b"", type=Listed)
+
+
+class Coverage(NamedTuple):
+    row: str | None
+    """The volume's row in the index when it was last read to its end; None if it must be read."""
+    validators: bytes | None
+    state: str
+
+
+@dataclass(frozen=True)
+class Bounds:
+    since: int = -(2**62)
+    until: int = 2**62
+    """The first second that lies outside."""
+
+    def __contains__(self, time: int | None) -> bool:
+        return self == Bounds() if time is None else self.since <= time < self.until
+
+    @property
+    def sql(self) -> str:
+        return "true" if self == Bounds() else f"time >= {self.since} AND time < {self.until}"
+
+
+_LISTED = f"coalesce(absence, {Absence.GONE}) = {Absence.GONE}"
+_ENTRIES = f"SELECT {', '.join(Entry._fields)} FROM items WHERE "
+
+
+def unpack(validators: bytes | None) -> dict[str, str]:
+    return msgspec.json.decode(validators or b"{}", type=dict[str, str])
+
+
+class Manifest:
+    def __init__(self, path: Path, *, scratch: bool = False) -> None:
+        """Changes to a `scratch` manifest are not kept."""
+        if scratch:
+            self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+            if path.exists():
+                stored = open_database(path, MIGRATIONS)
+                stored.backup(self._database)
+                stored.close()
+            else:
+                self._database.executescript(";".join(MIGRATIONS))
+        else:
+            self._database = open_database(path, MIGRATIONS, durable=False)
+        self._execute = self._database.execute
+        self._gained: list[str] = []
+        self._lost: list[str] = []
+
+    def close(self) -> None:
+        self._database.close()
+
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        """One transaction, which every change to a hash must be in."""
+        self._gained, self._lost = [], []
+        with transaction(self._database):
+            yield
+            if self._gained or self._lost:
+                self.note("digest", add_hashes([self.digest, *self._gained], minus=self._lost))
+
+    @property
+    def digest(self) -> str:
+        """Equals the index's digest of the source for as long as the manifest is right."""
+        return self.fact("digest", str) or EMPTY_DIGEST
+
+    def fact(self, name: str, kind: type[T]) -> T | None:
+        found = self._execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+        return msgspec.json.decode(found[0], type=kind) if found else None
+
+    def note(self, name: str, value: Any) -> None:
+        self._execute("REPLACE INTO facts VALUES (?, ?)", (name, msgspec.json.encode(value)))
+
+    def forget(self, name: str) -> None:
+        self._execute("DELETE FROM facts WHERE name = ?", (name,))
+
+    def coverage(self, volume: str) -> Coverage | None:
+        query = "SELECT row, validators, state FROM volumes WHERE key = ?"
+        found = self._execute(query, (volume,)).fetchone()
+        return Coverage(*found) if found else None
+
+    def cover(self, volume: str, coverage: Coverage) -> None:
+        self._execute("REPLACE INTO volumes VALUES (?, ?, ?, ?)", (volume, *coverage))
+
+    def uncover(self, volume: str) -> None:
+        self._execute(
+            "UPDATE volumes SET row = NULL, validators = NULL, state = '' WHERE key = ?", (volume,)
+        )
+
+    def uncover_all(self) -> None:
+        self._execute("UPDATE volumes SET row = NULL, validators = NULL, state = ''")
+        self.forget("index")
+
+    def volumes(self) -> set[str]:
+        return {key for (key,) in self._execute("SELECT key FROM volumes")}
+
+    def drop_volume(self, volume: str) -> None:
+        self._execute("DELETE FROM volumes WHERE key = ?", (volume,))
+
+    def entry(self, id: str) -> Entry | None:
+        return next(iter(self._entries("id = ?", id)), None)
+
+    def entry_at(self, url: str) -> Entry | None:
+        return next(iter(self._entries("url = ? AND absence IS NULL", url)), None)
+
+    def holds_message(self, message_id: str) -> bool:
+        query = "SELECT 1 FROM items WHERE message_id = ? AND hash IS NOT NULL"
+        return bool(self._execute(query, (message_id,)).fetchone())
+
+    def ids_in(self, volume: str | None) -> set[str]:
+        query = f"SELECT id FROM items WHERE volume IS ? AND {_LISTED}"
+        return {id for (id,) in self._execute(query, (volume,))}
+
+    def due(self, urgency: Urgency, bounds: Bounds, volume: str | None = None) -> list[str]:
+        """Newest first."""
+        query = (
+            f"SELECT id FROM items INDEXED BY by_due WHERE due = ?1 AND {_LISTED} AND {bounds.sql} "
+            f"AND {'?2 IS NULL' if volume is None else 'volume = ?2'} ORDER BY time DESC, rowid"
+        )
+        return [id for (id,) in self._execute(query, (urgency, volume))]
+
+    def count_due(self, bounds: Bounds) -> int:
+        return self._count(f"due IS NOT NULL AND {_LISTED} AND {bounds.sql}")
+
+    def awaits_retry(self, bounds: Bounds) -> bool:
+        """A 404 does not count: as far as anyone knows, nothing is missing there."""
+        unsettled = f"due IS NOT NULL AND struck IS NULL AND {_LISTED} AND {bounds.sql}"
+        return bool(self._count(unsettled))
+
+    def count_items(self) -> int:
+        return self._count("true")
+
+    def moved(self, most: int) -> list[Entry]:
+        return self._entries("moved AND hash IS NOT NULL LIMIT ?", most)
+
+    def absent(self, bounds: Bounds, *, held: bool) -> list[Entry]:
+        return self._entries(
+            f"absence IS NOT NULL AND coalesce(held, 0) = ? AND {bounds.sql}", held
+        )
+
+    def is_in_doubt(self, volume: str) -> bool:
+        """Whether removals await that another look at its listing might call off."""
+        query = "SELECT 1 FROM items INDEXED BY by_absence WHERE volume = ? AND absence IS NOT NULL"
+        return bool(self._execute(f"{query} AND NOT {_LISTED}", (volume,)).fetchone())
+
+    def hashes(self) -> dict[str, str]:
+        return dict(self._execute("SELECT id, hash FROM items WHERE hash IS NOT NULL"))
+
+    def problems(self, bounds: Bounds) -> list[Problem]:
+        query = (
+            "SELECT url, reason, counter FROM items WHERE counter IS NOT NULL "
+            f"AND {_LISTED} AND {bounds.sql} ORDER BY time DESC"
+        )
+        return [Problem(*row) for row in self._execute(query)]
+
+    def census(self, bounds: Bounds) -> tuple[int, int]:
+        """How many items are listed, and how many of them are indexed without a problem."""
+        listed, sound = self._execute(
+            "SELECT count(*), count(hash) FILTER (WHERE counter IS NULL) FROM items "
+            f"WHERE volume IS NOT NULL AND {_LISTED} AND {bounds.sql}"
+        ).fetchone()
+        return listed, sound
+
+    def count_documents(self) -> int:
+        return self._count("hash IS NOT NULL")
+
+    def save(self, id: str, **columns: Any) -> None:
+        """Set columns of an item, which need not exist yet."""
+        if "hash" in columns:
+            self._forget_hash(id)
+            self._gained += filter(None, [columns["hash"]])
+        self._execute(
+            f"INSERT INTO items (id, {', '.join(columns)}) VALUES (?{', ?' * len(columns)}) "
+            f"ON CONFLICT DO UPDATE SET {', '.join(f'{n} = excluded.{n}' for n in columns)}",
+            (id, *columns.values()),
+        )
+
+    def delete(self, id: str) -> None:
+        self._forget_hash(id)
+        self._execute("DELETE FROM items WHERE id = ?", (id,))
+
+    def revalidate(self, bounds: Bounds, share: float) -> None:
+        """Make the share of items due that has gone longest without a check, and all failures."""
+        ours = f"listed IS NOT NULL AND due IS NULL AND {_LISTED} AND {bounds.sql}"
+        most = int(self._count(ours) * share) + 1
+        self._execute(
+            f"UPDATE items SET due = ? WHERE {ours} AND (counter IS NOT NULL OR id IN "
+            f"(SELECT id FROM items WHERE {ours} ORDER BY checked LIMIT ?))",
+            (Urgency.REVALIDATION, most),
+        )
+
+    def void_validators(self) -> None:
+        self._execute("UPDATE items SET validators = NULL")
+
+    def _forget_hash(self, id: str) -> None:
+        old = self._execute("SELECT hash FROM items WHERE id = ?", (id,)).fetchone()
+        self._lost += filter(None, old or ())
+
+    def _entries(self, condition: str, *values: object) -> list[Entry]:
+        return [Entry(*row) for row in self._execute(_ENTRIES + condition, values)]
+
+    def _count(self, condition: str) -> int:
+        return int(self._execute(f"SELECT count(*) FROM items WHERE {condition}").fetchone()[0])
+
+
+def pack(value: Mapping[str, str] | Listed) -> bytes:
+    return msgspec.json.encode(value)

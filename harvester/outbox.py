@@ -1,0 +1,102 @@
+"""Sends a run's writes in batches, and tells the manifest of each once it is confirmed."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from harvester.manifest import Manifest
+from indexer_service.events import Claim, Describe, Operation, Outcome, Put, Source, TakeOver
+from indexer_service.index import Index, perform
+from sheaf.errors import Conflict
+
+LINGER = 0.25
+"""How long a write that is not urgent waits for others to share its commit."""
+MAX_WAITING = 2000
+MAX_WAITING_BYTES = 6 * 2**20
+
+Confirmed = Callable[[Outcome], None]
+
+
+async def describe(index: Index, source: Source) -> None:
+    if await perform(index, [Describe(source)]) != ["done"]:
+        raise Conflict(f"The index has another source named {source.name}: use another --name.")
+
+
+class Outbox:
+    def __init__(
+        self, index: Index | None, manifest: Manifest, claim: Claim, record: Callable[[], Source]
+    ) -> None:
+        """Without an index, every write is taken for done."""
+        self._index = index
+        self._manifest = manifest
+        self._claim = claim
+        self._record = record
+        self._claimed = False
+        self._waiting: list[tuple[Operation | None, Confirmed]] = []
+        self._bytes = 0
+        self._hurry = asyncio.Event()
+        self._taken = asyncio.Event()
+        self._sender: asyncio.Task[None] | None = None
+
+    @property
+    def waiting(self) -> int:
+        return len(self._waiting)
+
+    async def send(self, operation: Operation | None, confirmed: Confirmed, urgent: bool) -> None:
+        """With no operation, `confirmed` only keeps its place behind the earlier writes."""
+        self._waiting.append((operation, confirmed))
+        if isinstance(operation, Put):
+            self._bytes += len(operation.document.text) + len(str(operation.document.extra))
+        if self._sender and self._sender.done():
+            self._sender.result()
+        if not self._sender or self._sender.done():
+            self._sender = asyncio.create_task(self._send_all())
+        full = len(self._waiting) >= MAX_WAITING or self._bytes >= MAX_WAITING_BYTES
+        if urgent or full:
+            self._hurry.set()
+        if full:
+            self._taken.clear()
+            await self._taken.wait()
+
+    async def drain(self) -> None:
+        """Wait until all that was sent before is confirmed."""
+        if self._sender and not self._sender.done():
+            reached: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+            await self.send(None, lambda _: reached.set_result(None), urgent=True)
+            await asyncio.wait([reached, self._sender], return_when=asyncio.FIRST_COMPLETED)
+        if self._sender and self._sender.done():
+            self._sender.result()
+
+    def abandon(self) -> None:
+        if self._sender:
+            self._sender.cancel()
+
+    async def _send_all(self) -> None:
+        try:
+            while self._waiting:
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._hurry.wait(), LINGER)
+                self._hurry.clear()
+                batch, self._waiting, self._bytes = self._waiting, [], 0
+                self._taken.set()
+                outcomes = iter(await self._write([one for one, _ in batch if one]))
+                with self._manifest.changing():
+                    for operation, confirmed in batch:
+                        confirmed(next(outcomes) if operation else "done")
+        finally:
+            self._taken.set()
+
+    async def _write(self, operations: list[Operation]) -> list[Outcome]:
+        if not (self._index and operations):
+            return ["done"] * len(operations)
+        if not self._claimed:
+            await describe(self._index, self._record())
+            await perform(self._index, [TakeOver(self._claim)])
+            self._claimed = True
+        outcomes = await perform(self._index, operations, self._claim)
+        if "refused" in outcomes:
+            raise Conflict(
+                f"The index no longer takes this run's writes to {self._claim.source}: "
+                "another harvester has claimed the source, or the index was replaced."
+            )
+        return outcomes

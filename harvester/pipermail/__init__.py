@@ -1,0 +1,1 @@
+"""Pipermail's pages, parsed by pure functions of their bytes."""

@@ -1,0 +1,131 @@
+"""A post's own page."""
+
+import binascii
+import html
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_tz
+from urllib.parse import unquote
+
+from harvester.decoding import charsets_of, html_to_text, to_text
+from harvester.pipermail.index import MONTHS
+from harvester.pipermail.markup import one_line, plain
+from sheaf.mailtext import PART_MARKER
+
+_BEGIN, _END = "<!--beginarticle-->", "<!--endarticle-->"
+_SUBJECT = re.compile(r"<H1>(.*?)</H1>(?:\s*<B>(.*?)</B>)?", re.I | re.S)
+_ADDRESS = re.compile(
+    r'<A HREF="mailto:([^"?]*)[^"]*"(?:\s+TITLE=".*?")?\s*>([^<]*)</A>', re.I | re.S
+)
+_DATE = re.compile(r"<I>([^<]*)</I>", re.I)
+_IN_REPLY_TO = re.compile(r'In-Reply-To=([^"]*)"')
+# The word for "@" is translated.
+_SPELLED_ADDRESS = re.compile(r"(\S+) \S{1,12} ([\w-]+(?:\.[\w-]+)+|localhost)")
+_STUB = re.compile(
+    r"[^\n]+\n(?P<fields>(?:[^\n:]{1,30}: ?[^\n]*\n){0,6}?)"
+    r"URL ?: ?<?\S*?/(?P<path>attachments/[^\s<>]+)>?",
+    re.I,
+)
+_QUOTED_PRINTABLE = re.compile(
+    r"=20$|=3D|^.{60,75}[^=\n]=$|[a-z]=[89A-F][0-9A-F](?![0-9A-F])", re.M
+)
+_BARE_EQUALS = re.compile(r"=(?![0-9A-F]{2}|$)", re.M)
+_ZONES = {"CET": 1, "CEST": 2, "MET": 1, "MEST": 2, "BST": 1, "EET": 2, "EEST": 3, "JST": 9}
+
+
+@dataclass(slots=True)
+class Post:
+    subject: str
+    author: str
+    address: str
+    printed_date: str
+    message_id: str
+    in_reply_to: str
+    text: str
+
+
+def post_in(body: bytes, content_type: str = "") -> Post | None:
+    """None for any page that is not a whole post."""
+    charsets = charsets_of(body.partition(_BEGIN.encode())[0], content_type)
+    head, begun, rest = to_text(body, charsets).partition(_BEGIN)
+    article, ended, _ = rest.rpartition(_END)
+    if not (begun and ended and (heading := _SUBJECT.search(head))):
+        return None
+    address = _ADDRESS.search(head, heading.end())
+    date = _DATE.search(head, address.end() if address else heading.end())
+    reply = _IN_REPLY_TO.search(head)
+    # In angle brackets it is the post's own id, and bare it is its parent's.
+    named = html.unescape(unquote(reply[1])).strip() if reply else ""
+    text = plain(article).replace("\r\n", "\n").strip("\n").rstrip()
+    return Post(
+        subject=one_line(heading[1]),
+        author=one_line(heading[2] or ""),
+        address=_address(address[2], unquote(address[1]), "Subject=" in head) if address else "",
+        printed_date=one_line(date[1]) if date else "",
+        message_id=named[1:].partition(">")[0] if named.startswith("<") else "",
+        in_reply_to="" if named.startswith("<") else named,
+        text=_without_quoted_printable(text, charsets),
+    )
+
+
+def _address(shown: str, linked: str, links_to_list: bool) -> str:
+    shown = one_line(shown)
+    if match := _SPELLED_ADDRESS.fullmatch(shown):
+        return f"{match[1]}@{match[2]}"
+    # A list that hides its authors' addresses shows its own.
+    is_lists_own = shown == linked and (
+        links_to_list or shown.partition("@")[2].startswith("lists.")
+    )
+    return shown if "@" in shown and not is_lists_own else ""
+
+
+def _without_quoted_printable(text: str, charsets: Sequence[str]) -> str:
+    """Old versions print a body undecoded. Only paragraphs that can be nothing else are touched."""
+    if not any(sign in text for sign in ("=20\n", "=3D", "=\n", "=C3", "=E")):
+        return text
+    declared = [*re.findall(r'charset="?([\w-]+)', text)[:1], *charsets]
+    return "\n\n".join(
+        to_text(binascii.a2b_qp(part), declared)
+        if part.isascii() and _QUOTED_PRINTABLE.search(part) and not _BARE_EQUALS.search(part)
+        else part
+        for part in text.split("\n\n")
+    )
+
+
+def stub_targets(text: str) -> list[str]:
+    """If a body only says that its parts were scrubbed, the paths of those that are text."""
+    if "/attachments/" not in text:
+        return []
+    parts = [part.strip() for part in PART_MARKER.split(text)]
+    stubs = [_STUB.fullmatch(part) for part in parts if part and not part.startswith("Skipped ")]
+    if not all(stubs):
+        return []
+    binary = re.compile(r": (?:application|image|audio|video)/")
+    return [stub["path"] for stub in stubs if stub and not binary.search(stub["fields"])]
+
+
+def attachment_text(path: str, body: bytes, content_type: str = "") -> str:
+    text = to_text(body, charsets_of(body, content_type))
+    if not path.endswith((".html", ".htm")):
+        return "" if "\0" in text else text.strip()
+    if text.lstrip().startswith("<tt>"):  # Mailman's default is to escape the sender's markup.
+        text = plain(text).replace("\xa0", " ")
+    return html_to_text(text)
+
+
+def printed_time(printed: str, volume_start: int | None) -> int | None:
+    """For a row without a time. A month's name in another language is taken from the volume."""
+    match = re.search(r"(\S+) +(\d\d?) (\d\d:\d\d:\d\d) (?:(\S+) )?(\d{4})$", printed)
+    if match and volume_start is not None and match[1][:3].lower() not in MONTHS:
+        month = MONTHS[datetime.fromtimestamp(volume_start, UTC).month - 1]
+        printed = f"{match[2]} {month} {match[5]} {match[3]} {match[4] or ''}"
+    try:
+        if not (parts := parsedate_tz(printed)):
+            return volume_start
+        zone = next((hours * 3600 for name, hours in _ZONES.items() if name in printed.split()), 0)
+        moment = datetime(parts[0] + (1900 if parts[0] < 1000 else 0), *parts[1:6], tzinfo=UTC)
+        return int((moment - timedelta(seconds=parts[9] or zone)).timestamp())
+    except (ValueError, OverflowError, IndexError):
+        return volume_start

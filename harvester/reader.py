@@ -1,0 +1,263 @@
+"""Has a spider read one index, listing or item, and hands what it reports to the aligner."""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from harvester import spider as reports
+from harvester.aligner import Aligner, time_of
+from harvester.manifest import Absence, Bounds, Coverage, Entry, Manifest, pack, unpack
+from harvester.results import Problem
+from harvester.spider import Failure, Listed, Mismatch, Rejected, Report, Spider, Volume
+from harvester.visit import (
+    Denied,
+    Disallowed,
+    Fetcher,
+    FetchFailed,
+    Gone,
+    HostDown,
+    Ticket,
+    Unanswered,
+    Unchanged,
+    Urgency,
+    Visit,
+)
+from sheaf.document import Document
+from sheaf.errors import SheafError
+
+MAX_FAILURES_IN_A_ROW = 100
+_ROWS_AT_ONCE = 5000
+log = logging.getLogger(__name__)
+
+
+class _Index(Struct):
+    validators: dict[str, str]
+    volumes: list[Volume]
+
+
+@dataclass
+class _Listing:
+    volume: Volume
+    due: Urgency
+    urgent: bool
+    unseen: set[str]
+    rows: list[Listed] = field(default_factory=list)
+    news: int = 0
+    flawed: bool = False
+    complete: bool = True
+    """False once something was left that the next run must meet again."""
+    end: reports.End | None = None
+
+
+class Reader:
+    def __init__(
+        self, spider: Spider, fetcher: Fetcher, manifest: Manifest, aligner: Aligner, bounds: Bounds
+    ) -> None:
+        self._spider = spider
+        self._fetcher = fetcher
+        self._manifest = manifest
+        self._aligner = aligner
+        self._bounds = bounds
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._mending = asyncio.Lock()
+        self._attempts: dict[str, int] = {}
+        self._retrying: set[str] = set()
+        self._failures_in_a_row = 0
+        self.renumbered = False
+        self.volumes: list[Volume] = []
+        self.listed: set[str] = set()
+        """The volumes whose listing this run has tried."""
+        self.whole: set[str] = set()
+        self.problems: dict[str, Problem] = {}
+        """By volume: why its listing could not be read to the end."""
+        self.done = 0
+        self.denied = self.admitted = False
+        self.on_document: Callable[[Document], None] = lambda _: None
+
+    async def index(self, ticket: Ticket) -> None:
+        known = self._manifest.fact("index", _Index)
+        with Visit(self._fetcher, ticket, known.validators if known else None) as visit:
+            try:
+                self.volumes = await self._spider.volumes(visit)
+            except Unchanged:
+                assert known
+                self.volumes = known.volumes
+            except (FetchFailed, Rejected) as error:
+                self.denied |= isinstance(error, Denied)
+                raise HostDown(str(error)) from error
+            else:
+                self._manifest.note("index", _Index(visit.validators, self.volumes))
+
+    async def listing(
+        self, volume: Volume, ticket: Ticket, due: Urgency, *, anew: bool = False
+    ) -> int:
+        """Gives the number of items that are new, changed or missing."""
+        async with self._locks[volume.key]:
+            if volume.key in self.listed:
+                await self._aligner.settled()
+            coverage = None if anew else self._manifest.coverage(volume.key)
+            coverage = coverage or Coverage(None, None, "")
+            listing = _Listing(
+                volume, due, ticket.urgency == Urgency.KICK, self._manifest.ids_in(volume.key)
+            )
+            self.listed.add(volume.key)
+            self.problems.pop(volume.key, None)
+            self._retrying.discard(volume.key)
+            validators = unpack(coverage.validators) if coverage.row == volume.row else None
+            with Visit(self._fetcher, ticket, validators) as visit:
+                try:
+                    async for report in self._spider.listing(volume, visit, coverage.state):
+                        await self._take(report, listing)
+                except Unchanged:
+                    self.admitted = True
+                    return 0
+                except Exception as error:
+                    self.denied |= isinstance(error, Denied)
+                    await self._take(await self._failure(error, volume.url), listing)
+            await self._finish(listing, pack(visit.validators))
+        await self.mend(volume)
+        return listing.news
+
+    async def item(self, id: str, ticket: Ticket, *, dry_run: bool = False) -> None:
+        entry = self._manifest.entry(id)
+        if not (entry and entry.due and entry.is_listed and self._is_first_attempt(entry)):
+            return
+        self.done += 1
+        if dry_run and not entry.hash and not entry.counter:
+            await self._aligner.presume_added(entry)
+            return
+        with Visit(self._fetcher, ticket, unpack(entry.validators)) as visit:
+            try:
+                document = await self._spider.read(entry.item, visit)
+            except Unchanged:
+                await self._aligner.unchanged(entry)
+                return
+            except Gone as error:
+                await self._aligner.gone(entry, str(error))
+                return
+            except Mismatch as mismatch:
+                if not await self._row_stands(entry, ticket):
+                    await self.item(id, ticket)
+                    return
+                document = mismatch.document
+            except Exception as error:
+                await self._item_failed(entry, error)
+                return
+        self._failures_in_a_row = 0
+        self.on_document(document)
+        await self._aligner.read(entry, document, visit.validators, ticket.urgency == Urgency.KICK)
+
+    @property
+    def is_incomplete(self) -> bool:
+        return bool(self.problems or self._retrying)
+
+    def allow_retry(self, ids: list[str]) -> None:
+        for id in ids:
+            self._attempts.pop(id, None)
+
+    def _is_first_attempt(self, entry: Entry) -> bool:
+        attempt = hash((entry.url, entry.row))
+        is_first = self._attempts.get(entry.id) != attempt
+        self._attempts[entry.id] = attempt
+        return is_first
+
+    async def _row_stands(self, entry: Entry, ticket: Ticket) -> bool:
+        """List again. If the row is still the same, its page is merely odd."""
+        volume = next((one for one in self.volumes if one.key == entry.volume), None)
+        if volume and self._row_is_current(entry):
+            await self.listing(volume, ticket, Urgency.BACKFILL, anew=True)
+        return bool(volume and volume.key not in self.problems and self._row_is_current(entry))
+
+    def _row_is_current(self, entry: Entry) -> bool:
+        now = self._manifest.entry(entry.id)
+        return bool(now and now.is_listed and (now.url, now.row) == (entry.url, entry.row))
+
+    async def _item_failed(self, entry: Entry, error: Exception) -> None:
+        failure = await self._failure(error, entry.url)
+        await self._aligner.failed(entry.id, failure, entry.volume or "", entry)
+        # Items that failed before do not count, or they could block the rest for ever.
+        if not (entry.counter or failure.lasting or isinstance(error, Disallowed)):
+            self._failures_in_a_row += 1
+        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
+            raise HostDown(f"{MAX_FAILURES_IN_A_ROW} items failed in a row. The last: {error}")
+
+    async def _failure(self, error: Exception, url: str) -> Failure:
+        """What an error costs one listing or item. One that concerns the whole run is raised."""
+        if isinstance(error, Rejected):
+            return Failure(url, str(error), error.counter, lasting=error.lasting)
+        if isinstance(error, Unanswered):
+            await self.index(Ticket(Urgency.KICK))  # Is it this page, or the host?
+        if isinstance(error, FetchFailed) and not isinstance(error, HostDown):
+            return Failure(url, str(error))
+        if isinstance(error, SheafError):
+            raise error
+        log.debug("The %s spider failed on %s", self._spider.kind, url, exc_info=error)
+        return Failure(url, f"It could not be parsed: {error!r:.300}.", "bad_format")
+
+    async def _take(self, report: Report, listing: _Listing) -> None:
+        volume, id_of = listing.volume.key, self._spider.id_of
+        if (key := getattr(report, "key", None)) is not None:
+            listing.unseen.discard(id := id_of(key))
+        match report:
+            case reports.Listed():
+                listing.rows.append(report)
+                if len(listing.rows) == _ROWS_AT_ONCE:
+                    self._note_rows(listing)
+            case reports.Found(_, document) if time_of(document) not in self._bounds:
+                listing.complete = False
+            case reports.Found(_, document):
+                self.done += 1
+                self.on_document(document)
+                listing.news += await self._aligner.found(volume, id, document, listing.urgent)
+            case reports.Tombstone():
+                await self._aligner.absent([id], Absence.DELETED)
+            case reports.Failure(url, reason, counter, None):
+                listing.flawed, listing.complete = True, False
+                self.problems.setdefault(volume, Problem(url, reason, counter))
+            case reports.Failure():
+                if not report.lasting:
+                    listing.complete = False
+                    self._retrying.add(volume)
+                await self._aligner.failed(id, report, volume, None)
+            case reports.Checkpoint(state) if listing.complete:
+                self._note_rows(listing)
+                await self._aligner.cover(volume, Coverage(None, None, state))
+            case reports.End():
+                listing.end = report
+
+    def _note_rows(self, listing: _Listing) -> None:
+        rows, listing.rows = listing.rows, []
+        if rows:
+            key, trusted = listing.volume.key, not listing.flawed
+            listing.news += self._aligner.listed(key, rows, listing.due, trusted)
+
+    async def _finish(self, listing: _Listing, validators: bytes) -> None:
+        volume, end = listing.volume, listing.end
+        self._note_rows(listing)
+        if end and not listing.flawed:
+            self.admitted = True
+            if end.whole:
+                self.whole.add(volume.key)
+                listing.news += len(listing.unseen)
+                await self._aligner.absent(listing.unseen, Absence.UNLISTED)
+        if end and listing.complete:
+            await self._aligner.cover(volume.key, Coverage(volume.row, validators, end.state))
+        else:
+            await self._aligner.leave_open(volume.key)
+
+    async def mend(self, volume: Volume | None = None) -> None:
+        if not self._manifest.moved(1):
+            return
+        if volume and not self.renumbered:
+            # A rebuild renumbers every volume, and may leave the index as it was.
+            self.renumbered = True
+            await self._aligner.settled()
+            self.listed &= {volume.key}
+            for key in self._manifest.volumes() - self.listed:
+                self._manifest.uncover(key)
+        async with self._mending:
+            await self._aligner.mend_urls()

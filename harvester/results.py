@@ -1,0 +1,71 @@
+"""What is asked of a run, and what came of it."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+Status = Literal["running", "complete", "partial", "held", "failed", "cancelled"]
+Trigger = Literal["manual", "schedule", "kick"]
+
+
+class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    full: bool = False
+    since: str = ""
+    until: str = ""
+    dry_run: bool = False
+    confirm: bool = False
+    """Carry out the removals that an earlier run held, if they still stand."""
+    preview: Literal["auto", "never", "only"] = "auto"
+
+
+class Kick(Struct, frozen=True):
+    """Says which post to expect. It may end a burst, and never supplies content."""
+
+    url: Annotated[str, Meta(max_length=4096)] | None = None
+    message_id: Annotated[str, Meta(max_length=1000)] | None = None
+
+
+class Problem(Struct, frozen=True):
+    url: str
+    reason: str
+    counter: str = ""
+
+
+class Step(Struct, frozen=True):
+    action: str
+    url: str
+
+
+class Progress(Struct):
+    done: int = 0
+    total: int = 0
+    """An estimate until every listing has been read."""
+    stage: str = "pages"
+
+
+class RunResult(Struct, kw_only=True):
+    id: str
+    task: str
+    trigger: Trigger
+    mode: Literal["quick", "full"]
+    started: str
+    finished: str | None = None
+    status: Status = "running"
+    total: int = 0
+    added: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    removed: int = 0
+    unretrievable: int = 0
+    bad_format: int = 0
+    unknown_schema: int = 0
+    does_not_validate: int = 0
+    ignored: int = 0
+    held: int = 0
+    requests: int = 0
+    errors: list[Problem] = []
+    plan: list[Step] = []
+    """What a dry run would do, or the removals that are held."""
+    members: list[str] = []
+    """The tasks that this one, a whole host, stands for."""
+    progress: Progress | None = None

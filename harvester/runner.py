@@ -1,0 +1,216 @@
+"""Starts runs, one at a time for each task, and books their results."""
+
+import asyncio
+import logging
+import time
+from collections import OrderedDict, defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from harvester.book import Book
+from harvester.kicks import Kicks
+from harvester.outbox import describe
+from harvester.results import Kick, Order, Problem, RunResult, Trigger
+from harvester.run import Run, bounds_of
+from harvester.sources import Sources
+from harvester.task import Task
+from indexer_service.events import Source
+from indexer_service.index import Index
+from sheaf import dates
+from sheaf.errors import Conflict, SheafError, Unavailable
+from sheaf.folder import DataFolder
+
+HIDE_AFTER = 7 * 86400
+"""A source that has only refused us for so long is hidden."""
+_DRY_RESULTS_KEPT = 20
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Job:
+    """A run from the moment that it is asked for."""
+
+    task: Task
+    order: Order
+    result: RunResult
+    kicks: Kicks = field(default_factory=Kicks)
+    run: Run | None = None
+    work: asyncio.Task[None] = field(init=False)
+
+
+class Runner:
+    def __init__(self, folder: DataFolder, book: Book, sources: Sources, index: Index) -> None:
+        self._folder = folder
+        self._book = book
+        self._sources = sources
+        self._index = index
+        self._jobs: defaultdict[str, list[Job]] = defaultdict(list)
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._dry_results: OrderedDict[str, RunResult] = OrderedDict()
+        self._closing = False
+        self.unbilled: dict[str, int] = {}
+        """By task: the requests that recognised its source, which count for its first run."""
+        self.after_run: list[Callable[[RunResult], Awaitable[None]]] = []
+
+    def manifest_path(self, task: Task) -> Path:
+        return self._folder.part("harvest") / "manifests" / f"{task.uuid}.db"
+
+    def record_of(self, name: str) -> Source:
+        return self._book.task(name).record(hidden=self._book.standing(name).hidden)
+
+    def turn(self, name: str) -> asyncio.Lock:
+        """Whoever holds it has the task's manifest to themselves."""
+        return self._turns[name]
+
+    def start(self, task: Task, order: Order, trigger: Trigger) -> Job:
+        """The run waits for any that the task has already. An equal one that waits is shared."""
+        if task.state == "frozen":
+            raise Conflict(f"The task {task.name} is frozen: 'sheaf tasks resume' thaws it.")
+        if self._closing:
+            raise Unavailable("The server is shutting down.")
+        bounds_of(task, order)
+        jobs = self._jobs[task.name]
+        for job in jobs[1:]:
+            if (job.order, job.task, job.run) == (order, task, None) and job.kicks.is_open:
+                return job
+        result = RunResult(
+            id=uuid4().hex,
+            task=task.name,
+            trigger=trigger,
+            mode="full" if order.full or not task.incremental else "quick",
+            started=dates.now(),
+        )
+        job = Job(task, order, result)
+        job.work = asyncio.create_task(self._work(job))
+        job.work.add_done_callback(lambda _: jobs.remove(job))
+        jobs.append(job)
+        return job
+
+    def kick(self, task: Task, kick: Kick) -> Job:
+        for job in self._jobs[task.name]:
+            if job.kicks.is_open and not (job.order.dry_run or job.order.since or job.order.until):
+                break
+        else:
+            job = self.start(task, Order(), "kick")
+        job.kicks.add(kick)
+        return job
+
+    def is_busy(self, name: str) -> bool:
+        """Whether a run that counts is under way or waiting."""
+        jobs = self._jobs.get(name, [])
+        return any(not (job.result.finished or job.order.dry_run) for job in jobs)
+
+    def active(self, name: str) -> RunResult | None:
+        jobs = self._jobs.get(name)
+        return self._so_far(jobs[0]) if jobs else None
+
+    async def result(self, id: str, wait: float = 0) -> RunResult:
+        for job in (job for jobs in self._jobs.values() for job in jobs if job.result.id == id):
+            await asyncio.wait([job.work], timeout=wait)
+            return self._so_far(job)
+        return self._dry_results.get(id) or self._book.run(id)
+
+    async def cancel(self, name: str) -> int:
+        """Gives the number of runs that were stopped. What they had fetched is indexed."""
+        works = [job.work for job in self._jobs.get(name, [])]
+        await asyncio.sleep(0)  # A task that has not begun would end without a result.
+        for work in works:
+            if not work.cancelling():
+                work.cancel()
+        await asyncio.gather(*works, return_exceptions=True)
+        return len(works)
+
+    async def close(self) -> None:
+        self._closing = True
+        await asyncio.gather(*map(self.cancel, list(self._jobs)))
+
+    def _so_far(self, job: Job) -> RunResult:
+        if job.work.done():
+            return job.result
+        progress = job.run.progress() if job.run and job.result.status == "running" else None
+        return replace(job.result, status="running", progress=progress, errors=[], plan=[])
+
+    async def _work(self, job: Job) -> None:
+        result, began = job.result, time.time()
+        try:
+            async with self.turn(job.task.name):
+                result.started, began = dates.now(), time.time()
+                await self._perform(job)
+        except asyncio.CancelledError:
+            result.status = "cancelled"
+        except Exception as error:
+            log.debug("The run could not start", exc_info=error)
+            result.status = "failed"
+            result.errors.append(Problem(job.task.address, str(error)))
+        job.kicks.is_open = False
+        result.finished = dates.now()
+        if job.order.dry_run:
+            self._dry_results[result.id] = result
+            if len(self._dry_results) > _DRY_RESULTS_KEPT:
+                self._dry_results.popitem(last=False)
+            return
+        try:
+            await self._book_result(job, began)
+        except SheafError as error:
+            log.error("%s: the run's result could not be kept: %s", result.task, error)
+
+    async def _perform(self, job: Job) -> None:
+        name = job.task.name
+        task = job.task if job.order.dry_run else self._book.task(name)
+        if not job.order.dry_run:
+            self._book.amend(name, interrupted=True)
+        if not task.kind or (name in self._book and not self._book.standing(name).recognised):
+            task, self.unbilled[name] = await self._sources.recognise(task)
+            if not job.order.dry_run:
+                task = replace(self._book.task(name), kind=task.kind, address=task.address)
+                self._book.save(task, replace(self._book.standing(name), recognised=True))
+        if name not in self.unbilled and job.result.trigger == "manual":
+            self._sources.forget_robots(task)
+        job.result.requests = self.unbilled.pop(name, 0)
+        spider, fetcher = self._sources.open(task)
+        path, index = self.manifest_path(task), self._index
+        job.run = Run(
+            spider,
+            fetcher,
+            index,
+            path,
+            lambda: self.record_of(name),
+            job.order,
+            job.result,
+            job.kicks,
+        )
+        await job.run.perform()
+
+    async def _book_result(self, job: Job, began: float) -> None:
+        result, name = job.result, job.task.name
+        standing = self._book.standing(name)
+        was_hidden = standing.hidden
+        standing.last_run = began
+        standing.interrupted = self._closing and result.status == "cancelled"
+        if result.status in ("complete", "held"):
+            standing.last_complete, standing.failures = began, 0
+        elif result.status != "cancelled":
+            standing.failures += 1
+        unbounded = not (job.order.since or job.order.until)
+        if result.mode == "full" and unbounded and result.status not in ("failed", "cancelled"):
+            standing.last_full = began
+        if job.run and job.run.reader.admitted:
+            standing.denied_since, standing.hidden = 0, False
+        elif job.run and job.run.reader.denied:
+            standing.denied_since = standing.denied_since or began
+            standing.hidden = began - standing.denied_since >= HIDE_AFTER
+        task = self._book.task(name)
+        self._book.save(task, standing)
+        if standing.hidden != was_hidden:
+            with suppress(Unavailable):  # The next run sees that the record differs.
+                await describe(self._index, self.record_of(name))
+        try:
+            for listener in self.after_run:
+                await listener(result)
+        finally:
+            self._book.record(result, task.keep_runs)

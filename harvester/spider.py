@@ -1,0 +1,156 @@
+"""What a kind of source implements, and what it may report.
+
+A source has up to three levels: an index of volumes, a listing for each, and the listed items.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator
+from typing import Any, ClassVar, Literal, TypeVar
+
+from msgspec import Struct
+
+from harvester.task import Task
+from harvester.visit import Probe, Visit, location_of
+from sheaf import wire
+from sheaf.document import Document, harvested_id
+
+Counter = Literal["unretrievable", "bad_format", "unknown_schema", "does_not_validate", "ignored"]
+S = TypeVar("S")
+
+
+class Volume(Struct, frozen=True):
+    key: str
+    url: str
+    row: str = ""
+    """What the index says of it. A volume whose row changes is listed again."""
+    start: int | None = None
+    end: int | None = None
+    """The period that it covers, in Unix seconds, where that is known."""
+    size: int = 1
+    """In any unit: it only serves to estimate the time left."""
+
+
+class Listed(Struct, frozen=True):
+    """An item that `Spider.read` fetches when it is new or its row has changed."""
+
+    key: str
+    """Unique in the source and stable for life. Never a URL that may change."""
+    url: str
+    row: str = ""
+    time: int | None = None
+    context: dict[str, Any] = {}
+    """Whatever else `Spider.read` needs from the listing, as JSON values."""
+
+
+class Found(Struct, frozen=True):
+    """A document that came with the listing."""
+
+    key: str
+    document: Document
+
+
+class Kept(Struct, frozen=True):
+    """Still there, exactly as it was `Found` before the listing's state was saved."""
+
+    key: str
+
+
+class Tombstone(Struct, frozen=True):
+    key: str
+
+
+class Failure(Struct, frozen=True):
+    """With a key, one item is bad and its last good copy stays. Without, the listing is flawed.
+
+    After a failure without a key nothing counts as missing, and later `Listed` rows cannot
+    overrule known ones.
+    """
+
+    url: str
+    reason: str
+    counter: Counter = "unretrievable"
+    key: str | None = None
+    lasting: bool = False
+    """Trying again would not help until the source changes, so the run can still be complete."""
+
+
+class Checkpoint(Struct, frozen=True):
+    """A state for the next `Spider.listing`, saved once all reported before it is indexed."""
+
+    state: str
+
+
+class End(Struct, frozen=True):
+    """The last report of a listing that was read without fault."""
+
+    whole: bool = True
+    """Every item of the volume was reported, so any other is gone."""
+    state: str = ""
+
+
+Report = Listed | Found | Kept | Tombstone | Failure | Checkpoint | End
+
+
+class Rejected(Exception):
+    """Raised by a spider for content that it cannot use."""
+
+    def __init__(self, reason: str, counter: Counter = "bad_format", lasting: bool = False) -> None:
+        super().__init__(reason)
+        self.counter = counter
+        self.lasting = lasting
+
+
+class Mismatch(Exception):
+    """An item's page disagrees with its row, so the source may have been rebuilt meanwhile."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+
+
+class NoSettings(Struct, forbid_unknown_fields=True):
+    pass
+
+
+class Spider(ABC):
+    kind: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Raise it when the same bytes give another document: every item is then read again."""
+    Settings: ClassVar[type[Struct]] = NoSettings
+    rank: ClassVar[int] = 50
+    """Kinds are asked to recognise a source in order of rank, the lowest first."""
+    obeys_disallow: ClassVar[bool] = True
+    """False only for protocol endpoints, which exist to be harvested."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = task
+        self.url = location_of(task)
+
+    @classmethod
+    @abstractmethod
+    async def recognise(cls, probe: Probe) -> str | None:
+        """The URL of the source that `probe.url` belongs to, if it is of this kind."""
+
+    def scope(self) -> list[str]:
+        """The URL prefixes that may be fetched, all on the source's own host."""
+        return [self.url.partition("?")[0].rpartition("/")[0] + "/"]
+
+    async def volumes(self, visit: Visit) -> list[Volume]:
+        """Newest first."""
+        return [Volume("", self.url)]
+
+    @abstractmethod
+    def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
+        """Newest first where the source allows. `state` is empty when all must be read."""
+
+    async def read(self, item: Listed, visit: Visit) -> Document:
+        raise NotImplementedError("a spider that reports Listed items must read them")
+
+    async def members(self, visit: Visit) -> list[str]:
+        """For a host of many sources: their URLs or paths. Each becomes a task of its own."""
+        return []
+
+    def settings(self, kind: type[S]) -> S:
+        return wire.convert(self.task.settings, kind)
+
+    def id_of(self, key: str) -> str:
+        return harvested_id(self.task.name, key)

@@ -1,0 +1,158 @@
+"""Pipermail, the archiver of Mailman 2."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from urllib.parse import urljoin, urlsplit
+
+from harvester.decoding import charsets_of, to_text
+from harvester.pipermail import index, listing, post
+from harvester.pipermail.markup import is_whole
+from harvester.spider import End, Failure, Listed, Mismatch, Rejected, Report, Spider, Volume
+from harvester.visit import Denied, Disallowed, FetchFailed, Gone, Page, Probe, Visit
+from sheaf import dates
+from sheaf.document import Document
+
+_INSIDE = re.compile(
+    rf"(.*?/)(?:attachments/\d{{8}}/.*|index\.html|(?:{index.VOLUME_NAME})"
+    r"(?:\.txt(?:\.gz)?|/(?:\d+|index|thread|date|subject|author)\.html|/?))"
+)
+_LISTINFO = re.compile(r"(.*?)(?:/cgi-bin)?(?:/mailman)?/listinfo(?:\.cgi)?/([^/]+)/?")
+_MAX_ATTACHMENTS = 3
+_VALID_TIMES = range(-(10**10), 10**11)
+
+
+class Pipermail(Spider):
+    kind = "pipermail"
+    rank = 10
+
+    @classmethod
+    async def recognise(cls, probe: Probe) -> str | None:
+        url = probe.url.partition("?")[0]
+        if listinfo := _LISTINFO.fullmatch(url):
+            roots = await _archives_of(probe, listinfo)
+        else:
+            inside = _INSIDE.fullmatch(url)
+            roots = [inside[1]] if inside else []
+            if not re.search(r"\.(?:html|txt|gz)$", url):
+                roots.append(url if url.endswith("/") or roots else probe.url)
+        for root in roots:
+            if page := await probe.page(root):
+                text = _text(page)
+                root = page.url.partition("?")[0].removesuffix("index.html").rstrip("/") + "/"
+                empty = re.search("/(pipermail|private)/[^/]+/$", root) and _is_index(page, text)
+                # Hypermail has a thread.html for each period too, but no text files.
+                if empty or (index.volumes_in(text, root) and "hypermail" not in text.lower()):
+                    return root
+        return None
+
+    async def volumes(self, visit: Visit) -> list[Volume]:
+        page = await visit.get(self.url, if_changed=True)
+        text = _text(page)
+        volumes = index.volumes_in(text, self.url)
+        if not volumes and not _is_index(page, text):
+            raise _not_a("front page", page)
+        if not is_whole(text):
+            raise Rejected(f"{page.url} is cut off.")
+        return volumes
+
+    async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
+        page = await visit.get(volume.url, if_changed=True)
+        text = _text(page)
+        rows = listing.rows_in(text, volume.key)
+        if not rows and (page.asks_for_password or not listing.looks_like_listing(text)):
+            raise _not_a("listing", page)
+        if not is_whole(text):
+            yield Failure(volume.url, f"{volume.url} is cut off.", "bad_format")
+        folder = volume.url.removesuffix("thread.html")
+        for row in rows:
+            thread, parent = (row.root or row).key, row.parent.key if row.parent else ""
+            context = {
+                "subject": row.subject,
+                "author": row.author,
+                "thread": thread,
+                "parent": parent,
+                "message_id": row.message_id,
+                "in_reply_to": row.parent.message_id if row.parent else "",
+                "start": volume.start,
+            }
+            said = "\n".join(map(str, context.values()))
+            yield Listed(row.key, folder + row.file, said, row.time, context)
+        yield End()
+
+    async def read(self, item: Listed, visit: Visit) -> Document:
+        page = await visit.get(item.url, if_changed=True)
+        found = post.post_in(page.body, page.headers.get("content-type", ""))
+        if not found:
+            raise _not_a("post", page)
+        row, time = item.context, item.time
+        if time is None or time not in _VALID_TIMES:
+            time = post.printed_time(found.printed_date, row["start"])
+        replied_to = found.in_reply_to or row["in_reply_to"]
+        document = Document(
+            url=item.url,
+            title=found.subject,
+            text="\n\n".join([*await self._scrubbed(found.text, visit), found.text]),
+            author=found.author or row["author"],
+            address=found.address,
+            date=None if time is None else dates.iso_at(time),
+            message_id=found.message_id or row["message_id"],
+            references=[replied_to] if replied_to else [],
+            thread=self.id_of(row["thread"]),
+            parent=row["parent"] and self.id_of(row["parent"]),
+        )
+        if not _agrees(found, item):
+            raise Mismatch(document)
+        return document
+
+    async def _scrubbed(self, text: str, visit: Visit) -> list[str]:
+        texts = []
+        for path in post.stub_targets(text)[:_MAX_ATTACHMENTS]:
+            # The link names the host that the list had then, so only its path is used.
+            with suppress(Gone, Denied, Disallowed):
+                page = await visit.get(self.url + path)
+                kind = page.headers.get("content-type", "")
+                texts.append(post.attachment_text(path, page.body, kind))
+        return [text for text in texts if text]
+
+
+async def _archives_of(probe: Probe, listinfo: re.Match[str]) -> list[str]:
+    """Where a list's information page says its archive is, and where Mailman puts it."""
+    page = await probe.page()
+    links = (
+        re.findall(r'href="([^"<>\[]*/(?:pipermail|private)/[^"<>]+)"', _text(page), re.I)
+        if page
+        else []
+    )
+    paths = [urlsplit(urljoin(probe.url, link)).path for link in links[:3]]
+    return [
+        *(urljoin(probe.url, path) for path in paths),
+        f"{listinfo[1]}/pipermail/{listinfo[2]}/",
+    ]
+
+
+def _text(page: Page) -> str:
+    return to_text(page.body, charsets_of(page.body, page.headers.get("content-type", "")))
+
+
+def _is_index(page: Page, text: str) -> bool:
+    return index.looks_like_index(text) and not page.asks_for_password
+
+
+def _not_a(what: str, page: Page) -> FetchFailed | Rejected:
+    if page.asks_for_password:
+        return Denied(f"{page.url} is a login page: the task needs a username and password.")
+    return Rejected(
+        f"{page.url} is not a whole Pipermail {what}: it may be an error or a bot check."
+    )
+
+
+def _agrees(found: post.Post, item: Listed) -> bool:
+    """Replies share a subject, so the time counts too, in the part that no zone changes."""
+    clock = re.search(r"\d:(\d\d):(\d\d)", found.printed_date)
+    if clock and item.time is not None and (int(clock[1]) * 60 + int(clock[2]) - item.time) % 900:
+        return False
+    letters = [
+        re.sub(r"[^A-Za-z0-9]", "", text) for text in (found.subject, item.context["subject"])
+    ]
+    return letters[0] == letters[1]

@@ -1,0 +1,112 @@
+"""A task: one source, and how to harvest it."""
+
+import re
+from typing import Annotated, Any, Literal
+from urllib.parse import unquote, urlsplit
+
+from msgspec import Meta, Struct, field
+from msgspec.structs import asdict, replace
+
+from indexer_service.events import Source
+from sheaf.document import PUBLIC
+from sheaf.errors import BadInput
+
+NAME = re.compile(r"\w[\w.@+-]{0,99}")
+HIDDEN = "(hidden)"
+_HARMLESS_HEADERS = {"accept", "accept-language", "from", "user-agent"}
+
+Label = Annotated[str, Meta(min_length=1, max_length=100)]
+
+
+class Task(Struct, kw_only=True, forbid_unknown_fields=True):
+    uuid: str = ""
+    name: str = ""
+    address: str
+    """A URL, or an absolute path."""
+    kind: str = ""
+    """Empty until the source has been recognised."""
+    settings: dict[str, Any] = {}
+    """The kind's own."""
+    base_url: str = ""
+    """Where a source on disk is published."""
+    validation: Literal["none", "required", "xsd"] = "none"
+    state: Literal["active", "paused", "frozen"] = "active"
+    period: str = "15m"
+    cron: str = ""
+    """Takes the place of `period`."""
+    full_period: str = "7d"
+    incremental: bool = True
+    since: str = ""
+    until: str = ""
+    public: bool | None = None
+    groups: list[Label] = []
+    categories: list[Label] = []
+    logo: str = ""
+    list_id: str = ""
+    delay: Annotated[float, Meta(ge=0, le=3600)] = 1.0
+    timeout: Annotated[float, Meta(gt=0, le=86400)] = 60.0
+    retries: Annotated[int, Meta(ge=0, le=10)] = 3
+    headers: dict[str, str] = field(default_factory=dict)
+    ca_file: str = ""
+    ignore_robots: bool = False
+    username: str = ""
+    password: str = ""
+    keep_runs: Annotated[int, Meta(ge=1, le=10_000)] = 50
+
+    def __repr__(self) -> str:
+        return f"Task({self.name!r})"
+
+    @property
+    def is_local(self) -> bool:
+        return not is_url(self.address)
+
+    @property
+    def is_public(self) -> bool:
+        if self.public is not None:
+            return self.public
+        secret = self.username or {name.lower() for name in self.headers} - _HARMLESS_HEADERS
+        return not (self.is_local or secret or self.password or self.groups)
+
+    def record(self, *, hidden: bool) -> Source:
+        groups = {*self.groups, PUBLIC} if self.is_public else set(self.groups)
+        return Source(
+            name=self.name,
+            task=self.uuid,
+            address=self.address,
+            groups=tuple(sorted(groups - {PUBLIC} if self.public is False else groups)),
+            categories=tuple(self.categories),
+            logo=self.logo,
+            hidden=hidden and self.state != "frozen",
+        )
+
+    def shown(self) -> dict[str, Any]:
+        """Its fields, less the credentials."""
+        return asdict(self) | {
+            "username": self.username and HIDDEN,
+            "password": self.password and HIDDEN,
+            "headers": dict.fromkeys(self.headers, HIDDEN),
+        }
+
+
+def is_url(address: str) -> bool:
+    return address.lower().startswith(("http://", "https://"))
+
+
+def without_userinfo(task: Task) -> Task:
+    """Move credentials typed into the URL to where they are never shown."""
+    if task.is_local:
+        return task
+    try:
+        parts = urlsplit(task.address.strip())
+        if not parts.hostname or parts.port == 0:
+            raise ValueError
+    except ValueError:
+        raise BadInput("The source's URL needs a host, and any port must be a number.") from None
+    return replace(
+        task,
+        address=parts._replace(
+            netloc=parts.netloc.rpartition("@")[2].lower(), fragment=""
+        ).geturl(),
+        username=unquote(parts.username or "") or task.username,
+        password=unquote(parts.password or "") or task.password,
+    )

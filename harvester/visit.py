@@ -1,0 +1,186 @@
+"""How a spider reaches its source, whether over HTTP or on disk."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from enum import IntEnum
+from pathlib import Path
+from typing import Protocol
+
+from harvester.task import Task
+from sheaf.errors import SheafError
+
+_PASSWORD_FIELD = re.compile(rb"<input[^<>]+type\s*=\s*[\"']?password", re.I)
+
+
+class FetchFailed(SheafError):
+    status = 422
+
+
+class Gone(FetchFailed):
+    """404 or 410."""
+
+
+class Denied(FetchFailed):
+    """401, 403 or a login form."""
+
+
+class Disallowed(FetchFailed):
+    """By robots.txt, or by the source's scope."""
+
+
+class Unanswered(FetchFailed):
+    """No answer, or a 5xx: worth trying again."""
+
+
+class HostDown(FetchFailed):
+    """No other request to the host is worth making now."""
+
+
+class Unchanged(Exception):
+    """The answer to `if_changed`. Spiders let it pass."""
+
+
+class Urgency(IntEnum):
+    KICK = 0
+    NEW = 1
+    BACKFILL = 2
+    REVALIDATION = 3
+
+
+@dataclass
+class Burst:
+    """The requests that a kick may still make without waiting for the step."""
+
+    requests: int
+
+
+@dataclass(frozen=True)
+class Ticket:
+    urgency: Urgency = Urgency.NEW
+    burst: Burst | None = None
+
+
+@dataclass(slots=True)
+class Request:
+    url: str
+    method: str = "GET"
+    headers: dict[str, str] = field(default_factory=dict)
+    body: bytes = b""
+    to_file: bool = False
+
+
+@dataclass(slots=True)
+class Page:
+    url: str
+    """After any redirects."""
+    status: int
+    headers: Mapping[str, str]
+    """Names are in lower case."""
+    body: bytes = b""
+    file: Path | None = None
+    """Holds the body of a download, until the visit ends."""
+    is_temporary: bool = False
+
+    @property
+    def asks_for_password(self) -> bool:
+        return bool(_PASSWORD_FIELD.search(self.body))
+
+    def validators(self) -> dict[str, str]:
+        """The headers that ask whether this page has changed."""
+        validators = {"If-None-Match": self.headers.get("etag", "")}
+        try:
+            # A second change within one second would keep the same Last-Modified.
+            modified = self.headers["last-modified"]
+            if parsedate_to_datetime(modified) < parsedate_to_datetime(self.headers["date"]):
+                validators["If-Modified-Since"] = modified
+        except (KeyError, ValueError, TypeError, OverflowError):
+            pass
+        return {name: value for name, value in validators.items() if value}
+
+
+class Fetcher(Protocol):
+    requests: int
+
+    async def fetch(self, request: Request, ticket: Ticket) -> Page:
+        """Answers with a 2xx, 304 or 416 page, or raises `FetchFailed`."""
+
+
+class Visit:
+    """The requests made for one index, listing or item."""
+
+    def __init__(
+        self, fetcher: Fetcher, ticket: Ticket, validators: Mapping[str, str] | None = None
+    ) -> None:
+        self._fetcher = fetcher
+        self._ticket = ticket
+        self._temporary: list[Path] = []
+        self.validators = dict(validators or {})
+
+    def __enter__(self) -> "Visit":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for path in self._temporary:
+            path.unlink(missing_ok=True)
+
+    async def get(
+        self,
+        url: str,
+        *,
+        if_changed: bool = False,
+        headers: Mapping[str, str] | None = None,
+        to_file: bool = False,
+    ) -> Page:
+        """One request a visit may use `if_changed`: the one whose page stands for all of it.
+
+        With `to_file`, the body is streamed to `Page.file` and may be far larger.
+        """
+        sent = {**(self.validators if if_changed else {}), **(headers or {})}
+        page = await self.send(Request(url, headers=sent, to_file=to_file))
+        if page.status == 304:
+            if if_changed and self.validators:
+                raise Unchanged
+            raise FetchFailed(f"{url} answered 304 to a request that had no condition.")
+        if if_changed:
+            self.validators = page.validators()
+        return page
+
+    async def send(self, request: Request) -> Page:
+        page = await self._fetcher.fetch(request, self._ticket)
+        if page.file and page.is_temporary:
+            self._temporary.append(page.file)
+        return page
+
+
+class Probe:
+    """A look at an address of unknown kind. However many kinds ask for a page, it is read once."""
+
+    def __init__(self, task: Task, visit: Visit) -> None:
+        self.task = task
+        self.url = location_of(task)
+        self.visit = visit
+        self.answers: dict[str, Page | FetchFailed] = {}
+
+    async def page(self, url: str | None = None) -> Page | None:
+        """The page, by default the one that the user named, or None if it cannot be had."""
+        url = url or self.url
+        if url not in self.answers:
+            try:
+                self.answers[url] = await self.visit.get(url)
+            except HostDown:
+                raise
+            except FetchFailed as error:
+                self.answers[url] = error
+        answer = self.answers[url]
+        return answer if isinstance(answer, Page) else None
+
+
+def location_of(task: Task) -> str:
+    """The URL under which spiders see a source. A folder's ends in a slash."""
+    if not task.is_local:
+        return task.address
+    path = Path(task.address)
+    url = task.base_url or path.as_uri()
+    return url.rstrip("/") + "/" if path.is_dir() else url

@@ -1,0 +1,1 @@
+"""Fetching politely: the host gate, robots.txt and Scrapy."""

@@ -1,0 +1,148 @@
+"""Scrapy, kept open between runs and fed by the host gate instead of its own scheduler.
+
+Its download slots are per crawler and first come, first served, and it knows neither
+Crawl-delay nor Retry-After.
+"""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import Any
+
+import scrapy
+from scrapy import exceptions
+from scrapy.core.downloader.handlers._aiohttp import AiohttpDownloadHandler
+from scrapy.crawler import Crawler
+
+from harvester.disk import MAX_PAGE
+from harvester.visit import FetchFailed, Page, Request, Unanswered
+
+MAX_DOWNLOAD = 16 * 2**30
+DOWNLOAD_PATIENCE = 60
+"""A download to a file may take this many times the task's timeout."""
+
+
+class _Handler(AiohttpDownloadHandler):
+    experimental = False
+    lazy = False
+
+    def __init__(self, crawler: Crawler) -> None:
+        super().__init__(crawler)
+        if ca_file := crawler.settings.get("SHEAF_CA_FILE"):
+            self._ssl_context.load_verify_locations(ca_file)
+
+
+_SETTINGS = {
+    "TWISTED_REACTOR_ENABLED": False,
+    # Among the extensions are two local ports that execute Python.
+    "EXTENSIONS_BASE": {},
+    "SPIDER_MIDDLEWARES_BASE": {},
+    "DOWNLOADER_MIDDLEWARES_BASE": {
+        "scrapy.downloadermiddlewares.httpcompression.HttpCompressionMiddleware": 1,
+        "scrapy.downloadermiddlewares.httpproxy.HttpProxyMiddleware": 2,
+    },
+    "DOWNLOAD_HANDLERS": {
+        **dict.fromkeys(("data", "file", "ftp", "ftps", "s3")),
+        **dict.fromkeys(("http", "https"), _Handler),
+    },
+    "DOWNLOAD_VERIFY_CERTIFICATES": True,
+    "DOWNLOAD_MAXSIZE": MAX_PAGE,
+    "DOWNLOAD_WARNSIZE": 0,
+    "DOWNLOAD_DELAY": 0,
+    "CONCURRENT_REQUESTS": 0,
+    "CONCURRENT_REQUESTS_PER_DOMAIN": 1000,
+    "LOG_ENABLED": False,
+    "STATS_CLASS": "scrapy.statscollectors.DummyStatsCollector",
+}
+
+
+class _StandingSpider(scrapy.Spider):
+    """Holds the engine open for the requests that runs send through it."""
+
+    name = "sheaf"
+    opened: asyncio.Event
+    finished: asyncio.Event
+
+    async def start(self) -> AsyncIterator[Any]:
+        self.opened.set()
+        await self.finished.wait()
+        nothing: tuple[scrapy.Request, ...] = ()
+        for request in nothing:
+            yield request
+
+
+class Downloader:
+    def __init__(self, ca_file: str) -> None:
+        logging.getLogger("scrapy").setLevel(logging.CRITICAL)
+        self._crawler = Crawler(_StandingSpider, {**_SETTINGS, "SHEAF_CA_FILE": ca_file})
+        self._opened, self._finished = asyncio.Event(), asyncio.Event()
+        self._crawl = asyncio.create_task(
+            self._crawler.crawl_async(opened=self._opened, finished=self._finished)
+        )
+        self._crawl.add_done_callback(lambda _: self._opened.set())
+
+    async def download(self, request: Request, timeout: float) -> Page:
+        await self._opened.wait()
+        if self._crawl.done():
+            self._crawl.result()
+        meta: dict[str, Any] = {"download_timeout": timeout}
+        headers = request.headers
+        if request.to_file:
+            timeout *= DOWNLOAD_PATIENCE
+            meta = {
+                "download_timeout": timeout,
+                "body_file": True,
+                "download_maxsize": MAX_DOWNLOAD,
+            }
+        if request.to_file or "Range" in headers:
+            headers = {"Accept-Encoding": "identity", **headers}
+        try:
+            response = await self._crawler.engine.download_async(
+                scrapy.Request(request.url, None, request.method, headers, request.body, meta=meta)
+            )
+        except Exception as error:
+            raise _explained(error, request, timeout) from error
+        return Page(
+            request.url,
+            response.status,
+            {
+                name.decode("latin-1").lower(): b"\n".join(values).decode("latin-1")
+                for name, values in response.headers.items()
+            },
+            b"" if request.to_file else response.body,
+            Path(response.meta["body_file"]) if request.to_file else None,
+            is_temporary=True,
+        )
+
+    async def close(self) -> None:
+        await self._opened.wait()
+        self._finished.set()
+        await self._crawler.stop_async()
+        await self._crawl
+
+
+def _explained(error: Exception, request: Request, timeout: float) -> FetchFailed:
+    url = request.url
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return FetchFailed(
+            f"The certificate of {url} cannot be verified: if you trust its issuer, "
+            "name the issuer's certificate in the task's ca_file (--ca-file)."
+        )
+    match error:
+        case exceptions.DownloadTimeoutError():
+            return Unanswered(
+                f"{url} did not answer within {timeout:g} s: "
+                "if the host is slow, raise the task's timeout (--timeout)."
+            )
+        case exceptions.CannotResolveHostError():
+            return Unanswered(f"The host name of {url} is unknown.")
+        case exceptions.DownloadConnectionRefusedError():
+            return Unanswered(f"Cannot connect to the host of {url}: it is down or unreachable.")
+        case exceptions.ResponseDataLossError():
+            return Unanswered(f"The answer from {url} was cut off.")
+        case exceptions.DownloadCancelledError() | exceptions.IgnoreRequest():
+            limit = MAX_DOWNLOAD if request.to_file else MAX_PAGE
+            return FetchFailed(f"{url} is over the limit of {limit // 2**20} MiB.")
+    cause = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+    return Unanswered(f"Fetching {url} failed: {cause}.")

@@ -1,0 +1,234 @@
+"""One task's requests: kept in scope, passed by robots.txt, paced by the gate, and retried."""
+
+import asyncio
+import base64
+import re
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from email.utils import parsedate_to_datetime
+from http.client import responses
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import urlencode, urljoin, urlsplit
+
+from harvester.task import Task
+from harvester.visit import (
+    Denied,
+    Disallowed,
+    FetchFailed,
+    Gone,
+    HostDown,
+    Page,
+    Request,
+    Ticket,
+    Unanswered,
+)
+from harvester.web.downloader import Downloader
+from harvester.web.gate import Gate
+from harvester.web.robots import AGENT, Robots
+from harvester.web.scope import is_within, may_follow_for_robots, origin_of
+
+USER_AGENT = f"{AGENT}/{version('sheaf')} (archive search harvester; Scrapy)"
+MAX_REDIRECTS = 5
+MAX_RETRY_AFTER = 7 * 86400
+_HOPELESS = 6
+_REDIRECTS = (301, 302, 303, 307, 308)
+_MAILMAN_LOGIN = re.compile(rb"<input[^<>]+name\s*=\s*[\"']?username", re.I)
+
+
+class Web:
+    """What all tasks of a data folder share."""
+
+    def __init__(self, gate_path: Path) -> None:
+        self.gate = Gate(gate_path)
+        self.robots: dict[str, Robots] = {}
+        self.robots_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._downloaders: dict[str, Downloader] = {}
+
+    def downloader(self, ca_file: str) -> Downloader:
+        if ca_file not in self._downloaders:
+            self._downloaders[ca_file] = Downloader(ca_file)
+        return self._downloaders[ca_file]
+
+    def fetcher(self, task: Task, scope: Sequence[str], obeys_disallow: bool) -> "WebFetcher":
+        return WebFetcher(self, task, scope, obeys_disallow)
+
+    def forget_robots(self, url: str) -> None:
+        self.robots.pop(origin_of(url), None)
+
+    async def close(self) -> None:
+        for downloader in self._downloaders.values():
+            await downloader.close()
+        self.gate.close()
+
+
+class WebFetcher:
+    def __init__(self, web: Web, task: Task, scope: Sequence[str], obeys_disallow: bool) -> None:
+        self._web = web
+        self._task = task
+        self._scope = scope
+        self._obeys_disallow = obeys_disallow and not task.ignore_robots
+        self._cookies: dict[str, str] = {}
+        self.requests = 0
+
+    async def fetch(self, request: Request, ticket: Ticket) -> Page:
+        page = await self._follow(request, ticket)
+        if self._task.password and page.asks_for_password and _MAILMAN_LOGIN.search(page.body):
+            await self._log_in(page.url, ticket)
+            page = await self._follow(request, ticket)
+        if page.status < 300 or page.status in (304, 416):
+            return page
+        _discard(page)
+        answered = _answered(page)
+        if page.status in (404, 410):
+            raise Gone(f"{answered}.")
+        if page.status in (401, 403):
+            raise Denied(f"{answered}: {credentials_advice(self._task)}.")
+        raise FetchFailed(f"{answered}.")
+
+    async def _log_in(self, url: str, ticket: Ticket) -> None:
+        """Mailman's private archives take their form at any of their URLs, and set a cookie."""
+        form = urlencode({"username": self._task.username, "password": self._task.password})
+        headers = {"Content-Type": "application/x-www-form-urlencoded"}
+        page = await self._follow(Request(url, "POST", headers, form.encode()), ticket)
+        if page.asks_for_password:
+            raise Denied(f"{url} is a login page: {credentials_advice(self._task)}.")
+
+    async def _follow(self, request: Request, ticket: Ticket) -> Page:
+        asked = request.url
+        for _ in range(MAX_REDIRECTS + 1):
+            if not is_within(request.url, self._scope):
+                what = (
+                    f"{asked} redirects to {request.url}, which" if request.url != asked else asked
+                )
+                raise Disallowed(f"{what} lies outside the source: if it moved, use its new URL.")
+            await self._ask_robots(request.url, ticket)
+            page = await self._persist(self._with_credentials(request), ticket)
+            if self._task.password:
+                for cookie in filter(None, page.headers.get("set-cookie", "").split("\n")):
+                    name, _, value = cookie.partition(";")[0].partition("=")
+                    self._cookies[name.strip()] = value
+            if not (target := _redirection(page)):
+                return page
+            _discard(page)
+            request = replace(request, url=target)
+            if request.method == "POST" and page.status < 307:
+                request = Request(target, to_file=request.to_file)
+        raise FetchFailed(f"{asked} redirects more than {MAX_REDIRECTS} times.")
+
+    def _with_credentials(self, request: Request) -> Request:
+        task = self._task
+        headers = {**task.headers, **request.headers}
+        if task.username or task.password:
+            basic = base64.b64encode(f"{task.username}:{task.password}".encode()).decode()
+            headers.setdefault("Authorization", f"Basic {basic}")
+        if self._cookies:
+            headers["Cookie"] = "; ".join(
+                f"{name}={value}" for name, value in self._cookies.items()
+            )
+        return replace(request, headers=headers) if headers else request
+
+    async def _ask_robots(self, url: str, ticket: Ticket) -> None:
+        origin = origin_of(url)
+        robots = self._web.robots.get(origin)
+        if not robots or robots.is_stale:
+            async with self._web.robots_locks[origin]:
+                robots = self._web.robots.get(origin)
+                if not robots or robots.is_stale:
+                    robots = self._web.robots[origin] = await self._read_robots(origin, ticket)
+                    self._web.gate.host(url).crawl_delay = robots.crawl_delay
+        if self._obeys_disallow and (rule := robots.rule_against(url)):
+            raise Disallowed(
+                f"{origin}/robots.txt forbids {url} with '{rule}': if you run this host or have "
+                "permission to harvest it, set the task's ignore_robots (--ignore-robots)."
+            )
+
+    async def _read_robots(self, origin: str, ticket: Ticket) -> Robots:
+        url = f"{origin}/robots.txt"
+        for _ in range(MAX_REDIRECTS + 1):
+            try:
+                page = await self._persist(Request(url), ticket)
+            except FetchFailed as error:
+                if self._task.ignore_robots and isinstance(error, _Overloaded):
+                    break
+                # RFC 9309 2.3.1.4: an unreachable robots.txt forbids everything.
+                raise HostDown(str(error)) from error
+            if page.status < 300:
+                return Robots(page.body)
+            target = _redirection(page)
+            if not target or not await may_follow_for_robots(url, target):
+                break
+            url = target
+        return Robots(b"")
+
+    async def _persist(self, request: Request, ticket: Ticket) -> Page:
+        for _ in range(self._task.retries):
+            try:
+                return await self._attempt(request, ticket)
+            except Unanswered:
+                if self._web.gate.host(request.url).failures >= _HOPELESS:
+                    raise
+        return await self._attempt(request, ticket)
+
+    async def _attempt(self, request: Request, ticket: Ticket) -> Page:
+        task, host = self._task, self._web.gate.host(request.url)
+        request = replace(request, headers={"User-Agent": USER_AGENT, **request.headers})
+        async with host.turn(ticket, task.delay) as started:
+            self.requests += 1
+            try:
+                page = await self._web.downloader(task.ca_file).download(request, task.timeout)
+                if page.status in (408, 429) or page.status >= 500:
+                    _discard(page)
+                    host.stay_away(_retry_after(page))
+                    raise _Overloaded(
+                        f"{_answered(page)}: if the host is overloaded, "
+                        "raise the task's delay or retries (--delay, --retries)."
+                    )
+            except Unanswered:
+                host.failed(started, task.delay)
+                raise
+            host.answered()
+            return page
+
+
+class _Overloaded(Unanswered):
+    pass
+
+
+def credentials_advice(task: Task) -> str:
+    if task.username or task.password:
+        return "the task's username and password were not accepted"
+    return "a private source needs the task's username and password (--username, SHEAF_PASSWORD)"
+
+
+def _answered(page: Page) -> str:
+    return f"{page.url} answered {page.status} {responses.get(page.status, '')}".strip()
+
+
+def _discard(page: Page) -> None:
+    if page.file:
+        page.file.unlink(missing_ok=True)
+
+
+def _redirection(page: Page) -> str | None:
+    if page.status not in _REDIRECTS or "location" not in page.headers:
+        return None
+    try:
+        return urlsplit(urljoin(page.url, page.headers["location"]))._replace(fragment="").geturl()
+    except ValueError:
+        raise FetchFailed(f"{page.url} redirects to something that is no URL.") from None
+
+
+def _retry_after(page: Page) -> float:
+    value = page.headers.get("retry-after", "0").strip()
+    try:
+        if value.isdigit():
+            return min(int(value), MAX_RETRY_AFTER)
+        # The host's clock may differ from ours.
+        sent = page.headers.get("date")
+        now = parsedate_to_datetime(sent).timestamp() if sent else time.time()
+        return min(parsedate_to_datetime(value).timestamp() - now, MAX_RETRY_AFTER)
+    except (ValueError, OverflowError):
+        return 0
