@@ -1,0 +1,1 @@
+"""When tasks run: schedules, kicks and the admin API."""

@@ -1,0 +1,169 @@
+"""Tasks, runs and kicks over HTTP."""
+
+from typing import Annotated, TypeVar
+
+from fastapi import APIRouter, FastAPI, Query, Request, Response
+from msgspec import Struct
+
+from harvester.book import KickToken
+from harvester.results import Order
+from schedules.local import LocalAdmin
+from schedules.model import Fields, SiteKick
+from schedules.routing import covers, task_for
+from sheaf import web, wire
+from sheaf.errors import NotAuthorised
+from sheaf.tokens import fingerprint
+
+MAX_KICK = 64 * 1024
+T = TypeVar("T")
+
+tasks = APIRouter(prefix="/v1", tags=["tasks"], dependencies=web.OWNER)
+kicks = APIRouter(prefix="/v1", tags=["kicks"])
+
+
+class _Wanted(Struct):
+    source: str
+    fields: Fields = {}
+    order: Order = Order()
+
+
+def serve_tasks(app: FastAPI, admin: LocalAdmin) -> None:
+    app.state.admin = admin
+    app.include_router(tasks)
+    app.include_router(kicks)
+
+
+def admin_of(request: Request) -> LocalAdmin:
+    admin: LocalAdmin = request.app.state.admin
+    return admin
+
+
+@tasks.get("/tasks")
+async def list_tasks(request: Request) -> Response:
+    """Every task, with its status and last run."""
+    return web.answer(await admin_of(request).tasks())
+
+
+@tasks.post("/tasks", status_code=201)
+async def add_task(request: Request) -> Response:
+    """Add a task. Only `address` is required."""
+    return web.answer(await admin_of(request).add(await web.read_json(request, Fields)), 201)
+
+
+@tasks.put("/tasks")
+async def ensure_task(request: Request) -> Response:
+    """`{source, fields}`: change the task with that name or address, or else add it."""
+    wanted = await web.read_json(request, _Wanted)
+    return web.answer(await admin_of(request).ensure(wanted.source, wanted.fields))
+
+
+@tasks.get("/tasks/{name}")
+async def show_task(request: Request, name: str) -> Response:
+    return web.answer(await admin_of(request).task(name))
+
+
+@tasks.patch("/tasks/{name}")
+async def change_task(request: Request, name: str) -> Response:
+    """Change the given fields. `state` pauses, freezes and resumes."""
+    return web.answer(await admin_of(request).change(name, await web.read_json(request, Fields)))
+
+
+@tasks.delete("/tasks/{name}", status_code=204)
+async def remove_task(request: Request, name: str) -> None:
+    """Remove a task and its documents."""
+    await admin_of(request).remove(name)
+
+
+@tasks.post("/tasks/{name}/runs", status_code=202)
+async def start_run(request: Request, name: str) -> Response:
+    """Start a run. The body may set `full`, `since`, `until`, `dry_run` and `confirm`."""
+    return web.answer(await admin_of(request).start(name, await _optional(request, Order)), 202)
+
+
+@tasks.get("/tasks/{name}/runs")
+async def task_history(
+    request: Request, name: str, limit: Annotated[int, Query(ge=1, le=10_000)] = 50
+) -> Response:
+    return web.answer(await admin_of(request).history(name, limit))
+
+
+@tasks.post("/tasks/{name}/cancel")
+async def cancel_runs(request: Request, name: str) -> Response:
+    """Stop the task's runs. Answers with their number."""
+    return web.answer(await admin_of(request).cancel(name))
+
+
+@tasks.post("/tasks/{name}/audit")
+async def audit_task(request: Request, name: str, repair: bool = False) -> Response:
+    """Compare the manifest with the index."""
+    return web.answer(await admin_of(request).audit(name, repair))
+
+
+@tasks.get("/runs")
+async def history(request: Request, limit: Annotated[int, Query(ge=1, le=10_000)] = 50) -> Response:
+    """The latest runs of all tasks."""
+    return web.answer(await admin_of(request).history(None, limit))
+
+
+@tasks.post("/runs", status_code=202)
+async def rehearse(request: Request) -> Response:
+    """`{source, fields, order}`: start a dry run, which makes or changes no task."""
+    wanted = await web.read_json(request, _Wanted)
+    result = await admin_of(request).rehearse(wanted.source, wanted.fields, wanted.order)
+    return web.answer(result, 202)
+
+
+@tasks.get("/runs/{id}")
+async def show_run(
+    request: Request, id: str, wait: Annotated[float, Query(ge=0, le=30)] = 0
+) -> Response:
+    """A run's result, or its progress if it has not ended within `wait` seconds."""
+    return web.answer(await admin_of(request).result(id, wait))
+
+
+@tasks.get("/kick-tokens")
+async def list_kick_tokens(request: Request) -> Response:
+    return web.answer(await admin_of(request).kick_tokens())
+
+
+@tasks.post("/kick-tokens", status_code=201)
+async def issue_kick_token(request: Request) -> Response:
+    """`{name, task}` or `{name, site}`. The answer is the token, which is not stored."""
+    token = await web.read_json(request, KickToken)
+    return web.answer(await admin_of(request).issue_kick_token(token), 201)
+
+
+@tasks.delete("/kick-tokens/{name}", status_code=204)
+async def revoke_kick_token(request: Request, name: str) -> None:
+    await admin_of(request).revoke_kick_token(name)
+
+
+@kicks.post("/tasks/{name}/kick", status_code=202)
+async def kick_task(request: Request, name: str) -> Response:
+    """Look for new posts now. The optional body is `{url, message_id}`."""
+    return await _kick(request, name)
+
+
+@kicks.post("/kick", status_code=202)
+async def kick_site(request: Request) -> Response:
+    """Kick the task that `archive`, `url` or `list_id` belongs to."""
+    return await _kick(request, None)
+
+
+async def _kick(request: Request, name: str | None) -> Response:
+    admin, token = admin_of(request), None
+    refusal = NotAuthorised("This needs the server's token, or a kick token for the task.")
+    if not web.is_owner(request) and not (
+        token := admin.book.kick_token(fingerprint(web.bearer(request)))
+    ):
+        raise refusal
+    kick = await _optional(request, SiteKick)
+    if token and name is None:
+        name = task_for(kick, [task for task in admin.book.tasks() if covers(token, task)]).name
+    if token and not (name and name in admin.book and covers(token, admin.book.task(name))):
+        raise refusal
+    return web.answer(await admin.kick(name, kick), 202)
+
+
+async def _optional(request: Request, kind: type[T]) -> T:
+    return wire.decode((await web.read_body(request, MAX_KICK)).strip() or b"{}", kind)

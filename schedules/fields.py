@@ -1,0 +1,100 @@
+"""From the fields that a user gave to a task that can run."""
+
+import difflib
+import re
+import ssl
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from msgspec.structs import asdict, replace
+
+from harvester.kinds import spider_for
+from harvester.results import Order
+from harvester.run import bounds_of
+from harvester.task import HIDDEN, NAME, Task, is_url, without_userinfo
+from schedules.model import Fields
+from schedules.timetable import cron_after, seconds_in
+from sheaf import wire
+from sheaf.errors import BadInput
+
+_SECRETS = {"username": "", "password": "", "headers": {}}
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[^\0\r\n]*", re.ASCII)
+
+
+def task_from(fields: Fields, old: Task | None = None) -> Task:
+    """A field that is null goes back to its default."""
+    known = Task.__struct_fields__
+    for name in fields.keys() - set(known):
+        close = difflib.get_close_matches(name, known, 1)
+        hint = f"did you mean {close[0]}?" if close else f"its fields are {', '.join(known)}."
+        raise BadInput(f"A task has no field {name!r}: {hint}")
+    fields = {name: value for name, value in fields.items() if value != HIDDEN}
+    merged = (asdict(old) if old else {}) | fields
+    if old and _host(merged["address"]) != _host(old.address):
+        old = replace(old, public=old.public if old.is_public else False, **_SECRETS)
+        merged = asdict(old) | fields  # Credentials never follow a task to another host.
+    for name in ("period", "full_period"):
+        if isinstance(merged.get(name), int | float):
+            merged[name] = str(merged[name])
+    task = wire.convert({name: value for name, value in merged.items() if value is not None}, Task)
+    if old and (task.name, task.uuid) != (old.name, old.uuid):
+        raise BadInput("A task's name and uuid are fixed, since its documents' ids depend on them.")
+    headers = {
+        name: old.headers.get(name, value) if old and value == HIDDEN else value
+        for name, value in task.headers.items()
+    }
+    if old and not old.is_public and task.is_public and task.public is None:
+        task.public = False  # Only an explicit word opens what was private.
+    return _validated(without_userinfo(replace(task, headers=headers)))
+
+
+def _host(address: object) -> str:
+    match = re.match(r"\w+://(?:[^/]*@)?([^/?#]*)", str(address))
+    return match[1].lower() if match else ""
+
+
+def _validated(task: Task) -> Task:
+    if task.name and not NAME.fullmatch(task.name):
+        raise BadInput(f"The name {task.name!r} may hold only letters, digits and . _ - + @.")
+    if task.is_local and not Path(task.address).is_absolute():
+        raise BadInput(f"{task.address!r} is no http(s) URL, absolute path or task.")
+    if task.base_url and not is_url(task.base_url):
+        raise BadInput("The base_url must start with http:// or https://.")
+    if task.kind:
+        try:
+            wire.convert(task.settings, spider_for(task.kind).Settings)
+        except BadInput as error:
+            raise BadInput(f"Bad kind or settings: {error}") from None
+    for name, value in task.headers.items():
+        if not _HEADER.fullmatch(f"{name}:{value}") or ":" in name:
+            raise BadInput(f"The header {name!r} is not one line of the form 'Name: value'.")
+    if task.ca_file:
+        try:
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(task.ca_file)
+        except (OSError, ValueError):
+            raise BadInput(f"The ca_file {task.ca_file} is not a readable PEM file.") from None
+    seconds_in(task.period)
+    seconds_in(task.full_period)
+    if task.cron:
+        cron_after(task.cron, 0)
+    bounds_of(task, Order())
+    return task
+
+
+def names_for(address: str) -> Iterator[str]:
+    """Names that suit an address, the shortest first."""
+    parts = urlsplit(address) if is_url(address) else None
+    path = unquote(parts.path) if parts else address
+    host = (parts.hostname if parts else "") or "local"
+    last = path.rstrip("/").rpartition("/")[2]
+
+    def cleaned(text: str) -> str:
+        return re.sub(r"[^\w.@+-]+", "-", text).strip(".@+-")[:80]
+
+    if cleaned(last):
+        yield cleaned(last)
+    longer = cleaned(f"{host}-{last}") or "source"
+    yield longer
+    yield from (f"{longer}-{number}" for number in count(2))

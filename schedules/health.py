@@ -1,0 +1,38 @@
+"""Which tasks need a person."""
+
+from harvester.book import Standing
+from harvester.results import RunResult
+from harvester.task import Task
+from schedules.timetable import next_run
+from sheaf import dates
+
+FAILURES_BEFORE_TROUBLE = 3
+OVERDUE_AFTER = 3600
+
+
+def trouble_of(task: Task, standing: Standing, last: RunResult | None) -> tuple[str, str]:
+    """A word for the trouble and a sentence about it, both empty for a healthy task."""
+    if task.state != "active" or not last:
+        return "", ""
+    if last.status == "held":
+        advice = f"see 'sheaf history {task.name}', then 'sheaf tasks confirm {task.name}'"
+        return "held", f"{last.held} removals are held: {advice}."
+    if standing.failures >= FAILURES_BEFORE_TROUBLE:
+        cause = f" {last.errors[0].reason}" if last.errors else ""
+        hidden = (
+            " Its documents are hidden until it answers or is frozen." if standing.hidden else ""
+        )
+        return "failing", f"The last {standing.failures} runs did not complete.{cause}{hidden}"
+    return "", ""
+
+
+def complaint_about(task: Task, standing: Standing, last: RunResult | None, now: float) -> str:
+    """What `sheaf tasks check` says. It speaks up sooner than a notification does."""
+    if sentence := trouble_of(task, standing, last)[1]:
+        return sentence
+    if task.state == "active" and last and last.status in ("failed", "partial"):
+        return f"The last run was {last.status}. {last.errors[0].reason if last.errors else ''}"
+    due = next_run(task, standing)
+    if due and not standing.interrupted and now - due > OVERDUE_AFTER:
+        return f"A run has been due since {dates.iso_at(due)}: is 'sheaf up' running?"
+    return ""

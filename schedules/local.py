@@ -1,0 +1,260 @@
+"""The tasks of this process's data folder."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from uuid import uuid4
+
+from msgspec.structs import replace
+
+from harvester.book import Book, KickToken, Standing
+from harvester.manifest import Manifest
+from harvester.outbox import describe
+from harvester.results import Kick, Order, RunResult
+from harvester.runner import Runner
+from harvester.sources import Sources
+from harvester.task import NAME, Task, is_url
+from indexer_service.events import Drop
+from indexer_service.index import Index, perform
+from schedules.fields import names_for, task_from
+from schedules.health import complaint_about
+from schedules.model import Audit, Fields, Kicked, SiteKick, TaskView
+from schedules.routing import task_for
+from schedules.timetable import next_run
+from sheaf import dates
+from sheaf.errors import BadInput, Conflict, SheafError
+from sheaf.folder import DataFolder
+from sheaf.tokens import fingerprint, new_token
+
+
+class LocalAdmin:
+    def __init__(self, folder: DataFolder, index: Index) -> None:
+        self.index = index
+        self.book = Book(folder.part("harvest") / "tasks.db")
+        self.sources = Sources(folder.part("harvest") / "gate.db")
+        self.runner = Runner(folder, self.book, self.sources, index)
+        self.runner.after_run.append(self._add_members)
+        self.after_change: list[Callable[[str], None]] = []
+        self._naming = asyncio.Lock()
+
+    async def close(self) -> None:
+        await self.runner.close()
+        await self.sources.close()
+        self.book.close()
+
+    async def tasks(self) -> list[TaskView]:
+        return [self._view(task) for task in self.book.tasks()]
+
+    async def task(self, name: str) -> TaskView:
+        return self._view(self.book.task(name))
+
+    async def add(self, fields: Fields) -> TaskView:
+        typed = task_from(fields)
+        task, requests = await self.sources.recognise(typed)
+        if twin := self._at(task):
+            raise Conflict(f"The task {twin.name} harvests {task.address} already.")
+        return self._view(await self.create(task, [typed.address], requests))
+
+    async def ensure(self, source: str, fields: Fields) -> TaskView:
+        task, requests = await self._resolve(source, fields)
+        alias = task_from({"address": source}).address if source != task.name else task.address
+        if not task.uuid:
+            return self._view(await self.create(task, [alias], requests))
+        if requests:
+            self.book.amend(task.name, aliases=[*self.book.standing(task.name).aliases, alias])
+            self.runner.unbilled[task.name] = requests
+        return await self.replace(task)
+
+    async def create(self, task: Task, aliases: list[str], requests: int | None) -> Task:
+        """`requests` are those that recognised the source. With None, its first run does that."""
+        async with self._naming:
+            task = task_from({}, replace(task, uuid=str(uuid4()), name=await self._name_for(task)))
+            standing = Standing(
+                created=time.time(), aliases=aliases, recognised=requests is not None
+            )
+            self.book.save(task, standing)
+        if requests:
+            self.runner.unbilled[task.name] = requests
+        self._changed(task.name)
+        return task
+
+    async def change(self, name: str, fields: Fields) -> TaskView:
+        old = self.book.task(name)
+        task = task_from(fields, old)
+        if task.address != old.address and task.state != "frozen":
+            task, _ = await self.sources.recognise(task)
+            self.book.amend(name, aliases=[])
+        return await self.replace(task)
+
+    async def remove(self, name: str) -> None:
+        task = self.book.task(name)
+        await self.runner.cancel(name)
+        async with self.runner.turn(name):
+            await perform(self.index, [Drop(name, task.uuid)])
+            self.book.remove(name)
+            path = self.runner.manifest_path(task)
+            for file in path.parent.glob(f"{path.name}*"):
+                file.unlink()
+        self._changed(name)
+
+    async def start(self, name: str, order: Order) -> RunResult:
+        return self.runner.start(self.book.task(name), order, "manual").result
+
+    async def rehearse(self, source: str, fields: Fields, order: Order) -> RunResult:
+        task, _ = await self._resolve(source, fields)
+        if not task.uuid:
+            task = replace(task, uuid=str(uuid4()), name=await self._name_for(task))
+        return self.runner.start(task, replace(order, dry_run=True), "manual").result
+
+    async def kick(self, name: str | None, kick: SiteKick) -> Kicked:
+        task = self.book.task(name) if name else task_for(kick, self.book.tasks())
+        if task.state != "active":
+            raise Conflict(f"The task {task.name} is {task.state}, so it takes no kicks.")
+        return Kicked(task.name, self.runner.kick(task, Kick(kick.url, kick.message_id)).result.id)
+
+    async def cancel(self, name: str) -> int:
+        return await self.runner.cancel(self.book.task(name).name)
+
+    async def result(self, id: str, wait: float = 0) -> RunResult:
+        return await self.runner.result(id, wait)
+
+    async def history(self, name: str | None, limit: int) -> list[RunResult]:
+        return self.book.history(name and self.book.task(name).name, limit)
+
+    async def audit(self, name: str, repair: bool) -> Audit:
+        task = self.book.task(name)
+        if self.runner.active(name):
+            raise Conflict(f"The task {name} is running: audit it afterwards, or cancel the run.")
+        async with self.runner.turn(name):
+            held = dict(await self.index.hashes(name))
+            manifest = Manifest(self.runner.manifest_path(task))
+            confirmed = manifest.hashes()
+            manifest.close()
+        audit = Audit(
+            name,
+            documents=len(held),
+            missing=sorted(confirmed.keys() - held.keys()),
+            different=sorted(id for id in held if confirmed.get(id, held[id]) != held[id]),
+            unknown=sorted(held.keys() - confirmed.keys()),
+        )
+        if repair and confirmed != held:
+            # Any run fetches again what the index lost. Only all listings can prove a stray.
+            audit.repair = (await self.start(name, Order(full=bool(audit.unknown)))).id
+        return audit
+
+    async def kick_tokens(self) -> list[KickToken]:
+        return self.book.kick_tokens()
+
+    async def issue_kick_token(self, token: KickToken) -> str:
+        if bool(token.task) == bool(token.site) or not NAME.fullmatch(token.name):
+            raise BadInput("A kick token needs a plain name, and either a task or a site.")
+        if token.site and not is_url(token.site):
+            raise BadInput("A site is a URL, such as https://lists.example.org/pipermail/.")
+        if token.task:
+            self.book.task(token.task)
+        secret = new_token()
+        self.book.save_kick_token(token, fingerprint(secret))
+        return secret
+
+    async def revoke_kick_token(self, name: str) -> None:
+        self.book.revoke_kick_token(name)
+
+    async def _resolve(self, source: str, fields: Fields) -> tuple[Task, int]:
+        """The task for a name or address, unsaved. A new one has no uuid yet."""
+        if source in self.book:
+            return task_from(fields, self.book.task(source)), 0
+        typed, requests = task_from({**fields, "address": source}), 0
+        if not (known := self._at(typed)):
+            typed, requests = await self.sources.recognise(typed)
+            if not (known := self._at(typed)):
+                return typed, requests
+        given = {"username": typed.username, "password": typed.password} if typed.password else {}
+        return task_from(fields | given, known), requests
+
+    def _at(self, wanted: Task) -> Task | None:
+        """A second task for one address needs a name of its own, or other settings."""
+        for task in self.book.tasks():
+            if wanted.name not in ("", task.name) or wanted.settings not in ({}, task.settings):
+                continue
+            if wanted.address in (task.address, *self.book.standing(task.name).aliases):
+                return task
+        return None
+
+    async def _name_for(self, task: Task) -> str:
+        for name in [task.name] if task.name else names_for(task.address):
+            if name in self.book:
+                continue
+            holding = await self.index.holding(name)
+            record = holding.record
+            if record.address == task.address if record else not holding.documents:
+                return name
+        raise Conflict(
+            f"The name {task.name} belongs to another source. If that source has moved, "
+            f"use 'sheaf tasks change {task.name} --address URL'."
+        )
+
+    async def replace(self, task: Task) -> TaskView:
+        old = self.book.task(task.name)
+        if task != old:
+            standing = self.book.standing(task.name)
+            record = task.record(hidden=standing.hidden)
+            self.book.save(task, standing)
+            try:
+                # Even before the first document: a run may be claiming the source right now.
+                if record != old.record(hidden=standing.hidden):
+                    await describe(self.index, record)
+            except SheafError:
+                self.book.save(old, self.book.standing(task.name))
+                raise
+            if task.state not in ("active", old.state):
+                await self.runner.cancel(task.name)
+            self._changed(task.name)
+        return self._view(task)
+
+    async def _add_members(self, result: RunResult) -> None:
+        """A whole host's lists become tasks, once each, so that a removed one stays removed."""
+        host, addresses = self.book.task(result.task), result.members
+        result.members = []
+        for address in addresses:
+            member = replace(host, uuid="", name="", kind="", settings={}, address=address)
+            known, seen = self._at(member), self.book.standing(host.name).members
+            if not known and address not in seen:
+                if host.is_local and host.base_url:
+                    member.base_url = host.base_url.rstrip("/") + address.removeprefix(host.address)
+                known = await self.create(member, [address], requests=None)
+                self.book.amend(host.name, members=[*seen, address])
+            if known:
+                result.members.append(known.name)
+
+    def _view(self, task: Task) -> TaskView:
+        standing, last = self.book.standing(task.name), self.book.last_run(task.name)
+        active, due = self.runner.active(task.name), next_run(task, standing)
+        return task.shown() | {
+            "status": "running" if active and task.state == "active" else task.state,
+            "is_public": task.is_public,
+            "hidden": task.record(hidden=standing.hidden).hidden,
+            "running": active,
+            "last_run": last,
+            "last_complete": dates.iso_at(standing.last_complete)
+            if standing.last_complete
+            else None,
+            "next_run": dates.iso_at(due) if due else None,
+            "trouble": complaint_about(task, standing, last, time.time()),
+        }
+
+    def _changed(self, name: str) -> None:
+        for listener in self.after_change:
+            listener(name)
+
+
+@asynccontextmanager
+async def open_admin(
+    folder: DataFolder, index: Index, *, writing: bool
+) -> AsyncIterator[LocalAdmin]:
+    async with AsyncExitStack() as stack:
+        if writing:
+            stack.enter_context(folder.own("harvest"))
+        admin = LocalAdmin(folder, index)
+        stack.push_async_callback(admin.close)
+        yield admin

@@ -1,0 +1,73 @@
+"""Tasks as the owner manages them, in this process or behind a URL."""
+
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from harvester.book import KickToken
+from harvester.results import Kick, Order, RunResult
+
+Fields = dict[str, Any]
+TaskView = dict[str, Any]
+"""A task's fields less its credentials, with `status`, `last_run`, `next_run` and `trouble`."""
+
+
+class Audit(Struct):
+    task: str
+    documents: int
+    missing: list[str]
+    """Confirmed once, and no longer in the index."""
+    different: list[str]
+    unknown: list[str]
+    """In the index under the task's name, and not in its manifest."""
+    repair: str | None = None
+    """The id of the run that mends it."""
+
+
+class SiteKick(Kick, frozen=True):
+    """Names its task by a URL inside the archive, or by the list's List-Id."""
+
+    archive: str | None = None
+    list_id: str | None = None
+
+
+class Kicked(Struct):
+    task: str
+    run: str
+
+
+class Admin(Protocol):
+    async def tasks(self) -> list[TaskView]: ...
+
+    async def task(self, name: str) -> TaskView: ...
+
+    async def add(self, fields: Fields) -> TaskView: ...
+
+    async def ensure(self, source: str, fields: Fields) -> TaskView:
+        """The task that has this name or address, changed by the fields, or else a new one."""
+
+    async def change(self, name: str, fields: Fields) -> TaskView: ...
+
+    async def remove(self, name: str) -> None:
+        """Its documents go with it."""
+
+    async def start(self, name: str, order: Order) -> RunResult: ...
+
+    async def rehearse(self, source: str, fields: Fields, order: Order) -> RunResult:
+        """Start a dry run, which makes or changes no task."""
+
+    async def kick(self, name: str | None, kick: SiteKick) -> Kicked: ...
+
+    async def cancel(self, name: str) -> int: ...
+
+    async def result(self, id: str, wait: float = 0) -> RunResult: ...
+
+    async def history(self, name: str | None, limit: int) -> list[RunResult]: ...
+
+    async def audit(self, name: str, repair: bool) -> Audit: ...
+
+    async def kick_tokens(self) -> list[KickToken]: ...
+
+    async def issue_kick_token(self, token: KickToken) -> str: ...
+
+    async def revoke_kick_token(self, name: str) -> None: ...

@@ -1,0 +1,70 @@
+"""Tells a command or a webhook, once, that a task is held, keeps failing or has recovered."""
+
+import asyncio
+import logging
+import os
+import shlex
+from contextlib import suppress
+
+import aiohttp
+import msgspec
+
+from harvester.book import Book
+from harvester.results import RunResult
+from harvester.task import is_url
+from schedules.health import trouble_of
+from sheaf.errors import BadInput
+
+TIMEOUT = 20
+log = logging.getLogger(__name__)
+
+
+class Notifier:
+    def __init__(self, book: Book, target: str) -> None:
+        self._book = book
+        self._target = target
+        try:
+            self._command = [] if is_url(target) else shlex.split(target)
+        except ValueError as error:
+            raise BadInput(f"Cannot read the notify command: {error}.") from None
+
+    async def after_run(self, result: RunResult) -> None:
+        task, standing = self._book.task(result.task), self._book.standing(result.task)
+        event, sentence = trouble_of(task, standing, result)
+        if event == standing.told or not (event or result.status == "complete"):
+            return
+        notice = {
+            "event": event or "recovered",
+            "task": task.name,
+            "text": f"{task.name}: {sentence or 'It has recovered.'}",
+            "run": msgspec.structs.replace(result, errors=result.errors[:10], plan=[]),
+        }
+        try:
+            async with asyncio.timeout(TIMEOUT):
+                await (self._call if self._command else self._post)(msgspec.json.encode(notice))
+        except (OSError, aiohttp.ClientError) as error:
+            # A webhook's URL is a secret, and the error's text would hold it.
+            cause = getattr(error, "strerror", None) or type(error).__name__
+            log.warning("%s: notifying failed (%s); the next run tries again.", task.name, cause)
+        else:
+            self._book.amend(task.name, told=event)
+
+    async def _post(self, notice: bytes) -> None:
+        headers = {"Content-Type": "application/json"}
+        async with aiohttp.ClientSession(trust_env=True, raise_for_status=True) as session:
+            await session.post(self._target, data=notice, headers=headers, allow_redirects=False)
+
+    async def _call(self, notice: bytes) -> None:
+        """No shell is involved, and harvested text only ever arrives on standard input."""
+        secrets = ("SHEAF_TOKEN", "SHEAF_PASSWORD")
+        environment = {name: value for name, value in os.environ.items() if name not in secrets}
+        process = await asyncio.create_subprocess_exec(
+            *self._command, stdin=asyncio.subprocess.PIPE, stdout=2, env=environment
+        )
+        try:
+            await process.communicate(notice + b"\n")
+        finally:
+            with suppress(ProcessLookupError):
+                process.kill()
+        if process.returncode:
+            raise OSError(0, f"exit status {process.returncode}")

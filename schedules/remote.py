@@ -1,0 +1,67 @@
+"""The tasks behind a server's URL."""
+
+from urllib.parse import quote
+
+from harvester.book import KickToken
+from harvester.results import Order, RunResult
+from schedules.model import Audit, Fields, Kicked, SiteKick, TaskView
+from sheaf.client import Client
+
+
+class RemoteAdmin:
+    def __init__(self, client: Client) -> None:
+        self._call = client.call
+
+    async def tasks(self) -> list[TaskView]:
+        return await self._call("GET", "/v1/tasks", list[TaskView])
+
+    async def task(self, name: str) -> TaskView:
+        return await self._call("GET", _task(name), TaskView)
+
+    async def add(self, fields: Fields) -> TaskView:
+        return await self._call("POST", "/v1/tasks", TaskView, fields)
+
+    async def ensure(self, source: str, fields: Fields) -> TaskView:
+        return await self._call("PUT", "/v1/tasks", TaskView, {"source": source, "fields": fields})
+
+    async def change(self, name: str, fields: Fields) -> TaskView:
+        return await self._call("PATCH", _task(name), TaskView, fields)
+
+    async def remove(self, name: str) -> None:
+        await self._call("DELETE", _task(name), type(None))
+
+    async def start(self, name: str, order: Order) -> RunResult:
+        return await self._call("POST", f"{_task(name)}/runs", RunResult, order)
+
+    async def rehearse(self, source: str, fields: Fields, order: Order) -> RunResult:
+        wanted = {"source": source, "fields": fields, "order": order}
+        return await self._call("POST", "/v1/runs", RunResult, wanted)
+
+    async def kick(self, name: str | None, kick: SiteKick) -> Kicked:
+        return await self._call("POST", f"{_task(name) if name else '/v1'}/kick", Kicked, kick)
+
+    async def cancel(self, name: str) -> int:
+        return await self._call("POST", f"{_task(name)}/cancel", int)
+
+    async def result(self, id: str, wait: float = 0) -> RunResult:
+        return await self._call("GET", f"/v1/runs/{quote(id, safe='')}", RunResult, wait=wait)
+
+    async def history(self, name: str | None, limit: int) -> list[RunResult]:
+        path = f"{_task(name) if name else '/v1'}/runs"
+        return await self._call("GET", path, list[RunResult], limit=limit)
+
+    async def audit(self, name: str, repair: bool) -> Audit:
+        return await self._call("POST", f"{_task(name)}/audit", Audit, repair=repair)
+
+    async def kick_tokens(self) -> list[KickToken]:
+        return await self._call("GET", "/v1/kick-tokens", list[KickToken])
+
+    async def issue_kick_token(self, token: KickToken) -> str:
+        return await self._call("POST", "/v1/kick-tokens", str, token)
+
+    async def revoke_kick_token(self, name: str) -> None:
+        await self._call("DELETE", f"/v1/kick-tokens/{quote(name, safe='')}", type(None))
+
+
+def _task(name: str) -> str:
+    return f"/v1/tasks/{quote(name, safe='')}"

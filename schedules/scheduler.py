@@ -1,0 +1,72 @@
+"""Starts each task's runs on time. The book is the truth, and APScheduler only the timer."""
+
+import asyncio
+import logging
+import time
+import zlib
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from apscheduler.jobstores.base import JobLookupError
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+from harvester.results import Order, RunResult
+from schedules.local import LocalAdmin
+from schedules.timetable import is_full_due, next_run
+
+# After a restart, overdue tasks are spread at this rate instead of starting at once.
+_CATCH_UP_PER_SECOND = 20
+log = logging.getLogger(__name__)
+
+
+class Scheduler:
+    def __init__(self, admin: LocalAdmin) -> None:
+        self._admin = admin
+        self._timer = AsyncIOScheduler(
+            timezone=UTC, job_defaults={"misfire_grace_time": None, "max_instances": 2}
+        )
+
+    def start(self) -> None:
+        logging.getLogger("apscheduler").setLevel(logging.WARNING)
+        self._timer.start()
+        self._admin.after_change.append(self._plan)
+        self._admin.runner.after_run.append(self._plan_after)
+        tasks = self._admin.book.tasks()
+        spread = len(tasks) / _CATCH_UP_PER_SECOND
+        for task in tasks:
+            self._plan(task.name, spread * zlib.crc32(task.uuid.encode()) / 2**32)
+
+    async def stop(self) -> None:
+        self._admin.after_change.remove(self._plan)
+        self._admin.runner.after_run.remove(self._plan_after)
+        self._timer.shutdown(wait=False)
+        await asyncio.sleep(0)  # It shuts down in a callback of the loop.
+
+    async def _plan_after(self, result: RunResult) -> None:
+        self._plan(result.task)
+        level = logging.INFO if result.status == "complete" else logging.WARNING
+        if level > logging.INFO or result.added or result.updated or result.removed:
+            counts = f"{result.added} added, {result.updated} updated, {result.removed} removed"
+            cause = f" {result.errors[0].reason}" if result.errors and level > logging.INFO else ""
+            log.log(level, "%s: %s; %s.%s", result.task, result.status, counts, cause)
+
+    def _plan(self, name: str, not_within: float = 0) -> None:
+        book = self._admin.book
+        due = next_run(book.task(name), book.standing(name)) if name in book else None
+        if due is None:
+            with suppress(JobLookupError):
+                self._timer.remove_job(name)
+            return
+        moment = datetime.fromtimestamp(max(due, time.time() + not_within), UTC)
+        self._timer.add_job(
+            self._fire, "date", [name], id=name, run_date=moment, replace_existing=True
+        )
+
+    async def _fire(self, name: str) -> None:
+        """A run that is under way plans the next one when it ends."""
+        book, runner = self._admin.book, self._admin.runner
+        if name not in book:
+            return
+        task, standing = book.task(name), book.standing(name)
+        if task.state == "active" and not runner.is_busy(name):
+            runner.start(task, Order(full=is_full_due(task, standing, time.time())), "schedule")

@@ -1,0 +1,80 @@
+"""When a task's next run is due."""
+
+import re
+import zlib
+from datetime import UTC, datetime
+
+from cronsim import CronSim, CronSimError
+from tzlocal import get_localzone
+
+from harvester.book import Standing
+from harvester.task import Task
+from sheaf.errors import BadInput
+
+NEVER = "never"
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_DURATION = re.compile(
+    r"(\d{1,9}(?:\.\d+)?) ?"
+    r"(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:ours?)?|d(?:ays?)?|w(?:eeks?)?)?"
+)
+_NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+
+
+def seconds_in(period: str) -> float | None:
+    """None for "never"."""
+    text = period.strip().lower()
+    if text == NEVER:
+        return None
+    match = _DURATION.fullmatch(text)
+    seconds = float(match[1]) * _UNITS[(match[2] or "s")[0]] if match else 0
+    if not 1 <= seconds <= 3660 * 86400:
+        raise BadInput(f"Cannot use the period {period!r}: write 90s, 15m, 6h, 7d or never.")
+    return seconds
+
+
+def cron_after(line: str, moment: float) -> float:
+    """In the machine's time zone, as cron. APScheduler's own reading differs from cron's."""
+    fields = _NICKNAMES.get(line.strip().lower(), line)
+    try:
+        if len(fields.split()) != 5:
+            raise CronSimError("it needs five fields")
+        start = datetime.fromtimestamp(moment, UTC).astimezone(get_localzone())
+        return next(CronSim(fields, start)).timestamp()
+    except (CronSimError, StopIteration) as error:
+        raise BadInput(f"Cannot use the cron line {line!r}: {error or 'it never comes'}.") from None
+
+
+def next_run(task: Task, standing: Standing) -> float | None:
+    """In the past if a run was missed, and however many were, the next lies after this one."""
+    if task.state != "active":
+        return None
+    if task.cron:
+        due = cron_after(task.cron, standing.last_run or standing.created)
+    elif not (period := seconds_in(task.period)):
+        return None
+    else:
+        due = (
+            _slot_after(task, period, standing.last_run) if standing.last_run else standing.created
+        )
+    return standing.last_run if standing.interrupted else due
+
+
+def is_full_due(task: Task, standing: Standing, now: float) -> bool:
+    period = seconds_in(task.full_period)
+    last = standing.last_full or standing.created
+    return bool(period and now >= _slot_after(task, period, last))
+
+
+def _slot_after(task: Task, period: float, last: float) -> float:
+    """Each task has its own phase, so that tasks which were added together spread out."""
+    phase = zlib.crc32(task.uuid.encode()) / 2**32 * period
+    earliest = last + period / 2
+    return earliest + (phase - earliest) % period

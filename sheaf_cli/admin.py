@@ -1,0 +1,61 @@
+"""Where a command finds its tasks: a server if one runs, or else this process."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import TYPE_CHECKING
+
+from sheaf.errors import NotFound
+from sheaf_cli import config
+from sheaf_cli.home import Home
+from sheaf_cli.place import Place
+from sheaf_cli.task_options import absolute
+
+if TYPE_CHECKING:
+    from indexer_service.index import Index
+    from schedules.local import LocalAdmin
+    from schedules.model import Admin
+
+
+@asynccontextmanager
+async def open_tasks(
+    place: Place, *, writing: bool = True, notify: str | None = None
+) -> AsyncIterator["Admin"]:
+    async with AsyncExitStack() as stack:
+        if url := place.server or place.folder.server("harvest"):
+            from schedules.remote import RemoteAdmin
+            from sheaf.client import Client
+
+            client = await stack.enter_async_context(Client(url, place.folder.token, timeout=900))
+            try:
+                if place.server:
+                    await client.call("GET", "/v1/kick-tokens", list[object])
+            except NotFound:
+                pass  # It is an indexer alone, so the harvest happens here.
+            else:
+                yield RemoteAdmin(client)
+                return
+        index = await stack.enter_async_context(place.index(writing=writing))
+        yield await stack.enter_async_context(own_tasks(place, index, notify, writing=writing))
+
+
+@asynccontextmanager
+async def own_tasks(
+    home: Home, index: "Index", notify: str | None, *, writing: bool = True
+) -> AsyncIterator["LocalAdmin"]:
+    from schedules.declared import declare
+    from schedules.local import open_admin
+
+    async with open_admin(home.folder, index, writing=writing) as admin:
+        if notify:
+            from schedules.notifier import Notifier
+
+            admin.runner.after_run.append(Notifier(admin.book, notify).after_run)
+        if writing and (path := home.config_file):
+            declarations = config.read(path)["tasks"]
+            for fields in declarations.values():
+                for key in fields.keys() & {"address", "ca_file"}:
+                    fields[key] = absolute(str(fields[key]), path.parent)
+                for key in fields.keys() & {"since", "until"}:
+                    fields[key] = str(fields[key])
+            await declare(admin, declarations)
+        yield admin

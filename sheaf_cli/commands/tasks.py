@@ -1,0 +1,194 @@
+"""Managing tasks, and their history."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from sheaf_cli.admin import open_tasks
+from sheaf_cli.app import AsJson, app, command, group
+from sheaf_cli.commands.harvest import run_to_end
+from sheaf_cli.place import Place
+from sheaf_cli.runs import explained, summary
+from sheaf_cli.task_options import Notify, TaskOptions, absolute, source_or_task
+from sheaf_cli.terminal import say, show, show_json, show_table
+
+if TYPE_CHECKING:
+    from schedules.model import TaskView
+
+tasks = group("Manage tasks.")
+app.add_typer(tasks, name="tasks")
+
+Name = Annotated[str, Argument(metavar="TASK")]
+Since = Annotated[str | None, Option(metavar="DATE", help="Every run leaves out what is older.")]
+Until = Annotated[str | None, Option(metavar="DATE", help="Every run leaves out what is newer.")]
+
+
+@command(tasks, "list")
+async def list_tasks(place: Place, as_json: AsJson = False) -> None:
+    """Show every task."""
+    import msgspec
+
+    async with open_tasks(place, writing=False) as admin:
+        views = msgspec.to_builtins(await admin.tasks())
+    if as_json:
+        return show_json(views)
+    rows = [
+        [
+            *(view[key] or "-" for key in ("name", "kind", "status")),
+            view["last_run"]["status"] if view["last_run"] else "-",
+            view["next_run"] or "-",
+            "public" if view["is_public"] else "private",
+            view["address"],
+        ]
+        for view in views
+    ]
+    return show_table(
+        [["NAME", "KIND", "STATUS", "LAST RUN", "NEXT RUN", "ACCESS", "ADDRESS"], *rows]
+    )
+
+
+@command(tasks, "show")
+async def show_task(task: Name, place: Place, as_json: AsJson = False) -> None:
+    """Show one task's fields."""
+    async with open_tasks(place, writing=False) as admin:
+        view = await admin.task(task)
+    if as_json:
+        return show_json(view)
+    return show_table(row for row in view.items() if row[0] not in ("running", "last_run"))
+
+
+@command(tasks)
+async def add(
+    source: Annotated[str, Argument(help="A URL, a file or a folder.")],
+    place: Place,
+    options: TaskOptions,
+    since: Since = None,
+    until: Until = None,
+    as_json: AsJson = False,
+) -> None:
+    """Add a task. A running server starts it at once."""
+    fields = options.fields() | _given(address=source_or_task(source, []), since=since, until=until)
+    async with open_tasks(place) as admin:
+        _acknowledge(await admin.add(fields), "added", as_json)
+
+
+@command(tasks)
+async def change(
+    task: Name,
+    place: Place,
+    options: TaskOptions,
+    address: Annotated[str | None, Option(help="Where the source has moved to.")] = None,
+    since: Since = None,
+    until: Until = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change the fields that are given."""
+    fields = options.fields() | _given(
+        address=address and absolute(address), since=since, until=until
+    )
+    async with open_tasks(place) as admin:
+        if fields.get("settings"):
+            fields["settings"] = (await admin.task(task))["settings"] | fields["settings"]
+        _acknowledge(await admin.change(task, fields), "changed", as_json)
+
+
+def _add_state_command(name: str, state: str, help: str) -> None:
+    async def set_state(task: Name, place: Place, as_json: AsJson = False) -> None:
+        async with open_tasks(place) as admin:
+            _acknowledge(await admin.change(task, {"state": state}), state, as_json)
+
+    set_state.__doc__ = help
+    command(tasks, name)(set_state)
+
+
+_add_state_command("pause", "paused", "Stop a task's schedule and kicks.")
+_add_state_command(
+    "freeze", "frozen", "For a source that is gone: no more runs, and its documents stay."
+)
+_add_state_command("resume", "active", "Undo pause or freeze.")
+
+
+@command(tasks)
+async def run(
+    task: Name,
+    place: Place,
+    full: Annotated[
+        bool, Option("--full", help="Read every listing, and check every item.")
+    ] = False,
+    notify: Notify = None,
+    as_json: AsJson = False,
+) -> int:
+    """Run a task now, to the end."""
+    from harvester.results import Order
+
+    async with open_tasks(place, notify=notify) as admin:
+        return await run_to_end(admin, task, Order(full=full), as_json)
+
+
+@command(tasks)
+async def confirm(task: Name, place: Place, notify: Notify = None, as_json: AsJson = False) -> int:
+    """Look once more, then carry out the removals that were held."""
+    from harvester.results import Order
+
+    async with open_tasks(place, notify=notify) as admin:
+        return await run_to_end(admin, task, Order(confirm=True), as_json)
+
+
+@command(tasks)
+async def cancel(task: Name, place: Place) -> None:
+    """Stop a task's run. What it has fetched is kept."""
+    async with open_tasks(place) as admin:
+        say(f"{task}: {'cancelled' if await admin.cancel(task) else 'was not running'}")
+
+
+@command(tasks)
+async def remove(task: Name, place: Place) -> None:
+    """Remove a task and its documents. To keep them, freeze it."""
+    async with open_tasks(place) as admin:
+        await admin.remove(task)
+    say(f"{task}: removed with its documents")
+
+
+@command(tasks)
+async def check(place: Place, as_json: AsJson = False) -> int:
+    """Exit with 1, and a line for each, if any task is unhealthy."""
+    async with open_tasks(place, writing=False) as admin:
+        troubles = {
+            view["name"]: view["trouble"] for view in await admin.tasks() if view["trouble"]
+        }
+    if as_json:
+        show_json([{"task": name, "trouble": trouble} for name, trouble in troubles.items()])
+    else:
+        for name, trouble in troubles.items():
+            show(f"{name}: {trouble}")
+    return int(bool(troubles))
+
+
+@command()
+async def history(
+    place: Place,
+    task: Annotated[str | None, Argument(help="All tasks if left out.")] = None,
+    runs: Annotated[int, Option(min=1, max=10_000, help="How many to show.")] = 20,
+    errors: Annotated[bool, Option("--errors", help="List each failed item too.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show the latest runs, the newest first."""
+    async with open_tasks(place, writing=False) as admin:
+        results = await admin.history(task, runs)
+    if as_json:
+        show_json(results)
+        return
+    for result in results:
+        show(f"{result.started}  {result.task}  {result.trigger} {result.mode}: {summary(result)}")
+        for problem in result.errors if errors else []:
+            show(f"    {explained(problem.url, problem.reason)}")
+        for step in result.plan if errors else []:
+            show(f"    {step.action}: {step.url}")
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _acknowledge(view: "TaskView", what: str, as_json: bool) -> None:
+    show_json(view) if as_json else show(f"{view['name']}: {what}")

@@ -1,0 +1,90 @@
+"""All parts in one process."""
+
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from sheaf.errors import BadInput
+from sheaf_cli.app import command
+from sheaf_cli.home import Home
+from sheaf_cli.lifetime import until_signalled
+from sheaf_cli.listener import Listener, Listening
+from sheaf_cli.runs import follow, summary
+from sheaf_cli.scheduling import scheduled_tasks
+from sheaf_cli.site import Site
+from sheaf_cli.task_options import Notify, TaskOptions, source_or_task
+from sheaf_cli.terminal import say
+
+if TYPE_CHECKING:
+    from schedules.local import LocalAdmin
+
+
+@command()
+async def up(
+    home: Home,
+    listening: Listening,
+    site: Site,
+    options: TaskOptions,
+    sources: Annotated[list[str] | None, Argument(help="URLs, files or folders.")] = None,
+    notify: Notify = None,
+) -> None:
+    """Serve the search, and keep every source current."""
+    from harvester.results import Order
+
+    if options.name and len(sources or []) > 1:
+        raise BadInput("--name fits only one source.")
+    async with _all_parts(home, listening, site, notify) as (listener, admin):
+        for typed in sources or []:
+            names = [task.name for task in admin.book.tasks()]
+            task = await admin.ensure(source_or_task(typed, names), options.fields())
+            if task["state"] == "active" and not admin.runner.is_busy(task["name"]):
+                await admin.start(task["name"], Order())
+            say(f"Harvesting {task['address']} as {task['name']} ({task['kind']}).")
+        site.welcome(listener)
+        await until_signalled()
+
+
+@command()
+async def demo(home: Home, listening: Listening, site: Site) -> None:
+    """Harvest a small invented archive, and serve the search."""
+    from harvester.results import Order
+    from sheaf_cli.demo.host import NAME, demo_archive
+
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sheaf-demo-")))
+        # The user's own index and tasks stay out of it unless they name their folder.
+        (scratch / "sheaf.toml").touch()
+        home = Home(home.data or scratch / "data", scratch / "sheaf.toml")
+        fields = {"address": stack.enter_context(demo_archive()), "delay": 0, "period": "never"}
+        async with _all_parts(home, listening, site, None) as (listener, admin):
+            if NAME in admin.book:
+                await admin.change(NAME, fields)
+            else:
+                await admin.add(fields)
+            result = await follow(admin, NAME, (await admin.start(NAME, Order())).id)
+            say(f"Harvested {fields['address']}: {summary(result)}.")
+            site.welcome(listener)
+            say(f"Try {listener.url}/?q=fog+signal or: sheaf search fog --data {home.folder.path}")
+            await until_signalled()
+
+
+@asynccontextmanager
+async def _all_parts(
+    home: Home, listening: Listening, site: Site, notify: str | None
+) -> AsyncIterator[tuple[Listener, "LocalAdmin"]]:
+    from indexer_service.api import serve_index
+    from indexer_service.local import open_for_writing
+
+    with listening.bound(home.folder) as listener:
+        async with (
+            open_for_writing(home.folder) as index,
+            scheduled_tasks(home, index, listener, notify) as admin,
+        ):
+            serve_index(listener.app, index)
+            site.open(listener)
+            async with listener.serving("index", "harvest"):
+                yield listener, admin

@@ -1,0 +1,42 @@
+"""The `sheaf` command."""
+
+import logging
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer.main
+from typer.core import TyperGroup
+
+from sheaf.errors import SheafError
+from sheaf_cli import commands, config
+from sheaf_cli.app import app
+from sheaf_cli.terminal import say
+
+
+def build() -> TyperGroup:
+    for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
+        import_module(module.name)
+    root = typer.main.get_command(app)
+    assert isinstance(root, TyperGroup)
+    return root
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO, handlers=[_Handler()])
+    logging.captureWarnings(True)
+    try:
+        root = build()
+        root.main(prog_name="sheaf", default_map=config.defaults_for(root, sys.argv[1:]))
+    except SheafError as error:
+        say(str(error))
+        sys.exit(error.exit_code)
+    except OSError as error:
+        say(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
+        sys.exit(1)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        for line in self.format(record).split("\n") if record.exc_info else [record.getMessage()]:
+            say(line)

@@ -1,0 +1,120 @@
+"""A task's fields as options."""
+
+import json
+import os
+import re
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import unquote, urlsplit
+
+from typer import Option
+
+from sheaf.errors import BadInput
+
+Notify = Annotated[
+    str | None,
+    Option(
+        metavar="COMMAND|URL",
+        help="Told once when a task is held, keeps failing or recovers.",
+    ),
+]
+
+
+def _text(help: str, metavar: str = "TEXT") -> Any:
+    return Option(help=help, metavar=metavar)
+
+
+@dataclass
+class TaskOptions:
+    name: Annotated[str | None, _text("The task's name. [default: from its address]")] = None
+    kind: Annotated[str | None, _text("The kind of source. [default: recognised]")] = None
+    setting: Annotated[list[str] | None, _text("One of the kind's own.", "KEY=VALUE")] = None
+    base_url: Annotated[str | None, _text("Where a source on disk is published.", "URL")] = None
+    validation: Annotated[str | None, _text("none, required or xsd.", "MODE")] = None
+    public: Annotated[
+        bool | None,
+        Option(
+            "--public/--private",
+            help="Who may search it. [default: private if on disk, behind a login or in a group]",
+        ),
+    ] = None
+    group: Annotated[list[str] | None, _text("A group that may search it.", "NAME")] = None
+    category: Annotated[list[str] | None, _text("A category for its documents.", "NAME")] = None
+    logo: Annotated[str | None, _text("Its logo.", "URL")] = None
+    list_id: Annotated[str | None, _text("The List-Id by which kicks find it.")] = None
+    period: Annotated[str | None, _text("Between quick runs. [default: 15m]", "TIME")] = None
+    cron: Annotated[str | None, _text("A cron line, in place of the period.", "LINE")] = None
+    full_period: Annotated[str | None, _text("Between full runs. [default: 7d]", "TIME")] = None
+    incremental: Annotated[bool | None, Option(help="If not, every run is a full one.")] = None
+    keep_runs: Annotated[int | None, _text("Results kept in the history. [default: 50]", "N")] = (
+        None
+    )
+    delay: Annotated[float | None, _text("Seconds between requests. [default: 1]", "S")] = None
+    timeout: Annotated[float | None, _text("Seconds for one answer. [default: 60]", "S")] = None
+    retries: Annotated[int | None, _text("After a failed request. [default: 3]", "N")] = None
+    header: Annotated[list[str] | None, _text("Sent with each request.", "'NAME: VALUE'")] = None
+    ca_file: Annotated[str | None, _text("Further certificates to trust.", "FILE")] = None
+    ignore_robots: Annotated[
+        bool | None,
+        Option(
+            "--ignore-robots/--obey-robots",
+            help="For a host that you run or have permission to harvest. Crawl-delay still holds.",
+        ),
+    ] = None
+    username: Annotated[str | None, _text("For Basic authentication or Mailman's login.")] = None
+    password: Annotated[
+        str | None, _text("Goes with --username. Best given as SHEAF_PASSWORD.")
+    ] = None
+
+    def fields(self) -> dict[str, Any]:
+        """Only those that were given. An empty value empties a list."""
+        fields = {key: value for key, value in asdict(self).items() if value is not None}
+        if self.username is None:
+            fields.pop("password", None)  # One left in the environment goes to no other host.
+        if self.ca_file:
+            fields["ca_file"] = absolute(self.ca_file)
+        for option, field in (("group", "groups"), ("category", "categories")):
+            if option in fields:
+                fields[field] = [one for one in fields.pop(option) if one]
+        if "header" in fields:
+            fields["headers"] = _pairs(fields.pop("header"), ":", "--header")
+        if "setting" in fields:
+            pairs = _pairs(fields.pop("setting"), "=", "--setting")
+            fields["settings"] = {key: _value(text) for key, text in pairs.items()}
+        return fields
+
+
+def absolute(source: str, folder: Path | None = None) -> str:
+    """A URL as it is, and a path in full."""
+    if source.startswith("file://"):
+        return unquote(urlsplit(source).path).rstrip("/")
+    if "://" in source or not source:
+        return source.strip()
+    return os.path.normpath((folder or Path()).absolute() / Path(source).expanduser())
+
+
+def source_or_task(typed: str, names: list[str]) -> str:
+    if typed in names:
+        return typed
+    if "://" not in typed and not Path(typed).expanduser().exists():
+        hint = (
+            " A URL starts with https:// or http://." if re.match(r"[\w-]+[.:]\S+/", typed) else ""
+        )
+        raise BadInput(f"{typed} is no URL, file, folder or task.{hint}")
+    return absolute(typed)
+
+
+def _pairs(texts: list[str], separator: str, option: str) -> dict[str, str]:
+    pairs = [text.partition(separator) for text in texts if text]
+    if not all(found for _, found, _ in pairs):
+        raise BadInput(f"{option} needs a name, then '{separator}', then a value.")
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _value(text: str) -> Any:
+    if text.startswith(("[", "{")):
+        with suppress(ValueError):
+            return json.loads(text)
+    return text
