@@ -6,7 +6,9 @@ from indexer_service.local import LocalIndex
 from indexer_service.search.visibility import ANONYMOUS, OWNER, Viewer
 from sheaf import web
 from sheaf.errors import NotAuthorised
-from sheaf.tokens import fingerprint
+from sheaf.tokens import fingerprint, same_token
+
+READER_COOKIE = "sheaf_reader"
 
 
 def index_of(request: Request) -> LocalIndex:
@@ -18,10 +20,19 @@ def index_of(request: Request) -> LocalIndex:
 
 
 def viewer_of(request: Request) -> Viewer:
-    if not (token := web.bearer(request)):
-        return ANONYMOUS
-    if web.is_owner(request):
+    if token := web.bearer(request):
+        if viewer := viewer_for(request, token):
+            return viewer
+        raise NotAuthorised("This server does not know that token.")
+    # A browser sends cookies unasked, so they only ever open what is read.
+    if request.method in ("GET", "HEAD") and (token := request.cookies.get(READER_COOKIE, "")):
+        return viewer_for(request, token) or ANONYMOUS
+    return ANONYMOUS
+
+
+def viewer_for(request: Request, token: str) -> Viewer | None:
+    """Whose token it is, if anybody's."""
+    if token and same_token(token, web.server_of(request).token):
         return OWNER
-    if reader := index_of(request).store.reader(fingerprint(token)):
-        return Viewer(ANONYMOUS.groups | set(reader.groups))
-    raise NotAuthorised("This server does not know that token.")
+    reader = index_of(request).store.reader(fingerprint(token))
+    return Viewer(ANONYMOUS.groups | set(reader.groups), is_known=True) if reader else None

@@ -5,7 +5,7 @@ import re
 from collections.abc import AsyncIterator, Sequence
 
 from indexer_service.replica import Replica
-from indexer_service.search.model import Hit, Results, Search
+from indexer_service.search.model import Format, Found, Hit, Results, Search, SourceSummary, Thread
 from indexer_service.search.visibility import Viewer, restriction_for
 from sheaf.document import Document
 
@@ -28,6 +28,7 @@ class Finder:
                 author=one.author,
                 date=one.date,
                 source=one.source,
+                score=0,
                 snippet=_snippet(one.text, words) if search.snippets else None,
             )
             async for one in self._documents(rows)
@@ -38,6 +39,21 @@ class Finder:
         _, rows = await self._find(query.split(), viewer)
         async for document in self._documents(sorted(rows)):
             yield document
+
+    async def document(self, id: str, viewer: Viewer) -> Found:
+        raise NotImplementedError
+
+    async def message(self, message_id: str, viewer: Viewer) -> Found:
+        raise NotImplementedError
+
+    async def thread(self, id: str, viewer: Viewer) -> Thread:
+        raise NotImplementedError
+
+    async def sources(self, viewer: Viewer) -> list[SourceSummary]:
+        raise NotImplementedError
+
+    async def download(self, query: str, format: Format, viewer: Viewer) -> AsyncIterator[bytes]:
+        raise NotImplementedError
 
     async def urls_with(self, typed: str, viewer: Viewer) -> list[str]:
         """Every URL whose keywords, title or text hold all the words, split on + and space."""

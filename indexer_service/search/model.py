@@ -1,30 +1,115 @@
 """A search and its results, as the API spells them."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from sheaf.document import Document
+
+MAX_QUERY = 16_384
 MAX_LIMIT = 1000
-MAX_OFFSET = 100_000
+MAX_OFFSET = 10_000
+
+Sort = Literal["relevance", "newest", "oldest"]
+Format = Literal["jsonl", "mbox", "csv", "raw"]
+Span = tuple[int, int]
+"""The first character of a match, and the first one after it."""
 
 
 class Search(Struct, kw_only=True):
-    q: Annotated[str, Meta(max_length=16_384)] = ""
-    limit: Annotated[int, Meta(ge=0, le=MAX_LIMIT)] = 10
-    offset: Annotated[int, Meta(ge=0, le=MAX_OFFSET)] = 0
-    snippets: bool = True
+    q: Annotated[
+        str, Meta(max_length=MAX_QUERY, description="The query. Empty, it matches everything.")
+    ] = ""
+    limit: Annotated[int, Meta(ge=0, le=MAX_LIMIT, description="How many hits to give.")] = 10
+    offset: Annotated[int, Meta(ge=0, le=MAX_OFFSET, description="How many hits to skip.")] = 0
+    cursor: Annotated[str, Meta(max_length=200, description="`next` of the page before.")] = ""
+    sort: Annotated[Sort, Meta(description="Without words to rank by, the newest lead.")] = (
+        "relevance"
+    )
+    match: Annotated[
+        Literal["all", "any"], Meta(description="Whether a hit needs all the words, or any.")
+    ] = "all"
+    group: Annotated[bool, Meta(description="Give only the first hit of each thread.")] = False
+    snippets: Annotated[bool, Meta(description="Give each hit an excerpt and highlights.")] = True
+    facets: Annotated[bool, Meta(description="Count matches by source, author and more.")] = False
+    histogram: Annotated[bool, Meta(description="Count matches by year, month or day.")] = False
+
+
+class Copy(Struct):
+    """The same message or record in another source."""
+
+    id: str
+    source: str
+    url: str
 
 
 class Hit(Struct, kw_only=True, omit_defaults=True):
     id: str
     url: str
+    """Ends in the anchor of the matching line, where the source has anchors."""
     title: str
     author: str
     date: str | None
     source: str
+    score: float
+    kind: str = ""
+    preview: bool = False
     snippet: str | None = None
+    highlights: list[Span] = []
+    """Within the snippet."""
+    title_highlights: list[Span] = []
+    copies: list[Copy] = []
+    in_thread: int = 0
+    """When grouped: how many of the thread's posts match, this one included."""
 
 
-class Results(Struct):
+class Bucket(Struct):
+    value: str
+    count: int
+    filter: str
+    """Added to the query, it narrows the search to these documents."""
+
+
+class Results(Struct, omit_defaults=True):
     total: int
+    """How many documents match, whether grouped or not. Copies count once."""
     hits: list[Hit]
+    next: str | None = None
+    """The cursor of the next page, if there is one."""
+    facets: dict[str, list[Bucket]] = {}
+    """By source, author, year, category, type, language and rights; none is empty."""
+    histogram: list[Bucket] = []
+    """Oldest first, with the empty periods. Values are as 2004, 2004-03 or 2004-03-27."""
+    suggestion: str | None = None
+    """A respelled query that has matches, when this one has none."""
+
+
+class Post(Struct):
+    document: Document
+    depth: int
+    parent: str
+    """The id of the nearest earlier post in the thread that it answers, or nothing."""
+
+
+class Thread(Struct):
+    posts: list[Post]
+    """In reading order: each post is followed by its replies, oldest first."""
+    cut: bool
+    """Whether the thread has more posts than these."""
+
+
+class Found(Struct):
+    document: Document
+    copies: list[Copy]
+
+
+class SourceSummary(Struct):
+    name: str
+    documents: int
+    first: str | None
+    last: str | None
+    categories: list[str]
+    logo: str
+    address: str
+    """Where it is on the web; empty for a source on disk."""
+    filter: str

@@ -11,9 +11,11 @@ from sheaf.document import PUBLIC
 class Viewer:
     groups: frozenset[str] = frozenset({PUBLIC})
     is_owner: bool = False
+    is_known: bool = False
+    """Has shown a token, and so may see mail addresses."""
 
 
-OWNER = Viewer(is_owner=True)
+OWNER = Viewer(is_owner=True, is_known=True)
 ANONYMOUS = Viewer()
 
 
