@@ -1,0 +1,161 @@
+"""What every kind of source must do. To run one kind's share: pytest tests/conformance -k NAME."""
+
+import re
+
+import pytest
+
+from harvester.outbox import Outbox
+from indexer_service.events import Put
+from tests.conformance.sample import samples
+from tests.support.host import Answer
+from tests.support.station import Station
+
+BOT_CHECK = "<html><head><title>One moment</title></head><body>Are you human?</body></html>"
+
+
+def each(condition=lambda _: True):
+    chosen = [one for one in samples() if condition(one)]
+    return pytest.mark.parametrize("source", chosen, indirect=True, ids=lambda one: one.__name__)
+
+
+@pytest.fixture
+def source(request, host, tmp_path):
+    (tmp_path / "source").mkdir()
+    source = request.param(host, tmp_path / "source")
+    for month in (1, 2, 3):
+        for day in (2, 9, 16, 23):
+            source.add(f"2015-{month:02}-{day:02}T12:00")
+    source.publish()
+    return source
+
+
+@pytest.fixture
+def task(source, station):
+    return station.task(source.address, name="sample", retries=0, **source.fields)
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """The items' words, in the order in which they are sent to the index."""
+    words, send = [], Outbox.send
+
+    async def watched(self, operation, *rest, **named):
+        if isinstance(operation, Put):
+            words.extend(words_in([operation.document]))
+        await send(self, operation, *rest, **named)
+
+    monkeypatch.setattr(Outbox, "send", watched)
+    return words
+
+
+def words_in(documents):
+    return sorted(word for one in documents for word in set(re.findall(r"marker\w+", one.text)))
+
+
+def assert_holds(station, items):
+    assert words_in(station.documents().values()) == sorted(item.word for item in items)
+
+
+def assert_equals_a_fresh_run(station, source):
+    with Station(source.folder.with_name("fresh")) as fresh:
+        assert fresh.full(source.address, name="sample", **source.fields).status == "complete"
+        assert station.documents() == fresh.documents()
+
+
+@each()
+def test_it_is_recognised_and_read_newest_first_and_a_repeat_is_cheap(
+    source, station, task, written
+):
+    first = station.harvest(task)
+    assert station.do(station.admin.task(task))["kind"] == source.kind
+    assert (first.status, first.added, first.errors) == ("complete", len(source.items), [])
+    assert_holds(station, source.items)
+    if source.is_newest_first:
+        assert written.index(source.items[-1].word) < written.index(source.items[0].word)
+
+    written.clear()
+    source.host.log.clear()
+    again = station.harvest(task)
+    assert (again.status, again.unchanged, written) == ("complete", len(source.items), [])
+    assert len(source.host.log) <= source.repeat_requests, source.host.paths
+
+
+@each()
+def test_any_history_ends_as_a_fresh_full_run_does(source, station, task):
+    station.harvest(task)
+    source.add("2015-03-27T12:00")
+    source.add("2015-04-02T12:00")
+    source.publish()
+    quick = station.harvest(task)
+    assert (quick.status, quick.added, quick.removed) == ("complete", 2, 0)
+
+    source.add("2015-04-09T12:00")
+    source.publish()
+    newest = station.kick(task)
+    assert (newest.status, newest.trigger, newest.added) == ("complete", "kick", 1)
+    assert_holds(station, source.items)
+
+    source.items[5].word = "markeredited"
+    if source.shows_removals:
+        del source.items[2]
+    source.publish()
+    assert station.full(task).status == "complete"
+    assert_holds(station, source.items)
+    assert_equals_a_fresh_run(station, source)
+
+
+@each(lambda sample: not sample.is_local)
+def test_a_run_that_breaks_off_is_resumed(source, station, task):
+    with Station(source.folder.with_name("trial")) as trial:
+        name = trial.task(source.address, **source.fields)
+        source.host.log.clear()
+        trial.harvest(name)
+    paths = [path for path in source.host.paths if path != "/robots.txt"]
+    answers = iter(range(len(paths) * 2 // 3))
+    source.host.fault = lambda visit: (
+        visit.path != "/robots.txt" and next(answers, None) is None and Answer("", 400)
+    )
+    assert station.harvest(task).status in ("partial", "failed")
+    indexed = len(station.documents())
+
+    source.host.fault = lambda visit: None
+    resumed = station.harvest(task)
+    assert (resumed.status, resumed.added) == ("complete", len(source.items) - indexed)
+    assert_equals_a_fresh_run(station, source)
+
+
+@each(lambda sample: not sample.is_local)
+def test_a_fault_deletes_nothing(source, station, task):
+    station.harvest(task)
+    before = station.documents()
+    for fault in (Answer(BOT_CHECK), Answer(""), Answer("", 403), Answer("", 400)):
+        for spared in (0, 1, 2):
+            answers, met = iter(range(spared)), []
+
+            def fail(visit, fault=fault, answers=answers, met=met):
+                if visit.path != "/robots.txt" and next(answers, None) is None:
+                    met.append(visit)
+                    return fault
+                return None
+
+            source.host.fault = fail
+            result = station.full(task)
+            assert (result.removed, result.held) == (0, 0), (fault, spared)
+            assert result.errors or not met, (fault, spared)
+            assert station.documents() == before, (fault, spared)
+    source.host.fault = lambda visit: None
+    assert station.harvest(task).status == "complete"
+    assert station.documents() == before
+
+
+@each(lambda sample: sample.is_local)
+def test_a_disk_that_is_away_deletes_nothing(source, station, task):
+    station.harvest(task)
+    before = station.documents()
+    away = source.folder.rename(source.folder.with_name("away"))
+    for _ in range(2):
+        result = station.full(task)
+        assert (result.status, result.removed, result.held) == ("failed", 0, 0)
+    away.rename(source.folder)
+    assert station.harvest(task).status == "complete"
+    assert station.documents() == before
