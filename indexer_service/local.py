@@ -29,6 +29,12 @@ class LocalIndex:
         self.log = log
         self.finder = Finder(replica)
 
+    @property
+    def name(self) -> str:
+        """Replicas share it, and no other index has it."""
+        state = self.store.state()
+        return state.log or state.identity
+
     async def write(self, write: Write) -> Receipt:
         return await self.write_checked(
             replace(write, operations=[_checked(one) for one in write.operations])

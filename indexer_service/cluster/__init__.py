@@ -1,0 +1,1 @@
+"""Many indexers: replicas ordered by Kafka, and partial indexes."""

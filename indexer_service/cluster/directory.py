@@ -1,0 +1,83 @@
+"""The indexers that a rendezvous lists, by index, and a trusted way to each."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Self, TypeVar
+
+from rendezvous_service.challenge import challenge
+from rendezvous_service.client import Rendezvous
+from rendezvous_service.contact import RENEWAL, Contact
+from sheaf.client import Client
+from sheaf.errors import Unavailable
+
+T = TypeVar("T")
+Indexes = dict[str, list[Contact]]
+_TRUSTED_FOR = 5
+_PULSE = 2
+
+
+class Directory:
+    def __init__(self, rendezvous: Rendezvous) -> None:
+        self.rendezvous = rendezvous
+        self.known: Indexes = {}
+        """As the rendezvous last listed them."""
+        self._listed_at = -RENEWAL
+        self._clients: dict[str, Client] = {}
+        self._proven_at: dict[str, float] = {}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for client in self._clients.values():
+            await client.close()
+        await self.rendezvous.close()
+
+    async def current(self) -> Indexes:
+        contacts = await self.rendezvous.contacts()
+        # A server that is listed twice counts once, under the index that it names.
+        contacts.sort(key=lambda contact: "index" in contact.attributes)
+        self.known = {}
+        for contact in {contact.server: contact for contact in contacts}.values():
+            self.known.setdefault(contact.index, []).append(contact)
+        self._listed_at = time.monotonic()
+        return self.known
+
+    async def recent(self) -> Indexes:
+        """While the rendezvous is down, its last list serves."""
+        if not self.known or time.monotonic() - self._listed_at > RENEWAL:
+            try:
+                await self.current()
+            except Unavailable:
+                if not self.known:
+                    raise
+                self._listed_at = time.monotonic() + _TRUSTED_FOR
+        return self.known
+
+    async def client(self, url: str) -> Client:
+        """One that carries the token, for a server that has just shown that it has it."""
+        if url not in self._proven_at or time.monotonic() - self._proven_at[url] > _TRUSTED_FOR:
+            await self._prove(url)
+        if url not in self._clients:
+            self._clients[url] = Client(url, self.rendezvous.token, timeout=900)
+        return self._clients[url]
+
+    async def ask(self, url: str, question: Callable[[Client], Awaitable[T]]) -> T:
+        """Waits for a server that is busy, but not for one that is frozen or cut off."""
+        answer = asyncio.ensure_future(question(await self.client(url)))
+        try:
+            while not (await asyncio.wait([answer], timeout=_PULSE))[0]:
+                await self._prove(url)
+            return answer.result()
+        except Unavailable:
+            self._proven_at.pop(url, None)
+            if answer.done():
+                return answer.result()
+            raise
+        finally:
+            answer.cancel()
+
+    async def _prove(self, url: str) -> None:
+        await challenge(url, self.rendezvous.token)
+        self._proven_at[url] = time.monotonic()

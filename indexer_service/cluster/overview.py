@@ -1,0 +1,74 @@
+"""Every replica of every index at a glance."""
+
+import asyncio
+from contextlib import suppress
+
+from fastapi import FastAPI
+from msgspec import Struct
+
+from indexer_service.cluster.directory import Directory
+from indexer_service.index import Status
+from indexer_service.local import LocalIndex
+from indexer_service.remote import RemoteIndex
+from rendezvous_service.contact import Lease
+from sheaf.errors import SheafError
+
+
+class ReplicaView(Struct, kw_only=True):
+    url: str
+    index: str
+    lease: float | None = None
+    """Seconds left; None for an indexer that no rendezvous lists."""
+    position: int | None = None
+    lag: int | None = None
+    """Log positions behind the foremost replica of its index."""
+    documents: int | None = None
+    digest: str = ""
+    error: str = ""
+
+    def show(self, status: Status) -> None:
+        self.position, self.documents = status.position, status.documents
+        self.digest = status.digest
+
+
+async def replicas(app: FastAPI) -> list[ReplicaView]:
+    """Those that the app's rendezvous lists, and the app's own index."""
+    directory: Directory | None = getattr(app.state, "directory", None)
+    index: LocalIndex | None = getattr(app.state, "index", None)
+    views, trouble = [], ""
+    if directory and directory.rendezvous.is_expected:
+        try:
+            views = await listed_replicas(directory)
+        except SheafError as error:
+            trouble = str(error)
+    if index and all(view.url != app.state.server.url for view in views):
+        own = ReplicaView(url=app.state.server.url, index=index.name, error=trouble)
+        with suppress(SheafError):
+            own.show(await index.status())
+        views.append(own)
+    elif trouble:
+        views.append(ReplicaView(url="", index="", error=trouble))
+    return _with_lags(views)
+
+
+async def listed_replicas(directory: Directory) -> list[ReplicaView]:
+    leases = await directory.rendezvous.leases()
+    return _with_lags(await asyncio.gather(*(_view(directory, lease) for lease in leases)))
+
+
+async def _view(directory: Directory, lease: Lease) -> ReplicaView:
+    url = lease.contact.server
+    view = ReplicaView(url=url, index=lease.contact.index, lease=round(lease.seconds_left, 1))
+    try:
+        view.show(await directory.ask(url, lambda client: RemoteIndex(client).status()))
+    except SheafError as error:
+        view.error = str(error)
+    return view
+
+
+def _with_lags(views: list[ReplicaView]) -> list[ReplicaView]:
+    for view in views:
+        if view.position is not None:
+            foremost = max(one.position or 0 for one in views if one.index == view.index)
+            view.lag = foremost - view.position
+    return sorted(views, key=lambda view: (view.index, view.url))

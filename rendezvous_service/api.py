@@ -1,0 +1,79 @@
+"""The contact server's HTTP interface, and the challenge that every member answers."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
+
+from rendezvous_service.challenge import CHALLENGE_PATH, NONCE_PATTERN, answer_for
+from rendezvous_service.contact import CONTACTS_PATH, LEASE_HEADER, UPTIME_HEADER, Contact
+from rendezvous_service.leases import Leases
+from sheaf import web
+from sheaf.errors import BadInput
+
+MAX_CONTACT = 16 * 1024
+Id = Annotated[str, Path(min_length=1, max_length=1024)]
+
+challenge_router = APIRouter(tags=["cluster"])
+_router = APIRouter(tags=["contacts"])
+_ONE = CONTACTS_PATH + "/{id:path}"
+
+
+def serve_contacts(app: FastAPI, leases: Leases) -> None:
+    app.state.leases = leases
+    app.include_router(_router)
+
+
+@challenge_router.get(CHALLENGE_PATH)
+async def challenge(
+    request: Request, nonce: Annotated[str, Query(pattern=NONCE_PATTERN)]
+) -> Response:
+    """HMAC-SHA256(token, nonce + this server's URL), which shows that it holds the token."""
+    server = web.server_of(request)
+    return web.answer({"proof": answer_for(server.token, nonce, server.url)})
+
+
+@_router.get(CONTACTS_PATH)
+async def contacts(request: Request) -> Response:
+    """Every contact whose lease has not run out."""
+    leases = _leases(request)
+    response = web.answer([lease.contact for lease in leases.current()])
+    response.headers[UPTIME_HEADER] = f"{leases.uptime:.3f}"
+    return response
+
+
+@_router.get("/v1/leases", dependencies=web.OWNER)
+async def current_leases(request: Request) -> Response:
+    """Every contact, with the seconds left of its lease."""
+    return web.answer(_leases(request).current())
+
+
+@_router.post(_ONE, status_code=204, dependencies=web.OWNER_UNLESS_NO_AUTH)
+async def register(request: Request, id: Id) -> Response:
+    """Register `{url, attributes{}}`; 409 if the id is taken, which renews its lease."""
+    contact = await web.read_json(request, Contact, MAX_CONTACT)
+    if not contact.url.strip():
+        raise BadInput("A contact needs a url.")
+    _leases(request).register(id, contact)
+    return _granted(request)
+
+
+@_router.put(_ONE, status_code=204, dependencies=web.OWNER_UNLESS_NO_AUTH)
+async def renew(request: Request, id: Id) -> Response:
+    """Renew a lease; 404 if it has run out."""
+    _leases(request).renew(id)
+    return _granted(request)
+
+
+@_router.delete(_ONE, status_code=204, dependencies=web.OWNER_UNLESS_NO_AUTH)
+async def deregister(request: Request, id: Id) -> None:
+    """Remove a contact; 404 if there is none."""
+    _leases(request).deregister(id)
+
+
+def _leases(request: Request) -> Leases:
+    leases: Leases = request.app.state.leases
+    return leases
+
+
+def _granted(request: Request) -> Response:
+    return Response(status_code=204, headers={LEASE_HEADER: f"{_leases(request).seconds:g}"})

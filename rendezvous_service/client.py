@@ -1,0 +1,133 @@
+"""The rendezvous as its users see it: at a given URL, or wherever multicast finds it."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from rendezvous_service import multicast
+from rendezvous_service.challenge import Stranger, challenge
+from rendezvous_service.contact import (
+    CONTACTS_PATH,
+    LEASE_HEADER,
+    RENEWAL,
+    UPTIME_HEADER,
+    Contact,
+    Lease,
+)
+from sheaf import wire
+from sheaf.client import Client
+from sheaf.errors import BadInput, Conflict, NotFound, Unavailable
+
+_LISTENING = 0.5
+_MAX_ANSWERS = 32
+_FILLING = 2 * RENEWAL + _LISTENING
+"""For so long after it starts, a rendezvous may not have heard from every member."""
+_ANSWER = re.compile(rf"(https?://[!-~]{{1,500}}){CONTACTS_PATH}")
+
+
+class Rendezvous:
+    def __init__(self, token: str, where: str | multicast.Group) -> None:
+        self.token = token
+        self._where = where
+        self._client: Client | None = None
+        self._finding = asyncio.Lock()
+        self.is_expected = isinstance(where, str)
+        """Whether there is known to be one: it was named, or it has been found before."""
+        if isinstance(where, str):
+            self._client = Client(where.rstrip("/").removesuffix(CONTACTS_PATH), token, timeout=5)
+
+    async def close(self) -> None:
+        if self._client:
+            await self._client.close()
+
+    async def contacts(self) -> list[Contact]:
+        """Waits out a restart, after which a short list would pass for the whole."""
+        body, headers = await self._call("GET", CONTACTS_PATH)
+        if (early := _FILLING - float(headers.get(UPTIME_HEADER, _FILLING))) > 0:
+            await asyncio.sleep(early)
+            body, _ = await self._call("GET", CONTACTS_PATH)
+        return wire.decode(body, list[Contact])
+
+    async def leases(self) -> list[Lease]:
+        return wire.decode((await self._call("GET", "/v1/leases"))[0], list[Lease])
+
+    async def register(self, id: str, contact: Contact) -> float:
+        """Gives the lease in seconds. It replaces what an earlier life left under the id."""
+        path = f"{CONTACTS_PATH}/{id}"
+        try:
+            _, headers = await self._call("POST", path, contact)
+        except Conflict:
+            await self.deregister(id)
+            _, headers = await self._call("POST", path, contact)
+        return float(headers.get(LEASE_HEADER, 3 * RENEWAL))
+
+    async def renew(self, id: str) -> None:
+        await self._call("PUT", f"{CONTACTS_PATH}/{id}")
+
+    async def deregister(self, id: str) -> None:
+        with suppress(NotFound):
+            await self._call("DELETE", f"{CONTACTS_PATH}/{id}")
+
+    async def _call(
+        self, method: str, path: str, body: Any = None
+    ) -> tuple[bytes, Mapping[str, str]]:
+        client = await self._found()
+        try:
+            async with client.open(method, path, body) as response:
+                return await response.read(), response.headers
+        except Unavailable:
+            # Whatever listens at that address next has passed no challenge.
+            if client is self._client and not isinstance(self._where, str):
+                self._client = None
+                await client.close()
+            raise
+        except NotFound:
+            if method in ("PUT", "DELETE"):
+                raise
+            raise BadInput(f"The server at {client.url} is not a rendezvous.") from None
+
+    async def _found(self) -> Client:
+        async with self._finding:
+            if not self._client:
+                assert not isinstance(self._where, str)
+                self._client = Client(await discover(self._where, self.token), self.token, 5)
+                self.is_expected = True
+            return self._client
+
+
+async def discover(group: multicast.Group, token: str) -> str:
+    """The URL of the first server that answers the multicast and passes the challenge."""
+    found: asyncio.Future[str] = asyncio.get_running_loop().create_future()
+    trials: dict[str, asyncio.Task[None]] = {}
+    failures: list[Unavailable] = []
+
+    async def put_on_trial(url: str) -> None:
+        try:
+            await challenge(url, token)
+        except Unavailable as error:
+            failures.append(error)
+        else:
+            if not found.done():
+                found.set_result(url)
+
+    def heard(answer: str) -> None:
+        match = _ANSWER.fullmatch(answer)
+        if match and match[1] not in trials and len(trials) < _MAX_ANSWERS:
+            trials[match[1]] = asyncio.create_task(put_on_trial(match[1]))
+
+    try:
+        async with multicast.asking(group, heard):
+            await asyncio.wait([found], timeout=_LISTENING)
+        for trial in asyncio.as_completed([] if found.done() else trials.values()):
+            await trial
+            if found.done():
+                break
+    finally:
+        for task in trials.values():
+            task.cancel()
+    if found.done():
+        return found.result()
+    strangers = (error for error in failures if isinstance(error, Stranger))
+    raise next(strangers, Unavailable(f"No rendezvous answers on {group} from {group.interface}."))

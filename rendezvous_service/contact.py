@@ -1,0 +1,37 @@
+"""An entry of the contact list."""
+
+from typing import Any
+
+from msgspec import Struct
+
+CONTACTS_PATH = "/v1/contactos"
+SOAP_PATH = "/indexer"
+LEASE_HEADER = "Sheaf-Lease"
+UPTIME_HEADER = "Sheaf-Uptime"
+RENEWAL = 1.0
+"""The most seconds between renewals, whatever the lease: a restarted rendezvous soon knows all."""
+
+
+class Contact(Struct):
+    url: str
+    attributes: dict[str, Any] = {}
+
+    @property
+    def is_soap(self) -> bool:
+        return str(self.attributes.get("type")).lower() == "soap"
+
+    @property
+    def server(self) -> str:
+        """The URL without the path of an interface."""
+        url = self.url.removesuffix("?wsdl").rstrip("/")
+        return url.removesuffix(SOAP_PATH if self.is_soap else "/v1/indexador")
+
+    @property
+    def index(self) -> str:
+        """Replicas share it. A contact that names none is an index of its own."""
+        return str(self.attributes.get("index") or self.server)
+
+
+class Lease(Struct):
+    contact: Contact
+    seconds_left: float

@@ -1,0 +1,50 @@
+"""An indexer's place in the contact list, kept for as long as it runs."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from rendezvous_service.challenge import Stranger
+from rendezvous_service.client import Rendezvous
+from rendezvous_service.contact import RENEWAL, Contact
+from sheaf.errors import NotFound, SheafError
+from sheaf.tokens import fingerprint
+
+log = logging.getLogger(__name__)
+
+
+class Membership:
+    def __init__(self, rendezvous: Rendezvous, contact: Contact) -> None:
+        self._rendezvous = rendezvous
+        self._contact = contact
+        self._id = fingerprint(contact.server)[:32]
+        self._lease: float | None = None
+        self._complaint = ""
+
+    async def keep(self) -> None:
+        """Register and renew until cancelled, and then deregister."""
+        try:
+            while True:
+                await self._renew_or_complain()
+                await asyncio.sleep(min(RENEWAL, self._lease / 3) if self._lease else RENEWAL / 2)
+        finally:
+            if self._lease:
+                with suppress(SheafError, TimeoutError):
+                    await asyncio.wait_for(self._rendezvous.deregister(self._id), 2)
+
+    async def _renew_or_complain(self) -> None:
+        try:
+            await self._renew()
+            self._complaint = ""
+        except SheafError as error:
+            matters = self._rendezvous.is_expected or isinstance(error, Stranger)
+            if matters and not self._complaint:
+                self._complaint = str(error)
+                log.warning("%s This indexer keeps trying to register.", error)
+
+    async def _renew(self) -> None:
+        if self._lease:
+            with suppress(NotFound):
+                return await self._rendezvous.renew(self._id)
+        self._lease = await self._rendezvous.register(self._id, self._contact)
+        return log.info("Registered with the rendezvous as %s.", self._contact.url)
