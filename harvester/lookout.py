@@ -7,12 +7,13 @@ from harvester.manifest import Bounds, Manifest
 from harvester.outbox import Outbox
 from harvester.queue import ItemQueue
 from harvester.reader import Reader
-from harvester.visit import Urgency
+from harvester.visit import HostDown, Urgency
 from harvester.walk import Walk
 
 # Late mail lands in an old volume, whose row in the index may not show it.
 _LATE_MAIL_LOOK, _LATE_MAIL_DEPTH = 4, 12
 _MERGE_WINDOW = 0.3
+_MAX_FAILED_LOOKS = 3
 
 
 class Lookout:
@@ -33,10 +34,18 @@ class Lookout:
     async def serve(self, bounds: Bounds) -> None:
         kicks = self._kicks
         while await kicks.arrived.wait():
-            self.is_busy, fruitless = True, 0
+            self.is_busy, fruitless, failures = True, 0, 0
             while kicks:
-                news = await self._look(bounds)
-                self.has_looked.set()
+                try:
+                    news = await self._look(bounds)
+                    failures = 0
+                    self.has_looked.set()
+                except HostDown:
+                    # The archiver may be rewriting the very page that failed.
+                    if (failures := failures + 1) == _MAX_FAILED_LOOKS:
+                        raise
+                    await asyncio.sleep(failures / 2)
+                    continue
                 await self._until_read_or_kicked()
                 await self._outbox.drain()
                 kicks.end_look(self._manifest, news)

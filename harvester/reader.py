@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -31,6 +31,7 @@ from sheaf.errors import SheafError
 
 MAX_FAILURES_IN_A_ROW = 100
 _ROWS_AT_ONCE = 5000
+_FALSE_ALARMS = 3
 log = logging.getLogger(__name__)
 
 
@@ -65,6 +66,7 @@ class Reader:
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._mending = asyncio.Lock()
         self._attempts: dict[str, int] = {}
+        self._odd_pages: Counter[str] = Counter()
         self._retrying: set[str] = set()
         self._failures_in_a_row = 0
         self.renumbered = False
@@ -168,9 +170,13 @@ class Reader:
     async def _row_stands(self, entry: Entry, ticket: Ticket) -> bool:
         """List again. If the row is still the same, its page is merely odd."""
         volume = next((one for one in self.volumes if one.key == entry.volume), None)
-        if volume and self._row_is_current(entry):
+        if not volume:
+            return False
+        if self._row_is_current(entry) and self._odd_pages[volume.key] < _FALSE_ALARMS:
             await self.listing(volume, ticket, Urgency.BACKFILL, anew=True)
-        return bool(volume and volume.key not in self.problems and self._row_is_current(entry))
+        stands = volume.key not in self.problems and self._row_is_current(entry)
+        self._odd_pages[volume.key] += stands
+        return stands
 
     def _row_is_current(self, entry: Entry) -> bool:
         now = self._manifest.entry(entry.id)

@@ -16,15 +16,18 @@ Part = Literal["index", "harvest"]
 class DataFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
-        try:
-            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        except OSError as error:
-            raise SheafError(f"Cannot use {path} as the data folder: {error.strerror}.") from None
 
     def part(self, part: Part) -> Path:
         """The subfolder of a part. It is closed to other users even if the data folder is not."""
-        path = self.path / part
-        path.mkdir(mode=0o700, exist_ok=True)
+        return self._made(self._made(self.path) / part)
+
+    def _made(self, path: Path) -> Path:
+        try:
+            path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError as error:
+            raise SheafError(
+                f"Cannot use {self.path} as the data folder: {error.strerror}."
+            ) from None
         return path
 
     @cached_property
@@ -35,7 +38,7 @@ class DataFolder:
         return token
 
     def _stored_token(self) -> str:
-        path = self.path / "token"
+        path = self._made(self.path) / "token"
         if not path.exists():
             with self._lock(self.path / "token.lock", wait=10):
                 if not path.exists():

@@ -1,10 +1,10 @@
 """Where a command finds its tasks: a server if one runs, or else this process."""
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING
 
-from sheaf.errors import NotFound
+from sheaf.errors import NotAuthorised, NotFound
 from sheaf_cli import config
 from sheaf_cli.home import Home
 from sheaf_cli.place import Place
@@ -27,7 +27,8 @@ async def open_tasks(
 
             client = await stack.enter_async_context(Client(url, place.folder.token, timeout=900))
             try:
-                if place.server:
+                # A kick token is refused here, which shows just as well that there are tasks.
+                with suppress(NotAuthorised):
                     await client.call("GET", "/v1/kick-tokens", list[object])
             except NotFound:
                 pass  # It is an indexer alone, so the harvest happens here.

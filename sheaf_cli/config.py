@@ -14,6 +14,7 @@ from sheaf.errors import BadInput
 
 # For these, an option says what to change, so a general default would change it unasked.
 _EXPLICIT = {"tasks change": {"data", "config", "server", "json", "password"}}
+_PATHS = ("--data", "--ca-file", "--site-logo")
 _NOT_OPTIONS = {"help", "install_completion", "show_completion"}
 
 
@@ -95,7 +96,7 @@ def _as_default(value: Any, option: TyperOption, path: Path | None) -> Any:
     ):
         raise BadInput(f"In {path}, {option.opts[0][2:]} takes one plain value.")
     texts = [one if isinstance(one, bool) else str(one) for one in values]
-    if path and option.opts[0] in ("--data", "--ca-file"):
+    if path and option.opts[0] in _PATHS and "://" not in str(value):
         texts = [str(path.parent / Path(str(one)).expanduser()) for one in texts]
     return texts if option.multiple else texts[0]
 

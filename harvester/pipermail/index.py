@@ -10,7 +10,9 @@ from sheaf.dates import month_start
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 VOLUME_NAME = r"\d{1,4}-[^\W\d]+|\d{4}q[1-4]|(?:Week-of-Mon-)?\d{8}|\d{4}"
-_THREAD_LINK = re.compile(r"""href=["']?(?:[^"'<>\s]*/)?([^"'<>\s/]+)/thread\.html""", re.I)
+_THREAD_LINK = re.compile(
+    r"""href=["']?(?:[^"'<>\s]*/)?([^"'<>\s/.][^"'<>\s/]*)/thread\.html""", re.I
+)
 _SIZE = re.compile(r"(\d{1,9})\s*([KM])B", re.I)
 _GZIP_RATIO = 4
 

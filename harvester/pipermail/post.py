@@ -24,7 +24,7 @@ _IN_REPLY_TO = re.compile(r'In-Reply-To=([^"]*)"')
 # The word for "@" is translated.
 _SPELLED_ADDRESS = re.compile(r"(\S+) \S{1,12} ([\w-]+(?:\.[\w-]+)+|localhost)")
 _STUB = re.compile(
-    r"[^\n]+\n(?P<fields>(?:[^\n:]{1,30}: ?[^\n]*\n){0,6}?)"
+    r"[^\n]+(?:\.\.\.|…) ?\n(?P<fields>(?:[^\n:]{1,30}: ?[^\n]*\n){0,6}?)"
     r"URL ?: ?<?\S*?/(?P<path>attachments/[^\s<>]+)>?",
     re.I,
 )
@@ -129,3 +129,20 @@ def printed_time(printed: str, volume_start: int | None) -> int | None:
         return int((moment - timedelta(seconds=parts[9] or zone)).timestamp())
     except (ValueError, OverflowError, IndexError):
         return volume_start
+
+
+def may_be_time(printed: str, time: int, volume_start: int | None) -> bool:
+    """Whether a printed date fits a row's time, as far as its zone lets one tell."""
+    clock = re.search(r"\d:(\d\d):(\d\d)", printed)
+    if not clock:
+        return True
+    if (int(clock[1]) * 60 + int(clock[2]) - time) % 900:
+        return False
+    read = printed_time(printed, volume_start)
+    if read is None or read == volume_start:
+        return True
+    if re.search(r" (?:UTC|GMT) \d{4}$", printed):
+        return read == time
+    # Some pages are an hour off around a change to or from summer time.
+    is_zoned = not _ZONES.keys().isdisjoint(printed.split()) or re.search(r" [ECMP][SD]T ", printed)
+    return abs(read - time) <= (3600 if is_zoned else 14 * 3600)

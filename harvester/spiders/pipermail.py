@@ -148,11 +148,11 @@ def _not_a(what: str, page: Page) -> FetchFailed | Rejected:
 
 
 def _agrees(found: post.Post, item: Listed) -> bool:
-    """Replies share a subject, so the time counts too, in the part that no zone changes."""
-    clock = re.search(r"\d:(\d\d):(\d\d)", found.printed_date)
-    if clock and item.time is not None and (int(clock[1]) * 60 + int(clock[2]) - item.time) % 900:
+    row = item.context
+    if found.message_id and row["message_id"]:
+        return found.message_id == str(row["message_id"])
+    # Replies share a subject, so the time counts too.
+    if item.time is not None and not post.may_be_time(found.printed_date, item.time, row["start"]):
         return False
-    letters = [
-        re.sub(r"[^A-Za-z0-9]", "", text) for text in (found.subject, item.context["subject"])
-    ]
+    letters = [re.sub(r"[^A-Za-z0-9]", "", text) for text in (found.subject, row["subject"])]
     return letters[0] == letters[1]

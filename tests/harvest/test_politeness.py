@@ -1,0 +1,141 @@
+"""What a host sees. Only lower bounds on time are asserted, which no load can break."""
+
+import ssl
+import time
+from email.utils import formatdate
+from itertools import pairwise
+
+import pytest
+import trustme
+
+from harvester.results import Order
+from harvester.visit import Page
+from harvester.web.robots import Robots
+from sheaf.errors import SheafError
+from tests.support.archive import Archive
+from tests.support.host import Answer, Host
+
+PAGES = Order(preview="never")
+
+
+def gaps(host):
+    return [later.time - earlier.time for earlier, later in pairwise(host.log)]
+
+
+def test_one_request_a_second_by_default_even_across_processes(sheaf, archive, host):
+    archive.fill(1, 1)
+    sheaf.run("tasks", "add", archive.url)
+    sheaf.run("harvest", "keepers")
+    assert min(gaps(host)) > 0.99
+    assert host.paths[0] == "/robots.txt"
+    assert {visit.headers["User-Agent"].split("/")[0] for visit in host.log} == {"Sheaf"}
+
+
+def test_two_tasks_share_one_step(station, host):
+    names = [station.task(Archive(host, name).fill(2, 3).url, delay=0.05) for name in "ab"]
+    runs = [station.do(station.admin.start(name, PAGES)) for name in names]
+    assert [station.result(run.id).added for run in runs] == [6, 6]
+    assert min(gaps(host)) > 0.048
+
+
+def test_nothing_overrides_crawl_delay(station, archive, host):
+    host.pages["/robots.txt"] = "User-agent: *\nCrawl-delay: 0.1\nDisallow: /"
+    station.harvest(archive.fill(1, 2).url, ignore_robots=True)
+    post = archive.post()
+    archive.publish()
+    assert station.kick("keepers", url=archive.url_of(post)).added == 1
+    assert min(gaps(host)) > 0.098
+
+
+def test_a_refusal_quotes_the_rule_and_names_the_override(station, archive, host):
+    archive.fill(1, 1)
+    host.pages["/robots.txt"] = "User-agent: *\nDisallow: /pipermail/ # all of them"
+    with pytest.raises(SheafError, match=r"'Disallow: /pipermail/'.*--ignore-robots"):
+        station.harvest(archive.url)
+    assert set(host.paths) == {"/robots.txt"}
+    assert station.harvest(archive.url, ignore_robots=True).added == 1
+
+
+def test_a_forbidden_volume_is_counted_and_never_asked_for(station, archive, host):
+    host.pages["/robots.txt"] = "User-agent: sheaf\nDisallow: /*/2015-February"
+    result = station.harvest(archive.fill(3, 2).url)
+    assert (result.status, result.added, result.unretrievable) == ("partial", 4, 1)
+    assert not any("February" in path for path in host.paths)
+
+
+@pytest.mark.parametrize(
+    ("robots", "rule"),
+    [
+        ("User-agent: other\nDisallow: /a/b\n\nUser-agent: *\nDisallow: /a", "Disallow: /a"),
+        ("User-agent: *\nDisallow: /\n\nUser-agent: SHEAF\nDisallow:", None),
+        ("User-agent: *\nDisallow: /a\nAllow: /a/b", None),
+        ("\ufeffuser-agent: *\r\nDisallow: /\r\ndisallow: /*.html$\r\n", "disallow: /*.html$"),
+        ("<html>Not a robots file</html>", None),
+    ],
+)
+def test_the_deciding_rule(robots, rule):
+    assert Robots(robots.encode()).rule_against("http://h/a/b.html") == rule
+
+
+def test_an_unreachable_robots_txt_forbids_everything(station, archive, host):
+    host.pages["/robots.txt"] = Answer("", 503)
+    with pytest.raises(SheafError, match=r"robots\.txt answered 503"):
+        station.harvest(archive.fill(1, 1).url, retries=1)
+    assert set(host.paths) == {"/robots.txt"}
+
+
+def test_a_redirected_robots_txt_holds(station, archive, host):
+    host.pages["/robots.txt"] = Answer("", 301, {"Location": "/rules.txt"})
+    host.pages["/rules.txt"] = "User-agent: *\nDisallow: /"
+    with pytest.raises(SheafError, match="forbids"):
+        station.harvest(archive.fill(1, 1).url)
+
+
+@pytest.mark.parametrize("spell", [lambda: "1", lambda: formatdate(time.time() + 3, usegmt=True)])
+def test_retry_after_is_waited_out(station, archive, host, spell):
+    host.fault = lambda _: len(host.log) == 3 and Answer("", 429, {"Retry-After": spell()})
+    assert station.harvest(archive.fill(1, 1).url).status == "complete"
+    assert gaps(host)[2] > 0.99
+
+
+def test_a_long_retry_after_ends_the_run_and_outlasts_a_restart(station, archive, host):
+    station.harvest(archive.fill(1, 1).url)
+    host.fault = lambda _: Answer("", 503, {"Retry-After": "7200"})
+    host.log.clear()
+    for _ in range(2):
+        assert "asked for a pause until" in station.harvest("keepers").errors[0].reason
+        station.close()
+        station.open()
+    assert len(host.log) == 1
+
+
+def test_errors_make_it_back_off(station, archive, host):
+    host.fault = lambda _: 3 <= len(host.log) <= 5 and Answer("", 500)
+    assert station.harvest(archive.fill(1, 1).url).status == "complete"
+    assert all(gap > least for gap, least in zip(gaps(host)[2:5], (0.09, 0.19, 0.39), strict=True))
+
+
+def test_a_last_modified_of_this_very_second_is_no_validator():
+    then, now = formatdate(1000, usegmt=True), formatdate(1001, usegmt=True)
+    assert Page("u", 200, {"last-modified": now, "date": now}).validators() == {}
+    assert Page("u", 200, {"last-modified": then, "date": now}).validators() == {
+        "If-Modified-Since": then
+    }
+
+
+def test_certificates_are_verified_and_the_error_names_the_setting(station, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with Host(tls=context) as host:
+        archive = Archive(host).fill(1, 1)
+        with pytest.raises(SheafError, match="--ca-file"):
+            station.harvest(archive.url)
+        assert station.harvest(archive.url, ca_file=str(tmp_path / "ca.pem")).added == 1
+
+
+def test_the_proxy_variables_are_honoured(sheaf, archive, host):
+    archive.fill(1, 1)
+    sheaf.environment |= {"http_proxy": host.url, "no_proxy": ""}
+    assert sheaf.harvest("http://127.0.0.9:1/pipermail/keepers/")["added"] == 1
+    assert {visit.headers["Host"] for visit in host.log} == {"127.0.0.9:1"}

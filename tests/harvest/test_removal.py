@@ -1,0 +1,133 @@
+"""A failure is never a deletion, and nothing is dropped in silence."""
+
+import time
+
+import pytest
+
+from harvester.results import Order
+from tests.support.host import Answer
+
+LOGIN = '<html><title>Private Archives</title><form><input type="password"></form></html>'
+CHALLENGE = "<html><title>Just a moment</title><body>Checking your browser</body></html>"
+
+
+def slow(page):
+    time.sleep(1.5)
+    return Answer(page)
+
+
+FAULTS = {
+    "500": lambda page: Answer("", 500),
+    "403": lambda page: Answer("", 403),
+    "time-out": slow,
+    "hang-up": lambda page: Answer(page, cut_off=True),
+    "half a page": lambda page: Answer(page[: len(page) * 2 // 3]),
+    "empty": lambda page: Answer(""),
+    "login": lambda page: Answer(LOGIN),
+    "challenge": lambda page: Answer(CHALLENGE),
+}
+
+
+@pytest.fixture
+def harvested(station, archive):
+    station.harvest(archive.fill(4, 5).url, retries=0)
+    return archive
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("page", ["index.html", "2015-March/thread.html", "2015-March/000012.html"])
+def test_no_fault_removes_a_document(station, harvested, host, fault, page):
+    before, path = station.status().digest, harvested.root + page
+    good = host.pages[path]
+    host.pages[path] = lambda _: FAULTS[fault](good)
+    for _ in range(2):
+        result = station.full("keepers", timeout=1 if fault == "time-out" else 60)
+        assert result.status == ("failed" if page == "index.html" else "partial")
+        assert any(
+            page.removesuffix("index.html") in one.url and one.reason for one in result.errors
+        )
+    assert station.status().digest == before
+    host.pages[path] = good
+    assert station.harvest("keepers", timeout=60).status == "complete"
+
+
+def test_a_listing_that_is_404_removes_nothing(station, harvested, host):
+    del host.pages[harvested.root + "2015-March/thread.html"]
+    assert [station.full("keepers").status for _ in range(2)] == ["partial"] * 2
+    assert len(station.urls()) == 20
+
+
+def test_a_post_that_left_its_listing_goes(station, harvested):
+    harvested.posts.pop()
+    assert station.harvest(harvested.publish().url).removed == 1
+    assert station.urls() == harvested.urls
+
+
+@pytest.mark.parametrize("status", [404, 410])
+def test_a_page_that_is_gone_in_two_runs_goes_and_may_return(station, harvested, host, status):
+    host.pages[harvested.root + harvested.posts[3].path] = Answer("", status)
+    first, second = station.full("keepers"), station.harvest("keepers")
+    assert (first.status, first.removed, first.unretrievable) == ("complete", 0, 1)
+    assert (second.status, second.removed, second.unretrievable) == ("complete", 1, 1)
+    harvested.publish()
+    assert station.full("keepers").added == 1
+
+
+def test_one_404_is_forgiven(station, harvested, host):
+    for _ in range(2):
+        del host.pages[harvested.root + harvested.posts[3].path]
+        assert station.full("keepers").removed == 0
+        assert station.harvest(harvested.publish().url).unretrievable == 0
+
+
+def test_a_mass_removal_is_held_until_confirmed(station, harvested):
+    del harvested.posts[:8]
+    harvested.publish()
+    for result in (station.full("keepers"), station.harvest("keepers")):
+        assert (result.status, result.held, result.removed) == ("held", 8, 0)
+    harvested.posts.pop()
+    harvested.publish()
+    result = station.harvest("keepers", Order(confirm=True))
+    assert (result.status, result.removed, station.urls()) == ("complete", 9, harvested.urls)
+
+
+def test_a_confirmation_does_not_cover_a_later_mass_removal(station, harvested):
+    del harvested.posts[:6]
+    station.full(harvested.publish().url)
+    harvested.posts.clear()
+    result = station.harvest(harvested.publish().url, Order(confirm=True))
+    assert (result.status, result.removed, result.held) == ("held", 6, 14)
+
+
+@pytest.mark.parametrize("each", [1, 9])
+def test_an_empty_source_is_held_and_its_return_costs_no_page(station, archive, host, each):
+    station.harvest(archive.fill(2, each).url)
+    posts, archive.posts = archive.posts, []
+    assert station.harvest(archive.publish().url).status == "held"
+    archive.posts, host.log[:] = posts, []
+    result = station.harvest(archive.publish().url, Order(confirm=True))
+    assert (result.status, result.removed, result.unchanged) == ("complete", 0, 2 * each)
+    assert len(host.log) == 4
+
+
+def test_a_host_that_dies_ends_the_run_and_the_next_resumes(station, archive, host):
+    archive.fill(10, 10)
+    host.fault = lambda _: len(host.log) > 40 and Answer("", 502)
+    first = station.harvest(archive.url, Order(preview="never"))
+    assert first.status == "partial" and 0 < first.added < 40 and len(host.log) < 90
+    host.fault = lambda _: None
+    second = station.harvest(archive.url, Order(preview="never"))
+    assert (second.status, first.added + second.added) == ("complete", 100)
+
+
+def test_a_few_broken_pages_do_not_block_the_rest(station, archive, host):
+    archive.fill(2, 10)
+    for post in archive.posts[-8:]:
+        host.pages[archive.root + post.path] = Answer("", 500)
+    result = station.harvest(archive.url, Order(preview="never"), retries=1)
+    assert (result.status, result.added, result.unretrievable, result.total) == (
+        "partial",
+        12,
+        8,
+        20,
+    )

@@ -1,0 +1,56 @@
+from datetime import UTC, datetime
+
+import pytest
+
+from harvester.book import Standing
+from harvester.task import Task
+from schedules import timetable
+from sheaf.dates import iso_at, timestamp
+from sheaf.errors import BadInput
+
+THURSDAY = timestamp("2026-01-01T00:00:30")
+
+
+@pytest.mark.parametrize(
+    ("line", "first"),
+    [
+        ("0 3 * * 0", "2026-01-04T03:00"),
+        ("0 3 * * 7", "2026-01-04T03:00"),
+        ("0 3 * * 1-5", "2026-01-01T03:00"),
+        ("0 3 15 * FRI", "2026-01-02T03:00"),
+        ("*/20 * * * *", "2026-01-01T00:20"),
+        ("@monthly", "2026-02-01T00:00"),
+    ],
+)
+def test_cron_lines_mean_what_they_mean_to_cron(line, first, monkeypatch):
+    monkeypatch.setattr(timetable, "get_localzone", lambda: UTC)
+    assert (
+        datetime.fromtimestamp(timetable.cron_after(line, THURSDAY), UTC).isoformat()[:16] == first
+    )
+
+
+@pytest.mark.parametrize("line", ["* * * *", "* * * * * *", "61 * * * *", "0 0 31 2 *", "soon"])
+def test_a_bad_cron_line_is_refused(line):
+    with pytest.raises(BadInput, match="cron line"):
+        timetable.cron_after(line, THURSDAY)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("90", 90), ("15m", 900), ("2 Hours", 7200), ("never", None)]
+)
+def test_periods(text, seconds):
+    assert timetable.seconds_in(text) == seconds
+
+
+def test_tasks_that_ran_together_spread_out_and_keep_their_period():
+    tasks = [Task(address="/a", uuid=f"uuid {number}") for number in range(200)]
+    due = [timetable.next_run(task, Standing(last_run=THURSDAY)) for task in tasks]
+    assert len({iso_at(moment)[:16] for moment in due}) >= 15
+    following = timetable.next_run(tasks[0], Standing(last_run=due[0] + 2))
+    assert following - due[0] == pytest.approx(900)
+
+
+def test_a_full_run_is_occasional():
+    task, standing = Task(address="/a"), Standing(created=THURSDAY)
+    assert not timetable.is_full_due(task, standing, THURSDAY + 3 * 86400)
+    assert timetable.is_full_due(task, standing, THURSDAY + 11 * 86400)
