@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import time
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -10,11 +11,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from harvester.keywords import keywords_of
 from harvester.manifest import Absence, Bounds, Coverage, Entry, Manifest, pack
-from harvester.outbox import Outbox
+from harvester.outbox import Draft, Outbox
 from harvester.results import Problem, RunResult, Step
-from harvester.spider import Failure, Listed, Spider
+from harvester.spider import Failure, Found, Listed, Spider
 from harvester.visit import Urgency
 from indexer_service.events import Outcome, Put, Remove
 from indexer_service.index import Index
@@ -25,6 +25,7 @@ from sheaf.errors import BadInput, TooLarge
 HANDFUL = 5
 HELD_SHARE = 0.1
 _LOOKUP = 500
+_ROOM_FOR_KEYWORDS = 4096
 _SOUND = dict.fromkeys(("counter", "reason", "struck", "absence", "held"))
 
 
@@ -46,7 +47,9 @@ class Aligner:
         self._result = result
         self._dry_run = dry_run
         self._unconfirmed: dict[str, str] = {}
-        self._updated: set[str] = set()
+        self._drafts: Counter[str] = Counter()
+        self._counted: set[str] = set()
+        """Ids for which a further write in this run is no further update."""
 
     async def reload(self) -> None:
         """Believe the index, and read again whatever it holds otherwise than we thought."""
@@ -77,24 +80,51 @@ class Aligner:
             for id in (entry.id for entry in entries):
                 entry, document = self._manifest.entry(id), documents.get(id)
                 # Unless its page has been read meanwhile.
-                if entry and document and self._hash_of(id, entry) == _hash(document):
-                    await self._put(entry, replace(document, url=entry.url), {}, urgent=False)
+                if entry and document and id not in self._drafts and entry.hash == _hash(document):
+                    await self._put(replace(document, url=entry.url), {}, urgent=False)
             await self._outbox.drain()
             with self._manifest.changing():
                 for entry in entries:
                     if (now := self._manifest.entry(entry.id)) and now.url == entry.url:
                         self._manifest.save(entry.id, moved=None)
 
-    async def found(self, volume: str, id: str, document: Document, urgent: bool) -> bool:
+    async def found(self, volume: str, found: Found, urgent: bool) -> bool:
         """Take a document that came with its listing. Gives whether it is news."""
+        id, document = self._spider.id_of(found.key), found.document
         columns = {"volume": volume, "url": document.url, "time": time_of(document), "listed": None}
-        return await self._take(id, document, {**columns, **_SOUND}, None, urgent)
+        return await self._take(id, document, {**columns, "key": found.key, **_SOUND}, None, urgent)
 
     async def read(
         self, entry: Entry, document: Document, validators: Mapping[str, str], urgent: bool
     ) -> None:
-        columns = {"validators": pack(validators), "due": None, "moved": None, **_checked_now()}
+        columns = {"validators": pack(validators), "due": None, **_checked_now()}
+        columns |= {"moved": None, "preview": None}
+        if entry.time is None:
+            columns["time"] = time_of(document)
         await self._take(entry.id, document, columns, entry, urgent)
+
+    async def preview(self, entry: Entry, document: Document) -> None:
+        document.preview = True
+        await self._take(
+            entry.id, document, {"due": Urgency.REPLACEMENT, "preview": 1}, entry, False
+        )
+
+    async def withdraw(self, entry: Entry) -> None:
+        """A preview whose page cannot be had has no last good copy to be."""
+
+        def confirmed(_: Outcome) -> None:
+            self._manifest.save(entry.id, hash=None, preview=None)
+            if entry.id in self._counted:
+                self._counted.remove(entry.id)
+                self._result.added -= 1
+            else:
+                self._count("removed", entry.id, entry.url)
+
+        await self._outbox.send(Remove(entry.id), confirmed, urgent=False)
+
+    async def postpone(self, entry: Entry, document: Document) -> None:
+        """Only its page could tell that it lies outside this run's bounds. It stays due."""
+        await self._settle(entry.id, {"time": time_of(document)}, entry)
 
     async def unchanged(self, entry: Entry) -> None:
         await self._settle(entry.id, {"due": None, **_checked_now()}, entry)
@@ -133,9 +163,11 @@ class Aligner:
             columns["due"] = None
         await self._settle(entry.id, columns, entry)
 
-    async def absent(self, ids: Iterable[str], absence: Absence) -> None:
+    async def absent(self, ids: Iterable[str], absence: Absence, volume: str | None) -> None:
         def mark(ids: list[str], _: Outcome) -> None:
             for entry in filter(None, map(self._manifest.entry, ids)):
+                if absence == Absence.UNLISTED and entry.volume != volume:
+                    continue  # It has moved to another.
                 if entry.hash:
                     self._manifest.save(entry.id, absence=absence)
                 else:
@@ -189,56 +221,67 @@ class Aligner:
     async def _take(
         self, id: str, document: Document, columns: dict[str, Any], read: Entry | None, urgent: bool
     ) -> bool:
-        try:
-            document = self._completed(id, document)
-        except (BadInput, TooLarge) as error:
-            problem = {"counter": "does_not_validate", "reason": str(error), "validators": None}
-            await self._settle(id, columns | problem, read)
-            return False
-        columns["message_id"] = document.message_id or None
-        return await self._put(self._manifest.entry(id), document, columns, urgent, read)
-
-    def _completed(self, id: str, document: Document) -> Document:
         document.id, document.source = id, self._spider.task.name
         document.kind = document.kind or self._spider.kind
-        if not document.keywords:
-            document.keywords = keywords_of(document.title, document.text, document.author)
-        document, cut = checked(document)
+        try:
+            document, cut = checked(document, spare=_ROOM_FOR_KEYWORDS)
+        except (BadInput, TooLarge) as error:
+            problem = {"counter": "does_not_validate", "reason": str(error), "validators": None}
+            await self._settle(id, columns | problem | {"draft": None}, read)
+            return False
         if cut:
             reason = f"The text was cut to fit {MAX_BYTES // 1024} KiB."
             self._result.errors.append(Problem(document.url, reason))
-        return document
+        # Keywords follow from the rest, so an equal draft needs none to be known as unchanged.
+        draft = _hash(document)
+        columns["message_id"] = document.message_id or None
+        known = read or self._manifest.entry(id)
+        if known and known.hash and known.draft == draft and id not in self._drafts:
+            await self._settle(id, columns, read)
+            return False
+        await self._put(document, columns, urgent, read, draft)
+        return True
 
     async def _put(
         self,
-        known: Entry | None,
         document: Document,
         columns: dict[str, Any],
         urgent: bool,
         read: Entry | None = None,
-    ) -> bool:
-        id, url, new_hash = document.id, document.url, _hash(document)
-        old_hash = self._hash_of(id, known)
-        if new_hash == old_hash:
-            await self._settle(id, columns, read)
-            return False
-        self._unconfirmed[id] = new_hash
+        draft: str | None = None,
+    ) -> None:
+        id, old_hash, new_hash = document.id, None, None
+        self._drafts[id] += 1
+
+        def decide() -> Put | None:
+            nonlocal old_hash, new_hash
+            old_hash, new_hash = self._hash_of(id), _hash(document)
+            if read and document.preview and old_hash:  # A preview never replaces a page.
+                new_hash = old_hash
+                columns.clear()
+            self._unconfirmed[id] = new_hash
+            return None if new_hash == old_hash else Put(document)
 
         def confirmed(outcome: Outcome) -> None:
-            if self._unconfirmed.get(id) == new_hash:
-                del self._unconfirmed[id]
+            self._unconfirmed.pop(id, None)
+            self._drafts[id] -= 1
+            if not self._drafts[id]:
+                del self._drafts[id]
             if outcome == "erased":
                 reason = "It matches a rule made with sheaf forget."
-                self._save(id, columns | {"counter": "ignored", "reason": reason}, read, hash=None)
-            else:
-                self._save(id, columns, read, hash=new_hash)
-                self._count("updated" if old_hash else "added", id, url)
+                ignored = {"counter": "ignored", "reason": reason, "due": None, "preview": None}
+                self._save(id, columns | ignored, read, hash=None)
+                return
+            self._save(id, columns, read, hash=new_hash, draft=None if document.preview else draft)
+            if new_hash != old_hash:
+                self._count("updated" if old_hash else "added", id, document.url)
+                if document.preview:
+                    self._counted.add(id)
 
-        await self._outbox.send(Put(document), confirmed, urgent)
-        return True
+        await self._outbox.send(Draft(document, decide), confirmed, urgent)
 
-    def _hash_of(self, id: str, known: Entry | None) -> str | None:
-        return self._unconfirmed.get(id) or (known.hash if known else None)
+    def _hash_of(self, id: str) -> str | None:
+        return self._unconfirmed.get(id) or self._manifest.hash_of(id)
 
     async def _settle(self, id: str, columns: dict[str, Any], read: Entry | None) -> None:
         if columns:
@@ -254,9 +297,9 @@ class Aligner:
 
     def _count(self, action: str, id: str, url: str) -> None:
         if action == "updated":
-            if id in self._updated:
+            if id in self._counted:
                 return
-            self._updated.add(id)
+            self._counted.add(id)
         setattr(self._result, action, getattr(self._result, action) + 1)
         if self._dry_run:
             self._result.plan.append(Step(action, url))
@@ -273,9 +316,9 @@ def adopt(manifest: Manifest, held: Mapping[str, str]) -> None:
             if entry and id not in held and (entry.absence or entry.volume is None):
                 manifest.delete(id)
             else:
-                manifest.save(id, hash=held.get(id), validators=None)
+                manifest.save(id, hash=held.get(id), validators=None, draft=None)
             if entry and entry.listed:
-                manifest.save(id, due=entry.due or Urgency.BACKFILL)
+                manifest.save(id, due=min(entry.due or Urgency.BACKFILL, Urgency.BACKFILL))
             elif entry and entry.volume is not None:
                 manifest.uncover(entry.volume)
 
@@ -296,7 +339,9 @@ def _news(entry: Entry | None, volume: str, item: Listed, due: Urgency) -> dict[
     ):
         return {}
     columns = {"volume": volume, "url": item.url, "time": item.time, "row": row, **_SOUND}
-    columns |= {"listed": pack(item), "validators": None}
+    columns |= {"listed": pack(item), "key": item.key, "validators": None}
+    if entry and item.time is None:
+        del columns["time"]
     if entry and entry.hash and entry.url not in ("", item.url):
         columns["moved"] = 1
     if not entry or not entry.hash or entry.row != row or entry.struck:

@@ -1,6 +1,9 @@
 """Bytes and mail encodings to text."""
 
 import binascii
+import gzip
+import io
+import logging
 import re
 from collections.abc import Sequence
 
@@ -10,6 +13,9 @@ _CHARSET = re.compile(rb"<meta[^<>]+charset\s*=\s*[\"']?([\w.:-]+)", re.I)
 _WORD = r"=\?([\w.:-]*)(?:\*\w+)?\?([bq])\?([^?]*)\?="
 _ENCODED_WORDS = re.compile(rf"{_WORD}(?:\s*{_WORD})*", re.I)
 _BLOCKS = ["p", "div", "br", "li", "tr", "pre", "blockquote", "h1", "h2", "h3", "h4"]
+
+# It warns of every replaced byte, without saying where.
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 
 
 def to_text(data: bytes, declared: Sequence[str] = ()) -> str:
@@ -56,3 +62,8 @@ def html_to_text(markup: str) -> str:
         block.append("" if block.name == "br" else "\n")
     lines = (line.rstrip() for line in soup.get_text().replace("\xa0", " ").split("\n"))
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
+
+
+def gunzipped(data: bytes, most: int) -> bytes:
+    """Up to `most` bytes of a file that may be gzip whatever its name."""
+    return gzip.GzipFile(fileobj=io.BytesIO(data)).read(most) if data[:2] == b"\x1f\x8b" else data

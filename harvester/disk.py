@@ -13,6 +13,7 @@ MAX_PAGE = 64 * 2**20
 
 class DiskFetcher:
     requests = 0
+    pace = 0.0
 
     def __init__(self, task: Task) -> None:
         self._root = Path(task.address).resolve()
@@ -24,6 +25,9 @@ class DiskFetcher:
         if not (url.startswith(self._url) and path.is_relative_to(self._root)):
             raise Disallowed(f"{url} lies outside the source, {self._root}.")
         return path
+
+    def allows(self, url: str) -> bool:
+        return url.startswith(self._url)
 
     async def fetch(self, request: Request, ticket: Ticket) -> Page:
         path = self.path_of(request.url)

@@ -11,7 +11,9 @@ from sheaf.mailtext import split_own
 
 VERSION = 1
 MOST = 8
-_READ = 6000
+READ = 48_000
+"""No more of a text than this counts."""
+_OWN = 6000
 _NOISE = re.compile(r"://\S+|www\.\S+|@\S+| at [\w-]+\.[\w.]+")
 # Words, and the punctuation that no phrase spans.
 _TOKEN = re.compile(r"[^\W\d_]\w*(?:[.'’-]\w+)*(?:\+\+|#)?|[.,;:!?()\[\]{}=\"]|\n\n|\d+")
@@ -21,7 +23,7 @@ _CHATTER = {"http", "https", "mailto", "wrote", "cheers", "regards", "hey", "dea
 
 
 def keywords_of(title: str, text: str, author: str = "") -> list[str]:
-    own = split_own(text[: _READ * 8])[0][:_READ]
+    own = split_own(text[:READ])[0][:_OWN]
     if "/attachments/" in own:
         own = _STUB.sub("", own)
     heading = _TOKEN.findall(_PREFIXES.sub("", title[:300]).lower())

@@ -1,7 +1,7 @@
 """What a task knows of its source, and what the index has confirmed of it. Only a cache."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
@@ -25,7 +25,7 @@ MIGRATIONS = [
         id TEXT PRIMARY KEY, volume TEXT, url TEXT NOT NULL DEFAULT '', time INTEGER,
         row TEXT, listed BLOB, hash TEXT, validators BLOB, due INTEGER, absence INTEGER,
         struck TEXT, counter TEXT, moved INTEGER, held INTEGER, reason TEXT, message_id TEXT,
-        checked INTEGER NOT NULL DEFAULT 0);
+        key TEXT, draft TEXT, preview INTEGER, checked INTEGER NOT NULL DEFAULT 0);
     CREATE INDEX by_volume ON items (volume);
     CREATE INDEX by_due ON items (due, volume) WHERE due IS NOT NULL;
     CREATE INDEX by_absence ON items (volume) WHERE absence IS NOT NULL;
@@ -61,6 +61,9 @@ class Entry(NamedTuple):
     struck: str | None
     """The run in which it first answered 404 or 410."""
     counter: str | None
+    draft: str | None
+    """The hash of the indexed document without its keywords."""
+    preview: int | None
 
     @property
     def is_listed(self) -> bool:
@@ -90,6 +93,10 @@ class Bounds:
     @property
     def sql(self) -> str:
         return "true" if self == Bounds() else f"time >= {self.since} AND time < {self.until}"
+
+    @property
+    def sql_or_undated(self) -> str:
+        return f"(time IS NULL OR {self.sql})"
 
 
 _LISTED = f"coalesce(absence, {Absence.GONE}) = {Absence.GONE}"
@@ -170,6 +177,14 @@ class Manifest:
     def entry(self, id: str) -> Entry | None:
         return next(iter(self._entries("id = ?", id)), None)
 
+    def hash_of(self, id: str) -> str | None:
+        found = self._execute("SELECT hash FROM items WHERE id = ?", (id,)).fetchone()
+        return str(found[0]) if found and found[0] else None
+
+    def keys_of(self, ids: Iterable[str]) -> list[str]:
+        query = "SELECT key FROM items WHERE id = ? AND key IS NOT NULL AND hash IS NOT NULL"
+        return sorted(key for id in ids for (key,) in self._execute(query, (id,)))
+
     def entry_at(self, url: str) -> Entry | None:
         return next(iter(self._entries("url = ? AND absence IS NULL", url)), None)
 
@@ -184,21 +199,25 @@ class Manifest:
     def due(self, urgency: Urgency, bounds: Bounds, volume: str | None = None) -> list[str]:
         """Newest first."""
         query = (
-            f"SELECT id FROM items INDEXED BY by_due WHERE due = ?1 AND {_LISTED} AND {bounds.sql} "
+            f"SELECT id FROM items INDEXED BY by_due WHERE due = ?1 AND {_LISTED} "
+            f"AND {bounds.sql_or_undated} "
             f"AND {'?2 IS NULL' if volume is None else 'volume = ?2'} ORDER BY time DESC, rowid"
         )
         return [id for (id,) in self._execute(query, (urgency, volume))]
 
-    def count_due(self, bounds: Bounds) -> int:
-        return self._count(f"due IS NOT NULL AND {_LISTED} AND {bounds.sql}")
+    def count_due(self, bounds: Bounds, up_to: Urgency) -> int:
+        return self._count(f"due <= {up_to} AND {_LISTED} AND {bounds.sql}")
 
     def awaits_retry(self, bounds: Bounds) -> bool:
         """A 404 does not count: as far as anyone knows, nothing is missing there."""
         unsettled = f"due IS NOT NULL AND struck IS NULL AND {_LISTED} AND {bounds.sql}"
-        return bool(self._count(unsettled))
+        return bool(self._count(f"{unsettled} AND (counter IS NOT NULL OR preview IS NULL)"))
 
     def count_items(self) -> int:
         return self._count("true")
+
+    def listed_in(self, volume: str) -> list[Entry]:
+        return self._entries(f"volume = ? AND listed IS NOT NULL AND {_LISTED}", volume)
 
     def moved(self, most: int) -> list[Entry]:
         return self._entries("moved AND hash IS NOT NULL LIMIT ?", most)
@@ -260,11 +279,10 @@ class Manifest:
         )
 
     def void_validators(self) -> None:
-        self._execute("UPDATE items SET validators = NULL")
+        self._execute("UPDATE items SET validators = NULL, draft = NULL")
 
     def _forget_hash(self, id: str) -> None:
-        old = self._execute("SELECT hash FROM items WHERE id = ?", (id,)).fetchone()
-        self._lost += filter(None, old or ())
+        self._lost += filter(None, [self.hash_of(id)])
 
     def _entries(self, condition: str, *values: object) -> list[Entry]:
         return [Entry(*row) for row in self._execute(_ENTRIES + condition, values)]

@@ -4,9 +4,12 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
+from harvester import pool
+from harvester.keywords import READ, keywords_of
 from harvester.manifest import Manifest
 from indexer_service.events import Claim, Describe, Operation, Outcome, Put, Source, TakeOver
 from indexer_service.index import Index, perform
+from sheaf.document import Document
 from sheaf.errors import Conflict
 
 LINGER = 0.25
@@ -15,6 +18,12 @@ MAX_WAITING = 2000
 MAX_WAITING_BYTES = 6 * 2**20
 
 Confirmed = Callable[[Outcome], None]
+
+
+class Draft(Put):
+    """A document that may still lack its keywords, which are made a batch at a time."""
+
+    decide: Callable[[], Operation | None]
 
 
 async def describe(index: Index, source: Source) -> None:
@@ -45,7 +54,7 @@ class Outbox:
     async def send(self, operation: Operation | None, confirmed: Confirmed, urgent: bool) -> None:
         """With no operation, `confirmed` only keeps its place behind the earlier writes."""
         self._waiting.append((operation, confirmed))
-        if isinstance(operation, Put):
+        if isinstance(operation, Draft):
             self._bytes += len(operation.document.text) + len(str(operation.document.extra))
         if self._sender and self._sender.done():
             self._sender.result()
@@ -79,10 +88,12 @@ class Outbox:
                 self._hurry.clear()
                 batch, self._waiting, self._bytes = self._waiting, [], 0
                 self._taken.set()
-                outcomes = iter(await self._write([one for one, _ in batch if one]))
+                await _add_keywords([one.document for one, _ in batch if isinstance(one, Draft)])
+                operations = [one.decide() if isinstance(one, Draft) else one for one, _ in batch]
+                outcomes = iter(await self._write([one for one in operations if one]))
                 with self._manifest.changing():
-                    for operation, confirmed in batch:
-                        confirmed(next(outcomes) if operation else "done")
+                    for operation, (_, confirmed) in zip(operations, batch, strict=True):
+                        confirmed(next(outcomes) if operation else "unchanged")
         finally:
             self._taken.set()
 
@@ -100,3 +111,10 @@ class Outbox:
                 "another harvester has claimed the source, or the index was replaced."
             )
         return outcomes
+
+
+async def _add_keywords(documents: list[Document]) -> None:
+    lacking = [one for one in documents if not one.keywords]
+    calls = [(one.title, one.text[:READ], one.author) for one in lacking]
+    for document, keywords in zip(lacking, await pool.starmap(keywords_of, calls), strict=True):
+        document.keywords = keywords

@@ -36,7 +36,7 @@ class ItemQueue:
         """Wait until every item is at least under way."""
         await self._until(lambda: not any(self._lanes.values()))
 
-    async def done(self, up_to: Urgency = Urgency.REVALIDATION) -> None:
+    async def done(self, up_to: Urgency = Urgency.REPLACEMENT) -> None:
         await self._until(lambda: not any(self._workers[one] for one in Urgency if one <= up_to))
 
     async def _until(self, condition: Callable[[], bool]) -> None:

@@ -32,6 +32,7 @@ from sheaf.errors import SheafError
 MAX_FAILURES_IN_A_ROW = 100
 _ROWS_AT_ONCE = 5000
 _FALSE_ALARMS = 3
+_WORTH_A_PREVIEW = 3
 log = logging.getLogger(__name__)
 
 
@@ -52,6 +53,10 @@ class _Listing:
     complete: bool = True
     """False once something was left that the next run must meet again."""
     end: reports.End | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.end and self.end.whole and not self.flawed)
 
 
 class Reader:
@@ -114,6 +119,9 @@ class Reader:
                 try:
                     async for report in self._spider.listing(volume, visit, coverage.state):
                         await self._take(report, listing)
+                    if listing.is_whole and (keys := self._manifest.keys_of(listing.unseen)):
+                        async for report in self._spider.recheck(keys, visit):
+                            await self._take(report, listing)
                 except Unchanged:
                     self.admitted = True
                     return 0
@@ -139,7 +147,7 @@ class Reader:
                 await self._aligner.unchanged(entry)
                 return
             except Gone as error:
-                await self._aligner.gone(entry, str(error))
+                await self._aligner.gone(await self._without_preview(entry), str(error))
                 return
             except Mismatch as mismatch:
                 if not await self._row_stands(entry, ticket):
@@ -150,8 +158,44 @@ class Reader:
                 await self._item_failed(entry, error)
                 return
         self._failures_in_a_row = 0
+        if entry.time is None and time_of(document) not in self._bounds:
+            await self._aligner.postpone(entry, document)
+            return
         self.on_document(document)
         await self._aligner.read(entry, document, visit.validators, ticket.urgency == Urgency.KICK)
+
+    async def previews(self, volume: Volume, ids: list[str]) -> set[str]:
+        """Index previews for those of the items that have no document yet. Gives their ids."""
+        entries = {entry.id: entry for entry in self._manifest.listed_in(volume.key)}
+        wanted = {
+            id
+            for id in ids
+            if not (entries[id].hash or entries[id].counter or id in self._attempts)
+            and self._fetcher.allows(entries[id].url)
+        }
+        if len(wanted) < _WORTH_A_PREVIEW or volume.key in self.problems:
+            return set()
+        with Visit(self._fetcher, Ticket(Urgency.BACKFILL)) as visit:
+            try:
+                # All rows take part, or a mail could be paired with its twin's row.
+                items = [entry.item for entry in entries.values()]
+                previews = await self._spider.previews(volume, items, visit)
+            except Exception as error:
+                await self._failure(error, volume.bulk_url)
+                return set()  # Nothing is lost: the pages are read instead.
+        documents = {self._spider.id_of(found.key): found.document for found in previews}
+        previewed = [id for id in ids if id in wanted and id in documents]
+        for id in previewed:
+            await self._aligner.preview(entries[id], documents[id])
+        self.done += len(previewed)
+        return set(previewed)
+
+    async def settled(self) -> None:
+        await self._aligner.settled()
+
+    @property
+    def pace(self) -> float:
+        return self._fetcher.pace
 
     @property
     def is_incomplete(self) -> bool:
@@ -182,7 +226,15 @@ class Reader:
         now = self._manifest.entry(entry.id)
         return bool(now and now.is_listed and (now.url, now.row) == (entry.url, entry.row))
 
+    async def _without_preview(self, entry: Entry) -> Entry:
+        if not entry.preview:
+            return entry
+        await self._aligner.withdraw(entry)
+        return entry._replace(hash=None, preview=None)
+
     async def _item_failed(self, entry: Entry, error: Exception) -> None:
+        if isinstance(error, Denied | Disallowed):
+            entry = await self._without_preview(entry)
         failure = await self._failure(error, entry.url)
         await self._aligner.failed(entry.id, failure, entry.volume or "", entry)
         # Items that failed before do not count, or they could block the rest for ever.
@@ -217,10 +269,11 @@ class Reader:
                 listing.complete = False
             case reports.Found(_, document):
                 self.done += 1
+                self.admitted = True
                 self.on_document(document)
-                listing.news += await self._aligner.found(volume, id, document, listing.urgent)
+                listing.news += await self._aligner.found(volume, report, listing.urgent)
             case reports.Tombstone():
-                await self._aligner.absent([id], Absence.DELETED)
+                await self._aligner.absent([id], Absence.DELETED, volume)
             case reports.Failure(url, reason, counter, None):
                 listing.flawed, listing.complete = True, False
                 self.problems.setdefault(volume, Problem(url, reason, counter))
@@ -246,10 +299,10 @@ class Reader:
         self._note_rows(listing)
         if end and not listing.flawed:
             self.admitted = True
-            if end.whole:
-                self.whole.add(volume.key)
-                listing.news += len(listing.unseen)
-                await self._aligner.absent(listing.unseen, Absence.UNLISTED)
+        if listing.is_whole:
+            self.whole.add(volume.key)
+            listing.news += len(listing.unseen)
+            await self._aligner.absent(listing.unseen, Absence.UNLISTED, volume.key)
         if end and listing.complete:
             await self._aligner.cover(volume.key, Coverage(volume.row, validators, end.state))
         else:

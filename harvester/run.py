@@ -53,6 +53,7 @@ class Run:
         )
         self.reader = Reader(spider, fetcher, self._manifest, self._aligner, self._bounds)
         self.reader.on_document = kicks.meet
+        self._walk: Walk | None = None
         self._full = result.mode == "full"
 
     async def perform(self) -> None:
@@ -84,8 +85,10 @@ class Run:
         unlisted_size = sum(one.size for one in volumes) - listed_size
         items = max(self._manifest.count_items(), self.reader.done) if unlisted_size else 0
         unlisted = items * unlisted_size // max(1, listed_size)
-        due = max(0, self._manifest.count_due(self._bounds) - self._outbox.waiting)
-        return Progress(self.reader.done, self.reader.done + due + unlisted)
+        stage = self._walk.stage if self._walk else "pages"
+        up_to = Urgency.REVALIDATION if stage == "previews" else Urgency.REPLACEMENT
+        due = max(0, self._manifest.count_due(self._bounds, up_to) - self._outbox.waiting)
+        return Progress(self.reader.done, self.reader.done + due + unlisted, stage)
 
     async def _prepare(self) -> None:
         task, manifest = self._spider.task, self._manifest
@@ -118,7 +121,16 @@ class Run:
         async with asyncio.TaskGroup() as group:
             queue = ItemQueue(self._read_item, group)
             burst = self._kicks.burst
-            walk = Walk(self.reader, self._manifest, queue, self._bounds, burst, full=self._full)
+            preview = "never" if self._order.dry_run else self._order.preview
+            walk = self._walk = Walk(
+                self.reader,
+                self._manifest,
+                queue,
+                self._bounds,
+                burst,
+                full=self._full,
+                preview=preview,
+            )
             lookout = Lookout(self._kicks, walk, queue, self.reader, self._manifest, self._outbox)
             kicked = group.create_task(lookout.serve(self._bounds))
             if self._kicks:
@@ -139,11 +151,11 @@ class Run:
         await self._outbox.drain()
         current = {volume.key for volume in self.reader.volumes}
         for vanished in self._manifest.volumes() - current:
-            await self._aligner.absent(self._manifest.ids_in(vanished), Absence.UNLISTED)
+            await self._aligner.absent(self._manifest.ids_in(vanished), Absence.UNLISTED, vanished)
             await self._outbox.drain()
             self._manifest.drop_volume(vanished)
         if current <= self.reader.whole and self._bounds == Bounds():
-            await self._aligner.absent(self._manifest.ids_in(None), Absence.UNLISTED)
+            await self._aligner.absent(self._manifest.ids_in(None), Absence.UNLISTED, None)
         await self._aligner.remove(self._bounds, confirmed=self._order.confirm)
 
     async def _members(self) -> list[str]:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from harvester.book import Book
 from harvester.kicks import Kicks
+from harvester.kinds import spider_for
 from harvester.outbox import describe
 from harvester.results import Kick, Order, Problem, RunResult, Trigger
 from harvester.run import Run, bounds_of
@@ -21,7 +22,7 @@ from harvester.sources import Sources
 from harvester.task import Task
 from indexer_service.events import Source
 from indexer_service.index import Index
-from sheaf import dates
+from sheaf import dates, wire
 from sheaf.errors import Conflict, SheafError, Unavailable
 from sheaf.folder import DataFolder
 
@@ -167,7 +168,14 @@ class Runner:
         if not task.kind or (name in self._book and not self._book.standing(name).recognised):
             task, self.unbilled[name] = await self._sources.recognise(task)
             if not job.order.dry_run:
-                task = replace(self._book.task(name), kind=task.kind, address=task.address)
+                # A whole host hands its settings to members of any kind.
+                own = spider_for(task.kind).Settings.__struct_fields__
+                settings = {key: value for key, value in task.settings.items() if key in own}
+                if self._book.standing(name).declared:
+                    wire.convert(task.settings, spider_for(task.kind).Settings)
+                task = replace(
+                    self._book.task(name), kind=task.kind, address=task.address, settings=settings
+                )
                 self._book.save(task, replace(self._book.standing(name), recognised=True))
         if name not in self.unbilled and job.result.trigger == "manual":
             self._sources.forget_robots(task)

@@ -42,10 +42,11 @@ class Sources:
         scope = [] if task.is_local else _whole_host(task.address)
         probes: dict[bool, tuple[Probe, Fetcher]] = {}
         for kind in candidates:
-            if kind.obeys_disallow not in probes:
-                fetcher = self._fetcher(task, scope, kind.obeys_disallow)
-                probes[kind.obeys_disallow] = Probe(task, Visit(fetcher, Ticket())), fetcher
-            probe = probes[kind.obeys_disallow][0]
+            obeys = kind.obeys_disallow or not (task.kind or kind.is_endpoint(task.address))
+            if obeys not in probes:
+                fetcher = self._fetcher(task, scope, obeys)
+                probes[obeys] = Probe(task, Visit(fetcher, Ticket())), fetcher
+            probe = probes[obeys][0]
             with probe.visit:
                 url = await kind.recognise(probe)
             if url:
@@ -53,7 +54,7 @@ class Sources:
                 return replace(
                     task, kind=kind.kind, address=task.address if task.is_local else url
                 ), requests
-        raise unrecognised(next(iter(probes.values()))[0])
+        raise unrecognised(list(probes.values())[-1][0])
 
     def forget_robots(self, task: Task) -> None:
         if self._web and not task.is_local:

@@ -28,6 +28,8 @@ class Volume(Struct, frozen=True):
     """The period that it covers, in Unix seconds, where that is known."""
     size: int = 1
     """In any unit: it only serves to estimate the time left."""
+    bulk_url: str = ""
+    """Where all of its items can be had at once, for `Spider.previews`."""
 
 
 class Listed(Struct, frozen=True):
@@ -130,6 +132,11 @@ class Spider(ABC):
     async def recognise(cls, probe: Probe) -> str | None:
         """The URL of the source that `probe.url` belongs to, if it is of this kind."""
 
+    @classmethod
+    def is_endpoint(cls, url: str) -> bool:
+        """Whether a URL's shape alone shows that Disallow need not be obeyed to recognise it."""
+        return False
+
     def scope(self) -> list[str]:
         """The URL prefixes that may be fetched, all on the source's own host."""
         return [self.url.partition("?")[0].rpartition("/")[0] + "/"]
@@ -144,6 +151,16 @@ class Spider(ABC):
 
     async def read(self, item: Listed, visit: Visit) -> Document:
         raise NotImplementedError("a spider that reports Listed items must read them")
+
+    async def recheck(self, keys: list[str], visit: Visit) -> AsyncIterator[Report]:
+        """Given the keys that a whole listing lacked, report those that are there after all."""
+        nothing: tuple[Report, ...] = ()
+        for report in nothing:
+            yield report
+
+    async def previews(self, volume: Volume, items: list[Listed], visit: Visit) -> list[Found]:
+        """Stand-ins from the volume's `bulk_url`, for those of its items that are certain."""
+        return []
 
     async def members(self, visit: Visit) -> list[str]:
         """For a host of many sources: their URLs or paths. Each becomes a task of its own."""

@@ -47,6 +47,8 @@ class Urgency(IntEnum):
     NEW = 1
     BACKFILL = 2
     REVALIDATION = 3
+    REPLACEMENT = 4
+    """Of a preview by its page."""
 
 
 @dataclass
@@ -102,6 +104,13 @@ class Page:
 
 class Fetcher(Protocol):
     requests: int
+
+    @property
+    def pace(self) -> float:
+        """The least number of seconds that one more request takes."""
+
+    def allows(self, url: str) -> bool:
+        """As far as is known without a request."""
 
     async def fetch(self, request: Request, ticket: Ticket) -> Page:
         """Answers with a 2xx, 304 or 416 page, or raises `FetchFailed`."""

@@ -11,6 +11,10 @@ from harvester.visit import Burst, Ticket, Urgency
 
 # A volume's period is in the archive's own time zone.
 _ZONE_MARGIN = 86400
+# At a quicker pace the pages arrive about as fast as previews could be indexed.
+_PREVIEW_PACE = 0.005
+# So many new posts in one volume are left to the backfill, which can preview them.
+_A_BACKFILL = 20
 
 
 class Walk:
@@ -23,6 +27,7 @@ class Walk:
         burst: Burst,
         *,
         full: bool,
+        preview: str,
     ) -> None:
         self._reader = reader
         self._manifest = manifest
@@ -30,6 +35,8 @@ class Walk:
         self._bounds = bounds
         self._burst = burst
         self._full = full
+        self._preview = preview
+        self.stage = "pages"
 
     @property
     def volumes(self) -> list[Volume]:
@@ -49,9 +56,9 @@ class Walk:
             if in_turn or is_named or self._has_changed(volume):
                 due = Urgency.NEW if known else Urgency.BACKFILL
                 found = await self._list(volume, ticket, due)
-                self._queue.push(
-                    self._manifest.due(due, self._bounds, volume.key), urgency, first=not news
-                )
+                ids = self._manifest.due(due, self._bounds, volume.key)
+                if urgency == Urgency.KICK or (known and len(ids) < _A_BACKFILL):
+                    self._queue.push(ids, urgency, first=not news)
                 news += found
                 if in_turn and number >= oldest_known:
                     depth = 0  # Older ones are the backfill's.
@@ -65,14 +72,28 @@ class Walk:
         for volume in self.volumes:
             await self._list_if_unread(volume)
             for due in (Urgency.NEW, Urgency.BACKFILL):
-                self._queue.push(self._manifest.due(due, self._bounds, volume.key), due)
+                self._queue.push(await self._pages_wanted(volume, due), due)
             await self._queue.taken()
             await self._follow_rebuild()
-        await self._queue.done()
-        for due in (Urgency.NEW, Urgency.BACKFILL, Urgency.REVALIDATION):
-            await self._follow_rebuild()
-            self._queue.push(self._manifest.due(due, self._bounds), due)
+        for due in list(Urgency)[1 : -1 if self._preview == "only" else None]:
             await self._queue.done()
+            await self._follow_rebuild()
+            await self._reader.settled()
+            if due == Urgency.REPLACEMENT and self.stage == "previews":
+                self.stage, self._reader.done = "pages", 0
+            self._queue.push(self._manifest.due(due, self._bounds), due)
+        await self._queue.done()
+
+    async def _pages_wanted(self, volume: Volume, due: Urgency) -> list[str]:
+        """The volume's due items, less those that a preview can stand for until later."""
+        ids = self._manifest.due(due, self._bounds, volume.key)
+        saves_time = self._preview == "auto" and self._reader.pace >= _PREVIEW_PACE
+        is_backfill = due == Urgency.BACKFILL or len(ids) >= _A_BACKFILL
+        if ids and is_backfill and volume.bulk_url and (saves_time or self._preview == "only"):
+            if previewed := await self._reader.previews(volume, ids):
+                self.stage = "previews"
+            return [id for id in ids if id not in previewed]
+        return ids
 
     def has_work(self) -> bool:
         """A kick or a rebuild can turn up work behind the backfill's back."""

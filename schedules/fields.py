@@ -89,6 +89,8 @@ def names_for(address: str) -> Iterator[str]:
     path = unquote(parts.path) if parts else address
     host = (parts.hostname if parts else "") or "local"
     last = path.rstrip("/").rpartition("/")[2]
+    if parts and re.match(r"[\w.+-]+@", parts.query):  # Some archives name the list there.
+        last = parts.query.partition(":")[0]
 
     def cleaned(text: str) -> str:
         return re.sub(r"[^\w.@+-]+", "-", text).strip(".@+-")[:80]

@@ -217,8 +217,11 @@ class LocalAdmin:
         host, addresses = self.book.task(result.task), result.members
         result.members = []
         for address in addresses:
-            member = replace(host, uuid="", name="", kind="", settings={}, address=address)
-            known, seen = self._at(member), self.book.standing(host.name).members
+            member = replace(host, uuid="", name="", kind="", address=address)
+            known, seen = (
+                self._at(replace(member, settings={})),
+                self.book.standing(host.name).members,
+            )
             if not known and address not in seen:
                 if host.is_local and host.base_url:
                     member.base_url = host.base_url.rstrip("/") + address.removeprefix(host.address)

@@ -68,8 +68,8 @@ def id_of_url(url: str) -> str:
     return hashlib.md5(url.encode(), usedforsecurity=False).hexdigest().upper()
 
 
-def checked(document: Document) -> tuple[Document, bool]:
-    """The document as an index stores it, and whether its text had to be cut."""
+def checked(document: Document, spare: int = 0) -> tuple[Document, bool]:
+    """The document as an index stores it, and whether its text was cut to leave `spare` bytes."""
     if not document.url.strip() or len(document.url) > MAX_URL_LENGTH:
         raise BadInput(f"A document needs a url of 1 to {MAX_URL_LENGTH} characters.")
     if len(document.id) > MAX_ID_LENGTH:
@@ -82,7 +82,8 @@ def checked(document: Document) -> tuple[Document, bool]:
                 id=document.id or id_of_url(document.url),
                 title=" ".join(document.title.split()),
                 date=_utc(document.date) if document.date else None,
-            )
+            ),
+            MAX_BYTES - spare,
         )
     except UnicodeEncodeError:
         raise BadInput("The document holds half of a Unicode surrogate pair.") from None
@@ -105,10 +106,10 @@ def _check_depth(value: Any, depth: int) -> None:
             _check_depth(inner, depth - 1)
 
 
-def _fitted(document: Document) -> tuple[Document, bool]:
-    if len(canonical(document)) <= MAX_BYTES:
+def _fitted(document: Document, most: int) -> tuple[Document, bool]:
+    if len(canonical(document)) <= most:
         return document, False
-    room = MAX_BYTES - len(canonical(replace(document, text=" ")))
+    room = most - len(canonical(replace(document, text=" ")))
     if room < 0:
         raise TooLarge(f"Even without its text the document is over {MAX_BYTES // 1024} KiB.")
     text = document.text[:room]

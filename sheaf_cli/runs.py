@@ -48,6 +48,8 @@ async def follow(admin: "Admin", task: str, run: str) -> "RunResult":
                 if not (now := result.progress):
                     continue
                 label = harmless(f"{task} ({now.stage})")
+                if label != bars.tasks[0].description:
+                    bars.reset(bar)
                 bars.update(bar, description=label, completed=now.done, total=now.total or None)
                 if not on_screen and time.monotonic() - told > _LINE_EVERY:
                     told, left = time.monotonic(), bars.tasks[0].time_remaining

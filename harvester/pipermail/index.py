@@ -26,7 +26,9 @@ def volumes_in(page: str, root: str) -> list[Volume]:
         name, said = unquote(link[1]), " ".join(plain(row).split())
         start, end = period_of(name) or (None, None)
         url = f"{root}{link[1]}/thread.html"
-        volumes.setdefault(name, Volume(name, url, said, start, end, _size(said, ".gz" in row)))
+        file = re.search(rf"{re.escape(link[1])}\.txt(\.gz)?", row)
+        size, text_url = _size(said, bool(file and file[1])), root + file[0] if file else ""
+        volumes.setdefault(name, Volume(name, url, said, start, end, size, text_url))
     if any(volume.start is None for volume in volumes.values()):
         return list(volumes.values())
     return sorted(volumes.values(), key=lambda volume: volume.start or 0, reverse=True)

@@ -20,7 +20,7 @@ _ADDRESS = re.compile(
     r'<A HREF="mailto:([^"?]*)[^"]*"(?:\s+TITLE=".*?")?\s*>([^<]*)</A>', re.I | re.S
 )
 _DATE = re.compile(r"<I>([^<]*)</I>", re.I)
-_IN_REPLY_TO = re.compile(r'In-Reply-To=([^"]*)"')
+_IN_REPLY_TO = re.compile(r'"mailto:[^"]*?[?&;]In-Reply-To=([^"]*)"')
 # The word for "@" is translated.
 _SPELLED_ADDRESS = re.compile(r"(\S+) \S{1,12} ([\w-]+(?:\.[\w-]+)+|localhost)")
 _STUB = re.compile(
@@ -66,22 +66,25 @@ def post_in(body: bytes, content_type: str = "") -> Post | None:
         printed_date=one_line(date[1]) if date else "",
         message_id=named[1:].partition(">")[0] if named.startswith("<") else "",
         in_reply_to="" if named.startswith("<") else named,
-        text=_without_quoted_printable(text, charsets),
+        text=without_quoted_printable(text, charsets),
     )
 
 
 def _address(shown: str, linked: str, links_to_list: bool) -> str:
     shown = one_line(shown)
+    # A list that hides its authors' addresses shows its own.
+    if shown == linked and (links_to_list or shown.partition("@")[2].startswith("lists.")):
+        return ""
+    return spelled_address(shown)
+
+
+def spelled_address(shown: str) -> str:
     if match := _SPELLED_ADDRESS.fullmatch(shown):
         return f"{match[1]}@{match[2]}"
-    # A list that hides its authors' addresses shows its own.
-    is_lists_own = shown == linked and (
-        links_to_list or shown.partition("@")[2].startswith("lists.")
-    )
-    return shown if "@" in shown and not is_lists_own else ""
+    return shown if "@" in shown and " " not in shown else ""
 
 
-def _without_quoted_printable(text: str, charsets: Sequence[str]) -> str:
+def without_quoted_printable(text: str, charsets: Sequence[str]) -> str:
     """Old versions print a body undecoded. Only paragraphs that can be nothing else are touched."""
     if not any(sign in text for sign in ("=20\n", "=3D", "=\n", "=C3", "=E")):
         return text

@@ -1,14 +1,16 @@
 """Pipermail, the archiver of Mailman 2."""
 
+import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from urllib.parse import urljoin, urlsplit
 
-from harvester.decoding import charsets_of, to_text
-from harvester.pipermail import index, listing, post
+from harvester.decoding import charsets_of, gunzipped, to_text
+from harvester.disk import MAX_PAGE
+from harvester.pipermail import index, listing, post, textfile
 from harvester.pipermail.markup import is_whole
-from harvester.spider import End, Failure, Listed, Mismatch, Rejected, Report, Spider, Volume
+from harvester.spider import End, Failure, Found, Listed, Mismatch, Rejected, Report, Spider, Volume
 from harvester.visit import Denied, Disallowed, FetchFailed, Gone, Page, Probe, Visit
 from sheaf import dates
 from sheaf.document import Document
@@ -25,6 +27,8 @@ _VALID_TIMES = range(-(10**10), 10**11)
 class Pipermail(Spider):
     kind = "pipermail"
     rank = 10
+    _charsets: Sequence[str] = ()
+    """Of the latest listing. A text file declares none."""
 
     @classmethod
     async def recognise(cls, probe: Probe) -> str | None:
@@ -59,6 +63,7 @@ class Pipermail(Spider):
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
         page = await visit.get(volume.url, if_changed=True)
         text = _text(page)
+        self._charsets = charsets_of(page.body)
         rows = listing.rows_in(text, volume.key)
         if not rows and (page.asks_for_password or not listing.looks_like_listing(text)):
             raise _not_a("listing", page)
@@ -85,14 +90,35 @@ class Pipermail(Spider):
         found = post.post_in(page.body, page.headers.get("content-type", ""))
         if not found:
             raise _not_a("post", page)
-        row, time = item.context, item.time
+        time = item.time
         if time is None or time not in _VALID_TIMES:
-            time = post.printed_time(found.printed_date, row["start"])
+            time = post.printed_time(found.printed_date, item.context["start"])
+        scrubbed = await self._scrubbed(found.text, visit)
+        document = self._document(item, found, time, "\n\n".join([*scrubbed, found.text]))
+        if not _agrees(found, item):
+            raise Mismatch(document)
+        return document
+
+    async def previews(self, volume: Volume, items: list[Listed], visit: Visit) -> list[Found]:
+        page = await visit.get(volume.bulk_url)
+        data = gunzipped(page.body, MAX_PAGE)
+        if len(data) == MAX_PAGE:
+            return []
+        mails = await asyncio.to_thread(textfile.mails_in, data, self._charsets)
+        return [
+            Found(item.key, self._document(item, mail.post(item), item.time))
+            for item, mail in textfile.pair(items, mails)
+        ]
+
+    def _document(
+        self, item: Listed, found: post.Post, time: int | None, text: str = ""
+    ) -> Document:
+        row = item.context
         replied_to = found.in_reply_to or row["in_reply_to"]
-        document = Document(
+        return Document(
             url=item.url,
             title=found.subject,
-            text="\n\n".join([*await self._scrubbed(found.text, visit), found.text]),
+            text=text or found.text,
             author=found.author or row["author"],
             address=found.address,
             date=None if time is None else dates.iso_at(time),
@@ -101,9 +127,6 @@ class Pipermail(Spider):
             thread=self.id_of(row["thread"]),
             parent=row["parent"] and self.id_of(row["parent"]),
         )
-        if not _agrees(found, item):
-            raise Mismatch(document)
-        return document
 
     async def _scrubbed(self, text: str, visit: Visit) -> list[str]:
         texts = []

@@ -14,6 +14,7 @@ import scrapy
 from scrapy import exceptions
 from scrapy.core.downloader.handlers._aiohttp import AiohttpDownloadHandler
 from scrapy.crawler import Crawler
+from scrapy.http import Response
 
 from harvester.disk import MAX_PAGE
 from harvester.visit import FetchFailed, Page, Request, Unanswered
@@ -98,9 +99,14 @@ class Downloader:
         if request.to_file or "Range" in headers:
             headers = {"Accept-Encoding": "identity", **headers}
         try:
-            response = await self._crawler.engine.download_async(
-                scrapy.Request(request.url, None, request.method, headers, request.body, meta=meta)
+            sent = scrapy.Request(
+                request.url, None, request.method, headers, request.body, meta=meta
             )
+            scrapys = self._crawler.engine.downloader
+            response = await scrapys.middleware.download_async(
+                scrapys.handlers.download_request_async, sent
+            )
+            assert isinstance(response, Response)
         except Exception as error:
             raise _explained(error, request, timeout) from error
         return Page(
@@ -111,7 +117,7 @@ class Downloader:
                 for name, values in response.headers.items()
             },
             b"" if request.to_file else response.body,
-            Path(response.meta["body_file"]) if request.to_file else None,
+            Path(sent.meta["body_file"]) if request.to_file else None,
             is_temporary=True,
         )
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import math
 import re
 import time
 from collections import defaultdict
@@ -26,7 +27,7 @@ from harvester.visit import (
     Unanswered,
 )
 from harvester.web.downloader import Downloader
-from harvester.web.gate import Gate
+from harvester.web.gate import CONNECTIONS, Gate
 from harvester.web.robots import AGENT, Robots
 from harvester.web.scope import is_within, may_follow_for_robots, origin_of
 
@@ -71,7 +72,17 @@ class WebFetcher:
         self._scope = scope
         self._obeys_disallow = obeys_disallow and not task.ignore_robots
         self._cookies: dict[str, str] = {}
+        self._quickest = math.inf
         self.requests = 0
+
+    @property
+    def pace(self) -> float:
+        step = max(self._task.delay, self._web.gate.host(self._task.address).crawl_delay)
+        return step + self._quickest / (1 if step else CONNECTIONS)
+
+    def allows(self, url: str) -> bool:
+        robots = self._web.robots.get(origin_of(url))
+        return not self._obeys_disallow or bool(robots and not robots.rule_against(url))
 
     async def fetch(self, request: Request, ticket: Ticket) -> Page:
         page = await self._follow(request, ticket)
@@ -179,7 +190,7 @@ class WebFetcher:
             self.requests += 1
             try:
                 page = await self._web.downloader(task.ca_file).download(request, task.timeout)
-                if page.status in (408, 429) or page.status >= 500:
+                if page.status in (408, 429) or (page.status >= 500 and page.status != 501):
                     _discard(page)
                     host.stay_away(_retry_after(page))
                     raise _Overloaded(
@@ -190,6 +201,7 @@ class WebFetcher:
                 host.failed(started, task.delay)
                 raise
             host.answered()
+            self._quickest = min(self._quickest, time.time() - started)
             return page
 
 

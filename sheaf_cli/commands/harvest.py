@@ -36,6 +36,9 @@ async def harvest(
     no_preview: Annotated[
         bool, Option("--no-preview", help="Index posts from their pages only.")
     ] = False,
+    preview_only: Annotated[
+        bool, Option("--preview-only", help="Stop once all posts are searchable.")
+    ] = False,
     notify: Notify = None,
     as_json: AsJson = False,
 ) -> int:
@@ -45,7 +48,14 @@ async def harvest(
 
     for typed in filter(None, (since, until)):
         period(typed)
-    order = Order(full=full, since=since, until=until, preview="never" if no_preview else "auto")
+    if no_preview and preview_only:
+        raise BadInput("--no-preview and --preview-only exclude each other.")
+    order = Order(
+        full=full,
+        since=since,
+        until=until,
+        preview="never" if no_preview else "only" if preview_only else "auto",
+    )
     async with open_tasks(place, writing=not dry_run, notify=notify) as admin:
         source = source_or_task(source, [task["name"] for task in await admin.tasks()])
         if dry_run:

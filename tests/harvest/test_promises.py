@@ -25,7 +25,9 @@ FAULTS = {
     "empty": lambda page: Answer(""),
 }
 any_post = st.integers(0, 100)
-orders = st.sampled_from([Order(), Order(), Order(full=True), Order(since="2015-02")])
+orders = st.sampled_from(
+    [Order(), Order(), Order(full=True), Order(since="2015-02"), Order(preview="only")]
+)
 
 
 class Harvesting(RuleBasedStateMachine):
