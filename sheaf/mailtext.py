@@ -13,10 +13,14 @@ _ATTRIBUTION = re.compile(
 )
 
 
+def is_quote(line: str) -> bool:
+    return bool(_QUOTE.match(line))
+
+
 def split_own(text: str) -> tuple[str, str]:
     """The author's own words, and the rest: quotes, signatures, footers and attachments."""
     own: list[str] = []
-    rest: list[str] = []
+    rest: list[str] = _ARMOUR.findall(text)
     lines = _ARMOUR.sub("", text).split("\n")
     quoting = False
     for number, line in enumerate(lines):

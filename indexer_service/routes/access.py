@@ -3,6 +3,7 @@
 from fastapi import Request
 
 from indexer_service.local import LocalIndex
+from indexer_service.pages.session import has_owner_session
 from indexer_service.search.visibility import ANONYMOUS, OWNER, Viewer
 from sheaf import web
 from sheaf.errors import NotAuthorised
@@ -25,9 +26,11 @@ def viewer_of(request: Request) -> Viewer:
             return viewer
         raise NotAuthorised("This server does not know that token.")
     # A browser sends cookies unasked, so they only ever open what is read.
-    if request.method in ("GET", "HEAD") and (token := request.cookies.get(READER_COOKIE, "")):
-        return viewer_for(request, token) or ANONYMOUS
-    return ANONYMOUS
+    if request.method not in ("GET", "HEAD") or "cookie" not in request.headers:
+        return ANONYMOUS
+    if has_owner_session(request):
+        return OWNER
+    return viewer_for(request, request.cookies.get(READER_COOKIE, "")) or ANONYMOUS
 
 
 def viewer_for(request: Request, token: str) -> Viewer | None:

@@ -1,10 +1,55 @@
-"""What is asked of a search engine: a projection of the store that can always be rebuilt."""
+"""What is asked of a search engine: a projection of the store that can always be rebuilt.
 
-from collections.abc import Sequence
-from typing import Protocol
+An engine files `entries.Entry` values and evaluates `tree.Node` queries. It knows nothing of the
+query language, analysis, visibility, threads or duplicates.
+"""
 
-from indexer_service.search.visibility import Restriction
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from indexer_service.events import Source
+from indexer_service.search.tree import Node
 from indexer_service.store import Store
+
+
+class Checkpoint(Struct, frozen=True):
+    """What an engine commits together with its entries."""
+
+    format: int
+    identity: str
+    position: int
+    sources: tuple[Source, ...]
+    """As of that position: a dropped source's record must outlast its entries."""
+
+
+class Ranked(Struct):
+    total: int
+    rows: list[int]
+    values: list[Any]
+    """Each row's score, or the number that it was ordered by."""
+
+
+class Snapshot(Protocol):
+    """The entries at one position. Later writes change none of its answers."""
+
+    @property
+    def checkpoint(self) -> Checkpoint: ...
+
+    def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> Ranked:
+        """Highest first, by a number or else by score. Equal calls settle ties alike."""
+
+    def count(self, query: Node) -> int: ...
+
+    def numbers(self, query: Node, names: Sequence[str]) -> list[tuple[Any, ...]]:
+        """Those numbers of every match, in any order, with None for one that it lacks."""
+
+    def tally(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
+        """The most frequent values of a facet or a number among the matches, counted exactly."""
+
+    def known(self, terms: Iterable[str], fields: Sequence[str]) -> list[str]:
+        """At least those of the terms that occur. It may count entries that a viewer cannot see."""
 
 
 class Engine(Protocol):
@@ -20,10 +65,8 @@ class Engine(Protocol):
     def rebuild(self, store: Store) -> None:
         """Start again from the store, leaving no word of a removed document behind."""
 
-    def find(
-        self, words: Sequence[str], restriction: Restriction | None, limit: int | None, offset: int
-    ) -> tuple[int, list[int]]:
-        """How many documents hold all the words, and the best ones' rows."""
+    def snapshot(self) -> Snapshot:
+        """The latest commit, even if another process made it."""
 
     def close(self) -> None:
         """Stop writing. Searches still work."""

@@ -1,83 +1,169 @@
-"""Answers queries for one viewer: the engine finds rows, the store supplies their documents."""
+"""Answers for one viewer: the engine finds rows, and the store supplies their documents."""
 
 import asyncio
-import re
-from collections.abc import AsyncIterator, Sequence
+import time
+from array import array
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import suppress
+from typing import TypeVar
 
 from indexer_service.replica import Replica
-from indexer_service.search.model import Format, Found, Hit, Results, Search, SourceSummary, Thread
-from indexer_service.search.visibility import Viewer, restriction_for
+from indexer_service.search import exports
+from indexer_service.search.answers import results_of
+from indexer_service.search.duplicates import copies_of, once_each
+from indexer_service.search.facets import months_of, sources_of
+from indexer_service.search.keys import LAST_ORDER
+from indexer_service.search.meaning import Meaning, checked_query
+from indexer_service.search.model import (
+    Bucket,
+    Format,
+    Found,
+    Results,
+    Search,
+    SourceSummary,
+    Thread,
+)
+from indexer_service.search.paging import every_row
+from indexer_service.search.threads import Threads
+from indexer_service.search.tree import EVERYTHING, Between, Node, all_of
+from indexer_service.search.view import Outdated, View
+from indexer_service.search.visibility import Viewer
+from indexer_service.search.words import whole_words
 from sheaf.document import Document
+from sheaf.errors import NotFound, Unavailable
 
+T = TypeVar("T")
 _PAGE = 500
-_SNIPPET = 200
+_PAUSES = (0, 0, 0.01, 0.05, 0.2, 0.5, 1)
 
 
 class Finder:
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
+        self._sources: dict[Viewer, tuple[object, list[SourceSummary]]] = {}
 
     async def search(self, search: Search, viewer: Viewer) -> Results:
-        words = search.q.split()
-        total, rows = await self._find(words, viewer, search.limit, search.offset)
-        hits = [
-            Hit(
-                id=one.id,
-                url=one.url,
-                title=one.title,
-                author=one.author,
-                date=one.date,
-                source=one.source,
-                score=0,
-                snippet=_snippet(one.text, words) if search.snippets else None,
-            )
-            async for one in self._documents(rows)
-        ]
-        return Results(total, hits)
-
-    async def export(self, query: str, viewer: Viewer) -> AsyncIterator[Document]:
-        _, rows = await self._find(query.split(), viewer)
-        async for document in self._documents(sorted(rows)):
-            yield document
+        return await self._ask(viewer, lambda view: results_of(view, search))
 
     async def document(self, id: str, viewer: Viewer) -> Found:
-        raise NotImplementedError
+        return await self._ask(viewer, lambda view: _found(view, view.by_id(id)))
 
     async def message(self, message_id: str, viewer: Viewer) -> Found:
-        raise NotImplementedError
+        """The oldest post with that Message-ID."""
+        return await self._ask(viewer, lambda view: _found(view, view.by_message_id(message_id)))
 
     async def thread(self, id: str, viewer: Viewer) -> Thread:
-        raise NotImplementedError
+        """The whole thread of any of its posts."""
+        return await self._ask(viewer, lambda view: Threads(view).thread(_some(view.by_id(id))))
+
+    async def months(self, query: str, viewer: Viewer) -> list[Bucket]:
+        """Each month that has matches, oldest first."""
+        return await self._ask(
+            viewer, lambda view: months_of(view, once_each(view, Meaning(view, query).node))
+        )
 
     async def sources(self, viewer: Viewer) -> list[SourceSummary]:
-        raise NotImplementedError
+        """Those with a document that the viewer may see."""
+
+        def summarise(view: View) -> list[SourceSummary]:
+            # It takes a pass over every document, so it is kept until the next write.
+            known = self._sources.get(viewer)
+            if not known or known[0] != view.signature:
+                known = self._sources[viewer] = view.signature, sources_of(view)
+            return known[1]
+
+        return await self._ask(viewer, summarise)
+
+    async def export(self, query: str, viewer: Viewer) -> AsyncIterator[Document]:
+        """Every match, oldest first, with each of its copies."""
+        pages = await self._matches(viewer, lambda view: Meaning(view, query).node)
+        async for page in _off_the_loop([*map(view.shown, page)] for view, page in pages):
+            for document in page:
+                yield document
 
     async def download(self, query: str, format: Format, viewer: Viewer) -> AsyncIterator[bytes]:
-        raise NotImplementedError
+        """The export as a file. A query that is refused raises before the first byte."""
+        pages = await self._matches(viewer, lambda view: Meaning(view, query).node)
+
+        def chunks() -> Iterator[bytes]:
+            yield exports.opening(format)
+            yield from (exports.rendered(view, page, format) for view, page in pages)
+
+        return _off_the_loop(chunks())
 
     async def urls_with(self, typed: str, viewer: Viewer) -> list[str]:
         """Every URL whose keywords, title or text hold all the words, split on + and space."""
-        if not (words := typed.replace("+", " ").split()):
-            return []
-        _, rows = await self._find(words, viewer)
-        return list(dict.fromkeys([one.url async for one in self._documents(rows)]))
+        query = whole_words(checked_query(typed), sees_addresses=viewer.is_known)
 
-    async def _find(
-        self, words: Sequence[str], viewer: Viewer, limit: int | None = None, offset: int = 0
-    ) -> tuple[int, list[int]]:
-        restriction = restriction_for(viewer, self._replica.store.sources())
-        return await asyncio.to_thread(self._replica.engine.find, words, restriction, limit, offset)
+        def collect() -> list[str]:
+            pages = self._pages(self._answer(viewer, lambda view: view), lambda _: query, query)
+            return list(dict.fromkeys(document.url for _, page in pages for document in page))
 
-    async def _documents(self, rows: list[int]) -> AsyncIterator[Document]:
-        for start in range(0, len(rows), _PAGE):
-            page = rows[start : start + _PAGE]
-            found = await asyncio.to_thread(self._replica.store.by_rows, page)
-            for row in page:
-                if row in found:
-                    yield found[row]
+        return await asyncio.to_thread(collect)
+
+    async def _ask(self, viewer: Viewer, question: Callable[[View], T]) -> T:
+        return await asyncio.to_thread(self._answer, viewer, question)
+
+    def _answer(self, viewer: Viewer, question: Callable[[View], T]) -> T:
+        """An answer is thrown away if a source was closed to the viewer while it was made."""
+        for pause in _PAUSES:
+            with suppress(Outdated):
+                view = View(self._replica.store, self._replica.engine.snapshot(), viewer)
+                answer = question(view)
+                if not view.refresh():
+                    return answer
+            time.sleep(pause)
+        raise Unavailable("The search index is behind the documents: try again shortly.")
+
+    async def _matches(
+        self, viewer: Viewer, query_in: Callable[[View], Node]
+    ) -> Iterator[tuple[View, list[Document]]]:
+        view, query = await self._ask(viewer, lambda view: (view, query_in(view)))
+        return self._pages(view, query_in, query)
+
+    def _pages(
+        self, view: View, query_in: Callable[[View], Node], query: Node
+    ) -> Iterator[tuple[View, list[Document]]]:
+        """A document that is replaced before its turn follows at the end, in its new version."""
+        given = array("q")
+        skipped: set[int] = set()
+        while True:
+            is_whole = True
+            for rows in every_row(view, query):
+                for start in range(0, len(rows), _PAGE):
+                    wanted = rows[start : start + _PAGE]
+                    found = _still_there(view, wanted)
+                    is_whole &= len(found) == len(wanted)
+                    page = [one for one in found if hash(one.id) not in skipped]
+                    given.extend(hash(one.id) for one in page)
+                    yield view, page
+            if is_whole:
+                return
+            newest_row = max(view.find(EVERYTHING, 1, by="row").rows, default=0)
+            view, query = self._answer(view.viewer, lambda view: (view, query_in(view)))
+            query = all_of(query, Between("row", newest_row + 1, LAST_ORDER))
+            skipped = set(given)
 
 
-def _snippet(text: str, words: Sequence[str]) -> str:
-    first = re.search("|".join(map(re.escape, words)), text, re.I)
-    start = max(0, first.start() - _SNIPPET // 4) if first else 0
-    return " ".join(text[start : start + _SNIPPET].split())
+def _still_there(view: View, rows: list[int]) -> list[Document]:
+    try:
+        view.refresh()
+    except Outdated:
+        raise Unavailable("The index was replaced during the export: try again.") from None
+    return list(view.remaining(rows).values())
+
+
+async def _off_the_loop(items: Iterator[T]) -> AsyncIterator[T]:
+    while (item := await asyncio.to_thread(next, items, None)) is not None:
+        yield item
+
+
+def _some(documents: dict[int, Document]) -> dict[int, Document]:
+    if not documents:
+        raise NotFound("There is no such document, or it is not public.")
+    return documents
+
+
+def _found(view: View, documents: dict[int, Document]) -> Found:
+    [document] = _some(documents).values()
+    return Found(view.shown(document), copies_of(view, document))

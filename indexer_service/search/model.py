@@ -51,7 +51,8 @@ class Hit(Struct, kw_only=True, omit_defaults=True):
     author: str
     date: str | None
     source: str
-    score: float
+    score: float = 0
+    """For the owner, when sorted by relevance."""
     kind: str = ""
     preview: bool = False
     snippet: str | None = None

@@ -1,170 +1,195 @@
-"""The embedded engine. It holds terms and row numbers; the text stays in the store."""
+"""The embedded engine's files and writer. They hold terms and rows; the text stays in the store."""
 
 import json
 import shutil
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 
+import msgspec
 import tantivy
-from tantivy import Filter, Occur, Query, Tokenizer
 
-from indexer_service.search.visibility import Restriction
+from indexer_service.search.engine import Checkpoint
+from indexer_service.search.entries import FORMAT, Entry, entries_for
+from indexer_service.search.tantivy_snapshot import CHECKPOINT, SCHEMA, TantivySnapshot
 from indexer_service.store import Store
-from sheaf.document import PUBLIC, Document, content_hash
 from sheaf.errors import Unavailable
 
-FORMAT = 1
-_WEIGHTS = {"title": 2.0, "keywords": 1.0, "text": 1.0}
-_ANALYSER = (
-    tantivy.TextAnalyzerBuilder(Tokenizer.simple())
-    .filter(Filter.lowercase())
-    .filter(Filter.ascii_fold())
-    .build()
-)
-
-
-def _schema() -> tantivy.Schema:
-    builder = tantivy.SchemaBuilder()
-    builder.add_integer_field("row", indexed=True, fast=True)
-    for name in _WEIGHTS:
-        builder.add_text_field(name, tokenizer_name="words")
-    builder.add_text_field("tag", tokenizer_name="raw", index_option="basic")
-    # Tantivy has no commit payload, so a document of the same commit holds the position.
-    builder.add_bytes_field("checkpoint", stored=True)
-    return builder.build()
-
-
-_SCHEMA = _schema()
+_HEAP = 96_000_000
+_REBUILT_AT_ONCE = 200_000
+_SEGMENT_FILES = ("idx", "pos", "term", "store", "fast", "fieldnorm")
+_FOOTER_MAGIC = 1337
 
 
 class TantivyEngine:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._index: tantivy.Index | None = None
-        self._writer: tantivy.IndexWriter | None = None
-        self._identity, self.position = "", 0
-        with suppress(ValueError, OSError):  # Absent or damaged: the writer will rebuild it.
-            self._open(tantivy.Index.open(str(path)))
+        self._writer: _Writer | None = None
+        self._snapshot: TantivySnapshot | None = None
+        self._stamp: tuple[int, int] | None = None
+        self._opening = threading.Lock()
+        self._reopen()
+
+    @property
+    def position(self) -> int:
+        return self._snapshot.checkpoint.position if self._snapshot else 0
 
     def is_level(self, store: Store) -> bool:
-        state = store.state()
-        return (self._identity, self.position) == (state.identity, state.position)
+        return self._continues(store) and self.position == store.state().position
 
     def catch_up(self, store: Store) -> None:
-        state = store.state()
-        if self._identity != state.identity or not state.purged <= self.position <= state.position:
-            self.close()
-            shutil.rmtree(self._path, ignore_errors=True)
-            self._path.mkdir()
-            self._open(tantivy.Index(_SCHEMA, str(self._path)))
+        if not self._writer:
+            self._reopen()
+        if not self._continues(store):
             self.rebuild(store)
-        elif self.position < state.position:
-            self._commit(store, anew=False)
+        elif self.position < store.state().position:
+            with self._writing():
+                writer = self._writer = self._writer or _Writer(tantivy.Index.open(str(self._path)))
+                writer.remove(store.retired_after(self.position))
+                writer.add(entries_for(store.written_after(self.position), self._snapshot))
+                self._snapshot = writer.commit(_checkpoint(store))
 
     def rebuild(self, store: Store) -> None:
-        self._commit(store, anew=True)
+        """In a new folder, since Tantivy keeps deleted terms. Searches go on in the old one."""
+        self.close()
+        fresh, stale = (self._path.with_name(f"{self._path.name}.{end}") for end in ("new", "old"))
+        with self._writing():
+            for leftover in (fresh, stale):
+                shutil.rmtree(leftover, ignore_errors=True)
+            fresh.mkdir(parents=True)
+            _fill(fresh, store)
+            with self._opening:
+                with suppress(FileNotFoundError):
+                    self._path.rename(stale)
+                fresh.rename(self._path)
+                self._snapshot, self._stamp = _open(self._path), _stamp(self._path)
+            shutil.rmtree(stale, ignore_errors=True)
 
-    def find(
-        self, words: Sequence[str], restriction: Restriction | None, limit: int | None, offset: int
-    ) -> tuple[int, list[int]]:
-        if not self._index:
+    def snapshot(self) -> TantivySnapshot:
+        if not self._writer:
+            self._reopen()
+        if not self._snapshot:
             raise Unavailable("The search index is being built.")
-        searcher = self._index.searcher()
-        clauses = [(Occur.Must, _word(word)) for word in words]
-        query = Query.boolean_query(clauses + _visible(restriction))
-        # A limit of 0 panics.
-        found = searcher.search(query, max(1, limit or searcher.num_docs), offset=offset)
-        rows = searcher.fast_field_values("row", [address for _, address in found.hits[:limit]])
-        return found.count, [int(row or 0) for row in rows]  # type: ignore[attr-defined]
+        return self._snapshot
 
     def close(self) -> None:
         writer, self._writer = self._writer, None
         if writer:
-            with suppress(ValueError):
-                writer.wait_merging_threads()
+            writer.close()
 
-    def _open(self, index: tantivy.Index) -> None:
-        index.register_tokenizer("words", _ANALYSER)
-        index.config_reader("manual")
-        searcher = index.searcher()
-        self._identity, self.position = "", 0
-        for _, address in searcher.search(_tagged("checkpoint", [""]), 1).hits:
-            written_format, identity, position = json.loads(searcher.doc(address)["checkpoint"][0])
-            if written_format == FORMAT:
-                self._identity, self.position = identity, position
-        self._index = index
-
-    def _commit(self, store: Store, *, anew: bool) -> None:
-        assert self._index
-        state = store.state()
-        try:
-            writer = self._writer = self._writer or self._index.writer(48_000_000, 1)
-            if anew:
-                writer.delete_all_documents()
-            else:
-                writer.delete_documents_by_term("tag", _tag("checkpoint", ""))
-                for row in store.retired_after(self.position):
-                    writer.delete_documents_by_term("row", row)
-            for row, document in store.written_after(0 if anew else self.position):
-                writer.add_document(_entry(row, document))
-            checkpoint = tantivy.Document(tag=_tag("checkpoint", ""))
-            checkpoint.add_bytes(
-                "checkpoint", json.dumps([FORMAT, state.identity, state.position]).encode()
-            )
-            writer.add_document(checkpoint)
-            writer.commit()
-        except ValueError as error:
-            self.close()
-            raise Unavailable(f"Cannot write the search index: {error}.") from error
-        self._index.reload()
-        self._identity, self.position = state.identity, state.position
-
-
-def _entry(row: int, document: Document) -> tantivy.Document:
-    entry = tantivy.Document()
-    entry.add_integer("row", row)
-    entry.add_text("title", document.title)
-    entry.add_text("text", document.text)
-    for keyword in document.keywords:
-        entry.add_text("keywords", keyword)
-    entry.add_text("tag", _tag("document", ""))
-    entry.add_text("tag", _tag("source", document.source))
-    for group in (document.audience or [PUBLIC]) if document.published else []:
-        entry.add_text("tag", _tag("audience", group))
-    return entry
-
-
-def _tag(name: str, value: str) -> str:
-    # Tantivy drops a term of 64 KiB in silence.
-    return f"{name}:{value if len(value) < 256 else content_hash(value.encode())}"
-
-
-def _tagged(name: str, values: Iterable[str]) -> Query:
-    terms = [Query.term_query(_SCHEMA, "tag", _tag(name, value), "basic") for value in values]
-    return Query.const_score_query(Query.boolean_query([(Occur.Should, t) for t in terms]), 0)
-
-
-def _visible(restriction: Restriction | None) -> list[tuple[Occur, Query]]:
-    if not restriction:
-        return [(Occur.Must, _tagged("document", [""]))]
-    return [
-        (Occur.Must, _tagged("audience", restriction.groups)),
-        (Occur.MustNot, _tagged("source", restriction.closed_sources)),
-    ]
-
-
-def _word(word: str) -> Query:
-    terms = _ANALYSER.analyze(word)
-    if not terms:
-        return Query.empty_query()
-    queries = [
-        Query.boost_query(
-            Query.phrase_query(_SCHEMA, field, [*terms])
-            if len(terms) > 1
-            else Query.term_query(_SCHEMA, field, terms[0], "freq"),
-            weight,
+    def _continues(self, store: Store) -> bool:
+        """Whether the store's later changes are all that the index lacks."""
+        if not self._snapshot or not (self._writer or self._stamp == _stamp(self._path)):
+            return False
+        state, checkpoint = store.state(), self._snapshot.checkpoint
+        return (
+            checkpoint.identity == state.identity
+            and state.purged <= checkpoint.position <= state.position
         )
-        for field, weight in _WEIGHTS.items()
-    ]
-    return Query.boolean_query([(Occur.Should, query) for query in queries])
+
+    def _reopen(self) -> None:
+        if _stamp(self._path) == self._stamp:
+            return
+        with self._opening:
+            # Absent or damaged files are the writer's to rebuild. But a writer's merge also
+            # deletes files under a reader, and then there is a newer list of them.
+            tried = self._stamp
+            while (stamp := _stamp(self._path)) != tried:
+                tried = stamp
+                with suppress(ValueError, OSError, LookupError):
+                    self._snapshot, self._stamp = _open(self._path), stamp
+                    return
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.close()  # What was added must not slip into the next commit.
+            if isinstance(error, ValueError | OSError):
+                raise Unavailable(f"Cannot write the search index: {error}.") from error
+            raise
+
+
+class _Writer:
+    def __init__(self, index: tantivy.Index) -> None:
+        index.config_reader("manual")
+        self._index = index
+        self._writer = index.writer(_HEAP, 1)
+
+    def remove(self, rows: Iterable[int]) -> None:
+        for row in rows:
+            self._writer.delete_documents_by_term("row", row)
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        for entry in entries:
+            document = tantivy.Document()
+            add_text, add_integer = document.add_text, document.add_integer
+            for name, value in chain(entry.texts.items(), entry.facets):
+                add_text(name, value)
+            for tag in entry.tags:
+                add_text("tag", tag)
+            for name, number in entry.numbers.items():
+                add_integer(name, number)
+            self._writer.add_document(document)
+
+    def commit(self, checkpoint: Checkpoint) -> TantivySnapshot:
+        # Tantivy has no commit payload, so a document of the same commit holds it.
+        self._writer.delete_documents_by_term("tag", CHECKPOINT)
+        document = tantivy.Document(tag=CHECKPOINT)
+        document.add_bytes(CHECKPOINT, msgspec.json.encode(checkpoint))
+        self._writer.add_document(document)
+        self._writer.commit()
+        self._index.reload()
+        return TantivySnapshot(self._index.searcher(), checkpoint)
+
+    def close(self) -> None:
+        with suppress(ValueError):
+            self._writer.wait_merging_threads()
+
+
+def _checkpoint(store: Store) -> Checkpoint:
+    state = store.state()
+    return Checkpoint(FORMAT, state.identity, state.position, tuple(store.sources()))
+
+
+def _fill(path: Path, store: Store) -> None:
+    writer = _Writer(tantivy.Index(SCHEMA, str(path)))
+    try:
+        written, held = store.written_after(0), None
+        for first in written:
+            writer.add(entries_for(chain([first], islice(written, _REBUILT_AT_ONCE)), held))
+            held = writer.commit(_checkpoint(store))
+        if not held:
+            writer.commit(_checkpoint(store))
+    finally:
+        writer.close()
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    """Changes with every commit and merge."""
+    try:
+        status = (path / "meta.json").stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns
+
+
+def _open(path: Path) -> TantivySnapshot:
+    # Tantivy would open a segment without its positions, and fail at the first phrase.
+    for segment in json.loads((path / "meta.json").read_bytes())["segments"]:
+        for ending in _SEGMENT_FILES:
+            with (path / f"{segment['segment_id'].replace('-', '')}.{ending}").open("rb") as file:
+                file.seek(-4, 2)
+                if int.from_bytes(file.read(), "little") != _FOOTER_MAGIC:
+                    raise ValueError("a file is cut off")
+    index = tantivy.Index.open(str(path))
+    index.config_reader("manual")
+    searcher = index.searcher()
+    [(_, address)] = searcher.search(tantivy.Query.term_query(index.schema, "tag", CHECKPOINT)).hits
+    checkpoint = msgspec.json.decode(searcher.doc(address)[CHECKPOINT][0], type=Checkpoint)
+    if checkpoint.format != FORMAT:
+        raise ValueError("another format")
+    return TantivySnapshot(searcher, checkpoint)

@@ -4,7 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from indexer_service.events import Source
-from sheaf.document import PUBLIC
+from indexer_service.search.keys import RESTRICTED, tag
+from indexer_service.search.tree import Node, Tagged, without
+from sheaf.document import PUBLIC, Document
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,22 @@ class Restriction:
     groups: frozenset[str]
     closed_sources: frozenset[str]
 
+    def admits(self, document: Document) -> bool:
+        return (
+            document.published
+            and document.source not in self.closed_sources
+            and not self.groups.isdisjoint([*document.audience] or [PUBLIC])
+        )
+
+    def refused(self) -> tuple[Node, ...]:
+        """Stated as exclusions, which cost nothing where all is public."""
+        entitled = Tagged(tuple(tag("audience", group) for group in self.groups))
+        closed = Tagged(tuple(tag("source", name) for name in self.closed_sources))
+        return without(Tagged((RESTRICTED,)), entitled), closed
+
 
 def restriction_for(viewer: Viewer, sources: Iterable[Source]) -> Restriction | None:
+    """Given several records of one source, the strictest holds."""
     if viewer.is_owner:
         return None
     closed = (one.name for one in sources if one.hidden or viewer.groups.isdisjoint(one.groups))

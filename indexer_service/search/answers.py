@@ -1,0 +1,75 @@
+"""A search's results, put together."""
+
+from urllib.parse import quote
+
+from indexer_service.search.addresses import masked, masked_name
+from indexer_service.search.duplicates import copies_of, once_each
+from indexer_service.search.facets import facets_of, histogram_of
+from indexer_service.search.keys import strings
+from indexer_service.search.meaning import Meaning
+from indexer_service.search.model import Hit, Results, Search
+from indexer_service.search.paging import page_of
+from indexer_service.search.snippets import Highlighter
+from indexer_service.search.spelling import suggestion_for
+from indexer_service.search.view import View
+from sheaf.document import Document
+
+
+def results_of(view: View, search: Search) -> Results:
+    meaning = Meaning(view, search.q, any_word=search.match == "any")
+    merged = once_each(view, meaning.node)
+    by = search.sort if search.sort != "relevance" else None if meaning.words else "newest"
+    page, cursor = page_of(view, merged, search, by)
+    results = Results(page.total, [], cursor)
+    documents = view.documents(list(page.scores))
+    has_lines = any("anchors" in document.extra for document in documents.values())
+    highlighter = Highlighter(meaning.words if search.snippets or has_lines else [])
+    for row, document in documents.items():
+        hit = _hit(view, document, highlighter, search.snippets)
+        hit.in_thread = page.in_thread.get(row, 0)
+        # A score tells how rare a word is among all documents, the private ones too.
+        hit.score = page.scores[row] if view.viewer.is_owner else 0
+        results.hits.append(hit)
+    if search.facets:
+        results.facets = facets_of(view, meaning.node, merged)
+    if search.histogram:
+        results.histogram = histogram_of(view, merged)
+    if not page.total:
+        results.suggestion = suggestion_for(view, meaning)
+    return results
+
+
+def _hit(view: View, document: Document, highlighter: Highlighter, with_snippet: bool) -> Hit:
+    title, author, text = document.title, document.author, document.text
+    anchors = strings(document, "anchors") if document.extra else []
+    if not view.viewer.is_known:
+        title, author = masked(title), masked_name(author, document.address)
+        text = masked(text) if with_snippet or anchors else ""
+    hit = Hit(
+        id=document.id,
+        url=document.url,
+        title=title,
+        author=author,
+        date=document.date,
+        source=document.source,
+        kind=document.kind,
+        preview=document.preview,
+        copies=copies_of(view, document),
+    )
+    if anchors and (anchor := _anchor(text, anchors, highlighter)):
+        hit.url = f"{hit.url.partition('#')[0]}#{quote(anchor.lstrip('#'), safe='%:/+@')}"
+    if with_snippet:
+        hit.snippet, hit.highlights = highlighter.snippet(text)
+        hit.title_highlights = highlighter.spans(title)
+    return hit
+
+
+def _anchor(text: str, anchors: list[str], highlighter: Highlighter) -> str:
+    """That of the line with the most different matches, or of the nearest one above it."""
+    lines: dict[int, set[str]] = {}
+    for start, end in highlighter.spans(text):
+        lines.setdefault(text.count("\n", 0, start), set()).add(text[start:end].lower())
+    if not lines:
+        return ""
+    best = max(lines, key=lambda line: len(lines[line]))
+    return next(filter(None, reversed(anchors[: best + 1])), "")

@@ -1,0 +1,75 @@
+"""The same message or record in several sources. Worked out among what the viewer may see."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from indexer_service.search.keys import KEY_COLUMNS, TWIN, duplicate_keys, tag
+from indexer_service.search.model import Copy
+from indexer_service.search.tree import Node, Rows, Tagged, all_of, without
+from indexer_service.search.view import View
+from sheaf.document import Document
+
+_MOST_COPIES = 50
+
+
+def once_each(view: View, query: Node) -> Node:
+    """The query without the matches that repeat another. The work grows with those alone."""
+    if not view.has_twins:
+        return query
+    twins = view.numbers(all_of(Tagged((TWIN,)), query), *KEY_COLUMNS)
+    if not twins:
+        return query
+    sharing = _with_keys(key for its_keys in twins for key in its_keys)
+    spare = _spare_rows(view.numbers(all_of(sharing, query), "row", "origin", *KEY_COLUMNS))
+    return without(query, Rows(tuple(spare))) if spare else query
+
+
+def copies_of(view: View, document: Document) -> list[Copy]:
+    if not view.has_twins or not (its_keys := duplicate_keys(document)):
+        return []
+    others = view.tagged(*_with_keys(its_keys).tags, limit=_MOST_COPIES).values()
+    record_keys = {key for key in its_keys if key % 2 == 0}
+    return [
+        Copy(other.id, other.source, other.url)
+        for other in others
+        if other.id != document.id
+        and (other.source != document.source or record_keys.intersection(duplicate_keys(other)))
+    ]
+
+
+def _with_keys(found: Iterable[int | None]) -> Tagged:
+    return Tagged(tuple({tag("key", key) for key in found if key}))
+
+
+def _spare_rows(matches: Sequence[tuple[Any, ...]]) -> set[int]:
+    sharing: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    for row, origin, *its_keys in sorted(matches):
+        for key in filter(None, its_keys):
+            sharing[key].append((row, origin))
+    spare: set[int] = set()
+    records = _Groups()
+    for key, holders in sharing.items():
+        if key % 2:
+            # Distinct posts of one source can share an id, and they must all stay.
+            [(kept, _)] = Counter(origin for _, origin in holders).most_common(1)
+            spare.update(row for row, origin in holders if origin != kept)
+        else:
+            for row, _ in holders[1:]:
+                records.join(holders[0][0], row)
+    return spare | records.keys()
+
+
+class _Groups(dict[int, int]):
+    """Maps every row but the first of its group to an earlier one."""
+
+    def join(self, one: int, other: int) -> None:
+        first, second = sorted((self._first(one), self._first(other)))
+        if first != second:
+            self[second] = first
+
+    def _first(self, row: int) -> int:
+        while row in self:
+            self[row] = self.get(self[row], self[row])
+            row = self[row]
+        return row

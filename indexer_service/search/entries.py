@@ -1,0 +1,156 @@
+"""What any engine indexes for a document. A change here needs a new FORMAT."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+
+from msgspec import Struct
+
+from indexer_service.search import keys, kinship
+from indexer_service.search.addresses import masked, masked_address, masked_name, without_addresses
+from indexer_service.search.analysis import analysed, analysed_with_parts, apart, label
+from indexer_service.search.engine import Snapshot
+from indexer_service.search.keys import KEY_COLUMNS, strings, tag
+from indexer_service.search.tree import Tagged
+from sheaf.document import PUBLIC, Document
+from sheaf.mailtext import split_own
+
+FORMAT = 2
+# Every text is masked. Whole addresses are only in the last two, which anonymous queries omit.
+TEXTS = ("title", "own", "quoted", "keywords", "parts", "people", "sender", "addresses")
+RECORD_FACETS = ("type", "language", "rights")
+FACETS = ("source", "author", "category", *RECORD_FACETS)
+NUMBERS = ("row", "newest", "oldest", "month", "day", "reach", "origin", *KEY_COLUMNS, *keys.EDGES)
+_LINK = re.compile(r"://[^\s<>\"]+")
+_BATCH = 1000
+_LONGEST_FACET = 1000
+
+
+class Entry(Struct):
+    texts: dict[str, str]
+    """Terms between spaces."""
+    tags: list[str]
+    facets: list[tuple[str, str]]
+    numbers: dict[str, int]
+
+
+def entries_for(written: Iterable[tuple[int, Document]], held: Snapshot | None) -> Iterator[Entry]:
+    """`held` is what the engine has so far. Of two duplicates, the later is tagged as a twin."""
+    origins: dict[int, int | None] = {}
+    written = iter(written)
+    while batch := [entry_for(row, document) for row, document in islice(written, _BATCH)]:
+        if held:
+            wanted = tuple(tag("key", key) for entry in batch for key in _keys(entry))
+            for origin, *its_keys in held.numbers(Tagged(wanted), ("origin", *KEY_COLUMNS)):
+                _note(origins, origin, its_keys)
+        for entry in batch:
+            if _note(origins, entry.numbers["origin"], _keys(entry)):
+                entry.tags.append(keys.TWIN)
+        yield from batch
+
+
+def entry_for(row: int, document: Document) -> Entry:
+    entry = Entry({}, ["document"], [], {"row": row, "origin": _origin(document.source)})
+    _add_texts(entry, document)
+    _add_people(entry, document)
+    _add_labels(entry, document)
+    _add_numbers(entry, document)
+    _add_relations(entry, document)
+    if not document.published or (document.audience and PUBLIC not in document.audience):
+        entry.tags.append(keys.RESTRICTED)
+        entry.tags += [tag("audience", group) for group in document.audience if document.published]
+    return entry
+
+
+def _keys(entry: Entry) -> list[int]:
+    return [entry.numbers[name] for name in KEY_COLUMNS if name in entry.numbers]
+
+
+def _note(origins: dict[int, int | None], origin: int | None, found: Iterable[int | None]) -> bool:
+    """Keep each key's source, or None once it has several. Tell whether any key was taken."""
+    taken = False
+    for key in filter(None, found):
+        if key in origins and (origins[key] != origin or key % 2 == 0):
+            origins[key], taken = None, True
+        else:
+            origins[key] = origin
+    return taken
+
+
+@lru_cache(2**10)
+def _origin(source: str) -> int:
+    return keys.number_for(source)
+
+
+def _add_texts(entry: Entry, document: Document) -> None:
+    text, addresses = without_addresses(document.text)
+    own, quoted = split_own(text)
+    title, more = without_addresses(document.title)
+    # No term can hold a null, so it carries the gaps through one pass over all keywords.
+    keywords, most = without_addresses("\0".join(document.keywords))
+    parts: list[str] = []
+    for name, value in (("title", title), ("own", own), ("quoted", quoted)):
+        entry.texts[name], found = analysed_with_parts(value)
+        parts += found
+    if keywords.islower() and keywords.isascii() and keywords.replace("\0", "").isalpha():
+        entry.texts["keywords"] = apart(keywords.split("\0"))
+    else:
+        pairs = [analysed_with_parts(keyword) for keyword in keywords.split("\0")]
+        entry.texts["keywords"] = apart(terms for terms, _ in pairs)
+        parts += [part for _, found in pairs for part in found]
+    if document.extra:
+        for name in ("publisher", "identifiers", "attachments"):
+            parts += [analysed(masked(value)) for value in strings(document, name)]
+    entry.texts["parts"] = apart(dict.fromkeys(parts))
+    entry.texts["addresses"] = apart(map(analysed, dict.fromkeys(addresses + more + most)))
+    entry.tags += {tag("link", keys.link_key(url[3:])) for url in _LINK.findall(text)}
+    entry.tags += [tag("keyword", label(one)) for one in document.keywords if not one.isalnum()]
+
+
+def _add_people(entry: Entry, document: Document) -> None:
+    speakers = tuple(strings(document, "speakers"))
+    names, people, sender = _people(document.author, document.address, speakers)
+    entry.texts["people"], entry.texts["sender"] = people, sender
+    entry.facets += [("author", name) for name in names]
+    entry.tags += [tag("author", name) for name in names]
+
+
+@lru_cache(2**10)
+def _people(author: str, address: str, speakers: tuple[str, ...]) -> tuple[list[str], str, str]:
+    shown = [*map(masked, speakers), masked_name(author, address)]
+    names = [name[:_LONGEST_FACET] for name in dict.fromkeys(shown[:-1] or shown) if name]
+    people = apart(map(analysed, [*shown, masked_address(address)]))
+    return names, people, apart(map(analysed, [author, address, *speakers]))
+
+
+def _add_labels(entry: Entry, document: Document) -> None:
+    entry.tags += [tag("source", document.source), tag("kind", label(document.kind))]
+    if document.source:
+        entry.facets.append(("source", document.source[:_LONGEST_FACET]))
+    labelled = [("category", one) for one in document.categories]
+    if document.extra:
+        labelled += [(name, one) for name in RECORD_FACETS for one in strings(document, name)]
+    shown = {tag(name, label(masked(one))): (name, masked(one)) for name, one in labelled}
+    entry.tags += shown
+    entry.facets += [(name, one) for name, one in shown.values() if 0 < len(one) < _LONGEST_FACET]
+
+
+def _add_numbers(entry: Entry, document: Document) -> None:
+    numbers = entry.numbers
+    numbers["newest"], numbers["oldest"] = keys.orders(document)
+    if document.date:
+        numbers["day"] = int(document.date[:10].replace("-", ""))
+        numbers["month"] = numbers["day"] // 100
+    if document.extra and (box := keys.box(document.extra.get("bbox"))):
+        numbers.update(zip(keys.EDGES, box, strict=True))
+
+
+def _add_relations(entry: Entry, document: Document) -> None:
+    for name, key in zip(KEY_COLUMNS, keys.duplicate_keys(document), strict=False):
+        entry.numbers[name] = key
+        entry.tags.append(tag("key", key))
+    entry.tags += [tag("id", document.id), *kinship.names_of(document)]
+    if topic := kinship.topic_of(document):
+        entry.tags.append(topic)
+        entry.numbers["reach"] = kinship.reach_of(document)

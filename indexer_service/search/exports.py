@@ -1,0 +1,124 @@
+"""Documents as files. Whatever they hold stays text in the program that opens them."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from email.header import Header
+from email.utils import format_datetime
+from urllib.parse import quote
+
+import msgspec
+
+from indexer_service.search.keys import bare_id, strings
+from indexer_service.search.model import Format
+from indexer_service.search.threads import Threads
+from indexer_service.search.view import Outdated, View
+from sheaf.document import Document
+
+MEDIA_TYPES: dict[Format, str] = {
+    "jsonl": "application/x-ndjson",
+    "mbox": "application/mbox",
+    "csv": "text/csv; charset=utf-8",
+    "raw": "text/plain; charset=utf-8",
+}
+COLUMNS = "id,url,date,source,kind,author,address,title,keywords,categories,message_id,text"
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
+_UNESCAPED = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
+_SEPARATOR = re.compile(r"^(?=>*From )", re.M)
+_ADDRESS = re.compile(r"[\w.+=/'-]{1,64}@[\w.-]{1,255}", re.A)
+_LONGEST_CELL = 32_000  # A spreadsheet spills what is over 32,767 characters into new cells.
+_ID_SIGNS = "!#$%&'*+/=?^`{|}~@[]:"
+
+
+def opening(format: Format) -> bytes:
+    # Without the byte order mark, Excel reads UTF-8 as the local code page.
+    return b"\xef\xbb\xbf" + _csv([COLUMNS.split(",")]) if format == "csv" else b""
+
+
+def rendered(view: View, documents: list[Document], format: Format) -> bytes:
+    if format == "mbox":
+        threads = Threads(view)
+        mails = (_mail(view.shown(one), _ancestors(view, threads, one)) for one in documents)
+        return "".join(mails).encode()
+    shown = map(view.shown, documents)
+    if format == "csv":
+        return _csv([_cell(getattr(one, name)) for name in COLUMNS.split(",")] for one in shown)
+    if format == "raw":
+        return "".join(f"{raw.rstrip()}\n" for one in shown for raw in strings(one, "raw")).encode()
+    lines = msgspec.json.Encoder().encode_lines(map(msgspec.structs.asdict, shown))
+    return _UNESCAPED.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), lines)
+
+
+def _plain(text: str) -> str:
+    return _CONTROLS.sub(" ", text.replace("\r\n", "\n"))
+
+
+def _cell(value: str | list[str] | None) -> str:
+    text = _plain("; ".join(value) if isinstance(value, list) else value or "")[:_LONGEST_CELL]
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _csv(rows: Iterable[Iterable[str]]) -> bytes:
+    file = io.StringIO()
+    csv.writer(file, quoting=csv.QUOTE_ALL).writerows(rows)
+    return file.getvalue().encode()
+
+
+def _ancestors(view: View, threads: Threads, post: Document) -> list[str]:
+    """Message-IDs, oldest first. An archive that hides them gets some made from document ids."""
+    own = [_bracketed(one) for one in post.references if bare_id(one)]
+    if post.message_id and own:
+        return own
+    try:
+        root = view.by_id(post.thread).values() if post.parent else []
+        known = [_message_id(one) for one in (*root, threads.parent_of(post)) if one]
+    except Outdated:
+        known = []
+    return [one for one in dict.fromkeys(known) if one != _message_id(post)] or own
+
+
+def _message_id(post: Document) -> str:
+    return _bracketed(bare_id(post.message_id) or f"{post.id}@sheaf.invalid")
+
+
+def _bracketed(message_id: str) -> str:
+    return f"<{quote(bare_id(message_id), safe=_ID_SIGNS)}>"
+
+
+def _mail(post: Document, ancestors: list[str]) -> str:
+    """In mboxrd, which any reader can undo: `From ` and `>From ` both gain a `>`."""
+    moment = datetime.fromisoformat(post.date) if post.date else None
+    headers = {
+        "From": _sender(post),
+        "Date": format_datetime(moment) if moment else "",
+        "Subject": _encoded(post.title),
+        "Message-ID": _message_id(post),
+        "In-Reply-To": "".join(ancestors[-1:]),
+        "References": "\n ".join(ancestors),
+        "Archived-At": f"<{quote(post.url, safe=_ID_SIGNS + ',;()')}>",
+        "MIME-Version": "1.0",
+        "Content-Type": "text/plain; charset=utf-8",
+        "Content-Transfer-Encoding": "8bit",
+    }
+    head = "".join(f"{name}: {value}\n" for name, value in headers.items() if value)
+    body = _SEPARATOR.sub(">", _plain(post.text)).removesuffix("\n")
+    return f"From sheaf {(moment or datetime.fromtimestamp(0, UTC)).ctime()}\n{head}\n{body}\n\n"
+
+
+def _sender(post: Document) -> str:
+    address = post.address.replace("@…", "@masked.invalid")
+    address = address if _ADDRESS.fullmatch(address) else "unknown@sheaf.invalid"
+    name = _encoded(post.author)
+    if not name.startswith("=?"):
+        name = '"{}"'.format(re.sub(r'(["\\])', r"\\\1", name))
+    return f"{name} <{address}>"
+
+
+def _encoded(text: str) -> str:
+    line = " ".join(_plain(text).split())
+    if line.isascii() and "=?" not in line and len(line) < 900:
+        return line
+    return Header(line, "utf-8").encode()

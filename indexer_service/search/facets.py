@@ -1,0 +1,139 @@
+"""Matches counted by source, author, category and time."""
+
+import calendar
+from collections import Counter
+
+from indexer_service.search import keys
+from indexer_service.search.analysis import label
+from indexer_service.search.duplicates import once_each
+from indexer_service.search.entries import RECORD_FACETS
+from indexer_service.search.meaning import category
+from indexer_service.search.model import Bucket, SourceSummary
+from indexer_service.search.query import filter_for
+from indexer_service.search.tree import EVERYTHING, Between, Node, Tagged, all_of
+from indexer_service.search.view import View
+from sheaf import dates
+
+SHOWN = 10
+_EVERY = 60_000  # Engines stop at about 65,000 buckets.
+
+
+def facets_of(view: View, query: Node, merged: Node) -> dict[str, list[Bucket]]:
+    """A duplicate counts once, but once for each of its sources."""
+    sources = dict(view.tally(query, "source", _EVERY))
+    counted = {
+        "source": _best(sources),
+        "author": _best(_leaders(view, merged, "author")),
+        "category": _best(_categories(view, query, sources)),
+        **{name: _best(_spellings_joined(_leaders(view, merged, name))) for name in RECORD_FACETS},
+    }
+    facets = {
+        name: [Bucket(value, count, _filter(name, value)) for value, count in best]
+        for name, best in counted.items()
+    }
+    years = _years(_by(view, merged, "month"))
+    facets["year"] = [_period(year, years[year]) for year in sorted(years, reverse=True)]
+    return {name: buckets for name, buckets in facets.items() if buckets}
+
+
+def months_of(view: View, merged: Node) -> list[Bucket]:
+    return [_period(*pair) for pair in sorted(_by(view, merged, "month").items())]
+
+
+def histogram_of(view: View, merged: Node) -> list[Bucket]:
+    if not (counts := _by(view, merged, "month")):
+        return []
+    first, last = (year * 12 + month - 1 for year, month in (min(counts), max(counts)))
+    if last - first >= 60:
+        counts = _years(counts)
+        periods: list[tuple[int, ...]] = [(year,) for year in range(first // 12, last // 12 + 1)]
+    else:
+        periods = [(month // 12, month % 12 + 1) for month in range(first, last + 1)]
+    if last - first < 2:
+        counts = _by(view, merged, "day")
+        lengths = {month: calendar.monthrange(*month)[1] for month in periods}
+        periods = [(*month, day + 1) for month in periods for day in range(lengths[month])]
+    return [_period(period, counts[period]) for period in periods]
+
+
+def sources_of(view: View) -> list[SourceSummary]:
+    records = {one.name: one for one in view.sources}
+    summaries = []
+    for name, count in sorted(view.tally(EVERYTHING, "source", _EVERY)):
+        record = records.get(name)
+        address = record.address if record and record.address.startswith("http") else ""
+        summary = SourceSummary(
+            name=name,
+            documents=count,
+            first=_date_of_first(view, name, "oldest"),
+            last=_date_of_first(view, name, "newest"),
+            categories=list(record.categories) if record else [],
+            logo=record.logo if record else "",
+            address=address,
+            filter=filter_for("source", name),
+        )
+        summaries.append(summary)
+    return summaries
+
+
+def _date_of_first(view: View, source: str, by: str) -> str | None:
+    dated = Between(by, keys.FIRST_DATED, keys.LAST_ORDER)
+    for order in view.find(all_of(Tagged((keys.tag("source", source),)), dated), 1, by=by).values:
+        return dates.iso_at(keys.seconds_of(order if by == "newest" else keys.LAST_ORDER - order))
+    return None
+
+
+def _leaders(view: View, query: Node, name: str) -> dict[str, int]:
+    """With all that tie for the last place, which the layout of the index must not decide."""
+    found = view.tally(query, name, SHOWN * 20)
+    if len(found) == SHOWN * 20 and found[-1][1] == found[SHOWN - 1][1]:
+        found = view.tally(query, name, _EVERY)
+    return dict(found)
+
+
+def _spellings_joined(counts: dict[str, int]) -> dict[str, int]:
+    """`Text` and `text` are one value to a filter, and go by the commoner spelling."""
+    spellings: dict[str, str] = {}
+    joined: Counter[str] = Counter()
+    for value, count in _best(counts, len(counts)):
+        joined[spellings.setdefault(label(value), value)] += count
+    return joined
+
+
+def _categories(view: View, query: Node, sources: dict[str, int]) -> dict[str, int]:
+    """The leaders are recounted, since a document and its source may give the same category."""
+    estimates = Counter(_leaders(view, query, "category"))
+    for record in {one.name: one for one in view.sources if one.name in sources}.values():
+        estimates.update(dict.fromkeys(record.categories, sources[record.name]))
+    return {
+        name: view.count(once_each(view, all_of(query, category(view, name))))
+        for name, _ in _best(_spellings_joined(estimates))
+    }
+
+
+def _best(counts: dict[str, int], limit: int = SHOWN) -> list[tuple[str, int]]:
+    return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:limit]
+
+
+def _filter(name: str, value: str) -> str:
+    return filter_for("from", value, whole=True) if name == "author" else filter_for(name, value)
+
+
+def _by(view: View, query: Node, unit: str) -> Counter[tuple[int, ...]]:
+    counts: Counter[tuple[int, ...]] = Counter()
+    for number, count in view.tally(query, unit, _EVERY):
+        head, last = divmod(int(number), 100)
+        counts[(head, last) if unit == "month" else (*divmod(head, 100), last)] = count
+    return counts
+
+
+def _years(months: Counter[tuple[int, ...]]) -> Counter[tuple[int, ...]]:
+    years: Counter[tuple[int, ...]] = Counter()
+    for month, count in months.items():
+        years[month[:1]] += count
+    return years
+
+
+def _period(period: tuple[int, ...], count: int) -> Bucket:
+    value = "-".join([f"{period[0]:04}", *(f"{part:02}" for part in period[1:])])
+    return Bucket(value, count, f"date:{value}")

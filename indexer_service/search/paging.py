@@ -1,0 +1,99 @@
+"""One page of matches, and the cursor of the next."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from indexer_service.search.keys import LAST_ORDER
+from indexer_service.search.model import MAX_LIMIT, Search
+from indexer_service.search.threads import Threads
+from indexer_service.search.tree import Between, Node, Rows, all_of
+from indexer_service.search.view import View
+from sheaf.errors import BadInput
+
+_CURSOR = re.compile(r"([a-z]+)-([0-9]{1,19})-([0-9]{1,10})")
+_STREAMED_AT_ONCE = 20_000
+
+
+class Cursor(Struct, frozen=True):
+    """Past `passed` matches, counted from the first whose order number is at most `bound`."""
+
+    bound: int = LAST_ORDER
+    passed: int = 0
+
+
+class Page(Struct):
+    total: int
+    scores: dict[int, float]
+    """By row, in order."""
+    next: Cursor | None
+    in_thread: dict[int, int] = {}
+
+
+def page_of(view: View, query: Node, search: Search, by: str | None) -> tuple[Page, str | None]:
+    name = (by or "score") + "threads" * search.group
+    cursor = _read(search.cursor, name) if search.cursor else Cursor()
+    if search.group:
+        page = _grouped(view, query, search, by, cursor.passed)
+    else:
+        page = _page(view, query, search.limit, by, cursor, search.offset)
+    return page, f"{name}-{page.next.bound}-{page.next.passed}" if page.next else None
+
+
+def every_row(view: View, query: Node) -> Iterator[list[int]]:
+    """Oldest first."""
+    cursor: Cursor | None = Cursor()
+    while cursor:
+        page = _page(view, query, _STREAMED_AT_ONCE, "oldest", cursor, 0)
+        yield list(page.scores)
+        cursor = page.next
+
+
+def _read(text: str, name: str) -> Cursor:
+    match = _CURSOR.fullmatch(text)
+    if not match or match[1] != name or int(match[2]) > LAST_ORDER:
+        raise BadInput("The cursor is not one that this search gave: start from the first page.")
+    return Cursor(int(match[2]), int(match[3]))
+
+
+def _page(view: View, query: Node, limit: int, by: str | None, cursor: Cursor, skip: int) -> Page:
+    """By date, a cursor names a place in time: writes shift nothing, and depth costs nothing."""
+    rest = query
+    if by and cursor.bound < LAST_ORDER:
+        rest = all_of(query, Between(by, 0, cursor.bound))
+    start = cursor.passed + skip
+    found = view.find(rest, limit, start, by)
+    end = start + len(found.rows)
+    following = Cursor(cursor.bound, end) if found.rows and end < found.total else None
+    if by and following and found.values[0] != (last := found.values[-1]):
+        following = Cursor(last, found.values.count(last))
+    scores = (
+        dict.fromkeys(found.rows, 0.0) if by else dict(zip(found.rows, found.values, strict=True))
+    )
+    return Page(found.total if rest is query else view.count(query), scores, following)
+
+
+def _grouped(view: View, query: Node, search: Search, by: str | None, passed: int) -> Page:
+    """A match is shown unless an earlier one, on whichever page, is in its thread."""
+    if search.offset > MAX_LIMIT:
+        raise BadInput(f"Grouped by thread, the offset is at most {MAX_LIMIT}: use the cursor.")
+    threads, wanted = Threads(view), search.offset + search.limit
+    found = view.find(query, passed + wanted * 10, 0, by)
+    earlier, covered = set(found.rows[:passed]), set[int]()
+    firsts: list[tuple[int, float, Rows]] = []
+    following = None
+    while search.limit and passed < found.total and not following:
+        if passed == len(found.rows):
+            found = view.find(query, passed * 4, 0, by)
+        if (row := found.rows[passed]) not in covered:
+            thread = threads.around(view.documents([row]))
+            covered.update(thread)
+            if earlier.isdisjoint(thread) and len(firsts) == wanted:
+                following = Cursor(passed=passed)
+            elif earlier.isdisjoint(thread):
+                firsts.append((row, 0 if by else found.values[passed], Rows(tuple(thread))))
+        passed += 1
+    shown = firsts[search.offset :]
+    sizes = {row: view.count(all_of(thread, query)) for row, _, thread in shown}
+    return Page(found.total, {row: score for row, score, _ in shown}, following, sizes)

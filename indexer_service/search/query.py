@@ -1,0 +1,136 @@
+"""The query language's grammar. Whatever is not well-formed syntax is read as text."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+MAX_DEPTH = 16
+_FIELD = re.compile(
+    "from|subject|source|kind|category|keyword|thread|mid|link|after|before|date|bbox"
+    "|type|language|rights"
+)
+_ALIASES = {"author": "from", "title": "subject"}
+_LEAD = re.compile(r"(?P<minus>-(?=[^\W\d]|[\"“„(]|\.[^\W\d]))?(?:(?P<field>[A-Za-z]+):(?=\S))?")
+_QUOTED = re.compile(r'(=?)(?:"((?:[^"]|"")*+)"|[“„]([^“”„]*+)[”“])(\*?)')
+_CHUNK = re.compile(r"\S+")
+
+
+class Text(Struct, frozen=True):
+    """A word, a phrase or a filter's value."""
+
+    value: str
+    field: str = ""
+    quoted: bool = False
+    whole: bool = False
+    """Written `from:="name"`: the value is all of the field."""
+    open_ended: bool = False
+    start: int = 0
+
+
+class Not(Struct, frozen=True):
+    clause: "Clause"
+
+
+class And(Struct, frozen=True):
+    clauses: tuple["Clause", ...]
+
+
+class Or(Struct, frozen=True):
+    clauses: tuple["Clause", ...]
+
+
+Clause = Text | Not | And | Or
+
+
+def parse(typed: str) -> And:
+    """OR binds more tightly than the space between words: `a b OR c` needs `a`."""
+    return _Parser(typed).group("", 0)
+
+
+def filter_for(field: str, value: str, *, whole: bool = False) -> str:
+    """The text that `parse` reads back as this field and value."""
+    if not whole and re.fullmatch(r"[\w.@/-]+", value):
+        return f"{field}:{value}"
+    escaped = value.replace('"', '""')
+    return f'{field}:{"=" * whole}"{escaped}"'
+
+
+def wanted_texts(clause: Clause) -> Iterator[Text]:
+    """Those that are not excluded."""
+    if isinstance(clause, Text):
+        yield clause
+    elif not isinstance(clause, Not):
+        for inner in clause.clauses:
+            yield from wanted_texts(inner)
+
+
+class _Parser:
+    def __init__(self, typed: str) -> None:
+        self._typed = typed
+        self._at = 0
+        # In several pasted lines, `-v` is a program's option and `type:` a part of its output.
+        self._is_pasted = "\n" in typed.strip()
+
+    def group(self, field: str, depth: int) -> And:
+        runs: list[list[Clause]] = []
+        joining = False
+        while chunk := _CHUNK.search(self._typed, self._at):
+            self._at = chunk.start()
+            if depth and chunk[0][0] == ")":
+                self._at += 1
+                break
+            if chunk[0] in ("OR", "AND") and runs and not joining and self._goes_on(chunk.end()):
+                self._at, joining = chunk.end(), chunk[0] == "OR"
+                continue
+            if not joining:
+                runs.append([])
+            runs[-1].append(self._clause(field, depth))
+            joining = False
+        return And(tuple(run[0] if len(run) == 1 else Or(tuple(run)) for run in runs))
+
+    def _goes_on(self, at: int) -> bool:
+        following = _CHUNK.search(self._typed, at)
+        return bool(following and following[0][0] != ")")
+
+    def _clause(self, field: str, depth: int) -> Clause:
+        lead = _LEAD.match(self._typed, self._at)
+        assert lead
+        if self._is_pasted:
+            return self._operand(field, depth)
+        name = (lead["field"] or "").lower()
+        name = _ALIASES.get(name, name)
+        if _FIELD.fullmatch(name) and self._typed[lead.end()] not in ":)":
+            field, self._at = name, lead.end()
+        elif lead["minus"]:
+            self._at += 1
+        operand = self._operand(field, depth)
+        return Not(operand) if lead["minus"] else operand
+
+    def _operand(self, field: str, depth: int) -> Clause:
+        start = self._at
+        if self._typed[start] == "(" and depth < MAX_DEPTH:
+            self._at += 1
+            return self.group(field, depth + 1)
+        if quoted := _QUOTED.match(self._typed, start):
+            self._at = quoted.end()
+            value = quoted[3] or (quoted[2] or "").replace('""', '"')
+            return Text(value, field, True, bool(quoted[1]), bool(quoted[4]), start)
+        chunk = _CHUNK.match(self._typed, start)
+        assert chunk
+        word = _until_closed(chunk[0]) if depth else chunk[0]
+        self._at += len(word)
+        # `*word*` is emphasis, and `char**` a type.
+        if word.endswith("*") and word.count("*") == 1:
+            return Text(word[:-1], field, open_ended=True, start=start)
+        return Text(word, field, start=start)
+
+
+def _until_closed(chunk: str) -> str:
+    """Up to the bracket that closes the group; those of `f(x)` belong to the word."""
+    depth = 0
+    for bracket in re.finditer("[()]", chunk):
+        depth += 1 if bracket[0] == "(" else -1
+        if depth < 0:
+            return chunk[: bracket.start()]
+    return chunk

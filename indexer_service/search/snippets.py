@@ -1,0 +1,88 @@
+"""The stretch of a text that shows best why it matched."""
+
+import re
+from collections.abc import Sequence
+from itertools import islice
+
+from indexer_service.search.addresses import masked
+from indexer_service.search.analysis import UNSPACED, shadow, terms
+from indexer_service.search.inflection import other_forms
+from indexer_service.search.model import Span
+from indexer_service.search.query import Text
+from sheaf.mailtext import split_own
+
+LENGTH = 220
+_LEAD = 60
+_MOST_WORDS = 40
+_MOST_MATCHES = 200
+_QUOTE_MARKS = re.compile(r"^[> ]+", re.M)
+_CONTROLS = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+class Highlighter:
+    def __init__(self, words: Sequence[Text]) -> None:
+        patterns = {pattern for text in words[:_MOST_WORDS] for pattern in _patterns(text)}
+        # Longest first, and with no groups or look-behind, which would slow the scan.
+        ordered = sorted(patterns, key=lambda pattern: (-len(pattern), pattern))
+        self._pattern = re.compile("|".join(ordered)) if ordered else None
+
+    def spans(self, text: str) -> list[Span]:
+        if not self._pattern:
+            return []
+        found = (match.span() for match in self._pattern.finditer(shadow(text)))
+        whole = (span for span in found if _is_edge(text, span[0]) and _is_edge(text, span[1]))
+        return list(islice(whole, _MOST_MATCHES))
+
+    def snippet(self, text: str) -> tuple[str, list[Span]]:
+        """From the author's own words, unless only the rest matches."""
+        own, rest = split_own(text)
+        place = self.best_place(own)
+        if place is None:
+            rest = _QUOTE_MARKS.sub("", rest)
+            place = self.best_place(rest)
+            own = own if own and place is None else rest
+        snippet = _excerpt(own, place or 0)
+        return snippet, self.spans(snippet)
+
+    def best_place(self, text: str) -> int | None:
+        """Where the most different matches start close together."""
+        spans = self.spans(text)
+        if len(spans) < 2:
+            return spans[0][0] if spans else None
+        words = [text[start:end].lower() for start, end in spans]
+        best, place, last = 0, 0, 0
+        for first, (start, _) in enumerate(spans):
+            while last < len(spans) and spans[last][0] < start + LENGTH - _LEAD:
+                last += 1
+            if (variety := len(set(words[first:last]))) > best:
+                best, place = variety, start
+        return place
+
+
+def _patterns(text: Text) -> list[str]:
+    found = terms(masked(text.value))[:_MOST_WORDS]
+    if not found:
+        return []
+    phrase = r"[\W_]{0,20}".join(map(re.escape, found))
+    if text.open_ended:
+        return [phrase if UNSPACED.match(found[-1]) else rf"{phrase}[^\W_]*"]
+    return [phrase] if len(found) > 1 or text.quoted else [phrase, *other_forms(found[0])]
+
+
+def _is_edge(text: str, at: int) -> bool:
+    """Of a word, or of a part of a name in camel case."""
+    pair = text[at - 1 : at + 1] if at else ""
+    if len(pair) < 2 or not pair.isalnum() or UNSPACED.search(pair):
+        return True
+    return pair[1].isupper() and (not pair[0].isupper() or text[at + 1 : at + 2].islower())
+
+
+def _excerpt(text: str, place: int) -> str:
+    start = max(0, place - _LEAD)
+    if start and (space := text.find(" ", start, place)) >= 0:
+        start = space + 1
+    end = start + LENGTH
+    if end < len(text) and (space := text.rfind(" ", end - 30, end)) >= 0:
+        end = space
+    words = " ".join(_CONTROLS.sub(" ", text[start:end]).split())
+    return "… " * bool(start) + words + " …" * (end < len(text))

@@ -1,0 +1,159 @@
+"""Query trees, answered by one Tantivy searcher."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, assert_never
+
+import tantivy
+from tantivy import FieldType, Occur, Query
+
+from indexer_service.search import tree
+from indexer_service.search.engine import Checkpoint, Ranked
+from indexer_service.search.entries import FACETS, NUMBERS, TEXTS
+from indexer_service.search.tree import Node
+
+CHECKPOINT = "checkpoint"
+_REMEMBERED = 20_000
+
+
+def _schema() -> tantivy.Schema:
+    builder = tantivy.SchemaBuilder()
+    for name in TEXTS:
+        builder.add_text_field(name, tokenizer_name="whitespace")
+    builder.add_text_field("tag", tokenizer_name="raw", index_option="basic")
+    for name in FACETS:
+        builder.add_text_field(name, fast=True, tokenizer_name="raw", index_option="basic")
+    for name in NUMBERS:
+        builder.add_integer_field(name, indexed=name == "row", fast=True)
+    builder.add_bytes_field(CHECKPOINT, stored=True)
+    return builder.build()
+
+
+SCHEMA = _schema()
+
+
+class TantivySnapshot:
+    def __init__(self, searcher: tantivy.Searcher, checkpoint: Checkpoint) -> None:
+        self.checkpoint = checkpoint
+        self._searcher = searcher
+        self._size = searcher.num_docs
+        self._terms: dict[tree.Term, Query] = {}
+
+    def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> Ranked:
+        # A limit of 0 panics, and room for limit and offset is taken in advance.
+        if not limit or offset >= self._size:
+            return Ranked(self.count(query), [], [])
+        found: Any = self._searcher.search(
+            self._query(query), min(limit, self._size), order_by_field=by, offset=offset
+        )
+        hits = found.hits
+        rows: Any = self._searcher.fast_field_values("row", [address for _, address in hits])
+        return Ranked(found.count, rows, [value for value, _ in hits])
+
+    def count(self, query: Node) -> int:
+        return int(self._unscored(self._query(query), 1).count)
+
+    def numbers(self, query: Node, names: Sequence[str]) -> list[tuple[Any, ...]]:
+        built = self._query(query)
+        found = self._unscored(built, 100)
+        if found.count > 100:
+            found = self._unscored(built, found.count)
+        addresses = [address for _, address in found.hits]
+        columns = [self._searcher.fast_field_values(name, addresses) for name in names]
+        return list(zip(*columns, strict=True))
+
+    def tally(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
+        # Counts are exact only if no segment leaves out its rarer values.
+        terms = {"field": name, "size": limit, "segment_size": max(limit, self._size)}
+        found = self._searcher.aggregate(self._query(query), {"tally": {"terms": terms}})
+        return [(bucket["key"], bucket["doc_count"]) for bucket in found["tally"]["buckets"]]
+
+    def known(self, terms: Iterable[str], fields: Sequence[str]) -> list[str]:
+        frequency = self._searcher.doc_freq
+        return [term for term in terms if any(frequency(field, term) for field in fields)]
+
+    def _unscored(self, query: Query, limit: int) -> Any:
+        return self._searcher.search(query, limit, order_by_field="row")
+
+    def _query(self, node: Node) -> Query:
+        match node:
+            case tree.Term():
+                return self._terms.get(node) or self._term(node)
+            case tree.Phrase():
+                return _either([Query.boost_query(_phrase(node, f), w) for f, w in node.fields])
+            case tree.All(required, excluded, preferred):
+                return Query.boolean_query(
+                    [(Occur.Must, self._query(one)) for one in required]
+                    + [(Occur.MustNot, self._query(one)) for one in excluded]
+                    + [(Occur.Should, self._query(one)) for one in preferred]
+                )
+            case tree.AnyOf(options):
+                return _either([self._query(one) for one in options])
+            case _:
+                return Query.const_score_query(_filter(node), 0)
+
+    def _term(self, term: tree.Term) -> Query:
+        """Tantivy takes rarity field by field, which would make `the` precious in a name."""
+        frequency = self._searcher.doc_freq
+        present = [
+            (field, form, weight * share, count)
+            for field, weight in term.fields
+            for form, share in term.forms
+            if (count := frequency(field, form))
+        ]
+        rarity = self._rarity(max((count for *_, count in present), default=0))
+        query = _either(
+            [
+                Query.boost_query(
+                    Query.term_query(SCHEMA, field, form, "freq"),
+                    weight * rarity / self._rarity(count),
+                )
+                for field, form, weight, count in present
+            ]
+        )
+        if len(self._terms) > _REMEMBERED:
+            self._terms.clear()
+        self._terms[term] = query
+        return query
+
+    def _rarity(self, count: int) -> float:
+        """BM25's. Deleted entries are counted until a merge, so there may be more than all."""
+        return math.log(1 + (max(self._size - count, 1) + 0.5) / (count + 0.5))
+
+
+def _either(queries: list[Query]) -> Query:
+    if len(queries) == 1:
+        return queries[0]
+    return Query.boolean_query([(Occur.Should, query) for query in queries])
+
+
+def _phrase(phrase: tree.Phrase, field: str) -> Query:
+    if not phrase.open_ended:
+        return Query.phrase_query(SCHEMA, field, [*phrase.terms])
+    patterns = [*map(_literal, phrase.terms)]
+    patterns[-1] += ".*"
+    if len(patterns) == 1:
+        return Query.regex_query(SCHEMA, field, patterns[0])
+    # A phrase-prefix query would stop at 50 completions, in silence.
+    return Query.regex_phrase_query(SCHEMA, field, [*patterns])
+
+
+def _filter(node: tree.Tagged | tree.TagPrefix | tree.Between | tree.Rows) -> Query:
+    match node:
+        case tree.Tagged(tags) if len(tags) <= 8:
+            # A set is read in full beforehand, while single terms skip ahead with the query.
+            return _either([Query.term_query(SCHEMA, "tag", tag, "basic") for tag in tags])
+        case tree.Tagged(tags):
+            return Query.term_set_query(SCHEMA, "tag", tags)
+        case tree.TagPrefix(prefix):
+            return Query.regex_query(SCHEMA, "tag", f"{_literal(prefix)}.*")
+        case tree.Between(number, low, high):
+            return Query.range_query(SCHEMA, number, FieldType.Integer, low, high)
+        case tree.Rows(rows):
+            return Query.term_set_query(SCHEMA, "row", rows)
+        case _:
+            assert_never(node)
+
+
+def _literal(text: str) -> str:
+    return "".join(f"\\x{{{ord(character):x}}}" for character in text)

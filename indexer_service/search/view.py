@@ -1,0 +1,94 @@
+"""The index as one viewer sees it at one moment. Every query passes through here."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from indexer_service.search import keys
+from indexer_service.search.addresses import masked_document
+from indexer_service.search.engine import Ranked, Snapshot
+from indexer_service.search.tree import Node, Tagged, without
+from indexer_service.search.visibility import Viewer, restriction_for
+from indexer_service.store import Store
+from sheaf.document import Document
+
+
+class Outdated(Exception):
+    """The store has moved on so far that the answer must be worked out again."""
+
+
+class View:
+    def __init__(self, store: Store, snapshot: Snapshot, viewer: Viewer) -> None:
+        self.viewer = viewer
+        self.sources = snapshot.checkpoint.sources
+        self._store = store
+        self._snapshot = snapshot
+        self._position = snapshot.checkpoint.position
+        self._restriction = restriction_for(viewer, self.sources)
+        self.refresh()
+
+    def refresh(self) -> bool:
+        """Close whatever has been closed since the snapshot. Tell whether there was any."""
+        state, before = self._store.state(), self._restriction
+        if state.identity != self._snapshot.checkpoint.identity:
+            raise Outdated
+        if before and state.position != self._position:
+            self._position = state.position
+            self.sources = tuple(dict.fromkeys([*self.sources, *self._store.sources()]))
+            self._restriction = restriction_for(self.viewer, self.sources)
+        self._refused = self._restriction.refused() if self._restriction else ()
+        return self._restriction != before
+
+    @property
+    def signature(self) -> object:
+        """Equal for views that give equal answers."""
+        return self._snapshot.checkpoint, self._restriction
+
+    @cached_property
+    def has_twins(self) -> bool:
+        """Whether anybody sees duplicates. It only saves work, and shows in no answer."""
+        return bool(self._snapshot.known([keys.TWIN], ["tag"]))
+
+    def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> Ranked:
+        return self._snapshot.find(without(query, *self._refused), limit, offset, by)
+
+    def count(self, query: Node) -> int:
+        return self._snapshot.count(without(query, *self._refused))
+
+    def numbers(self, query: Node, *names: str) -> list[tuple[Any, ...]]:
+        return self._snapshot.numbers(without(query, *self._refused), names)
+
+    def tally(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
+        return self._snapshot.tally(without(query, *self._refused), name, limit)
+
+    def might_hold(self, terms: Sequence[str], fields: Sequence[str]) -> list[str]:
+        """Private words are among these: count each before it shows in an answer."""
+        return self._snapshot.known(terms, fields)
+
+    def documents(self, rows: Sequence[int]) -> dict[int, Document]:
+        """In the order of the rows, and not yet masked."""
+        found = self.remaining(rows)
+        if len(found) < len(rows):
+            raise Outdated
+        return found
+
+    def remaining(self, rows: Sequence[int]) -> dict[int, Document]:
+        found = self._store.by_rows(rows) if rows else {}
+        return {
+            row: found[row]
+            for row in rows
+            if row in found and (not self._restriction or self._restriction.admits(found[row]))
+        }
+
+    def tagged(self, *tags: str, limit: int) -> dict[int, Document]:
+        """Oldest first."""
+        return self.documents(self.find(Tagged(tags), limit, by="oldest").rows)
+
+    def by_id(self, id: str) -> dict[int, Document]:
+        return self.tagged(keys.tag("id", id), limit=1)
+
+    def by_message_id(self, message_id: str) -> dict[int, Document]:
+        return self.tagged(keys.tag("key", keys.message_key(message_id)), limit=1)
+
+    def shown(self, document: Document) -> Document:
+        return document if self.viewer.is_known else masked_document(document)
