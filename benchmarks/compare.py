@@ -1,0 +1,87 @@
+"""Alternates contenders on the same cores, and prints ratios with their spread."""
+
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from tests.support.command import eventually, free_port
+
+
+@dataclass
+class Usage:
+    seconds: float
+    megabytes: float
+    """The peak, summed over the process and its children."""
+    output: str
+
+
+def measured(command: Sequence[object], check: bool = True) -> Usage:
+    with tempfile.TemporaryFile("w+") as output:
+        started, peak = time.perf_counter(), 0
+        process = psutil.Popen(list(map(str, command)), stdout=output, stderr=subprocess.DEVNULL)
+        while process.poll() is None:
+            peak = max(peak, resident_bytes(process))
+            with suppress(psutil.TimeoutExpired):
+                process.wait(0.25)
+        seconds = time.perf_counter() - started
+        assert not (check and process.returncode), f"{command} failed"
+        output.seek(0)
+        return Usage(seconds, peak / 2**20, output.read())
+
+
+def resident_bytes(process: psutil.Process) -> int:
+    try:
+        return sum(one.memory_info().rss for one in (process, *process.children(recursive=True)))
+    except psutil.Error:
+        return 0
+
+
+def alternate(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    figures: dict[str, list[float]] = {name: [] for name in contenders}
+    for round in range(rounds):
+        for name in list(contenders)[:: -1 if round % 2 else 1]:
+            figures[name].append(contenders[name]())
+    return figures
+
+
+def report(work: str, unit: str, figures: Mapping[str, Sequence[float]]) -> None:
+    """The first contender is Sheaf. Each ratio is its figure over a peer's in the same round."""
+    (name, ours), *peers = figures.items()
+    print(f"{work}\n  {name:34}{median(ours):12,.1f} {unit}", flush=True)
+    for name, theirs in peers:
+        ratios = [one / other for one, other in zip(ours, theirs, strict=True)]
+        spread = f"ratio {median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+        print(f"  {name:34}{median(theirs):12,.1f} {unit}   {spread}", flush=True)
+
+
+@contextmanager
+def nginx(root: Path) -> Iterator[str]:
+    """Serves a folder on loopback, at a cost that hardly counts. Gives its URL."""
+    port = free_port()
+    with tempfile.TemporaryDirectory() as folder:
+        paths = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        Path(folder, "nginx.conf").write_text(
+            f"daemon off; master_process off; pid {folder}/pid; events {{}}\n"
+            f"http {{ {' '.join(f'{path}_temp_path {folder};' for path in paths)}\n"
+            "access_log off; log_not_found off; keepalive_requests 1000000;\n"
+            f"server {{ listen 127.0.0.1:{port}; root {root}; }} }}"
+        )
+        with subprocess.Popen(["nginx", "-e", "stderr", "-c", f"{folder}/nginx.conf"]) as server:
+            try:
+                eventually(lambda: _listens(port))
+                yield f"http://127.0.0.1:{port}"
+            finally:
+                server.terminate()
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
