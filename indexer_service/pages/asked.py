@@ -1,0 +1,81 @@
+"""A search as the address of its page spells it, and the links to searches like it."""
+
+import re
+from typing import Annotated, Any, Literal
+from urllib.parse import urlencode
+
+from msgspec import Meta, Struct, to_builtins
+from msgspec.structs import replace
+
+from indexer_service.search.model import MAX_OFFSET, MAX_QUERY, Results, Search, Sort
+
+PAGE = 20
+_PERIOD = re.compile(r"(?<!\S)date:[\d-]+(?!\S) ?")
+
+
+class Asked(Struct, kw_only=True, omit_defaults=True):
+    q: Annotated[str, Meta(max_length=MAX_QUERY)] = ""
+    sort: Sort = "relevance"
+    match: Literal["all", "any"] = "all"
+    group: bool = True
+    offset: Annotated[int, Meta(ge=0, le=MAX_OFFSET)] = 0
+    cursor: Annotated[str, Meta(max_length=200)] = ""
+
+    def search(self) -> Search:
+        return Search(
+            q=self.q,
+            sort=self.sort,
+            match=self.match,
+            group=self.group,
+            offset=self.offset,
+            cursor=self.cursor,
+            limit=PAGE,
+            facets=True,
+            histogram=True,
+        )
+
+    def settings(self) -> dict[str, str]:
+        """What a new query in the search box keeps."""
+        kept = to_builtins(Asked(sort=self.sort, group=self.group))
+        return {name: str(value).lower() for name, value in kept.items()}
+
+    def link(self, **changes: Any) -> str:
+        """Any change starts again at the first page."""
+        changed = replace(self, **{"offset": 0, "cursor": "", **changes})
+        values = {"q": "", **to_builtins(changed)}
+        return "/?" + urlencode({k: "false" if v is False else v for k, v in values.items()})
+
+    def alternatives(self) -> dict[str, "Asked"]:
+        """What to offer when nothing matches."""
+        found = {}
+        if " -" in self.q:
+            # A search box drops the line breaks that tell a pasted `-v` from an exclusion.
+            found["with all of this as plain text"] = replace(self, q=self.q.replace(" -", "\n-"))
+        if self.match == "all" and len(self.q.split()) > 1:
+            found["with some of these words"] = replace(self, match="any")
+        return found
+
+    def has(self, filter: str) -> bool:
+        return f" {filter} " in f" {self.q} "
+
+    def toggling(self, filter: str) -> str:
+        query = f" {self.q} ".replace(f" {filter} ", " ") if self.has(filter) else None
+        return self.link(q=(query or f"{self.q} {filter}").strip())
+
+    @property
+    def has_period(self) -> bool:
+        return bool(_PERIOD.search(self.q))
+
+    def during(self, filter: str) -> str:
+        """A period takes the place of the wider one that was chosen before."""
+        return self.link(q=f"{_PERIOD.sub('', self.q).strip()} {filter}".strip())
+
+    def previous(self) -> str:
+        return self.link(offset=max(0, self.offset - PAGE)) if self.offset else ""
+
+    def next(self, results: Results) -> str:
+        if not results.next:
+            return ""
+        if self.cursor or self.offset + PAGE > MAX_OFFSET:
+            return self.link(cursor=results.next)
+        return self.link(offset=self.offset + PAGE)

@@ -1,0 +1,55 @@
+"""The front page, results, their feed, and ways to search from elsewhere."""
+
+from fastapi import Request, Response
+
+from indexer_service.pages.asked import Asked
+from indexer_service.pages.browsing import front_page
+from indexer_service.pages.layout import page_router, redirect, render
+from indexer_service.routes.access import index_of, viewer_of
+from indexer_service.search.model import Search
+from sheaf import wire
+from sheaf.errors import BadInput
+
+FEED_ENTRIES = 50
+
+router = page_router()
+
+
+@router.api_route("/", methods=["GET", "HEAD"])
+async def search(request: Request) -> Response:
+    given = dict(request.query_params)
+    if "q" not in given:
+        return await front_page(request)
+    asked = wire.convert(given, Asked)
+    if within := given.get("within"):
+        return redirect(request, asked.link(q=f"{within} {asked.q}".strip()))
+    finder, viewer = index_of(request).finder, viewer_of(request)
+    try:
+        results = await finder.search(asked.search(), viewer)
+    except BadInput as error:
+        # The query stays in the box, to be mended.
+        return render(request, "results.html", error.status, asked=asked, problem=str(error))
+    offers = []
+    for words, other in asked.alternatives().items() if not results.total else ():
+        counting = Search(q=other.q, match=other.match, limit=0)
+        if total := (await finder.search(counting, viewer)).total:
+            offers.append((total, words, other.link()))
+    return render(request, "results.html", asked=asked, problem="", results=results, offers=offers)
+
+
+@router.api_route("/feed.atom", methods=["GET", "HEAD"])
+async def feed(request: Request) -> Response:
+    asked = wire.convert(dict(request.query_params), Asked)
+    newest = Search(q=asked.q, match=asked.match, sort="newest", limit=FEED_ENTRIES)
+    hits = (await index_of(request).finder.search(newest, viewer_of(request))).hits
+    return render(request, "feed.xml", media_type="application/atom+xml", asked=asked, hits=hits)
+
+
+@router.get("/opensearch.xml")
+async def description(request: Request) -> Response:
+    return render(request, "opensearch.xml", media_type="application/opensearchdescription+xml")
+
+
+@router.get("/help")
+async def search_help(request: Request) -> Response:
+    return render(request, "help.html")

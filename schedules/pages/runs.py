@@ -1,0 +1,29 @@
+"""The history, and all that one run did."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from indexer_service.pages.layout import render
+from schedules.api import admin_of
+from schedules.pages.guard import admin_router
+from schedules.pages.plot import plot
+from schedules.pages.tasks import RUNS_SHOWN
+
+ROWS = 200
+
+router = admin_router()
+
+
+@router.get("/runs")
+async def history_page(request: Request) -> Response:
+    history = await admin_of(request).history(None, RUNS_SHOWN)
+    return render(request, "admin/history.html", history=history, plot=plot(history))
+
+
+@router.get("/runs/{id}")
+async def run_page(request: Request, id: str, offset: Annotated[int, Query(ge=0)] = 0) -> Response:
+    run = await admin_of(request).result(id)
+    items = [(problem.url, problem.counter, problem.reason) for problem in run.errors]
+    items += [(step.url, step.action, "") for step in run.plan]
+    return render(request, "admin/run.html", run=run, items=items, offset=offset, rows=ROWS)

@@ -1,0 +1,121 @@
+"""A task's fields as a form, and a posted form as changes to them."""
+
+import json
+from typing import Any, Literal, NamedTuple
+
+from indexer_service.pages.forms import Form
+from schedules.model import Fields, TaskView
+from sheaf import wire
+from sheaf.errors import BadInput
+
+_YES_NO = {"true": "Yes", "false": "No"}
+
+
+class Input(NamedTuple):
+    name: str
+    label: str
+    hint: str = ""
+    type: Literal["text", "number", "password", "list", "headers", "json"] = "text"
+    choices: dict[str, str] | None = None
+
+
+ADDRESS = Input("address", "Address", "A URL, or an absolute path on the server.")
+ACCESS = Input(
+    "public",
+    "Who may search it",
+    "Automatic is private for a source on disk, behind a login or in a group.",
+    choices={"": "Automatic", "true": "Everybody", "false": "Only the owner and its groups"},
+)
+GROUPS = Input("groups", "Groups", "One on each line.", "list")
+DELAY = Input("delay", "Seconds between requests", "1 unless given.", "number")
+LOGIN = [
+    Input("username", "User name", "For Basic authentication or Mailman's login."),
+    Input("password", "Password", "One that is stored stays if this is left empty.", "password"),
+]
+ON_ADDING = [Input("name", "Name", "From its address unless given."), ACCESS, DELAY, *LOGIN]
+SECTIONS = {
+    "Source": [
+        ADDRESS,
+        Input("base_url", "Published at", "For a source on disk: its URL on the web."),
+        Input("list_id", "List-Id", "Kicks find the task by it."),
+        Input("logo", "Logo", "The URL of an image."),
+        Input("since", "Leave out what is older than", "Such as 2004 or 2004-03-27."),
+        Input("until", "Leave out what is newer than"),
+        Input(
+            "validation",
+            "Validation of records",
+            choices={"none": "None", "required": "Required fields", "xsd": "XML schema"},
+        ),
+        Input("settings", "Settings of its kind", "A JSON object.", "json"),
+    ],
+    "Access": [ACCESS, GROUPS, Input("categories", "Categories", "One on each line.", "list")],
+    "Schedule": [
+        Input("period", "Between quick runs", "Such as 15m, 6h, 7d or never."),
+        Input("cron", "Cron line", "Takes the place of the period."),
+        Input("full_period", "Between full runs"),
+        Input("incremental", "Quick runs", "Without them every run is full.", choices=_YES_NO),
+        Input("keep_runs", "Runs kept in the history", type="number"),
+    ],
+    "Requests": [
+        DELAY,
+        Input("timeout", "Seconds to wait for an answer", type="number"),
+        Input("retries", "Retries", type="number"),
+        *LOGIN,
+        Input("ca_file", "Further certificates to trust", "A PEM file on the server."),
+        Input("headers", "Headers", "Name: value, one on each line.", "headers"),
+        Input("ignore_robots", "Ignore robots.txt", "Only with the host's leave.", choices=_YES_NO),
+    ],
+}
+EDITABLE = [one for section in SECTIONS.values() for one in section]
+
+
+def form_for(task: TaskView) -> Form:
+    return {one.name: _spelled(one, task[one.name]) for one in EDITABLE}
+
+
+def changes_in(form: Form, inputs: list[Input], shown: Form) -> Fields:
+    """Only what was edited, so that hidden credentials are never written back."""
+    changes = {}
+    for one in inputs:
+        text = form.get(one.name, shown.get(one.name, "")).replace("\r\n", "\n")
+        if text != shown.get(one.name, ""):
+            changes[one.name] = _read(one, text if one.type == "password" else text.strip())
+    if changes.get("username", "") is None:
+        changes["password"] = None
+    if changes.get("address", "") is None:
+        raise BadInput("A source needs an address.")
+    return changes
+
+
+def _spelled(one: Input, value: Any) -> str:
+    match one.type:
+        case "password":
+            return ""
+        case "list":
+            return "\n".join(value)
+        case "headers":
+            return "\n".join(f"{name}: {text}" for name, text in value.items())
+        case "json":
+            return json.dumps(value, ensure_ascii=False) if value else ""
+    return "" if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
+
+
+def _read(one: Input, text: str) -> Any:
+    """An empty field goes back to its default."""
+    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    match one.type:
+        case _ if not text:
+            return None
+        case "list":
+            return lines
+        case "headers":
+            if not all(":" in line for line in lines):
+                raise BadInput("Each header needs a name, then ':', then a value.")
+            pairs = (line.split(":", 1) for line in lines)
+            return {name.strip(): value.strip() for name, value in pairs}
+        case "json":
+            try:
+                return wire.decode(text.encode(), dict[str, Any])
+            except BadInput as error:
+                raise BadInput(f"The settings are not a JSON object: {error}") from None
+    return text

@@ -1,0 +1,35 @@
+import shutil
+
+import pytest
+
+from tests.pages.browser import Visitor
+from tests.support.needs import need
+
+# No name resolves, so nothing leaves loopback whatever a page links to.
+FLAGS = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
+
+# No wider than a module: Playwright keeps an event loop running in this thread.
+@pytest.fixture(scope="module")
+def chromium():
+    from playwright.sync_api import expect, sync_playwright
+
+    need(path := shutil.which("chromium"), "install Chromium: .ci/setup/chromium.sh")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
+
+
+@pytest.fixture
+def browse(chromium):
+    """Opens a page in a new profile. The test fails if any page broke a rule of `Visitor`."""
+    visitors = []
+
+    def open(url, **options):
+        visitors.append(Visitor(chromium, url, **options))
+        return visitors[-1].page
+
+    yield open
+    for visitor in visitors:
+        visitor.page.context.close()
+    assert [fault for visitor in visitors for fault in visitor.faults] == []
