@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 
 from msgspec.structs import replace
 
@@ -54,10 +54,12 @@ class LocalIndex:
         return Status(tally.documents, position, tally.digest)
 
     async def holding(self, source: str) -> Holding:
+        await self._settle()
         tally = self.store.tally(source)
         return Holding(self.store.source(source), tally.documents, tally.digest)
 
     async def hashes(self, source: str) -> list[tuple[str, str]]:
+        await self._settle()
         return await asyncio.to_thread(self.store.hashes, source)
 
     async def documents(self, ids: Sequence[str]) -> list[Document]:
@@ -72,6 +74,11 @@ class LocalIndex:
     def export(self, query: str) -> AsyncIterator[Document]:
         return self.finder.export(query, OWNER)
 
+    async def _settle(self) -> None:
+        """A harvester that has failed over must not take an old state for its own work undone."""
+        if self.log:
+            await self.log.settle()
+
 
 def _checked(operation: Operation) -> Operation:
     if isinstance(operation, Put | Add):
@@ -84,17 +91,27 @@ async def open_embedded_log(replica: Replica) -> Log:
 
 
 @asynccontextmanager
+async def open_replica(folder: DataFolder) -> AsyncIterator[Replica]:
+    """As the folder's only writer."""
+    with folder.own("index"):
+        replica = _replica(folder)
+        try:
+            await replica.catch_up()
+            yield replica
+        finally:
+            await replica.close()
+
+
+@asynccontextmanager
 async def open_for_writing(
     folder: DataFolder, open_log: OpenLog = open_embedded_log
 ) -> AsyncIterator[LocalIndex]:
-    async with AsyncExitStack() as stack:
-        stack.enter_context(folder.own("index"))
-        replica = _replica(folder)
-        stack.push_async_callback(replica.close)
-        await replica.catch_up()
+    async with open_replica(folder) as replica:
         log = await open_log(replica)
-        stack.push_async_callback(log.close)
-        yield LocalIndex(replica, log)
+        try:
+            yield LocalIndex(replica, log)
+        finally:
+            await log.close()
 
 
 @asynccontextmanager

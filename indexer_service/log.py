@@ -6,7 +6,7 @@ from typing import Protocol
 
 from indexer_service.events import Event, Receipt
 from indexer_service.replica import Replica
-from sheaf.errors import Unavailable
+from sheaf.errors import Conflict, Unavailable
 
 
 class Log(Protocol):
@@ -16,6 +16,15 @@ class Log(Protocol):
     def check_ready(self) -> None:
         """Raise `Unavailable` while the replica must take no traffic."""
 
+    async def ready(self) -> None:
+        """Wait until the replica may take traffic."""
+
+    async def settle(self) -> None:
+        """Wait until this replica has applied all that any replica has acknowledged."""
+
+    async def failure(self) -> None:
+        """Wait for whatever stops the replica, and raise it."""
+
     async def close(self) -> None: ...
 
 
@@ -23,6 +32,11 @@ class EmbeddedLog:
     """The store's own transactions are the order. Writes that wait together commit together."""
 
     def __init__(self, replica: Replica) -> None:
+        if followed := replica.store.state().log:
+            raise Conflict(
+                f"This data folder is a replica of {followed}, and takes writes only from Kafka: "
+                "start it with `sheaf indexer --kafka`."
+            )
         self._replica = replica
         self._waiting: list[tuple[Sequence[Event], asyncio.Future[list[Receipt]]]] = []
         self._committing: asyncio.Task[None] | None = None
@@ -39,6 +53,16 @@ class EmbeddedLog:
     def check_ready(self) -> None:
         if self._closed:
             raise Unavailable("The indexer is shutting down.")
+
+    async def ready(self) -> None:
+        self.check_ready()
+
+    async def settle(self) -> None:
+        """There is no other replica to be behind."""
+
+    async def failure(self) -> None:
+        """A write that fails here fails alone."""
+        await asyncio.Future()
 
     async def close(self) -> None:
         self._closed = True

@@ -22,12 +22,12 @@ class RemoteIndex:
     async def write(self, write: Write) -> Receipt:
         for pause in _RETRY_PAUSES:
             try:
-                return await self._write_once(write)
+                return await self.write_once(write)
             except Unavailable:
                 await asyncio.sleep(pause)
-        return await self._write_once(write)
+        return await self.write_once(write)
 
-    async def _write_once(self, write: Write) -> Receipt:
+    async def write_once(self, write: Write) -> Receipt:
         return await self._client.call("POST", "/v1/operations", Receipt, write)
 
     async def status(self) -> Status:

@@ -31,10 +31,21 @@ class Replica:
         """Apply what the log delivered. On return it is durable and searchable."""
         return await self.exclusively(lambda: self._apply(entries))
 
+    async def follow(self, log: str) -> None:
+        """Note which log the positions count in."""
+        await self.exclusively(lambda: self._note("log = ?", log))
+
+    async def join(self) -> None:
+        await self.exclusively(lambda: self._note("joined = ?", True))
+
     async def close(self) -> None:
         await self.exclusively(self.engine.close)
         self._writer.shutdown()
         self.store.close()
+
+    def _note(self, assignment: str, value: object) -> None:
+        with transaction(self.store.database):
+            self.store.database.execute(f"UPDATE state SET {assignment}", (value,))
 
     def _apply(self, entries: Sequence[tuple[int, Event]]) -> list[Receipt]:
         receipts = machine.apply(self.store, entries, purge_to=self.engine.position)

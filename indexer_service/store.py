@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import zstandard
 
-from indexer_service.events import Reader, Source
+from indexer_service.events import Claim, Reader, Source
 from sheaf.database import open_database
 from sheaf.document import EMPTY_DIGEST, Document, add_hashes
 
@@ -18,8 +18,8 @@ MIGRATIONS = [
     """
     CREATE TABLE state (
         identity TEXT NOT NULL, position INTEGER NOT NULL, purged INTEGER NOT NULL,
-        operation_id TEXT NOT NULL, log TEXT NOT NULL);
-    INSERT INTO state VALUES (lower(hex(randomblob(16))), 0, 0, '', '');
+        operation_id TEXT NOT NULL, log TEXT NOT NULL, joined INTEGER NOT NULL);
+    INSERT INTO state VALUES (lower(hex(randomblob(16))), 0, 0, '', '', 0);
     CREATE TABLE documents (
         row INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL, source TEXT NOT NULL,
         hash BLOB NOT NULL, position INTEGER NOT NULL, retired INTEGER, body BLOB NOT NULL);
@@ -50,6 +50,8 @@ class State(msgspec.Struct, frozen=True):
     """That of the last applied event."""
     log: str
     """Names the log that the position counts in; empty for the embedded one."""
+    joined: bool
+    """Whether it has ever caught up with that log, and so holds a whole index, if an old one."""
 
 
 class Tally(msgspec.Struct, frozen=True):
@@ -112,6 +114,13 @@ class Store:
     def readers(self) -> list[Reader]:
         rows = self.database.execute("SELECT record FROM readers ORDER BY name")
         return [msgspec.json.decode(record, type=Reader) for (record,) in rows]
+
+    def claims(self) -> list[Claim]:
+        rows = self.database.execute("SELECT name, run FROM sources WHERE run IS NOT NULL")
+        return [Claim(*row) for row in rows]
+
+    def erasures(self) -> list[str]:
+        return [mark for (mark,) in self.database.execute("SELECT mark FROM erasures")]
 
     def by_rows(self, rows: Sequence[int]) -> dict[int, Document]:
         """Rows that have been purged since an engine named them are left out."""

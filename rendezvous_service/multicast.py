@@ -11,7 +11,6 @@ from typing import Any
 
 from sheaf.errors import BadInput, Unavailable
 
-DEFAULT_GROUP = "239.255.20.17:6969"
 QUESTION = b"rendezvous"
 _IP_MULTICAST_ALL = 49  # Linux alone has it, and Python does not name it.
 
@@ -37,7 +36,7 @@ def group_for(typed: str, host: str) -> Group | None:
             return Group(address, int(port), _interface_of(interface or host))
     except ValueError:
         pass
-    raise BadInput(f"--multicast takes a group and port such as {DEFAULT_GROUP}, or off.")
+    raise BadInput("--multicast takes a group and port such as 239.255.20.17:6969, or off.")
 
 
 def _interface_of(host: str) -> str:

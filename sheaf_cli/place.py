@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from sheaf_cli.clustering import RendezvousUrl, directory_for
 from sheaf_cli.home import Home
 
 if TYPE_CHECKING:
@@ -18,11 +19,24 @@ class Place(Home):
     server: Annotated[
         str | None, Option(metavar="URL", help="Use this server, not the data folder's.")
     ] = None
+    rendezvous: RendezvousUrl = None
+    multicast: Annotated[
+        str | None,
+        Option(metavar="GROUP:PORT", help="Use the indexers of the rendezvous that answers there."),
+    ] = None
 
     @asynccontextmanager
-    async def index(self, *, writing: bool) -> AsyncIterator["Index"]:
+    async def index(self, *, writing: bool, host: str = "127.0.0.1") -> AsyncIterator["Index"]:
+        """A multicast leaves by the interface of `host`."""
         async with AsyncExitStack() as stack:
-            if url := self.server or self.folder.server("index"):
+            if not self.server and (
+                directory := directory_for(self.folder, self.rendezvous, self.multicast, host)
+            ):
+                from indexer_service.cluster.client import WRITERS_PATIENCE, ClusterIndex
+
+                await stack.enter_async_context(directory)
+                yield ClusterIndex(directory, WRITERS_PATIENCE if writing else 0)
+            elif url := self.server or self.folder.server("index"):
                 from indexer_service.remote import RemoteIndex
                 from sheaf.client import Client
 

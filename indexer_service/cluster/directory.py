@@ -22,6 +22,8 @@ class Directory:
         self.rendezvous = rendezvous
         self.known: Indexes = {}
         """As the rendezvous last listed them."""
+        self.favourites: set[str] = set()
+        """The servers that answered when they were last asked."""
         self._listed_at = -RENEWAL
         self._clients: dict[str, Client] = {}
         self._proven_at: dict[str, float] = {}

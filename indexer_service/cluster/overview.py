@@ -71,4 +71,9 @@ def _with_lags(views: list[ReplicaView]) -> list[ReplicaView]:
         if view.position is not None:
             foremost = max(one.position or 0 for one in views if one.index == view.index)
             view.lag = foremost - view.position
+            level = [
+                one for one in views if (one.index, one.position) == (view.index, view.position)
+            ]
+            if len({one.digest for one in level}) > 1:
+                view.error = "Its digest differs from that of a replica at the same position."
     return sorted(views, key=lambda view: (view.index, view.url))

@@ -5,7 +5,8 @@ from uuid import uuid4
 from fastapi import APIRouter, Request, Response
 from msgspec.structs import replace
 
-from indexer_service.events import Add, Operation, Outcome, Remove, Write
+from indexer_service.cluster.removal import Remover
+from indexer_service.events import Add, Outcome, Write
 from indexer_service.routes.access import index_of, viewer_of
 from sheaf import web
 from sheaf.document import Document
@@ -26,7 +27,7 @@ async def add(request: Request, id: str) -> None:
     if not id:
         raise BadInput("The path must end in the document's id.")
     document = replace(await web.read_json(request, Document), id=id)
-    outcome = await _perform(request, Add(document))
+    outcome = await add_document(request, document)
     if outcome == "erased":
         raise Conflict("The document was erased for good, and cannot be added again.")
     if outcome != "added":
@@ -35,12 +36,21 @@ async def add(request: Request, id: str) -> None:
 
 @router.delete("/{id:path}", status_code=204, dependencies=web.OWNER_UNLESS_NO_AUTH)
 async def remove(request: Request, id: str) -> None:
-    """Remove a document; 404 if there is none."""
-    if await _perform(request, Remove(id)) != "removed":
+    """Remove a document from every index; 404 if none has it."""
+    if not await remove_everywhere(request, id):
         raise NotFound("No document has that id.")
 
 
-async def _perform(request: Request, operation: Operation) -> Outcome:
-    operation_id = request.headers.get("idempotency-key") or uuid4().hex
-    write = Write(operation_id=operation_id, operations=[operation])
+async def add_document(request: Request, document: Document) -> Outcome:
+    write = Write(operation_id=_operation_id(request), operations=[Add(document)])
     return (await index_of(request).write(write)).outcomes[0]
+
+
+async def remove_everywhere(request: Request, id: str) -> bool:
+    index_of(request)
+    remover: Remover = request.app.state.remover
+    return await remover.remove(id, _operation_id(request))
+
+
+def _operation_id(request: Request) -> str:
+    return request.headers.get("idempotency-key") or uuid4().hex

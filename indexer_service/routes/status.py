@@ -1,7 +1,11 @@
 """What an index holds, for its owner and for health checks."""
 
-from fastapi import APIRouter, Request, Response
+import asyncio
 
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from indexer_service.cluster import snapshot
 from indexer_service.routes.access import index_of
 from sheaf import web
 from sheaf.errors import TooLarge
@@ -49,3 +53,10 @@ async def lookup(request: Request) -> Response:
 async def readers(request: Request) -> Response:
     """Who holds a reader token, and for which groups."""
     return web.answer(await index_of(request).readers())
+
+
+@router.get("/v1/snapshot", dependencies=web.OWNER)
+async def take_snapshot(request: Request) -> Response:
+    """The whole store at one position, as an SQLite file, for a new replica."""
+    file = await asyncio.to_thread(snapshot.take, index_of(request).store)
+    return StreamingResponse(snapshot.chunks(file), media_type="application/vnd.sqlite3")

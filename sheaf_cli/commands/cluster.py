@@ -1,43 +1,164 @@
-"""The parts as servers of their own."""
+"""The parts as servers of their own, and the commands that look after a cluster."""
 
-from sheaf_cli.app import command
+import asyncio
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option
+
+from sheaf_cli.app import AsJson, command
+from sheaf_cli.clustering import (
+    DEFAULT_GROUP,
+    KafkaOptions,
+    Multicast,
+    RendezvousUrl,
+    directory_for,
+)
 from sheaf_cli.home import Home
-from sheaf_cli.lifetime import until_signalled
+from sheaf_cli.lifetime import forgive_cancellation, until_signalled
 from sheaf_cli.listener import Listening
 from sheaf_cli.place import Place
 from sheaf_cli.scheduling import scheduled_tasks
 from sheaf_cli.site import Site
 from sheaf_cli.task_options import Notify
+from sheaf_cli.terminal import say, show, show_json
+
+if TYPE_CHECKING:
+    from indexer_service.cluster.directory import Directory
+    from indexer_service.local import OpenLog
 
 
 @command()
-async def indexer(home: Home, listening: Listening, site: Site) -> None:
-    """Serve one index."""
+async def rendezvous(
+    home: Home,
+    listening: Listening,
+    lease: Annotated[
+        float, Option(metavar="S", min=0.5, max=86400, help="How long a silent contact is listed.")
+    ] = 10,
+    multicast: Multicast = DEFAULT_GROUP,
+) -> None:
+    """Keep the list of indexers, and answer those who look for it."""
+    from rendezvous_service.api import challenge_router, serve_contacts
+    from rendezvous_service.contact import CONTACTS_PATH
+    from rendezvous_service.leases import Leases
+    from rendezvous_service.multicast import answering, group_for
+
+    with listening.bound(home.folder) as listener:
+        group = group_for(multicast, listening.host)
+        serve_contacts(listener.app, Leases(lease))
+        listener.app.include_router(challenge_router)
+        listener.app.get("/healthz", tags=["status"])(_health)
+        async with AsyncExitStack() as stack:
+            if group:
+                await stack.enter_async_context(answering(group, listener.url + CONTACTS_PATH))
+            await stack.enter_async_context(listener.serving())
+            say(f"Listing contacts at {listener.url}{CONTACTS_PATH}")
+            await until_signalled()
+
+
+@command()
+async def indexer(
+    home: Home,
+    listening: Listening,
+    site: Site,
+    kafka: KafkaOptions,
+    rendezvous: RendezvousUrl = None,
+    multicast: Multicast = DEFAULT_GROUP,
+    contact_type: Annotated[
+        Literal["rest", "soap"], Option(help="The interface that its contact names.")
+    ] = "rest",
+) -> None:
+    """Serve one index: with --kafka a replica, and without it an index of its own."""
     from indexer_service.api import serve_index
+    from indexer_service.cluster.member import take_part
     from indexer_service.local import open_for_writing
 
     with listening.bound(home.folder) as listener:
-        async with open_for_writing(home.folder) as index:
-            serve_index(listener.app, index)
+        async with AsyncExitStack() as stack:
+            if directory := directory_for(home.folder, rendezvous, multicast, listening.host):
+                await stack.enter_async_context(directory)
+            opened = open_for_writing(home.folder, _log_opener(kafka, directory))
+            index = await stack.enter_async_context(opened)
+            serve_index(listener.app, index, directory)
             site.open(listener)
-            async with listener.serving("index"):
-                site.welcome(listener)
-                await until_signalled()
+            await stack.enter_async_context(listener.serving("index"))
+            site.welcome(listener)
+            with suppress(asyncio.CancelledError):
+                await take_part(index, directory, listener.url, contact_type)
+            forgive_cancellation()
 
 
 @command()
 async def scheduler(place: Place, listening: Listening, site: Site, notify: Notify = None) -> None:
-    """Run tasks, kicks and harvests, and write to an indexer."""
+    """Run tasks, kicks and harvests, and write to an indexer or a cluster."""
+    from indexer_service.api import serve_overview
+    from indexer_service.cluster.client import ClusterIndex
+
+    if not (place.multicast or place.folder.server("index")):
+        place.multicast = DEFAULT_GROUP
     with listening.bound(place.folder) as listener:
         listener.app.get("/healthz", tags=["status"])(_health)
         async with (
-            place.index(writing=True) as index,
+            place.index(writing=True, host=listening.host) as index,
             scheduled_tasks(place, index, listener, notify),
         ):
+            serve_overview(
+                listener.app, index.directory if isinstance(index, ClusterIndex) else None
+            )
             site.open(listener)
             async with listener.serving("harvest"):
                 site.welcome(listener)
                 await until_signalled()
+
+
+@command()
+async def migrate(home: Home, kafka: KafkaOptions, as_json: AsJson = False) -> None:
+    """Move the data folder's index into a Kafka topic, and make the folder its first replica."""
+    from indexer_service.cluster import migration
+
+    status = await migration.migrate(home.folder, kafka.settings())
+    if as_json:
+        return show_json(status)
+    return say(
+        f"Moved {status.documents} documents into {kafka.topic}. "
+        "Start `sheaf indexer` here, and on empty folders, with the same Kafka options."
+    )
+
+
+@command()
+async def replicas(
+    home: Home,
+    rendezvous: RendezvousUrl = None,
+    multicast: Multicast = DEFAULT_GROUP,
+    as_json: AsJson = False,
+) -> int:
+    """Show each indexer that the rendezvous lists. It fails if one is unwell, or digests differ."""
+    from indexer_service.cluster.overview import listed_replicas
+    from sheaf.errors import BadInput
+
+    if not (directory := directory_for(home.folder, rendezvous, multicast, "127.0.0.1")):
+        raise BadInput("With --multicast off, name the rendezvous with --rendezvous.")
+    async with directory:
+        views = await listed_replicas(directory)
+    if as_json:
+        show_json(views)
+    for view in [] if as_json else views:
+        state = f"position {view.position}, lag {view.lag}, {view.documents} documents, "
+        show(f"{view.url}  {view.index}  {view.error or state + 'digest ' + view.digest[:12]}")
+    if not views:
+        say("No indexer is registered with the rendezvous.")
+    return int(not views or any(view.error for view in views))
+
+
+def _log_opener(options: KafkaOptions, directory: "Directory | None") -> "OpenLog":
+    from indexer_service.local import open_embedded_log
+
+    if options.kafka is None:
+        return open_embedded_log
+    from indexer_service.cluster.kafka_log import open_kafka_log
+
+    return partial(open_kafka_log, options.settings(), directory)
 
 
 async def _health() -> dict[str, str]:

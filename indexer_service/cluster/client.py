@@ -1,0 +1,141 @@
+"""All that a rendezvous lists, as one index: one replica of each partial index is asked."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from indexer_service import events
+from indexer_service.cluster import merging
+from indexer_service.cluster.directory import Directory
+from indexer_service.cluster.failover import ask_any
+from indexer_service.events import Operation, Outcome, Reader, Receipt, Write
+from indexer_service.index import Holding, Status
+from indexer_service.remote import RemoteIndex
+from indexer_service.search.model import Results, Search
+from sheaf.document import Document, add_hashes
+from sheaf.errors import Unavailable
+
+T = TypeVar("T")
+Question = Callable[[RemoteIndex], Awaitable[T]]
+WRITERS_PATIENCE = 60
+"""Seconds, enough for a broker to restart."""
+_PAUSE = 0.5
+
+
+class ClusterIndex:
+    def __init__(self, directory: Directory, patience: float = 0) -> None:
+        self.directory, self._patience = directory, patience
+        self._homes: dict[str, str] = {}
+
+    async def write(self, write: Write) -> Receipt:
+        shares: dict[str, list[int]] = {}
+        names = await self._names()
+        for number, operation in enumerate(write.operations):
+            source = write.claim.source if write.claim else _source_of(operation)
+            for name in names if source is None else [await self._home(source)]:
+                shares.setdefault(name, []).append(number)
+        outcomes: list[Outcome] = ["missing"] * len(write.operations)
+        position = 0
+        for name, numbers in shares.items():
+            share = replace(write, operations=[write.operations[number] for number in numbers])
+            receipt = await self._ask(name, partial(RemoteIndex.write_once, write=share))
+            position += receipt.position
+            for number, outcome in zip(numbers, receipt.outcomes, strict=True):
+                if outcome != "missing":
+                    outcomes[number] = outcome
+        return Receipt(position, outcomes)
+
+    async def status(self) -> Status:
+        parts = await self._ask_all(RemoteIndex.status)
+        digest = add_hashes(part.digest for part in parts)
+        return Status(sum(p.documents for p in parts), sum(p.position for p in parts), digest)
+
+    async def holding(self, source: str) -> Holding:
+        return await self._ask(await self._home(source), lambda index: index.holding(source))
+
+    async def hashes(self, source: str) -> list[tuple[str, str]]:
+        return await self._ask(await self._home(source), lambda index: index.hashes(source))
+
+    async def documents(self, ids: Sequence[str]) -> list[Document]:
+        parts = await self._ask_all(lambda index: index.documents(ids))
+        return list({one.id: one for part in parts for one in part}.values())
+
+    async def readers(self) -> list[Reader]:
+        parts = await self._ask_all(RemoteIndex.readers)
+        return sorted({one for part in parts for one in part}, key=lambda reader: reader.name)
+
+    async def search(self, search: Search) -> Results:
+        if len(names := await self._names()) == 1:
+            return await self._ask(names[0], lambda index: index.search(search))
+        return merging.merge(search, await self._ask_all(partial(merging.leading, search)))
+
+    def export(self, query: str) -> AsyncIterator[Document]:
+        return self._stream(lambda index: index.export(query))
+
+    async def _stream(self, source: Callable[[RemoteIndex], AsyncIterator[T]]) -> AsyncIterator[T]:
+        """It fails over until its first item; after that, another replica would repeat some."""
+
+        async def begin(index: RemoteIndex) -> tuple[T | None, AsyncIterator[T]]:
+            items = source(index)
+            return await anext(items, None), items
+
+        for name in await self._names():
+            first, rest = await self._ask(name, begin)
+            if first is not None:
+                yield first
+                async for item in rest:
+                    yield item
+
+    async def _names(self) -> list[str]:
+        if not (indexes := await self.directory.recent()):
+            raise Unavailable("No indexer is registered with the rendezvous.")
+        return sorted(indexes)
+
+    async def _home(self, source: str) -> str:
+        """A source lives in one index: the one that has it, or else the smallest."""
+        if source not in self._homes:
+            names = await self._names()
+            ranks = await asyncio.gather(*(self._rank(name, source) for name in names))
+            self._homes.setdefault(source, min(zip(ranks, names, strict=True))[1])
+        return self._homes[source]
+
+    async def _rank(self, name: str, source: str) -> tuple[bool, int, int]:
+        holding = await self._ask(name, lambda index: index.holding(source))
+        status = await self._ask(name, RemoteIndex.status)
+        return not holding.record, -holding.documents, status.documents
+
+    async def _ask_all(self, question: Question[T]) -> list[T]:
+        return await asyncio.gather(*(self._ask(name, question) for name in await self._names()))
+
+    async def _ask(self, name: str, question: Question[T]) -> T:
+        deadline = None
+        while True:
+            replicas = (await self.directory.recent()).get(name, [])
+            try:
+                return await ask_any(
+                    self.directory, replicas, lambda client: question(RemoteIndex(client))
+                )
+            except Unavailable as error:
+                deadline = deadline or time.monotonic() + self._patience
+                if time.monotonic() >= deadline:
+                    raise Unavailable(f"The index {name} is out of reach. {error}") from error
+            await asyncio.sleep(_PAUSE)
+
+
+def _source_of(operation: Operation) -> str | None:
+    """None for an operation that every index must see."""
+    match operation:
+        case events.Put(document) | events.Add(document):
+            return document.source
+        case events.Describe(source):
+            return source.name
+        case events.TakeOver(claim):
+            return claim.source
+        case events.Drop(name):
+            return name
+        case _:
+            return None

@@ -1,0 +1,34 @@
+"""An indexer's life in a cluster: it catches up, registers, and serves until its log fails."""
+
+import asyncio
+from contextlib import suppress
+
+from indexer_service.cluster.directory import Directory
+from indexer_service.cluster.racing import first_of
+from indexer_service.local import LocalIndex
+from rendezvous_service.contact import RENEWAL, SOAP_PATH, Contact
+from rendezvous_service.membership import Membership
+from sheaf.errors import SheafError
+
+
+async def take_part(
+    index: LocalIndex, directory: Directory | None, url: str, interface: str
+) -> None:
+    assert index.log
+    await index.log.ready()
+    if not directory:
+        return await index.log.failure()
+    contact = Contact(
+        url + SOAP_PATH if interface == "soap" else url, {"type": interface, "index": index.name}
+    )
+    membership = Membership(directory.rendezvous, contact)
+    return await first_of(index.log.failure(), membership.keep(), _keep_list(directory))
+
+
+async def _keep_list(directory: Directory) -> None:
+    """So that removals still reach the other indexers while the rendezvous is down."""
+    while True:
+        await asyncio.sleep(RENEWAL)
+        if directory.rendezvous.is_expected:
+            with suppress(SheafError):
+                await directory.current()

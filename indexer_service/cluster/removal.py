@@ -1,0 +1,115 @@
+"""Removing a document from every index that the rendezvous lists."""
+
+import asyncio
+from collections.abc import Awaitable
+from urllib.parse import quote
+
+import aiohttp
+from yarl import URL
+
+from indexer_service.cluster.directory import Directory, Indexes
+from indexer_service.cluster.failover import ask_any
+from indexer_service.events import Remove, Write
+from indexer_service.local import LocalIndex
+from indexer_service.remote import RemoteIndex
+from indexer_service.soap import envelope
+from rendezvous_service.challenge import Stranger
+from rendezvous_service.contact import Contact
+from sheaf.errors import SheafError, Unavailable
+
+_PLAIN_PATIENCE = aiohttp.ClientTimeout(total=10)
+_MAX_ANSWER = 64 * 1024
+
+
+class Remover:
+    def __init__(self, index: LocalIndex, own_url: str, directory: Directory | None) -> None:
+        self._index, self._own_url, self._directory = index, own_url, directory
+        self._passed_on: set[tuple[str, str]] = set()
+
+    async def remove(self, id: str, operation_id: str) -> bool:
+        """Whether any index had it. If one cannot be asked, it raises once the rest are done."""
+        write = Write(operation_id=operation_id, operations=[Remove(id)])
+        removed = (await self._index.write(write)).outcomes == ["removed"]
+        if not (self._directory and self._directory.rendezvous.is_expected):
+            return removed
+        doubt = None
+        try:
+            await self._directory.current()
+        except SheafError as error:
+            doubt = error
+        others = self._others(self._directory.known).values()
+        removed |= any(await _all([self._remove_from(replicas, id, write) for replicas in others]))
+        # Replicas have their order from Kafka, and go on without the rendezvous.
+        is_partial = bool(others) or not self._index.store.state().log
+        if doubt and is_partial and not (removed and self._directory.known):
+            raise Unavailable(f"{doubt} Other indexers may hold the document.")
+        return removed
+
+    def _others(self, indexes: Indexes) -> Indexes:
+        return {
+            name: others
+            for name, replicas in indexes.items()
+            if name != self._index.name
+            and (others := [one for one in replicas if one.server != self._own_url])
+        }
+
+    async def _remove_from(self, replicas: list[Contact], id: str, write: Write) -> bool:
+        assert self._directory
+        try:
+            receipt = await ask_any(
+                self._directory, replicas, lambda client: RemoteIndex(client).write_once(write)
+            )
+        except Stranger:
+            return await self._pass_on(replicas[0], id)
+        return receipt.outcomes == ["removed"]
+
+    async def _pass_on(self, contact: Contact, id: str) -> bool:
+        """To an indexer that knows only the plain interfaces. It gets no token."""
+        # It may well pass the removal back, which must end here.
+        if (key := (contact.server, id)) in self._passed_on:
+            return False
+        self._passed_on.add(key)
+        try:
+            async with aiohttp.ClientSession(timeout=_PLAIN_PATIENCE) as session:
+                return await (_by_soap if contact.is_soap else _by_rest)(session, contact, id)
+        except (aiohttp.ClientError, TimeoutError, ValueError, SheafError) as error:
+            cause = str(error).rstrip(".") or "it did not answer in time"
+            raise Unavailable(f"Cannot remove it at {contact.url}: {cause}.") from error
+        finally:
+            self._passed_on.discard(key)
+
+
+async def _by_rest(session: aiohttp.ClientSession, contact: Contact, id: str) -> bool:
+    url = URL(f"{contact.server}/v1/indexador/{quote(id, safe='')}", encoded=True)
+    async with session.delete(url, allow_redirects=False) as response:
+        if response.status not in (204, 404):
+            raise Unavailable(f"it answered {response.status}")
+        return response.status == 204
+
+
+async def _by_soap(session: aiohttp.ClientSession, contact: Contact, id: str) -> bool:
+    async with session.post(
+        f"{contact.server}/indexer",
+        data=envelope.message(envelope.NAMESPACE, "remover", "arg0", [id]),
+        headers={"Content-Type": envelope.MEDIA_TYPE, "SOAPAction": '""'},
+        allow_redirects=False,
+    ) as response:
+        if response.status != 200:
+            raise Unavailable(f"it answered {response.status}")
+        body = b""
+        while chunk := await response.content.read(_MAX_ANSWER - len(body)):
+            body += chunk
+    answer = envelope.child(envelope.content(body, response.charset), "return")
+    if answer is None:
+        raise Unavailable("its answer holds no result")
+    return envelope.text_of(answer).strip() in ("true", "1")
+
+
+async def _all(removals: list[Awaitable[bool]]) -> list[bool]:
+    results = await asyncio.gather(*removals, return_exceptions=True)
+    for result in results:
+        if isinstance(result, SheafError):
+            raise Unavailable(f"{result} That indexer may still hold the document.")
+        if isinstance(result, BaseException):
+            raise result
+    return [result is True for result in results]

@@ -1,0 +1,103 @@
+"""A whole store as one file, for a new replica that the topic can no longer bring up to date."""
+
+import asyncio
+import logging
+import sqlite3
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from indexer_service.cluster.directory import Directory
+from indexer_service.cluster.failover import ask_any
+from indexer_service.replica import Replica
+from indexer_service.store import Store
+from sheaf.client import Client
+from sheaf.database import transaction
+from sheaf.document import add_hashes
+from sheaf.errors import SheafError, Unavailable
+
+PEER_PATIENCE = 15
+_CHUNK = 2**20
+log = logging.getLogger(__name__)
+
+
+def take(store: Store) -> BinaryIO:
+    """The store at one position, while writes go on. The file has no name, so none is left."""
+    with tempfile.TemporaryDirectory(prefix="snapshot-", dir=store.path.parent) as folder:
+        path = Path(folder, "store.db")
+        try:
+            store.database.execute("VACUUM INTO ?", (str(path),))
+        except sqlite3.OperationalError as error:
+            raise Unavailable(f"Cannot write a snapshot: {error}.") from error
+        return path.open("rb")
+
+
+def chunks(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        yield from iter(partial(file.read, _CHUNK), b"")
+
+
+async def copy_peer(directory: Directory | None, replica: Replica, log_prefix: str) -> None:
+    deadline = time.monotonic() + PEER_PATIENCE
+    trouble = "There is no rendezvous to ask."
+    while directory and time.monotonic() < deadline:
+        try:
+            indexes = await directory.current()
+            peers = [
+                one for name in indexes if name.startswith(log_prefix) for one in indexes[name]
+            ]
+            return await ask_any(directory, peers, partial(_copy, replica, log_prefix))
+        except Unavailable as error:
+            trouble = str(error)
+        await asyncio.sleep(1)
+    raise SheafError(
+        f"The topic has a gap at its start, so a new replica must copy a running one. {trouble}"
+    )
+
+
+async def _copy(replica: Replica, log_prefix: str, peer: Client) -> None:
+    log.info("The topic no longer reaches back to its start: copying %s.", peer.url)
+    with tempfile.TemporaryDirectory(prefix="snapshot-", dir=replica.store.path.parent) as folder:
+        path = Path(folder, "store.db")
+        async with peer.open("GET", "/v1/snapshot") as response:
+            with path.open("wb") as file:
+                async for chunk in response.content.iter_chunked(_CHUNK):
+                    file.write(chunk)
+        await install(replica, path, log_prefix)
+
+
+async def install(replica: Replica, path: Path, log_prefix: str = "") -> None:
+    """Put a snapshot in the place of all that a replica holds, in one transaction."""
+
+    def work() -> None:
+        with closing(Store(path)) as snapshot:
+            _check(snapshot, log_prefix)
+            with transaction(snapshot.database):
+                snapshot.database.execute(
+                    "UPDATE state SET identity = lower(hex(randomblob(16))), joined = 0"
+                )
+            snapshot.database.backup(replica.store.database)
+        replica.store.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    await replica.exclusively(work)
+    await replica.catch_up()
+
+
+def _check(snapshot: Store, log_prefix: str) -> None:
+    try:
+        execute = snapshot.database.execute
+        hashes = execute("SELECT hex(hash) FROM documents WHERE retired IS NULL")
+        sound = (
+            execute("PRAGMA quick_check").fetchone() == ("ok",)
+            and add_hashes(one for (one,) in hashes) == snapshot.summary()[1].digest
+            and snapshot.state().position > 0
+            and snapshot.state().log.startswith(log_prefix)
+        )
+    except sqlite3.DatabaseError:
+        sound = False
+    if not sound:
+        raise Unavailable("The snapshot is damaged, or is of another index.")

@@ -1,0 +1,105 @@
+"""Reading and writing SOAP 1.1 messages."""
+
+import re
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from lxml import etree
+
+from sheaf.errors import BadInput
+
+NAMESPACE = "http://soap.api/"
+MEDIA_TYPE = "text/xml; charset=utf-8"
+_SOAP = "http://schemas.xmlsoap.org/soap/envelope/"
+_NEXT_ACTOR = "http://schemas.xmlsoap.org/soap/actor/next"
+_NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+Element = etree._Element
+
+
+class Fault(BadInput):
+    def __init__(self, message: str, code: str = "Client") -> None:
+        super().__init__(message)
+        self.code = code
+
+
+def content(xml: bytes, charset: str | None = None) -> Element:
+    """The one element in a message's body."""
+    try:
+        parser = etree.XMLParser(encoding=charset, resolve_entities=False, no_network=True)
+        root = etree.fromstring(xml, parser)
+    except (etree.XMLSyntaxError, LookupError, ValueError) as error:
+        raise Fault(f"The message is not well-formed XML: {error}.") from None
+    if root.getroottree().docinfo.internalDTD is not None:
+        raise Fault("A SOAP message may not have a document type declaration.")
+    if root.tag != f"{{{_SOAP}}}Envelope":
+        code = "VersionMismatch" if name_of(root) == "Envelope" else "Client"
+        raise Fault("The message is not a SOAP 1.1 envelope.", code)
+    for header in root.iterfind(f"{{{_SOAP}}}Header/*"):
+        is_for_us = header.get(f"{{{_SOAP}}}actor", _NEXT_ACTOR) == _NEXT_ACTOR
+        if is_for_us and header.get(f"{{{_SOAP}}}mustUnderstand") in ("1", "true"):
+            raise Fault(f"The header {name_of(header)} is not understood.", "MustUnderstand")
+    if (found := root.find(f"{{{_SOAP}}}Body/*")) is None:
+        raise Fault("The message's body is empty.")
+    return found
+
+
+def name_of(element: Element) -> str:
+    return etree.QName(element).localname
+
+
+def namespace_of(element: Element) -> str | None:
+    return etree.QName(element).namespace
+
+
+def children(parent: Element, name: str) -> list[Element]:
+    """In any namespace, and without those that stand for null."""
+    return [one for one in parent.iterfind(f"{{*}}{name}") if one.get(_NIL) not in ("true", "1")]
+
+
+def child(parent: Element, name: str) -> Element | None:
+    return next(iter(children(parent, name)), None)
+
+
+def text_of(element: Element) -> str:
+    return str(element.xpath("string()"))
+
+
+def message(namespace: str | None, name: str, part: str, values: Iterable[str]) -> bytes:
+    envelope, body = _envelope()
+    _wrap(body, namespace, name, part, values)
+    return _spelled(envelope)
+
+
+def fault(code: str, reason: str, invalid_argument_in: Element | None = None) -> bytes:
+    envelope, body = _envelope()
+    element = etree.SubElement(body, f"{{{_SOAP}}}Fault")
+    etree.SubElement(element, "faultcode").text = f"S:{code}"
+    etree.SubElement(element, "faultstring").text = _writable(reason)
+    if invalid_argument_in is not None:
+        detail, namespace = etree.SubElement(element, "detail"), namespace_of(invalid_argument_in)
+        _wrap(detail, namespace, "InvalidArgumentException", "message", [reason])
+    return _spelled(envelope)
+
+
+def _envelope() -> tuple[Element, Element]:
+    envelope = etree.Element(f"{{{_SOAP}}}Envelope", nsmap={"S": _SOAP})
+    return envelope, etree.SubElement(envelope, f"{{{_SOAP}}}Body")
+
+
+def _wrap(
+    parent: Element, namespace: str | None, name: str, part: str, values: Iterable[str]
+) -> None:
+    prefixes = {"ns2": namespace} if namespace else {}
+    wrapper = etree.SubElement(parent, etree.QName(namespace, name), nsmap=prefixes)
+    for value in values:
+        etree.SubElement(wrapper, part).text = _writable(value)
+
+
+def _writable(text: str) -> str:
+    """JSON can put characters in a URL that XML has no way to spell."""
+    return _NOT_XML.sub(lambda match: quote(match[0]), text)
+
+
+def _spelled(envelope: Element) -> bytes:
+    return etree.tostring(envelope, xml_declaration=True, encoding="UTF-8")

@@ -1,0 +1,107 @@
+"""The SOAP endpoint. It goes by the local name of the call, and answers in its namespace."""
+
+from email.message import Message
+from functools import cache
+
+from fastapi import APIRouter, Request, Response
+from jinja2 import Environment, PackageLoader
+
+from indexer_service.routes import indexador
+from indexer_service.routes.access import index_of, viewer_of
+from indexer_service.soap import envelope
+from indexer_service.soap.envelope import Element, Fault
+from rendezvous_service.contact import SOAP_PATH
+from sheaf import web
+from sheaf.document import Document, id_of_url
+from sheaf.errors import BadInput, NotAuthorised, NotFound, SheafError, TooLarge, Unavailable
+
+_PARAMETERS = {"adicionar": "doc", "procurar": "palavras", "remover": "id"}
+_DESCRIPTIONS = {"wsdl": "service.wsdl", "wsdl=1": "port-type.wsdl", "xsd=1": "types.xsd"}
+
+router = APIRouter(tags=["soap"])
+
+
+@router.get(SOAP_PATH)
+async def describe(request: Request) -> Response:
+    """The WSDL, at `?wsdl`."""
+    if not (name := _DESCRIPTIONS.get(request.url.query.lower().removesuffix("="))):
+        raise NotFound(f"This is a SOAP endpoint: its description is at {SOAP_PATH}?wsdl.")
+    endpoint = web.server_of(request).url + SOAP_PATH
+    text = _templates().get_template(name).render(endpoint=endpoint, operations=_PARAMETERS)
+    return Response(text, media_type=envelope.MEDIA_TYPE)
+
+
+@router.post(SOAP_PATH)
+async def call(request: Request) -> Response:
+    """`procurar`, `adicionar` and `remover`, in SOAP 1.1."""
+    called = None
+    try:
+        called = envelope.content(await web.read_body(request), _charset(request))
+        values = await _perform(request, called)
+    except SheafError as error:
+        return _refusal(error, called)
+    name = envelope.name_of(called) + "Response"
+    return _xml(envelope.message(envelope.namespace_of(called), name, "return", values))
+
+
+async def _perform(request: Request, called: Element) -> list[str]:
+    name, argument = envelope.name_of(called), envelope.child(called, "arg0")
+    if name not in _PARAMETERS:
+        raise Fault(f"There is no operation {name[:80]}: try {', '.join(_PARAMETERS)}.")
+    if name != "procurar":
+        await _check_writer(request)
+    if argument is None:
+        raise BadInput(f"{_PARAMETERS[name]} is null")
+    if name == "procurar":
+        finder = index_of(request).finder
+        return await finder.urls_with(envelope.text_of(argument), viewer_of(request))
+    if name == "remover":
+        done = await indexador.remove_everywhere(request, envelope.text_of(argument))
+    else:
+        done = await indexador.add_document(request, _document(argument)) == "added"
+    return ["true" if done else "false"]
+
+
+async def _check_writer(request: Request) -> None:
+    for guard in web.OWNER_UNLESS_NO_AUTH:
+        await guard.dependency(request)
+
+
+def _document(argument: Element) -> Document:
+    if (element := envelope.child(argument, "url")) is None:
+        raise BadInput("url is null")
+    url = envelope.text_of(element)
+    keywords = [envelope.text_of(one) for one in envelope.children(argument, "keywords")]
+    return Document(id=id_of_url(url), url=url, keywords=keywords)
+
+
+def _refusal(error: SheafError, called: Element | None) -> Response:
+    reason = str(error)
+    if isinstance(error, Fault):
+        return _xml(envelope.fault(error.code, reason), 500)
+    if isinstance(error, BadInput | TooLarge) and called is not None:
+        return _xml(envelope.fault("Server", reason, called), 500)
+    response = _xml(
+        envelope.fault("Client" if error.status < 500 else "Server", reason), error.status
+    )
+    if isinstance(error, Unavailable):
+        response.headers["Retry-After"] = "1"
+    elif isinstance(error, NotAuthorised):
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _charset(request: Request) -> str | None:
+    headers = Message()
+    headers["Content-Type"] = request.headers.get("content-type", "")
+    return headers.get_content_charset()
+
+
+def _xml(body: bytes, status: int = 200) -> Response:
+    return Response(body, status, media_type=envelope.MEDIA_TYPE)
+
+
+@cache
+def _templates() -> Environment:
+    loader = PackageLoader("indexer_service.soap", "description")
+    return Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)

@@ -1,0 +1,13 @@
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>sheaf</groupId>
+  <artifactId>jaxws-client</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>com.sun.xml.ws</groupId>
+      <artifactId>jaxws-tools</artifactId>
+      <version>2.3.7</version>
+    </dependency>
+  </dependencies>
+</project>
