@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 from harvester.task import Task
 from harvester.visit import Disallowed, FetchFailed, Gone, Page, Request, Ticket, location_of
 
-MAX_PAGE = 64 * 2**20
+MAX_PAGE = 32 * 2**20
 
 
 class DiskFetcher:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from harvester.manifest import Manifest
@@ -17,7 +18,10 @@ MAX_WAITING = 1000
 
 
 class Kicks:
-    def __init__(self) -> None:
+    def __init__(self, on_served: Callable[[float], None]) -> None:
+        """`on_served` gets the seconds from a kick until its news was searchable."""
+        self._on_served = on_served
+        self._waiting_since: float | None = None
         self.burst = Burst(0)
         self.is_open = True
         """False once the run is too near its end to look again."""
@@ -45,6 +49,7 @@ class Kicks:
             if kick.url and kick not in self._named:
                 self._new_urls.append(kick.url)
             self._named[kick] = time.monotonic() + PATIENCE
+        self._waiting_since = self._waiting_since or time.monotonic()
         self.looks = 0
         self.arrived.set()
 
@@ -77,6 +82,10 @@ class Kicks:
         for kick, deadline in list(self._named.items()):
             if deadline < now or (kick in self._unmet and _is_indexed(kick, manifest)):
                 del self._named[kick]
+        if news and self._waiting_since:
+            self._on_served(now - self._waiting_since)
+        if news or not self:
+            self._waiting_since = now if self else None
 
     async def wait(self, seconds: float) -> None:
         """Sleep, unless a kick arrives."""

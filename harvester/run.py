@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sqlite3
 from collections.abc import Callable
 from pathlib import Path
 
@@ -166,7 +167,9 @@ class Run:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         reason = str(error)
-        if not isinstance(error, SheafError):
+        if isinstance(error, sqlite3.OperationalError):
+            reason = f"Cannot write to the data folder, which may be full: {error}."
+        elif not isinstance(error, SheafError):
             log.debug("The run failed", exc_info=error)
             reason = f"The run failed unexpectedly: {error!r:.300}."
         self._result.errors.insert(0, Problem(self._spider.task.address, reason))

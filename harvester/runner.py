@@ -11,6 +11,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from msgspec.structs import replace
+from prometheus_client import Histogram
 
 from harvester.book import Book
 from harvester.kicks import Kicks
@@ -28,7 +29,7 @@ from sheaf.folder import DataFolder
 
 HIDE_AFTER = 7 * 86400
 """A source that has only refused us for so long is hidden."""
-_DRY_RESULTS_KEPT = 20
+_UNBOOKED_KEPT = 20
 log = logging.getLogger(__name__)
 
 
@@ -39,7 +40,7 @@ class Job:
     task: Task
     order: Order
     result: RunResult
-    kicks: Kicks = field(default_factory=Kicks)
+    kicks: Kicks
     run: Run | None = None
     work: asyncio.Task[None] = field(init=False)
 
@@ -52,8 +53,14 @@ class Runner:
         self._index = index
         self._jobs: defaultdict[str, list[Job]] = defaultdict(list)
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._dry_results: OrderedDict[str, RunResult] = OrderedDict()
+        self._unbooked: OrderedDict[str, RunResult] = OrderedDict()
         self._closing = False
+        self.kick_latency = Histogram(
+            "sheaf_kick_seconds",
+            "From a kick until the posts that it found are searchable.",
+            buckets=(0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60),
+            registry=None,
+        )
         self.unbilled: dict[str, int] = {}
         """By task: the requests that recognised its source, which count for its first run."""
         self.after_run: list[Callable[[RunResult], Awaitable[None]]] = []
@@ -86,7 +93,7 @@ class Runner:
             mode="full" if order.full or not task.incremental else "quick",
             started=dates.now(),
         )
-        job = Job(task, order, result)
+        job = Job(task, order, result, Kicks(self.kick_latency.observe))
         job.work = asyncio.create_task(self._work(job))
         job.work.add_done_callback(lambda _: jobs.remove(job))
         jobs.append(job)
@@ -114,7 +121,7 @@ class Runner:
         for job in (job for jobs in self._jobs.values() for job in jobs if job.result.id == id):
             await asyncio.wait([job.work], timeout=wait)
             return self._so_far(job)
-        return self._dry_results.get(id) or self._book.run(id)
+        return self._unbooked.get(id) or self._book.run(id)
 
     async def cancel(self, name: str) -> int:
         """Gives the number of runs that were stopped. What they had fetched is indexed."""
@@ -150,15 +157,15 @@ class Runner:
             result.errors.append(Problem(job.task.address, str(error)))
         job.kicks.is_open = False
         result.finished = dates.now()
-        if job.order.dry_run:
-            self._dry_results[result.id] = result
-            if len(self._dry_results) > _DRY_RESULTS_KEPT:
-                self._dry_results.popitem(last=False)
-            return
         try:
-            await self._book_result(job, began)
+            if not job.order.dry_run:
+                return await self._book_result(job, began)
         except SheafError as error:
             log.error("%s: the run's result could not be kept: %s", result.task, error)
+        self._unbooked[result.id] = result
+        if len(self._unbooked) > _UNBOOKED_KEPT:
+            self._unbooked.popitem(last=False)
+        return None
 
     async def _perform(self, job: Job) -> None:
         name = job.task.name

@@ -56,6 +56,12 @@ class Sources:
                 ), requests
         raise unrecognised(list(probes.values())[-1][0])
 
+    async def recognise_as_typed(self, task: Task) -> tuple[Task, int]:
+        """For an address that the user has just given, which may lead wherever it likes."""
+        if not task.is_local:
+            self.web.gate.names.forget(urlsplit(task.address).hostname or "")
+        return await self.recognise(task)
+
     def forget_robots(self, task: Task) -> None:
         if self._web and not task.is_local:
             self._web.forget_robots(task.address)

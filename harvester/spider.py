@@ -28,6 +28,8 @@ class Volume(Struct, frozen=True):
     """The period that it covers, in Unix seconds, where that is known."""
     size: int = 1
     """In any unit: it only serves to estimate the time left."""
+    is_live: bool = False
+    """It can change without its row showing it, so every run and kick lists it."""
     bulk_url: str = ""
     """Where all of its items can be had at once, for `Spider.previews`."""
 

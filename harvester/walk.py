@@ -53,7 +53,12 @@ class Walk:
             # A bad clock puts a volume on top, which says nothing of where new posts appear.
             in_turn = depth > 0 and (volume.start or 0) < time.time() + _ZONE_MARGIN
             is_named = any(f"/{volume.key}/" in url or url.startswith(volume.url) for url in urls)
-            if in_turn or is_named or self._has_changed(volume):
+            if (
+                in_turn
+                or is_named
+                or (volume.is_live and volume.key in known)
+                or self._has_changed(volume)
+            ):
                 due = Urgency.NEW if known else Urgency.BACKFILL
                 found = await self._list(volume, ticket, due)
                 ids = self._manifest.due(due, self._bounds, volume.key)

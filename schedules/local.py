@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 from uuid import uuid4
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from harvester.results import Kick, Order, RunResult
 from harvester.runner import Runner
 from harvester.sources import Sources
 from harvester.task import NAME, Task, is_url
+from harvester.web.scope import is_within, origin_of
 from indexer_service.events import Drop
 from indexer_service.index import Index, perform
 from schedules.fields import names_for, task_from
@@ -51,7 +53,7 @@ class LocalAdmin:
 
     async def add(self, fields: Fields) -> TaskView:
         typed = task_from(fields)
-        task, requests = await self.sources.recognise(typed)
+        task, requests = await self.sources.recognise_as_typed(typed)
         if twin := self._at(task):
             raise Conflict(f"The task {twin.name} harvests {task.address} already.")
         return self._view(await self.create(task, [typed.address], requests))
@@ -82,8 +84,8 @@ class LocalAdmin:
     async def change(self, name: str, fields: Fields) -> TaskView:
         old = self.book.task(name)
         task = task_from(fields, old)
-        if task.address != old.address and task.state != "frozen":
-            task, _ = await self.sources.recognise(task)
+        if "address" in fields and task.state != "frozen":
+            task, _ = await self.sources.recognise_as_typed(task)
             self.book.amend(name, aliases=[])
         return await self.replace(task)
 
@@ -166,7 +168,7 @@ class LocalAdmin:
             return task_from(fields, self.book.task(source)), 0
         typed, requests = task_from({**fields, "address": source}), 0
         if not (known := self._at(typed)):
-            typed, requests = await self.sources.recognise(typed)
+            typed, requests = await self.sources.recognise_as_typed(typed)
             if not (known := self._at(typed)):
                 return typed, requests
         given = {"username": typed.username, "password": typed.password} if typed.password else {}
@@ -216,7 +218,8 @@ class LocalAdmin:
         """A whole host's lists become tasks, once each, so that a removed one stays removed."""
         host, addresses = self.book.task(result.task), result.members
         result.members = []
-        for address in addresses:
+        # Members inherit the credentials, so no page may name one elsewhere.
+        for address in (one for one in addresses if _is_part_of(one, host)):
             member = replace(host, uuid="", name="", kind="", address=address)
             known, seen = (
                 self._at(replace(member, settings={})),
@@ -249,6 +252,12 @@ class LocalAdmin:
     def _changed(self, name: str) -> None:
         for listener in self.after_change:
             listener(name)
+
+
+def _is_part_of(address: str, host: Task) -> bool:
+    if host.is_local:
+        return Path(address).resolve().is_relative_to(Path(host.address).resolve())
+    return is_within(address, [origin_of(host.address) + "/"])
 
 
 @asynccontextmanager

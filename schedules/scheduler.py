@@ -16,6 +16,7 @@ from schedules.timetable import is_full_due, next_run
 
 # After a restart, overdue tasks are spread at this rate instead of starting at once.
 _CATCH_UP_PER_SECOND = 20
+_SAFETY_NET = 60
 log = logging.getLogger(__name__)
 
 
@@ -48,7 +49,16 @@ class Scheduler:
         if level > logging.INFO or result.added or result.updated or result.removed:
             counts = f"{result.added} added, {result.updated} updated, {result.removed} removed"
             cause = f" {result.errors[0].reason}" if result.errors and level > logging.INFO else ""
-            log.log(level, "%s: %s; %s.%s", result.task, result.status, counts, cause)
+            fields = {"task": result.task, "run": result.id, "status": result.status}
+            log.log(
+                level,
+                "%s: %s; %s.%s",
+                result.task,
+                result.status,
+                counts,
+                cause,
+                extra={"fields": fields},
+            )
 
     def _plan(self, name: str, not_within: float = 0) -> None:
         book = self._admin.book
@@ -63,10 +73,11 @@ class Scheduler:
         )
 
     async def _fire(self, name: str) -> None:
-        """A run that is under way plans the next one when it ends."""
+        """A run plans the next when it ends. On a full disk it cannot, hence the safety net."""
         book, runner = self._admin.book, self._admin.runner
         if name not in book:
             return
         task, standing = book.task(name), book.standing(name)
+        self._plan(name, _SAFETY_NET)
         if task.state == "active" and not runner.is_busy(name):
             runner.start(task, Order(full=is_full_due(task, standing, time.time())), "schedule")

@@ -36,7 +36,9 @@ def transaction(database: sqlite3.Connection) -> Iterator[None]:
         with database:
             yield
     except sqlite3.OperationalError as error:
-        raise Unavailable(f"Cannot write to the data folder: {error}.") from error
+        raise Unavailable(
+            f"Cannot write to the data folder, which may be full: {error}."
+        ) from error
 
 
 def _format(database: sqlite3.Connection) -> int:

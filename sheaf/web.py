@@ -58,7 +58,11 @@ class _Guard(SecurityBase):
         self._waivable = waivable
 
     async def __call__(self, request: Request) -> None:
-        if not (is_owner(request) or (self._waivable and server_of(request).no_auth)):
+        # Any web page could have its reader's browser write to an open server on their network.
+        is_waived = (
+            self._waivable and server_of(request).no_auth and "origin" not in request.headers
+        )
+        if not (is_owner(request) or is_waived):
             raise NotAuthorised("This needs the server's token, sent as 'Authorization: Bearer'.")
 
 

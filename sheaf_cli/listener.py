@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from sheaf.errors import SheafError
+from sheaf.errors import BadInput, SheafError
 from sheaf.folder import DataFolder, Part
+from sheaf_cli import terminal
 
 if TYPE_CHECKING:
     from fastapi import FastAPI
+    from starlette.types import ASGIApp
 
 _EVERY_INTERFACE = ("0.0.0.0", "::", "")
 
@@ -33,11 +35,24 @@ class Listening:
         Option("--no-auth", help="Open the contact, indexador and SOAP interfaces to all."),
     ] = False
 
+    rate_limit: Annotated[
+        float, Option(min=0, help="Requests a second for each visitor from elsewhere; 0 for any.")
+    ] = 10
+    trusted_proxy: Annotated[
+        str, Option(metavar="ADDRESSES", help="Whose X-Forwarded-For to believe, with commas.")
+    ] = "127.0.0.1,::1"
+    log_json: Annotated[bool, Option("--log-json", help="Log one JSON object a line.")] = False
+
     @contextmanager
     def bound(self, folder: DataFolder) -> Iterator["Listener"]:
         """Takes the port first of all, so that a busy one is reported before any work is done."""
+        from sheaf.guard import Guard
         from sheaf.web import Server, create_app
+        from sheaf_cli.metrics import serve_metrics
 
+        if self.public_url and not self.public_url.startswith(("http://", "https://")):
+            raise BadInput("--public-url must start with http:// or https://.")
+        terminal.log_as(json=self.log_json)
         family = socket.AF_INET6 if ":" in self.host else socket.AF_INET
         try:
             sock = socket.create_server((self.host, self.port), family=family, backlog=2048)
@@ -56,24 +71,35 @@ class Listening:
             local_url = _url(loopback if everywhere else self.host, port)
             url = self.public_url or (_url(socket.gethostname(), port) if everywhere else local_url)
             server = Server(url.rstrip("/"), folder.token, self.no_auth)
-            yield Listener(create_app(server), sock, folder, server.url, local_url)
+            app = create_app(server)
+            guard = Guard(app, server, self.rate_limit)
+            serve_metrics(app, guard.answers)
+            yield Listener(app, guard, sock, folder, server.url, local_url, self.trusted_proxy)
 
 
 @dataclass
 class Listener:
     app: "FastAPI"
+    guarded_app: "ASGIApp"
     sock: socket.socket
     folder: DataFolder
     url: str
     local_url: str
+    trusted_proxy: str
 
     @asynccontextmanager
     async def serving(self, *parts: Part) -> AsyncIterator[None]:
         """Answer requests, and let commands on the data folder know. On exit it drains."""
         import uvicorn
 
+        from sheaf.protocol import BoundedProtocol
+
         config = uvicorn.Config(
-            self.app,
+            self.guarded_app,
+            interface="asgi3",
+            http=BoundedProtocol,
+            ws="none",
+            forwarded_allow_ips=self.trusted_proxy,
             log_config=None,
             log_level="warning",
             access_log=False,

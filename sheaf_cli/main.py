@@ -1,6 +1,5 @@
 """The `sheaf` command."""
 
-import logging
 import pkgutil
 import sys
 from importlib import import_module
@@ -11,7 +10,7 @@ from typer.core import TyperGroup
 from sheaf.errors import SheafError
 from sheaf_cli import commands, config
 from sheaf_cli.app import app
-from sheaf_cli.terminal import say
+from sheaf_cli.terminal import log_as, say
 
 
 def build() -> TyperGroup:
@@ -23,8 +22,7 @@ def build() -> TyperGroup:
 
 
 def main() -> None:
-    logging.basicConfig(level=logging.INFO, handlers=[_Handler()])
-    logging.captureWarnings(True)
+    log_as(json=False)
     try:
         root = build()
         root.main(prog_name="sheaf", default_map=config.defaults_for(root, sys.argv[1:]))
@@ -34,9 +32,3 @@ def main() -> None:
     except OSError as error:
         say(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
         sys.exit(1)
-
-
-class _Handler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        for line in self.format(record).split("\n") if record.exc_info else [record.getMessage()]:
-            say(line)

@@ -1,11 +1,16 @@
 """Results go to standard output and all else to standard error. Harvested text stays text."""
 
+import json
+import logging
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
+
+from sheaf.dates import iso_at
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -15,8 +20,29 @@ def harmless(text: str) -> str:
     return _CONTROLS.sub(" ", text).encode(errors="replace").decode()
 
 
+class _Handler(logging.Handler):
+    as_json = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self.as_json:
+            entry = {"time": iso_at(record.created), "level": record.levelname.lower()}
+            entry |= {"logger": record.name, "message": self.format(record)}
+            lines = [json.dumps(entry | getattr(record, "fields", {}))]
+        else:
+            lines = self.format(record).split("\n") if record.exc_info else [record.getMessage()]
+        with suppress(OSError):  # A full disk or a closed pipe must not stop the work.
+            print(*map(harmless, lines), sep="\n", file=sys.stderr, flush=True)
+
+
+def log_as(*, json: bool) -> None:
+    handler = _Handler()
+    handler.as_json = json
+    logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+
+
 def say(message: str) -> None:
-    print(harmless(message), file=sys.stderr, flush=True)
+    logging.getLogger("sheaf").info("%s", message)
 
 
 def show(line: str) -> None:

@@ -11,7 +11,7 @@ from sheaf.dates import month_start
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 VOLUME_NAME = r"\d{1,4}-[^\W\d]+|\d{4}q[1-4]|(?:Week-of-Mon-)?\d{8}|\d{4}"
 _THREAD_LINK = re.compile(
-    r"""href=["']?(?:[^"'<>\s]*/)?([^"'<>\s/.][^"'<>\s/]*)/thread\.html""", re.I
+    r"""href=["']?(?:[^"'<>\s=]*/)?([^"'<>\s/=.][^"'<>\s/=]*)/thread\.html""", re.I
 )
 _SIZE = re.compile(r"(\d{1,9})\s*([KM])B", re.I)
 _GZIP_RATIO = 4
@@ -28,7 +28,7 @@ def volumes_in(page: str, root: str) -> list[Volume]:
         url = f"{root}{link[1]}/thread.html"
         file = re.search(rf"{re.escape(link[1])}\.txt(\.gz)?", row)
         size, text_url = _size(said, bool(file and file[1])), root + file[0] if file else ""
-        volumes.setdefault(name, Volume(name, url, said, start, end, size, text_url))
+        volumes.setdefault(name, Volume(name, url, said, start, end, size, bulk_url=text_url))
     if any(volume.start is None for volume in volumes.values()):
         return list(volumes.values())
     return sorted(volumes.values(), key=lambda volume: volume.start or 0, reverse=True)
@@ -61,6 +61,6 @@ def period_of(name: str) -> tuple[int, int] | None:
 
 
 def _size(row: str, gzipped: bool) -> int:
-    match = _SIZE.search(row)
+    match = _SIZE.search(row[:500])
     kilobytes = int(match[1]) * (1024 if match[2] in "Mm" else 1) if match else 1
     return max(1, kilobytes) * (_GZIP_RATIO if gzipped else 1)

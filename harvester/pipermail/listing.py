@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from harvester.pipermail.markup import one_line
 
 _ENTRY = re.compile(
-    r"(?:<!--\d+ ([^\n]*) -->\s*)?"
+    r"(?:<!--\d+ ([^\n<]*(?:<(?!!--)[^\n<]*)*) -->\s*)?"
     r'<LI>\s*<A HREF="(?:[^"<>]*/)?((\d{1,12})\.html)">([^<]*(?:<(?!/A>|LI>)[^<]*)*)</A>'
     r"(?:\s*<A NAME=[^<>]*>[^<]*</A>)?(?:\s*<I>([^<]*)</I>)?",
     re.I,
 )
 # A comment holds a chain of links from the thread's first post down to this one. Each is
 # "time-", "time.number-" or "time/Message-ID-", and a Message-ID may itself hold dashes.
+_LONGEST_LINK = 1100
 _TIME = r"(?:\d{11}|-\d{10})"
 _LINK = re.compile(
     rf"(({_TIME})(?:/(.*?)-(?={_TIME}(?:/|(?:\.\d+)?-(?:{_TIME}|$))|$)|(?:\.\d+)?-))"
@@ -38,7 +39,7 @@ def rows_in(page: str, volume: str) -> list[Row]:
     rows: dict[int, Row] = {}
     by_chain: dict[str, Row] = {}
     for chain, file, number, subject, author in _ENTRY.findall(page):
-        last, time, message_id = (_LINK.findall(chain) or [("", "", "")])[-1]
+        last, time, message_id = (_LINK.findall(chain[-_LONGEST_LINK:]) or [("", "", "")])[-1]
         parent = by_chain.get(chain.removesuffix(last)) if last else None
         row = Row(
             file,

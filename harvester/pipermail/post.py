@@ -15,9 +15,12 @@ from harvester.pipermail.markup import one_line, plain
 from sheaf.mailtext import PART_MARKER
 
 _BEGIN, _END = "<!--beginarticle-->", "<!--endarticle-->"
+_MAX_HEAD = 16_000
+_MAX_STUB = 4000
+_H1 = re.compile("<H1>", re.I)
 _SUBJECT = re.compile(r"<H1>(.*?)</H1>(?:\s*<B>(.*?)</B>)?", re.I | re.S)
 _ADDRESS = re.compile(
-    r'<A HREF="mailto:([^"?]*)[^"]*"(?:\s+TITLE=".*?")?\s*>([^<]*)</A>', re.I | re.S
+    r'<A HREF="mailto:([^"?]*)[^"]*"(?:\s+TITLE=".{0,2000}?")?\s*>([^<]*)</A>', re.I | re.S
 )
 _DATE = re.compile(r"<I>([^<]*)</I>", re.I)
 _IN_REPLY_TO = re.compile(r'"mailto:[^"]*?[?&;]In-Reply-To=([^"]*)"')
@@ -51,7 +54,9 @@ def post_in(body: bytes, content_type: str = "") -> Post | None:
     charsets = charsets_of(body.partition(_BEGIN.encode())[0], content_type)
     head, begun, rest = to_text(body, charsets).partition(_BEGIN)
     article, ended, _ = rest.rpartition(_END)
-    if not (begun and ended and (heading := _SUBJECT.search(head))):
+    start = _H1.search(head) if begun and ended else None
+    head = head[start.start() :][:_MAX_HEAD] if start else ""
+    if not (heading := _SUBJECT.match(head)):
         return None
     address = _ADDRESS.search(head, heading.end())
     date = _DATE.search(head, address.end() if address else heading.end())
@@ -63,7 +68,7 @@ def post_in(body: bytes, content_type: str = "") -> Post | None:
         subject=one_line(heading[1]),
         author=one_line(heading[2] or ""),
         address=_address(address[2], unquote(address[1]), "Subject=" in head) if address else "",
-        printed_date=one_line(date[1]) if date else "",
+        printed_date=one_line(date[1])[:100] if date else "",
         message_id=named[1:].partition(">")[0] if named.startswith("<") else "",
         in_reply_to="" if named.startswith("<") else named,
         text=without_quoted_printable(text, charsets),
@@ -99,7 +104,7 @@ def without_quoted_printable(text: str, charsets: Sequence[str]) -> str:
 
 def stub_targets(text: str) -> list[str]:
     """If a body only says that its parts were scrubbed, the paths of those that are text."""
-    if "/attachments/" not in text:
+    if len(text) > _MAX_STUB or "/attachments/" not in text:
         return []
     parts = [part.strip() for part in PART_MARKER.split(text)]
     stubs = [_STUB.fullmatch(part) for part in parts if part and not part.startswith("Skipped ")]

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import scrapy
+from aiohttp.abc import AbstractResolver
 from scrapy import exceptions
 from scrapy.core.downloader.handlers._aiohttp import AiohttpDownloadHandler
 from scrapy.crawler import Crawler
@@ -30,6 +31,8 @@ class _Handler(AiohttpDownloadHandler):
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
+        # Scrapy has no setting for either.
+        self._session.connector._resolver = crawler.spider.resolver  # type: ignore[union-attr]
         if ca_file := crawler.settings.get("SHEAF_CA_FILE"):
             self._ssl_context.load_verify_locations(ca_file)
 
@@ -74,12 +77,14 @@ class _StandingSpider(scrapy.Spider):
 
 
 class Downloader:
-    def __init__(self, ca_file: str) -> None:
+    def __init__(self, ca_file: str, resolver: AbstractResolver) -> None:
         logging.getLogger("scrapy").setLevel(logging.CRITICAL)
         self._crawler = Crawler(_StandingSpider, {**_SETTINGS, "SHEAF_CA_FILE": ca_file})
         self._opened, self._finished = asyncio.Event(), asyncio.Event()
         self._crawl = asyncio.create_task(
-            self._crawler.crawl_async(opened=self._opened, finished=self._finished)
+            self._crawler.crawl_async(
+                opened=self._opened, finished=self._finished, resolver=resolver
+            )
         )
         self._crawl.add_done_callback(lambda _: self._opened.set())
 
@@ -107,6 +112,8 @@ class Downloader:
                 scrapys.handlers.download_request_async, sent
             )
             assert isinstance(response, Response)
+        except FetchFailed:
+            raise
         except Exception as error:
             raise _explained(error, request, timeout) from error
         return Page(

@@ -14,7 +14,7 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import urlencode, urljoin, urlsplit
 
-from harvester.task import Task
+from harvester.task import Task, is_url
 from harvester.visit import (
     Denied,
     Disallowed,
@@ -29,7 +29,7 @@ from harvester.visit import (
 from harvester.web.downloader import Downloader
 from harvester.web.gate import CONNECTIONS, Gate
 from harvester.web.robots import AGENT, Robots
-from harvester.web.scope import is_within, may_follow_for_robots, origin_of
+from harvester.web.scope import is_within, origin_of
 
 USER_AGENT = f"{AGENT}/{version('sheaf')} (archive search harvester; Scrapy)"
 MAX_REDIRECTS = 5
@@ -50,7 +50,7 @@ class Web:
 
     def downloader(self, ca_file: str) -> Downloader:
         if ca_file not in self._downloaders:
-            self._downloaders[ca_file] = Downloader(ca_file)
+            self._downloaders[ca_file] = Downloader(ca_file, self.gate.names)
         return self._downloaders[ca_file]
 
     def fetcher(self, task: Task, scope: Sequence[str], obeys_disallow: bool) -> "WebFetcher":
@@ -169,10 +169,17 @@ class WebFetcher:
             if page.status < 300:
                 return Robots(page.body)
             target = _redirection(page)
-            if not target or not await may_follow_for_robots(url, target):
+            if not target or not await self._may_hold_robots(url, target):
                 break
             url = target
         return Robots(b"")
+
+    async def _may_hold_robots(self, url: str, target: str) -> bool:
+        """RFC 9309 has robots.txt followed across hosts, but another host must be a public one."""
+        host = urlsplit(target).hostname
+        if not (host and is_url(target)):
+            return False
+        return host == urlsplit(url).hostname or await self._web.gate.names.leads_to_public(host)
 
     async def _persist(self, request: Request, ticket: Ticket) -> Page:
         for _ in range(self._task.retries):

@@ -10,6 +10,7 @@ from sqlite3 import Connection
 from urllib.parse import urlsplit
 
 from harvester.visit import HostDown, Ticket
+from harvester.web.names import Names
 from sheaf import dates
 from sheaf.database import open_database, transaction
 
@@ -25,7 +26,8 @@ MIGRATIONS = [
     """
     CREATE TABLE hosts (
         name TEXT PRIMARY KEY, last REAL NOT NULL, not_before REAL NOT NULL,
-        crawl_delay REAL NOT NULL, spent_until REAL NOT NULL)
+        crawl_delay REAL NOT NULL, spent_until REAL NOT NULL);
+    CREATE TABLE public (name TEXT PRIMARY KEY)
     """
 ]
 
@@ -133,6 +135,7 @@ class Host:
 class Gate:
     def __init__(self, path: Path) -> None:
         self._database = open_database(path, MIGRATIONS, durable=False)
+        self.names = Names(self._database)
         self._hosts: dict[str, Host] = {}
 
     def host(self, url: str) -> Host:

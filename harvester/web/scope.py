@@ -1,7 +1,5 @@
 """Which URLs belong to the source that the user named."""
 
-import asyncio
-import ipaddress
 from collections.abc import Sequence
 from urllib.parse import unquote, urlsplit
 
@@ -32,17 +30,3 @@ def _is_under(url: str, prefix: str) -> bool:
             return False
     path = unquote(inner.path).replace("\\", "/") or "/"
     return ".." not in path.split("/") and path.startswith(unquote(outer.path))
-
-
-async def may_follow_for_robots(url: str, target: str) -> bool:
-    """RFC 9309 has robots.txt followed across hosts, but another host must be a public one."""
-    parts = urlsplit(target)
-    if parts.scheme not in _PORTS or not parts.hostname:
-        return False
-    if parts.hostname == urlsplit(url).hostname:
-        return True
-    try:
-        found = await asyncio.get_running_loop().getaddrinfo(parts.hostname, None)
-    except (OSError, UnicodeError):
-        return False
-    return all(ipaddress.ip_address(address[4][0]).is_global for address in found)

@@ -17,6 +17,8 @@ class Answer:
     headers: dict = field(default_factory=dict)
     cut_off: bool = False
     """Promise the whole body, send half of it and hang up."""
+    stream: object = None
+    """Chunks to send in the body's place, for as long as the client listens."""
 
 
 @dataclass
@@ -36,18 +38,19 @@ class Host:
     `fault` is asked first, and may answer in a page's place. `folders` maps a prefix to a folder.
     """
 
-    def __init__(self, address="127.0.0.1", tls=None):
+    def __init__(self, address="127.0.0.1", tls=None, port=0):
         self.pages = {}
         self.folders = {}
         self.fault = lambda visit: None
         self.latency = 0
         self.etags = True
         self.log = []
-        self._server = _Server((address, 0), _Handler)
+        self._server = _Server((address, port), _Handler)
         self._server.host = self
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://{address}:{self._server.server_port}"
+        self.port = self._server.server_port
+        self.url = f"{'https' if tls else 'http'}://{address}:{self.port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def __enter__(self):
@@ -65,6 +68,8 @@ class Host:
         page = self.fault(visit) or self._page(visit.path)
         page = page(visit) if callable(page) else page
         answer = page if isinstance(page, Answer) else Answer(page)
+        if answer.stream:
+            return answer
         body = answer.body.encode() if isinstance(answer.body, str) else answer.body
         headers = {"Content-Type": "text/html", **answer.headers}
         if answer.status == 200 and self.etags and not answer.cut_off:
@@ -116,6 +121,13 @@ class _Handler(BaseHTTPRequestHandler):
         answer = host.answer(visit)
         visit.status = answer.status
         self.send_response(answer.status)
+        if answer.stream:
+            self.end_headers()
+            self.close_connection = True
+            for chunk in answer.stream:
+                self.wfile.write(chunk)
+                self.wfile.flush()
+            return
         for name, value in {"Content-Length": len(answer.body), **answer.headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
