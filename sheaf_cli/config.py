@@ -13,8 +13,10 @@ from typer.core import TyperGroup, TyperOption
 from sheaf.errors import BadInput
 
 # For these, an option says what to change, so a general default would change it unasked.
-_EXPLICIT = {"tasks change": {"data", "config", "server", "json", "password"}}
-_PATHS = ("--data", "--ca-file", "--site-logo")
+_EXPLICIT = {
+    "tasks change": {"data", "config", "server", "rendezvous", "multicast", "json", "password"}
+}
+_PATHS = ("--data", "--ca-file", "--site-logo", "--kafka-ca-file", "--kafka-cert-file")
 _NOT_OPTIONS = {"help", "install_completion", "show_completion"}
 
 
