@@ -121,4 +121,4 @@ def _encoded(text: str) -> str:
     line = " ".join(_plain(text).split())
     if line.isascii() and "=?" not in line and len(line) < 900:
         return line
-    return Header(line, "utf-8").encode()
+    return Header(line, "utf-8", maxlinelen=64).encode()

@@ -1,6 +1,5 @@
 """The embedded engine's files and writer. They hold terms and rows; the text stays in the store."""
 
-import json
 import shutil
 import threading
 from collections.abc import Iterable, Iterator
@@ -13,14 +12,13 @@ import tantivy
 
 from indexer_service.search.engine import Checkpoint
 from indexer_service.search.entries import FORMAT, Entry, entries_for
+from indexer_service.search.tantivy_files import is_intact, open_snapshot, stamp_of
 from indexer_service.search.tantivy_snapshot import CHECKPOINT, SCHEMA, TantivySnapshot
 from indexer_service.store import Store
 from sheaf.errors import Unavailable
 
 _HEAP = 96_000_000
 _REBUILT_AT_ONCE = 200_000
-_SEGMENT_FILES = ("idx", "pos", "term", "store", "fast", "fieldnorm")
-_FOOTER_MAGIC = 1337
 
 
 class TantivyEngine:
@@ -29,6 +27,7 @@ class TantivyEngine:
         self._writer: _Writer | None = None
         self._snapshot: TantivySnapshot | None = None
         self._stamp: tuple[int, int] | None = None
+        self._is_checked = False
         self._opening = threading.Lock()
         self._reopen()
 
@@ -42,6 +41,9 @@ class TantivyEngine:
     def catch_up(self, store: Store) -> None:
         if not self._writer:
             self._reopen()
+        if not self._is_checked and not is_intact(self._path):
+            self._snapshot = None
+        self._is_checked = True
         if not self._continues(store):
             self.rebuild(store)
         elif self.position < store.state().position:
@@ -64,7 +66,7 @@ class TantivyEngine:
                 with suppress(FileNotFoundError):
                     self._path.rename(stale)
                 fresh.rename(self._path)
-                self._snapshot, self._stamp = _open(self._path), _stamp(self._path)
+                self._snapshot, self._stamp = open_snapshot(self._path, FORMAT), stamp_of(self._path)
             shutil.rmtree(stale, ignore_errors=True)
 
     def snapshot(self) -> TantivySnapshot:
@@ -81,7 +83,7 @@ class TantivyEngine:
 
     def _continues(self, store: Store) -> bool:
         """Whether the store's later changes are all that the index lacks."""
-        if not self._snapshot or not (self._writer or self._stamp == _stamp(self._path)):
+        if not self._snapshot or not (self._writer or self._stamp == stamp_of(self._path)):
             return False
         state, checkpoint = store.state(), self._snapshot.checkpoint
         return (
@@ -90,16 +92,16 @@ class TantivyEngine:
         )
 
     def _reopen(self) -> None:
-        if _stamp(self._path) == self._stamp:
+        if stamp_of(self._path) == self._stamp:
             return
         with self._opening:
             # Absent or damaged files are the writer's to rebuild. But a writer's merge also
             # deletes files under a reader, and then there is a newer list of them.
             tried = self._stamp
-            while (stamp := _stamp(self._path)) != tried:
+            while (stamp := stamp_of(self._path)) != tried:
                 tried = stamp
-                with suppress(ValueError, OSError, LookupError):
-                    self._snapshot, self._stamp = _open(self._path), stamp
+                with suppress(ValueError, OSError, Unavailable):
+                    self._snapshot, self._stamp = open_snapshot(self._path, FORMAT), stamp
                     return
 
     @contextmanager
@@ -166,30 +168,3 @@ def _fill(path: Path, store: Store) -> None:
             writer.commit(_checkpoint(store))
     finally:
         writer.close()
-
-
-def _stamp(path: Path) -> tuple[int, int] | None:
-    """Changes with every commit and merge."""
-    try:
-        status = (path / "meta.json").stat()
-    except OSError:
-        return None
-    return status.st_ino, status.st_mtime_ns
-
-
-def _open(path: Path) -> TantivySnapshot:
-    # Tantivy would open a segment without its positions, and fail at the first phrase.
-    for segment in json.loads((path / "meta.json").read_bytes())["segments"]:
-        for ending in _SEGMENT_FILES:
-            with (path / f"{segment['segment_id'].replace('-', '')}.{ending}").open("rb") as file:
-                file.seek(-4, 2)
-                if int.from_bytes(file.read(), "little") != _FOOTER_MAGIC:
-                    raise ValueError("a file is cut off")
-    index = tantivy.Index.open(str(path))
-    index.config_reader("manual")
-    searcher = index.searcher()
-    [(_, address)] = searcher.search(tantivy.Query.term_query(index.schema, "tag", CHECKPOINT)).hits
-    checkpoint = msgspec.json.decode(searcher.doc(address)[CHECKPOINT][0], type=Checkpoint)
-    if checkpoint.format != FORMAT:
-        raise ValueError("another format")
-    return TantivySnapshot(searcher, checkpoint)

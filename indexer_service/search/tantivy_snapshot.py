@@ -1,7 +1,8 @@
 """Query trees, answered by one Tantivy searcher."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, assert_never
 
 import tantivy
@@ -11,6 +12,7 @@ from indexer_service.search import tree
 from indexer_service.search.engine import Checkpoint, Ranked
 from indexer_service.search.entries import FACETS, NUMBERS, TEXTS
 from indexer_service.search.tree import Node
+from sheaf.errors import Unavailable
 
 CHECKPOINT = "checkpoint"
 _REMEMBERED = 20_000
@@ -32,6 +34,17 @@ def _schema() -> tantivy.Schema:
 SCHEMA = _schema()
 
 
+@contextmanager
+def without_panic() -> Iterator[None]:
+    """Tantivy panics at a damaged file, with an exception that `except Exception` lets through."""
+    try:
+        yield
+    except BaseException as error:
+        if type(error).__name__ != "PanicException":
+            raise
+        raise Unavailable("The search index is damaged: `sheaf reindex` rebuilds it.") from error
+
+
 class TantivySnapshot:
     def __init__(self, searcher: tantivy.Searcher, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
@@ -39,6 +52,7 @@ class TantivySnapshot:
         self._size = searcher.num_docs
         self._terms: dict[tree.Term, Query] = {}
 
+    @without_panic()
     def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> Ranked:
         # A limit of 0 panics, and room for limit and offset is taken in advance.
         if not limit or offset >= self._size:
@@ -62,6 +76,7 @@ class TantivySnapshot:
         columns = [self._searcher.fast_field_values(name, addresses) for name in names]
         return list(zip(*columns, strict=True))
 
+    @without_panic()
     def tally(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
         # Counts are exact only if no segment leaves out its rarer values.
         terms = {"field": name, "size": limit, "segment_size": max(limit, self._size)}
@@ -72,6 +87,7 @@ class TantivySnapshot:
         frequency = self._searcher.doc_freq
         return [term for term in terms if any(frequency(field, term) for field in fields)]
 
+    @without_panic()
     def _unscored(self, query: Query, limit: int) -> Any:
         return self._searcher.search(query, limit, order_by_field="row")
 

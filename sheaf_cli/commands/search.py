@@ -1,41 +1,151 @@
 """Searching and exporting."""
 
-from typing import Annotated
+import os
+import re
+import shutil
+import sys
+import textwrap
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import TYPE_CHECKING, Annotated, Literal
 
-import msgspec
 from typer import Argument, Option
 
-from sheaf import wire
+from sheaf.errors import BadInput
 from sheaf_cli.app import AsJson, command
 from sheaf_cli.place import Place
-from sheaf_cli.terminal import say, show, show_json
+from sheaf_cli.terminal import harmless, say, show, show_json, show_table
+
+if TYPE_CHECKING:
+    from indexer_service.search.model import Format, Hit, Results, Span
+
+Query = Annotated[
+    list[str] | None,
+    Argument(help='Words, "phrases", OR, -word, prefix*, from:, subject:, source:, after: ...'),
+]
+# So that `-word` is an exclusion, not an unknown option.
+_DASHES = {"ignore_unknown_options": True}
+_BOLD, _DIM, _MARKED, _PLAIN = "\x1b[1m", "\x1b[2m", "\x1b[33m", "\x1b[39m"
 
 
-@command()
+@command(context_settings=_DASHES)
 async def search(
-    query: Annotated[list[str], Argument(help="All words must match.")],
     place: Place,
+    query: Query = None,
     limit: Annotated[int, Option(help="How many results to show.")] = 10,
     offset: Annotated[int, Option(help="How many to skip.")] = 0,
+    cursor: Annotated[str, Option(help="Go on from where an earlier page ended.")] = "",
+    sort: Annotated[
+        Literal["relevance", "newest", "oldest"], Option(help="The order of the results.")
+    ] = "relevance",
+    any_word: Annotated[bool, Option("--any", help="Match any of the words, not all.")] = False,
+    threads: Annotated[bool, Option("--threads", help="Show one post of each thread.")] = False,
+    facets: Annotated[bool, Option("--facets", help="Count by source, author and year.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show the documents that match best."""
     from indexer_service.search.model import Search
+    from sheaf import wire
 
-    asked = wire.convert({"q": " ".join(query), "limit": limit, "offset": offset}, Search)
+    values = {"q": _typed(query), "match": "any" if any_word else "all", "group": threads}
+    values |= {"limit": limit, "offset": offset, "cursor": cursor, "sort": sort, "facets": facets}
+    asked = wire.convert(values, Search)
     async with place.index(writing=False) as index:
         results = await index.search(asked)
     if as_json:
         return show_json(results)
     for hit in results.hits:
-        for line in (hit.title, f"  {hit.author}  {hit.date}", f"  {hit.url}", f"  {hit.snippet}"):
-            show(line)
-    return say(f"{len(results.hits)} of {results.total} results")
+        _show_hit(hit)
+    for name, buckets in results.facets.items():
+        show(name)
+        show_table(("", bucket.count, bucket.filter) for bucket in buckets)
+    return say(_summary(results))
 
 
-@command()
-async def export(place: Place, query: Annotated[list[str] | None, Argument()] = None) -> None:
-    """Print every matching document as JSON Lines."""
-    async with place.index(writing=False) as index:
-        async for document in index.export(" ".join(query or [])):
-            show_json(msgspec.structs.asdict(document))
+@command(context_settings=_DASHES)
+async def export(
+    place: Place,
+    query: Query = None,
+    format: Annotated[
+        Literal["jsonl", "mbox", "csv", "raw"],
+        Option(case_sensitive=False, help="raw gives the records as their catalogues did."),
+    ] = "jsonl",
+) -> None:
+    """Print every matching document, oldest first."""
+    printed = False
+    async with aclosing(_download(place, _typed(query), format)) as chunks:
+        async for chunk in chunks:
+            printed |= bool(chunk)
+            if format == "raw" and sys.stdout.isatty():
+                print(*map(harmless, chunk.decode(errors="replace").split("\n")), sep="\n", end="")
+            else:
+                sys.stdout.buffer.write(chunk)
+    sys.stdout.flush()
+    if format == "raw" and not printed:
+        say("No matching document has an original record.")
+
+
+async def _download(place: Place, query: str, format: "Format") -> AsyncGenerator[bytes, None]:
+    if url := place.server or place.folder.server("index"):
+        from sheaf.client import Client
+
+        async with (
+            Client(url, place.folder.token) as client,
+            client.open("GET", "/v1/export", q=query, format=format) as response,
+        ):
+            async for chunk in response.content.iter_any():
+                yield chunk
+    else:
+        from indexer_service.local import open_for_reading
+        from indexer_service.search.visibility import OWNER
+
+        async with open_for_reading(place.folder) as index:
+            async for chunk in await index.finder.download(query, format, OWNER):
+                yield chunk
+
+
+def _typed(words: Sequence[str] | None) -> str:
+    for word in words or []:
+        if re.fullmatch(r"--[a-z]\S*", word) and "--" not in sys.argv:
+            raise BadInput(f"There is no option {word}. To search for it, put -- before the query.")
+    return " ".join(words or []).encode(errors="replace").decode()
+
+
+def _summary(results: "Results") -> str:
+    if not results.total:
+        return "Nothing matches." + (
+            f" Did you mean: {results.suggestion}" if results.suggestion else ""
+        )
+    more = f" For more, add --cursor {results.next}" if results.next else ""
+    return f"{len(results.hits)} shown, of {results.total:,} matching.{more}"
+
+
+def _show_hit(hit: "Hit") -> None:
+    facts = [hit.author, (hit.date or "")[:10], hit.source, "preview" * hit.preview]
+    if hit.in_thread > 1:
+        facts.append(f"{hit.in_thread} matches in this thread")
+    print(_styled(_BOLD, _marked(hit.title or "(no title)", hit.title_highlights)))
+    if any(facts):
+        print(_styled(_DIM, harmless("  " + " · ".join(filter(None, facts)))))
+    if hit.snippet:
+        width = max(40, min(100, shutil.get_terminal_size().columns))
+        snippet = _marked(hit.snippet, hit.highlights)
+        print(textwrap.indent(textwrap.fill(snippet, width - 2, break_long_words=False), "  "))
+    for url in (hit.url, *(copy.url for copy in hit.copies)):
+        show(f"  {url}")
+    show("")
+
+
+def _marked(text: str, spans: Sequence["Span"]) -> str:
+    text = harmless(text)
+    for start, end in reversed(spans if _has_colour() else []):
+        text = text[:start] + _MARKED + text[start:end] + _PLAIN + text[end:]
+    return text
+
+
+def _styled(style: str, text: str) -> str:
+    return f"{style}{text}\x1b[0m" if _has_colour() else text
+
+
+def _has_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR")

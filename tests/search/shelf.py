@@ -1,0 +1,80 @@
+"""An index in the test's own process, asked as any viewer."""
+
+import asyncio
+from contextlib import AsyncExitStack
+
+from indexer_service.events import Describe, Put, Source
+from indexer_service.index import perform
+from indexer_service.local import open_for_writing
+from indexer_service.search.model import Search
+from indexer_service.search.visibility import ANONYMOUS, Viewer
+from sheaf.document import Document
+from sheaf.folder import DataFolder
+
+STAFF = Viewer(frozenset({"public", "staff"}), is_known=True)
+
+
+def post(id, text="", **fields):
+    return Document(**{"id": id, "url": f"http://example.org/{id}", "text": text, **fields})
+
+
+def record(name, *groups, **fields):
+    return Describe(Source(name=name, task=name, address=f"/{name}", groups=groups, **fields))
+
+
+class Shelf:
+    def __init__(self, path):
+        self.folder = DataFolder(path)
+        self._runner = asyncio.Runner()
+        self.do = self._runner.run
+        self.open()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+        self._runner.close()
+
+    def open(self):
+        self._stack = AsyncExitStack()
+        self.index = self.do(self._stack.enter_async_context(open_for_writing(self.folder)))
+        self.finder = self.index.finder
+
+    def close(self):
+        self.do(self._stack.aclose())
+
+    def write(self, *things):
+        operations = [Put(one) if isinstance(one, Document) else one for one in things]
+        return self.do(perform(self.index, operations))
+
+    def search(self, q="", viewer=ANONYMOUS, **options):
+        return self.do(self.finder.search(Search(q=q, **options), viewer))
+
+    def ranked(self, q="", viewer=ANONYMOUS, **options):
+        return [hit.id for hit in self.search(q, viewer, **{"limit": 1000, **options}).hits]
+
+    def ids(self, q="", viewer=ANONYMOUS, **options):
+        return set(self.ranked(q, viewer, **options))
+
+    def paged(self, q="", **options):
+        pages = [self.search(q, **options)]
+        while pages[-1].next:
+            pages.append(self.search(q, cursor=pages[-1].next, **options))
+        return [hit.id for page in pages for hit in page.hits]
+
+    def thread(self, id, viewer=ANONYMOUS):
+        posts = self.do(self.finder.thread(id, viewer)).posts
+        return [(one.document.id, one.depth) for one in posts]
+
+    def download(self, q="", format="jsonl", viewer=ANONYMOUS):
+        return self.drain(self.do(self.finder.download(q, format, viewer)))
+
+    def drain(self, chunks):
+        async def collect():
+            return b"".join([chunk async for chunk in chunks])
+
+        return self.do(collect())
+
+    def plain(self, words, viewer=ANONYMOUS):
+        return {url.rpartition("/")[2] for url in self.do(self.finder.urls_with(words, viewer))}

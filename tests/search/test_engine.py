@@ -1,0 +1,116 @@
+import json
+import shutil
+from contextlib import AsyncExitStack
+
+import pytest
+
+from indexer_service.erasure import message_mark
+from indexer_service.events import Forget
+from indexer_service.local import open_for_reading
+from indexer_service.search import paging, tantivy_engine
+from indexer_service.search.model import Search
+from indexer_service.search.visibility import OWNER
+from tests.search.shelf import Shelf, post
+
+
+def files_of(shelf):
+    return shelf.folder.part("index") / "tantivy"
+
+
+def remove(pattern):
+    return lambda folder: [path.unlink() for path in folder.glob(pattern)]
+
+
+def rewrite(pattern, change):
+    return lambda folder: [
+        path.write_bytes(change(path.read_bytes())) for path in folder.glob(pattern)
+    ]
+
+
+DAMAGE = {
+    "no folder": shutil.rmtree,
+    "no list of files": remove("meta.json"),
+    "no positions": remove("*.pos"),
+    "a cut list": rewrite("meta.json", lambda data: data[:40]),
+    "another list": rewrite("meta.json", lambda data: b"[]"),
+    "a cut file": rewrite("*.idx", lambda data: data[:-9]),
+    "an empty file": rewrite("*.fast", lambda data: b""),
+    "a lost start": rewrite("*.term", lambda data: data[60:]),
+    "zeroes within": rewrite("*.idx", lambda data: bytes(20) + data[20:]),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damaged_files_are_rebuilt(shelf, damage):
+    shelf.write(post("a", "leaking valve"))
+    shelf.close()
+    DAMAGE[damage](files_of(shelf))
+    shelf.open()
+    assert shelf.ids('"leaking valve"') == {"a"}
+
+
+def test_another_format_is_rebuilt(shelf, monkeypatch):
+    shelf.write(post("a", "valve"))
+    shelf.close()
+    monkeypatch.setattr(tantivy_engine, "FORMAT", 999)
+    shelf.open()
+    assert shelf.index.replica.engine.snapshot().checkpoint.format == 999
+    assert shelf.ids("valve") == {"a"}
+
+
+def test_the_files_of_another_store_are_rebuilt(shelf, tmp_path):
+    shelf.write(post("a", "valve"))
+    shelf.close()
+    with Shelf(tmp_path / "other") as other:
+        other.write(post("b", "pump"))
+    shutil.rmtree(files_of(shelf))
+    shutil.copytree(files_of(other), files_of(shelf))
+    shelf.open()
+    assert (shelf.ids("valve"), shelf.ids("pump")) == ({"a"}, set())
+
+
+def test_no_erased_word_stays_on_disk(shelf):
+    def holds_it():
+        paths = files_of(shelf).parent.rglob("*")
+        return any(b"quixotic" in path.read_bytes() for path in paths if path.is_file())
+
+    shelf.write(post("a", "quixotic", author="quixotic", message_id="m@x"), post("b", "valve"))
+    assert holds_it()
+    shelf.write(Forget([message_mark("m@x")]))
+    assert not holds_it()
+    assert shelf.ids() == {"b"}
+
+
+def test_duplicates_are_found_across_the_steps_of_a_rebuild(shelf, monkeypatch):
+    monkeypatch.setattr(tantivy_engine, "_REBUILT_AT_ONCE", 1)
+    shelf.write(*(post(f"p{n}", source=f"s{n // 3}", message_id=f"m{n % 3}") for n in range(6)))
+    shelf.write(Forget(["nothing"]))
+    assert shelf.search().total == 3
+
+
+def test_a_reader_follows_the_writer_through_commits_and_rebuilds(shelf):
+    stack = AsyncExitStack()
+    reader = shelf.do(stack.enter_async_context(open_for_reading(shelf.folder)))
+    for number in range(12):
+        shelf.write(post("a", f"version{number}"), *[Forget(["nothing"])] * (number % 5 == 4))
+        [hit] = shelf.do(reader.search(Search(q="version*"))).hits
+        assert hit.snippet == f"version{number}"
+    shelf.do(stack.aclose())
+
+
+def test_an_export_misses_nothing_that_is_replaced_meanwhile(shelf, monkeypatch):
+    monkeypatch.setattr(paging, "_STREAMED_AT_ONCE", 2)
+    shelf.write(*(post(f"p{n}", "old") for n in range(5)))
+    chunks = shelf.do(shelf.finder.download("", "jsonl", OWNER))
+    shelf.write(post("p1", "new"))
+    shelf.write(post("p2", "new"))
+    lines = map(json.loads, shelf.drain(chunks).splitlines())
+    assert sorted(line["id"] for line in lines) == [f"p{n}" for n in range(5)]
+
+
+def test_sound_files_are_kept(shelf):
+    shelf.write(post("a", "valve"))
+    shelf.close()
+    before = sorted(files_of(shelf).iterdir())
+    shelf.open()
+    assert sorted(files_of(shelf).iterdir()) == before
