@@ -65,7 +65,9 @@ def trials(posts: list[Document], size: int) -> Iterator[Trial]:
 
     starts = {one.id: one for one in posts if not one.parent and not quotes(one)}
     openings = [(opening(one.text), one.thread) for one in posts if one.parent in starts]
-    asked = [(text, thread) for text, thread in openings if thread in starts and text.count(" ") > 6]
+    asked = [
+        (text, thread) for text, thread in openings if thread in starts and text.count(" ") > 6
+    ]
     yield Trial("a reply finds its thread", list(starts.values()), sample(asked))
 
     subjects = defaultdict(list)
@@ -123,7 +125,10 @@ def peer_rankings(peer: httpx.Client, trial: Trial) -> Iterator[tuple[str, list[
                 for text, _ in trial.queries
             )
             answers = post("/relevance/_msearch", (line for one in bodies for line in ({}, one)))
-            yield name, [[hit["_id"] for hit in one["hits"]["hits"]] for one in answers["responses"]]
+            yield (
+                name,
+                [[hit["_id"] for hit in one["hits"]["hits"]] for one in answers["responses"]],
+            )
     finally:
         peer.delete("/relevance")
 
@@ -173,7 +178,9 @@ def main() -> None:
                 print(f"  {name:14} MRR@10 {statistics.mean(ranks):.3f}")
             gains = [a - b for a, b in zip(ours, max(theirs.values(), key=sum), strict=True)]
             margin = 1.96 * statistics.stdev(gains) / len(gains) ** 0.5
-            print(f"  over the best  {statistics.mean(gains):+.3f} ± {margin:.3f} (95%)", flush=True)
+            print(
+                f"  over the best  {statistics.mean(gains):+.3f} ± {margin:.3f} (95%)", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -66,7 +66,10 @@ class TantivyEngine:
                 with suppress(FileNotFoundError):
                     self._path.rename(stale)
                 fresh.rename(self._path)
-                self._snapshot, self._stamp = open_snapshot(self._path, FORMAT), stamp_of(self._path)
+                self._snapshot, self._stamp = (
+                    open_snapshot(self._path, FORMAT),
+                    stamp_of(self._path),
+                )
             shutil.rmtree(stale, ignore_errors=True)
 
     def snapshot(self) -> TantivySnapshot:

@@ -42,7 +42,7 @@ def without_panic() -> Iterator[None]:
     except BaseException as error:
         if type(error).__name__ != "PanicException":
             raise
-        raise Unavailable("The search index is damaged: `sheaf reindex` rebuilds it.") from error
+        raise Unavailable("The search index is damaged: restart Sheaf to rebuild it.") from error
 
 
 class TantivySnapshot:

@@ -47,9 +47,9 @@ async def search(
     from indexer_service.search.model import Search
     from sheaf import wire
 
-    values = {"q": _typed(query), "match": "any" if any_word else "all", "group": threads}
-    values |= {"limit": limit, "offset": offset, "cursor": cursor, "sort": sort, "facets": facets}
-    asked = wire.convert(values, Search)
+    match = "any" if any_word else "all"
+    values = {"limit": limit, "offset": offset, "cursor": cursor, "sort": sort, "facets": facets}
+    asked = wire.convert({**values, "q": _typed(query), "match": match, "group": threads}, Search)
     async with place.index(writing=False) as index:
         results = await index.search(asked)
     if as_json:
@@ -86,7 +86,15 @@ async def export(
 
 
 async def _download(place: Place, query: str, format: "Format") -> AsyncGenerator[bytes, None]:
-    if url := place.server or place.folder.server("index"):
+    if not place.server and (place.rendezvous or place.multicast):
+        from indexer_service.search.exports import json_lines
+
+        if format != "jsonl":
+            raise BadInput(f"To export {format} from a cluster, name one indexer with --server.")
+        async with place.index(writing=False) as index:
+            async for document in index.export(query):
+                yield json_lines([document])
+    elif url := place.server or place.folder.server("index"):
         from sheaf.client import Client
 
         async with (
