@@ -42,16 +42,16 @@ def sample(client: httpx.Client) -> list[dict]:
 
 
 def pages_for(post: dict, number: int) -> dict[str, str]:
-    subject = re.sub(r"^(?:Re: *|\[.*?\] *)+", "", post["title"])
+    subject = re.sub(r"^(?:Re: *|\[.*?\] *)+", "", post.get("title", ""))
     words = subject.split() or ["list"]
     source = post["source"]
     queries = {
         "one word": max(words, key=len),
         "a whole subject": subject,
-        "a pasted passage": " ".join(post["text"].split()[:60]),
+        "a pasted passage": " ".join(post.get("text", "").split()[:60]),
         "a word in most posts": ("the", "to", "is")[number % 3],
         "no match": max(words, key=len) + "qz",
-        "a month of a source": f"source:{source} date:{(post['date'] or '2004-03')[:7]}",
+        "a month of a source": f"source:{source} date:{post.get('date', '2004-03')[:7]}",
         "everything": "",
     }
     return {
