@@ -58,6 +58,7 @@ def pages_for(post: dict, number: int) -> dict[str, str]:
         "front page": "/",
         **{f"search: {name}": "/?" + urlencode({"q": q}) for name, q in queries.items()},
         "search: page 50": "/?q=the&offset=980",
+        "search: one word, by thread": "/?group=true&" + urlencode({"q": queries["one word"]}),
         "document": f"/documents/{post['id']}",
         "thread": f"/threads/{post['id']}",
         "source": f"/sources/{quote(source)}",

@@ -17,7 +17,7 @@ class Asked(Struct, kw_only=True, omit_defaults=True):
     q: Annotated[str, Meta(max_length=MAX_QUERY)] = ""
     sort: Sort = "relevance"
     match: Literal["all", "any"] = "all"
-    group: bool = True
+    group: bool = False
     offset: Annotated[int, Meta(ge=0, le=MAX_OFFSET)] = 0
     cursor: Annotated[str, Meta(max_length=200)] = ""
 
@@ -43,7 +43,7 @@ class Asked(Struct, kw_only=True, omit_defaults=True):
         """Any change starts again at the first page."""
         changed = replace(self, **{"offset": 0, "cursor": "", **changes})
         values = {"q": "", **to_builtins(changed)}
-        return "/?" + urlencode({k: "false" if v is False else v for k, v in values.items()})
+        return "/?" + urlencode({k: "true" if v is True else v for k, v in values.items()})
 
     def alternatives(self) -> dict[str, "Asked"]:
         """What to offer when nothing matches."""
@@ -76,6 +76,6 @@ class Asked(Struct, kw_only=True, omit_defaults=True):
     def next(self, results: Results) -> str:
         if not results.next:
             return ""
-        if self.cursor or self.offset + PAGE > MAX_OFFSET:
+        if self.group or self.cursor or self.offset + PAGE > MAX_OFFSET:
             return self.link(cursor=results.next)
         return self.link(offset=self.offset + PAGE)

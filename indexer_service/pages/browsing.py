@@ -8,7 +8,7 @@ from indexer_service.routes.access import index_of, viewer_of
 from indexer_service.search.model import Bucket, Search
 from sheaf.errors import NotFound
 
-LATEST = 8
+LATEST = 30
 
 router = page_router()
 
@@ -16,8 +16,7 @@ router = page_router()
 async def front_page(request: Request) -> Response:
     finder, viewer = index_of(request).finder, viewer_of(request)
     sources = await finder.sources(viewer)
-    newest = Search(limit=LATEST, group=True, histogram=True, snippets=False)
-    latest = await finder.search(newest, viewer)
+    latest = await finder.search(Search(limit=LATEST, histogram=True, snippets=False), viewer)
     logos = [source.logo for source in sources]
     return render(request, "front.html", logos=logos, sources=sources, latest=latest, asked=Asked())
 

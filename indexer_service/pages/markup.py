@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from indexer_service.search.model import Bucket, Span
+from indexer_service.search.model import Bucket, Hit, Span
 
 # What XML forbids, and what would turn the text around it backwards.
 _CONTROLS = re.compile(
@@ -91,8 +91,19 @@ def without_gaps(buckets: Sequence[Bucket]) -> Iterator[Bucket | None]:
         yield from [None] if is_empty and len(stretch) >= _LONG_GAP else stretch
 
 
+def by_subject(hits: Sequence[Hit]) -> list[list[Hit]]:
+    """The hits of one page, each with the later ones that would look just like it."""
+    alike: dict[tuple[str, str], list[Hit]] = {}
+    for hit in hits:
+        alike.setdefault((hit.source, hit.title or hit.id), []).append(hit)
+    return list(alike.values())
+
+
 def counted(count: int, noun: str = "", plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 or not noun else plural or f'{noun}s'}".rstrip()
 
 
-FILTERS = (web_url, segment, marked, linked, flowing, day, minute, period, without_gaps, counted)
+FILTERS = (
+    *(web_url, segment, marked, linked, flowing),
+    *(day, minute, period, counted, without_gaps, by_subject),
+)

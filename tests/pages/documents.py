@@ -30,6 +30,7 @@ ANSWER = post(
 )
 COPY = QUESTION | {"id": "copy", "source": "mirror", "url": "https://mirror.example.org/ask"}
 PREVIEW = post("early", "Lens polish", "Rouge works.", preview=True)
+NAMESAKE = post("later", "Lens polish", "Is rouge still sold?", date="2015-12-01T00:00:00Z")
 PRIVATE = post("wages", "Wages of the board", "A confidential raise.", audience=["board"])
 REPORTS = [
     post(f"report{n}", f"Report {n}", "The lantern is lit.", date=f"{2001 + n % 9}-06-01T00:00:00Z")
@@ -66,4 +67,4 @@ RECORD = {
         "raw_type": "application/xml",
     },
 }
-ALL = [QUESTION, ANSWER, COPY, PREVIEW, PRIVATE, *REPORTS, CHAT, RECORD]
+ALL = [QUESTION, ANSWER, COPY, PREVIEW, NAMESAKE, PRIVATE, *REPORTS, CHAT, RECORD]

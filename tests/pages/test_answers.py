@@ -69,7 +69,7 @@ def text_of(response, status=200):
 
 
 def test_harvested_markup_stays_text_on_every_page_that_links_lead_to(server, session):
-    waiting, seen = ["/", "/?q=oddity&group=false", "/admin"], set()
+    waiting, seen = ["/", "/?q=oddity", "/admin"], set()
     waiting += [f"/?q={quote(MARKUP)}", f"/login?then={quote(MARKUP)}"]
     while waiting:
         seen.add(path := waiting.pop())

@@ -39,6 +39,16 @@ def search(page, query):
     press(page, "Search")
 
 
+def tab_to(page, label):
+    """Follows a link with the keyboard."""
+    page.wait_for_load_state()
+    for _ in range(30):
+        page.keyboard.press("Tab")
+        if page.locator(":focus").inner_text() == label:
+            return page.keyboard.press("Enter")
+    raise AssertionError(f"Tab does not reach {label}")
+
+
 def heading(page):
     return expect(page.get_by_role("heading", level=1))
 
@@ -47,7 +57,7 @@ def test_every_page_is_accessible(site, browse):
     page = browse(site.url + "/")
     assert_accessible(page)
     for path in (
-        "?q=lantern+OR+compressor+OR+bathymetry",
+        "?q=lantern+OR+rouge+OR+bathymetry",
         "?q=compresor",
         "documents/answer",
         "documents/chat",
@@ -73,15 +83,10 @@ def test_the_site_has_its_title_logo_and_contact(site, browse):
 def test_a_search_leads_to_the_thread_by_keyboard_alone(page):
     expect(page.get_by_role("searchbox")).to_be_focused()
     page.keyboard.type("compressor\n")
-    heading(page).to_have_text("2 matches")
-    expect(page.locator(".hit mark")).to_have_text(["compressor"])
-    for key in ("Tab", "Enter"):  # Skips the header.
-        page.keyboard.press(key)
-    for _ in range(12):
-        page.keyboard.press("Tab")
-        if page.locator(":focus").inner_text() == "2 in this thread":
-            break
-    page.keyboard.press("Enter")
+    expect(page.locator(".hit mark")).to_have_text(["compressor"] * 2)
+    tab_to(page, "By thread")
+    expect(page.locator(".hit")).to_have_count(1)
+    tab_to(page, "2 in this thread")
     expect(page.locator("article .author")).to_have_text(["North Station", "South Station"])
 
 
@@ -104,15 +109,26 @@ def test_a_thread_folds_long_quotes_and_exports_as_mbox(site, page):
     assert exported == [one["message_id"] for one in posts]
 
 
-def test_paging_shows_every_match_once(page):
+@pytest.mark.parametrize("view", ["All", "By thread"])
+def test_paging_shows_every_match_once(page, view):
     search(page, "lantern")
+    follow(page, view)
     seen = []
     for size in (20, 20, 5):
+        page.wait_for_load_state()
         expect(page.locator(".hit")).to_have_count(size)
         seen += page.locator(".hit h2").all_inner_texts()
-        follow(page, "Next" if size == 20 else "Previous")
-        page.wait_for_load_state()
+        follow(page, "Next" if size == 20 else "Previous" if view == "All" else "First page")
     assert sorted(seen) == sorted(one["title"] for one in documents.REPORTS)
+
+
+def test_hits_with_one_subject_are_folded_unless_sorted_by_date(page):
+    search(page, "rouge")
+    expect(page.locator(".hit:visible")).to_have_count(1)
+    page.get_by_text("1 more with this subject").click()
+    expect(page.locator(".hit:visible")).to_have_count(2)
+    follow(page, "Newest")
+    expect(page.locator(".hits > .hit")).to_have_count(2)
 
 
 def test_the_histogram_and_facets_narrow_and_widen(page):
@@ -134,8 +150,8 @@ def test_a_search_that_fails_offers_a_way_on(page):
     follow(page, "compressor")
     heading(page).to_have_text("2 matches")
     search(page, "rouge bathymetry")
-    follow(page, "Show 2 documents with some of these words")
-    expect(page.locator(".hit")).to_have_count(2)
+    follow(page, "Show 3 documents with some of these words")
+    expect(page.locator(".hit")).to_have_count(3)
     search(page, "See the compressor -stalls")
     follow(page, "Show 1 document with all of this as plain text")
     expect(page.get_by_role("searchbox")).to_have_value("See the compressor -stalls")
