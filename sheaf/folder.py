@@ -10,7 +10,7 @@ from typing import Literal
 from sheaf.errors import BadInput, Conflict, SheafError
 from sheaf.tokens import new_token
 
-Part = Literal["index", "harvest"]
+Part = Literal["index", "harvest", "staging"]
 
 
 class DataFolder:

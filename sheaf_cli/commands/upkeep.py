@@ -1,6 +1,7 @@
 """Checking the index against the manifests, and erasing for good."""
 
 import re
+from contextlib import closing
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
@@ -51,6 +52,9 @@ async def forget(
     post: Annotated[str | None, Argument(help="A document's id, URL or Message-ID.")] = None,
     author: Annotated[str | None, Option(help="An author's whole name, or address.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would be erased.")] = False,
+    list_rules: Annotated[
+        bool, Option("--list", help="Print the rules, for 'restore --erasures'.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Erase a post with its twins, or all of an author's, for good. It cannot be undone."""
@@ -58,6 +62,8 @@ async def forget(
     from indexer_service.events import Forget
     from indexer_service.index import perform
 
+    if list_rules:
+        return _show_rules(place, as_json)
     if bool(post) == bool(author and author.strip()):
         raise BadInput("Name either one post or one --author.")
     async with place.index(writing=not dry_run) as index:
@@ -70,6 +76,19 @@ async def forget(
     for url in erased:
         show(url)
     return say(f"{len(erased)} documents {'would be' if dry_run else 'are'} erased.")
+
+
+def _show_rules(place: Place, as_json: bool) -> None:
+    from indexer_service.store import Store
+
+    path = place.folder.path / "index/store.db"
+    if place.server or not path.exists():
+        raise BadInput("--list reads an indexer's data folder: name it with --data.")
+    with closing(Store(path)) as store:
+        marks = store.erasures()
+    if as_json:
+        return show_json(marks)
+    return print("# sheaf erasures 1", *marks, sep="\n")
 
 
 async def _marks_for(index: "Index", post: str) -> set[str]:

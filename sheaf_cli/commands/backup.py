@@ -1,0 +1,41 @@
+"""Backing up and restoring a data folder."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sheaf_cli.app import AsJson, command
+from sheaf_cli.home import Home
+from sheaf_cli.terminal import show, show_json
+
+File = Annotated[Path, Argument(dir_okay=False)]
+
+
+@command()
+async def backup(file: File, home: Home, as_json: AsJson = False) -> None:
+    """Write documents, tasks, manifests and erasures to one file. A server may be running."""
+    import asyncio
+
+    from sheaf_cli.backup.taking import back_up
+
+    status = await asyncio.to_thread(back_up, home.folder, file)
+    show_json(status) if as_json else show(f"Backed up {status.documents} documents to {file}.")
+
+
+@command()
+async def restore(
+    file: File,
+    home: Home,
+    force: Annotated[bool, Option("--force", help="Replace what the data folder holds.")] = False,
+    erasures: Annotated[
+        Path | None, Option(metavar="FILE", help="Later erasures, from 'sheaf forget --list'.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Verify a backup, then restore it. The data folder's own erasures stay in force."""
+    from sheaf_cli.backup import restoring
+
+    marks = restoring.marks_in(erasures) if erasures else []
+    status = await restoring.restore(home.folder, file, marks, force)
+    show_json(status) if as_json else show(f"Restored {status.documents} documents from {file}.")
