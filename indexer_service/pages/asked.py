@@ -21,7 +21,7 @@ class Asked(Struct, kw_only=True, omit_defaults=True):
     offset: Annotated[int, Meta(ge=0, le=MAX_OFFSET)] = 0
     cursor: Annotated[str, Meta(max_length=200)] = ""
 
-    def search(self) -> Search:
+    def search(self, *, counting: bool) -> Search:
         return Search(
             q=self.q,
             sort=self.sort,
@@ -30,8 +30,8 @@ class Asked(Struct, kw_only=True, omit_defaults=True):
             offset=self.offset,
             cursor=self.cursor,
             limit=PAGE,
-            facets=True,
-            histogram=True,
+            facets=counting,
+            histogram=counting,
         )
 
     def settings(self) -> dict[str, str]:

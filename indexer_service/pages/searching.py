@@ -2,15 +2,18 @@
 
 from fastapi import Request, Response
 
-from indexer_service.pages.asked import Asked
+from indexer_service.pages.asked import PAGE, Asked
 from indexer_service.pages.browsing import front_page
 from indexer_service.pages.layout import page_router, redirect, render
 from indexer_service.routes.access import index_of, viewer_of
-from indexer_service.search.model import Search
+from indexer_service.search.finder import Finder
+from indexer_service.search.model import Results, Search
+from indexer_service.search.visibility import Viewer
 from sheaf import wire
 from sheaf.errors import BadInput
 
 FEED_ENTRIES = 50
+PASTED_LENGTH = 120
 
 router = page_router()
 
@@ -25,7 +28,7 @@ async def search(request: Request) -> Response:
         return redirect(request, asked.link(q=f"{within} {asked.q}".strip()))
     finder, viewer = index_of(request).finder, viewer_of(request)
     try:
-        results = await finder.search(asked.search(), viewer)
+        results = await _results(finder, asked, viewer)
     except BadInput as error:
         # The query stays in the box, to be mended.
         return render(request, "results.html", error.status, asked=asked, problem=str(error))
@@ -35,6 +38,15 @@ async def search(request: Request) -> Response:
         if total := (await finder.search(counting, viewer)).total:
             offers.append((total, words, other.link()))
     return render(request, "results.html", asked=asked, problem="", results=results, offers=offers)
+
+
+async def _results(finder: Finder, asked: Asked, viewer: Viewer) -> Results:
+    """Each facet runs the query again, which for a pasted passage with few hits is a waste."""
+    if len(asked.q) > PASTED_LENGTH:
+        results = await finder.search(asked.search(counting=False), viewer)
+        if results.total <= PAGE:
+            return results
+    return await finder.search(asked.search(counting=True), viewer)
 
 
 @router.api_route("/feed.atom", methods=["GET", "HEAD"])

@@ -142,6 +142,15 @@ def test_a_post_keeps_its_exact_text_and_one_wrong_clock_flattens_no_histogram(s
     assert len(histogram.xpath(".//a")) >= 10 and len(histogram.xpath(".//li")) < 20
 
 
+def test_a_pasted_passage_gets_facets_once_it_has_more_than_a_page_of_hits(server):
+    for words, hits, has_facets in (
+        ("Rouge works. ", 1, False),
+        ("The lantern is lit. ", 20, True),
+    ):
+        page = tree(server.anonymous.get("/", params={"q": words * 20}))
+        assert (len(page.find_class("hit")), bool(page.find_class("facet"))) == (hits, has_facets)
+
+
 def test_addresses_are_masked_for_the_anonymous_alone(server, session):
     for path in ("/documents/answer", "/threads/ask", "/?q=drain", "/feed.atom?q=drain"):
         assert "south@example.org" not in server.anonymous.get(path).text
