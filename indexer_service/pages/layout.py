@@ -123,6 +123,11 @@ def page_router(**options: Any) -> APIRouter:
 
 
 class _PageRoute(APIRoute):
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        if "GET" in options["methods"]:
+            options["methods"] = ["GET", "HEAD"]  # As link checkers and monitors ask.
+        super().__init__(path, endpoint, **options)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handler = super().get_route_handler()
 

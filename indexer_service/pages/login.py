@@ -19,7 +19,7 @@ router = page_router()
 
 @router.get("/login")
 async def show_login(request: Request, then: str = "", ticket: str = "") -> Response:
-    if not ticket:
+    if not ticket or request.method == "HEAD":
         return login_page(request, then, status=200)
     if request.app.state.tickets.redeem(ticket) or is_owner(request):
         return _as_owner(request, "/admin")

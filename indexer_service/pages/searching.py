@@ -18,7 +18,7 @@ PASTED_LENGTH = 120
 router = page_router()
 
 
-@router.api_route("/", methods=["GET", "HEAD"])
+@router.get("/")
 async def search(request: Request) -> Response:
     given = dict(request.query_params)
     if "q" not in given:
@@ -49,7 +49,7 @@ async def _results(finder: Finder, asked: Asked, viewer: Viewer) -> Results:
     return await finder.search(asked.search(counting=True), viewer)
 
 
-@router.api_route("/feed.atom", methods=["GET", "HEAD"])
+@router.get("/feed.atom")
 async def feed(request: Request) -> Response:
     asked = wire.convert(dict(request.query_params), Asked)
     newest = Search(q=asked.q, match=asked.match, sort="newest", limit=FEED_ENTRIES)

@@ -89,6 +89,15 @@ def test_harvested_markup_stays_text_on_every_page_that_links_lead_to(server, se
     assert "<blink id=x onclick=x>{{7*7}}]]>" in text_of(session.get("/documents/three"))
 
 
+def test_a_sources_logo_is_the_only_image_allowed_from_elsewhere(server):
+    for logo, images in (("https://example.org/a.png", 1), ("javascript:x()", 0)):
+        server.owner.patch("/v1/tasks/logos", json={"logo": logo}).raise_for_status()
+        response = server.anonymous.get("/sources/logos")
+        assert tree(response).xpath("//main//img/@src") == [logo] * images
+        allowed = response.headers["content-security-policy"].partition("img-src ")[2]
+        assert allowed == "'self'" + " https://example.org" * images
+
+
 def test_the_feed_is_atom_whatever_was_harvested(server):
     response = server.anonymous.get("/feed.atom", params={"q": "oddity"})
     assert response.headers["content-type"].startswith("application/atom+xml")
@@ -210,6 +219,7 @@ def test_crawlers_may_read_posts_but_not_search_or_export(server):
 
 def test_the_printed_link_works_once_and_gives_no_token_away(server):
     link = login_link(server)
+    assert httpx.head(link, timeout=60).status_code == 200  # A link checker does not spend it.
     first = httpx.get(link, timeout=60)
     assert first.headers["location"] == "/admin"
     assert TOKEN not in server.log.read_text() + first.headers["set-cookie"]
@@ -263,13 +273,15 @@ def test_logging_in_leads_to_no_other_site(session, then):
 
 def test_an_indexer_and_a_scheduler_each_serve_their_own_pages(tmp_path):
     with (
-        Sheaf(tmp_path / "a").serve("indexer") as indexer,
-        Sheaf(tmp_path / "b").serve("scheduler", "--server", indexer.url) as scheduler,
+        Sheaf(tmp_path / "r").serve("rendezvous", "--multicast", "off") as rendezvous,
+        Sheaf(tmp_path / "a").serve("indexer", "--rendezvous", rendezvous.url) as indexer,
+        Sheaf(tmp_path / "b").serve("scheduler", "--rendezvous", rendezvous.url) as scheduler,
     ):
         assert "Nothing is public" in text_of(indexer.anonymous.get("/"))
         assert "Level" in text_of(indexer.owner.get("/admin", follow_redirects=True))
         assert "no tasks yet" in text_of(scheduler.owner.get("/", follow_redirects=True))
-        assert "Replicas" in text_of(scheduler.owner.get("/admin/replicas"))
+        row = rf"{indexer.url} Level \S+ \d+ s 0 0 0 0{{16}}"  # Lease, position, lag and so on.
+        assert eventually(lambda: re.search(row, text_of(scheduler.owner.get("/admin/replicas"))))
         assert "does not know" in text_of(scheduler.anonymous.post("/login"), 401)
 
 
