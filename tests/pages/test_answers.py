@@ -262,7 +262,7 @@ def test_every_form_is_refused_from_elsewhere_or_without_its_key(server, session
 
 def test_a_rebound_name_gets_no_admin_page(server):
     response = server.anonymous.get("/admin", headers={"Host": "rebound.example.org"})
-    assert response.status_code in (400, 401) and "logos" not in response.text
+    assert response.status_code == 421 and "logos" not in response.text
 
 
 @pytest.mark.parametrize("then", ["//example.org", "/\\example.org", "https://example.org", "/\t/"])
@@ -272,10 +272,11 @@ def test_logging_in_leads_to_no_other_site(session, then):
 
 
 def test_an_indexer_and_a_scheduler_each_serve_their_own_pages(tmp_path):
+    joining = ["--multicast", "off", "--rendezvous"]
     with (
         Sheaf(tmp_path / "r").serve("rendezvous", "--multicast", "off") as rendezvous,
-        Sheaf(tmp_path / "a").serve("indexer", "--rendezvous", rendezvous.url) as indexer,
-        Sheaf(tmp_path / "b").serve("scheduler", "--rendezvous", rendezvous.url) as scheduler,
+        Sheaf(tmp_path / "a").serve("indexer", *joining, rendezvous.url) as indexer,
+        Sheaf(tmp_path / "b").serve("scheduler", *joining, rendezvous.url) as scheduler,
     ):
         assert "Nothing is public" in text_of(indexer.anonymous.get("/"))
         assert "Level" in text_of(indexer.owner.get("/admin", follow_redirects=True))
