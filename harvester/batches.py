@@ -1,0 +1,33 @@
+"""Long work in a thread, a little at a time, so that searches go on and a run can be stopped."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterator
+from typing import TypeVar
+
+T = TypeVar("T")
+_SECONDS = 0.1
+_MOST = 2000
+
+
+async def in_thread(work: Iterator[T]) -> AsyncIterator[T]:
+    while True:
+        turn = asyncio.ensure_future(asyncio.to_thread(_some, work))
+        try:
+            batch = await asyncio.shield(turn)
+        except asyncio.CancelledError:
+            await asyncio.wait([turn])  # Its files must not be closed under it.
+            raise
+        if not batch:
+            return
+        for one in batch:
+            yield one
+
+
+def _some(work: Iterator[T]) -> list[T]:
+    batch, deadline = [], time.monotonic() + _SECONDS
+    for one in work:
+        batch.append(one)
+        if len(batch) == _MOST or time.monotonic() > deadline:
+            break
+    return batch

@@ -1,0 +1,71 @@
+"""Sources that are one file, or a folder of such files."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import unquote
+
+from harvester.links import Link, by_period, entries_in, files_below, is_period
+from harvester.pipermail.index import MONTHS
+from harvester.spider import Rejected, Spider, Volume
+from harvester.visit import Probe, Visit
+
+_MAX_DEPTH = 4
+_DATE_PART = re.compile(rf"\d|(?:{'|'.join(MONTHS)})[a-z]*", re.I)
+
+
+async def files_of(
+    spider: Spider, visit: Visit, wanted: Callable[[str], object]
+) -> dict[str, Link]:
+    """By path, the newest first as far as their names tell. A lone file's path is empty."""
+    url, task = spider.url, spider.task
+    if not url.endswith("/"):
+        if task.is_local and not Path(task.address).is_file():  # It may have been a folder.
+            raise Rejected(f"{task.address} is not there.")
+        return {"": Link(url, "")}
+    files = await files_below(visit, url, wanted)
+    if not files:
+        raise Rejected(f"{unquote(url)} holds no files of this kind.")
+    return {path: files[path] for path in sorted(files, key=by_period, reverse=True)}
+
+
+def volumes_of(files: dict[str, Link]) -> list[Volume]:
+    """One for each file. The newest of each series may grow, which an index need not show."""
+    volumes, series = [], set[str]()
+    for key, link in files.items():
+        name = _DATE_PART.sub("", key)
+        # Its row changes when another follows it, so that its last lines are fetched too.
+        row = link.row if name in series else f"{link.row} (newest)"
+        volumes.append(Volume(key, link.url, row, is_live=name not in series))
+        series.add(name)
+    return volumes
+
+
+async def folder_named(probe: Probe) -> str | None:
+    """The folder that the user named, or named the index of."""
+    page = await probe.page()
+    url = page.url.removesuffix("index.html") if page else ""
+    return url if url.endswith("/") and (url == probe.url or not probe.task.is_local) else None
+
+
+async def samples_in(
+    probe: Probe,
+    wanted: Callable[[str], object],
+    descends: Callable[[str], object] = is_period,
+    folder: str | None = None,
+) -> list[Link]:
+    """Some files of the named folder, or else of its newest subfolder."""
+    page = await probe.page(folder)
+    for _ in range(_MAX_DEPTH):
+        entries = entries_in(page) if page else {}
+        names = sorted(entries, key=by_period, reverse=True)
+        files = [name for name in names if not name.endswith("/") and wanted(name)]
+        folders = [name for name in names if name.endswith("/") and descends(name)]
+        if files and (not folders or any(map(str.isdigit, "".join(files)))):
+            # Files that are no part of it, such as a README, seldom have a number in their name.
+            files.sort(key=lambda name: by_period(name)[0] > 9999)
+            return [entries[name] for name in files[: 50 if probe.task.is_local else 2]]
+        if not folders:
+            break
+        page = await probe.page(entries[folders[0]].url)
+    return []

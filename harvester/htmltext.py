@@ -1,0 +1,65 @@
+"""HTML as the text that a reader sees."""
+
+import re
+from typing import Any
+
+from lxml import etree
+
+_UNSEEN = {"script", "style", "head", "title"}
+_LINES = {"div", "li", "tr", "dt", "dd", "hr", "address", "aside", "blockquote", "pre"}
+_PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "table", "ul", "ol"}
+_BLOCKS = _UNSEEN | _LINES | _PARAGRAPHS
+_SPACE = re.compile(r"[\t\r\n][ \t\r\n]*| [ \t\r\n]+")
+_MAX_QUOTE_DEPTH = 10
+
+
+def text_of_html(markup: str) -> str:
+    """Quoted blocks get the marks that they would have in plain mail."""
+    writer: Any = _Writer()
+    parser = etree.HTMLParser(target=writer, no_network=True, huge_tree=True)
+    parser.feed("<div>" + markup.replace("\0", ""))
+    return re.sub(r"\n{3,}", "\n\n", parser.close()).strip("\n")
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self._lines: list[str] = []
+        self._waiting: list[str] = []
+        self._depths = dict.fromkeys([*_UNSEEN, "pre", "blockquote"], 0)
+        self._is_seen = True
+        self.data = self._waiting.append
+
+    def start(self, tag: str, attrib: object) -> None:
+        if tag == "br":
+            self._end_line(even_empty=True)
+        else:
+            self._pass(tag, 1)
+
+    def end(self, tag: str) -> None:
+        self._pass(tag, -1)
+
+    def close(self) -> str:
+        self._end_line()
+        return "\n".join(self._lines)
+
+    def _pass(self, tag: str, step: int) -> None:
+        if tag in _BLOCKS:
+            self._end_line()
+            if tag in _PARAGRAPHS and not self._depths["blockquote"]:
+                self._lines.append("")
+            if tag in self._depths:
+                self._depths[tag] += step
+                self._is_seen = not any(self._depths[unseen] for unseen in _UNSEEN)
+        elif tag in ("td", "th"):
+            self.data(" ")
+
+    def _end_line(self, even_empty: bool = False) -> None:
+        text = "".join(self._waiting)
+        self._waiting.clear()
+        if self._depths["pre"]:
+            lines = text.removesuffix("\n").split("\n")
+        else:
+            lines = [text := _SPACE.sub(" ", text).strip(" ")]
+        if self._is_seen and (text or even_empty):
+            marks = "> " * min(self._depths["blockquote"], _MAX_QUOTE_DEPTH)
+            self._lines += [(marks + line.replace("\xa0", " ")).rstrip() for line in lines]

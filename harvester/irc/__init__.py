@@ -1,0 +1,1 @@
+"""IRC logs: their lines, their days, and the stretches that become documents."""

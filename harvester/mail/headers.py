@@ -1,0 +1,64 @@
+"""What a mail's headers say, wherever they were found."""
+
+import re
+
+from harvester.decoding import decode_words
+
+MAX_REFERENCES = 50
+MAX_LINE = 2000
+FIELD = rb"[!-9;-~]{1,76}[ \t]?:"
+_KNOWN = re.compile(
+    rb"^(from|to|date|subject|message-id|received|return-path|mime-version|delivered-to"
+    rb"|content-type|dkim-signature|x-[\w-]+) ?:",
+    re.I | re.M,
+)
+_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From [^\n]*\n\s*)?")
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_SPELLED = re.compile(r"([^\s@]+?)(?: at |_at_| ?\(a\) ?|@)([^\s@]+)")
+
+
+def split_head(raw: bytes) -> tuple[bytes, bytes]:
+    """The headers without any envelope line, and all from the blank line on."""
+    opening = _OPENING.match(raw)
+    start = opening.end() if opening else 0
+    blank = _BLANK_LINE.search(raw, start)
+    end = blank.start() if blank else len(raw)
+    return raw[start:end], raw[end:]
+
+
+def count_known(raw: bytes) -> int:
+    """How many of the usual headers a message would have if it began here."""
+    head = split_head(raw)[0]
+    return len({name.lower() for name in _KNOWN.findall(head)}) if re.match(FIELD, head) else 0
+
+
+def sender_in(header: str) -> tuple[str, str]:
+    """The name and the address. Where one is missing the name is the address's first half."""
+    header = " ".join(header[:MAX_LINE].split())
+    if match := re.match(r"([^<]*|\".*\" ?)<([^<>]*)>", header):
+        name, address = match.groups()
+    elif match := re.fullmatch(r"([^()]*)\((.*)\)", header):
+        address, name = match.groups()
+    else:
+        name, address = ("", header) if _SPELLED.fullmatch(header) else (header, "")
+    name, address = decode_words(name).strip("\"' ").replace('\\"', '"'), address.strip()
+    if (spelled := _SPELLED.fullmatch(address)) and "@" not in address:
+        address = f"{spelled[1]}@{spelled[2]}"
+    if not name or _SPELLED.fullmatch(name):
+        spelled = _SPELLED.fullmatch(name or address)
+        name = spelled[1] if spelled else address
+    return name, address if "@" in address else ""
+
+
+def ids_in(header: str) -> list[str]:
+    ids = re.findall(r"<([^<>]{1,998})>", header)
+    if not ids and len(header.split()) == 1:
+        ids = [header[:998].strip("<> \t\r\n")]
+    return [id for id in ("".join(id.split()) for id in ids) if id]
+
+
+def references_of(references: list[str], in_reply_to: list[str], own: str) -> list[str]:
+    """Oldest first. Old mailers also put an address in In-Reply-To, so References outranks it."""
+    parents = [id for id in in_reply_to if id in references] or in_reply_to[-1:]
+    chain = [id for id in dict.fromkeys([*references, *parents]) if id != own]
+    return chain if len(chain) <= MAX_REFERENCES else [chain[0], *chain[1 - MAX_REFERENCES :]]

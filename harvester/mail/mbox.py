@@ -1,0 +1,122 @@
+"""Where the messages of an mbox begin, and what each is called."""
+
+import hashlib
+import os
+import re
+import zlib
+from array import array
+from collections.abc import Iterator
+from typing import IO
+
+from harvester.mail import headers
+from harvester.mail.message import MAX_MESSAGE
+from harvester.unpacking import CHUNK
+
+_LOOK = 4096
+_ENVELOPE = re.compile(rb"From [^\n]{0,500}\n")
+_DATED = re.compile(rb"\d:\d\d.* \d{4}|\d{4}.*\d:\d\d")
+_PATCH = re.compile(rb"From [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001")
+_ESCAPED = re.compile(rb"\n>(>*From )")
+_FIRST = re.compile(rb"(?:\A(?:\xef\xbb\xbf)?|\n)(?=From )")
+_ID = re.compile(rb"^message-id ?:\s*<?([^<>\n]*(?:\n[ \t][^<>\n]*)*)", re.I | re.M)
+_NAMING = re.compile(rb"^(?:from|date|subject) ?:([^\r\n]*)", re.I | re.M)
+
+
+def first_message(start: bytes) -> int | None:
+    """Where the first envelope is, in the first bytes of a file that may have a title above it."""
+    places = (match.end() for match in _FIRST.finditer(start, 0, _LOOK))
+    place = next((place for place in places if _opens(start[place:])), None)
+    return None if place is None or headers.count_known(start[:place]) else place
+
+
+def key_of(message_id: str) -> str:
+    """That of the first message with this id."""
+    return f"{_number(message_id.encode()):x}"
+
+
+class Mbox:
+    """Keeps 24 bytes for each message, so that a file of any size can be read from its end."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file.fileno()
+        self.size = os.fstat(self._file).st_size
+        self.count = 0
+        """With the exact copies, which are left out of all else."""
+        self.starts, self.ends, self._keys = array("Q"), array("Q"), array("Q")
+
+    def scan(self) -> Iterator[None]:
+        """Must be run to its end first. It pauses often, so that it can be abandoned."""
+        firsts: dict[int, int] = {}
+        versions: dict[int, set[int]] = {}
+        for start, end in self._spans():
+            self.count += 1
+            key, rank = _identity(self._read(start, min(end, start + _LOOK * 16))), 0
+            if (first := firsts.setdefault(key, len(self.starts))) < len(self.starts):
+                if key not in versions:
+                    versions[key] = {_fingerprint(self.message(first))}
+                rank = len(versions[key])
+                versions[key].add(_fingerprint(self._message(start, end)))
+                if len(versions[key]) == rank:
+                    continue
+            self.starts.append(start)
+            self.ends.append(end)
+            self._keys.append(key + rank)
+            yield
+
+    def key(self, number: int) -> str:
+        return f"{self._keys[number]:x}"
+
+    def message(self, number: int) -> bytes:
+        return self._message(self.starts[number], self.ends[number])
+
+    def checksum(self, start: int, end: int, so_far: int = 0) -> int:
+        for place in range(start, end, CHUNK):
+            so_far = zlib.crc32(self._read(place, min(end, place + CHUNK)), so_far)
+        return so_far
+
+    def _message(self, start: int, end: int) -> bytes:
+        raw = self._read(start, min(end, start + MAX_MESSAGE))
+        return _ESCAPED.sub(rb"\n\1", raw) if b">From " in raw else raw
+
+    def _spans(self) -> Iterator[tuple[int, int]]:
+        start = first_message(self._read(0, _LOOK * 4)) or 0
+        # Unescaped in a mail, a patch from git looks like a message of its own.
+        holds_patches = _PATCH.match(self._read(start, start + _LOOK))
+        for place in self._from_lines(start):
+            look = self._read(place, place + _LOOK)
+            if _opens(look) and (holds_patches or not _PATCH.match(look)):
+                yield start, place
+                start = place
+        if self._read(start, start + _LOOK).strip():
+            yield start, self.size
+
+    def _from_lines(self, start: int) -> Iterator[int]:
+        for offset in range(start, self.size, CHUNK):
+            chunk, place = self._read(offset, offset + CHUNK + len(b"From ")), -1
+            while (place := chunk.find(b"\nFrom ", place + 1)) >= 0:
+                yield offset + place + 1
+
+    def _read(self, start: int, end: int) -> bytes:
+        return os.pread(self._file, min(end, self.size) - start, start)
+
+
+def _opens(look: bytes) -> bool:
+    """Many writers neither escape "From " in a body nor leave a blank line before an envelope."""
+    envelope = _ENVELOPE.match(look)
+    return bool(envelope and headers.count_known(look) >= (1 if _DATED.search(envelope[0]) else 3))
+
+
+def _identity(raw: bytes) -> int:
+    head = headers.split_head(raw)[0]
+    found = _ID.search(head)
+    named = b"".join(found[1].split()) if found else b""
+    return _number(named or re.sub(rb"\W", b"", b"".join(_NAMING.findall(head))))
+
+
+def _fingerprint(raw: bytes) -> int:
+    head, body = headers.split_head(raw)
+    return _number(b"\n".join([*_NAMING.findall(head), body.replace(b"\r", b"").strip()]))
+
+
+def _number(data: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest()) >> 1

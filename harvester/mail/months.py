@@ -1,0 +1,34 @@
+"""Archives that export a month of mail at a time."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+
+from harvester.spider import Volume
+from sheaf import dates
+
+EARLIEST = "1980-01"
+
+
+def month_of(time: int) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m}"
+
+
+def months_between(first: str, last: str, url: str, rows: Mapping[str, str]) -> list[Volume]:
+    """Newest first. The two outermost also hold all that a bad clock has put beyond them."""
+    last = max(EARLIEST, last)
+    first, names = min(max(EARLIEST, first), last), [last]
+    while names[-1] > first:
+        names.append(month_of(dates.period(names[-1])[0] - 1))
+    said = dict.fromkeys(names, "")
+    for name, row in sorted(rows.items()):
+        said[min(max(name, first), last)] += row
+    return [
+        Volume(
+            name,
+            url,
+            f"{said[name]} {name == first} {name == last}" if rows else "",
+            None if name == first else dates.period(name)[0],
+            None if name == last else dates.period(name)[1],
+        )
+        for name in names
+    ]

@@ -1,0 +1,118 @@
+"""Files that may be compressed, and a look at how a file begins."""
+
+import asyncio
+import bz2
+import gzip
+import io
+import lzma
+import re
+import tempfile
+import zlib
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager, suppress
+from typing import IO, Any
+
+import zstandard
+
+from harvester.spider import End, Failure, Rejected, Report
+from harvester.visit import FetchFailed, HostDown, Page, Probe
+
+CHUNK = 2**20
+HEAD = 2**16
+MAX_RATIO = 200
+"""Mail shrinks to about a fifth."""
+MAX_SMALL = 64 * 2**20
+"""Up to this size, any ratio will do."""
+SUFFIX = re.compile(r"\.(?:gz|bz2|xz|zst)$", re.I)
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError)
+_OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda file: zstandard.ZstdDecompressor().stream_reader(
+        file, read_across_frames=True
+    ),
+}
+_MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|head|body|\?xml|!--)", re.I)
+
+
+@asynccontextmanager
+async def unpacked(page: Page) -> AsyncIterator[IO[bytes]]:
+    """A download as a plain file. Its content decides, since names and headers often lie."""
+    assert page.file
+    with ExitStack() as stack:
+        file: IO[bytes] = stack.enter_context(page.file.open("rb"))
+        limit = max(MAX_SMALL, page.file.stat().st_size * MAX_RATIO)
+        for _ in range(2):  # Some servers compress a compressed file again.
+            if reader := _reader_of(file):
+                file = stack.enter_context(tempfile.TemporaryFile())
+                await _copy(reader, file, limit, page.url)
+        yield file
+
+
+async def _copy(reader: IO[bytes], file: IO[bytes], limit: int, url: str) -> None:
+    while True:
+        try:
+            chunk = await asyncio.to_thread(reader.read, CHUNK)
+        except _DAMAGE:
+            raise Rejected(f"{url} is cut off or damaged: it cannot be decompressed.") from None
+        if not chunk:
+            file.seek(0)
+            return
+        if file.tell() + file.write(chunk) > limit:
+            raise Rejected(f"{url} expands more than {MAX_RATIO} times: decompress it first.")
+
+
+def _reader_of(file: IO[bytes]) -> IO[bytes] | None:
+    magic = start_of(file)
+    return next((open_(file) for sign, open_ in _OPENERS.items() if magic.startswith(sign)), None)
+
+
+def start_of(file: IO[bytes]) -> bytes:
+    file.seek(0)
+    start = file.read(HEAD)
+    file.seek(0)
+    return start
+
+
+def is_markup(start: bytes) -> bool:
+    return bool(_MARKUP.match(start))
+
+
+def passed_over(url: str, reason: str) -> list[Report]:
+    """For a file that is none of the source's: it is counted, and removes nothing."""
+    return [Failure(url, f"{url} {reason}.", "ignored", key=url, lasting=True), End(whole=False)]
+
+
+async def peek(probe: Probe, url: str | None = None) -> bytes:
+    """How a file begins once decompressed, however large it is."""
+    page = None if url else await probe.page()
+    # Of the errors, only the plain one may mean that the file is too large for a page.
+    if not page and (url or type(probe.answers[probe.url]) is FetchFailed):
+        page = await _first_part(probe, url or probe.url)
+    if not page:
+        return b""
+    start = b""
+    with suppress(*_DAMAGE):
+        file = io.BytesIO(page.body)
+        reader = _reader_of(file) or file
+        while len(start) < HEAD and (more := reader.read(4096)):
+            start += more
+    return start
+
+
+async def _first_part(probe: Probe, url: str) -> Page | None:
+    key = f"{url}#start"
+    if key not in probe.answers:
+        try:
+            # A block of bzip2 gives nothing until all of it is there.
+            page = await probe.visit.get(url, headers={"Range": f"bytes=0-{CHUNK}"}, to_file=True)
+            assert page.file
+            with page.file.open("rb") as file:
+                probe.answers[key] = Page(page.url, page.status, page.headers, file.read(CHUNK))
+        except HostDown:
+            raise
+        except (FetchFailed, OSError) as error:
+            probe.answers[key] = FetchFailed(str(error))
+    answer = probe.answers[key]
+    return answer if isinstance(answer, Page) else None
