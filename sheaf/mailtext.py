@@ -4,7 +4,11 @@ import re
 
 # "next part" is translated, so only the dashes around it are relied on.
 PART_MARKER = re.compile(r"-{8,15} ?[^\s-][^\n-]{2,40} ?-{8,15}[ \t]*$", re.M)
-_QUOTE = re.compile(r"\s{0,8}(?:[A-Za-z]{1,12}(?=> ))?(?:>(?!>> ?[a-z_]+[ .(])|\|(?= ))")
+_QUOTE = re.compile(r"[^\S\n]{0,8}+(?:[A-Za-z]{1,12}+(?=> ))?(?:>(?!>> ?[a-z_]+[ .(])|\|(?= ))")
+# A run of quoted lines, or one line of dashes. Python sees only these, not every line.
+_LANDMARK = re.compile(
+    rf"\n(?:({_QUOTE.pattern}.*(?:\n{_QUOTE.pattern}.*)*+)|[^\S\n]{{0,7}}[-_].*)"
+)
 _TAIL = re.compile(r"(?:-- ?|_{20,}\s*|-----BEGIN PGP SIGNATURE-----\s*)$")
 _FORWARD = re.compile(r"\s*-{3,} ?[^\s-][^-]{5,40} ?-{3,}\s*$")
 _ARMOUR = re.compile(r"-----BEGIN PGP SIGNED MESSAGE-----\s*(?:Hash: .*\n)?")
@@ -21,21 +25,20 @@ def split_own(text: str) -> tuple[str, str]:
     """The author's own words, and the rest: quotes, signatures, footers and attachments."""
     own: list[str] = []
     rest: list[str] = _ARMOUR.findall(text)
-    lines = _ARMOUR.sub("", text).split("\n")
-    quoting = False
-    for number, line in enumerate(lines):
-        if _QUOTE.match(line):
-            if not quoting:
+    text = "\n" + (_ARMOUR.sub("", text) if rest else text)
+    read = 0
+    for landmark in _LANDMARK.finditer(text):
+        between = text[read : landmark.start()]
+        own += between.split("\n")[1:]
+        read = landmark.start()
+        if landmark[1]:
+            if between.strip():
                 rest += _take_attribution(own)
-            quoting = True
-            rest.append(line)
-        elif line[:8].lstrip()[:1] in ("-", "_") and _ends_own_words(line, own):
-            rest += lines[number:]
-            break
-        else:
-            quoting = quoting and not line.strip()
-            own.append(line)
-    return "\n".join(own).strip(), "\n".join(rest)
+            rest.append(landmark[1])
+            read = landmark.end()
+        elif _ends_own_words(landmark[0][1:], own):
+            return "\n".join(own).strip(), "\n".join([*rest, text[read + 1 :]])
+    return ("\n".join(own) + text[read:]).strip(), "\n".join(rest)
 
 
 def _ends_own_words(line: str, own: list[str]) -> bool:

@@ -23,7 +23,7 @@ _PROSE = re.compile(
     "|running|is|are|it|them|up|t?here|that|this|and|or|page|site|repository|documentation",
     re.I,
 )
-_LOCAL = re.compile(r"[\w.+=\"'-]{1,64}$")
+_LOCAL = re.compile(r"[\w.+=\"'-]+")
 _WHOLE = re.compile(r"(\S+?)(?:@| \S{1,6} )[\w-]+(?:\.[\w-]+)+")
 
 
@@ -37,8 +37,9 @@ def without_addresses(text: str) -> tuple[str, list[str]]:
         found.append(f"{local}@{match[1]}")
         return MASK
 
-    for pattern in (_SIGNED, _ESCAPED, _SPELLED):
-        text = pattern.sub(hide, text)
+    for sign, pattern in (("@", _SIGNED), ("%40", _ESCAPED), (".", _SPELLED)):
+        if sign in text:
+            text = pattern.sub(hide, text)
     return text, found
 
 
@@ -87,8 +88,6 @@ def _masked_within(value: Any) -> Any:
 
 
 def _local_part(match: re.Match[str]) -> str:
-    before = match.string[max(0, match.start() - 64) : match.start()].rpartition(" ")[2]
-    local = _LOCAL.search(before)
-    if not local or (match.re is _SPELLED and _PROSE.fullmatch(local[0])):
-        return ""
-    return local[0]
+    backwards = _LOCAL.match(match.string[max(0, match.start() - 64) : match.start()][::-1])
+    local = backwards[0][::-1] if backwards else ""
+    return "" if match.re is _SPELLED and _PROSE.fullmatch(local) else local

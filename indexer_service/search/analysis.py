@@ -17,7 +17,7 @@ UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
     "\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af]"
 )
-_FOREIGN = re.compile(r"[^\x00-\x7f]+")
+_FOREIGN = re.compile(r"([^\x00-\x7f]+)")
 # Latin, Greek and Cyrillic accents, Hebrew and Arabic vowel points, and variation selectors.
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
 _STROKED = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe"})
@@ -47,8 +47,8 @@ def _table(*pairs: tuple[bytes, bytes]) -> bytes:
 
 _LOWER, _UPPER = string.ascii_lowercase.encode(), string.ascii_uppercase.encode()
 _DIGITS = string.digits.encode()
-_TERMS = _table((_LOWER + _UPPER + _DIGITS + b"\xf8\xf9\xfa", _LOWER * 2 + _DIGITS + b"+#."))
-_SHAPES = _table((_LOWER + _UPPER + _DIGITS, b"a" * 26 + b"A" * 26 + b"0" * 10))
+_TERMS = _table((_LOWER + _UPPER + _DIGITS + b"\xf8\xf9\xfa\xfb", _LOWER * 2 + _DIGITS + b"+#.|"))
+_SHAPES = _table((_LOWER + _UPPER + _DIGITS + b"\xfa", b"a" * 26 + b"A" * 26 + b"0" * 10 + b" "))
 
 
 def terms(text: str) -> list[str]:
@@ -59,9 +59,10 @@ def analysed(text: str) -> str:
     return _spelled(text).translate(_TERMS).decode()
 
 
-def analysed_with_parts(text: str) -> tuple[str, list[str]]:
-    """Also the parts of each name in camel case: `get page` for `getPage`."""
-    spelled = _spelled(text)
+def analysed_with_parts(*values: str) -> tuple[str, list[str]]:
+    """The values apart, and the parts of each name in camel case: `get page` for `getPage`."""
+    joined = "\0".join([value.replace("\0", " ") for value in values])
+    spelled = _spelled(joined).replace(b"\0", b" \xfb ")
     shapes = spelled.translate(_SHAPES)
     names = [
         spelled[shapes.rfind(b" ", 0, hump.start()) + 1 : hump.end()]
@@ -83,7 +84,7 @@ def label(value: str) -> str:
 def shadow(text: str) -> str:
     """The text folded as its terms are, as far as each character can keep its place."""
     if not text.isascii():
-        text = _FOREIGN.sub(lambda run: run[0].translate(_SHADOWS), text)
+        text = _with_runs(text, _SHADOW_RUNS)
     return text.lower()
 
 
@@ -94,15 +95,34 @@ def _parts(name: bytes) -> str:
 
 def _spelled(text: str) -> bytes:
     if not text.isascii():
-        text = _FOREIGN.sub(_folded_run, text)
+        text = _with_runs(text, _FOLDED_RUNS)
     spelled = text.encode()
     for pattern, replacement in _SIGNED:
         spelled = pattern.sub(replacement, spelled)
     return spelled
 
 
-def _folded_run(run: re.Match[str]) -> str:
-    return unicodedata.normalize("NFKC", run[0].translate(_LETTERS)).translate(_FOLDED)
+def _with_runs(text: str, table: "_Runs") -> str:
+    pieces = _FOREIGN.split(text)
+    pieces[1::2] = map(table.__getitem__, pieces[1::2])
+    return "".join(pieces)
+
+
+class _Runs(dict[str, str]):
+    """What becomes of a run of characters beyond ASCII. Most are one accented letter."""
+
+    def __init__(self, rule: Callable[[str], str]) -> None:
+        self._rule = rule
+
+    def __missing__(self, run: str) -> str:
+        value = self._rule(run)
+        if len(run) < 4 and len(self) < 2**14:
+            self[run] = value
+        return value
+
+
+def _folded_run(run: str) -> str:
+    return unicodedata.normalize("NFKC", run.translate(_LETTERS)).translate(_FOLDED)
 
 
 class _Characters(dict[int, str]):
@@ -137,3 +157,4 @@ def _shadow(character: str) -> str:
 
 
 _LETTERS, _FOLDED, _SHADOWS = _Characters(_letter), _Characters(_folded), _Characters(_shadow)
+_FOLDED_RUNS, _SHADOW_RUNS = _Runs(_folded_run), _Runs(lambda run: run.translate(_SHADOWS))

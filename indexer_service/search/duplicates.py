@@ -28,7 +28,8 @@ def once_each(view: View, query: Node) -> Node:
 def copies_of(view: View, document: Document) -> list[Copy]:
     if not view.has_twins or not (its_keys := duplicate_keys(document)):
         return []
-    others = view.tagged(*_with_keys(its_keys).tags, limit=_MOST_COPIES).values()
+    shared = view.might_share(_with_keys(its_keys).tags)
+    others = view.tagged(*shared, limit=_MOST_COPIES).values() if shared else []
     record_keys = {key for key in its_keys if key % 2 == 0}
     return [
         Copy(other.id, other.source, other.url)

@@ -38,7 +38,7 @@ class Snapshot(Protocol):
     def checkpoint(self) -> Checkpoint: ...
 
     def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> Ranked:
-        """Highest first, by a number or else by score. Equal calls settle ties alike."""
+        """Highest first, by a number or by weighted score. Equal calls settle ties alike."""
 
     def count(self, query: Node) -> int: ...
 
@@ -48,8 +48,8 @@ class Snapshot(Protocol):
     def tally(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
         """The most frequent values of a facet or a number among the matches, counted exactly."""
 
-    def known(self, terms: Iterable[str], fields: Sequence[str]) -> list[str]:
-        """At least those of the terms that occur. It may count entries that a viewer cannot see."""
+    def known(self, terms: Iterable[str], fields: Sequence[str], times: int = 1) -> list[str]:
+        """At least those of the terms that so many entries have in one field, seen or unseen."""
 
 
 class Engine(Protocol):

@@ -16,13 +16,15 @@ from indexer_service.search.tree import Tagged
 from sheaf.document import PUBLIC, Document
 from sheaf.mailtext import split_own
 
-FORMAT = 2
+FORMAT = 3
 # Every text is masked. Whole addresses are only in the last two, which anonymous queries omit.
 TEXTS = ("title", "own", "quoted", "keywords", "parts", "people", "sender", "addresses")
 RECORD_FACETS = ("type", "language", "rights")
 FACETS = ("source", "author", "category", *RECORD_FACETS)
 NUMBERS = ("row", "newest", "oldest", "month", "day", "reach", "origin", *KEY_COLUMNS, *keys.EDGES)
 _LINK = re.compile(r"://[^\s<>\"]+")
+OPENER_WEIGHT = 1.25
+"""A post that opens a thread says what it is about; a reply takes that for granted."""
 _BATCH = 1000
 _LONGEST_FACET = 1000
 
@@ -33,6 +35,8 @@ class Entry(Struct):
     tags: list[str]
     facets: list[tuple[str, str]]
     numbers: dict[str, int]
+    weight: float = 1
+    """Multiplies its score. It is never below 1."""
 
 
 def entries_for(written: Iterable[tuple[int, Document]], held: Snapshot | None) -> Iterator[Entry]:
@@ -87,23 +91,19 @@ def _add_texts(entry: Entry, document: Document) -> None:
     text, addresses = without_addresses(document.text)
     own, quoted = split_own(text)
     title, more = without_addresses(document.title)
-    # No term can hold a null, so it carries the gaps through one pass over all keywords.
-    keywords, most = without_addresses("\0".join(document.keywords))
+    keywords = document.keywords
+    if "." in (joined := " ".join(keywords)) and (most := without_addresses(joined)[1]):
+        keywords, more = [*map(masked, keywords)], more + most
     parts: list[str] = []
-    for name, value in (("title", title), ("own", own), ("quoted", quoted)):
-        entry.texts[name], found = analysed_with_parts(value)
+    fields = {"title": [title], "own": [own], "quoted": [quoted], "keywords": keywords}
+    for name, values in fields.items():
+        entry.texts[name], found = analysed_with_parts(*values)
         parts += found
-    if keywords.islower() and keywords.isascii() and keywords.replace("\0", "").isalpha():
-        entry.texts["keywords"] = apart(keywords.split("\0"))
-    else:
-        pairs = [analysed_with_parts(keyword) for keyword in keywords.split("\0")]
-        entry.texts["keywords"] = apart(terms for terms, _ in pairs)
-        parts += [part for _, found in pairs for part in found]
     if document.extra:
         for name in ("publisher", "identifiers", "attachments"):
             parts += [analysed(masked(value)) for value in strings(document, name)]
     entry.texts["parts"] = apart(dict.fromkeys(parts))
-    entry.texts["addresses"] = apart(map(analysed, dict.fromkeys(addresses + more + most)))
+    entry.texts["addresses"] = apart(map(analysed, dict.fromkeys(addresses + more)))
     entry.tags += {tag("link", keys.link_key(url[3:])) for url in _LINK.findall(text)}
     entry.tags += [tag("keyword", label(one)) for one in document.keywords if not one.isalnum()]
 
@@ -151,6 +151,7 @@ def _add_relations(entry: Entry, document: Document) -> None:
         entry.numbers[name] = key
         entry.tags.append(tag("key", key))
     entry.tags += [tag("id", document.id), *kinship.names_of(document)]
+    entry.weight = 1 if kinship.is_reply(document) else OPENER_WEIGHT
     if topic := kinship.topic_of(document):
         entry.tags.append(topic)
         entry.numbers["reach"] = kinship.reach_of(document)

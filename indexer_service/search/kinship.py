@@ -38,12 +38,16 @@ def reach_of(document: Document) -> int:
     """
     if document.parent or (document.message_id and document.references):
         return 0
-    if document.references or _IS_REPLY.match(document.title):
+    if is_reply(document):
         return 90 * _DAY
-    if not document.thread:
-        return 0
-    # The archiver has dropped "Re:". Without a quote, this may as well be a weekly report.
-    return 90 * _DAY if "\n>" in document.text or document.text[:1] == ">" else 3 * _DAY
+    # The archiver may have dropped a "Re:", but this may as well be a weekly report.
+    return 3 * _DAY if document.thread else 0
+
+
+def is_reply(document: Document) -> bool:
+    if document.parent or document.references or _IS_REPLY.match(document.title):
+        return True
+    return bool(document.thread) and ("\n>" in document.text or document.text[:1] == ">")
 
 
 @lru_cache(2**10)

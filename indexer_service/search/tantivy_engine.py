@@ -138,6 +138,7 @@ class _Writer:
                 add_text("tag", tag)
             for name, number in entry.numbers.items():
                 add_integer(name, number)
+            document.add_float("weight", 2**entry.weight - 2)  # Tantivy takes log2(2 + this).
             self._writer.add_document(document)
 
     def commit(self, checkpoint: Checkpoint) -> TantivySnapshot:

@@ -27,6 +27,7 @@ def _schema() -> tantivy.Schema:
         builder.add_text_field(name, fast=True, tokenizer_name="raw", index_option="basic")
     for name in NUMBERS:
         builder.add_integer_field(name, indexed=name == "row", fast=True)
+    builder.add_float_field("weight", fast=True)
     builder.add_bytes_field(CHECKPOINT, stored=True)
     return builder.build()
 
@@ -50,7 +51,7 @@ class TantivySnapshot:
         self.checkpoint = checkpoint
         self._searcher = searcher
         self._size = searcher.num_docs
-        self._terms: dict[tree.Term, Query] = {}
+        self._built: dict[Node, Query] = {}
 
     @without_panic()
     def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> Ranked:
@@ -58,7 +59,11 @@ class TantivySnapshot:
         if not limit or offset >= self._size:
             return Ranked(self.count(query), [], [])
         found: Any = self._searcher.search(
-            self._query(query), min(limit, self._size), order_by_field=by, offset=offset
+            self._query(query),
+            min(limit, self._size),
+            order_by_field=by,
+            offset=offset,
+            weight_by_field=None if by else "weight",
         )
         hits = found.hits
         rows: Any = self._searcher.fast_field_values("row", [address for _, address in hits])
@@ -83,18 +88,28 @@ class TantivySnapshot:
         found = self._searcher.aggregate(self._query(query), {"tally": {"terms": terms}})
         return [(bucket["key"], bucket["doc_count"]) for bucket in found["tally"]["buckets"]]
 
-    def known(self, terms: Iterable[str], fields: Sequence[str]) -> list[str]:
+    def known(self, terms: Iterable[str], fields: Sequence[str], times: int = 1) -> list[str]:
         frequency = self._searcher.doc_freq
-        return [term for term in terms if any(frequency(field, term) for field in fields)]
+        return [term for term in terms if any(frequency(field, term) >= times for field in fields)]
 
     @without_panic()
     def _unscored(self, query: Query, limit: int) -> Any:
         return self._searcher.search(query, limit, order_by_field="row")
 
     def _query(self, node: Node) -> Query:
+        is_small = type(node) is tree.Term or (type(node) is tree.Tagged and len(node.tags) < 4)
+        if not is_small:
+            return self._build(node)
+        if not (query := self._built.get(node)):
+            if len(self._built) > _REMEMBERED:
+                self._built.clear()
+            query = self._built[node] = self._build(node)
+        return query
+
+    def _build(self, node: Node) -> Query:
         match node:
             case tree.Term():
-                return self._terms.get(node) or self._term(node)
+                return self._term(node)
             case tree.Phrase():
                 return _either([Query.boost_query(_phrase(node, f), w) for f, w in node.fields])
             case tree.All(required, excluded, preferred):
@@ -111,26 +126,26 @@ class TantivySnapshot:
     def _term(self, term: tree.Term) -> Query:
         """Tantivy takes rarity field by field, which would make `the` precious in a name."""
         frequency = self._searcher.doc_freq
-        present = [
-            (field, form, weight * share, count)
-            for field, weight in term.fields
-            for form, share in term.forms
-            if (count := frequency(field, form))
-        ]
-        rarity = self._rarity(max((count for *_, count in present), default=0))
-        query = _either(
+        counts = {
+            field: [
+                (form, share, count)
+                for form, share in term.forms
+                if (count := frequency(field, form))
+            ]
+            for field, _ in term.fields
+        }
+        commonest = max(sum([count for _, _, count in forms]) for forms in counts.values())
+        worth = self._rarity(commonest) ** tree.RARITY_POWER
+        return _either(
             [
                 Query.boost_query(
                     Query.term_query(SCHEMA, field, form, "freq"),
-                    weight * rarity / self._rarity(count),
+                    weight * share * worth / self._rarity(count),
                 )
-                for field, form, weight, count in present
+                for field, weight in term.fields
+                for form, share, count in counts[field]
             ]
         )
-        if len(self._terms) > _REMEMBERED:
-            self._terms.clear()
-        self._terms[term] = query
-        return query
 
     def _rarity(self, count: int) -> float:
         """BM25's. Deleted entries are counted until a merge, so there may be more than all."""

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 Fields = tuple[tuple[str, float], ...]
 """Text fields, of which any may match, with their weights."""
+RARITY_POWER = 1.35
+"""BM25's inverse document frequency is raised to this, since mail is full of small talk."""
 
 
 class Term(Struct, frozen=True):

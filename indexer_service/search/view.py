@@ -65,6 +65,9 @@ class View:
         """Private words are among these: count each before it shows in an answer."""
         return self._snapshot.known(terms, fields)
 
+    def might_share(self, tags: Sequence[str]) -> list[str]:
+        return self._snapshot.known(tags, ["tag"], 2)
+
     def documents(self, rows: Sequence[int]) -> dict[int, Document]:
         """In the order of the rows, and not yet masked."""
         found = self.remaining(rows)

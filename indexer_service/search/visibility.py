@@ -39,7 +39,8 @@ class Restriction:
         """Stated as exclusions, which cost nothing where all is public."""
         entitled = Tagged(tuple(tag("audience", group) for group in self.groups))
         closed = Tagged(tuple(tag("source", name) for name in self.closed_sources))
-        return without(Tagged((RESTRICTED,)), entitled), closed
+        others = without(Tagged((RESTRICTED,)), entitled)
+        return (others, closed) if closed.tags else (others,)
 
 
 def restriction_for(viewer: Viewer, sources: Iterable[Source]) -> Restriction | None:

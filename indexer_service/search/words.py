@@ -11,10 +11,10 @@ from indexer_service.search.query import Text
 from indexer_service.search.tree import Fields, Node, Phrase, Tagged, Term, all_of, any_of
 
 # Tuned with benchmarks/relevance.py.
-WEIGHTS = {"title": 1.2, "own": 1.0, "quoted": 0.3, "keywords": 0.2, "parts": 0.3, "people": 0.3}
-OTHER_FORM = 0.6
-ADJACENT = 0.25
-PIECE = 0.5
+WEIGHTS = {"title": 1.2, "own": 1.0, "quoted": 0.1, "keywords": 0.2, "parts": 0.2, "people": 0.8}
+OTHER_FORM = 0.7
+ADJACENT = 0.5
+PIECE = 0.6
 
 _LONGEST_PREFIX = 100
 _WHOLE_WORDS: Fields = (("title", 1), ("own", 1), ("quoted", 1), ("keywords", 1))

@@ -24,6 +24,11 @@ def test_subjects_own_words_and_exact_forms_rank_first(shelf):
     assert scores == sorted(set(scores), reverse=True)
 
 
+def test_a_threads_first_post_ranks_above_its_replies(shelf):
+    shelf.write(post("reply", "valve", parent="first"), post("first", "valve"))
+    assert shelf.ranked("valve") == ["first", "reply"]
+
+
 def test_words_in_the_typed_order_rank_first(shelf):
     shelf.write(post("a", "refused the connection"), post("b", "the connection refused"))
     assert shelf.ranked("connection refused") == ["b", "a"]

@@ -1,0 +1,112 @@
+"""Indexing and searching in one process, on queries drawn from the documents themselves.
+
+sheaf export > all.jsonl
+python -m benchmarks.search all.jsonl [--copies 10]
+"""
+
+import argparse
+import asyncio
+import random
+import re
+import statistics
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from indexer_service.events import Put
+from indexer_service.index import perform
+from indexer_service.local import LocalIndex, open_for_writing
+from indexer_service.search.model import Search
+from indexer_service.search.visibility import ANONYMOUS
+from sheaf.document import Document
+from sheaf.folder import DataFolder
+
+SECONDS_EACH = 3
+
+
+def another(document: Document, copy: int) -> Document:
+    """The same words as a post of another list, not as a duplicate."""
+    names = ("id", "url", "source", "message_id", "thread", "parent")
+    renamed = {
+        name: getattr(document, name) and f"{getattr(document, name)}{copy}" for name in names
+    }
+    return replace(document, references=[f"{one}{copy}" for one in document.references], **renamed)
+
+
+async def load(index: LocalIndex, documents: list[Document], copies: int) -> None:
+    wall, cpu = time.perf_counter(), time.process_time()
+    for copy in range(copies):
+        for start in range(0, len(documents), 10_000):
+            await perform(index, [Put(another(one, copy)) for one in documents[start:][:10_000]])
+    count = len(documents) * copies
+    rate, each = count / (time.perf_counter() - wall), (time.process_time() - cpu) / count
+    print(f"{count:,} documents: {rate:,.0f} a second, {each * 1e6:.0f} µs of CPU each")
+
+
+async def measure(name: str, ask: Callable[[], Awaitable[object]]) -> None:
+    times: list[float] = []
+    cpu = time.process_time()
+    while sum(times) < SECONDS_EACH or len(times) < 2:
+        start = time.perf_counter()
+        await ask()
+        times.append(time.perf_counter() - start)
+    each = (time.process_time() - cpu) / len(times)
+    median, p95 = (
+        statistics.median(times),
+        statistics.quantiles(times, n=20, method="inclusive")[-1],
+    )
+    print(f"{name:28} median {median * 1e3:7.2f}  p95 {p95 * 1e3:7.2f}  CPU {each * 1e3:7.2f} ms")
+
+
+async def run(documents: list[Document], copies: int, data: Path) -> None:
+    chance = random.Random(0)
+
+    def words(count: int = 2) -> str:
+        found: list[str] = []
+        while len(found) < count:
+            found = re.findall(r"\b[^\W\d_]{5,20}\b", chance.choice(documents).text[:600])
+        return " ".join(chance.sample(found, count))
+
+    async with open_for_writing(DataFolder(data)) as index:
+        await load(index, documents, copies)
+        finder = index.finder
+
+        def search(q: str, **options: object) -> Awaitable[object]:
+            return finder.search(Search(q=q, **options), ANONYMOUS)
+
+        async def export() -> None:
+            async for _ in await finder.download(words(), "jsonl", ANONYMOUS):
+                pass
+
+        counted = {"facets": True, "histogram": True}
+        for name, ask in {
+            "two words": lambda: search(words(), snippets=False),
+            "with snippets": lambda: search(words()),
+            "with facets and histogram": lambda: search(words(), **counted),
+            "grouped by thread": lambda: search(words(), group=True),
+            "a prefix": lambda: search(f"{words(1)[:4]}*"),
+            "did you mean": lambda: search(f"{words(1)}q"),
+            "everything, with facets": lambda: search("", **counted),
+            "a thread": lambda: finder.thread(f"{chance.choice(documents).id}0", ANONYMOUS),
+            "procurar": lambda: finder.urls_with(words(), ANONYMOUS),
+            "export": export,
+        }.items():
+            await measure(name, ask)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("export", type=Path, help="JSON Lines from `sheaf export`")
+    parser.add_argument("--copies", type=int, default=1, help="load it so many times")
+    options = parser.parse_args()
+    documents = msgspec.json.Decoder(Document).decode_lines(options.export.read_bytes())
+    with tempfile.TemporaryDirectory() as data:
+        asyncio.run(run(documents, options.copies, Path(data)))
+
+
+if __name__ == "__main__":
+    main()
