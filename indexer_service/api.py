@@ -1,13 +1,21 @@
 """Puts an index's interfaces on an app."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 from fastapi import FastAPI
 
 from indexer_service.cluster.directory import Directory
+from indexer_service.cluster.member import contact_for
 from indexer_service.cluster.removal import Remover
 from indexer_service.local import LocalIndex
 from indexer_service.routes import cluster, documents, indexador, search, status
 from indexer_service.soap import routes as soap
-from rendezvous_service.api import challenge_router
+from rendezvous_service.api import challenge_router, serve_contacts
+from rendezvous_service.client import HostedRendezvous
+from rendezvous_service.contact import DEFAULT_LEASE
+from rendezvous_service.leases import Leases
+from sheaf.web import Server
 
 
 def serve_index(app: FastAPI, index: LocalIndex, directory: Directory | None = None) -> None:
@@ -22,3 +30,14 @@ def serve_overview(app: FastAPI, directory: Directory | None) -> None:
     app.state.directory = directory
     app.include_router(cluster.router)
     app.include_router(challenge_router)
+
+
+@asynccontextmanager
+async def serving_alone(app: FastAPI, index: LocalIndex) -> AsyncIterator[None]:
+    """An index that is its own rendezvous, with itself as the first contact."""
+    server: Server = app.state.server
+    leases = Leases(DEFAULT_LEASE, host=contact_for(index, server.url, "rest"))
+    serve_contacts(app, leases)
+    async with Directory(HostedRendezvous(server.token, server.url, leases)) as directory:
+        serve_index(app, index, directory)
+        yield

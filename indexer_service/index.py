@@ -7,7 +7,7 @@ from uuid import uuid4
 from msgspec import Struct
 
 from indexer_service.events import Claim, Operation, Outcome, Reader, Receipt, Source, Write
-from indexer_service.search.model import Results, Search
+from indexer_service.search.model import Format, Results, Search
 from sheaf.document import Document
 
 
@@ -44,6 +44,9 @@ class Index(Protocol):
 
     def export(self, query: str) -> AsyncIterator[Document]:
         """Every match; every document for an empty query."""
+
+    def download(self, query: str, format: Format) -> AsyncIterator[bytes]:
+        """The same, as a file."""
 
 
 async def perform(

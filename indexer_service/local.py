@@ -11,10 +11,10 @@ from indexer_service.index import Holding, Status
 from indexer_service.log import EmbeddedLog, Log
 from indexer_service.replica import Replica
 from indexer_service.search.finder import Finder
-from indexer_service.search.model import Results, Search
+from indexer_service.search.model import Format, Results, Search
 from indexer_service.search.tantivy_engine import TantivyEngine
 from indexer_service.search.visibility import OWNER
-from indexer_service.store import Store
+from indexer_service.store import Store, clear_scratch
 from sheaf.document import Document, checked
 from sheaf.errors import Conflict
 from sheaf.folder import DataFolder
@@ -74,6 +74,10 @@ class LocalIndex:
     def export(self, query: str) -> AsyncIterator[Document]:
         return self.finder.export(query, OWNER)
 
+    async def download(self, query: str, format: Format) -> AsyncIterator[bytes]:
+        async for chunk in await self.finder.download(query, format, OWNER):
+            yield chunk
+
     async def _settle(self) -> None:
         """A harvester that has failed over must not take an old state for its own work undone."""
         if self.log:
@@ -96,6 +100,7 @@ async def open_replica(folder: DataFolder) -> AsyncIterator[Replica]:
     with folder.own("index"):
         replica = _replica(folder)
         try:
+            clear_scratch(replica.store)
             await replica.catch_up()
             yield replica
         finally:

@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from indexer_service.events import Reader, Receipt, Write
 from indexer_service.index import Holding, Status
-from indexer_service.search.model import Results, Search
+from indexer_service.search.model import Format, Results, Search
 from sheaf.client import Client
 from sheaf.document import Document
 from sheaf.errors import Unavailable
@@ -50,3 +50,8 @@ class RemoteIndex:
 
     def export(self, query: str) -> AsyncIterator[Document]:
         return self._client.lines("/v1/export", Document, q=query)
+
+    async def download(self, query: str, format: Format) -> AsyncIterator[bytes]:
+        async with self._client.open("GET", "/v1/export", q=query, format=format) as response:
+            async for chunk in response.content.iter_any():
+                yield chunk

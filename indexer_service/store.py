@@ -1,8 +1,11 @@
 """The truth: every document, and the log position that they reflect, in SQLite."""
 
 import json
+import shutil
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from sqlite3 import Connection
 from typing import Any
@@ -37,6 +40,7 @@ MIGRATIONS = [
     """
 ]
 _PAGE = 500
+_SCRATCH = "scratch-"
 _decode_document = msgspec.json.Decoder(Document).decode
 
 
@@ -162,3 +166,16 @@ class Store:
 
     def _document(self, body: bytes) -> Document:
         return _decode_document(self._local.decompress(body))
+
+
+@contextmanager
+def scratch_folder(store: Store) -> Iterator[Path]:
+    """Beside the store, where there is room for a copy and no other user can look."""
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=store.path.parent) as folder:
+        yield Path(folder)
+
+
+def clear_scratch(store: Store) -> None:
+    """A copy that a crash left behind would outlive an erasure."""
+    for folder in store.path.parent.glob(f"{_SCRATCH}*"):
+        shutil.rmtree(folder, ignore_errors=True)

@@ -53,8 +53,6 @@ async def register(request: Request, id: Id) -> Response:
     contact = await web.read_json(request, Contact, MAX_CONTACT)
     if not contact.url.strip():
         raise BadInput("A contact needs a url.")
-    if any(isinstance(value, dict | list) for value in contact.attributes.values()):
-        raise BadInput("A contact's attributes are plain values: text, numbers or booleans.")
     _leases(request).register(id, contact)
     return _granted(request)
 

@@ -16,6 +16,7 @@ from rendezvous_service.contact import (
     Contact,
     Lease,
 )
+from rendezvous_service.leases import Leases
 from sheaf import wire
 from sheaf.client import Client
 from sheaf.errors import BadInput, Conflict, NotFound, Unavailable
@@ -32,13 +33,20 @@ class Rendezvous:
         self.token = token
         self._where = where
         self._client: Client | None = None
-        self._finding = asyncio.Lock()
-        self.is_expected = isinstance(where, str)
-        """Whether there is known to be one: it was named, or it has been found before."""
+        self._finding: asyncio.Task[None] | None = None
+        self._was_found = False
         if isinstance(where, str):
             self._client = Client(where.rstrip("/").removesuffix(CONTACTS_PATH), token, timeout=5)
 
+    @property
+    def is_expected(self) -> bool:
+        """Whether there is known to be one: it was named, or it has been found before."""
+        return self._was_found or isinstance(self._where, str)
+
     async def close(self) -> None:
+        if self._finding:
+            self._finding.cancel()
+            await asyncio.gather(self._finding, return_exceptions=True)
         if self._client:
             await self._client.close()
 
@@ -89,12 +97,35 @@ class Rendezvous:
             raise BadInput(f"The server at {client.url} is not a rendezvous.") from None
 
     async def _found(self) -> Client:
-        async with self._finding:
-            if not self._client:
-                assert not isinstance(self._where, str)
-                self._client = Client(await discover(self._where, self.token), self.token, 5)
-                self.is_expected = True
-            return self._client
+        """All who wait share one search."""
+        while not self._client:
+            if not self._finding or self._finding.done():
+                self._finding = asyncio.create_task(self._find())
+            await asyncio.shield(self._finding)
+        return self._client
+
+    async def _find(self) -> None:
+        assert not isinstance(self._where, str)
+        self._client = Client(await discover(self._where, self.token), self.token, timeout=5)
+        self._was_found = True
+
+
+class HostedRendezvous(Rendezvous):
+    """The one in this process. It matters only while another indexer is registered with it."""
+
+    def __init__(self, token: str, url: str, leases: Leases) -> None:
+        super().__init__(token, url)
+        self._leases = leases
+
+    @property
+    def is_expected(self) -> bool:
+        return len(self._leases.current()) > 1
+
+    async def contacts(self) -> list[Contact]:
+        return [lease.contact for lease in self._leases.current()]
+
+    async def leases(self) -> list[Lease]:
+        return self._leases.current()
 
 
 async def discover(group: multicast.Group, token: str) -> str:

@@ -1,20 +1,20 @@
 """An entry of the contact list."""
 
-from typing import Any
-
 from msgspec import Struct
 
 CONTACTS_PATH = "/v1/contactos"
 SOAP_PATH = "/indexer"
 LEASE_HEADER = "Sheaf-Lease"
 UPTIME_HEADER = "Sheaf-Uptime"
+DEFAULT_LEASE = 10
 RENEWAL = 1.0
 """The most seconds between renewals, whatever the lease: a restarted rendezvous soon knows all."""
+_Plain = str | int | float | bool | None
 
 
 class Contact(Struct):
     url: str
-    attributes: dict[str, Any] = {}
+    attributes: dict[str, _Plain | list[_Plain] | dict[str, _Plain]] = {}
 
     @property
     def is_soap(self) -> bool:

@@ -10,7 +10,14 @@ MAX_CONTACTS = 1000
 
 
 class Leases:
-    def __init__(self, seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
+    def __init__(
+        self,
+        seconds: float,
+        clock: Callable[[], float] = time.monotonic,
+        host: Contact | None = None,
+    ) -> None:
+        """`host` is an indexer in the same process, which needs no lease."""
+        self.host = host
         self.seconds = seconds
         self._clock = clock
         self._started = clock()
@@ -22,7 +29,8 @@ class Leases:
 
     def current(self) -> list[Lease]:
         now = self._expire()
-        return [Lease(contact, end - now) for contact, end in self._held.values()]
+        leases = [Lease(contact, end - now) for contact, end in self._held.values()]
+        return [Lease(self.host, self.seconds), *leases] if self.host else leases
 
     def register(self, id: str, contact: Contact) -> None:
         now = self._expire()

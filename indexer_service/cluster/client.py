@@ -15,7 +15,7 @@ from indexer_service.cluster.failover import ask_any
 from indexer_service.events import Operation, Outcome, Reader, Receipt, Write
 from indexer_service.index import Holding, Status
 from indexer_service.remote import RemoteIndex
-from indexer_service.search.model import Results, Search
+from indexer_service.search.model import Format, Results, Search
 from sheaf.document import Document, add_hashes
 from sheaf.errors import Unavailable
 
@@ -73,34 +73,48 @@ class ClusterIndex:
             return await self._ask(names[0], lambda index: index.search(search))
         return merging.merge(search, await self._ask_all(partial(merging.leading, search)))
 
-    def export(self, query: str) -> AsyncIterator[Document]:
-        return self._stream(lambda index: index.export(query))
+    async def export(self, query: str) -> AsyncIterator[Document]:
+        for name in await self._names():
+            async for document in self._stream(name, lambda index: index.export(query)):
+                yield document
 
-    async def _stream(self, source: Callable[[RemoteIndex], AsyncIterator[T]]) -> AsyncIterator[T]:
+    async def download(self, query: str, format: Format) -> AsyncIterator[bytes]:
+        for number, name in enumerate(await self._names()):
+            in_second_header = bool(number) and format == "csv"
+            async for chunk in self._stream(name, lambda index: index.download(query, format)):
+                if in_second_header:
+                    _, ended, chunk = chunk.partition(b"\n")
+                    in_second_header = not ended
+                yield chunk
+
+    async def _stream(
+        self, name: str, source: Callable[[RemoteIndex], AsyncIterator[T]]
+    ) -> AsyncIterator[T]:
         """It fails over until its first item; after that, another replica would repeat some."""
 
         async def begin(index: RemoteIndex) -> tuple[T | None, AsyncIterator[T]]:
             items = source(index)
             return await anext(items, None), items
 
-        for name in await self._names():
-            first, rest = await self._ask(name, begin)
-            if first is not None:
-                yield first
-                async for item in rest:
-                    yield item
+        first, rest = await self._ask(name, begin)
+        if first is not None:
+            yield first
+            async for item in rest:
+                yield item
 
     async def _names(self) -> list[str]:
-        if not (indexes := await self.directory.recent()):
+        """When all are gone for a moment, those in use are waited for."""
+        if not (names := {*await self.directory.recent()} or {*self._homes.values()}):
             raise Unavailable("No indexer is registered with the rendezvous.")
-        return sorted(indexes)
+        return sorted(names)
 
     async def _home(self, source: str) -> str:
         """A source lives in one index: the one that has it, or else the smallest."""
-        if source not in self._homes:
-            names = await self._names()
+        if self._homes.get(source) not in (names := await self._names()):
             ranks = await asyncio.gather(*(self._rank(name, source) for name in names))
-            self._homes.setdefault(source, min(zip(ranks, names, strict=True))[1])
+            (is_new, _, _), best = min(zip(ranks, names, strict=True))
+            # While its index is away, a source must not be harvested again into another.
+            self._homes[source] = self._homes.get(source, best) if is_new else best
         return self._homes[source]
 
     async def _rank(self, name: str, source: str) -> tuple[bool, int, int]:

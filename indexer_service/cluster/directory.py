@@ -9,7 +9,7 @@ from rendezvous_service.challenge import challenge
 from rendezvous_service.client import Rendezvous
 from rendezvous_service.contact import RENEWAL, Contact
 from sheaf.client import Client
-from sheaf.errors import Unavailable
+from sheaf.errors import SheafError, Unavailable
 
 T = TypeVar("T")
 Indexes = dict[str, list[Contact]]
@@ -22,6 +22,8 @@ class Directory:
         self.rendezvous = rendezvous
         self.known: Indexes = {}
         """As the rendezvous last listed them."""
+        self.trouble = ""
+        """Why it did not, when it was last asked."""
         self.favourites: set[str] = set()
         """The servers that answered when they were last asked."""
         self._listed_at = -RENEWAL
@@ -37,7 +39,12 @@ class Directory:
         await self.rendezvous.close()
 
     async def current(self) -> Indexes:
-        contacts = await self.rendezvous.contacts()
+        try:
+            contacts = await self.rendezvous.contacts()
+        except SheafError as error:
+            self.trouble = str(error)
+            raise
+        self.trouble = ""
         # A server that is listed twice counts once, under the index that it names.
         contacts.sort(key=lambda contact: "index" in contact.attributes)
         self.known = {}

@@ -146,7 +146,7 @@ class KafkaLog:
         self.trouble = f"Cannot reach Kafka at {kafka.servers}: {cause}."
         if not self._down_since:
             self._down_since = time.monotonic()
-            log.warning("%s Writes wait until it is back.", self.trouble)
+            log.warning("%s Writes are refused until it is back.", self.trouble)
         if self._joined:
             self._ready.set()  # What it has is whole, if old, and searches must go on.
 

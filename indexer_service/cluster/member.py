@@ -18,11 +18,13 @@ async def take_part(
     await index.log.ready()
     if not directory:
         return await index.log.failure()
-    contact = Contact(
-        url + SOAP_PATH if interface == "soap" else url, {"type": interface, "index": index.name}
-    )
-    membership = Membership(directory.rendezvous, contact)
+    membership = Membership(directory.rendezvous, contact_for(index, url, interface))
     return await first_of(index.log.failure(), membership.keep(), _keep_list(directory))
+
+
+def contact_for(index: LocalIndex, url: str, interface: str) -> Contact:
+    path = SOAP_PATH if interface == "soap" else ""
+    return Contact(url + path, {"type": interface, "index": index.name})
 
 
 async def _keep_list(directory: Directory) -> None:

@@ -1,11 +1,8 @@
 """Moving an index into a topic, as ordinary events that any new replica can replay."""
 
 import asyncio
-import shutil
 from collections.abc import Iterator
 from functools import partial
-from itertools import islice
-from uuid import uuid4
 
 from indexer_service.cluster import snapshot
 from indexer_service.cluster.kafka_log import PATIENCE, KafkaLog, open_kafka_log
@@ -13,11 +10,12 @@ from indexer_service.cluster.topic import Kafka
 from indexer_service.events import Admit, Describe, Forget, Operation, Put, TakeOver, Write
 from indexer_service.index import Status
 from indexer_service.local import LocalIndex, open_for_writing, open_replica
-from indexer_service.store import Store
-from sheaf.errors import Conflict, Unavailable
+from indexer_service.store import Store, scratch_folder
+from sheaf.document import canonical
+from sheaf.errors import Conflict, SheafError, Unavailable
 from sheaf.folder import DataFolder
 
-_STEP = 4000
+_STEP_BYTES = 16 * 2**20
 _MARKS_IN_AN_EVENT = 20_000
 
 
@@ -26,31 +24,31 @@ async def migrate(folder: DataFolder, kafka: Kafka) -> Status:
     async with open_replica(folder) as old:
         if not old.store.state().position:
             raise Conflict(f"There is no index in {folder.path} to move.")
-        scratch = folder.part("index") / "migrating"
-        shutil.rmtree(scratch, ignore_errors=True)
-        try:
+        with scratch_folder(old.store) as scratch:
             open_log = partial(open_kafka_log, kafka, None)
             async with open_for_writing(DataFolder(scratch), open_log) as new:
                 await _publish(old.store, new, kafka.topic)
                 status = await new.status()
             await snapshot.install(old, new.store.path)
             await old.join()
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
         return status
 
 
 async def _publish(old: Store, new: LocalIndex, topic: str) -> None:
     assert isinstance(new.log, KafkaLog)
     await _caught_up(new.log)
-    # An interrupted move has left a part of this index, and that alone may be written over.
-    if not await asyncio.to_thread(_is_part_of, new.store, old):
-        raise Conflict(f"The topic {topic} holds another index: choose a new one with --topic.")
+    state = old.state()
+    if state.log == new.name:
+        raise Conflict(f"This data folder is a replica of the topic {topic} already.")
+    # With these ids, a move that is begun again repeats nothing.
+    move = f"move-{state.identity}-{state.position}"
+    _check_alone(new.store, move, topic)
     operations = _operations(old)
-    while step := await asyncio.to_thread(lambda: list(islice(operations, _STEP))):
-        await new.write_checked(Write(operation_id=uuid4().hex, operations=step))
+    while step := await asyncio.to_thread(_next_step, operations):
+        await new.write_checked(Write(operation_id=move, operations=step))
+    _check_alone(new.store, move, topic)
     if new.store.summary()[1] != old.summary()[1]:
-        raise Conflict(f"Something else wrote to {topic} during the move: choose a new --topic.")
+        raise SheafError(f"The digest of {topic} is not this index's: the folder stays as it was.")
 
 
 async def _caught_up(log: KafkaLog) -> None:
@@ -62,15 +60,20 @@ async def _caught_up(log: KafkaLog) -> None:
                 raise Unavailable(log.trouble) from None
 
 
-def _is_part_of(part: Store, whole: Store) -> bool:
-    query = "SELECT id, hash FROM documents WHERE retired IS NULL"
-    held = "SELECT 1 FROM documents WHERE id = ? AND hash = ? AND retired IS NULL"
-    return (
-        all(whole.database.execute(held, row).fetchone() for row in part.database.execute(query))
-        and set(part.sources()) <= set(whole.sources())
-        and set(part.readers()) <= set(whole.readers())
-        and set(part.erasures()) <= set(whole.erasures())
-    )
+def _check_alone(store: Store, move: str, topic: str) -> None:
+    """Written over an index in use, a move would bring back what was removed there."""
+    query = "SELECT 1 FROM receipts WHERE operation_id LIKE '%/%' AND operation_id NOT LIKE ?"
+    if store.database.execute(query, (f"{move}/%",)).fetchone():
+        raise Conflict(f"The topic {topic} is in use by an index: choose a new one with --topic.")
+
+
+def _next_step(operations: Iterator[Operation]) -> list[Operation]:
+    step, size = [], 0
+    for operation in operations:
+        step.append(operation)
+        if (size := size + len(canonical(operation))) > _STEP_BYTES:
+            break
+    return step
 
 
 def _operations(store: Store) -> Iterator[Operation]:

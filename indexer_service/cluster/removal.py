@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable
+from contextlib import suppress
 from urllib.parse import quote
 
 import aiohttp
@@ -32,16 +33,15 @@ class Remover:
         removed = (await self._index.write(write)).outcomes == ["removed"]
         if not (self._directory and self._directory.rendezvous.is_expected):
             return removed
-        doubt = None
-        try:
-            await self._directory.current()
-        except SheafError as error:
-            doubt = error
+        # Replicas have their order from Kafka, and do not wait for a rendezvous that is down.
+        is_replica = bool(self._index.store.state().log)
+        if not (is_replica and self._directory.trouble):
+            with suppress(SheafError):
+                await self._directory.current()
+        doubt = self._directory.trouble
         others = self._others(self._directory.known).values()
         removed |= any(await _all([self._remove_from(replicas, id, write) for replicas in others]))
-        # Replicas have their order from Kafka, and go on without the rendezvous.
-        is_partial = bool(others) or not self._index.store.state().log
-        if doubt and is_partial and not (removed and self._directory.known):
+        if doubt and (others or not is_replica) and not (removed and self._directory.known):
             raise Unavailable(f"{doubt} Other indexers may hold the document.")
         return removed
 

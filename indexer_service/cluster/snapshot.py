@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import sqlite3
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import closing
@@ -14,7 +13,7 @@ from typing import BinaryIO
 from indexer_service.cluster.directory import Directory
 from indexer_service.cluster.failover import ask_any
 from indexer_service.replica import Replica
-from indexer_service.store import Store
+from indexer_service.store import Store, scratch_folder
 from sheaf.client import Client
 from sheaf.database import transaction
 from sheaf.document import add_hashes
@@ -27,8 +26,8 @@ log = logging.getLogger(__name__)
 
 def take(store: Store) -> BinaryIO:
     """The store at one position, while writes go on. The file has no name, so none is left."""
-    with tempfile.TemporaryDirectory(prefix="snapshot-", dir=store.path.parent) as folder:
-        path = Path(folder, "store.db")
+    with scratch_folder(store) as folder:
+        path = folder / "store.db"
         try:
             store.database.execute("VACUUM INTO ?", (str(path),))
         except sqlite3.OperationalError as error:
@@ -61,8 +60,8 @@ async def copy_peer(directory: Directory | None, replica: Replica, log_prefix: s
 
 async def _copy(replica: Replica, log_prefix: str, peer: Client) -> None:
     log.info("The topic no longer reaches back to its start: copying %s.", peer.url)
-    with tempfile.TemporaryDirectory(prefix="snapshot-", dir=replica.store.path.parent) as folder:
-        path = Path(folder, "store.db")
+    with scratch_folder(replica.store) as folder:
+        path = folder / "store.db"
         async with peer.open("GET", "/v1/snapshot") as response:
             with path.open("wb") as file:
                 async for chunk in response.content.iter_chunked(_CHUNK):

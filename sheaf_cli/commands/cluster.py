@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
+from rendezvous_service.contact import CONTACTS_PATH, DEFAULT_LEASE
 from sheaf_cli.app import AsJson, command
 from sheaf_cli.clustering import (
     DEFAULT_GROUP,
@@ -35,12 +36,11 @@ async def rendezvous(
     listening: Listening,
     lease: Annotated[
         float, Option(metavar="S", min=0.5, max=86400, help="How long a silent contact is listed.")
-    ] = 10,
+    ] = DEFAULT_LEASE,
     multicast: Multicast = DEFAULT_GROUP,
 ) -> None:
     """Keep the list of indexers, and answer those who look for it."""
     from rendezvous_service.api import challenge_router, serve_contacts
-    from rendezvous_service.contact import CONTACTS_PATH
     from rendezvous_service.leases import Leases
     from rendezvous_service.multicast import answering, group_for
 

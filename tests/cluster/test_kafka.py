@@ -1,5 +1,6 @@
 import asyncio
 import json
+import shutil
 import signal
 import ssl
 import time
@@ -303,7 +304,11 @@ def test_an_embedded_index_moves_with_all_its_rules(kafka, tmp_path):
         return status
 
     async def check(digest):
-        await migration.migrate(folder, kafka)  # As after an interruption.
+        # The copy stands for a folder whose move was cut short just before its last step.
+        shutil.copytree(tmp_path / "copy", tmp_path / "stale")
+        assert (await migration.migrate(DataFolder(tmp_path / "copy"), kafka)).digest == digest
+        with pytest.raises(Conflict, match="already"):
+            await migration.migrate(folder, kafka)
         async with replica(folder.path, kafka) as old, replica(tmp_path / "2", kafka) as new:
             for index in (old, new):
                 assert (await index.status()).digest == digest
@@ -314,12 +319,11 @@ def test_an_embedded_index_moves_with_all_its_rules(kafka, tmp_path):
         with pytest.raises(Conflict, match="takes writes only from Kafka"):
             async with open_for_writing(folder):
                 pass
-        async with open_for_writing(other := DataFolder(tmp_path / "3")) as index:
-            await put(index, "another")
-        with pytest.raises(Conflict, match="holds another index"):
-            await migration.migrate(other, kafka)
+        with pytest.raises(Conflict, match="in use"):
+            await migration.migrate(DataFolder(tmp_path / "stale"), kafka)
 
     digest = run(fill()).digest
+    shutil.copytree(folder.path, tmp_path / "copy")
     moved = Sheaf(folder.path).json("migrate", "--kafka", kafka.servers, "--topic", kafka.topic)
     assert moved["digest"] == digest
     run(check(digest))

@@ -1,11 +1,18 @@
 """Indexers without Kafka, each with documents of its own."""
 
+import asyncio
+import csv
+import io
+
 import pytest
 import zeep
 
+from indexer_service.cluster.client import ClusterIndex
+from indexer_service.cluster.directory import Directory
 from indexer_service.cluster.merging import merge
 from indexer_service.search.model import Bucket, Hit, Results, Search
 from indexer_service.soap import envelope
+from rendezvous_service.client import Rendezvous
 from sheaf.document import id_of_url
 from tests.cluster.rig import Rig
 from tests.cluster.stranger import stranger
@@ -50,7 +57,16 @@ def test_a_search_covers_every_index_and_a_source_stays_in_one(rig, archive):
     assert sorted(one.total("lantern") for one in (rig.rest, rig.soap)) == [1, 5]
     found = rig.client.json("search", "lantern")
     assert found["total"] == len({hit["url"] for hit in found["hits"]}) == 6
-    assert len(rig.client.export()) == 6
+
+    async def exported():
+        async with Directory(Rendezvous(TOKEN, rig.rendezvous.url)) as directory:
+            index = ClusterIndex(directory)
+            table = b"".join([chunk async for chunk in index.download("", "csv")])
+            return [one.url async for one in index.export("")], table.decode("utf-8-sig")
+
+    urls, table = asyncio.run(exported())
+    assert [row["url"] for row in csv.DictReader(io.StringIO(table))] == urls
+    assert len(urls) == 6
 
 
 @pytest.mark.parametrize("kind", ["rest", "soap"])
