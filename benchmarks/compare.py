@@ -1,6 +1,5 @@
 """Alternates contenders on the same cores, and prints ratios with their spread."""
 
-import socket
 import subprocess
 import tempfile
 import time
@@ -12,7 +11,8 @@ from statistics import median
 
 import psutil
 
-from tests.support.command import eventually, free_port
+from tests.support.command import free_port
+from tests.support.proxy import nginx
 
 
 @dataclass
@@ -63,25 +63,8 @@ def report(work: str, unit: str, figures: Mapping[str, Sequence[float]]) -> None
 
 
 @contextmanager
-def nginx(root: Path) -> Iterator[str]:
+def served(root: Path) -> Iterator[str]:
     """Serves a folder on loopback, at a cost that hardly counts. Gives its URL."""
     port = free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        paths = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-        Path(folder, "nginx.conf").write_text(
-            f"daemon off; master_process off; pid {folder}/pid; events {{}}\n"
-            f"http {{ {' '.join(f'{path}_temp_path {folder};' for path in paths)}\n"
-            "access_log off; log_not_found off; keepalive_requests 1000000;\n"
-            f"server {{ listen 127.0.0.1:{port}; root {root}; }} }}"
-        )
-        with subprocess.Popen(["nginx", "-e", "stderr", "-c", f"{folder}/nginx.conf"]) as server:
-            try:
-                eventually(lambda: _listens(port))
-                yield f"http://127.0.0.1:{port}"
-            finally:
-                server.terminate()
-
-
-def _listens(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
+    with nginx(f"server {{ listen 127.0.0.1:{port}; root {root}; }}", port):
+        yield f"http://127.0.0.1:{port}"

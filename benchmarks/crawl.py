@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.compare import alternate, measured, nginx, report
+from benchmarks.compare import alternate, measured, report, served
 from tests.support.command import SHEAF
 from tests.support.needs import unpack_corpus
 
@@ -21,7 +21,7 @@ def main(name: str = "twisted-python", rounds: str = "3") -> None:
     if not (PERCEVAL / "bin/perceval").exists():
         subprocess.run([sys.executable, "-m", "venv", PERCEVAL], check=True)
         subprocess.run([PERCEVAL / "bin/pip", "install", "--quiet", "perceval"], check=True)
-    with tempfile.TemporaryDirectory() as root, nginx(unpack_corpus(name, Path(root))) as host:
+    with tempfile.TemporaryDirectory() as root, served(unpack_corpus(name, Path(root))) as host:
         url, peaks = f"{host}/{name}/", []
 
         def sheaf(option: str) -> float:

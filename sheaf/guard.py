@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from urllib.parse import urlsplit
 
+from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sheaf import web
@@ -46,6 +47,8 @@ class Guard:
         size = min(int(headers.get(b"content-length", 0)), MAX_BODIES_AT_ONCE) * (not is_visitor)
         if refusal := self._refusal(scope, headers, is_visitor, size):
             response = web.answer({"detail": refusal[1]}, refusal[0])
+            if b"text/html" in headers.get(b"accept", b"") and not scope["path"].startswith("/v1/"):
+                response = PlainTextResponse(refusal[1], refusal[0])
             if refusal[0] in (429, 503):
                 response.headers["Retry-After"] = "1"
             return await response(scope, receive, counted)

@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import msgspec
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.openapi.models import HTTPBearer
 from fastapi.security.base import SecurityBase
 from starlette.requests import ClientDisconnect
@@ -29,7 +31,17 @@ class Server:
 
 
 def create_app(server: Server) -> FastAPI:
-    app = FastAPI(title="Sheaf", version=version("sheaf"), redoc_url=None)
+    # A proxy strips the prefix, so only links need it.
+    prefix = urlsplit(server.url).path
+    servers = [{"url": prefix}] if prefix else None
+    app = FastAPI(
+        title="Sheaf", version=version("sheaf"), docs_url=None, redoc_url=None, servers=servers
+    )
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> Response:
+        return get_swagger_ui_html(openapi_url=f"{prefix}/openapi.json", title="Sheaf's API")
+
     app.state.server = server
     app.add_exception_handler(SheafError, _refuse)
     app.add_exception_handler(RequestValidationError, _refuse)

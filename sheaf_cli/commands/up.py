@@ -76,15 +76,15 @@ async def demo(home: Home, listening: Listening, site: Site) -> None:
 async def _all_parts(
     home: Home, listening: Listening, site: Site, notify: str | None
 ) -> AsyncIterator[tuple[Listener, "LocalAdmin"]]:
-    from indexer_service.api import serve_index
+    from indexer_service.api import serving_alone
     from indexer_service.local import open_for_writing
 
     with listening.bound(home.folder) as listener:
         async with (
             open_for_writing(home.folder) as index,
             scheduled_tasks(home, index, listener, notify) as admin,
+            serving_alone(listener.app, index),
         ):
-            serve_index(listener.app, index)
             site.open(listener)
             async with listener.serving("index", "harvest"):
                 yield listener, admin

@@ -1,0 +1,6 @@
+#!/usr/bin/env bash
+set -euo pipefail
+command -v nginx >/dev/null && command -v curl >/dev/null && exit 0
+apt-get update -qq
+# The tests start their own, on loopback.
+apt-get install -y -qq --no-install-recommends nginx-light curl >/dev/null
