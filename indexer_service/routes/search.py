@@ -1,7 +1,7 @@
 """Searching, reading and exporting, for anyone. A token shows more."""
 
 import re
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from fastapi import APIRouter, Request, Response
@@ -40,9 +40,13 @@ async def search(request: Request) -> Response:
 
 
 @router.get("/v1/export")
-async def export(request: Request, q: str = "", format: Format = "jsonl") -> Response:
+async def export(
+    request: Request, q: str = "", format: Format = "jsonl", match: Literal["all", "any"] = "all"
+) -> Response:
     """Every document that matches `q`, oldest first."""
-    chunks = await index_of(request).finder.download(q, format, viewer_of(request))
+    chunks = await index_of(request).finder.download(
+        q, format, viewer_of(request), any_word=match == "any"
+    )
     name = f"sheaf.{'txt' if format == 'raw' else format}"
     return StreamingResponse(chunks, media_type=MEDIA_TYPES[format], headers=_saved_as(name))
 

@@ -11,8 +11,11 @@ from indexer_service.search.model import Hit, Results, Search
 from indexer_service.search.paging import page_of
 from indexer_service.search.snippets import Highlighter
 from indexer_service.search.spelling import suggestion_for
+from indexer_service.search.tree import Rows
 from indexer_service.search.view import View
 from sheaf.document import Document
+
+_FEW = 200
 
 
 def results_of(view: View, search: Search) -> Results:
@@ -30,8 +33,12 @@ def results_of(view: View, search: Search) -> Results:
         # A score tells how rare a word is among all documents, the private ones too.
         hit.score = page.scores[row] if view.viewer.is_owner else 0
         results.hits.append(hit)
+    query = meaning.node
+    if (search.facets or search.histogram) and page.total <= _FEW and len(meaning.words) > 3:
+        # Each count runs the query again, and a short list of rows is quicker than many words.
+        query, merged = (Rows(sum(view.numbers(one, "row"), ())) for one in (query, merged))
     if search.facets:
-        results.facets = facets_of(view, meaning.node, merged)
+        results.facets = facets_of(view, query, merged)
     if search.histogram:
         results.histogram = histogram_of(view, merged)
     if not page.total:

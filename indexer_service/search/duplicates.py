@@ -49,7 +49,7 @@ def _spare_rows(matches: Sequence[tuple[Any, ...]]) -> set[int]:
         for key in filter(None, its_keys):
             sharing[key].append((row, origin))
     spare: set[int] = set()
-    records = _Groups()
+    records = Groups()
     for key, holders in sharing.items():
         if key % 2:
             # Distinct posts of one source can share an id, and they must all stay.
@@ -61,15 +61,15 @@ def _spare_rows(matches: Sequence[tuple[Any, ...]]) -> set[int]:
     return spare | records.keys()
 
 
-class _Groups(dict[int, int]):
+class Groups(dict[int, int]):
     """Maps every row but the first of its group to an earlier one."""
 
     def join(self, one: int, other: int) -> None:
-        first, second = sorted((self._first(one), self._first(other)))
+        first, second = sorted((self.first(one), self.first(other)))
         if first != second:
             self[second] = first
 
-    def _first(self, row: int) -> int:
+    def first(self, row: int) -> int:
         while row in self:
             self[row] = self.get(self[row], self[row])
             row = self[row]

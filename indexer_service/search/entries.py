@@ -16,12 +16,23 @@ from indexer_service.search.tree import Tagged
 from sheaf.document import PUBLIC, Document
 from sheaf.mailtext import split_own
 
-FORMAT = 3
+FORMAT = 4
 # Every text is masked. Whole addresses are only in the last two, which anonymous queries omit.
 TEXTS = ("title", "own", "quoted", "keywords", "parts", "people", "sender", "addresses")
 RECORD_FACETS = ("type", "language", "rights")
 FACETS = ("source", "author", "category", *RECORD_FACETS)
-NUMBERS = ("row", "newest", "oldest", "month", "day", "reach", "origin", *KEY_COLUMNS, *keys.EDGES)
+NUMBERS = (
+    "row",
+    "newest",
+    "oldest",
+    "month",
+    "day",
+    "topic",
+    "reach",
+    "origin",
+    *KEY_COLUMNS,
+    *keys.EDGES,
+)
 _LINK = re.compile(r"://[^\s<>\"]+")
 OPENER_WEIGHT = 1.25
 """A post that opens a thread says what it is about; a reply takes that for granted."""
@@ -153,5 +164,6 @@ def _add_relations(entry: Entry, document: Document) -> None:
     entry.tags += [tag("id", document.id), *kinship.names_of(document)]
     entry.weight = 1 if kinship.is_reply(document) else OPENER_WEIGHT
     if topic := kinship.topic_of(document):
-        entry.tags.append(topic)
+        entry.tags.append(tag("topic", topic))
+        entry.numbers["topic"] = topic
         entry.numbers["reach"] = kinship.reach_of(document)

@@ -48,10 +48,10 @@ def rendered(view: View, documents: list[Document], format: Format) -> bytes:
         return _csv([_cell(getattr(one, name)) for name in COLUMNS.split(",")] for one in shown)
     if format == "raw":
         return "".join(f"{raw.rstrip()}\n" for one in shown for raw in strings(one, "raw")).encode()
-    return json_lines(shown)
+    return _json_lines(shown)
 
 
-def json_lines(documents: Iterable[Document]) -> bytes:
+def _json_lines(documents: Iterable[Document]) -> bytes:
     """With every field, and with what a terminal would obey escaped."""
     lines = msgspec.json.Encoder().encode_lines(map(msgspec.structs.asdict, documents))
     return _UNESCAPED.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), lines)

@@ -81,9 +81,13 @@ class Finder:
             for document in page:
                 yield document
 
-    async def download(self, query: str, format: Format, viewer: Viewer) -> AsyncIterator[bytes]:
+    async def download(
+        self, query: str, format: Format, viewer: Viewer, *, any_word: bool = False
+    ) -> AsyncIterator[bytes]:
         """The export as a file. A query that is refused raises before the first byte."""
-        pages = await self._matches(viewer, lambda view: Meaning(view, query).node)
+        pages = await self._matches(
+            viewer, lambda view: Meaning(view, query, any_word=any_word).node
+        )
 
         def chunks() -> Iterator[bytes]:
             yield exports.opening(format)

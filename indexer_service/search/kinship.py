@@ -25,8 +25,8 @@ def names_of(document: Document) -> list[str]:
     return names
 
 
-def topic_of(document: Document) -> str | None:
-    """The tag of a source's posts on one subject."""
+def topic_of(document: Document) -> int | None:
+    """The number of a source's posts on one subject."""
     is_post = document.thread or document.message_id or document.parent or document.references
     return _topic(document.source, document.title[:300]) if is_post and document.date else None
 
@@ -51,6 +51,6 @@ def is_reply(document: Document) -> bool:
 
 
 @lru_cache(2**10)
-def _topic(source: str, title: str) -> str | None:
+def _topic(source: str, title: str) -> int | None:
     subject = _LEADERS.sub("", label(masked(title)), count=1)
-    return None if subject in _NO_SUBJECT else tag("topic", number_for(f"{source}\n{subject}"))
+    return None if subject in _NO_SUBJECT else number_for(f"{source}\n{subject}")

@@ -3,6 +3,8 @@
 from collections import Counter
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from indexer_service.search import keys, words
 from indexer_service.search.addresses import masked, with_at_signs
 from indexer_service.search.analysis import label
@@ -35,6 +37,7 @@ _FAR = 1000 * DEGREE
 class Meaning:
     def __init__(self, view: View, typed: str, *, any_word: bool = False) -> None:
         self.typed = with_at_signs(checked_query(typed))
+        self.any_word = any_word
         self._view = view
         self._spent: Counter[str] = Counter()
         clause = parse(self.typed)
@@ -77,7 +80,8 @@ class Meaning:
                 return without(all_of(*required), *excluded) if required or excluded else None
 
     def _nodes(self, clauses: tuple[Clause, ...]) -> list[Node]:
-        return list(dict.fromkeys(filter(None, map(self._node, clauses))))
+        distinct = {replace(one, start=0) if isinstance(one, Text) else one: 0 for one in clauses}
+        return list(dict.fromkeys(filter(None, map(self._node, distinct))))
 
     def _text(self, text: Text) -> Node | None:
         if text.open_ended:

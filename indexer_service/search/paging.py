@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 from msgspec import Struct
 
@@ -80,20 +81,23 @@ def _grouped(view: View, query: Node, search: Search, by: str | None, passed: in
         raise BadInput(f"Grouped by thread, the offset is at most {MAX_LIMIT}: use the cursor.")
     threads, wanted = Threads(view), search.offset + search.limit
     found = view.find(query, passed + wanted * 10, 0, by)
-    earlier, covered = set(found.rows[:passed]), set[int]()
-    firsts: list[tuple[int, float, Rows]] = []
+    earlier = set(found.rows[:passed])
+    known: dict[int, set[int]] = {}
+    firsts: list[tuple[int, float]] = []
     following = None
     while search.limit and passed < found.total and not following:
         if passed == len(found.rows):
             found = view.find(query, passed * 4, 0, by)
-        if (row := found.rows[passed]) not in covered:
-            thread = threads.around(view.documents([row]))
-            covered.update(thread)
-            if earlier.isdisjoint(thread) and len(firsts) == wanted:
-                following = Cursor(passed=passed)
-            elif earlier.isdisjoint(thread):
-                firsts.append((row, 0 if by else found.values[passed], Rows(tuple(thread))))
+        if (row := found.rows[passed]) not in known:
+            ahead = (one for one in found.rows[passed:] if one not in known)
+            known |= threads.of_each(list(islice(ahead, min(wanted - len(firsts) + 2, 50))))
+        if earlier.isdisjoint(known[row]) and len(firsts) == wanted:
+            following = Cursor(passed=passed)
+        elif earlier.isdisjoint(known[row]):
+            firsts.append((row, 0 if by else found.values[passed]))
+        earlier.add(row)
         passed += 1
-    shown = firsts[search.offset :]
-    sizes = {row: view.count(all_of(thread, query)) for row, _, thread in shown}
-    return Page(found.total, {row: score for row, score, _ in shown}, following, sizes)
+    scores = dict(firsts[search.offset :])
+    posts = Rows(tuple(post for row in scores for post in known[row]))
+    matching = {row for (row,) in view.numbers(all_of(posts, query), "row")}
+    return Page(found.total, scores, following, {row: len(known[row] & matching) for row in scores})

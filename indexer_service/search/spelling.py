@@ -4,35 +4,45 @@ import string
 
 from indexer_service.search.analysis import terms
 from indexer_service.search.meaning import Meaning
+from indexer_service.search.query import Text
 from indexer_service.search.view import View
 from indexer_service.search.words import exactly
 
 _FIELDS = ("own", "title", "keywords")
 _MOST_WORDS = 8
+_RARE = 100
+_FAR_COMMONER = 10
 _LENGTHS = range(3, 31)
 
 
 def suggestion_for(view: View, meaning: Meaning) -> str | None:
     if len(meaning.words) > _MOST_WORDS:
         return None
-    respelled = meaning.typed
-    for text in reversed(meaning.words):
-        found = terms(text.value)
-        if len(found) != 1 or text.quoted or text.open_ended or len(found[0]) not in _LENGTHS:
-            continue
-        if not view.count(Meaning(view, found[0]).node) and (word := _nearest(view, found[0])):
+    slips = [(text, *found) for text in meaning.words if (found := _correction(view, text))]
+    # Others have made most slips before, so rare words are respelled if unknown ones do not help.
+    for chosen in ([slip for slip in slips if not slip[2]], slips):
+        respelled = meaning.typed
+        for text, word, _ in reversed(chosen):
             respelled = respelled[: text.start] + word + respelled[text.start + len(text.value) :]
-    if respelled != meaning.typed and view.count(Meaning(view, respelled).node):
-        return respelled
+        if chosen and view.count(Meaning(view, respelled, any_word=meaning.any_word).node):
+            return respelled
     return None
 
 
-def _nearest(view: View, word: str) -> str | None:
-    """The commonest word that is one slip away."""
+def _correction(view: View, text: Text) -> tuple[str, int] | None:
+    """A far commoner word that is one slip away, and how many documents have the typed one."""
+    found = terms(text.value)
+    if len(found) != 1 or text.quoted or text.open_ended or len(found[0]) not in _LENGTHS:
+        return None
+    as_typed = view.count(Meaning(view, found[0]).node)
+    if as_typed > _RARE:
+        return None
     fields = tuple((name, 1.0) for name in _FIELDS)
-    candidates = view.might_hold(sorted(_slips(word)), _FIELDS)
+    candidates = view.might_hold(sorted(_slips(found[0])), _FIELDS)
     counts = {one: view.count(exactly([one], fields)) for one in candidates}
-    return max(counts, key=counts.__getitem__) if any(counts.values()) else None
+    if max(counts.values(), default=0) <= as_typed * _FAR_COMMONER:
+        return None
+    return max(counts, key=counts.__getitem__), as_typed
 
 
 def _slips(word: str) -> set[str]:

@@ -12,7 +12,7 @@ from indexer_service.search import tree
 from indexer_service.search.engine import Checkpoint, Ranked
 from indexer_service.search.entries import FACETS, NUMBERS, TEXTS
 from indexer_service.search.tree import Node
-from sheaf.errors import Unavailable
+from sheaf.errors import BadInput, Unavailable
 
 CHECKPOINT = "checkpoint"
 _REMEMBERED = 20_000
@@ -40,6 +40,10 @@ def without_panic() -> Iterator[None]:
     """Tantivy panics at a damaged file, with an exception that `except Exception` lets through."""
     try:
         yield
+    except ValueError as error:
+        if "expansions" not in str(error):
+            raise
+        raise BadInput("A phrase ends in a prefix of too many words: make it longer.") from error
     except BaseException as error:
         if type(error).__name__ != "PanicException":
             raise

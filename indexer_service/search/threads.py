@@ -1,10 +1,11 @@
 """Threads across volumes and sources, followed through the posts that the viewer may see."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import pairwise
 
 from indexer_service.search import keys, kinship
-from indexer_service.search.duplicates import once_each
+from indexer_service.search.duplicates import Groups, once_each
 from indexer_service.search.keys import bare_id, tag
 from indexer_service.search.model import Post, Thread
 from indexer_service.search.tree import Between, Rows, Tagged, all_of, any_of, without
@@ -18,7 +19,7 @@ MAX_POSTS = 2000
 class Threads:
     def __init__(self, view: View) -> None:
         self._view = view
-        self._topics: set[str] = set()
+        self._topics: set[int] = set()
         self._follows: dict[int, int] = {}
         self._neighbours: defaultdict[int, list[int]] = defaultdict(list)
 
@@ -29,8 +30,7 @@ class Threads:
         while fresh and len(posts) <= MAX_POSTS:
             names = {name for post in fresh.values() for name in _names(post)} - asked
             asked |= names
-            for post in fresh.values():
-                self._read_topic(post)
+            self._read_topics(fresh.values())
             by_subject = {other for row in fresh for other in self._neighbours.get(row, ())}
             related = any_of([Tagged(tuple(names)), Rows(tuple(by_subject))])
             query = without(related, Rows(tuple(posts)))
@@ -38,6 +38,22 @@ class Threads:
             fresh = self._view.documents(rows)
             posts |= fresh
         return posts
+
+    def of_each(self, rows: list[int]) -> dict[int, set[int]]:
+        """The rows of each row's thread. Threads are followed side by side, in shared queries."""
+        posts = self.around(self._view.documents(rows))
+        if len(posts) > MAX_POSTS and len(rows) > 1:
+            return self.of_each(rows[:1])
+        threads = Groups()
+        holders: dict[str, int] = {}
+        for row, post in posts.items():
+            for other in [holders.setdefault(name, row) for name in _names(post)]:
+                threads.join(row, other)
+            threads.join(row, self._follows.get(row, row))
+        members: defaultdict[int, set[int]] = defaultdict(set)
+        for row in posts:
+            members[threads.first(row)].add(row)
+        return {row: members[threads.first(row)] for row in posts}
 
     def thread(self, start: dict[int, Document]) -> Thread:
         posts = self.around(start)
@@ -59,16 +75,21 @@ class Threads:
         assert post.date
         since = keys.order_at(dates.timestamp(post.date) - reach)
         earlier = Between("newest", since, keys.orders(post)[0] - 1)
-        rows = self._view.find(all_of(Tagged((topic,)), earlier), 1, by="newest").rows
+        rows = self._view.find(all_of(Tagged((tag("topic", topic),)), earlier), 1, by="newest").rows
         return next(iter(self._view.documents(rows).values()), None)
 
-    def _read_topic(self, post: Document) -> None:
-        if not (topic := kinship.topic_of(post)) or topic in self._topics:
+    def _read_topics(self, posts: Iterable[Document]) -> None:
+        if not (topics := {*filter(None, map(kinship.topic_of, posts))} - self._topics):
             return
-        self._topics.add(topic)
-        timeline = sorted(self._view.numbers(Tagged((topic,)), "newest", "row", "reach"))
-        for (before, earlier, _), (after, later, reach) in pairwise(timeline):
-            if reach and keys.seconds_of(after) - keys.seconds_of(before) <= reach:
+        self._topics |= topics
+        on_them = Tagged(tuple(tag("topic", topic) for topic in topics))
+        timeline = sorted(self._view.numbers(on_them, "topic", "newest", "row", "reach"))
+        for (topic, before, earlier, _), (same, after, later, reach) in pairwise(timeline):
+            if (
+                reach
+                and topic == same
+                and keys.seconds_of(after) - keys.seconds_of(before) <= reach
+            ):
                 self._follows[later] = earlier
                 self._neighbours[later].append(earlier)
                 self._neighbours[earlier].append(later)

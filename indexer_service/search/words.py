@@ -17,6 +17,7 @@ ADJACENT = 0.5
 PIECE = 0.6
 
 _LONGEST_PREFIX = 100
+_LONGEST_PHRASE = 32
 _WHOLE_WORDS: Fields = (("title", 1), ("own", 1), ("quoted", 1), ("keywords", 1))
 # The plain interface splits on plus signs, but those of C++ are the word's own.
 _PLAIN_WORD = re.compile(r"[A-Za-z]\+\+(?![^\s+])|[^\s+]+")
@@ -54,7 +55,7 @@ def together(texts: list[Text]) -> Node | None:
     """Favours documents that have the words as they were typed, like a pasted message."""
     found = terms(without_addresses(" ".join(text.value for text in texts))[0])
     fields = tuple((name, WEIGHTS[name] * ADJACENT) for name in ("title", "own"))
-    return Phrase(tuple(found), fields) if len(found) > 1 else None
+    return Phrase(tuple(found[:_LONGEST_PHRASE]), fields) if len(found) > 1 else None
 
 
 def whole_words(typed: str, *, sees_addresses: bool) -> Node:
@@ -74,6 +75,11 @@ def whole_words(typed: str, *, sees_addresses: bool) -> Node:
 
 
 def exactly(found: list[str], fields: Fields) -> Node:
+    if len(found) > _LONGEST_PHRASE:
+        # In overlapping stretches, so that one word repeated a thousand times is asked for once.
+        starts = range(0, len(found) - 1, _LONGEST_PHRASE - 1)
+        stretches = (exactly(found[start : start + _LONGEST_PHRASE], fields) for start in starts)
+        return all_of(*dict.fromkeys(stretches))
     return Phrase(tuple(found), fields) if len(found) > 1 else Term(((found[0], 1),), fields)
 
 

@@ -5,8 +5,7 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import AsyncGenerator, Sequence
-from contextlib import aclosing
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
@@ -17,7 +16,7 @@ from sheaf_cli.place import Place
 from sheaf_cli.terminal import harmless, say, show, show_json, show_table
 
 if TYPE_CHECKING:
-    from indexer_service.search.model import Format, Hit, Results, Span
+    from indexer_service.search.model import Hit, Results, Span
 
 Query = Annotated[
     list[str] | None,
@@ -72,9 +71,9 @@ async def export(
     ] = "jsonl",
 ) -> None:
     """Print every matching document, oldest first."""
-    printed = False
-    async with aclosing(_download(place, _typed(query), format)) as chunks:
-        async for chunk in chunks:
+    typed, printed = _typed(query), False
+    async with place.index(writing=False) as index:
+        async for chunk in index.download(typed, format):
             printed |= bool(chunk)
             if format == "raw" and sys.stdout.isatty():
                 print(*map(harmless, chunk.decode(errors="replace").split("\n")), sep="\n", end="")
@@ -83,33 +82,6 @@ async def export(
     sys.stdout.flush()
     if format == "raw" and not printed:
         say("No matching document has an original record.")
-
-
-async def _download(place: Place, query: str, format: "Format") -> AsyncGenerator[bytes, None]:
-    if not place.server and (place.rendezvous or place.multicast):
-        from indexer_service.search.exports import json_lines
-
-        if format != "jsonl":
-            raise BadInput(f"To export {format} from a cluster, name one indexer with --server.")
-        async with place.index(writing=False) as index:
-            async for document in index.export(query):
-                yield json_lines([document])
-    elif url := place.server or place.folder.server("index"):
-        from sheaf.client import Client
-
-        async with (
-            Client(url, place.folder.token) as client,
-            client.open("GET", "/v1/export", q=query, format=format) as response,
-        ):
-            async for chunk in response.content.iter_any():
-                yield chunk
-    else:
-        from indexer_service.local import open_for_reading
-        from indexer_service.search.visibility import OWNER
-
-        async with open_for_reading(place.folder) as index:
-            async for chunk in await index.finder.download(query, format, OWNER):
-                yield chunk
 
 
 def _typed(words: Sequence[str] | None) -> str:

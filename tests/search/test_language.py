@@ -133,7 +133,7 @@ def test_a_query_matches(stocked, query, ids):
         ("before:yesterday", "Cannot read the date"),
         ("bbox:1,2,3", "west,south,east,north"),
         ("bbox:nan,0,1,1", "west,south,east,north"),
-        ("a* " * 40, "at most 32 prefixes"),
+        (" ".join(f"a{n}*" for n in range(40)), "at most 32 prefixes"),
         ("a" * 20_000, "at most 16384 characters"),
     ],
     ids=lambda value: value[:20],

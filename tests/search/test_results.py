@@ -1,6 +1,7 @@
 import pytest
 
 from indexer_service.events import Remove
+from indexer_service.search import threads
 from indexer_service.search.visibility import OWNER
 from sheaf.errors import BadInput, NotFound
 from tests.search.shelf import STAFF, post, record
@@ -171,6 +172,27 @@ def test_a_thread_runs_across_volumes(shelf):
     assert len(shelf.ids("leak", group=True)) == 2
     with pytest.raises(NotFound):
         shelf.thread("absent")
+
+
+def test_grouping_ends_though_threads_are_cut(shelf, monkeypatch):
+    monkeypatch.setattr(threads, "MAX_POSTS", 5)
+    shelf.write(*(post(f"p{n}", "valve", thread=f"t{n % 4}") for n in range(16)))
+    assert [hit.in_thread for hit in shelf.search("valve", group=True).hits] == [4] * 4
+    shelf.write(*(post(f"q{n}", thread="t0") for n in range(3)))
+    thread = shelf.do(shelf.finder.thread("p0", OWNER))
+    assert (len(thread.posts), thread.cut) == (5, True)
+
+
+def test_a_slip_that_others_made_too_is_respelled(shelf):
+    shelf.write(*(post(f"p{n}", "connection refused") for n in range(11)), post("a", "conection"))
+    assert shelf.search("conection refusd").suggestion == "connection refused"
+
+
+def test_a_long_phrase_and_its_facets(shelf):
+    words = [f"w{n}" for n in range(70)]
+    shelf.write(post("a", " ".join(words), source="s"), post("b", " ".join(words[::-1])))
+    assert shelf.ids(f'"{" ".join(words)}"') == {"a"}
+    assert counts(shelf.search(" ".join(words), facets=True).facets["source"]) == [("s", 1)]
 
 
 def test_references_make_threads_despite_gaps_copies_and_loops(shelf):
