@@ -14,13 +14,13 @@ _ESCAPED = re.compile(rf"%40(?<=\w%40)({_DOMAIN}[^\W\d_]{{2,24}})(?![^\W_])")
 # Archivers write "at", in the list's language. Only a likely ending tells that from "look at
 # twisted.web", so two-letter endings that are mostly file types are left out.
 _SPELLED = re.compile(
-    rf" (?:at|AT|na|em|en|op|à|på|на|\(at\)|\[at\]) (?!www\.)({_DOMAIN}(?i:"
+    rf" (?:at|AT|na|em|en|op|à|på|на|@|[(\[<]at[>\])]) (?!www\.)({_DOMAIN}(?i:"
     r"com|org|net|edu|gov|mil|int|info|biz|name|dev|app|xyz|email|online|tech|aero|coop|example"
     r"|(?!py|sh|so|js|md|rb|gz|db)[a-z]{2}))(?![\w/(-]|\.\w)"
 )
 _PROSE = re.compile(
     "look(?:s|ed|ing)?|point(?:s|ed|ing)?|available|found|hosted|lives?|located|archived|online"
-    "|running|is|are|it|them|up|t?here|that|this|and|or|page|site|repository|documentation",
+    "|running|is|are|it|them|up|t?here|that|this|and|or|to|page|site|repository|documentation",
     re.I,
 )
 _LOCAL = re.compile(r"[\w.+=\"'-]+")

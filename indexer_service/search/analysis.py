@@ -17,7 +17,9 @@ UNSPACED = re.compile(
     "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
     "\uac00-\ud7af\uf900-\ufaff\U00020000-\U000323af]"
 )
-_FOREIGN = re.compile(r"([^\x00-\x7f]+)")
+# Normalising a run of combining marks takes the square of its length.
+_LONGEST_RUN = 1000
+_FOREIGN = re.compile(rf"([^\x00-\x7f]{{1,{_LONGEST_RUN}}})")
 # Latin, Greek and Cyrillic accents, Hebrew and Arabic vowel points, and variation selectors.
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
 _STROKED = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe"})
@@ -78,7 +80,8 @@ def apart(analysed_values: Iterable[str]) -> str:
 
 def label(value: str) -> str:
     """A whole value, such as a category, as it is compared."""
-    return " ".join(unicodedata.normalize("NFC", value).casefold().split())
+    composed = unicodedata.normalize("NFC", value) if len(value) < _LONGEST_RUN else value
+    return " ".join(composed.casefold().split())
 
 
 def shadow(text: str) -> str:

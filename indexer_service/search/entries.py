@@ -16,7 +16,7 @@ from indexer_service.search.tree import Tagged
 from sheaf.document import PUBLIC, Document
 from sheaf.mailtext import split_own
 
-FORMAT = 4
+FORMAT = 5
 # Every text is masked. Whole addresses are only in the last two, which anonymous queries omit.
 TEXTS = ("title", "own", "quoted", "keywords", "parts", "people", "sender", "addresses")
 RECORD_FACETS = ("type", "language", "rights")

@@ -157,8 +157,7 @@ def _plain(clause: And) -> list[Text]:
 
 def _starting(name: str, value: str) -> Node:
     whole = tag(name, value)
-    is_short = whole == f"{name}:{value}" and len(whole.encode()) <= 400
-    return TagPrefix(whole) if is_short else Tagged((whole,))
+    return TagPrefix(whole) if whole == f"{name}:{value}" else Tagged((whole,))
 
 
 def _period(field: str, value: str) -> Node:

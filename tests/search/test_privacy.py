@@ -27,6 +27,7 @@ STOCK = [
         ("<a.b+c@mail.example.org>.", "<a.b+c@…>."),
         ("mailto:desk%40example.org?x", "mailto:desk@…?x"),
         ("desk at example.co.uk, desk na example.cz", "desk@…, desk@…"),
+        ("desk <at> example.org, desk @ example.org", "desk@…, desk@…"),
         ("žofie@příklad.cz", "žofie@…"),
         *(
             (text, text)
