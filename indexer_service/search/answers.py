@@ -22,7 +22,7 @@ def results_of(view: View, search: Search) -> Results:
     meaning = Meaning(view, search.q, any_word=search.match == "any")
     merged = once_each(view, meaning.node)
     by = search.sort if search.sort != "relevance" else None if meaning.words else "newest"
-    page, cursor = page_of(view, merged, search, by)
+    page, cursor = page_of(view, merged if by else meaning.ranked(merged), search, by)
     results = Results(page.total, [], cursor)
     documents = view.documents(list(page.scores))
     has_lines = any("anchors" in document.extra for document in documents.values())

@@ -43,14 +43,15 @@ class Meaning:
         clause = parse(self.typed)
         self.words = [text for text in wanted_texts(clause) if text.field in ("", "subject")]
         """What results are ranked by, and what is highlighted in them."""
-        node = self._any_word(clause) if any_word else self._all_words(clause)
+        node = self._any_word(clause) if any_word else self._node(clause)
         self.node: Node = node or (NOTHING if clause.clauses else EVERYTHING)
+        self._plain = _plain(clause)
 
-    def _all_words(self, clause: And) -> Node | None:
-        node, plain = self._node(clause), _plain(clause)
-        if isinstance(node, All) and len(plain) > 1 and (phrase := words.together(plain)):
-            return All(node.required, node.excluded, (phrase,))
-        return node
+    def ranked(self, node: Node) -> Node:
+        """With a bonus for words in the typed order, which mere counting can do without."""
+        runs = map(list, pairwise(self._plain[:_MOST_PAIRS])) if self.any_word else [self._plain]
+        phrases = dict.fromkeys(filter(None, (words.together(run) for run in runs if run[1:])))
+        return All((node,), (), tuple(phrases)) if phrases else node
 
     def _any_word(self, clause: And) -> Node | None:
         """Filters, phrases and exclusions still hold."""
@@ -59,9 +60,7 @@ class Meaning:
         rest = self._node(And(tuple(one for one in clause.clauses if not _is_plain(one))))
         if not any(options):
             return rest
-        pairs = [words.together([*pair]) for pair in pairwise(plain[:_MOST_PAIRS])]
-        required = (any_of(dict.fromkeys(filter(None, options))), *filter(None, [rest]))
-        return All(required, (), tuple(dict.fromkeys(filter(None, pairs))))
+        return all_of(any_of(dict.fromkeys(filter(None, options))), *filter(None, [rest]))
 
     def _node(self, clause: Clause) -> Node | None:
         """None for what holds nothing to look for."""
