@@ -5,6 +5,8 @@ python -m benchmarks.pages --data DIR    uses a data folder that is already fill
 """
 
 import argparse
+import ctypes
+import os
 import random
 import re
 import statistics
@@ -14,7 +16,6 @@ from pathlib import Path
 from urllib.parse import quote, urlencode
 
 import httpx
-import psutil
 
 from tests.support.command import Server, Sheaf
 from tests.support.needs import unpack_corpus
@@ -69,24 +70,31 @@ def pages_for(post: dict, number: int) -> dict[str, str]:
     }
 
 
+def cpu_clock_of(pid: int) -> int:
+    """Finer than the 10 ms ticks of /proc."""
+    clock = ctypes.c_int()
+    ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock))
+    return clock.value
+
+
 def measure(server: Server) -> None:
     paths = [pages_for(post, number) for number, post in enumerate(sample(server.owner))]
-    process = psutil.Process(server.process.pid)
+    clock = cpu_clock_of(server.process.pid)
     documents = server.owner.get("/v1/status").json()["documents"]
-    print(f"{documents} documents, {SAMPLES} requests each, load {psutil.getloadavg()[0]:.1f}")
-    print(f"{'page':32}{'median ms':>10}{'p95 ms':>8}{'CPU ms':>8}")
+    print(f"{documents} documents, {SAMPLES} requests each, load {os.getloadavg()[0]:.1f}")
+    print(f"{'page':32}{'median ms':>10}{'p95 ms':>8}{'CPU p95 ms':>12}")
     for name in paths[0]:
         client = server.owner if name.startswith("admin") else server.anonymous
         client.get(paths[0][name])  # Compiles the template.
-        times, cpu_before = [], sum(process.cpu_times()[:2])
+        times, cpu = [], []
         for pages in paths:
-            began = time.perf_counter()
+            began, spent = time.perf_counter(), time.clock_gettime(clock)
             client.get(pages[name]).raise_for_status()
             times.append((time.perf_counter() - began) * 1000)
-        cpu = (sum(process.cpu_times()[:2]) - cpu_before) * 1000 / SAMPLES
-        p95 = statistics.quantiles(times, n=20)[-1]
+            cpu.append((time.clock_gettime(clock) - spent) * 1000)
+        p95, cpu_p95 = (statistics.quantiles(one, n=20)[-1] for one in (times, cpu))
         verdict = "" if p95 < GOAL_MS else f"  over {GOAL_MS} ms"
-        print(f"{name:32}{statistics.median(times):10.1f}{p95:8.1f}{cpu:8.1f}{verdict}")
+        print(f"{name:32}{statistics.median(times):10.1f}{p95:8.1f}{cpu_p95:12.1f}{verdict}")
 
 
 def main() -> None:
