@@ -160,6 +160,14 @@ def test_a_pasted_passage_gets_facets_once_it_has_more_than_a_page_of_hits(serve
         assert (len(page.find_class("hit")), bool(page.find_class("facet"))) == (hits, has_facets)
 
 
+def test_the_feed_and_exports_of_a_loose_search_are_as_loose(server):
+    page = tree(server.anonymous.get("/?q=shackle+bathymetry&match=any"))
+    links = {link.text: link.get("href") for link in page.xpath("//p[@class='downloads']/a")}
+    for label in ("Feed", "CSV", "JSON Lines"):
+        text = server.anonymous.get(links[label]).text
+        assert "a new shackle" in text and "three surveys" in text
+
+
 def test_addresses_are_masked_for_the_anonymous_alone(server, session):
     for path in ("/documents/answer", "/threads/ask", "/?q=drain", "/feed.atom?q=drain"):
         assert "south@example.org" not in server.anonymous.get(path).text
