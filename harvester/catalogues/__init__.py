@@ -1,0 +1,1 @@
+"""The requests and answers of catalogue protocols, as pure functions."""

@@ -1,0 +1,1 @@
+"""Folders of files, on disk or on the web."""

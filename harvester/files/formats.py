@@ -1,0 +1,194 @@
+"""From a file's bytes to its documents."""
+
+import json
+import re
+import tomllib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+from urllib.parse import quote
+
+import lxml.html
+import yaml
+from lxml import etree
+
+from harvester.decoding import charsets_of, to_text
+from harvester.files.fields import Edited, Fields
+from harvester.htmltext import text_of_html
+from harvester.records import values, xml
+from harvester.records.schemas import records_in
+from harvester.records.validation import Validator, refusal
+from harvester.spider import Failure, Found, Rejected
+
+MAX_FRONT_MATTER = 2**16
+_FRONT_MATTER = re.compile(
+    r"\s*(---|\+\+\+)-*[ \t]*\n(?=\s*(?:#.*\n\s*)*[\"']?[\w -]+[\"']?\s*[:=])"
+)
+_HEADING = re.compile(r"\A\s*(?:#+[ \t]+(.+)|(.+)\n=+[ \t]*$)", re.M)
+_MARKUP = re.compile(r"(?<=\])\([^()\s]{0,2000}\)|^#+[ \t]+", re.M)
+_NOT_BLANK = re.compile(r"[^\s\ufeff]")
+_METAS = ("doc_id", "author", "keywords", "tags", "description", "audience", "published", "date")
+
+Reports = Iterator[Found | Failure]
+
+
+@dataclass
+class File:
+    path: str
+    """Below the source, with slashes."""
+    link: str
+    base_url: str
+    data: bytes
+    validator: Validator
+    content_type: str = ""
+
+    @property
+    def text(self) -> str:
+        is_html = suffix_of(self.path) in (".html", ".htm", ".xhtml")
+        declared = charsets_of(self.data if is_html else b"", self.content_type)
+        text = to_text(self.data, declared).lstrip("\ufeff").rstrip("\x1a")
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+
+    @property
+    def stem(self) -> str:
+        return PurePosixPath(printable(self.path)).stem
+
+    def key(self, id: str, number: int = 0) -> str:
+        """An id survives a move of the file. Without one, the file's place is the id."""
+        return (
+            f"id:{id}"
+            if id
+            else f"file:{quote(self.path, errors='surrogateescape')}"
+            + (f"#{number}" if number else "")
+        )
+
+
+def suffix_of(path: str) -> str:
+    return path[path.rfind(".") :].lower()
+
+
+def printable(path: str) -> str:
+    """A file name need not be valid UTF-8."""
+    return path.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def reports_in(file: File) -> list[Found | Failure]:
+    """Raises `Rejected` for a file that cannot be read to its end."""
+    try:
+        return list(READERS[suffix_of(file.path)](file))
+    except RecursionError:
+        raise Rejected("It nests too deeply.") from None
+
+
+def _xml(file: File) -> Reports:
+    records = records_in(xml.parse(file.data))
+    for number, (element, record) in enumerate(records, len(records) > 1):
+        id = values.identifier(record.id)
+        # The first identifier in Dublin Core can be an ISSN, which many records share.
+        if record.schema != "dc" or xml.name_of(element) == "Record":
+            id = id or record.id
+        elif not id.startswith(values.SHARED):
+            id = ""
+        link = f"{file.link}#{number}" if number else file.link
+        yield file.validator.report(file.key(id, number), element, record, link)
+
+
+def _json(file: File) -> Reports:
+    """One document, a list of them, or one a line, whichever the file's name says."""
+    text, decoder, objects = file.text, json.JSONDecoder(strict=False), list[Any]()
+    position = 0
+    try:
+        while (start := _NOT_BLANK.search(text, position)) or not objects:
+            value, position = decoder.raw_decode(text, start.start() if start else position)
+            objects += value if isinstance(value, list) and value else [value]
+    except ValueError as error:
+        raise Rejected(f"It is not JSON: {str(error)[:200]}.") from None
+    found = [Fields(one if isinstance(one, dict) else {}) for one in objects]
+    if not any(fields.is_document for fields in found):
+        raise Rejected("It has no doc_id, title or body.", "unknown_schema", lasting=True)
+    for number, fields in enumerate(found, len(found) > 1):
+        link = f"{file.link}#{number}" if number else file.link
+        if not fields.is_document:
+            stray = Rejected(f"Entry {number} has no doc_id, title or body.", "unknown_schema")
+            yield refusal(file.key("", number), link, stray)
+            continue
+        edited = fields.edited(link, file.base_url)
+        if number and not edited.id and edited.document.url != link:
+            edited.id = edited.document.url
+        yield from _checked(file, edited, number)
+
+
+def _markdown(file: File) -> Reports:
+    fields, body = _front_matter(file.text)
+    heading = _HEADING.search(body[:2000])
+    title = (heading[1] or heading[2]).rstrip("# \t") if heading else file.stem
+    yield from _checked(
+        file, fields.edited(file.link, file.base_url, title, _MARKUP.sub("", body).strip())
+    )
+
+
+def _plain(file: File) -> Reports:
+    fields, body = _front_matter(file.text)
+    yield from _checked(file, fields.edited(file.link, file.base_url, file.stem, body.strip()))
+
+
+def _html(file: File) -> Reports:
+    fields, markup = _front_matter(file.text)
+    try:
+        root = lxml.html.document_fromstring(
+            markup.encode(errors="replace"), lxml.html.HTMLParser(encoding="utf-8")
+        )
+    except etree.ParserError:
+        raise Rejected("It is empty.", "ignored", lasting=True) from None
+    metas = {one.get("name", "").lower(): one.get("content", "") for one in root.iter("meta")}
+    fields.fall_back_on({name: metas[name] for name in _METAS if name in metas})
+    titles = (xml.text_of(root.find(f".//{name}")) for name in ("title", "h1"))
+    title = next(filter(None, titles), file.stem)
+    yield from _checked(file, fields.edited(file.link, file.base_url, title, text_of_html(markup)))
+
+
+def _front_matter(text: str) -> tuple[Fields, str]:
+    if "\0" in text:
+        raise Rejected("It is no text file.", "ignored", lasting=True)
+    if not text.strip():
+        raise Rejected("It is empty.", "ignored", lasting=True)
+    if not (opening := _FRONT_MATTER.match(text[:MAX_FRONT_MATTER])):
+        return Fields({}), text
+    fence = re.compile(r"^[ \t]*(?:---+|\+\+\+|\.\.\.)[ \t]*$", re.M)
+    if not (closing := fence.search(text, opening.end(), MAX_FRONT_MATTER)):
+        raise Rejected(f"Its front matter has no closing {opening[1]} in its first 64 KiB.")
+    matter = text[opening.end() : closing.start()]
+    try:
+        # The base loader makes only text, so the id 007 and the tag "no" stay as typed.
+        given = tomllib.loads(matter) if opening[1] == "+++" else yaml.load(matter, yaml.BaseLoader)
+    except (yaml.YAMLError, tomllib.TOMLDecodeError) as error:
+        raise Rejected(
+            f"Its front matter is faulty: {' '.join(str(error).split())[:200]}."
+        ) from None
+    if not isinstance(given, dict):
+        raise Rejected("Its front matter is faulty: each field needs a name, a colon and a space.")
+    fields = {name: None if value in ("null", "~") else value for name, value in given.items()}
+    return Fields(fields), text[closing.end() :]
+
+
+def _checked(file: File, edited: Edited, number: int = 0) -> Reports:
+    key, document = file.key(edited.id, number), edited.document
+    try:
+        file.validator.require(title=document.title, body=document.text)
+    except Rejected as error:
+        yield refusal(key, file.link, error)
+        return
+    yield Found(key, document)
+    if edited.doubts:
+        doubt = Rejected(f"{'. '.join(edited.doubts)}.", "does_not_validate")
+        yield refusal(f"doubt:{file.key('', number)}", file.link, doubt)
+
+
+READERS: dict[str, Callable[[File], Reports]] = {
+    **dict.fromkeys((".xml", ".rdf", ".mods", ".marcxml"), _xml),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), _json),
+    **dict.fromkeys((".md", ".markdown"), _markdown),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), _html),
+    **dict.fromkeys((".txt", ".text", ".rst"), _plain),
+}

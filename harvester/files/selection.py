@@ -1,0 +1,39 @@
+"""Which of a folder's files a task wants."""
+
+import fnmatch
+import re
+
+from harvester.records.validation import RecordSettings
+
+MAX_DEPTH = 64
+# Besides dot files: the lock and backup files of editors, and what desktops leave behind.
+_HIDDEN = re.compile(r"\.|~\$|#.*#$|.*~$|(?:thumbs\.db|desktop\.ini|__MACOSX)$", re.I)
+
+
+class FolderSettings(RecordSettings):
+    include: str | list[str] = ""
+    exclude: str | list[str] = ""
+
+
+class Selection:
+    def __init__(self, settings: FolderSettings) -> None:
+        self._include, self._exclude = _compiled(settings.include), _compiled(settings.exclude)
+
+    def enters(self, name: str, path: str) -> bool:
+        return not (_HIDDEN.match(name) or (self._exclude and self._exclude.match(path + "/")))
+
+    def takes(self, name: str, path: str) -> bool:
+        return self.enters(name, path) and not (
+            self._include and not self._include.match(path + "/")
+        )
+
+
+def _compiled(typed: str | list[str]) -> re.Pattern[str] | None:
+    """A pattern without a slash matches at any depth, and a folder's covers all in it."""
+    globs = []
+    for pattern in typed.split(",") if isinstance(typed, str) else typed:
+        pattern = pattern.strip().replace("\\", "/").rstrip("/")
+        if plain := pattern.removeprefix("./").lstrip("/"):
+            globs += [f"{plain}/*", f"{plain.replace('**/', '')}/*"]
+            globs += [] if "/" in pattern else [f"*/{plain}/*"]
+    return re.compile("|".join(map(fnmatch.translate, globs)), re.I) if globs else None

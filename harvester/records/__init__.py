@@ -1,0 +1,1 @@
+"""Metadata records: one mapping for each schema, shared by every kind of source."""

@@ -1,0 +1,70 @@
+"""Dublin Core, simple and qualified, as in oai_dc and csw:Record."""
+
+import re
+from collections import defaultdict
+
+from harvester.records import values
+from harvester.records.record import Record
+from harvester.records.xml import Element, first, name_of, text_of
+
+NAMESPACES = ("http://purl.org/dc/elements/1.1/", "http://purl.org/dc/terms/")
+_LIMITS = [
+    re.compile(rf"{side}limit\s*=\s*([-+\d.]+)") for side in ("west", "south", "east", "north")
+]
+_GEOGRAPHIC = re.compile(r"(?:^|\D)(?:4326|4258|4269|84)$|^$")
+
+
+def read(element: Element) -> Record:
+    said: defaultdict[str, list[str]] = defaultdict(list)
+    boxes = []
+    for child in element:
+        name = name_of(child)
+        if name in ("BoundingBox", "WGS84BoundingBox"):
+            boxes.append(_corners(child))
+        elif text := text_of(child):
+            said[name].append(text)
+    places = said["coverage"] + said["spatial"]
+    boxes += [_limits(place) for place in places if "limit" in place]
+    titles, identifiers = said["title"] or [""], said["identifier"]
+    return Record(
+        schema="dc",
+        id=identifiers[0] if identifiers else "",
+        title=titles[0],
+        abstract=said["abstract"] + said["description"],
+        notes=titles[1:] + said["alternative"] + said["contributor"] + said["source"] + places,
+        creators=said["creator"],
+        subjects=said["subject"],
+        # Repositories add the day of deposit to the day of publication, and label neither.
+        date=values.earliest(said["issued"], said["date"], said["created"], said["modified"]),
+        modified=max(said["modified"], default=""),
+        links=identifiers + _pages_of(identifiers, said["relation"]) + said["uri"],
+        identifiers=identifiers,
+        publisher=said["publisher"][0] if said["publisher"] else "",
+        bbox=values.around(boxes),
+        types=said["type"],
+        languages=said["language"],
+        rights=said["rights"] + said["license"] + said["accessRights"],
+    )
+
+
+def _pages_of(identifiers: list[str], relations: list[str]) -> list[str]:
+    """EPrints gives the file as the identifier, and the page above it as a relation."""
+    files = identifiers[:20]
+    return [page for page in relations if any(file.startswith(page) for file in files)]
+
+
+def _limits(text: str) -> list[float] | None:
+    """The DCMI Box encoding."""
+    return values.box(*(match[1] for limit in _LIMITS if (match := limit.search(text))))
+
+
+def _corners(element: Element) -> list[float] | None:
+    crs = element.get("crs", "")
+    lower, upper = (first(element, name).split() for name in ("LowerCorner", "UpperCorner"))
+    if not _GEOGRAPHIC.search(crs):
+        return None
+    # An EPSG URN or URI puts the latitude first, but GeoNetwork writes this one longitude first.
+    is_epsg = "EPSG" in crs.upper() and crs.startswith(("urn:", "http://www.opengis.net/def"))
+    if is_epsg and crs != "urn:ogc:def:crs:EPSG:6.6:4326":
+        lower, upper = lower[::-1], upper[::-1]
+    return values.box(*lower, *upper)

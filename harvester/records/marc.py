@@ -1,0 +1,100 @@
+"""MARC 21 bibliographic records in MARCXML."""
+
+import re
+from collections import defaultdict
+
+from harvester.records import values
+from harvester.records.record import Record
+from harvester.records.xml import Element, find, first, joined, text_of
+
+# By position 6 of the leader.
+_TYPES = {
+    code: name
+    for codes, name in {
+        "at": "text",
+        "cd": "notated music",
+        "ef": "map",
+        "g": "moving image",
+        "ij": "sound",
+        "k": "image",
+        "m": "computer file",
+        "op": "collection",
+        "r": "physical object",
+    }.items()
+    for code in codes
+}
+_PACKED = re.compile(r"([NSEW+-])(\d{3})(\d\d(?:\.\d+)?)(\d\d(?:\.\d+)?)?")
+_STATED = re.compile(r"([NSEW])\s*([\d.]+)(?:[°⁰º]\s*(?:([\d.]+)['ʹ′]\s*(?:([\d.]+)[\"ʺ″])?)?)?")
+
+
+class _Fields:
+    def __init__(self, element: Element) -> None:
+        self.control = {one.get("tag"): one.text or "" for one in find(element, "controlfield")}
+        self.data: defaultdict[str, list[Element]] = defaultdict(list)
+        for field in find(element, "datafield"):
+            self.data[field.get("tag", "")].append(field)
+
+    def get(self, tags: str, codes: str, separator: str = " ") -> list[str]:
+        """For each field, its subfields joined, less the punctuation that leads to the next."""
+        fields = (field for tag in tags.split() for field in self.data[tag])
+        found = (_subfields(field, codes, separator).rstrip(" /:;,=") for field in fields)
+        return [text for text in found if text]
+
+
+def read(element: Element) -> Record:
+    fields = _Fields(element)
+    number, agency, fixed = (fields.control.get(tag, "") for tag in ("001", "003", "008"))
+    # With 2 as its second indicator, a link leads to a related resource.
+    links = [_subfields(one, "u") for one in fields.data["856"] if one.get("ind2") != "2"]
+    standard = [
+        ("hdl:" if _subfields(one, "2") == "hdl" else "") + _subfields(one, "a")
+        for one in fields.data["024"]
+    ]
+    subjects = fields.get("600 610 611 630 650 651 653", "abtvxyz", " -- ")
+    return Record(
+        schema="marcxml",
+        id=joined([agency.strip(), number.strip()], ":") if number.strip() else "",
+        title=joined(fields.get("245", "abnp")).removesuffix("."),
+        abstract=fields.get("520", "ab"),
+        notes=fields.get("246 490 500 505", "abt"),
+        creators=fields.get("100 110 111 700 710 711", "ab"),
+        subjects=[subject.removesuffix(".") for subject in subjects],
+        date=values.earliest(fields.get("264 260", "c"), re.findall(r"^\d{4}", fixed[7:11])),
+        links=links,
+        identifiers=[*standard, *fields.get("020 022", "a"), *links],
+        publisher=next(iter(fields.get("264 260", "b")), ""),
+        bbox=values.around(
+            values.box(*(_degrees(_subfields(field, code)) for code in "dgef"))
+            for field in fields.data["034"]
+        ),
+        types=[_TYPES.get(first(element, "leader").lstrip("0123456789 ")[1:2], "")],
+        languages=fields.get("041", "a", "\n")[0].split()
+        if fields.get("041", "a")
+        else re.findall("[a-z]{3}", fixed[35:38]),
+        rights=fields.get("540 506", "a"),
+    )
+
+
+def statement_box(text: str) -> list[float] | None:
+    """Coordinates as catalogues print them: W 9°30'--W 6°/N 42°--N 37°."""
+    edges = [_signed(*parts) for parts in _STATED.findall(text[:200])]
+    return values.box(edges[0], edges[3], edges[1], edges[2]) if len(edges) == 4 else None
+
+
+def _subfields(field: Element, codes: str, separator: str = " ") -> str:
+    wanted = set(codes)
+    return joined((text_of(one) for one in field if one.get("code") in wanted), separator)
+
+
+def _degrees(text: str) -> str:
+    if packed := _PACKED.fullmatch(text):
+        return _signed(*packed.groups(""))
+    return _signed(text[0], text[1:]) if text[:1].isalpha() else text
+
+
+def _signed(side: str, *parts: str) -> str:
+    try:
+        size = sum(float(part or 0) / 60**power for power, part in enumerate(parts))
+    except ValueError:
+        return ""
+    return f"{-size if side in 'SW-' else size:.6f}"

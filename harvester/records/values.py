@@ -1,0 +1,139 @@
+"""Identifiers, dates, languages and boxes, as cataloguers spell them."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import lru_cache
+from urllib.parse import quote, unquote
+
+from sheaf import dates
+
+SHARED = ("doi:", "hdl:", "uuid:")
+"""Records that share an identifier of one of these kinds are duplicates."""
+_IDENTIFIER = re.compile(
+    r"(?:doi:?\s*|info:doi/|urn:doi:)?(?:(?:https?://)?(?:dx\.|www\.)?doi\.org/)?"
+    r"(?P<doi>10\.\d{4,9}/\S+)"
+    r"|(?:hdl:\s*|info:hdl/|https?://hdl\.handle\.net/|https?://\S+/handle/(?=[\d.]{4}))"
+    r"(?P<hdl>\d[\d.]*/[^\s?#]+)"
+    r"|(?:urn:)?(?:uuid:)?\{?(?P<uuid>[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})\}?",
+    re.I,
+)
+# Every DSpace that has registered no prefix of its own uses this one.
+_PLACEHOLDERS = ("hdl:123456789/", "uuid:00000000-0000-0000-0000-000000000000")
+_WEB = re.compile(r"https?://[^\s/]\S{0,2000}", re.I)
+_FILE = re.compile(r"\.(?:pdf|docx?|xlsx?|pptx?|zip|gz|jpe?g|png|gif|tiff?|mp[34]|csv|txt)$", re.I)
+_NUMERIC_DATE = re.compile(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?)?(?!\d)")
+_YEAR = re.compile(r"(?<![\d:])(1\d{3}|20\d\d)(?!\d)")
+_SPELLINGS = ("%B %Y", "%b %Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", "%d %b %y")
+_LANGUAGE_NAMES = """
+ar/ara/arabic bg/bul/bulgarian ca/cat/catalan cs/cze/ces/czech da/dan/danish de/ger/deu/german
+el/gre/ell/greek en/eng/english es/spa/spanish et/est/estonian fi/fin/finnish fr/fre/fra/french
+he/heb/hebrew hi/hin/hindi hr/hrv/croatian hu/hun/hungarian id/ind/indonesian it/ita/italian
+ja/jpn/japanese ko/kor/korean la/lat/latin lt/lit/lithuanian lv/lav/latvian nl/dut/nld/dutch
+no/nor/norwegian pl/pol/polish pt/por/portuguese ro/rum/ron/romanian ru/rus/russian
+sk/slo/slk/slovak sl/slv/slovenian sv/swe/swedish tr/tur/turkish uk/ukr/ukrainian
+zh/chi/zho/chinese
+"""
+_LANGUAGES = {name: names[:2] for names in _LANGUAGE_NAMES.split() for name in names.split("/")}
+
+
+def identifier(text: str) -> str:
+    """`doi:...`, `hdl:...` or `uuid:...` where it is one. A citation is no identifier."""
+    if (match := _IDENTIFIER.fullmatch(text)) and (kind := match.lastgroup):
+        normal = f"{kind}:{unquote(match[kind]).lower()}"
+        if not normal.startswith(_PLACEHOLDERS):
+            return normal
+    too_wordy = len(text) > (40 if " " in text else 500)
+    return "" if too_wordy or text.lower().startswith(SHARED) else text
+
+
+def is_web(url: str) -> bool:
+    return bool(_WEB.fullmatch(url))
+
+
+def landing_page(links: Sequence[str], identifiers: Sequence[str]) -> str:
+    """A page about the resource if there is one, else its DOI or handle, else the file itself."""
+    links = [link for link in links if is_web(link) and "//orcid.org/" not in link]
+    for link in links:
+        if not _FILE.search(link):
+            return link
+    for kind, resolver in (("doi:", "https://doi.org/"), ("hdl:", "https://hdl.handle.net/")):
+        for one in identifiers:
+            if one.startswith(kind):
+                return resolver + quote(one[4:], safe="/:;()")
+    return links[0] if links else ""
+
+
+def exact_date(text: str) -> str | None:
+    """A date that starts with its year or names its month, as ISO 8601 UTC."""
+    try:
+        return dates.iso(datetime.fromisoformat(text))
+    except (ValueError, OverflowError):
+        pass
+    if match := _NUMERIC_DATE.fullmatch(text):
+        return _day(match)
+    words = " ".join(re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|[,./-]", " ", text[:40]).split())
+    for spelling in _SPELLINGS if re.search("[A-Za-z]{3}", words) else ():
+        try:
+            return dates.iso(datetime.strptime(f"{words} Z", f"{spelling} %z"))
+        except ValueError:
+            continue
+    return None
+
+
+@lru_cache(4096)
+def date(text: str) -> str | None:
+    """Of a range, a guess such as "[ca. 1935?]" or an ambiguous day, what is certain: its start."""
+    if exact := exact_date(text):
+        return exact
+    if (match := _NUMERIC_DATE.match(text)) and (day := _day(match)):
+        return day
+    year = None if text.startswith("info:") else _YEAR.search(text)
+    return f"{year[1]}-01-01T00:00:00Z" if year else None
+
+
+def earliest(*choices: Iterable[str]) -> str | None:
+    """The earliest date of the first choice that has any."""
+    for texts in choices:
+        if found := [one for text in texts if (one := date(text[:100]))]:
+            return min(found)
+    return None
+
+
+def _day(match: re.Match[str]) -> str | None:
+    year, month, day = (int(part or 1) for part in match.groups())
+    try:
+        return dates.iso(datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}"))
+    except ValueError:
+        return None
+
+
+def language(text: str) -> str:
+    name = text.lower().replace("_", "-").rpartition("/")[2]
+    return _LANGUAGES.get(name.partition("-")[0].partition(";")[0], name)
+
+
+def resource_type(text: str) -> str:
+    """Vocabularies write one type as a word or as a URI that ends in it."""
+    return (text.rpartition("/")[2] if text.startswith(("http", "info:")) else text).lower()
+
+
+def box(*edges: str) -> list[float] | None:
+    """West, south, east and north. West exceeds east in a box that crosses the antimeridian."""
+    try:
+        west, south, east, north = (float(edge.replace(",", ".")) for edge in edges)
+    except ValueError:
+        return None
+    if all(abs(x) <= 180 for x in (west, east)) and all(abs(y) <= 90 for y in (south, north)):
+        return [west, min(south, north), east, max(south, north)]
+    return None
+
+
+def around(boxes: Iterable[list[float] | None]) -> list[float] | None:
+    found = [one for one in boxes if one]
+    if len(found) < 2:
+        return found[0] if found else None
+    wests, souths, easts, norths = zip(*found, strict=True)
+    if any(west > east for west, _, east, _ in found):
+        return [-180.0, min(souths), 180.0, max(norths)]
+    return [min(wests), min(souths), max(easts), max(norths)]

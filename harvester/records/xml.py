@@ -1,0 +1,117 @@
+"""XML from outside. No entity, DTD or schema that it names is ever fetched."""
+
+import hashlib
+import html
+import re
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import TypeAlias
+
+from lxml import etree
+
+from harvester.decoding import to_text
+from harvester.spider import Rejected
+
+Element: TypeAlias = etree._Element
+
+_MAX_ENVELOPE = 2**16
+_DECLARED = re.compile(rb"<\?xml[^>]+encoding\s*=\s*[\"']([\w.:-]+)")
+_DECLARATION = re.compile(r"\A[\s\ufeff]*(?:<\?xml\s[^>]*>)?")
+_FORBIDDEN = re.compile(
+    r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
+    r"|&#(?:0*(?:[0-8]|1[124-9]|2\d|3[01])|x0*(?:[0-8bcef]|1[\da-f]|fff[ef]));",
+    re.I,
+)
+
+
+def parser() -> etree.XMLParser:
+    return etree.XMLParser(resolve_entities="internal", no_network=True, load_dtd=False)
+
+
+def strict(data: bytes) -> Element | None:
+    try:
+        return etree.fromstring(data, parser())
+    except etree.XMLSyntaxError:
+        return None
+
+
+def parse(data: bytes) -> Element:
+    """Forgives control characters and a wrong encoding, but never a broken or cut-off structure."""
+    if (root := strict(data)) is not None:
+        return root
+    text = to_text(data, [name.decode() for name in _DECLARED.findall(data[:200])])
+    try:
+        return etree.fromstring(_FORBIDDEN.sub(" ", _DECLARATION.sub("", text)).encode(), parser())
+    except etree.XMLSyntaxError as error:
+        raise Rejected(f"It is not well-formed XML: {error.msg[:200]}.") from None
+
+
+def parse_page(
+    data: bytes, opening: re.Pattern[bytes], closing: re.Pattern[bytes]
+) -> tuple[Element, list[Element], list[bytes]]:
+    """A page of records: its envelope, the trees that hold its sound records, and the broken ones.
+
+    A page that is not well-formed is read one record at a time, each in the page's envelope.
+    """
+    if (root := strict(data)) is not None:
+        return root, [root], []
+    starts = [match.start() for match in opening.finditer(data)]
+    end = max((match.end() for match in closing.finditer(data)), default=0)
+    if not starts or end < starts[-1] or starts[0] + len(data) - end > _MAX_ENVELOPE:
+        root = parse(data)
+        return root, [root], []
+    head, tail = data[: starts[0]], data[end:]
+    envelope, trees, broken = parse(head + tail), [], []
+    for start, stop in pairwise([*starts, end]):
+        try:
+            trees.append(parse(head + data[start:stop] + tail))
+        except Rejected:
+            broken.append(data[start:stop])
+    return envelope, trees, broken
+
+
+def make_out(pattern: re.Pattern[bytes], broken: bytes) -> str:
+    """A value from a record that cannot be parsed."""
+    match = pattern.search(broken)
+    return html.unescape(match[1].decode(errors="replace")).strip() if match else ""
+
+
+def fingerprint(element: Element) -> str:
+    return hashlib.sha256(etree.tostring(element, with_tail=False)).hexdigest()[:24]
+
+
+def name_of(element: Element) -> str:
+    """Without its namespace. Comments have none."""
+    return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
+
+
+def namespace_of(element: Element) -> str:
+    return element.tag.rpartition("}")[0][1:] if isinstance(element.tag, str) else ""
+
+
+def text_of(element: Element | None) -> str:
+    if element is None:
+        return ""
+    return ("".join(element.itertext()) if len(element) else element.text or "").strip()
+
+
+def find(element: Element, path: str) -> list[Element]:
+    """A path of local names, in any namespace: the versions of a schema differ in little else."""
+    steps = (step if step in ("", ".", "*") else "{*}" + step for step in path.split("/"))
+    return element.findall("/".join(steps))
+
+
+def texts(element: Element, *paths: str) -> list[str]:
+    return [text for path in paths for one in find(element, path) if (text := text_of(one))]
+
+
+def first(element: Element, *paths: str) -> str:
+    return next(iter(texts(element, *paths)), "")
+
+
+def whole_number(text: str | None) -> int | None:
+    return int(text) if text and re.fullmatch(r"\s*[0-9]{1,18}\s*", text) else None
+
+
+def joined(parts: Iterable[str], separator: str = " ") -> str:
+    return separator.join(filter(None, parts))

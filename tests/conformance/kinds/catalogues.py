@@ -1,0 +1,54 @@
+from tests.catalogues import providers
+from tests.conformance.sample import Sample
+
+
+class OaiPmh(Sample):
+    kind = "oai-pmh"
+    is_newest_first = False
+
+    def __init__(self, host, folder):
+        super().__init__(host, folder)
+        self.repository = providers.Repository(host)
+        self.address = self.repository.url
+
+    def publish(self):
+        self.repository.entries.clear()
+        for item in self.items:
+            stamp = f"{item.time:%Y-%m-%dT%H:%M:%SZ}"
+            self.repository.put(item.number, stamp, description=item.text)
+        self.repository.now = stamp
+
+
+class Csw(Sample):
+    kind = "csw"
+    is_newest_first = False
+
+    def __init__(self, host, folder):
+        super().__init__(host, folder)
+        self.catalogue = providers.Catalogue(host)
+        self.address = self.catalogue.url
+
+    def publish(self):
+        self.catalogue.records.clear()
+        for item in self.items:
+            self.catalogue.put(f"r{item.number}", f"{item.time:%Y-%m-%d}", abstract=item.text)
+
+
+class GeoNetwork3(Sample):
+    kind = "geonetwork"
+    version = "3.12.11"
+    repeat_requests = 5
+
+    def __init__(self, host, folder):
+        super().__init__(host, folder)
+        self.portal = providers.Portal(host, self.version)
+        self.address = self.portal.url
+
+    def publish(self):
+        self.portal.records.clear()
+        for item in self.items:
+            self.portal.put(f"r{item.number}", f"{item.time:%Y-%m-%dT%H:%M:%S}", abstract=item.text)
+
+
+class GeoNetwork4(GeoNetwork3):
+    version = "4.4.5"

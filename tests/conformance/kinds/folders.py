@@ -1,0 +1,34 @@
+from tests.catalogues import providers
+from tests.conformance.sample import Sample
+
+
+def files_of(items):
+    return {
+        f"{item.time:%Y}/a {item.number}.md": f"---\ndate: {item.time:%Y-%m-%d}\n---\n{item.text}"
+        for item in items
+    }
+
+
+class Folder(Sample):
+    kind = "folder"
+    is_local = True
+    is_newest_first = False
+
+    def publish(self):
+        self.address = str(self.folder)
+        self.serve(files_of(self.items))
+
+
+class WebDav(Sample):
+    kind = "webdav"
+    is_newest_first = False
+    describe = staticmethod(providers.dav_listing)
+
+    def publish(self):
+        self.address = f"{self.host.url}/files/"
+        self.serve(providers.folder_pages("/files/", files_of(self.items), self.describe))
+
+
+class WebFolder(WebDav):
+    kind = "web-folder"
+    describe = staticmethod(providers.apache_listing)
