@@ -20,7 +20,7 @@ import psutil
 from tests.cluster.broker import SCRIPT, Broker
 from tests.cluster.rig import Member, Rig, agreed_status
 
-SINGLE_WRITES = 200
+SINGLE_WRITES = 100
 REQUEST_BYTES = 16 * 2**20
 
 

@@ -1,6 +1,7 @@
 """All that a rendezvous lists, as one index: one replica of each partial index is asked."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
@@ -24,6 +25,7 @@ Question = Callable[[RemoteIndex], Awaitable[T]]
 WRITERS_PATIENCE = 60
 """Seconds, enough for a broker to restart."""
 _PAUSE = 0.5
+log = logging.getLogger(__name__)
 
 
 class ClusterIndex:
@@ -103,10 +105,13 @@ class ClusterIndex:
                 yield item
 
     async def _names(self) -> list[str]:
-        """When all are gone for a moment, those in use are waited for."""
-        if not (names := {*await self.directory.recent()} or {*self._homes.values()}):
-            raise Unavailable("No indexer is registered with the rendezvous.")
-        return sorted(names)
+        async def attempt() -> list[str]:
+            if not (indexes := await self.directory.recent()):
+                raise Unavailable("No indexer is registered with the rendezvous.")
+            return sorted(indexes)
+
+        # A rendezvous that cannot be found is reported at once, but indexers may be starting.
+        return sorted(await self.directory.recent()) or await self._persistently(attempt)
 
     async def _home(self, source: str) -> str:
         """A source lives in one index: the one that has it, or else the smallest."""
@@ -126,17 +131,28 @@ class ClusterIndex:
         return await asyncio.gather(*(self._ask(name, question) for name in await self._names()))
 
     async def _ask(self, name: str, question: Question[T]) -> T:
-        deadline = None
-        while True:
+        async def attempt() -> T:
             replicas = (await self.directory.recent()).get(name, [])
             try:
                 return await ask_any(
                     self.directory, replicas, lambda client: question(RemoteIndex(client))
                 )
             except Unavailable as error:
-                deadline = deadline or time.monotonic() + self._patience
-                if time.monotonic() >= deadline:
-                    raise Unavailable(f"The index {name} is out of reach. {error}") from error
+                raise Unavailable(f"The index {name} is out of reach. {error}") from error
+
+        return await self._persistently(attempt)
+
+    async def _persistently(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        deadline = None
+        while True:
+            try:
+                return await attempt()
+            except Unavailable as error:
+                if not deadline and self._patience:
+                    deadline = time.monotonic() + self._patience
+                    log.warning("%s Trying again for %d s.", error, self._patience)
+                if not deadline or time.monotonic() >= deadline:
+                    raise
             await asyncio.sleep(_PAUSE)
 
 

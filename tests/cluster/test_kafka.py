@@ -3,6 +3,7 @@ import json
 import shutil
 import signal
 import ssl
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
@@ -119,16 +120,27 @@ def test_a_harvest_outlives_the_indexer_that_it_used(cluster, archive):
     # With the survivor out of the list, the harvest must begin with one of those that will die.
     survivor.pause()
     eventually(lambda: survivor.url not in cluster.listed())
-    with cluster.client.start("harvest", archive.url, "--delay", 0.1, "--json") as harvest:
-        eventually(lambda: victims[0].status()["documents"] > before, 90)
-        for victim in victims:
-            victim.kill()
-        leases = cluster.rendezvous.owner.get("/v1/leases").json()
-        assert all(lease["seconds_left"] <= LEASE for lease in leases)
-        time.sleep(LEASE + 0.5)
-        assert not cluster.listed()
-        assert harvest.poll() is None
-        survivor.resume()
+    killed = threading.Event()
+
+    def hold_the_oldest(visit):
+        if visit.path.endswith(archive.posts[0].path):
+            killed.wait(90)
+
+    archive.host.fault = hold_the_oldest
+    with cluster.client.start("harvest", archive.url, "--delay", 0, "--json") as harvest:
+        try:
+            eventually(lambda: victims[0].status()["documents"] > before, 90)
+            for victim in victims:
+                victim.kill()
+            killed.set()
+            leases = cluster.rendezvous.owner.get("/v1/leases").json()
+            assert all(lease["seconds_left"] <= LEASE for lease in leases)
+            time.sleep(LEASE)
+            assert not cluster.listed()
+            assert harvest.poll() is None
+        finally:
+            killed.set()
+            survivor.resume()
         result = json.loads(harvest.communicate()[0])
     assert (result["status"], result["added"]) == ("complete", 36)
     assert set(survivor.find("lantern")) == archive.urls

@@ -16,6 +16,7 @@ from rendezvous_service.client import Rendezvous
 from sheaf.document import id_of_url
 from tests.cluster.rig import Rig
 from tests.cluster.stranger import stranger
+from tests.support.archive import Archive
 from tests.support.command import TOKEN
 
 
@@ -67,6 +68,17 @@ def test_a_search_covers_every_index_and_a_source_stays_in_one(rig, archive):
     urls, table = asyncio.run(exported())
     assert [row["url"] for row in csv.DictReader(io.StringIO(table))] == urls
     assert len(urls) == 6
+
+
+def test_a_scheduler_finds_the_indexers_by_itself(rig, host):
+    archive = Archive(host, "pilots")
+    archive.post("The buoy has drifted.")
+    scheduler = rig.start("scheduler").wait()
+    assert scheduler.sheaf.harvest(archive.publish().url)["status"] == "complete"
+    assert rig.rest.find("buoy") + rig.soap.find("buoy") == [*archive.urls]
+    views = scheduler.owner.get("/v1/replicas").json()
+    assert {view["url"] for view in views if not view["error"]} == {rig.rest.url, rig.soap.url}
+    scheduler.kill()
 
 
 @pytest.mark.parametrize("kind", ["rest", "soap"])

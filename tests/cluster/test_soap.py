@@ -44,6 +44,10 @@ def found(response):
     return [one.text for one in etree.fromstring(response.content).iter("return")]
 
 
+def test_one_process_is_its_own_first_contact(server):
+    assert [one["url"] for one in server.anonymous.get("/v1/contactos").json()] == [server.url]
+
+
 def test_zeep(service, server):
     urls = ["http://example.org/?a=1&b=<2>", "http://example.org/2"]
     assert [service.adicionar({"url": u, "keywords": ["x", "Y"]}) for u in urls] == [True, True]
