@@ -16,7 +16,8 @@ from sheaf.document import Document
 MAX_MESSAGE = 64 * 2**20
 """What lies beyond is not read."""
 MAX_ATTACHMENT = 256 * 2**10
-MAX_PARTS = 500
+MAX_MIME_HEADERS = 2000
+"""A message with more is read as plain text."""
 ATTACHMENT_MARKER = "-------------- attachment --------------"
 _MAX_ENCODED = 2 * 2**20
 _BASE64 = re.compile(rb"(?:\n[A-Za-z0-9+/]{60,}+){100,}+")
@@ -79,18 +80,27 @@ def _parsed(raw: bytes) -> tuple[Message, list[_Part]]:
         # The parser takes many times a large attachment's size, and only its name is wanted.
         raw = _BASE64.sub(lambda run: run[0][: run[0].rfind(b"\n", 0, _MAX_ENCODED) or None], raw)
     head, body = headers.split_head(raw)
-    raw = _mended(head) + body
+    head, unheaded = _mended(head)
+    body = unheaded + body if unheaded else body[2:]
+    message = _PARSER.parsebytes(head, headersonly=True)
     try:
-        if raw.count(b"\nContent-") < MAX_PARTS * 4:
-            message = _PARSER.parsebytes(raw)
-            return message, list(_parts_of(message))[:MAX_PARTS]
+        if message.get_content_maintype() not in ("multipart", "message"):
+            # Far quicker than the parser, which goes line by line.
+            message.set_payload(body.decode("ascii", "surrogateescape"))
+            return message, list(_parts_of(message))
+        if raw.count(b"\nContent-") < MAX_MIME_HEADERS:
+            whole = _PARSER.parsebytes(head + b"\n" + body)
+            return whole, list(_parts_of(whole))
     except (RecursionError, ValueError, LookupError, TypeError):
         pass
-    return _PARSER.parsebytes(_mended(head)), [_Part("", to_text(body[:_MAX_ENCODED]))]
+    return message, [_Part("", to_text(body[:_MAX_ENCODED]))]
 
 
-def _mended(head: bytes) -> bytes:
-    """A line that was wrapped without indentation would hide every header after it."""
+def _mended(head: bytes) -> tuple[bytes, bytes]:
+    """The headers, and any of the body that follows them without a blank line.
+
+    A line that was wrapped without indentation would hide every header after it.
+    """
     lines = head.split(b"\n")
     last = max((n for n, line in enumerate(lines) if _FIELD.match(line)), default=-1)
     for number, line in enumerate(lines[: last + 1]):
@@ -98,7 +108,9 @@ def _mended(head: bytes) -> bytes:
             lines[number] = line if line[:1] in b" \t" else b" " + line
         elif field[0][-2] in b" \t":
             lines[number] = field[0][:-2] + line[field.end() - 1 :]
-    return b"\n".join(lines)
+    while 0 < last + 1 < len(lines) and lines[last + 1][:1] in (b" ", b"\t"):
+        last += 1
+    return b"\n".join([*lines[: last + 1], b""]), b"\n".join(lines[last + 1 :])
 
 
 def _parts_of(part: Message) -> Iterator[_Part]:

@@ -1,0 +1,149 @@
+"""The one mail parser."""
+
+import base64
+from email.message import EmailMessage
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harvester.mail.headers import sender_in
+from harvester.mail.message import MAX_ATTACHMENT, document_of
+from harvester.mail.times import first_date
+from sheaf.document import checked
+
+HEAD = b"From: North Station <north@example.org>\nSubject: Lamp\nMessage-ID: <1@example.org>\n"
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"),
+    [
+        ("Wed, 14 Jun 2000 12:00:00 +0200", "2000-06-14T10:00:00Z"),
+        ("14 Jun 100 10:00:00 GMT", "2000-06-14T10:00:00Z"),
+        ("14 Jun 00 12:00 CEST", "2000-06-14T10:00:00Z"),
+        ("Wed, 14 Jun 2000 10:00:00 -429496729500", "2000-06-14T10:00:00Z"),
+        ("Wed, 14 Jun 2000 12:00:00 GMT+02:00", "2000-06-14T10:00:00Z"),
+        ("Wednesday, June 14, 2000 10:00 PM", "2000-06-14T22:00:00Z"),
+        ("Wed Jun 14 10:00:00 2000", "2000-06-14T10:00:00Z"),
+        ("2000-06-14 12:00:00 +0200", "2000-06-14T10:00:00Z"),
+        ("2000/6/14 10:00", "2000-06-14T10:00:00Z"),
+        ("14.06.2000 10:00", "2000-06-14T10:00:00Z"),
+        ("14 June 2000", "2000-06-14T00:00:00Z"),
+        ("06/07/2000", None),
+        ("Thu, 1 Jan 1970 00:00:00 +0000", None),
+        ("31 Feb 2000 10:00", None),
+    ],
+)
+def test_dates(written, meant):
+    assert first_date(written) == meant
+
+
+def test_a_bad_date_falls_back_on_the_last_hop_the_envelope_and_the_volume():
+    envelope = b"From north@example.org Fri Jan  2 10:00:00 2015\n"
+    hop = b"Received: by example.org; 3 Jan 2015 10:00 +0000\n"
+    mail = HEAD + b"Date: soon\n\nLit."
+    assert document_of(envelope + hop + mail).date == "2015-01-03T10:00:00Z"
+    assert document_of(envelope + mail).date == "2015-01-02T10:00:00Z"
+    assert document_of(mail, "", 1420070400).date == "2015-01-01T00:00:00Z"
+    assert document_of(mail).date is None
+
+
+@pytest.mark.parametrize(
+    ("header", "name", "address"),
+    [
+        ('"Station, North" <north@example.org>', "Station, North", "north@example.org"),
+        ("north at example.org (North Station)", "North Station", "north@example.org"),
+        ("=?iso-8859-1?q?Esta=E7=E3o?= <north@example.org>", "Estação", "north@example.org"),
+        ("north@example.org", "north", "north@example.org"),
+        ("north@example.org <north@example.org>", "north", "north@example.org"),
+        ("North Station", "North Station", ""),
+    ],
+)
+def test_senders(header, name, address):
+    assert sender_in(header) == (name, address)
+
+
+@pytest.mark.parametrize(
+    ("declared", "actual", "word"),
+    [
+        ("unknown-8bit", "latin-1", "óleo"),
+        ('""', "utf-8", "óleo"),
+        ("us-ascii", "utf-8", "óleo"),
+        ("windows-874", "cp874", "ตะเกียง"),
+        ("iso-8859-8-i", "iso-8859-8", "מנורה"),
+        ("koi8-r", "koi8-r", "маяк"),
+        ("iso-2022-jp", "iso-2022-jp", "灯台"),
+        ("ks_c_5601-1987", "cp949", "등대"),
+    ],
+)
+def test_charsets_in_raw_headers_and_bodies(declared, actual, word):
+    mail = f"Subject: {word}\nContent-Type: text/plain; charset={declared}\n\n{word}\n"
+    document = document_of(mail.encode(actual))
+    assert (document.title, document.text) == (word, word)
+
+
+def test_html_is_read_only_where_there_is_no_plain_text():
+    html = "<style>p{}</style><p>The\nlamp &amp; wick</p><blockquote>Is it lit?</blockquote>"
+    for plain, text in (("Lit.", "Lit."), ("", "The lamp & wick\n\n> Is it lit?")):
+        message = EmailMessage()
+        message.set_content(plain)
+        message.add_alternative(html, subtype="html")
+        assert document_of(message.as_bytes()).text == text
+
+
+def test_attachment_names_and_small_texts_are_searchable():
+    message = EmailMessage()
+    message.set_content("See these.")
+    message.add_attachment("paraffin", filename="relatório.txt")
+    message.add_attachment(b"+wick", "application", "octet-stream", filename="lamp.patch")
+    message.add_attachment(b"\0picture" * 400_000, "image", "png", filename="tower.png")
+    message.add_attachment("long " * MAX_ATTACHMENT, filename="huge.log")
+    forwarded = EmailMessage()
+    forwarded["Subject"] = "Fog"
+    forwarded.set_content("Sound the horn.")
+    message.add_attachment(forwarded)
+    document = document_of(message.as_bytes())
+    assert document.extra["attachments"] == ["relatório.txt", "lamp.patch", "tower.png", "huge.log"]
+    assert [
+        word for word in document.text.split() if word.strip("-") not in ("", "attachment")
+    ] == [
+        *("See", "these.", "Fog", "Sound", "the", "horn."),
+        *("relatório.txt", "paraffin", "lamp.patch", "+wick", "tower.png", "huge.log"),
+    ]
+
+
+@pytest.mark.parametrize(
+    "mail",
+    [
+        b"X-Note: wrapped\nwithout indentation\n" + HEAD + b"\nwick",
+        HEAD.replace(b"Subject:", b"Subject :") + b"\nwick",
+        HEAD + b"wick with no blank line\n\nand more",
+        HEAD + b"Content-Type: multipart/mixed\n\nwick",
+        HEAD + b'Content-Type: multipart/mixed; boundary="x"\n\nwick',
+        HEAD + b'Content-Type: multipart/mixed; boundary="x"\n\n--x\n\nwick',
+        HEAD + b"Content-Transfer-Encoding: BASE64 \n\n" + base64.b64encode(b"wick")[:-2],
+        HEAD + b"Content-Type: TEXT\n\nwick",
+        HEAD + b"Content-Type: application/pgp\n\nwick",
+        HEAD + b"Content-Type: message/rfc822\n\n" * 1500 + b"\nwick",
+    ],
+    ids=lambda mail: str(len(mail)),
+)
+def test_damage_loses_neither_headers_nor_text(mail):
+    document = document_of(mail)
+    assert (document.title, document.message_id) == ("Lamp", "1@example.org")
+    assert "wick" in document.text
+
+
+def test_references_end_in_the_parent():
+    replies = b"References: <a@x>\n <b@x> <1@example.org>\nIn-Reply-To: <b@x> from <south@x>\n\n"
+    assert document_of(HEAD + replies).references == ["a@x", "b@x"]
+
+
+PIECES = [HEAD, b"\n", b"\r", b" ", b"\xff", b"\0", b"=?utf-7?q?+2AA-?=", b"Subject:", b"Date:"]
+PIECES += [b"Content-Type: multipart/mixed; boundary=x\n", b"--x\n", b"Content-Type: text/html"]
+PIECES += [b";charset=utf-16", b";name*=x''%ff", b";name*0*=;name*", b"<", b"&#xd800;", b"From "]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=20))
+def test_any_bytes_give_a_document_that_can_be_indexed(pieces):
+    assert checked(document_of(b"".join(pieces), "file:///mail"))[0].url == "file:///mail"
