@@ -2,11 +2,12 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
 _SECONDS = 0.1
+_SMALL = 2**16
 _MOST = 2000
 
 
@@ -22,6 +23,11 @@ async def in_thread(work: Iterator[T]) -> AsyncIterator[T]:
             return
         for one in batch:
             yield one
+
+
+async def aside(size: int, parse: Callable[..., T], *arguments: object) -> T:
+    """A thread costs more than parsing a few kilobytes does."""
+    return await asyncio.to_thread(parse, *arguments) if size > _SMALL else parse(*arguments)
 
 
 def _some(work: Iterator[T]) -> list[T]:

@@ -1,11 +1,12 @@
 """Sources that are one file, or a folder of such files."""
 
+import asyncio
 import re
 from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote
 
-from harvester.links import Link, by_period, entries_in, files_below, is_period
+from harvester.links import Link, by_period, entries_in, files_below, has_year, is_period
 from harvester.pipermail.index import MONTHS
 from harvester.spider import Rejected, Spider, Volume
 from harvester.visit import Probe, Visit
@@ -29,11 +30,16 @@ async def files_of(
     return {path: files[path] for path in sorted(files, key=by_period, reverse=True)}
 
 
+def series_of(path: str) -> str:
+    """What the files of one list or channel have in common."""
+    return _DATE_PART.sub("", path)
+
+
 def volumes_of(files: dict[str, Link]) -> list[Volume]:
     """One for each file. The newest of each series may grow, which an index need not show."""
     volumes, series = [], set[str]()
     for key, link in files.items():
-        name = _DATE_PART.sub("", key)
+        name = series_of(key)
         # Its row changes when another follows it, so that its last lines are fetched too.
         row = link.row if name in series else f"{link.row} (newest)"
         volumes.append(Volume(key, link.url, row, is_live=name not in series))
@@ -57,13 +63,13 @@ async def samples_in(
     """Some files of the named folder, or else of its newest subfolder."""
     page = await probe.page(folder)
     for _ in range(_MAX_DEPTH):
-        entries = entries_in(page) if page else {}
+        entries = await asyncio.to_thread(entries_in, page) if page else {}
         names = sorted(entries, key=by_period, reverse=True)
         files = [name for name in names if not name.endswith("/") and wanted(name)]
         folders = [name for name in names if name.endswith("/") and descends(name)]
         if files and (not folders or any(map(str.isdigit, "".join(files)))):
             # Files that are no part of it, such as a README, seldom have a number in their name.
-            files.sort(key=lambda name: by_period(name)[0] > 9999)
+            files.sort(key=lambda name: not has_year(name))
             return [entries[name] for name in files[: 50 if probe.task.is_local else 2]]
         if not folders:
             break

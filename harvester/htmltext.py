@@ -11,13 +11,19 @@ _PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "table", "ul", "ol"}
 _BLOCKS = _UNSEEN | _LINES | _PARAGRAPHS
 _SPACE = re.compile(r"[\t\r\n][ \t\r\n]*| [ \t\r\n]+")
 _MAX_QUOTE_DEPTH = 10
+_MAX_DEPTH = 1000
+_PIECE = re.compile(r".{1,8192}[^<]*", re.S)
+_TAG = re.compile(r"<[^<>]*>")
 
 
 def text_of_html(markup: str) -> str:
     """Quoted blocks get the marks that they would have in plain mail."""
     writer: Any = _Writer()
     parser = etree.HTMLParser(target=writer, no_network=True, huge_tree=True)
-    parser.feed("<div>" + markup.replace("\0", ""))
+    parser.feed("<div>")
+    for piece in _PIECE.findall(markup.replace("\0", "")):
+        # The parser slows with every open tag.
+        parser.feed(_TAG.sub(" ", piece) if writer.depth > _MAX_DEPTH else piece)
     return re.sub(r"\n{3,}", "\n\n", parser.close()).strip("\n")
 
 
@@ -27,13 +33,13 @@ class _Writer:
         self._waiting: list[str] = []
         self._depths = dict.fromkeys([*_UNSEEN, "pre", "blockquote"], 0)
         self._is_seen = True
+        self.depth = 0
         self.data = self._waiting.append
 
     def start(self, tag: str, attrib: object) -> None:
         if tag == "br":
             self._end_line(even_empty=True)
-        else:
-            self._pass(tag, 1)
+        self._pass(tag, 1)
 
     def end(self, tag: str) -> None:
         self._pass(tag, -1)
@@ -43,6 +49,7 @@ class _Writer:
         return "\n".join(self._lines)
 
     def _pass(self, tag: str, step: int) -> None:
+        self.depth += step
         if tag in _BLOCKS:
             self._end_line()
             if tag in _PARAGRAPHS and not self._depths["blockquote"]:

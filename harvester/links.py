@@ -18,7 +18,9 @@ from harvester.visit import Denied, FetchFailed, Page, Visit
 T = TypeVar("T")
 MAX_FOLDERS = 20_000
 MAX_DEPTH = 8
-_LINK = re.compile(r"""<a\s[^<>]*?href\s*=\s*(?:"([^"<>]*)"|'([^'<>]*)'|([^\s<>]+))[^<>]*>""", re.I)
+_LINK = re.compile(
+    r"""<a\s[^<>]{0,500}?href\s*=\s*(?:"([^"<>]*)"|'([^'<>]*)'|([^\s<>]++))[^<>]{0,2000}+>""", re.I
+)
 _PLAIN_NAME = re.compile(r"\w[\w%.,+=@~-]*/?")
 _ROW_END = re.compile(r"</(?:tr|li|pre|ul|table|body)>|<(?:tr|li|hr)\b", re.I)
 _LISTING = re.compile(
@@ -99,6 +101,10 @@ def is_listing(page: Page) -> bool:
 def is_period(name: str) -> bool:
     """Whether a folder is named as 2015/, 03/, 2015-March/ or 2015JanMar/ are."""
     return bool(_PERIOD_NAME.fullmatch(name))
+
+
+def has_year(path: str) -> bool:
+    return bool(_PERIOD.search(path))
 
 
 def by_period(path: str) -> tuple[int, int, int, str]:

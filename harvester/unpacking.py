@@ -2,6 +2,7 @@
 
 import asyncio
 import bz2
+import codecs
 import gzip
 import io
 import lzma
@@ -12,8 +13,6 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import IO, Any
 
-import zstandard
-
 from harvester.spider import End, Failure, Rejected, Report
 from harvester.visit import FetchFailed, HostDown, Page, Probe
 
@@ -23,27 +22,26 @@ MAX_RATIO = 200
 """Mail shrinks to about a fifth."""
 MAX_SMALL = 64 * 2**20
 """Up to this size, any ratio will do."""
-SUFFIX = re.compile(r"\.(?:gz|bz2|xz|zst)$", re.I)
-_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError)
+SUFFIX = re.compile(r"\.(?:gz|bz2|xz)$", re.I)
+_LAYERS = 3
+"""Some servers compress a compressed file again."""
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError)
 _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda file: zstandard.ZstdDecompressor().stream_reader(
-        file, read_across_frames=True
-    ),
 }
 _MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|head|body|\?xml|!--)", re.I)
 
 
 @asynccontextmanager
 async def unpacked(page: Page) -> AsyncIterator[IO[bytes]]:
-    """A download as a plain file. Its content decides, since names and headers often lie."""
+    """A download as plain lines of bytes. Its content decides, since names and headers lie."""
     assert page.file
     with ExitStack() as stack:
         file: IO[bytes] = stack.enter_context(page.file.open("rb"))
         limit = max(MAX_SMALL, page.file.stat().st_size * MAX_RATIO)
-        for _ in range(2):  # Some servers compress a compressed file again.
+        for _ in range(_LAYERS):
             if reader := _reader_of(file):
                 file = stack.enter_context(tempfile.TemporaryFile())
                 await _copy(reader, file, limit, page.url)
@@ -63,9 +61,25 @@ async def _copy(reader: IO[bytes], file: IO[bytes], limit: int, url: str) -> Non
             raise Rejected(f"{url} expands more than {MAX_RATIO} times: decompress it first.")
 
 
-def _reader_of(file: IO[bytes]) -> IO[bytes] | None:
-    magic = start_of(file)
-    return next((open_(file) for sign, open_ in _OPENERS.items() if magic.startswith(sign)), None)
+def _reader_of(file: IO[bytes]) -> Any:
+    """What takes one layer off the file, if it has any."""
+    start = start_of(file)
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return _Recoded(file, "utf-16", "utf-8")
+    opener = next((one for sign, one in _OPENERS.items() if start.startswith(sign)), None)
+    if not opener and b"\r" in start and b"\n" not in start:
+        return _Recoded(file, "latin-1", "latin-1")
+    return opener and opener(file)
+
+
+class _Recoded:
+    """Lines are found by their bytes, which UTF-16 and the old Mac's line ends would defeat."""
+
+    def __init__(self, file: IO[bytes], old: str, new: str) -> None:
+        self._text, self._new = io.TextIOWrapper(file, old, errors="replace"), new
+
+    def read(self, size: int) -> bytes:
+        return self._text.read(size).encode(self._new)
 
 
 def start_of(file: IO[bytes]) -> bytes:
@@ -90,15 +104,14 @@ async def peek(probe: Probe, url: str | None = None) -> bytes:
     # Of the errors, only the plain one may mean that the file is too large for a page.
     if not page and (url or type(probe.answers[probe.url]) is FetchFailed):
         page = await _first_part(probe, url or probe.url)
-    if not page:
-        return b""
-    start = b""
-    with suppress(*_DAMAGE):
-        file = io.BytesIO(page.body)
-        reader = _reader_of(file) or file
-        while len(start) < HEAD and (more := reader.read(4096)):
-            start += more
-    return start
+    start = page.body if page else b""
+    for _ in range(_LAYERS):
+        if reader := _reader_of(io.BytesIO(start)):
+            start = b""
+            with suppress(*_DAMAGE):
+                while len(start) < HEAD and (more := reader.read(4096)):
+                    start += more
+    return start[:HEAD]
 
 
 async def _first_part(probe: Probe, url: str) -> Page | None:

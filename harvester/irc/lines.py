@@ -30,7 +30,7 @@ _EVENT = re.compile(
     r"|is now known as |sets? mode|changed (?:the )?topic|was kicked |(?:mode|timestamp) is \S+$)"
 )
 _ANCHOR = re.compile(r'<(?:tr|p|a) (?:id|name)="([^"]+)"')
-_ROW = re.compile(r"<th[^<>]*>(.*?)</th><td[^<>]*>(.*?)</td>")
+_ROW = re.compile(r"<th[^<>]*>(.{0,300}?)</th><td[^<>]*>(.*?)(?:</td>|$)")
 _CLASS = re.compile(r'<(?:td|p)(?: id="[^"]*")? class="(\w+)"')
 _TIME_LINK = re.compile(r'<a href="[^"]*" class="time">[^<]*</a>')
 _TAG = re.compile(r"<[^<>]*>")
@@ -59,7 +59,7 @@ def decoded(raw: bytes, encoding: str) -> str:
         # Servers cut a long line, even in the middle of a character.
         is_damaged = not (encoding or raw.decode(errors="ignore").isascii())
         text = raw.decode(errors="replace") if is_damaged else to_text(raw, [encoding or "cp1252"])
-    return _COLOURS.sub("", text.rstrip("\r\n")).strip(" ")
+    return _COLOURS.sub("", text.rstrip("\r\n")).replace("\xa0", " ").strip(" ")
 
 
 def line_in_text(text: str) -> Line:

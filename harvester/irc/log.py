@@ -1,6 +1,5 @@
 """One file of a log as a listing, whole or from where an earlier run stopped."""
 
-import codecs
 import io
 import re
 import zlib
@@ -13,7 +12,6 @@ from urllib.parse import unquote
 
 from msgspec import Struct
 
-from harvester.decoding import to_text
 from harvester.irc.days import DAY, day_in_path
 from harvester.irc.lines import Line, decoded, line_in_markup, line_in_text
 from harvester.irc.stretches import Clock, Stretch, first_day, stretches_in
@@ -26,7 +24,7 @@ from sheaf.document import Document
 MAX_LINE = 2**16
 OVERLAP = 4096
 """Bytes before the last stretch that are read again, to see that the log has only grown."""
-_REVERSED_AT_ONCE = 2000
+_REVERSED_AT_ONCE = 500
 
 
 class Place(Struct):
@@ -109,15 +107,6 @@ class Log:
     def _name(self) -> str:
         """The file's, with the folders that may name its day or channel."""
         return "/".join(unquote(self.url).split("/")[-4:])
-
-
-def with_plain_lines(file: IO[bytes], start: bytes) -> IO[bytes]:
-    """Lines are found by their bytes, which UTF-16 and the old Mac's line ends would defeat."""
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return io.BytesIO(to_text(file.read()).encode())
-    if b"\r" in start and b"\n" not in start:
-        return io.BytesIO(file.read().replace(b"\r", b"\n"))
-    return file
 
 
 def lines_in(

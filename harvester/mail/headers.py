@@ -59,6 +59,6 @@ def ids_in(header: str) -> list[str]:
 
 def references_of(references: list[str], in_reply_to: list[str], own: str) -> list[str]:
     """Oldest first. Old mailers also put an address in In-Reply-To, so References outranks it."""
-    parents = [id for id in in_reply_to if id in references] or in_reply_to[-1:]
+    parents = sorted(set(in_reply_to) & set(references)) or in_reply_to[-1:]
     chain = [id for id in dict.fromkeys([*references, *parents]) if id != own]
     return chain if len(chain) <= MAX_REFERENCES else [chain[0], *chain[1 - MAX_REFERENCES :]]

@@ -10,7 +10,8 @@ from typing import ClassVar
 import msgspec
 
 from harvester import links
-from harvester.links import Link, by_period, folder_of, is_listing, is_period, not_a
+from harvester.batches import aside
+from harvester.links import Link, by_period, folder_of, has_year, is_listing, is_period, not_a
 from harvester.pipermail.markup import is_whole
 from harvester.spider import End, Listed, Rejected, Report, Spider, Volume
 from harvester.visit import Denied, Gone, Page, Probe, Request, Visit
@@ -95,7 +96,8 @@ class Indexed(Spider):
 
     async def read(self, item: Listed, visit: Visit) -> Document:
         page = await visit.get(item.url, if_changed=True)
-        if not (document := self.document_in(links.text_of(page), item.url)):
+        document = await aside(len(page.body), self.document_in, links.text_of(page), item.url)
+        if not document:
             raise not_a("a whole message", page)
         return document
 
@@ -113,7 +115,11 @@ class Indexed(Spider):
         # A year's page lists its months, and is not needed where they are listed already.
         outer = {folder[: folder.rstrip("/").rfind("/") + 1] for folder in periods}
         keys = sorted(periods.keys() - outer, key=by_period, reverse=True)
-        return [Volume(key, periods[key].url, periods[key].row) for key in keys]
+        # Where names such as 9912/ and 0001/ do not tell, the newest is at one end of the page.
+        ends = {key for key in [*periods][:1] + [*periods][-1:] if not has_year(key)}
+        return [
+            Volume(key, periods[key].url, periods[key].row, is_live=key in ends) for key in keys
+        ]
 
     def _volumes_in(self, page: Page) -> list[Volume]:
         if not _is_complete(page):

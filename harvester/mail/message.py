@@ -16,14 +16,15 @@ from sheaf.document import Document
 MAX_MESSAGE = 64 * 2**20
 """What lies beyond is not read."""
 MAX_ATTACHMENT = 256 * 2**10
-MAX_MIME_HEADERS = 2000
+MAX_PARTS = 10_000
 """A message with more is read as plain text."""
 ATTACHMENT_MARKER = "-------------- attachment --------------"
+_MAX_HEADER = 2**15
 _MAX_ENCODED = 2 * 2**20
 _BASE64 = re.compile(rb"(?:\n[A-Za-z0-9+/]{60,}+){100,}+")
 _FIELD = re.compile(headers.FIELD)
 _TEXT_NAME = re.compile(r"\.(?:txt|patch|diff|log|md|rst|csv|py|[ch]|sh|conf|ini|ya?ml)$", re.I)
-_TEXT_TYPE = re.compile(r"text/|message/|multipart/|application/(?:x-)?(?:patch|diff|sh|json)$")
+_TEXT_TYPE = re.compile(r"text/|message/|multipart/|application/(?:x-)?(?:patch|diff|sh|json|pgp)$")
 _CHARSETS = {"windows-874": "cp874", "iso-8859-8-i": "iso-8859-8", "gb2312": "gb18030"}
 
 
@@ -31,7 +32,7 @@ class _Verbatim(Compat32):
     """Leaves the raw bytes of a header in it, for the message's own charset to decode."""
 
     def header_fetch_parse(self, name: str, value: str) -> str:
-        return value
+        return value[:_MAX_HEADER]
 
 
 class _Part(NamedTuple):
@@ -88,7 +89,7 @@ def _parsed(raw: bytes) -> tuple[Message, list[_Part]]:
             # Far quicker than the parser, which goes line by line.
             message.set_payload(body.decode("ascii", "surrogateescape"))
             return message, list(_parts_of(message))
-        if raw.count(b"\nContent-") < MAX_MIME_HEADERS:
+        if body.count(b"\n--") < MAX_PARTS:
             whole = _PARSER.parsebytes(head + b"\n" + body)
             return whole, list(_parts_of(whole))
     except (RecursionError, ValueError, LookupError, TypeError):

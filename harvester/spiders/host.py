@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from harvester.disk import DiskFetcher
@@ -24,9 +25,14 @@ _HYPERKITTY_LIST = re.compile(r"/list/(?!PLACEHOLDER)[^/?]+(?:@|%40)[^/?]+/$")
 _TITLE = re.compile(rb"<title>[^<]{0,200}(?:archiv|lists|logs)", re.I)
 
 
+class MemberSettings(Struct):
+    """Any: each member takes those that its kind has."""
+
+
 class Host(Spider):
     kind = "host"
     rank = 70
+    Settings = MemberSettings
 
     @classmethod
     async def recognise(cls, probe: Probe) -> str | None:

@@ -10,9 +10,10 @@ from harvester.mail.indexes import Indexed
 from harvester.mail.times import first_date
 from sheaf.document import Document
 
-_COMMENT = re.compile(r'<!-- (\w+)="([^\n]*?)" -->')
+_COMMENT = re.compile(r'<!-- (\w+)="([^\n]{0,1000}?)" -->')
 _FURNITURE = re.compile(
-    r'\A.{0,400}?<address class="headers">.*?</address>|<span id="received">[^\n]*?</span>', re.S
+    r'\A.{0,400}?<address class="headers">.*?</address>|<span id="received">[^\n]{0,200}?</span>',
+    re.S,
 )
 
 

@@ -12,9 +12,9 @@ import msgspec
 from msgspec.structs import replace
 
 from harvester.batches import in_thread
-from harvester.folders import files_of, folder_named, samples_in, volumes_of
+from harvester.folders import files_of, folder_named, samples_in, series_of, volumes_of
 from harvester.irc.days import DAY, day_in_path
-from harvester.irc.log import Log, Place, lines_in, with_plain_lines
+from harvester.irc.log import Log, Place, lines_in
 from harvester.links import entries_in, is_period, not_a
 from harvester.spider import End, Report, Spider, Volume
 from harvester.unpacking import SUFFIX, is_markup, passed_over, peek, start_of, unpacked
@@ -72,12 +72,15 @@ class Irc(Spider):
         best = {_key_of(path): path for path in sorted(files, key=lambda one: ".htm" in one)}
         paths = set(best.values())
         chosen = {_key_of(path): link for path, link in files.items() if path in paths}
-        return [
-            replace(volume, start=day * DAY, end=(day + 1) * DAY)
-            if (day := day_in_path(volume.key))
-            else volume
-            for volume in volumes_of(chosen)
-        ]
+        volumes, ends = [], dict[str, int]()
+        for volume in volumes_of(chosen):
+            # A log may run on for days, until the next one begins.
+            if day := day_in_path(volume.key):
+                series = series_of(volume.key)
+                volume = replace(volume, start=day * DAY, end=ends.get(series, 2**40))
+                ends[series] = (day + 1) * DAY
+            volumes.append(volume)
+        return volumes
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
         settings = self.settings(Settings)
@@ -120,12 +123,12 @@ async def _whole(log: Log, file: IO[bytes], page: Page, can_grow: bool) -> Async
         if not (is_closed and (_MADE_BY_IRCLOG2HTML.search(start) or _is_log(start))):
             raise not_a("a whole IRC log", page)
         file.seek(0)
-    plain, count = with_plain_lines(file, start), 0
-    async for found in in_thread(log.found(plain)):
+    count = 0
+    async for found in in_thread(log.found(file)):
         count += 1
         yield found
     if count or is_markup(start) or _has_times(start):
-        place = log.place if can_grow and plain is file else None
+        place = log.place if can_grow else None
         yield End(state=_state(place, page))
     else:
         for report in passed_over(log.url, "holds no lines of an IRC log"):
@@ -153,7 +156,7 @@ def _is_log(start: bytes) -> bool:
     markup = is_markup(start)
     if markup and _MADE_BY_IRCLOG2HTML.search(start) and b'class="irclog"' in start:
         return True
-    lines = [line for *_, line in lines_in(with_plain_lines(io.BytesIO(start), start), 0, markup)]
+    lines = [line for *_, line in lines_in(io.BytesIO(start), 0, markup)]
     timed = [line for line in lines if line.stamp]
     spoken = [line for line in timed if line.nick]
     is_busy = re.search(rb"has (?:joined|quit)|\*\*\* (?:Joins|Quits)|^--- Log opened", start)

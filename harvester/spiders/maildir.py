@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from urllib.parse import quote
 
+from harvester.batches import aside
 from harvester.folders import folder_named, samples_in
 from harvester.links import Link, by_period, entries_in, files_below
 from harvester.mail.headers import count_known
@@ -63,10 +64,7 @@ class Maildir(Spider):
         if not count_known(raw) and not _DELIVERED.fullmatch(item.url):
             raise Rejected(f"{item.url} has no mail headers.", "ignored", lasting=True)
         delivered = re.match(r"\d{9,10}(?=\.)", item.key.rpartition("/")[2])
-        arguments = raw, item.url, int(delivered[0]) if delivered else None
-        if len(raw) > 2**16:
-            return await asyncio.to_thread(document_of, *arguments)
-        return document_of(*arguments)
+        return await aside(len(raw), document_of, raw, item.url, delivered and int(delivered[0]))
 
     async def _files(self, visit: Visit) -> dict[str, Link]:
         if not self.url.endswith("/"):

@@ -10,8 +10,9 @@ from harvester.mail.indexes import Indexed
 from harvester.mail.times import first_date
 from sheaf.document import Document
 
-_COMMENT = re.compile(r"<!--X-([\w-]+): ([^\n]*?) ?-->")
+_COMMENT = re.compile(r"<!--X-([\w-]+): ([^\n<]*?) ?-->")
 _BODY_START = re.compile(r"<!--X-Body-of-Message-->|<!--X-Head-Body-Sep-End-->")
+_OLD_BODY_START = re.compile(r"<!--X-Head-of-Message-End-->|<!--X-MsgBody-->")
 _BODY_END = re.compile(r"<!--X-Body-of-Message-End-->|<!--X-MsgBody-End-->")
 _SHOWN = re.compile(r"^(From|Date|In-reply-to) ?: ?(.*)", re.I | re.M)
 # Its "ROT13" turns the 27 characters from @ to [ as well as the small letters.
@@ -29,7 +30,7 @@ class MHonArc(Indexed):
     front_pages = ("maillist.html", "threads.html")
 
     def document_in(self, text: str, url: str) -> Document | None:
-        start = _BODY_START.search(text)
+        start = _BODY_START.search(text) or _OLD_BODY_START.search(text)
         if not (start and (end := _BODY_END.search(text, start.end()))):
             return None
         head = text[: start.start()]

@@ -147,3 +147,8 @@ PIECES += [b";charset=utf-16", b";name*=x''%ff", b";name*0*=;name*", b"<", b"&#x
 @given(st.lists(st.sampled_from(PIECES), max_size=20))
 def test_any_bytes_give_a_document_that_can_be_indexed(pieces):
     assert checked(document_of(b"".join(pieces), "file:///mail"))[0].url == "file:///mail"
+
+
+def test_html_nested_without_end_keeps_its_text():
+    html = "<div>" * 50_000 + "wick" + "</b>" * 50_000
+    assert document_of(b"Content-Type: text/html\n\n" + html.encode()).text == "wick"

@@ -6,7 +6,6 @@ import lzma
 from datetime import UTC, datetime, timedelta
 
 import pytest
-import zstandard
 
 from harvester import disk, unpacking
 from harvester.mail import mailbox, mbox
@@ -25,7 +24,6 @@ FORMS = {
     "gzip twice": gzip.compress(gzip.compress(CLEAN)),
     "bzip2": bz2.compress(CLEAN),
     "xz": lzma.compress(CLEAN),
-    "zstd": zstandard.compress(CLEAN),
     "CRLF": CLEAN.replace(b"\n", b"\r\n"),
     "CR": CLEAN.replace(b"\n", b"\r"),
     "BOM": b"\xef\xbb\xbf" + CLEAN,
@@ -112,7 +110,7 @@ def test_a_damaged_or_explosive_file_is_refused_and_removes_nothing(station, fil
     monkeypatch.setattr(unpacking, "MAX_SMALL", 2**20)
     station.harvest(file)
     bomb = gzip.compress(CLEAN + b"\n" * 2**23)
-    cut = {"cut off": gzip.compress(CLEAN)[:-20], "damaged": zstandard.compress(CLEAN)[:-20]}
+    cut = {"cut off": gzip.compress(CLEAN)[:-20], "damaged": lzma.compress(CLEAN)[:-20]}
     for reason, form in {**cut, "expands": bomb, "not an mbox": b""}.items():
         file.write_bytes(form)
         result = station.harvest(file)

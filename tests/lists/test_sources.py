@@ -27,7 +27,8 @@ ATOM = """﻿
 <entry><id>1</id><title type="html">&lt;b>Oil&lt;/b> &amp;amp; wick</title><link href="oil"/>
 <updated>2015-03-02T12:00:00+01:00</updated><content type="xhtml">
 <div xmlns="http://www.w3.org/1999/xhtml"><p>Caf&eacute; & tea</p><p>&secret;</p></div></content>
-</entry><entry><id>2</id><link href="javascript:alert(1)"/><summary>a &lt;b></summary></entry></feed>
+</entry>
+<entry><id>2</id><link href="javascript:alert(1)"/><summary>a &lt;b></summary></entry></feed>
 """
 
 
@@ -117,7 +118,7 @@ def test_mailmans_overview_gives_a_task_for_each_list_and_for_later_ones(station
 
 
 def test_a_served_folder_of_archives_is_a_host_and_another_folder_is_not(station, host, tmp_path):
-    host.pages.update(listed({"keepers/": "", "pilots/": ""}, "/pipermail/"))
+    host.pages["/pipermail/"] = listed({"keepers/a": "", "pilots/a": ""}, "")[""]
     host.pages.update(listed({"pictures/tower.png": ""}, "/files/"))
     for name in ("keepers", "pilots"):
         Archive(host, name).fill(1, 1)
