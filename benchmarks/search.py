@@ -42,6 +42,8 @@ async def load(index: LocalIndex, documents: list[Document], copies: int) -> Non
     for copy in range(copies):
         for start in range(0, len(documents), 10_000):
             await perform(index, [Put(another(one, copy)) for one in documents[start:][:10_000]])
+    # Merges belong to the load, and would otherwise be charged to the first searches.
+    await index.replica.exclusively(index.replica.engine.close)
     count = len(documents) * copies
     rate, each = count / (time.perf_counter() - wall), (time.process_time() - cpu) / count
     print(f"{count:,} documents: {rate:,.0f} a second, {each * 1e6:.0f} µs of CPU each")
