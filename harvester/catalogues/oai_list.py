@@ -51,6 +51,15 @@ class Repository:
         asked = {} if parameters is None else {"metadataPrefix": self._prefix, **parameters}
         return await self._get(with_query(self._url, {"verb": verb, **asked}), verb)
 
+    async def has_seconds(self) -> bool:
+        """Every server must take days, so one that will not identify itself gets those."""
+        try:
+            return (await self.ask("Identify")).has_seconds
+        except (HostDown, Unanswered):
+            raise
+        except (FetchFailed, Rejected):
+            return False
+
     async def resume(self, verb: str, token: str) -> Answer:
         """Tries the protocol's own spelling, then those that some servers insist on."""
         base = with_query(self._url, {"verb": verb})

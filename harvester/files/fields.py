@@ -13,6 +13,8 @@ from sheaf.document import PUBLIC, Document
 _YES = {"true", "yes", "y", "on", "1", "published"}
 _NO = {"false", "no", "n", "off", "0", "draft", "unpublished"}
 _DAY_OR_MONTH_FIRST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(?:[ T,]+(\d\d?:\d\d(?::\d\d)?))?")
+# Terminal colours, control characters, and halves of surrogate pairs, which JSON can spell.
+_UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1f\ud800-\udfff]")
 _OWN = ("docid", "id", "title", "body", "text", "content")
 
 
@@ -119,7 +121,7 @@ def _text(name: str, value: Any) -> str:
         raise Rejected(f"Its field {name} holds a structure where text belongs.")
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return "" if value is None else str(value).strip()
+    return "" if value is None else _UNPRINTABLE.sub("", str(value)).strip()
 
 
 def _url(typed: str, base_url: str) -> str:

@@ -22,9 +22,14 @@ from harvester.records.validation import Validator, refusal
 from harvester.spider import Failure, Found, Rejected
 
 MAX_FRONT_MATTER = 2**16
-_FRONT_MATTER = re.compile(
-    r"\s*(---|\+\+\+)-*[ \t]*\n(?=\s*(?:#.*\n\s*)*[\"']?[\w -]+[\"']?\s*[:=])"
+MAX_ALIASES = 100
+WEB_PAGES = (".html", ".htm", ".xhtml")
+_MAX_LEAD = 4096
+_OPENING = re.compile(
+    r"^[ \t]*+(---|\+\+\+)-*+\n(?=\s*+(?:#.*+\s*+)*+(?:\{|[\"']?[\w -]++[\"']?\s*+[:=]))", re.M
 )
+_CLOSING = re.compile(r"^[ \t]*+(?:---+|\+\+\+|\.\.\.)$", re.M)
+_RESTRICTION = re.compile(r"^[ \t\"']*+(?:audience|published|draft)[\"' ]*+[:=]", re.M | re.I)
 _HEADING = re.compile(r"\A\s*(?:#+[ \t]+(.+)|(.+)\n=+[ \t]*$)", re.M)
 _MARKUP = re.compile(r"(?<=\])\([^()\s]{0,2000}\)|^#+[ \t]+", re.M)
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
@@ -45,10 +50,11 @@ class File:
 
     @property
     def text(self) -> str:
-        is_html = suffix_of(self.path) in (".html", ".htm", ".xhtml")
+        is_html = suffix_of(self.path) in WEB_PAGES
         declared = charsets_of(self.data if is_html else b"", self.content_type)
         text = to_text(self.data, declared).lstrip("\ufeff").rstrip("\x1a")
-        return text.replace("\r\n", "\n").replace("\r", "\n")
+        lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+        return "\n".join(line.rstrip(" \t") for line in lines)
 
     @property
     def stem(self) -> str:
@@ -79,6 +85,8 @@ def reports_in(file: File) -> list[Found | Failure]:
         return list(READERS[suffix_of(file.path)](file))
     except RecursionError:
         raise Rejected("It nests too deeply.") from None
+    except (ValueError, TypeError, LookupError, OverflowError) as error:
+        raise Rejected(f"It could not be parsed: {error!r:.300}.") from None
 
 
 def _xml(file: File) -> Reports:
@@ -150,26 +158,34 @@ def _html(file: File) -> Reports:
 
 def _front_matter(text: str) -> tuple[Fields, str]:
     if "\0" in text:
-        raise Rejected("It is no text file.", "ignored", lasting=True)
-    if not text.strip():
+        raise Rejected("It is no text file: it holds a NUL.")
+    if not (text := text.lstrip()):
         raise Rejected("It is empty.", "ignored", lasting=True)
-    if not (opening := _FRONT_MATTER.match(text[:MAX_FRONT_MATTER])):
-        return Fields({}), text
-    fence = re.compile(r"^[ \t]*(?:---+|\+\+\+|\.\.\.)[ \t]*$", re.M)
-    if not (closing := fence.search(text, opening.end(), MAX_FRONT_MATTER)):
+    opening = _OPENING.search(text, 0, _MAX_LEAD)
+    closing = opening and _CLOSING.search(text, opening.end(), MAX_FRONT_MATTER)
+    if opening and not opening.start() and not closing:
         raise Rejected(f"Its front matter has no closing {opening[1]} in its first 64 KiB.")
-    matter = text[opening.end() : closing.start()]
+    if not (opening and closing):
+        return Fields({}), text
+    lead, matter = text[: opening.start()], text[opening.end() : closing.start()]
+    # Below a title line it could be mere text, but what hides a document must never be missed.
+    if lead and (lead.strip().count("\n") > 1 or "```" in lead or not _RESTRICTION.search(matter)):
+        return Fields({}), text
+    return Fields(_settings_in(matter, is_toml=opening[1] == "+++")), lead + text[closing.end() :]
+
+
+def _settings_in(matter: str, is_toml: bool) -> dict[Any, Any]:
+    if len(re.findall(r"[\s,\[]\*\w", matter)) > MAX_ALIASES:
+        raise Rejected(f"Its front matter has over {MAX_ALIASES} aliases.")
     try:
         # The base loader makes only text, so the id 007 and the tag "no" stay as typed.
-        given = tomllib.loads(matter) if opening[1] == "+++" else yaml.load(matter, yaml.BaseLoader)
+        given = tomllib.loads(matter) if is_toml else yaml.load(matter, yaml.BaseLoader)
     except (yaml.YAMLError, tomllib.TOMLDecodeError) as error:
-        raise Rejected(
-            f"Its front matter is faulty: {' '.join(str(error).split())[:200]}."
-        ) from None
+        cause = " ".join(str(error).split())[:200]
+        raise Rejected(f"Its front matter is faulty: {cause}.") from None
     if not isinstance(given, dict):
         raise Rejected("Its front matter is faulty: each field needs a name, a colon and a space.")
-    fields = {name: None if value in ("null", "~") else value for name, value in given.items()}
-    return Fields(fields), text[closing.end() :]
+    return {name: None if value in ("null", "~") else value for name, value in given.items()}
 
 
 def _checked(file: File, edited: Edited, number: int = 0) -> Reports:
@@ -189,6 +205,6 @@ READERS: dict[str, Callable[[File], Reports]] = {
     **dict.fromkeys((".xml", ".rdf", ".mods", ".marcxml"), _xml),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), _json),
     **dict.fromkeys((".md", ".markdown"), _markdown),
-    **dict.fromkeys((".html", ".htm", ".xhtml"), _html),
+    **dict.fromkeys(WEB_PAGES, _html),
     **dict.fromkeys((".txt", ".text", ".rst"), _plain),
 }

@@ -40,6 +40,9 @@ def dav_rows(page: Page) -> list[Row]:
     own = min(responses, key=lambda href: len(unquote(href).rstrip("/")), default=None)
     if root.tag != "{DAV:}multistatus" or own is None or not _is_collection(responses[own]):
         raise not_a("a whole WebDAV answer", page)
+    for href, response in responses.items():
+        if status := _refusal_in(response):
+            raise Rejected(f"{page.url} is incomplete: {href} has {status}.", "unretrievable")
     folder = urljoin(page.url, own).rstrip("/") + "/"
     return [
         Row(name, _is_collection(response) or href.endswith("/"), _stamp(response))
@@ -75,6 +78,13 @@ def _name_in(folder: str, href: str) -> str:
     name = path.removeprefix(prefix).removesuffix("/")
     is_child = inner.netloc == outer.netloc and path.startswith(prefix) and "/" not in name
     return name if is_child else ""
+
+
+def _refusal_in(response: xml.Element) -> str:
+    """A member that the server would not describe may be a folder full of files."""
+    typed = [one for one in xml.find(response, "propstat") if xml.find(one, "prop/resourcetype")]
+    statuses = (xml.first(one, "status") for one in (response, *typed))
+    return next((one[:60] for one in statuses if re.search(r" (?!404)[45]\d\d", one)), "")
 
 
 def _is_collection(response: xml.Element) -> bool:

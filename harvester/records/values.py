@@ -39,11 +39,13 @@ _LANGUAGES = {name: names[:2] for names in _LANGUAGE_NAMES.split() for name in n
 
 def identifier(text: str) -> str:
     """`doi:...`, `hdl:...` or `uuid:...` where it is one. A citation is no identifier."""
+    if len(text) > 500:
+        return ""
     if (match := _IDENTIFIER.fullmatch(text)) and (kind := match.lastgroup):
         normal = f"{kind}:{unquote(match[kind]).lower()}"
         if not normal.startswith(_PLACEHOLDERS):
             return normal
-    too_wordy = len(text) > (40 if " " in text else 500)
+    too_wordy = len(text) > 40 and " " in text
     return "" if too_wordy or text.lower().startswith(SHARED) else text
 
 
@@ -108,6 +110,7 @@ def _day(match: re.Match[str]) -> str | None:
         return None
 
 
+@lru_cache(1024)
 def language(text: str) -> str:
     name = text.lower().replace("_", "-").rpartition("/")[2]
     return _LANGUAGES.get(name.partition("-")[0].partition(";")[0], name)

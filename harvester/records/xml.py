@@ -82,7 +82,8 @@ def fingerprint(element: Element) -> str:
 
 def name_of(element: Element) -> str:
     """Without its namespace. Comments have none."""
-    return element.tag.rpartition("}")[2] if isinstance(element.tag, str) else ""
+    tag = element.tag
+    return tag[tag.rfind("}") + 1 :] if isinstance(tag, str) else ""
 
 
 def namespace_of(element: Element) -> str:

@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import Annotated, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from harvester.catalogues import csw, filters
 from harvester.catalogues.csw import Dialect, Refused, Results
@@ -108,8 +109,11 @@ class Csw(Spider):
     async def recheck(self, keys: list[str], visit: Visit) -> AsyncIterator[Report]:
         for key in (key for key in keys if not key.startswith((_NAMELESS, _WITHHELD))):
             for record in await self._by_id(key, visit):
-                if (report := self._report(record, _Sweep())).key == key:
+                report = self._report(record, _Sweep())
+                if report.key == key:
                     yield report
+                elif isinstance(report, Failure):
+                    yield replace(report, key=key)
 
     async def _changes(self, known: _State, visit: Visit) -> AsyncIterator[Report]:
         """Ends only if the count agrees. Otherwise records were removed, or came with old dates."""

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from datetime import timedelta
 from urllib.parse import parse_qsl, urlsplit
 
@@ -27,7 +26,7 @@ from harvester.spider import (
     Volume,
 )
 from harvester.task import Task
-from harvester.visit import Gone, Probe, Visit
+from harvester.visit import FetchFailed, HostDown, Probe, Unanswered, Visit
 from sheaf import dates
 
 _ENDPOINT = re.compile(
@@ -106,8 +105,7 @@ class OaiPmh(Spider):
         repository = Repository(self._endpoint, self._prefix, visit)
         known = msgspec.json.decode(state or "{}", type=_State)
         if not state:
-            with suppress(Gone, Rejected):
-                known.has_seconds = (await repository.ask("Identify")).has_seconds
+            known.has_seconds = await repository.has_seconds()
         is_whole = not known.sets_done
         for set_spec in self._sets[known.sets_done :]:
             records = RecordList(repository, set_spec, known.place or Place(known.since))
@@ -124,12 +122,18 @@ class OaiPmh(Spider):
         yield End(is_whole and not self._has_nameless, str(following))
 
     async def recheck(self, keys: list[str], visit: Visit) -> AsyncIterator[Report]:
-        """A record that changes during a harvest can push another off its page."""
+        """A record that changes during a harvest can push another off its page.
+
+        A list of the announced size is believed unless GetRecord gainsays it, a short one only
+        if GetRecord agrees.
+        """
         repository = Repository(self._endpoint, self._prefix, visit)
         for key in (key for key in keys if not key.startswith(_NAMELESS)):
             try:
                 answer = await repository.ask("GetRecord", {"identifier": key})
-            except Gone:
+            except (HostDown, Unanswered):
+                raise
+            except (FetchFailed, Rejected):
                 if self._is_short:
                     yield Kept(key)
                 continue

@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 from typing import ClassVar
 
 from harvester.files import listings
-from harvester.files.formats import suffix_of
+from harvester.files.formats import WEB_PAGES, suffix_of
 from harvester.files.listings import Row
 from harvester.files.selection import MAX_DEPTH
 from harvester.files.tree import Copy, Reading, Survey, Tree
@@ -92,8 +92,8 @@ class _Remote(Tree):
         """A login form or a bot check can stand in for any file, and then has no date or tag."""
         is_labelled = "last-modified" in page.headers or "etag" in page.headers
         is_html = "html" in page.headers.get("content-type", "")
-        if suffix_of(path) in (".html", ".htm", ".xhtml"):
-            return page.status == 200 and (is_labelled or not page.asks_for_password)
+        if suffix_of(path) in WEB_PAGES:
+            return page.status == 200 and is_labelled
         return page.status == 200 and not (
             is_html and (_WEB_PAGE.match(page.body) or not page.body)
         )

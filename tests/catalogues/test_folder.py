@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from harvester import outbox
 from harvester.results import Order
 from harvester.spiders import folder as folder_kind
 from indexer_service.events import Put, Remove
@@ -51,8 +52,6 @@ def task(library, station):
 @pytest.fixture
 def sent(task, monkeypatch):
     """The writes that reach the index. Put an error first to have the next batch fail."""
-    from harvester import outbox
-
     log, perform = [], outbox.perform
 
     async def watched(index, operations, *rest):
@@ -198,6 +197,8 @@ FRONT = "title: Marés\ntags: [a, b]\naudience: staff\ndate: 2024-03-27\n"
 AS_SAVED = {
     "clean.md": f"---\n{FRONT}---\nHigh water.\n",
     "windows.MD": f"\ufeff\n--- \n{FRONT}---\n\nHigh water.".replace("\n", "\r\n"),
+    "flow.md": "---\n{title: Marés, tags: [a, b], audience: staff, date: 2024-03-27}\n---\n"
+    "High water. ",
     "a.md": "---\nTitle: Marés\nTags: a; b\nAudience: staff\nDate: 27/03/2024\n---\nHigh water.",
     "b.md": '+++\ntitle="Marés"\ntags=["a","b"]\naudience="staff"\ndate=2024-03-27\n+++\n'
     "High water.",
@@ -237,6 +238,32 @@ def test_a_doubtful_value_is_named_and_never_opens_a_document(library, station, 
     documents = by_title(station)
     assert (len(documents), documents["Article 107"].published) == (3, False)
     assert (documents["Article 108"].audience, documents["Article 108"].date) == (["staff"], None)
+
+
+def test_front_matter_below_a_title_line_still_hides(library, station, task):
+    library.write("a.md", "# Rota\n\n---\naudience: staff\n---\nText")
+    library.write("b.md", "# Rule\n\n---\nNote: no front matter\n---\nText")
+    station.harvest(task)
+    documents = by_title(station)
+    assert (documents["Rota"].audience, documents["Rule"].audience) == (["staff"], [])
+    assert "Note: no front matter" in documents["Rule"].text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.json", "[" * 100_000, "nests too deeply"),
+        ("a.md", "---\na: " + "[" * 2000 + "\n---\n", "nests too deeply"),
+        ("a.md", f"---\na: &a x\nbody: [{'*a, ' * 200}]\n---\n", "aliases"),
+        ("a.json", '{"title": {"en": "Tides"}}', "title holds a structure"),
+    ],
+    ids=["deep JSON", "deep YAML", "aliases", "structure"],
+)
+def test_odd_files_are_refused_by_name(library, station, task, name, content, cause):
+    library.write(name, content)
+    (problem,) = station.harvest(task).errors
+    assert (problem.url.rpartition("/")[2], problem.counter) == (name, "bad_format")
+    assert cause in problem.reason
 
 
 def test_links_come_from_the_file_or_the_base_url(library, station):

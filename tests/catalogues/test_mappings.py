@@ -1,8 +1,11 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from harvester.records import values, xml
 from harvester.records.schemas import records_in
 from harvester.spider import Rejected
+from sheaf.document import checked
 from tests.catalogues.records import iso, oai_dc
 
 UUID = "7f3c2a10-5b6d-4e8f-9a01-23456789abcd"
@@ -119,6 +122,19 @@ def test_one_resource_reads_alike_in_every_schema(schema):
         "raw": SAMPLES[schema],
         "raw_type": "application/xml",
     }
+
+
+@given(st.sampled_from(list(SAMPLES.values())), st.data())
+def test_a_record_with_parts_missing_or_garbled_still_maps(sample, data):
+    root = xml.parse(sample.encode())
+    odd = st.sampled_from(["", "nan", "1e999", "W.", "0000-00-00", "9999-12-31T23:59-23:00", "²"])
+    for element in data.draw(st.lists(st.sampled_from(list(root.iter())[1:]), max_size=12)):
+        element.clear()
+        element.text = data.draw(odd)
+    ((_, record),) = records_in(root)
+    document = record.document("", "https://example.org/")
+    assert checked(document)[0].url.startswith("https://")
+    assert all(abs(edge) <= 180 for edge in document.extra.get("bbox", []))
 
 
 def test_the_landing_page_is_preferred_to_the_file():
