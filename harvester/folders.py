@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from harvester.links import Link, by_period, entries_in, files_below, has_year, is_period
 from harvester.pipermail.index import MONTHS
 from harvester.spider import Rejected, Spider, Volume
+from harvester.unpacking import peek
 from harvester.visit import Probe, Visit
 
 _MAX_DEPTH = 4
@@ -75,3 +76,15 @@ async def samples_in(
             break
         page = await probe.page(entries[folders[0]].url)
     return []
+
+
+async def are_typical(
+    probe: Probe, samples: list[Link], fits: Callable[[bytes, str], bool]
+) -> bool:
+    """Whether a third of the files fit. One mail or log among documents makes no archive."""
+    count = 0
+    for link in samples:
+        count += fits(await peek(probe, link.url), link.name)
+        if count * 3 >= len(samples):
+            return True
+    return False

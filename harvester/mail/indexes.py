@@ -13,7 +13,7 @@ from harvester import links
 from harvester.batches import aside
 from harvester.links import Link, by_period, folder_of, has_year, is_listing, is_period, not_a
 from harvester.pipermail.markup import is_whole
-from harvester.spider import End, Listed, Rejected, Report, Spider, Volume
+from harvester.spider import End, Failure, Listed, Rejected, Report, Spider, Volume
 from harvester.visit import Denied, Gone, Page, Probe, Request, Visit
 from sheaf.document import Document
 
@@ -86,13 +86,15 @@ class Indexed(Spider):
         if state and await _is_as_before(visit, state, fetched):
             yield End(whole=False, state=state)
             return
-        messages = await self._messages(volume, visit, fetched)
+        messages, dead = await self._messages(volume, visit, fetched)
         root = folder_of(fetched[volume.url].url)
         paths = {volume.key + link.url.removeprefix(root): link for link in messages}
         for path in sorted(paths, key=_by_number, reverse=True):
             yield Listed(path.rpartition(".")[0], paths[path].url, paths[path].row)
+        for url in dead:
+            yield Failure(url, f"The index page {url} is missing.", key=url, lasting=True)
         marks = {url: _mark_of(fetched[url]) for url in _ends(list(fetched))}
-        yield End(state=msgspec.json.encode(marks).decode())
+        yield End(whole=not dead, state=msgspec.json.encode(marks).decode())
 
     async def read(self, item: Listed, visit: Visit) -> Document:
         page = await visit.get(item.url, if_changed=True)
@@ -107,6 +109,10 @@ class Indexed(Spider):
         periods: dict[str, Link] = {}
         for path, link in links.links_below(page).items():
             folder, name = path[: path.rfind("/") + 1], path.rpartition("/")[2]
+            if cls.message_name.fullmatch(name) and is_period(
+                folder[folder.rfind("/", 0, -1) + 1 :]
+            ):
+                name, link = "", Link(folder_of(link.url), "")
             is_index = not name or _BY_DATE.fullmatch(name) or _BY_THREAD.fullmatch(name)
             is_dated = any(is_period(f"{part}/") for part in folder.split("/"))
             is_better = folder not in periods or _BY_THREAD.fullmatch(periods[folder].name)
@@ -131,25 +137,37 @@ class Indexed(Spider):
         )
         return [Volume("", page.url), *periods] if is_flat else periods
 
-    async def _messages(self, volume: Volume, visit: Visit, fetched: dict[str, Page]) -> list[Link]:
+    async def _messages(
+        self, volume: Volume, visit: Visit, fetched: dict[str, Page]
+    ) -> tuple[list[Link], list[str]]:
+        """With the index pages that are linked to and are not there."""
         found: dict[str, Link] = {}
-        queue = [volume.url]
+        queue, dead = [volume.url], []
         for url in queue:
             if len(queue) > MAX_PAGES:
                 raise Rejected(f"The index at {volume.url} has over {MAX_PAGES} pages.")
-            page = fetched[url] = fetched.get(url) or await visit.get(url)
+            try:
+                page = fetched[url] = fetched.get(url) or await visit.get(url)
+            except Gone:
+                if url == volume.url:
+                    raise
+                dead.append(url)
+                continue
             messages, more = await asyncio.to_thread(self._index_in, page, bool(volume.key))
             for link in messages:
                 found.setdefault(link.url, link)
             queue += [one for one in more if one not in queue and one != f"{url}index.html"]
-        return list(found.values())
+        return list(found.values()), dead
 
     def _index_in(self, page: Page, descends: bool) -> tuple[list[Link], list[str]]:
         """Its messages, and further index pages. A thread index can omit messages."""
         entries = links.entries_in(page)
         messages = [link for name, link in entries.items() if self.message_name.fullmatch(name)]
         more = [link.url for name, link in entries.items() if _BY_DATE.fullmatch(name)]
-        is_threaded = _BY_THREAD.fullmatch(page.url.rpartition("/")[2])
+        own_name = page.url.rpartition("/")[2]
+        if messages and own_name in ("date.html", "maillist.html"):
+            more = [url for url in more if not url.endswith("/index.html")]  # It is by thread.
+        is_threaded = _BY_THREAD.fullmatch(own_name)
         if not more and (is_threaded or is_listing(page) or not messages):
             more = [link.url for name, link in entries.items() if _BY_THREAD.fullmatch(name)]
         if is_listing(page) and more:

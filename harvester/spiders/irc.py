@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from harvester.batches import in_thread
-from harvester.folders import files_of, folder_named, samples_in, series_of, volumes_of
+from harvester.folders import are_typical, files_of, folder_named, samples_in, series_of, volumes_of
 from harvester.irc.days import DAY, day_in_path
 from harvester.irc.log import Log, Place, lines_in
 from harvester.links import entries_in, is_period, not_a
@@ -109,10 +109,8 @@ class Irc(Spider):
 
 
 async def _holds_logs(probe: Probe, folder: str | None) -> bool:
-    for link in await samples_in(probe, _is_wanted, _is_inner, folder):
-        if _is_log(await peek(probe, link.url)):
-            return True
-    return False
+    samples = await samples_in(probe, _is_wanted, _is_inner, folder)
+    return await are_typical(probe, samples, lambda start, _: _is_log(start))
 
 
 async def _whole(log: Log, file: IO[bytes], page: Page, can_grow: bool) -> AsyncIterator[Report]:
@@ -156,6 +154,8 @@ def _is_log(start: bytes) -> bool:
     markup = is_markup(start)
     if markup and _MADE_BY_IRCLOG2HTML.search(start) and b'class="irclog"' in start:
         return True
+    if start.lstrip().startswith((b"<", b"{")) and b"<html" not in start[:1000].lower():
+        return False
     lines = [line for *_, line in lines_in(io.BytesIO(start), 0, markup)]
     timed = [line for line in lines if line.stamp]
     spoken = [line for line in timed if line.nick]

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from harvester.batches import aside
-from harvester.folders import folder_named, samples_in
+from harvester.folders import are_typical, folder_named, samples_in
 from harvester.links import Link, by_period, entries_in, files_below
 from harvester.mail.headers import count_known
 from harvester.mail.mbox import first_message
@@ -39,14 +39,12 @@ class Maildir(Spider):
         ):
             return folder
         wanted = _may_be_mail if probe.task.is_local or probe.task.kind else _LIKELY.search
-        found = False
-        for link in await samples_in(probe, wanted):
+        samples = await samples_in(probe, wanted)
+        for link in samples:
             start = await peek(probe, link.url)
-            if _is_message(start, link.name):
-                found = True
-            elif first_message(start) is not None:
+            if not _is_message(start, link.name) and first_message(start) is not None:
                 return None  # The kind mbox reads both.
-        return folder if found else None
+        return folder if await are_typical(probe, samples, _is_message) else None
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
         files = await self._files(visit)

@@ -3,7 +3,8 @@
 import re
 from collections.abc import AsyncIterator
 
-from harvester.folders import files_of, folder_named, samples_in, volumes_of
+from harvester.folders import are_typical, files_of, folder_named, samples_in, volumes_of
+from harvester.mail.headers import count_known
 from harvester.mail.mailbox import Mailbox, NotMail, quoted
 from harvester.mail.mbox import first_message
 from harvester.spider import Report, Spider, Volume
@@ -26,10 +27,9 @@ class Mbox(Spider):
         if not (folder := await folder_named(probe)):
             return probe.url if first_message(await peek(probe)) is not None else None
         wanted = _may_be_mail if probe.task.is_local or probe.task.kind else _is_likely
-        for link in await samples_in(probe, wanted):
-            if first_message(await peek(probe, link.url)) is not None:
-                return folder
-        return None
+        return (
+            folder if await are_typical(probe, await samples_in(probe, wanted), _is_mail) else None
+        )
 
     async def volumes(self, visit: Visit) -> list[Volume]:
         files = await files_of(self, visit, _may_be_mail)
@@ -48,6 +48,10 @@ class Mbox(Spider):
                 raise
             for report in passed_over(volume.url, "holds no mail"):
                 yield report
+
+
+def _is_mail(start: bytes, name: str) -> bool:
+    return first_message(start) is not None or count_known(start) > 1
 
 
 def _may_be_mail(name: str) -> bool:

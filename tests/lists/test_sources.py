@@ -5,12 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from harvester.kinds import kinds
 from harvester.spiders.hypermail import Hypermail
 from harvester.task import Task
-from sheaf.errors import SheafError
 from tests.conformance.kinds.discourse import FRONT, Discourse
 from tests.conformance.kinds.feed import Feed
 from tests.conformance.kinds.indexed import MHonArcOnDisk
@@ -104,6 +101,14 @@ def test_a_hypermail_page_loses_its_furniture_and_regains_its_ids():
     assert found.references == ["1@example.org"]
 
 
+def test_a_dead_link_to_an_index_page_is_counted_and_removes_nothing(station, host, tmp_path):
+    archive = filled(MHonArcOnDisk, host, tmp_path / "pages")
+    station.harvest(archive.address)
+    (archive.folder / "mail2.html").unlink()
+    result = station.full(archive.address)
+    assert (result.removed, result.held, result.unretrievable) == (0, 0, 1)
+
+
 def test_mailmans_overview_gives_a_task_for_each_list_and_for_later_ones(station, host):
     def publish(*names):
         links = "".join(f'<a href="listinfo/{name}">{name}</a>' for name in names)
@@ -123,8 +128,7 @@ def test_a_served_folder_of_archives_is_a_host_and_another_folder_is_not(station
     for name in ("keepers", "pilots"):
         Archive(host, name).fill(1, 1)
     assert sorted(station.harvest(f"{host.url}/pipermail/").members) == ["keepers", "pilots"]
-    with pytest.raises(SheafError, match="any kind"):
-        station.task(f"{host.url}/files/")
+    assert station.do(station.admin.task(station.task(f"{host.url}/files/")))["kind"] != "host"
 
 
 def test_a_folder_on_disk_hands_on_its_base_url_and_settings(station, host, tmp_path):
@@ -165,3 +169,14 @@ def test_the_documented_example_installs_and_harvests(sheaf, host, tmp_path):
     host.pages["/notices.json"] = json.dumps({"notices": [notice]})
     assert sheaf.harvest(f"{host.url}/notices.json")["added"] == 1
     assert [one["kind"] for one in sheaf.export("horn").values()] == ["notices"]
+
+
+def test_records_and_documents_are_not_taken_for_conversations(station, host, tmp_path):
+    (folder := tmp_path / "papers").mkdir()
+    for number in range(4):
+        (folder / f"{number}.txt").write_text("A paper on lamps.")
+    (folder / "letter.eml").write_text("From: north@example.org\nSubject: Lamps\n\nSee these.")
+    dated = "<date>2015-03-02T12:00:00Z</date>\n<note>12:00 &lt;b&gt; Lit</note>\n"
+    (record := tmp_path / "record.xml").write_text(f'<?xml version="1.0"?>\n<a>\n{dated}</a>')
+    for path in (folder, record):
+        assert station.do(station.admin.task(station.task(path)))["kind"] == "folder"
