@@ -20,7 +20,7 @@ from tests.support.command import SHEAF
 from tests.support.host import Host
 from tests.support.needs import unpack_corpus
 
-RECORDS, PAGE, FILES = 30_000, 100, 100_000
+RECORDS, PAGE, FILES = 10_000, 100, 100_000
 
 
 def timed(command: Sequence[object]) -> tuple[float, float, Any]:
@@ -110,6 +110,7 @@ if __name__ == "__main__":
     wanted = sys.argv[1:] or ["oai", "folder"]
     with tempfile.TemporaryDirectory() as temporary:
         if "oai" in wanted:
-            oai(Path(temporary), latency=0, rounds=2)
+            oai(Path(temporary), latency=0, rounds=3)
+            oai(Path(temporary), latency=0.1, rounds=1)
         if "folder" in wanted:
             folder(Path(temporary))

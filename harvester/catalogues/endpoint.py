@@ -4,8 +4,10 @@ import re
 from collections.abc import Collection, Mapping
 from datetime import datetime
 from email.utils import parsedate_to_datetime
+from typing import ClassVar
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
+from harvester.spider import Spider
 from harvester.visit import FetchFailed, Page, Probe
 from sheaf import dates
 
@@ -21,12 +23,26 @@ def without(url: str, names: Collection[str]) -> str:
     return with_query(url.partition("?")[0], dict(kept))
 
 
-async def deserves_a_guess(probe: Probe, sign: re.Pattern[bytes]) -> bool:
-    """Asked nothing, an endpoint answers with an error in its own words, or with a 400."""
-    page = await probe.page()
-    return bool(
-        sign.search(page.body[:4096]) if page else type(probe.answers[probe.url]) is FetchFailed
-    )
+class Endpoint(Spider):
+    obeys_disallow = False
+    shape: ClassVar[re.Pattern[str]]
+    """Of the URLs at which such endpoints usually are."""
+    sign: ClassVar[re.Pattern[bytes]]
+    """Asked nothing, an endpoint answers with an error that shows this, or with a 400."""
+
+    @classmethod
+    def is_endpoint(cls, url: str) -> bool:
+        return bool(cls.shape.search(url, url.find("/", len("https://"))))
+
+    @classmethod
+    async def is_worth_asking(cls, probe: Probe) -> bool:
+        if probe.task.is_local:
+            return False
+        if probe.task.kind or cls.is_endpoint(probe.url):
+            return True
+        if page := await probe.page():
+            return bool(cls.sign.search(page.body, 0, 4096))
+        return type(probe.answers[probe.url]) is FetchFailed
 
 
 def server_time(page: Page, stated: str = "") -> datetime | None:

@@ -136,15 +136,22 @@ class RecordList:
             is_last = not answer.token or (answer.token == "0" and self._size is not None)
             is_loop = answer.token in tokens or (idle >= MAX_IDLE_PAGES and bool(answer.items))
             self.place.token = "" if is_last or is_loop else answer.token
-            yield answer
-            if is_last:
-                return
-            if is_loop or idle >= MAX_IDLE_PAGES:
+            if is_last or is_loop or idle >= MAX_IDLE_PAGES:
+                yield answer
+                if is_last:
+                    return
                 raise Rejected(
                     "The server's resumption tokens go round in a loop.", "unretrievable"
                 )
             tokens.add(answer.token)
-            answer = await self._repository.resume("ListRecords", answer.token)
+            # The server prepares the next page while this one is indexed.
+            following = asyncio.create_task(self._repository.resume("ListRecords", answer.token))
+            following.add_done_callback(lambda done: done.cancelled() or done.exception())
+            try:
+                yield answer
+                answer = await following
+            finally:
+                following.cancel()
         self._end_on(answer)
         yield answer
 

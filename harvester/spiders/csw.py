@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from harvester.catalogues import csw, filters
 from harvester.catalogues.csw import Dialect, Refused, Results
-from harvester.catalogues.endpoint import deserves_a_guess, without
+from harvester.catalogues.endpoint import Endpoint, without
 from harvester.records import xml
 from harvester.records.schemas import records_in
 from harvester.records.validation import RecordSettings, Validator, refusal
-from harvester.spider import End, Failure, Found, Rejected, Report, Spider, Volume
+from harvester.spider import End, Failure, Found, Rejected, Report, Volume
 from harvester.task import Task
 from harvester.visit import FetchFailed, Gone, HostDown, Probe, Visit
 
@@ -65,10 +65,10 @@ class _Sweep:
         return min(self.newest, self.yesterday)
 
 
-class Csw(Spider):
+class Csw(Endpoint):
     kind = "csw"
     rank = 55
-    obeys_disallow = False
+    shape, sign = _ENDPOINT, _SIGN
     Settings = CswSettings
 
     def __init__(self, task: Task) -> None:
@@ -79,13 +79,8 @@ class Csw(Spider):
         self._dialects: list[Dialect] = []
 
     @classmethod
-    def is_endpoint(cls, url: str) -> bool:
-        return bool(_ENDPOINT.search(url, url.find("/", len("https://"))))
-
-    @classmethod
     async def recognise(cls, probe: Probe) -> str | None:
-        is_named = probe.task.kind or cls.is_endpoint(probe.url)
-        if probe.task.is_local or not (is_named or await deserves_a_guess(probe, _SIGN)):
+        if not await cls.is_worth_asking(probe):
             return None
         page = await probe.page(csw.capabilities_url(without(probe.url, _OF_ONE_REQUEST)))
         return without(page.url, _OF_ONE_REQUEST) if page and csw.is_capabilities(page) else None

@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
-from harvester.catalogues.endpoint import deserves_a_guess, with_query, without
+from harvester.catalogues.endpoint import Endpoint, with_query, without
 from harvester.catalogues.oai import Answer, Item
 from harvester.catalogues.oai_list import Place, RecordList, Repository
 from harvester.records import values
@@ -21,7 +21,6 @@ from harvester.spider import (
     Kept,
     Rejected,
     Report,
-    Spider,
     Tombstone,
     Volume,
 )
@@ -64,10 +63,10 @@ class _State(msgspec.Struct):
         return msgspec.json.encode(self).decode()
 
 
-class OaiPmh(Spider):
+class OaiPmh(Endpoint):
     kind = "oai-pmh"
     rank = 50
-    obeys_disallow = False
+    shape, sign = _ENDPOINT, _ROOT
     Settings = OaiSettings
 
     def __init__(self, task: Task) -> None:
@@ -81,13 +80,8 @@ class OaiPmh(Spider):
         self._is_short = self._has_nameless = False
 
     @classmethod
-    def is_endpoint(cls, url: str) -> bool:
-        return bool(_ENDPOINT.search(url, url.find("/", len("https://"))))
-
-    @classmethod
     async def recognise(cls, probe: Probe) -> str | None:
-        is_named = probe.task.kind or cls.is_endpoint(probe.url)
-        if probe.task.is_local or not (is_named or await deserves_a_guess(probe, _ROOT)):
+        if not await cls.is_worth_asking(probe):
             return None
         chosen = {
             name: value
