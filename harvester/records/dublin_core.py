@@ -11,6 +11,7 @@ NAMESPACES = ("http://purl.org/dc/elements/1.1/", "http://purl.org/dc/terms/")
 _LIMITS = [
     re.compile(rf"{side}limit\s*=\s*([-+\d.]+)") for side in ("west", "south", "east", "north")
 ]
+_EPRINT = re.compile(r"https?://[^/]+/(?:id/eprint/)?\d+/")
 _GEOGRAPHIC = re.compile(r"(?:^|\D)(?:4326|4258|4269|84)$|^$")
 
 
@@ -48,9 +49,10 @@ def read(element: Element) -> Record:
 
 
 def _pages_of(identifiers: list[str], relations: list[str]) -> list[str]:
-    """EPrints gives the file as the identifier, and the page above it as a relation."""
+    """EPrints gives the file as the identifier, if there is one, and its page as a relation."""
     files = identifiers[:20]
-    return [page for page in relations if any(file.startswith(page) for file in files)]
+    above = [page for page in relations if any(file.startswith(page) for file in files)]
+    return above or [page for page in relations if _EPRINT.fullmatch(page)]
 
 
 def _limits(text: str) -> list[float] | None:

@@ -22,6 +22,7 @@ _IDENTIFIER = re.compile(
 _PLACEHOLDERS = ("hdl:123456789/", "uuid:00000000-0000-0000-0000-000000000000")
 _WEB = re.compile(r"https?://[^\s/]\S{0,2000}", re.I)
 _FILE = re.compile(r"\.(?:pdf|docx?|xlsx?|pptx?|zip|gz|jpe?g|png|gif|tiff?|mp[34]|csv|txt)$", re.I)
+_FRONT_PAGE = re.compile(r"https?://[^/]+/?", re.I)
 _NUMERIC_DATE = re.compile(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?)?(?!\d)")
 _YEAR = re.compile(r"(?<![\d:])(1\d{3}|20\d\d)(?!\d)")
 _SPELLINGS = ("%B %Y", "%b %Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", "%d %b %y")
@@ -57,7 +58,7 @@ def landing_page(links: Sequence[str], identifiers: Sequence[str]) -> str:
     """A page about the resource if there is one, else its DOI or handle, else the file itself."""
     links = [link for link in links if is_web(link) and "//orcid.org/" not in link]
     for link in links:
-        if not _FILE.search(link):
+        if not (_FILE.search(link) or _FRONT_PAGE.fullmatch(link)):
             return link
     for kind, resolver in (("doi:", "https://doi.org/"), ("hdl:", "https://hdl.handle.net/")):
         for one in identifiers:

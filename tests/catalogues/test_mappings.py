@@ -144,6 +144,9 @@ def test_the_landing_page_is_preferred_to_the_file():
         relation=["https://example.org/other", "https://example.org/7/"],
     )
     assert document_of(record).url == "https://example.org/7/"
+    assert document_of(oai_dc(relation="https://example.org/7/")).url == "https://example.org/7/"
+    record = oai_dc(identifier=["https://example.org/", "hdl:2027/7"])
+    assert document_of(record).url == "https://hdl.handle.net/2027/7"
     assert document_of(oai_dc(title="A", identifier="javascript:x")).url.endswith("/fallback")
 
 
