@@ -40,6 +40,10 @@ class Fields:
         self._given = Fields(given)._given | self._given
 
     @property
+    def id(self) -> str:
+        return self.text("docid", "id")
+
+    @property
     def is_document(self) -> bool:
         return any(name in self._given for name in _OWN)
 
@@ -74,7 +78,7 @@ class Fields:
             published=self._is_published(doubts),
             date=self._date(doubts),
         )
-        return Edited(self.text("docid", "id"), document, doubts)
+        return Edited(self.id, document, doubts)
 
     def _first(self, *names: str) -> Any:
         return next(filter(None, map(self._given.get, names)), None)

@@ -60,6 +60,10 @@ class File:
     def stem(self) -> str:
         return PurePosixPath(printable(self.path)).stem
 
+    def place(self, id: str, number: int) -> str:
+        """The link to one of a file's several entries. By id, so that its neighbours may go."""
+        return f"{self.link}#{quote(id[:200], safe=':/') or number}" if number else self.link
+
     def key(self, id: str, number: int = 0) -> str:
         """An id survives a move of the file. Without one, the file's place is the id."""
         return (
@@ -90,16 +94,15 @@ def reports_in(file: File) -> list[Found | Failure]:
 
 
 def _xml(file: File) -> Reports:
-    records = records_in(xml.parse(file.data))
-    for number, (element, record) in enumerate(records, len(records) > 1):
+    records = records_in(root := xml.parse(file.data))
+    for number, (element, record) in enumerate(records, records[0][0] is not root):
         id = values.identifier(record.id)
         # The first identifier in Dublin Core can be an ISSN, which many records share.
         if record.schema != "dc" or xml.name_of(element) == "Record":
             id = id or record.id
         elif not id.startswith(values.SHARED):
             id = ""
-        link = f"{file.link}#{number}" if number else file.link
-        yield file.validator.report(file.key(id, number), element, record, link)
+        yield file.validator.report(file.key(id, number), element, record, file.place(id, number))
 
 
 def _json(file: File) -> Reports:
@@ -116,7 +119,7 @@ def _json(file: File) -> Reports:
     if not any(fields.is_document for fields in found):
         raise Rejected("It has no doc_id, title or body.", "unknown_schema", lasting=True)
     for number, fields in enumerate(found, len(found) > 1):
-        link = f"{file.link}#{number}" if number else file.link
+        link = file.place(fields.id, number)
         if not fields.is_document:
             stray = Rejected(f"Entry {number} has no doc_id, title or body.", "unknown_schema")
             yield refusal(file.key("", number), link, stray)

@@ -321,7 +321,7 @@ def test_staff_and_unpublished_documents_leave_the_public_search(library, sheaf)
 def test_one_file_of_many_records_is_a_source(library, station):
     library.write("all.xml", f"<records>{iso('a', 'First')}{iso('b', 'Second')}</records>")
     assert counts(station.harvest(library.path / "all.xml")) == ("complete", 2, 0, 0)
-    library.write("all.xml", f"<records>{iso('a', 'First')}</records>")
+    library.write("all.xml", f"<records>{iso('b', 'Second')}</records>")
     assert counts(station.harvest(library.path / "all.xml")) == ("complete", 0, 0, 1)
     (library.path / "all.xml").unlink()
     assert counts(station.harvest(library.path / "all.xml")) == ("failed", 0, 0, 0)
