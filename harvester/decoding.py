@@ -7,12 +7,11 @@ import logging
 import re
 from collections.abc import Sequence
 
-from bs4 import BeautifulSoup, UnicodeDammit
+from bs4 import UnicodeDammit
 
 _CHARSET = re.compile(rb"<meta[^<>]+charset\s*=\s*[\"']?([\w.:-]+)", re.I)
 _WORD = r"=\?([\w.:-]*)(?:\*\w+)?\?([bq])\?([^?]*)\?="
 _ENCODED_WORDS = re.compile(rf"{_WORD}(?:\s*{_WORD})*", re.I)
-_BLOCKS = ["p", "div", "br", "li", "tr", "pre", "blockquote", "h1", "h2", "h3", "h4"]
 
 # It warns of every replaced byte, without saying where.
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
@@ -21,7 +20,8 @@ logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 def to_text(data: bytes, declared: Sequence[str] = ()) -> str:
     """Valid UTF-8 is hardly ever anything else, so it outranks what is declared."""
     first = [] if b"\x1b$" in data or b"\0" in data else ["utf-8"]
-    return UnicodeDammit(data, [*first, *declared, "utf-8", "windows-1252"]).unicode_markup or ""
+    likely = [*declared, "utf-8", "windows-1252"]
+    return UnicodeDammit(data, first, user_encodings=likely).unicode_markup or ""
 
 
 def charsets_of(page: bytes, content_type: str = "") -> list[str]:
@@ -51,17 +51,6 @@ def _decode_adjacent_words(match: re.Match[str]) -> str:
         except ValueError:
             return match[0]
     return "".join(to_text(bytes(data), [charset]) for charset, data in runs)
-
-
-def html_to_text(markup: str) -> str:
-    soup = BeautifulSoup(f"<div>{markup}", "lxml")
-    for unseen in soup(["script", "style", "head", "title"]):
-        unseen.decompose()
-    for block in soup(_BLOCKS):
-        block.insert(0, "\n")
-        block.append("" if block.name == "br" else "\n")
-    lines = (line.rstrip() for line in soup.get_text().replace("\xa0", " ").split("\n"))
-    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
 
 
 def gunzipped(data: bytes, most: int) -> bytes:

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import stopwordsiso
 
+from indexer_service.search.addresses import masked
 from sheaf.mailtext import split_own
 
 VERSION = 1
@@ -14,7 +15,7 @@ MOST = 8
 READ = 48_000
 """No more of a text than this counts."""
 _OWN = 6000
-_NOISE = re.compile(r"://\S+|www\.\S+|@\S+| at [\w-]+\.[\w.]+")
+_NOISE = re.compile(r"://\S+|www\.\S+|@\S+")
 # Words, and the punctuation that no phrase spans.
 _TOKEN = re.compile(r"[^\W\d_]\w*(?:[.'’-]\w+)*(?:\+\+|#)?|[.,;:!?()\[\]{}=\"]|\n\n|\d+")
 _PREFIXES = re.compile(r"^(?:\s*(?:\[[^\]]*\]|\w{2,3}\s?:))+")
@@ -26,8 +27,8 @@ def keywords_of(title: str, text: str, author: str = "") -> list[str]:
     own = split_own(text[:READ])[0][:_OWN]
     if "/attachments/" in own:
         own = _STUB.sub("", own)
-    heading = _TOKEN.findall(_PREFIXES.sub("", title[:300]).lower())
-    tokens = [*heading, ".", *_TOKEN.findall(_NOISE.sub(" .", own).lower())]
+    heading = _TOKEN.findall(_PREFIXES.sub("", masked(title[:300])).lower())
+    tokens = [*heading, ".", *_TOKEN.findall(_NOISE.sub(" .", masked(own)).lower())]
     counts = Counter(tokens)
     stop, name = _stop_words_for(counts), author.lower().split()
     scores = {

@@ -42,6 +42,8 @@ def unrecognised(probe: Probe) -> FetchFailed:
             f"{probe.url} is a login page: a private source needs the task's username and "
             "password (--username, SHEAF_PASSWORD)."
         )
+    if isinstance(named, Page) and not named.body.strip():
+        return FetchFailed(f"{probe.task.address} is empty.")
     if probe.task.kind:
         return FetchFailed(f"{probe.task.address} is not an archive of the kind {probe.task.kind}.")
     return FetchFailed(

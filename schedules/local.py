@@ -62,7 +62,11 @@ class LocalAdmin:
         task, requests = await self._resolve(source, fields)
         alias = task_from({"address": source}).address if source != task.name else task.address
         if not task.uuid:
-            return self._view(await self.create(task, [alias], requests))
+            task = await self.create(task, [alias], requests)
+            # The caller starts the first run, and the schedule must not get there before it.
+            self.book.amend(task.name, last_run=time.time())
+            self._changed(task.name)
+            return self._view(task)
         if requests:
             self.book.amend(task.name, aliases=[*self.book.standing(task.name).aliases, alias])
             self.runner.unbilled[task.name] = requests

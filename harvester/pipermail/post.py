@@ -5,11 +5,12 @@ import html
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
-from email.utils import parsedate_tz
+from datetime import UTC, datetime
 from urllib.parse import unquote
 
-from harvester.decoding import charsets_of, html_to_text, to_text
+from harvester.decoding import charsets_of, to_text
+from harvester.htmltext import text_of_html
+from harvester.mail.times import time_in
 from harvester.pipermail.index import MONTHS
 from harvester.pipermail.markup import one_line, plain
 from sheaf.mailtext import PART_MARKER
@@ -35,7 +36,6 @@ _QUOTED_PRINTABLE = re.compile(
     r"=20$|=3D|^.{60,75}[^=\n]=$|[a-z]=[89A-F][0-9A-F](?![0-9A-F])", re.M
 )
 _BARE_EQUALS = re.compile(r"=(?![0-9A-F]{2}|$)", re.M)
-_ZONES = {"CET": 1, "CEST": 2, "MET": 1, "MEST": 2, "BST": 1, "EET": 2, "EEST": 3, "JST": 9}
 
 
 @dataclass(slots=True)
@@ -120,7 +120,7 @@ def attachment_text(path: str, body: bytes, content_type: str = "") -> str:
         return "" if "\0" in text else text.strip()
     if text.lstrip().startswith("<tt>"):  # Mailman's default is to escape the sender's markup.
         text = plain(text).replace("\xa0", " ")
-    return html_to_text(text)
+    return text_of_html(text)
 
 
 def printed_time(printed: str, volume_start: int | None) -> int | None:
@@ -129,14 +129,7 @@ def printed_time(printed: str, volume_start: int | None) -> int | None:
     if match and volume_start is not None and match[1][:3].lower() not in MONTHS:
         month = MONTHS[datetime.fromtimestamp(volume_start, UTC).month - 1]
         printed = f"{match[2]} {month} {match[5]} {match[3]} {match[4] or ''}"
-    try:
-        if not (parts := parsedate_tz(printed)):
-            return volume_start
-        zone = next((hours * 3600 for name, hours in _ZONES.items() if name in printed.split()), 0)
-        moment = datetime(parts[0] + (1900 if parts[0] < 1000 else 0), *parts[1:6], tzinfo=UTC)
-        return int((moment - timedelta(seconds=parts[9] or zone)).timestamp())
-    except (ValueError, OverflowError, IndexError):
-        return volume_start
+    return time_in(printed) or volume_start
 
 
 def may_be_time(printed: str, time: int, volume_start: int | None) -> bool:
@@ -152,5 +145,5 @@ def may_be_time(printed: str, time: int, volume_start: int | None) -> bool:
     if re.search(r" (?:UTC|GMT) \d{4}$", printed):
         return read == time
     # Some pages are an hour off around a change to or from summer time.
-    is_zoned = not _ZONES.keys().isdisjoint(printed.split()) or re.search(r" [ECMP][SD]T ", printed)
+    is_zoned = re.search(r" (?:[ECMP][SD]T|[CE]ES?T) ", printed)
     return abs(read - time) <= (3600 if is_zoned else 14 * 3600)

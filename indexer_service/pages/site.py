@@ -61,13 +61,13 @@ async def _no_route(request: Request, error: Exception) -> Response:
 
 
 class _Prefixed:
-    """Tells FastAPI the prefix where it makes links itself: /docs, and dropping a last slash."""
+    """Tells FastAPI the prefix where it makes a link itself, to drop a last slash."""
 
     def __init__(self, app: ASGIApp, root: str) -> None:
         self._app, self._root = app, root
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
-        if path in ("/docs", "/openapi.json") or path[1:].endswith("/"):
+        if path[1:].endswith("/"):
             scope = {**scope, "root_path": self._root, "path": self._root + path}
         await self._app(scope, receive, send)

@@ -39,3 +39,8 @@ def test_stop_words_of_the_texts_own_language_are_left_out():
 def test_a_scrubbed_stub_adds_none():
     stub = "An HTML attachment was scrubbed...\nURL: </pipermail/l/attachments/1/attachment.html>"
     assert keywords_of("Lantern", stub) == ["lantern"]
+
+
+def test_no_keyword_gives_away_a_masked_address():
+    keywords = keywords_of("To keeper at pierhead.org", "Write to keeper na lighthouses.cz today")
+    assert not {"pierhead.org", "lighthouses.cz"} & set(keywords)

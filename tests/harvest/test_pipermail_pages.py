@@ -130,6 +130,7 @@ def test_the_address_is_the_authors(link, shown, address):
         (meta("us-ascii"), "latin-1", "phare éteint"),
         (meta("unknown-8bit"), "latin-1", "phare éteint"),
         (meta("iso-8859-1"), "utf-8", "phare éteint"),
+        (meta("iso-8859-1"), "utf-16", "phare 灯台"),
         ("", "cp1252", "phare “éteint”"),
     ],
     ids=lambda value: value[-30:],
