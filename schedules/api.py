@@ -6,12 +6,14 @@ from fastapi import APIRouter, FastAPI, Query, Request, Response
 from msgspec import Struct
 
 from harvester.book import KickToken
-from harvester.results import Order
+from harvester.results import Kick, Order
+from harvester.task import Task
 from schedules.local import LocalAdmin
 from schedules.model import Fields, SiteKick
 from schedules.routing import covers, task_for
 from sheaf import web, wire
 from sheaf.errors import NotAuthorised
+from sheaf.openapi import body_of
 from sheaf.tokens import fingerprint
 
 MAX_KICK = 64 * 1024
@@ -44,13 +46,13 @@ async def list_tasks(request: Request) -> Response:
     return web.answer(await admin_of(request).tasks())
 
 
-@tasks.post("/tasks", status_code=201)
+@tasks.post("/tasks", status_code=201, openapi_extra=body_of(Task))
 async def add_task(request: Request) -> Response:
     """Add a task. Only `address` is required."""
     return web.answer(await admin_of(request).add(await web.read_json(request, Fields)), 201)
 
 
-@tasks.put("/tasks")
+@tasks.put("/tasks", openapi_extra=body_of(_Wanted))
 async def ensure_task(request: Request) -> Response:
     """`{source, fields}`: change the task with that name or address, or else add it."""
     wanted = await web.read_json(request, _Wanted)
@@ -62,7 +64,7 @@ async def show_task(request: Request, name: str) -> Response:
     return web.answer(await admin_of(request).task(name))
 
 
-@tasks.patch("/tasks/{name}")
+@tasks.patch("/tasks/{name}", openapi_extra=body_of(Fields))
 async def change_task(request: Request, name: str) -> Response:
     """Change the given fields. `state` pauses, freezes and resumes."""
     return web.answer(await admin_of(request).change(name, await web.read_json(request, Fields)))
@@ -74,7 +76,7 @@ async def remove_task(request: Request, name: str) -> None:
     await admin_of(request).remove(name)
 
 
-@tasks.post("/tasks/{name}/runs", status_code=202)
+@tasks.post("/tasks/{name}/runs", status_code=202, openapi_extra=body_of(Order, required=False))
 async def start_run(request: Request, name: str) -> Response:
     """Start a run. The body may set `full`, `since`, `until`, `dry_run` and `confirm`."""
     return web.answer(await admin_of(request).start(name, await _optional(request, Order)), 202)
@@ -105,7 +107,7 @@ async def history(request: Request, limit: Annotated[int, Query(ge=1, le=10_000)
     return web.answer(await admin_of(request).history(None, limit))
 
 
-@tasks.post("/runs", status_code=202)
+@tasks.post("/runs", status_code=202, openapi_extra=body_of(_Wanted))
 async def rehearse(request: Request) -> Response:
     """`{source, fields, order}`: start a dry run, which makes or changes no task."""
     wanted = await web.read_json(request, _Wanted)
@@ -126,7 +128,7 @@ async def list_kick_tokens(request: Request) -> Response:
     return web.answer(await admin_of(request).kick_tokens())
 
 
-@tasks.post("/kick-tokens", status_code=201)
+@tasks.post("/kick-tokens", status_code=201, openapi_extra=body_of(KickToken))
 async def issue_kick_token(request: Request) -> Response:
     """`{name, task}` or `{name, site}`. The answer is the token, which is not stored."""
     token = await web.read_json(request, KickToken)
@@ -138,13 +140,13 @@ async def revoke_kick_token(request: Request, name: str) -> None:
     await admin_of(request).revoke_kick_token(name)
 
 
-@kicks.post("/tasks/{name}/kick", status_code=202)
+@kicks.post("/tasks/{name}/kick", status_code=202, openapi_extra=body_of(Kick, required=False))
 async def kick_task(request: Request, name: str) -> Response:
     """Look for new posts now. The optional body is `{url, message_id}`."""
     return await _kick(request, name)
 
 
-@kicks.post("/kick", status_code=202)
+@kicks.post("/kick", status_code=202, openapi_extra=body_of(SiteKick))
 async def kick_site(request: Request) -> Response:
     """Kick the task that `archive`, `url` or `list_id` belongs to."""
     return await _kick(request, None)
