@@ -202,6 +202,7 @@ AS_SAVED = {
     "a.md": "---\nTitle: Marés\nTags: a; b\nAudience: staff\nDate: 27/03/2024\n---\nHigh water.",
     "b.md": '+++\ntitle="Marés"\ntags=["a","b"]\naudience="staff"\ndate=2024-03-27\n+++\n'
     "High water.",
+    "notepad.txt": f"---\n{FRONT}---\nHigh water.".encode("utf-16"),
     "legacy.json": (
         '{"Title": " Marés", "Body": "High water.", "Tags": "a, b", "Audience": ["staff"], '
         '"Date": "March 27, 2024", "Published": "TRUE", "revision": 3}'
