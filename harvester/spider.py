@@ -5,6 +5,7 @@ A source has up to three levels: an index of volumes, a listing for each, and th
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator
+from functools import lru_cache
 from typing import Any, ClassVar, Literal, TypeVar
 
 from msgspec import Struct
@@ -16,6 +17,8 @@ from sheaf.document import Document, harvested_id
 
 Counter = Literal["unretrievable", "bad_format", "unknown_schema", "does_not_validate", "ignored"]
 S = TypeVar("S")
+# An id is asked for several times in a row: for the row, the document and each reply.
+_recent_id = lru_cache(4096)(harvested_id)
 
 
 class Volume(Struct, frozen=True):
@@ -172,4 +175,4 @@ class Spider(ABC):
         return wire.convert(self.task.settings, kind)
 
     def id_of(self, key: str) -> str:
-        return harvested_id(self.task.name, key)
+        return _recent_id(self.task.name, key)

@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import time
+from contextlib import closing
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from sheaf_cli.lifetime import forgive_cancellation
 from sheaf_cli.terminal import harmless, say, show, show_json
 
 if TYPE_CHECKING:
-    from harvester.results import RunResult
+    from harvester.results import Progress, RunResult
     from schedules.model import Admin
 
 _COUNTERS = (
@@ -27,40 +28,57 @@ _SHOWN = 20
 
 async def follow(admin: "Admin", task: str, run: str) -> "RunResult":
     """Ctrl-C cancels the run."""
-    from rich import progress
-    from rich.console import Console
-
-    columns = (
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeRemainingColumn(),
-        progress.TextColumn("left"),
-    )
-    on_screen, told = sys.stderr.isatty(), time.monotonic()
-    console = Console(stderr=True, quiet=not on_screen)
-    with progress.Progress(
-        *columns, console=console, transient=True, disable=not on_screen
-    ) as bars:
-        bar = bars.add_task(harmless(task), total=None)
+    with closing(_Bar(task)) as bar:
         try:
             while (result := await admin.result(run, wait=0.5)).status == "running":
-                if not (now := result.progress):
-                    continue
-                label = harmless(f"{task} ({now.stage})")
-                if label != bars.tasks[0].description:
-                    bars.reset(bar)
-                bars.update(bar, description=label, completed=now.done, total=now.total or None)
-                if not on_screen and time.monotonic() - told > _LINE_EVERY:
-                    told, left = time.monotonic(), bars.tasks[0].time_remaining
-                    estimate = f", {timedelta(seconds=left)} left" if left else ""
-                    say(f"{label}: {now.done} of about {now.total}{estimate}")
+                if result.progress:
+                    bar.show(result.progress)
         except asyncio.CancelledError:
             forgive_cancellation()
+            bar.close()
             say("Stopping. What was fetched is kept, and the next run goes on from there.")
             await admin.cancel(task)
             result = await admin.result(run, wait=30)
     return result
+
+
+class _Bar:
+    """On a terminal a bar, and elsewhere a line now and then."""
+
+    def __init__(self, task: str) -> None:
+        from rich.console import Console
+        from rich.live import Live
+
+        self._task = task
+        self._live = Live(console=Console(stderr=True), auto_refresh=False, transient=True)
+        self._told = time.monotonic()
+        self._stage, self._began, self._done_before = "", 0.0, 0
+
+    def show(self, now: "Progress") -> None:
+        from rich.columns import Columns
+        from rich.progress_bar import ProgressBar
+        from rich.text import Text
+
+        line = f"{self._task} ({now.stage}): {now.done} of about {now.total}{self._left(now)}"
+        if sys.stderr.isatty():
+            bar = ProgressBar(now.total or None, now.done, width=20)
+            self._live.start()
+            self._live.update(Columns([bar, Text(harmless(line))]), refresh=True)
+        elif time.monotonic() - self._told > _LINE_EVERY:
+            self._told = time.monotonic()
+            say(line)
+
+    def close(self) -> None:
+        self._live.stop()
+
+    def _left(self, now: "Progress") -> str:
+        """Rich's own estimate starts afresh whenever the total changes, which is all the time."""
+        if now.stage != self._stage or now.done < self._done_before:
+            self._stage, self._began, self._done_before = now.stage, time.monotonic(), now.done
+        if now.done == self._done_before or now.total <= now.done:
+            return ""
+        each = (time.monotonic() - self._began) / (now.done - self._done_before)
+        return f", {timedelta(seconds=round(each * (now.total - now.done)))} left"
 
 
 def report(result: "RunResult", as_json: bool) -> int:

@@ -6,6 +6,7 @@ Crawl-delay nor Retry-After.
 
 import asyncio
 import logging
+import re
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ from harvester.visit import FetchFailed, Page, Request, Unanswered
 MAX_DOWNLOAD = 16 * 2**30
 DOWNLOAD_PATIENCE = 60
 """A download to a file may take this many times the task's timeout."""
+# Such a URL needs no normalising, which would take a twentieth of a crawl's time.
+_PLAIN_URL = re.compile(r"[A-Za-z0-9:/._-]+")
 
 
 class _Handler(AiohttpDownloadHandler):
@@ -101,6 +104,7 @@ class Downloader:
                 "body_file": True,
                 "download_maxsize": MAX_DOWNLOAD,
             }
+        meta["verbatim_url"] = bool(_PLAIN_URL.fullmatch(request.url))
         if request.to_file or "Range" in headers:
             headers = {"Accept-Encoding": "identity", **headers}
         try:

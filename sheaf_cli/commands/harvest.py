@@ -56,7 +56,7 @@ async def harvest(
         until=until,
         preview="never" if no_preview else "only" if preview_only else "auto",
     )
-    async with open_tasks(place, writing=not dry_run, notify=notify) as admin:
+    async with open_tasks(place, notify=notify) as admin:
         source = source_or_task(source, [task["name"] for task in await admin.tasks()])
         if dry_run:
             run = await admin.rehearse(source, options.fields(), order)
