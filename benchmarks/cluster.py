@@ -65,13 +65,18 @@ def single_write(member: Member, word: str) -> float:
 def single_writes(label: str, members: dict[str, Member]) -> None:
     """In turns, so that whatever else the machine does slows each alike."""
     times: dict[str, list[float]] = {name: [] for name in members}
+    used = {name: cpu(member) for name, member in members.items()}
     for number in range(SINGLE_WRITES):
         for name, member in members.items():
             times[name].append(single_write(member, f"{label.replace(' ', '')}{number}"))
             time.sleep(0.02)
     for name, taken in times.items():
         middle, slow = median(taken), quantiles(taken, n=20)[-1]
-        print(f"write and find, {label}, {name}: median {middle:.1f} ms, p95 {slow:.1f} ms")
+        each = 1000 * (cpu(members[name]) - used[name]) / SINGLE_WRITES
+        print(
+            f"write and find, {label}, {name}: median {middle:.1f} ms, p95 {slow:.1f} ms, "
+            f"least {min(taken):.1f} ms (indexer's CPU {each:.1f} ms)"
+        )
 
 
 def catch_up(rig: Rig, broker: Broker) -> tuple[Member, tuple[float, float]]:
@@ -88,6 +93,7 @@ def measure(rig: Rig, broker: Broker, lines: list[bytes]) -> None:
     embedded = rig.start("indexer").wait()
     first = rig.start("indexer", "--kafka", broker.address).wait()
     both = {"embedded": embedded, "Kafka": first}
+    single_writes("empty index", both)
     loads = {f"bulk load, {name}": bulk_load(member, lines) for name, member in both.items()}
     second, loads["catch-up of a new replica"] = catch_up(rig, broker)
     assert agreed_status([first, second])["digest"] == embedded.status()["digest"]
@@ -98,11 +104,11 @@ def measure(rig: Rig, broker: Broker, lines: list[bytes]) -> None:
             f"({seconds:.1f} s, indexer's CPU {used:.1f} s)"
         )
     second.kill()
-    single_writes("one replica", both)
+    single_writes("full index", both)
     second.start()
     third, _ = catch_up(rig, broker)
     agreed_status([first, second.wait(), third])
-    single_writes("three replicas", {"Kafka": first})
+    single_writes("full index on three replicas", {"Kafka": first})
 
 
 def main() -> None:
