@@ -6,17 +6,17 @@ from contextlib import asynccontextmanager, suppress
 
 from msgspec.structs import replace
 
+from indexer_service.engines.choice import FollowingEngine, choice_of
 from indexer_service.events import Add, Operation, Put, Reader, Receipt, Write, events_for
 from indexer_service.index import Holding, Status
 from indexer_service.log import EmbeddedLog, Log
 from indexer_service.replica import Replica
 from indexer_service.search.finder import Finder
 from indexer_service.search.model import Format, Results, Search
-from indexer_service.search.tantivy_engine import TantivyEngine
 from indexer_service.search.visibility import OWNER
 from indexer_service.store import Store, clear_scratch
 from sheaf.document import Document, checked
-from sheaf.errors import Conflict
+from sheaf.errors import Conflict, Unavailable
 from sheaf.folder import DataFolder
 
 OpenLog = Callable[[Replica], Awaitable[Log]]
@@ -46,6 +46,8 @@ class LocalIndex:
         if not write.operations:
             return Receipt(self.store.state().position, [])
         receipts = await self.log.append(events_for(write))
+        if self.replica.trouble:
+            raise Unavailable(self.replica.trouble)
         outcomes = [outcome for receipt in receipts for outcome in receipt.outcomes]
         return Receipt(max(receipt.position for receipt in receipts), outcomes)
 
@@ -97,12 +99,14 @@ async def open_embedded_log(replica: Replica) -> Log:
 @asynccontextmanager
 async def open_replica(folder: DataFolder) -> AsyncIterator[Replica]:
     """As the folder's only writer."""
+    from indexer_service.engines.keeper import kept  # A search starts sooner without it.
+
     with folder.own("index"):
-        replica = _replica(folder)
+        replica = replica_of(folder)
         try:
             clear_scratch(replica.store)
-            await replica.catch_up()
-            yield replica
+            async with kept(replica):
+                yield replica
         finally:
             await replica.close()
 
@@ -122,7 +126,8 @@ async def open_for_writing(
 @asynccontextmanager
 async def open_for_reading(folder: DataFolder) -> AsyncIterator[LocalIndex]:
     """Works beside a writer in another process, and sees all that it has acknowledged."""
-    replica = _replica(folder)
+    path = folder.part("index")
+    replica = Replica(Store(path / "store.db"), FollowingEngine(path))
     try:
         if not replica.engine.is_level(replica.store):
             # Either a writer died, or a live one is in the middle of a commit.
@@ -134,6 +139,6 @@ async def open_for_reading(folder: DataFolder) -> AsyncIterator[LocalIndex]:
         await replica.close()
 
 
-def _replica(folder: DataFolder) -> Replica:
+def replica_of(folder: DataFolder) -> Replica:
     path = folder.part("index")
-    return Replica(Store(path / "store.db"), TantivyEngine(path / "tantivy"))
+    return Replica(Store(path / "store.db"), choice_of(path).open(path, live=True))

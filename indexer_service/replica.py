@@ -1,23 +1,31 @@
 """One copy of an index: a store, and an engine that is kept level with it."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 from indexer_service import machine
 from indexer_service.events import Event, Forget, Receipt
-from indexer_service.search.engine import Engine
+from indexer_service.search.engine import Engine, EngineDown
 from indexer_service.store import Store
 from sheaf.database import transaction
 
 T = TypeVar("T")
+log = logging.getLogger(__name__)
 
 
 class Replica:
     def __init__(self, store: Store, engine: Engine) -> None:
         self.store = store
         self.engine = engine
+        self.trouble = ""
+        """Why the engine is behind the store, if it is."""
+        self.is_reindexing: Callable[[], bool] = lambda: False
+        """A reindex has yet to learn which rows were retired, so none is purged meanwhile."""
+        self._must_scrub = False
         self._writer = ThreadPoolExecutor(1, "writer")
 
     async def exclusively(self, work: Callable[[], T]) -> T:
@@ -28,8 +36,23 @@ class Replica:
         await self.exclusively(lambda: self.engine.catch_up(self.store))
 
     async def apply(self, entries: Sequence[tuple[int, Event]]) -> list[Receipt]:
-        """Apply what the log delivered. On return it is durable and searchable."""
+        """Apply what the log delivered. It is then durable, and searchable but for `trouble`."""
         return await self.exclusively(lambda: self._apply(entries))
+
+    def use(self, engine: Engine) -> None:
+        """On the writer's thread. Searches that have begun end in the old engine."""
+        with suppress(EngineDown):
+            engine.catch_up(self.store)
+        old, self.engine = self.engine, engine
+        old.close()
+
+    def heal(self) -> None:
+        """On the writer's thread: make up for an outage, or for an index that was tampered with."""
+        try:
+            if self.trouble or not self.engine.is_level(self.store):
+                self._level()
+        except EngineDown as error:
+            self._report(str(error))
 
     async def follow(self, log: str) -> None:
         """Note which log the positions count in."""
@@ -48,15 +71,35 @@ class Replica:
             self.store.database.execute(f"UPDATE state SET {assignment}", (value,))
 
     def _apply(self, entries: Sequence[tuple[int, Event]]) -> list[Receipt]:
-        receipts = machine.apply(self.store, entries, purge_to=self.engine.position)
-        self.engine.catch_up(self.store)
+        purge_to = 0 if self.is_reindexing() else self.engine.position
+        receipts = machine.apply(self.store, entries, purge_to=purge_to)
         if any(isinstance(one, Forget) for _, event in entries for one in event.operations):
-            self._scrub()
+            self._must_scrub = True
+        self._level()
         return receipts
 
-    def _scrub(self) -> None:
+    def _level(self) -> None:
+        try:
+            try:
+                self.engine.catch_up(self.store)
+            finally:
+                if self._must_scrub:
+                    self._scrub_store()
+            if self._must_scrub:
+                self.engine.rebuild(self.store)
+                self._must_scrub = False
+        except EngineDown as error:
+            self._report(str(error))
+        else:
+            self._report("")
+
+    def _scrub_store(self) -> None:
         """Take erased words off the disk now, not whenever their pages are next reused."""
         with transaction(self.store.database):
-            machine.purge(self.store, self.engine.position)
+            machine.purge(self.store, self.store.state().position)
         self.store.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        self.engine.rebuild(self.store)
+
+    def _report(self, trouble: str) -> None:
+        if trouble != self.trouble:
+            log.warning("%s", trouble or "The search index is in service again.")
+        self.trouble = trouble

@@ -12,6 +12,11 @@ from msgspec import Struct
 from indexer_service.events import Source
 from indexer_service.search.tree import Node
 from indexer_service.store import Store
+from sheaf.errors import Unavailable
+
+
+class EngineDown(Unavailable):
+    """An engine in another process cannot be used just now. The store goes on without it."""
 
 
 class Checkpoint(Struct, frozen=True):

@@ -16,6 +16,7 @@ from sheaf_cli.clustering import (
     RendezvousUrl,
     directory_for,
 )
+from sheaf_cli.engine_options import EngineOptions
 from sheaf_cli.home import Home
 from sheaf_cli.lifetime import forgive_cancellation, until_signalled
 from sheaf_cli.listener import Listening
@@ -63,6 +64,7 @@ async def indexer(
     listening: Listening,
     site: Site,
     kafka: KafkaOptions,
+    engine: EngineOptions,
     rendezvous: RendezvousUrl = None,
     multicast: Multicast = DEFAULT_GROUP,
     contact_type: Annotated[
@@ -74,6 +76,7 @@ async def indexer(
     from indexer_service.cluster.member import take_part
     from indexer_service.local import open_for_writing
 
+    await engine.apply(home.folder)
     with listening.bound(home.folder) as listener:
         async with AsyncExitStack() as stack:
             if directory := directory_for(home.folder, rendezvous, multicast, listening.host):

@@ -10,6 +10,7 @@ from typer import Argument
 
 from sheaf.errors import BadInput
 from sheaf_cli.app import command
+from sheaf_cli.engine_options import EngineOptions
 from sheaf_cli.home import Home
 from sheaf_cli.lifetime import until_signalled
 from sheaf_cli.listener import Listener, Listening
@@ -29,6 +30,7 @@ async def up(
     listening: Listening,
     site: Site,
     options: TaskOptions,
+    engine: EngineOptions,
     sources: Annotated[list[str] | None, Argument(help="URLs, files or folders.")] = None,
     notify: Notify = None,
 ) -> None:
@@ -37,6 +39,7 @@ async def up(
 
     if options.name and len(sources or []) > 1:
         raise BadInput("--name fits only one source.")
+    await engine.apply(home.folder)
     async with _all_parts(home, listening, site, notify) as (listener, admin):
         for typed in sources or []:
             names = [task.name for task in admin.book.tasks()]

@@ -1,0 +1,1 @@
+"""Which engine a data folder uses, how it is replaced, and OpenSearch."""

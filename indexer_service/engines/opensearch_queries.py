@@ -1,0 +1,101 @@
+"""Query trees in OpenSearch's query language."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, assert_never
+
+from indexer_service.search import tree
+from indexer_service.search.tree import Node
+
+Json = dict[str, Any]
+Frequencies = Mapping[tuple[str, str], int]
+"""By field and term. The empty term counts the entries that have the field."""
+_EVERY_COMPLETION = 2**30  # The default of 50 would drop matches in silence.
+
+
+def terms_in(node: Node) -> Iterator[tuple[str, str]]:
+    """The fields and terms whose rarity a score depends on."""
+    match node:
+        case tree.Term(forms, fields):
+            yield from ((field, form) for field, _ in fields for form, _ in forms)
+        case tree.All(required, _, preferred):
+            for one in required + preferred:
+                yield from terms_in(one)
+        case tree.AnyOf(options):
+            for one in options:
+                yield from terms_in(one)
+
+
+def translated(node: Node, frequencies: Frequencies | None = None, size: int = 0) -> Json:
+    """Without frequencies it matches the same entries, and its scores mean nothing."""
+    match node:
+        case tree.Term(forms, fields):
+            if frequencies is not None:
+                return _scored(node, frequencies, size)
+            return _either([{"terms": {f: [form for form, _ in forms]}} for f, _ in fields])
+        case tree.Phrase(_, fields):
+            return _either([_phrase(node, field, weight) for field, weight in fields])
+        case tree.All(required, excluded, preferred):
+            scored = preferred if frequencies is not None else ()
+            return {
+                "bool": {
+                    "must": [translated(one, frequencies, size) for one in required],
+                    "must_not": [translated(one) for one in excluded],
+                    "should": [translated(one, frequencies, size) for one in scored],
+                }
+            }
+        case tree.AnyOf(options):
+            return _either([translated(one, frequencies, size) for one in options])
+        case _:
+            return {"constant_score": {"filter": _filter(node), "boost": 0}}
+
+
+def _scored(term: tree.Term, frequencies: Frequencies, size: int) -> Json:
+    """Each boost takes out the rarity that Lucene gives field by field, and puts in the word's."""
+    totals = (sum(frequencies[field, form] for form, _ in term.forms) for field, _ in term.fields)
+    worth = _rarity(max(totals), size) ** tree.RARITY_POWER
+    options: list[Json] = []
+    for field, weight in term.fields:
+        for form, share in term.forms:
+            if count := frequencies[field, form]:
+                boost = weight * share * worth / _rarity(count, frequencies[field, ""])
+                options.append({"term": {field: {"value": form, "boost": boost}}})
+        # Frequencies are the index's latest, so they must not decide what matches.
+        if unseen := [form for form, _ in term.forms if not frequencies[field, form]]:
+            options.append({"terms": {field: unseen, "boost": 0}})
+    return _either(options)
+
+
+def _rarity(count: int, size: int) -> float:
+    return math.log1p((max(size - count, 0) + 0.5) / (count + 0.5))
+
+
+def _either(queries: list[Json]) -> Json:
+    if len(queries) > 1:
+        return {"bool": {"should": queries}}
+    return queries[0] if queries else {"match_none": {}}
+
+
+def _phrase(phrase: tree.Phrase, field: str, weight: float) -> Json:
+    text = {"query": " ".join(phrase.terms), "boost": weight}
+    if not phrase.open_ended:
+        return {"match_phrase": {field: text}}
+    if len(phrase.terms) == 1:
+        return {"prefix": {field: {"value": phrase.terms[0], "boost": weight}}}
+    return {"match_phrase_prefix": {field: {**text, "max_expansions": _EVERY_COMPLETION}}}
+
+
+def _filter(node: tree.Tagged | tree.TagPrefix | tree.Between | tree.Rows) -> Json:
+    match node:
+        case tree.Tagged((one,)):
+            return {"term": {"tag": one}}
+        case tree.Tagged(tags):
+            return {"terms": {"tag": tags}}
+        case tree.TagPrefix(prefix):
+            return {"prefix": {"tag": prefix}}
+        case tree.Between(number, low, high):
+            return {"range": {number: {"gte": low, "lte": high}}}
+        case tree.Rows(rows):
+            return {"terms": {"row": rows}}
+        case _:
+            assert_never(node)

@@ -1,0 +1,115 @@
+"""Builds a new search index beside the live one, checks it, and has the writer switch to it."""
+
+import asyncio
+import secrets
+import time
+from contextlib import closing, suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from indexer_service.engines.choice import CHOICE, Choice, OpenSearchSettings, choice_of, save
+from indexer_service.engines.handover import Handover, Plan
+from indexer_service.engines.pinned import PinnedStore
+from indexer_service.local import replica_of
+from indexer_service.search.engine import Engine, Snapshot
+from indexer_service.search.tree import EVERYTHING, Between
+from indexer_service.store import Store
+from sheaf.errors import Conflict, SheafError
+from sheaf.folder import DataFolder
+
+_ROUNDS = 10
+_BRIEF = 1
+"""Seconds of catching up that the writer may be left with."""
+_CHECKED_AT_ONCE = 50_000
+
+
+class Reindexed(Struct):
+    documents: int
+    engine: str
+    seconds: float
+
+
+async def reindex(folder: DataFolder, opensearch: OpenSearchSettings | None) -> Reindexed:
+    """It blocks while it builds, so that a signal ends it at once."""
+    home, began = folder.part("index"), time.monotonic()
+    handover = Handover(home)
+    with handover.building(wait=2), closing(Store(home / "store.db")) as store:
+        handover.clear()
+        old = choice_of(home)
+        new = Choice(secrets.token_hex(4), opensearch, old.alias or f"sheaf-{secrets.token_hex(6)}")
+        with closing(new.open(home, live=False)) as engine:
+            engine.is_level(store)  # A wrong address fails here, with nothing to clear up.
+            try:
+                handover.announce(plan := Plan(old, new))
+                with closing(PinnedStore(store.path)) as pinned:
+                    erasures = _build(engine, pinned)
+                engine.close()
+                handover.announce(replace(plan, stage="built", erasures=erasures))
+                await _await_switch(folder, handover)
+            finally:
+                handover.clear()
+        name = opensearch.url if opensearch else "embedded"
+        return Reindexed(store.summary()[1].documents, name, round(time.monotonic() - began, 1))
+
+
+async def move_to(folder: DataFolder, wanted: OpenSearchSettings) -> None:
+    """For a server that is about to start. Another login alone needs no new index."""
+    home = folder.part("index")
+    with folder.own("index"):
+        choice = choice_of(home)
+        if (used := choice.opensearch) and (used.url, used.shards) == (wanted.url, wanted.shards):
+            return save(home / CHOICE, replace(choice, opensearch=wanted))
+    await reindex(folder, wanted)
+    return None
+
+
+def _build(engine: Engine, store: PinnedStore) -> int:
+    """Starts again after an erasure, whose words must not stay. Gives the number of erasures."""
+    while True:
+        erasures = len(store.erasures())
+        store.advance()
+        engine.rebuild(store)
+        _catch_up(engine, store)
+        is_whole = _holds_exactly(engine.snapshot(), store)
+        if len(store.erasures()) == erasures and _is_undisturbed(store):
+            if not is_whole:
+                raise SheafError("The new index differs from the store, so the old one stays.")
+            _catch_up(engine, store)
+            return erasures
+
+
+def _catch_up(engine: Engine, store: PinnedStore) -> None:
+    for _ in range(_ROUNDS):
+        began = time.monotonic()
+        store.advance()
+        engine.catch_up(store)
+        if time.monotonic() - began < _BRIEF:
+            return
+
+
+def _is_undisturbed(store: PinnedStore) -> bool:
+    latest, pinned = store.latest_state(), store.state()
+    return latest.identity == pinned.identity and latest.purged <= pinned.position
+
+
+def _holds_exactly(snapshot: Snapshot, store: PinnedStore) -> bool:
+    return snapshot.count(EVERYTHING) == store.summary()[1].documents and all(
+        sorted(snapshot.numbers(Between("row", rows[0], rows[-1]), ["row"])) == [*zip(rows)]
+        for rows in store.rows_after(0, _CHECKED_AT_ONCE)
+    )
+
+
+async def _await_switch(folder: DataFolder, handover: Handover) -> None:
+    """A running writer does it. Where there is none, this process becomes the writer."""
+    while (plan := handover.plan()) and plan.stage == "built":
+        with suppress(Conflict), folder.own("index", wait=0):
+            replica = replica_of(folder)
+            try:
+                handover.attend(replica)
+            finally:
+                await replica.close()
+            continue
+        await asyncio.sleep(0.1)
+    if plan and plan.stage == "failed":
+        raise SheafError(plan.error)
