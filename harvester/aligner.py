@@ -149,16 +149,16 @@ class Aligner:
             columns |= {"validators": None}
         await self._settle(id, columns, entry)
 
-    async def gone(self, entry: Entry, reason: str) -> None:
+    async def gone(self, entry: Entry, reason: str, is_row_fresh: bool) -> None:
         """404 or 410. It takes two runs to remove a document, or to give up on a new post."""
         columns: dict[str, Any] = {"counter": "unretrievable", "reason": reason, "validators": None}
         again = entry.struck not in (None, self._result.id)
         if not entry.struck:
             columns["struck"] = self._result.id
-            if entry.hash and entry.volume is not None:
-                self._manifest.uncover(entry.volume)  # It may only have been renumbered.
-        if entry.hash and again:
+        if entry.hash and again and is_row_fresh:
             columns["absence"] = Absence.GONE
+        elif entry.hash and entry.volume is not None:
+            await self.leave_open(entry.volume)
         elif not entry.hash and (again or entry.due != Urgency.NEW):
             columns["due"] = None
         await self._settle(entry.id, columns, entry)

@@ -73,6 +73,7 @@ class Reader:
         self._attempts: dict[str, int] = {}
         self._odd_pages: Counter[str] = Counter()
         self._retrying: set[str] = set()
+        self._sound: set[str] = set()
         self._failures_in_a_row = 0
         self.renumbered = False
         self.volumes: list[Volume] = []
@@ -114,6 +115,7 @@ class Reader:
             self.listed.add(volume.key)
             self.problems.pop(volume.key, None)
             self._retrying.discard(volume.key)
+            self._sound.discard(volume.key)
             validators = unpack(coverage.validators) if coverage.row == volume.row else None
             with Visit(self._fetcher, ticket, validators) as visit:
                 try:
@@ -124,6 +126,7 @@ class Reader:
                             await self._take(report, listing)
                 except Unchanged:
                     self.admitted = True
+                    self._sound.add(volume.key)
                     return 0
                 except Exception as error:
                     self.denied |= isinstance(error, Denied)
@@ -147,7 +150,7 @@ class Reader:
                 await self._aligner.unchanged(entry)
                 return
             except Gone as error:
-                await self._aligner.gone(await self._without_preview(entry), str(error))
+                await self._item_gone(entry, error, ticket)
                 return
             except Mismatch as mismatch:
                 if not await self._row_stands(entry, ticket):
@@ -226,6 +229,14 @@ class Reader:
         now = self._manifest.entry(entry.id)
         return bool(now and now.is_listed and (now.url, now.row) == (entry.url, entry.row))
 
+    async def _item_gone(self, entry: Entry, error: Gone, ticket: Ticket) -> None:
+        """A 404 may only mean a renumbering, so it takes a sound listing to remove anything."""
+        if entry.preview and not await self._row_stands(entry, ticket):
+            await self.item(entry.id, ticket)
+        else:
+            entry = await self._without_preview(entry)
+            await self._aligner.gone(entry, str(error), entry.volume in self._sound)
+
     async def _without_preview(self, entry: Entry) -> Entry:
         if not entry.preview:
             return entry
@@ -299,6 +310,7 @@ class Reader:
         self._note_rows(listing)
         if end and not listing.flawed:
             self.admitted = True
+            self._sound.add(volume.key)
         if listing.is_whole:
             self.whole.add(volume.key)
             listing.news += len(listing.unseen)

@@ -73,6 +73,17 @@ def test_a_page_that_is_gone_in_two_runs_goes_and_may_return(station, harvested,
     assert station.full("keepers").added == 1
 
 
+def test_404s_from_a_renumbering_that_no_listing_could_show_remove_nothing(
+    station, harvested, host
+):
+    for post in harvested.posts[:5]:
+        post.number += 100
+    harvested.publish().host.pages[harvested.root + "2015-January/thread.html"] = Answer("", 500)
+    assert [station.full("keepers").removed for _ in range(3)] == [0, 0, 0]
+    station.harvest(harvested.publish().url)
+    assert station.urls() == harvested.urls
+
+
 def test_one_404_is_forgiven(station, harvested, host):
     for _ in range(2):
         del host.pages[harvested.root + harvested.posts[3].path]

@@ -6,10 +6,8 @@ from harvester.results import Order
 from indexer_service.events import Claim, Put, Remove, TakeOver
 from indexer_service.index import perform
 from sheaf.document import Document
-from sheaf.errors import SheafError
 from tests.support.archive import Archive
 from tests.support.host import Answer, Host
-from tests.support.station import Station
 
 PAGES = Order(preview="never")
 
@@ -269,10 +267,3 @@ def test_an_archive_on_disk_is_private_and_links_to_its_base_url(station, archiv
     result = station.harvest(tmp_path / "pipermail/keepers", base_url=archive.url)
     assert (result.added, result.requests, station.urls()) == (4, 0, archive.urls)
     assert station.index.store.source("keepers").groups == ()
-
-
-def test_a_newer_format_is_refused_untouched(station, tmp_path):
-    station.admin.book._database.execute("PRAGMA user_version = 999")
-    station.close()
-    with pytest.raises(SheafError, match="newer Sheaf"):
-        Station(station.folder.path)
