@@ -37,7 +37,8 @@ def real_posts(folder: Path) -> list[bytes]:
         file.flush()
         mbox = Mbox(file)
         posts = [mbox.message(number) for number, _ in enumerate(mbox.scan())]
-    return [post.decode(errors="replace").encode() for post in posts]
+    named = (post for post in posts if re.search(rb"(?mi)^Message-ID: <[^<>\s]+>", post[:2000]))
+    return [post.decode(errors="replace").encode() for post in named]
 
 
 def mail(posts: list[bytes], megabytes: int) -> Iterator[bytes]:
