@@ -171,6 +171,11 @@ class Manifest:
     def volumes(self) -> set[str]:
         return {key for (key,) in self._execute("SELECT key FROM volumes")}
 
+    def volumes_with_items(self) -> set[str]:
+        """After a crash, some may never have been covered."""
+        query = "SELECT DISTINCT volume FROM items WHERE volume IS NOT NULL"
+        return {key for (key,) in self._execute(query)}
+
     def drop_volume(self, volume: str) -> None:
         self._execute("DELETE FROM volumes WHERE key = ?", (volume,))
 

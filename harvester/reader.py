@@ -83,6 +83,8 @@ class Reader:
         self.problems: dict[str, Problem] = {}
         """By volume: why its listing could not be read to the end."""
         self.done = 0
+        self.news = 0
+        """Grows whenever a listing changes what is due."""
         self.denied = self.admitted = False
         self.on_document: Callable[[Document], None] = lambda _: None
 
@@ -132,6 +134,7 @@ class Reader:
                     self.denied |= isinstance(error, Denied)
                     await self._take(await self._failure(error, volume.url), listing)
             await self._finish(listing, pack(visit.validators))
+        self.news += listing.news
         await self.mend(volume)
         return listing.news
 
@@ -154,7 +157,7 @@ class Reader:
                 return
             except Mismatch as mismatch:
                 if not await self._row_stands(entry, ticket):
-                    await self.item(id, ticket)
+                    await self._try_new_row(entry, ticket)
                     return
                 document = mismatch.document
             except Exception as error:
@@ -225,6 +228,13 @@ class Reader:
         self._odd_pages[volume.key] += stands
         return stands
 
+    async def _try_new_row(self, entry: Entry, ticket: Ticket) -> None:
+        if self._row_is_current(entry):
+            reason = f"{entry.url} is not what its listing says, and that could not be read again."
+            await self._aligner.failed(entry.id, Failure(entry.url, reason), "", entry)
+        else:
+            await self.item(entry.id, ticket)
+
     def _row_is_current(self, entry: Entry) -> bool:
         now = self._manifest.entry(entry.id)
         return bool(now and now.is_listed and (now.url, now.row) == (entry.url, entry.row))
@@ -232,7 +242,7 @@ class Reader:
     async def _item_gone(self, entry: Entry, error: Gone, ticket: Ticket) -> None:
         """A 404 may only mean a renumbering, so it takes a sound listing to remove anything."""
         if entry.preview and not await self._row_stands(entry, ticket):
-            await self.item(entry.id, ticket)
+            await self._try_new_row(entry, ticket)
         else:
             entry = await self._without_preview(entry)
             await self._aligner.gone(entry, str(error), entry.volume in self._sound)

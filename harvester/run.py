@@ -151,7 +151,7 @@ class Run:
     async def _remove(self) -> None:
         await self._outbox.drain()
         current = {volume.key for volume in self.reader.volumes}
-        for vanished in self._manifest.volumes() - current:
+        for vanished in (self._manifest.volumes() | self._manifest.volumes_with_items()) - current:
             await self._aligner.absent(self._manifest.ids_in(vanished), Absence.UNLISTED, vanished)
             await self._outbox.drain()
             self._manifest.drop_volume(vanished)

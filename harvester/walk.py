@@ -80,6 +80,13 @@ class Walk:
                 self._queue.push(await self._pages_wanted(volume, due), due)
             await self._queue.taken()
             await self._follow_rebuild()
+        # A page that disagrees with its row has its volume listed again, which can make more due.
+        news = None
+        while news != self._reader.news:
+            news = self._reader.news
+            await self._sweep()
+
+    async def _sweep(self) -> None:
         for due in list(Urgency)[1 : -1 if self._preview == "only" else None]:
             await self._queue.done()
             await self._follow_rebuild()

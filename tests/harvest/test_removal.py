@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from harvester.manifest import Manifest
 from harvester.results import Order
 from tests.support.host import Answer
 
@@ -82,6 +83,16 @@ def test_404s_from_a_renumbering_that_no_listing_could_show_remove_nothing(
     assert [station.full("keepers").removed for _ in range(3)] == [0, 0, 0]
     station.harvest(harvested.publish().url)
     assert station.urls() == harvested.urls
+
+
+def test_a_volume_that_vanishes_before_it_was_ever_covered_takes_its_posts_along(
+    station, harvested
+):
+    manifest = Manifest(station.admin.runner.manifest_path(station.admin.book.task("keepers")))
+    manifest.drop_volume("2015-January")
+    manifest.close()
+    del harvested.posts[:5]
+    assert station.harvest(harvested.publish().url).removed == 5
 
 
 def test_one_404_is_forgiven(station, harvested, host):
