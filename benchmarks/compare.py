@@ -8,11 +8,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+from typing import TypeVar
 
 import psutil
 
 from tests.support.command import free_port
 from tests.support.proxy import nginx
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -44,8 +47,8 @@ def resident_bytes(process: psutil.Process) -> int:
         return 0
 
 
-def alternate(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
-    figures: dict[str, list[float]] = {name: [] for name in contenders}
+def alternate(contenders: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, list[T]]:
+    figures: dict[str, list[T]] = {name: [] for name in contenders}
     for round in range(rounds):
         for name in list(contenders)[:: -1 if round % 2 else 1]:
             figures[name].append(contenders[name]())

@@ -11,7 +11,7 @@ import re
 import statistics
 import tempfile
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
@@ -26,6 +26,7 @@ from sheaf.document import Document
 from sheaf.folder import DataFolder
 
 SECONDS_EACH = 3
+_WORD = re.compile(r"\b[^\W\d_]{5,20}\b")
 
 
 def another(document: Document, copy: int) -> Document:
@@ -35,6 +36,18 @@ def another(document: Document, copy: int) -> Document:
         name: getattr(document, name) and f"{getattr(document, name)}{copy}" for name in names
     }
     return replace(document, references=[f"{one}{copy}" for one in document.references], **renamed)
+
+
+def queries_from(texts: Sequence[str], count: int = 2) -> Iterator[str]:
+    """Words from the start of one text. No query comes twice, unless the texts are very few."""
+    chance, given = random.Random(0), set[str]()
+    choices = [found for text in texts if len(found := _WORD.findall(text[:600])) >= count]
+    while True:
+        for _ in range(100):
+            if (query := " ".join(chance.sample(chance.choice(choices), count))) not in given:
+                break
+        given.add(query)
+        yield query
 
 
 async def load(index: LocalIndex, documents: list[Document], copies: int) -> None:
@@ -67,11 +80,8 @@ async def measure(name: str, ask: Callable[[], Awaitable[object]]) -> None:
 async def run(documents: list[Document], copies: int, data: Path) -> None:
     chance = random.Random(0)
 
-    def words(count: int = 2) -> str:
-        found: list[str] = []
-        while len(found) < count:
-            found = re.findall(r"\b[^\W\d_]{5,20}\b", chance.choice(documents).text[:600])
-        return " ".join(chance.sample(found, count))
+    texts = [document.text for document in documents]
+    word, words = queries_from(texts, 1).__next__, queries_from(texts).__next__
 
     async with open_for_writing(DataFolder(data)) as index:
         await load(index, documents, copies)
@@ -90,8 +100,8 @@ async def run(documents: list[Document], copies: int, data: Path) -> None:
             "with snippets": lambda: search(words()),
             "with facets and histogram": lambda: search(words(), **counted),
             "grouped by thread": lambda: search(words(), group=True),
-            "a prefix": lambda: search(f"{words(1)[:4]}*"),
-            "did you mean": lambda: search(f"{words(1)}q"),
+            "a prefix": lambda: search(f"{word()[:4]}*"),
+            "did you mean": lambda: search(f"{word()}q"),
             "everything, with facets": lambda: search("", **counted),
             "a thread": lambda: finder.thread(f"{chance.choice(documents).id}0", ANONYMOUS),
             "procurar": lambda: finder.urls_with(words(), ANONYMOUS),

@@ -1,0 +1,160 @@
+"""Sheaf and OpenSearch, each asked for the same work in its own words."""
+
+import json
+import os
+import shutil
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlencode
+
+import httpx
+import psutil
+
+from tests.support.command import SHEAF, TOKEN, free_port
+
+FIELDS = ["id", "url", "title", "author", "date", "source"]
+SEARCHED = ["title", "text", "keywords", "author"]
+
+
+class Server:
+    name: str
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.port = folder, free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        headers = {"Content-Type": "application/json"}
+        self.client = httpx.Client(base_url=self.url, headers=headers, timeout=300, verify=False)
+        self.process: psutil.Popen | None = None
+
+    def command(self) -> list[object]:
+        raise NotImplementedError
+
+    def empty(self) -> None:
+        """Leave it running, with no documents."""
+        raise NotImplementedError
+
+    def body_for(self, lines: Sequence[bytes]) -> bytes:
+        raise NotImplementedError
+
+    def write(self, body: bytes, *, is_last: bool) -> None:
+        """Durably. After the last write, all are searchable."""
+        raise NotImplementedError
+
+    def request_for(self, words: str, *, snippets: bool) -> tuple[str, str]:
+        """The path and the body, if any, that ask for the top ten and an exact total."""
+        raise NotImplementedError
+
+    def total_in(self, answer: Any) -> int:
+        raise NotImplementedError
+
+    def total(self, words: str) -> int:
+        path, body = self.request_for(words, snippets=False)
+        response = self.client.request("POST" if body else "GET", path, content=body)
+        return self.total_in(response.raise_for_status().json())
+
+    def start(self) -> None:
+        self.process = psutil.Popen(
+            list(map(str, self.command())),
+            env={**os.environ, "SHEAF_TOKEN": TOKEN},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+
+    def first_answer(self, path: str, body: str = "") -> httpx.Response:
+        while True:
+            assert self.process and self.process.poll() is None, f"{self.name} did not start"
+            with suppress(httpx.HTTPError):
+                method = "POST" if body else "GET"
+                return self.client.request(method, path, content=body).raise_for_status()
+            time.sleep(0.02)
+
+    def stop(self) -> None:
+        if self.process and self.process.poll() is None:
+            self.process.terminate()
+            self.process.wait()
+
+    def cpu_seconds(self) -> float:
+        assert self.process
+        family = (self.process, *self.process.children(recursive=True))
+        return sum(sum(one.cpu_times()[:4]) for one in family)
+
+
+class Sheaf(Server):
+    name = "Sheaf"
+
+    def command(self) -> list[object]:
+        return [SHEAF, "up", "--data", self.folder, "--port", self.port]
+
+    def empty(self) -> None:
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+        self.start()
+        self.first_answer("/healthz")
+
+    def body_for(self, lines: Sequence[bytes]) -> bytes:
+        return b"\n".join(lines)
+
+    def write(self, body: bytes, *, is_last: bool) -> None:
+        headers = {"Authorization": f"Bearer {TOKEN}"}
+        response = self.client.post("/v1/documents", content=body, headers=headers)
+        assert not response.raise_for_status().json()["invalid"]
+
+    def request_for(self, words: str, *, snippets: bool) -> tuple[str, str]:
+        return "/v1/search?" + urlencode({"q": words, "snippets": str(snippets).lower()}), ""
+
+    def total_in(self, answer: Any) -> int:
+        return answer["total"]
+
+
+class OpenSearch(Server):
+    name = "OpenSearch"
+
+    def command(self) -> list[object]:
+        # The heap that OpenSearch ships with.
+        script = Path(__file__).parents[1] / "scripts/opensearch"
+        return ["env", "OPENSEARCH_JAVA_OPTS=-Xms1g -Xmx1g", script, self.port, self.folder]
+
+    def empty(self) -> None:
+        if not self.process:
+            self.start()
+        self.first_answer("/_cluster/health?wait_for_status=yellow")
+        self.client.delete("/posts")
+        words = {"tokenizer": "standard", "filter": ["lowercase", "asciifolding", "kstem"]}
+        settings = {
+            "number_of_replicas": 0,
+            "queries.cache.enabled": False,
+            "requests.cache.enable": False,
+            "analysis": {"analyzer": {"default": words}},
+        }
+        properties = {
+            **{name: {"type": "text"} for name in SEARCHED},
+            **{name: {"type": "keyword"} for name in ("source", "message_id", "thread", "parent")},
+            "date": {"type": "date"},
+        }
+        mappings = {"dynamic": False, "properties": properties}
+        created = self.client.put("/posts", json={"settings": settings, "mappings": mappings})
+        created.raise_for_status()
+
+    def body_for(self, lines: Sequence[bytes]) -> bytes:
+        actions = (json.dumps({"index": {"_id": json.loads(line)["id"]}}) for line in lines)
+        pairs = zip(actions, lines, strict=True)
+        return b"".join(b"%b\n%b\n" % (action.encode(), line) for action, line in pairs)
+
+    def write(self, body: bytes, *, is_last: bool) -> None:
+        response = self.client.post("/posts/_bulk", content=body, params={"refresh": is_last})
+        assert not response.raise_for_status().json()["errors"]
+
+    def request_for(self, words: str, *, snippets: bool) -> tuple[str, str]:
+        match = {"query": words, "fields": SEARCHED, "type": "cross_fields", "operator": "and"}
+        body = {"query": {"multi_match": match}, "_source": FIELDS, "track_total_hits": True}
+        if snippets:
+            excerpt = {"fragment_size": 220, "number_of_fragments": 1, "no_match_size": 220}
+            body["highlight"] = {"fields": {"text": excerpt, "title": {"number_of_fragments": 0}}}
+        return "/posts/_search", json.dumps(body)
+
+    def total_in(self, answer: Any) -> int:
+        return answer["hits"]["total"]["value"]

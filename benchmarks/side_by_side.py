@@ -1,0 +1,152 @@
+"""Sheaf beside OpenSearch: loading, searching, one write, memory and start. Needs wrk.
+
+sheaf export > all.jsonl
+python -m benchmarks.side_by_side all.jsonl [--rounds 3]
+
+With CORPORA set, benchmarks.crawl follows.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from statistics import median
+from uuid import uuid4
+
+from benchmarks import crawl
+from benchmarks.compare import alternate, report, resident_bytes
+from benchmarks.search import queries_from
+from benchmarks.servers import OpenSearch, Server, Sheaf
+
+BATCH = 2000
+WRITERS = 2
+CONNECTIONS = 8
+SECONDS = 3
+WARM_UP_SECONDS = 10
+MOST_A_SECOND = 12_000
+WRITES = 40
+_SCRIPT = Path(__file__).with_name("peers") / "queries.lua"
+
+Figures = dict[tuple[str, str], float]
+"""By what was measured, and its unit."""
+
+
+def compare(servers: Sequence[Server], work: Callable[[Server], Figures], rounds: int) -> None:
+    taken = alternate({server.name: partial(work, server) for server in servers}, rounds)
+    for key in taken[Sheaf.name][0]:
+        report(*key, {name: [one[key] for one in figures] for name, figures in taken.items()})
+
+
+def load(lines: list[bytes], server: Server) -> Figures:
+    batches = (lines[start : start + BATCH] for start in range(0, len(lines), BATCH))
+    *bodies, last = map(server.body_for, batches)
+    server.empty()
+    started, cpu = time.perf_counter(), server.cpu_seconds()
+    with ThreadPoolExecutor(WRITERS) as writers:
+        list(writers.map(partial(server.write, is_last=False), bodies))
+    server.write(last, is_last=True)
+    return {
+        ("Bulk load", "documents/s"): len(lines) / (time.perf_counter() - started),
+        ("Bulk load, CPU", "µs each"): (server.cpu_seconds() - cpu) / len(lines) * 1e6,
+    }
+
+
+def search(
+    queries: dict[str, Iterator[str]], snippets: bool, seconds: int, server: Server
+) -> Figures:
+    """Each server goes through the same queries, and never sees one twice."""
+    with tempfile.NamedTemporaryFile("w") as file:
+        for words in islice(queries[server.name], MOST_A_SECOND * seconds):
+            print(*server.request_for(words, snippets=snippets), sep="\t", file=file)
+        file.flush()
+        cpu = server.cpu_seconds()
+        options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "--timeout=60", "-s", _SCRIPT]
+        output = subprocess.check_output(["wrk", *options, server.url, "--", file.name], text=True)
+    rate, p99, failed = map(float, output.splitlines()[-1].split())
+    assert not failed, f"{server.name} failed {failed:.0f} searches"
+    work = f"Top ten {'with' if snippets else 'without'} snippets"
+    return {
+        (work, "searches/s"): rate,
+        (f"{work}, p99", "ms"): p99,
+        (f"{work}, CPU", "µs each"): (server.cpu_seconds() - cpu) / rate / seconds * 1e6,
+    }
+
+
+def write_singly(lines: list[bytes], server: Server) -> Figures:
+    times = []
+    for line in lines[:: max(1, len(lines) // WRITES)]:
+        word = uuid4().hex
+        document = {**json.loads(line), "id": word, "message_id": word, "title": word}
+        body = server.body_for([json.dumps(document).encode()])
+        started = time.perf_counter()
+        server.write(body, is_last=True)
+        times.append(time.perf_counter() - started)
+        assert server.total(word) == 1
+    return {("One write until searchable", "ms"): median(times) * 1e3}
+
+
+def memory(server: Server) -> Figures:
+    return {("Memory while serving", "MB"): resident_bytes(server.process) / 2**20}
+
+
+def restart(words: str, server: Server) -> Figures:
+    server.stop()
+    started = time.perf_counter()
+    server.start()
+    answer = server.first_answer(*server.request_for(words, snippets=False))
+    assert server.total_in(answer.json())
+    seconds = time.perf_counter() - started
+    server.stop()
+    return {("Start until first answer", "ms"): seconds * 1e3}
+
+
+def run(servers: Sequence[Server], lines: list[bytes], rounds: int) -> None:
+    texts = [json.loads(line).get("text", "") for line in lines]
+    drawn = list(
+        islice(queries_from(texts), MOST_A_SECOND * (WARM_UP_SECONDS + 2 * SECONDS * rounds))
+    )
+    queries = defaultdict(lambda: iter(drawn))
+    load(lines, servers[-1])  # The JVM compiles as it runs.
+    compare(servers, partial(load, lines), rounds)
+    for server in servers:
+        seconds = WARM_UP_SECONDS // 2 if isinstance(server, OpenSearch) else 1
+        warming = {server.name: islice(queries[server.name], MOST_A_SECOND * WARM_UP_SECONDS)}
+        for snippets in (True, False):
+            search(warming, snippets, seconds, server)
+        list(warming[server.name])
+    for snippets in (False, True):
+        compare(servers, partial(search, queries, snippets, SECONDS), rounds)
+    compare(servers, partial(write_singly, lines), rounds)
+    compare(servers, memory, 1)
+    common = next(words for words in drawn if all(server.total(words) for server in servers))
+    for server in servers:
+        server.stop()
+    compare(servers, partial(restart, common), rounds)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("export", type=Path, help="JSON Lines from `sheaf export`")
+    parser.add_argument("--rounds", type=int, default=3)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
+        servers = [Sheaf(Path(ours) / "data"), OpenSearch(Path(theirs))]
+        try:
+            run(servers, options.export.read_bytes().splitlines(), options.rounds)
+        finally:
+            for server in servers:
+                server.stop()
+    if "CORPORA" in os.environ:
+        crawl.main(rounds=str(options.rounds))
+
+
+if __name__ == "__main__":
+    main()
