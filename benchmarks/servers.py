@@ -59,7 +59,8 @@ class Server:
     def start(self) -> None:
         self.process = psutil.Popen(
             list(map(str, self.command())),
-            env={**os.environ, "SHEAF_TOKEN": TOKEN},
+            # An installed package has its bytecode.
+            env={**os.environ, "SHEAF_TOKEN": TOKEN, "PYTHONDONTWRITEBYTECODE": ""},
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )

@@ -1,22 +1,21 @@
 """Sheaf beside OpenSearch: loading, searching, one write, memory and start. Needs wrk.
 
 sheaf export > all.jsonl
-python -m benchmarks.side_by_side all.jsonl [--rounds 3]
+python -m benchmarks.side_by_side all.jsonl [--rounds 3] [--warm-up 30]
 
 With CORPORA set, benchmarks.crawl follows.
 """
 
-import argparse
 import json
 import os
 import subprocess
 import tempfile
 import time
-from collections import defaultdict
+from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 from statistics import median
 from uuid import uuid4
@@ -29,9 +28,8 @@ from benchmarks.servers import OpenSearch, Server, Sheaf
 BATCH = 2000
 WRITERS = 2
 CONNECTIONS = 8
-SECONDS = 3
-WARM_UP_SECONDS = 10
-MOST_A_SECOND = 12_000
+SECONDS = 2
+MOST_A_SECOND = 10_000
 WRITES = 40
 _SCRIPT = Path(__file__).with_name("peers") / "queries.lua"
 
@@ -94,6 +92,7 @@ def write_singly(lines: list[bytes], server: Server) -> Figures:
 
 
 def memory(server: Server) -> Figures:
+    """Resident, in all its processes. Pages that they share count once for each."""
     return {("Memory while serving", "MB"): resident_bytes(server.process) / 2**20}
 
 
@@ -108,39 +107,42 @@ def restart(words: str, server: Server) -> Figures:
     return {("Start until first answer", "ms"): seconds * 1e3}
 
 
-def run(servers: Sequence[Server], lines: list[bytes], rounds: int) -> None:
-    texts = [json.loads(line).get("text", "") for line in lines]
-    drawn = list(
-        islice(queries_from(texts), MOST_A_SECOND * (WARM_UP_SECONDS + 2 * SECONDS * rounds))
-    )
-    queries = defaultdict(lambda: iter(drawn))
-    load(lines, servers[-1])  # The JVM compiles as it runs.
-    compare(servers, partial(load, lines), rounds)
-    for server in servers:
-        seconds = WARM_UP_SECONDS // 2 if isinstance(server, OpenSearch) else 1
-        warming = {server.name: islice(queries[server.name], MOST_A_SECOND * WARM_UP_SECONDS)}
+def compare_searches(servers: Sequence[Server], lines: list[bytes], options: Namespace) -> str:
+    """Gives a query that has matches."""
+    drawn = queries_from([json.loads(line).get("text", "") for line in lines])
+    for server in reversed(servers):
+        # A JVM is several times slower until it has compiled the code that it runs.
+        seconds = options.warm_up // 2 if isinstance(server, OpenSearch) else 2
         for snippets in (True, False):
-            search(warming, snippets, seconds, server)
-        list(warming[server.name])
+            search({server.name: drawn}, snippets, seconds, server)
+    queries = dict(zip((server.name for server in servers), tee(drawn, len(servers)), strict=True))
     for snippets in (False, True):
-        compare(servers, partial(search, queries, snippets, SECONDS), rounds)
-    compare(servers, partial(write_singly, lines), rounds)
+        compare(servers, partial(search, queries, snippets, SECONDS), options.rounds)
+    return next(words for words in drawn if all(server.total(words) for server in servers))
+
+
+def run(servers: Sequence[Server], options: Namespace) -> None:
+    lines = options.export.read_bytes().splitlines()
+    load(lines, servers[-1])  # To warm the JVM.
+    compare(servers, partial(load, lines), options.rounds)
+    words = compare_searches(servers, lines, options)
     compare(servers, memory, 1)
-    common = next(words for words in drawn if all(server.total(words) for server in servers))
+    compare(servers, partial(write_singly, lines), options.rounds)
     for server in servers:
         server.stop()
-    compare(servers, partial(restart, common), rounds)
+    compare(servers, partial(restart, words), min(2, options.rounds))
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = ArgumentParser(description=__doc__)
     parser.add_argument("export", type=Path, help="JSON Lines from `sheaf export`")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--warm-up", type=int, default=30, help="seconds of searches for the JVM")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
         servers = [Sheaf(Path(ours) / "data"), OpenSearch(Path(theirs))]
         try:
-            run(servers, options.export.read_bytes().splitlines(), options.rounds)
+            run(servers, options)
         finally:
             for server in servers:
                 server.stop()

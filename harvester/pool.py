@@ -9,13 +9,13 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from typing import Any, TypeVar
 
+from sheaf.cores import CORES
 from sheaf.errors import Unavailable
 
 WORTH_A_PROCESS = 200
 """Fewer calls than this take less time than starting a process does."""
 _IDLE_SECONDS = 20
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-_WORKERS = min(4, _CORES - 1)
+_WORKERS = min(4, CORES - 1)
 T = TypeVar("T")
 
 

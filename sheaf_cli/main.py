@@ -1,5 +1,6 @@
 """The `sheaf` command."""
 
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -22,6 +23,8 @@ def build() -> TyperGroup:
 
 
 def main() -> None:
+    # Most objects are made by imports or in large batches, and hardly any are in cycles.
+    gc.set_threshold(50_000)
     log_as(json=False)
     try:
         root = build()

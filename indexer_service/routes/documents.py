@@ -12,6 +12,7 @@ from indexer_service.routes.access import index_of
 from sheaf import web, wire
 from sheaf.document import MAX_ID_LENGTH, Document, checked
 from sheaf.errors import BadInput, SheafError, TooLarge
+from sheaf.openapi import body_of
 
 MAX_BULK = 64 * 2**20
 MAX_LINES = 200_000
@@ -31,7 +32,7 @@ class LineResult(msgspec.Struct, omit_defaults=True):
     cut: bool = False
 
 
-@router.post("/v1/documents")
+@router.post("/v1/documents", openapi_extra=body_of(Document, "application/x-ndjson"))
 async def write_documents(
     request: Request, idempotency_key: Annotated[str | None, Header()] = None
 ) -> Response:
@@ -51,7 +52,7 @@ async def write_documents(
     return web.answer({"position": receipt.position, "invalid": invalid, "results": results})
 
 
-@router.post("/v1/operations")
+@router.post("/v1/operations", openapi_extra=body_of(Write))
 async def write_operations(request: Request) -> Response:
     """The log's own operations, as harvesters send them."""
     write = await web.read_json(request, Write, MAX_BULK)

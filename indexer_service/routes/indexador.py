@@ -11,6 +11,7 @@ from indexer_service.routes.access import index_of, viewer_of
 from sheaf import web
 from sheaf.document import Document
 from sheaf.errors import BadInput, Conflict, NotFound
+from sheaf.openapi import body_of
 
 router = APIRouter(prefix="/v1/indexador", tags=["indexador"])
 
@@ -21,7 +22,12 @@ async def find(request: Request, pesquisa: str) -> Response:
     return web.answer(await index_of(request).finder.urls_with(pesquisa, viewer_of(request)))
 
 
-@router.post("/{id:path}", status_code=204, dependencies=web.OWNER_UNLESS_NO_AUTH)
+@router.post(
+    "/{id:path}",
+    status_code=204,
+    dependencies=web.OWNER_UNLESS_NO_AUTH,
+    openapi_extra=body_of(Document),
+)
 async def add(request: Request, id: str) -> None:
     """Add `{url, keywords[]}`; 409 if the id is taken."""
     if not id:

@@ -9,6 +9,7 @@ from indexer_service.cluster import snapshot
 from indexer_service.routes.access import index_of
 from sheaf import web
 from sheaf.errors import TooLarge
+from sheaf.openapi import body_of
 
 MAX_LOOKUP = 1000
 
@@ -40,7 +41,7 @@ async def hashes(request: Request, source: str) -> Response:
     return web.answer(await index_of(request).hashes(source))
 
 
-@router.post("/v1/lookup", dependencies=web.OWNER)
+@router.post("/v1/lookup", dependencies=web.OWNER, openapi_extra=body_of(list[str]))
 async def lookup(request: Request) -> Response:
     """The documents for a JSON list of ids."""
     ids = await web.read_json(request, list[str])

@@ -4,7 +4,6 @@ import asyncio
 import time
 from array import array
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import suppress
 from typing import TypeVar
 
 from indexer_service.replica import Replica
@@ -24,26 +23,37 @@ from indexer_service.search.model import (
     Thread,
 )
 from indexer_service.search.paging import every_row
+from indexer_service.search.tantivy_engine import TantivyEngine
 from indexer_service.search.threads import Threads
 from indexer_service.search.tree import EVERYTHING, Between, Node, all_of
-from indexer_service.search.view import Outdated, View
+from indexer_service.search.view import Outdated, View, with_view
 from indexer_service.search.visibility import Viewer
 from indexer_service.search.words import whole_words
+from indexer_service.search.workers import Job, Workers
 from sheaf.document import Document
 from sheaf.errors import NotFound, Unavailable
 
 T = TypeVar("T")
 _PAGE = 500
-_PAUSES = (0, 0, 0.01, 0.05, 0.2, 0.5, 1)
 
 
 class Finder:
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
+        self._workers = Workers(replica.store.path.parent)
         self._sources: dict[Viewer, tuple[object, list[SourceSummary]]] = {}
 
     async def search(self, search: Search, viewer: Viewer) -> Results:
-        return await self._ask(viewer, lambda view: results_of(view, search))
+        engine = self._replica.engine
+        # An engine in another process is mostly waited for, which threads do better.
+        if isinstance(engine, TantivyEngine) and (
+            results := await self._workers.answer(Job(search, viewer, engine.position))
+        ):
+            return results
+        started = time.monotonic()
+        results = await self._ask(viewer, lambda view: results_of(view, search))
+        self._workers.note_own_work(time.monotonic() - started)
+        return results
 
     async def document(self, id: str, viewer: Viewer) -> Found:
         return await self._ask(viewer, lambda view: _found(view, view.by_id(id)))
@@ -109,15 +119,8 @@ class Finder:
         return await asyncio.to_thread(self._answer, viewer, question)
 
     def _answer(self, viewer: Viewer, question: Callable[[View], T]) -> T:
-        """An answer is thrown away if a source was closed to the viewer while it was made."""
-        for pause in _PAUSES:
-            with suppress(Outdated):
-                view = View(self._replica.store, self._replica.engine.snapshot(), viewer)
-                answer = question(view)
-                if not view.refresh():
-                    return answer
-            time.sleep(pause)
-        raise Unavailable("The search index is behind the documents: try again shortly.")
+        replica = self._replica
+        return with_view(replica.store, lambda: replica.engine.snapshot(), viewer, question)
 
     async def _matches(
         self, viewer: Viewer, query_in: Callable[[View], Node]

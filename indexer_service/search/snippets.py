@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice
 
 from indexer_service.search.addresses import masked
@@ -17,21 +18,23 @@ _MOST_WORDS = 40
 _MOST_MATCHES = 200
 _QUOTE_MARKS = re.compile(r"^[> ]+", re.M)
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_compiled = lru_cache(2**12)(re.compile)
 
 
 class Highlighter:
     def __init__(self, words: Sequence[Text]) -> None:
-        patterns = {pattern for text in words[:_MOST_WORDS] for pattern in _patterns(text)}
-        # Longest first, and with no groups or look-behind, which would slow the scan.
-        ordered = sorted(patterns, key=lambda pattern: (-len(pattern), pattern))
-        self._pattern = re.compile("|".join(ordered)) if ordered else None
+        # One pattern a word: its forms share a literal start, which is quick to scan for.
+        self._patterns = [*dict.fromkeys(filter(None, map(_pattern, words[:_MOST_WORDS])))]
 
     def spans(self, text: str) -> list[Span]:
-        if not self._pattern:
-            return []
-        found = (match.span() for match in self._pattern.finditer(shadow(text)))
-        whole = (span for span in found if _is_edge(text, span[0]) and _is_edge(text, span[1]))
-        return list(islice(whole, _MOST_MATCHES))
+        folded = shadow(text) if self._patterns else ""
+        found: list[Span] = []
+        for pattern in self._patterns:
+            if first := pattern.search(folded):
+                spans = map(re.Match.span, pattern.finditer(folded, first.start()))
+                whole = (at for at in spans if _is_edge(text, at[0]) and _is_edge(text, at[1]))
+                found += islice(whole, _MOST_MATCHES)
+        return _without_overlaps(found)[:_MOST_MATCHES] if len(found) > 1 else found
 
     def snippet(self, text: str) -> tuple[str, list[Span]]:
         """From the author's own words, unless only the rest matches."""
@@ -59,7 +62,23 @@ class Highlighter:
         return place
 
 
-def _patterns(text: Text) -> list[str]:
+def _without_overlaps(spans: list[Span]) -> list[Span]:
+    """The earliest wins, and then the longest."""
+    kept: list[Span] = []
+    for span in sorted(spans):
+        if kept and span[0] == kept[-1][0]:
+            kept[-1] = span
+        elif not kept or span[0] >= kept[-1][1]:
+            kept.append(span)
+    return kept
+
+
+def _pattern(text: Text) -> re.Pattern[str] | None:
+    options = sorted(_spellings(text), key=len, reverse=True)
+    return _compiled("|".join(options)) if options else None
+
+
+def _spellings(text: Text) -> list[str]:
     found = terms(masked(text.value))[:_MOST_WORDS]
     if not found:
         return []

@@ -1,8 +1,10 @@
 """The index as one viewer sees it at one moment. Every query passes through here."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from indexer_service.search import keys
 from indexer_service.search.addresses import masked_document
@@ -11,6 +13,10 @@ from indexer_service.search.tree import Node, Tagged, without
 from indexer_service.search.visibility import Viewer, restriction_for
 from indexer_service.store import Store
 from sheaf.document import Document
+from sheaf.errors import Unavailable
+
+T = TypeVar("T")
+_PAUSES = (0, 0, 0.01, 0.05, 0.2, 0.5, 1)
 
 
 class Outdated(Exception):
@@ -20,6 +26,7 @@ class Outdated(Exception):
 class View:
     def __init__(self, store: Store, snapshot: Snapshot, viewer: Viewer) -> None:
         self.viewer = viewer
+        self.checkpoint = snapshot.checkpoint
         self.sources = snapshot.checkpoint.sources
         self._store = store
         self._snapshot = snapshot
@@ -30,7 +37,7 @@ class View:
     def refresh(self) -> bool:
         """Close whatever has been closed since the snapshot. Tell whether there was any."""
         state, before = self._store.state(), self._restriction
-        if state.identity != self._snapshot.checkpoint.identity:
+        if state.identity != self.checkpoint.identity:
             raise Outdated
         if before and state.position != self._position:
             self._position = state.position
@@ -42,7 +49,7 @@ class View:
     @property
     def signature(self) -> object:
         """Equal for views that give equal answers."""
-        return self._snapshot.checkpoint, self._restriction
+        return self.checkpoint, self._restriction
 
     @cached_property
     def has_twins(self) -> bool:
@@ -95,3 +102,17 @@ class View:
 
     def shown(self, document: Document) -> Document:
         return document if self.viewer.is_known else masked_document(document)
+
+
+def with_view(
+    store: Store, snapshot: Callable[[], Snapshot], viewer: Viewer, question: Callable[[View], T]
+) -> T:
+    """An answer is thrown away if a source was closed to the viewer while it was made."""
+    for pause in _PAUSES:
+        with suppress(Outdated):
+            view = View(store, snapshot(), viewer)
+            answer = question(view)
+            if not view.refresh():
+                return answer
+        time.sleep(pause)
+    raise Unavailable("The search index is behind the documents: try again shortly.")
