@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +21,7 @@ FIELDS = ["id", "url", "title", "author", "date", "source"]
 SEARCHED = ["title", "text", "keywords", "author"]
 
 
-class Server:
+class Server(ABC):
     name: str
 
     def __init__(self, folder: Path) -> None:
@@ -30,26 +31,26 @@ class Server:
         self.client = httpx.Client(base_url=self.url, headers=headers, timeout=300, verify=False)
         self.process: psutil.Popen | None = None
 
-    def command(self) -> list[object]:
-        raise NotImplementedError
+    @abstractmethod
+    def command(self) -> list[object]: ...
 
+    @abstractmethod
     def empty(self) -> None:
         """Leave it running, with no documents."""
-        raise NotImplementedError
 
-    def body_for(self, lines: Sequence[bytes]) -> bytes:
-        raise NotImplementedError
+    @abstractmethod
+    def body_for(self, lines: Sequence[bytes]) -> bytes: ...
 
+    @abstractmethod
     def write(self, body: bytes, *, is_last: bool) -> None:
         """Durably. After the last write, all are searchable."""
-        raise NotImplementedError
 
+    @abstractmethod
     def request_for(self, words: str, *, snippets: bool) -> tuple[str, str]:
         """The path and the body, if any, that ask for the top ten and an exact total."""
-        raise NotImplementedError
 
-    def total_in(self, answer: Any) -> int:
-        raise NotImplementedError
+    @abstractmethod
+    def total_in(self, answer: Any) -> int: ...
 
     def total(self, words: str) -> int:
         path, body = self.request_for(words, snippets=False)
@@ -78,10 +79,12 @@ class Server:
             self.process.terminate()
             self.process.wait()
 
-    def cpu_seconds(self) -> float:
+    def processes(self) -> list[psutil.Process]:
         assert self.process
-        family = (self.process, *self.process.children(recursive=True))
-        return sum(sum(one.cpu_times()[:4]) for one in family)
+        return [self.process, *self.process.children(recursive=True)]
+
+    def cpu_seconds(self) -> float:
+        return sum(sum(one.cpu_times()[:4]) for one in self.processes())
 
 
 class Sheaf(Server):

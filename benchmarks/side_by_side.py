@@ -21,7 +21,7 @@ from statistics import median
 from uuid import uuid4
 
 from benchmarks import crawl
-from benchmarks.compare import alternate, report, resident_bytes
+from benchmarks.compare import alternate, report
 from benchmarks.search import queries_from
 from benchmarks.servers import OpenSearch, Server, Sheaf
 
@@ -92,8 +92,9 @@ def write_singly(lines: list[bytes], server: Server) -> Figures:
 
 
 def memory(server: Server) -> Figures:
-    """Resident, in all its processes. Pages that they share count once for each."""
-    return {("Memory while serving", "MB"): resident_bytes(server.process) / 2**20}
+    """Resident in all its processes, with each page that they share counted once."""
+    size = sum(one.memory_full_info().pss for one in server.processes())
+    return {("Memory while serving", "MB"): size / 2**20}
 
 
 def restart(words: str, server: Server) -> Figures:

@@ -23,7 +23,7 @@ def main(home: Path) -> None:
     with Connection(sys.stdin.fileno()) as server, suppress(EOFError, OSError):
         server.send_bytes(b"")
         while server.poll(IDLE_SECONDS):
-            server.send_bytes(_answer(store, engine, msgpack.decode(server.recv_bytes(), type=Job)))
+            server.send_bytes(_answer(store, engine, server.recv()))
 
 
 def _answer(store: Store, engine: Engine, job: Job) -> bytes:

@@ -103,7 +103,8 @@ def _check_depth(value: Any, depth: int) -> None:
         if depth == 0:
             raise BadInput(f"The field extra nests deeper than {MAX_EXTRA_DEPTH} levels.")
         for inner in value.values() if isinstance(value, dict) else value:
-            _check_depth(inner, depth - 1)
+            if not isinstance(inner, str):
+                _check_depth(inner, depth - 1)
 
 
 def _fitted(document: Document, most: int) -> tuple[Document, bool]:

@@ -92,6 +92,7 @@ class Listener:
         """Answer requests, and let commands on the data folder know. On exit it drains."""
         import uvicorn
 
+        from sheaf.memory import keep_trimming
         from sheaf.protocol import BoundedProtocol
 
         config = uvicorn.Config(
@@ -111,6 +112,7 @@ class Listener:
         server = uvicorn.Server(config)
         server.capture_signals = nullcontext  # type: ignore[method-assign,assignment]
         task = asyncio.create_task(server.serve([self.sock]))
+        trimming = asyncio.create_task(keep_trimming())
         try:
             while not server.started:
                 if (await asyncio.wait([task], timeout=0.002))[0]:
@@ -119,6 +121,7 @@ class Listener:
                 self.folder.announce(part, self.local_url)
             yield
         finally:
+            trimming.cancel()
             server.should_exit = True
             await task
 

@@ -24,7 +24,7 @@ def build() -> TyperGroup:
 
 def main() -> None:
     # Most objects are made by imports or in large batches, and hardly any are in cycles.
-    gc.set_threshold(50_000)
+    gc.set_threshold(100_000)
     log_as(json=False)
     try:
         root = build()
@@ -35,3 +35,5 @@ def main() -> None:
     except OSError as error:
         say(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
         sys.exit(1)
+    finally:
+        gc.freeze()  # Or the exit searches all that was imported for garbage.

@@ -19,7 +19,8 @@ UNSPACED = re.compile(
 )
 # Normalising a run of combining marks takes the square of its length.
 _LONGEST_RUN = 1000
-_FOREIGN = re.compile(rf"([^\x00-\x7f]{{1,{_LONGEST_RUN}}})")
+# The first character stands alone, since only then does the scan skip ahead to it.
+_FOREIGN = re.compile(rf"([^\x00-\x7f][^\x00-\x7f]{{0,{_LONGEST_RUN - 1}}})")
 # Latin, Greek and Cyrillic accents, Hebrew and Arabic vowel points, and variation selectors.
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
 _STROKED = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe"})

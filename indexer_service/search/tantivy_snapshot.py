@@ -16,6 +16,7 @@ from sheaf.errors import BadInput, Unavailable
 
 CHECKPOINT = "checkpoint"
 _REMEMBERED = 20_000
+_MOST_SINGLE_TERMS = 512
 
 
 def _schema() -> tantivy.Schema:
@@ -175,19 +176,23 @@ def _phrase(phrase: tree.Phrase, field: str) -> Query:
 
 def _filter(node: tree.Tagged | tree.TagPrefix | tree.Between | tree.Rows) -> Query:
     match node:
-        case tree.Tagged(tags) if len(tags) <= 8:
-            # A set is read in full beforehand, while single terms skip ahead with the query.
-            return _either([Query.term_query(SCHEMA, "tag", tag, "basic") for tag in tags])
         case tree.Tagged(tags):
-            return Query.term_set_query(SCHEMA, "tag", tags)
+            return _one_of("tag", tags)
         case tree.TagPrefix(prefix):
             return _starting("tag", prefix)
         case tree.Between(number, low, high):
             return Query.range_query(SCHEMA, number, FieldType.Integer, low, high)
         case tree.Rows(rows):
-            return Query.term_set_query(SCHEMA, "row", rows)
+            return _one_of("row", rows)
         case _:
             assert_never(node)
+
+
+def _one_of(field: str, values: Sequence[str | int]) -> Query:
+    """A set takes long to build and is read in full, while single terms skip ahead."""
+    if len(values) > _MOST_SINGLE_TERMS:
+        return Query.term_set_query(SCHEMA, field, values)
+    return _either([Query.term_query(SCHEMA, field, value, "basic") for value in values])
 
 
 def _starting(field: str, prefix: str) -> Query:

@@ -18,7 +18,7 @@ from indexer_service.search.model import Results, Search
 from indexer_service.search.visibility import Viewer
 from sheaf.cores import CORES
 
-WORTH_STARTING = 1
+WORTH_STARTING = 1.0
 """Seconds that the server has spent on searches, with no long pause between them."""
 IDLE_SECONDS = 60
 _PATIENCE = 0.25
@@ -76,7 +76,7 @@ class Workers:
                 worker = self._free.pop()
                 worker.reply = reply
                 with suppress(OSError):  # Its end is heard like an answer.
-                    worker.pipe.send_bytes(msgpack.encode(job))
+                    worker.pipe.send(job)
 
     def _hear(self, worker: "_Worker") -> None:
         """Each message, the greeting too, says that the worker is free."""
