@@ -8,7 +8,7 @@ from fastapi.responses import StreamingResponse
 from indexer_service.cluster import snapshot
 from indexer_service.routes.access import index_of
 from sheaf import web
-from sheaf.errors import TooLarge
+from sheaf.errors import TooLarge, Unavailable
 from sheaf.openapi import body_of
 
 MAX_LOOKUP = 1000
@@ -19,7 +19,8 @@ router = APIRouter(tags=["status"])
 @router.get("/healthz")
 async def health(request: Request) -> Response:
     """200 while this replica takes traffic, and 503 otherwise."""
-    index_of(request)
+    if trouble := index_of(request).replica.trouble:
+        raise Unavailable(trouble)
     return web.answer({"status": "ok"})
 
 
