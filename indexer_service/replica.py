@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import TypeVar
 
 from indexer_service import machine
@@ -41,10 +40,9 @@ class Replica:
 
     def use(self, engine: Engine) -> None:
         """On the writer's thread. Searches that have begun end in the old engine."""
-        with suppress(EngineDown):
-            engine.catch_up(self.store)
         old, self.engine = self.engine, engine
         old.close()
+        self._level()
 
     def heal(self) -> None:
         """On the writer's thread: make up for an outage, or for an index that was tampered with."""

@@ -49,15 +49,18 @@ class Choice(Struct, frozen=True):
             with Indexes(self) as indexes:
                 indexes.promote()
 
-    def discard(self, home: Path) -> None:
+    def discard(self) -> None:
         if self.opensearch:
             from indexer_service.engines.opensearch_indexes import Indexes
 
             with Indexes(self) as indexes:
                 indexes.discard()
-        else:
-            for ending in ("", ".new", ".old"):
-                shutil.rmtree(f"{self._folder(home)}{ending}", ignore_errors=True)
+
+    def discard_other_folders(self, home: Path) -> None:
+        """What they hold would outlive an erasure."""
+        for folder in home.glob("tantivy*"):
+            if self.opensearch or folder.stem != self._folder(home).name:
+                shutil.rmtree(folder, ignore_errors=True)
 
     def _folder(self, home: Path) -> Path:
         return home / (f"tantivy-{self.generation}" if self.generation else "tantivy")

@@ -55,8 +55,6 @@ class Handover:
 
     def attend(self, replica: Replica) -> None:
         """The writer's part, on its thread: take a finished index, or clear up after a dead one."""
-        if not self.is_planned():
-            return
         try:
             with self.building(wait=0):
                 self.clear()
@@ -68,16 +66,17 @@ class Handover:
     def clear(self) -> None:
         """Delete whichever of the two indexes is not in use. It needs the `building` lock."""
         with self._alone():
+            live = choice_of(self._home)
+            live.discard_other_folders(self._home)
             if not (plan := self.plan()):
                 return
-            live = choice_of(self._home)
             try:
                 live.promote()
             except Unavailable as error:
                 log.warning("%s", error)
             spare = plan.old if live.generation == plan.new.generation else plan.new
             try:
-                spare.discard(self._home)
+                spare.discard()
             except SheafError as error:
                 names = f"{spare.alias}-{spare.generation}-*"
                 log.warning("%s Delete any indexes %s there yourself.", error, names)
@@ -88,8 +87,9 @@ class Handover:
 
     def _switch(self, replica: Replica, plan: Plan) -> Plan:
         try:
-            self._finish(plan, replica.store)
-            save(self._home / CHOICE, plan.new)
+            if choice_of(self._home) != plan.new:  # Or else a writer died while it switched.
+                self._finish(plan, replica.store)
+                save(self._home / CHOICE, plan.new)
         except (SheafError, OSError) as error:
             return replace(plan, stage="failed", error=str(error))
         try:

@@ -17,7 +17,7 @@ from sheaf.errors import BadInput
 
 PASSWORD = "SHEAF_OPENSEARCH_PASSWORD"
 BUSY_PAUSES = (0.05, 0.2, 0.5, 1, 2, 4, 8)
-_TIMEOUT = 60
+_TIMEOUT = 30
 _BULK_BYTES = 4 * 2**20
 
 # The library logs whole requests, and with them the words of private documents.
@@ -99,7 +99,7 @@ class Client:
             return EngineDown(f"{there} refused access: check the user and {PASSWORD}.")
         details = str(error.info)
         if "too_many_clauses" in details or "too_many_nested_clauses" in details:
-            return BadInput("The query has more words than OpenSearch takes: shorten it.")
+            return BadInput("The query exceeds OpenSearch's max_clause_count: use fewer words.")
         if error.status_code == 404 or "search_context_missing" in details:
             return Missing(f"{there} lacks the search index, which is being rebuilt.")
         kind = f" ({error.error})" if str(error.error).isidentifier() else ""

@@ -53,10 +53,12 @@ class OpenSearchEngine:
 
     def catch_up(self, store: Store) -> None:
         self._is_writer = True
-        with suppress(Missing, Expired):
-            if self._continue(store):
-                return
-        self.rebuild(store)
+        try:
+            is_level = self._continue(store)
+        except Expired:  # An idle point in time runs out, which is no reason to rebuild.
+            is_level = self._continue(store)
+        if not is_level:
+            self.rebuild(store)
 
     def rebuild(self, store: Store) -> None:
         """In a new index, while searches go on in the old one."""
@@ -106,11 +108,8 @@ class OpenSearchEngine:
                 self._snapshot = held
             return is_level
         removals = (_REMOVE % row for row in store.retired_after(position))
-        try:
-            entries = entries_for(store.written_after(position), held)
-            self._client.bulk(index, chain(removals, _additions(entries)))
-        except Expired:  # An idle point in time runs out, which is no reason to rebuild.
-            return self._continue(store)
+        entries = entries_for(store.written_after(position), held)
+        self._client.bulk(index, chain(removals, _additions(entries)))
         self._snapshot = snapshot = self._commit(index, new)
         return snapshot.count(EVERYTHING) == new.documents
 

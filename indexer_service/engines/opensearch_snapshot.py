@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from indexer_service.engines.opensearch_client import Missing
 from indexer_service.engines.opensearch_indexes import Indexes
 from indexer_service.engines.opensearch_queries import Frequencies, Json, terms_in, translated
 from indexer_service.search.engine import Checkpoint, EngineDown, Ranked
@@ -29,7 +28,7 @@ class Mark(Struct, frozen=True):
 
 
 class Expired(Outdated, EngineDown):
-    """The point in time is gone. A search starts again, and an export fails."""
+    """The point in time may be gone. A search starts again, and an export fails."""
 
 
 class OpenSearchSnapshot:
@@ -130,4 +129,4 @@ class OpenSearchSnapshot:
             return self._indexes.client.call("POST", path, body, **options)
         except EngineDown as error:
             self.is_expired = True
-            raise Expired(str(error)) if isinstance(error, Missing) else error from None
+            raise Expired(str(error)) from None

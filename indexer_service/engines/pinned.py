@@ -6,6 +6,7 @@ from pathlib import Path
 from indexer_service.events import Source
 from indexer_service.store import State, Store, Tally
 from sheaf.document import Document
+from sheaf.errors import Unavailable
 
 _PAGE = 500
 
@@ -15,6 +16,8 @@ class PinnedStore(Store):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
+        self.is_abandoned = False
+        """Set from another thread, to end a build."""
         self.advance()
 
     def advance(self) -> None:
@@ -55,5 +58,7 @@ class PinnedStore(Store):
         )
         values = {"start": first and first[0], "pinned": self.state().position, "size": size}
         while rows := [row for (row,) in execute(query, values)]:
+            if self.is_abandoned:
+                raise Unavailable("The reindex was stopped.")
             yield rows
             values["start"] = rows[-1] + 1

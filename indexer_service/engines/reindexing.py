@@ -1,6 +1,7 @@
 """Builds a new search index beside the live one, checks it, and has the writer switch to it."""
 
 import asyncio
+import logging
 import secrets
 import time
 from contextlib import closing, suppress
@@ -21,7 +22,10 @@ from sheaf.folder import DataFolder
 _ROUNDS = 10
 _BRIEF = 1
 """Seconds of catching up that the writer may be left with."""
+_GRACE = 2
+"""Seconds in which searches may end in an old OpenSearch index."""
 _CHECKED_AT_ONCE = 50_000
+log = logging.getLogger(__name__)
 
 
 class Reindexed(Struct):
@@ -31,7 +35,6 @@ class Reindexed(Struct):
 
 
 async def reindex(folder: DataFolder, opensearch: OpenSearchSettings | None) -> Reindexed:
-    """It blocks while it builds, so that a signal ends it at once."""
     home, began = folder.part("index"), time.monotonic()
     handover = Handover(home)
     with handover.building(wait=2), closing(Store(home / "store.db")) as store:
@@ -43,10 +46,11 @@ async def reindex(folder: DataFolder, opensearch: OpenSearchSettings | None) -> 
             try:
                 handover.announce(plan := Plan(old, new))
                 with closing(PinnedStore(store.path)) as pinned:
-                    erasures = _build(engine, pinned)
-                engine.close()
+                    erasures = await _build_until_cancelled(engine, pinned)
                 handover.announce(replace(plan, stage="built", erasures=erasures))
                 await _await_switch(folder, handover)
+                if old.opensearch and folder.server("index"):
+                    await asyncio.sleep(_GRACE)
             finally:
                 handover.clear()
         name = opensearch.url if opensearch else "embedded"
@@ -60,8 +64,19 @@ async def move_to(folder: DataFolder, wanted: OpenSearchSettings) -> None:
         choice = choice_of(home)
         if (used := choice.opensearch) and (used.url, used.shards) == (wanted.url, wanted.shards):
             return save(home / CHOICE, replace(choice, opensearch=wanted))
+    log.info("Moving the search index to %s.", wanted.url)
     await reindex(folder, wanted)
     return None
+
+
+async def _build_until_cancelled(engine: Engine, store: PinnedStore) -> int:
+    building = asyncio.create_task(asyncio.to_thread(_build, engine, store))
+    try:
+        return await asyncio.shield(building)
+    finally:
+        store.is_abandoned = True
+        await asyncio.gather(building, return_exceptions=True)
+        engine.close()
 
 
 def _build(engine: Engine, store: PinnedStore) -> int:

@@ -1,8 +1,11 @@
 """An index in the test's own process, asked as any viewer."""
 
 import asyncio
+import os
 from contextlib import AsyncExitStack
+from uuid import uuid4
 
+from indexer_service.engines.choice import CHOICE, Choice, OpenSearchSettings, save
 from indexer_service.events import Describe, Put, Source
 from indexer_service.index import perform
 from indexer_service.local import open_for_writing
@@ -11,6 +14,8 @@ from indexer_service.search.visibility import ANONYMOUS, Viewer
 from sheaf.document import Document
 from sheaf.folder import DataFolder
 
+OPENSEARCH = os.environ.get("TEST_OPENSEARCH")
+"""With this URL, the tests of search run on that engine."""
 STAFF = Viewer(frozenset({"public", "staff"}), is_known=True)
 
 
@@ -23,8 +28,12 @@ def record(name, *groups, **fields):
 
 
 class Shelf:
-    def __init__(self, path):
+    def __init__(self, path, opensearch=OPENSEARCH, shards=1):
         self.folder = DataFolder(path)
+        self.alias = f"sheaf-{uuid4().hex}"
+        if opensearch:
+            choice = Choice("first", OpenSearchSettings(opensearch, shards=shards), self.alias)
+            save(self.folder.part("index") / CHOICE, choice)
         self._runner = asyncio.Runner()
         self.do = self._runner.run
         self.open()

@@ -1,0 +1,127 @@
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from indexer_service.engines import reindexing
+from indexer_service.engines.pinned import PinnedStore
+from indexer_service.erasure import message_mark
+from indexer_service.events import Forget, Remove
+from indexer_service.index import perform
+from indexer_service.search.tantivy_engine import TantivyEngine
+from sheaf.errors import Conflict, SheafError
+from tests.search.shelf import Shelf, post
+from tests.search.traffic import Traffic, note
+from tests.support.command import eventually
+
+
+def indexes_in(data):
+    return sorted(path.name for path in data.glob("index/tantivy*"))
+
+
+def reindex_beside(shelf):
+    """The shelf's loop runs only when it is asked to, and must, to make the switch."""
+    return shelf.do(asyncio.to_thread(asyncio.run, reindexing.reindex(shelf.folder, None)))
+
+
+def after_the_first_build(monkeypatch, interlude):
+    rebuild, pending = TantivyEngine.rebuild, [interlude]
+
+    def interrupted(engine, store):
+        rebuild(engine, store)
+        if isinstance(store, PinnedStore) and pending:
+            pending.pop()()
+
+    monkeypatch.setattr(TantivyEngine, "rebuild", interrupted)
+
+
+def writing(shelf, *batches):
+    loop = shelf.do(_running_loop())
+    return lambda: [
+        asyncio.run_coroutine_threadsafe(perform(shelf.index, batch), loop).result()
+        for batch in batches
+    ]
+
+
+async def _running_loop():
+    return asyncio.get_running_loop()
+
+
+def test_no_request_fails_during_a_reindex_or_after_a_killed_one(sheaf):
+    with sheaf.serve("indexer", "--multicast", "off") as server:
+        server.add(*(note(f"n{n}", f"ballast number{n} " * 20) for n in range(4000)))
+        with Traffic(server).flowing() as traffic:
+            with sheaf.start("reindex") as doomed:
+                eventually(lambda: len(indexes_in(sheaf.data)) > 1, 90)
+                doomed.kill()
+            eventually(lambda: not (sheaf.data / "index/reindex.json").exists())
+            [before] = indexes_in(sheaf.data)
+            assert sheaf.json("reindex")["engine"] == "embedded"
+            traffic.await_more()
+        [after] = indexes_in(sheaf.data)
+        assert after != before
+        assert server.total("ballast") == 4000
+
+
+def test_without_a_server(sheaf):
+    assert "holds no index" in sheaf.run("reindex", status=2).stderr
+    with Shelf(sheaf.data) as shelf:
+        shelf.write(post("a", "valve"))
+    assert sheaf.json("reindex")["documents"] == 1
+    assert sheaf.json("search", "valve")["total"] == 1
+    assert len(indexes_in(sheaf.data)) == 1
+
+
+def test_removals_during_the_build_are_caught_up_without_another(shelf, monkeypatch):
+    shelf.write(*(post(id, "valve") for id in "abc"))
+    after_the_first_build(monkeypatch, writing(shelf, *([Remove(id)] for id in "abx")))
+    reindex_beside(shelf)
+    assert shelf.index.store.state().purged == 0
+    assert shelf.ids("valve") == {"c"}
+
+
+@pytest.mark.parametrize("moment", ["building", "built"])
+def test_an_erasure_during_a_reindex_leaves_no_word(shelf, monkeypatch, moment):
+    shelf.write(post("a", "quixotic", message_id="m@x"), post("b", "valve"))
+    erase = writing(shelf, [Forget([message_mark("m@x")])])
+    if moment == "building":
+        after_the_first_build(monkeypatch, erase)
+    else:
+        build = reindexing._build
+        monkeypatch.setattr(reindexing, "_build", lambda *given: (build(*given), erase())[0])
+    reindex_beside(shelf)
+    files = [path for path in shelf.folder.path.rglob("*") if path.is_file()]
+    assert not any(b"quixotic" in path.read_bytes() for path in files)
+    assert shelf.ids() == {"b"}
+
+
+def test_an_index_that_lacks_a_document_is_not_switched_to(shelf, monkeypatch):
+    shelf.write(post("a", "valve"), post("b", "valve"))
+    whole = PinnedStore.written_after
+    monkeypatch.setattr(PinnedStore, "written_after", lambda *given: iter([*whole(*given)][1:]))
+    with pytest.raises(SheafError, match="differs from the store"):
+        reindex_beside(shelf)
+    assert (indexes_in(shelf.folder.path), shelf.ids()) == (["tantivy"], {"a", "b"})
+
+
+def test_a_cancelled_reindex_clears_up_at_once(shelf, monkeypatch):
+    shelf.write(post("a", "valve"))
+
+    async def cancelled():
+        task, loop = asyncio.current_task(), asyncio.get_running_loop()
+        after_the_first_build(monkeypatch, lambda: loop.call_soon_threadsafe(task.cancel))
+        with pytest.raises(asyncio.CancelledError):
+            await reindexing.reindex(shelf.folder, None)
+
+    asyncio.run(cancelled())
+    assert (indexes_in(shelf.folder.path), shelf.ids()) == (["tantivy"], {"a"})
+
+
+def test_one_reindex_at_a_time(shelf, monkeypatch):
+    def second():
+        with ThreadPoolExecutor() as pool, pytest.raises(Conflict, match="Another reindex"):
+            pool.submit(asyncio.run, reindexing.reindex(shelf.folder, None)).result()
+
+    after_the_first_build(monkeypatch, second)
+    reindex_beside(shelf)
+    assert indexes_in(shelf.folder.path) != ["tantivy"]
