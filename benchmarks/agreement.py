@@ -19,14 +19,17 @@ from tests.support.opensearch import running_opensearch
 def main(export: Path) -> int:
     documents = msgspec.json.Decoder(Document).decode_lines(export.read_bytes())
     matches, differing = [], 0
-    with running_opensearch() as server, tempfile.TemporaryDirectory() as data:
-        with Shelf(Path(data)) as shelf:
-            shelf.write(*documents)
-            for query, ours, theirs in compared(shelf.index.replica, server.url, 1000):
-                matches.append(len(ours))
-                if ours != theirs:
-                    differing += 1
-                    print(f"{query}: {len(ours)} in Tantivy, {len(theirs)} in OpenSearch")
+    with (
+        running_opensearch() as server,
+        tempfile.TemporaryDirectory() as data,
+        Shelf(Path(data)) as shelf,
+    ):
+        shelf.write(*documents)
+        for query, ours, theirs in compared(shelf.index.replica, server.url, 1000):
+            matches.append(len(ours))
+            if ours != theirs:
+                differing += 1
+                print(f"{query}: {len(ours)} in Tantivy, {len(theirs)} in OpenSearch")
     print(f"{len(documents):,} documents; {sum(map(bool, matches))} queries matched some.")
     print(f"{sum(matches):,} matches in all; {differing} queries differ.")
     return int(bool(differing))

@@ -139,6 +139,19 @@ def test_an_erasure_or_another_format_makes_a_new_index(opensearch, remote, monk
     assert remote.ids() == {"b"}
 
 
+def test_commands_without_a_server_use_the_folders_engine(opensearch, sheaf, archive, tmp_path):
+    def entries():
+        return opensearch.http.get(f"/{shelf.alias}/_count?q=tag:document").json()["count"]
+
+    with Shelf(sheaf.data, opensearch.url) as shelf:
+        shelf.write(post("a", "valve"))
+    sheaf.run("backup", tmp_path / "backup")
+    sheaf.harvest(archive.fill(months=1, each=2).url)
+    assert entries() == 3
+    sheaf.run("restore", tmp_path / "backup", "--force")
+    assert (entries(), [*sheaf.data.glob("index/tantivy*")]) == (1, [])
+
+
 def test_points_in_time_are_given_back_and_may_run_out(opensearch, remote):
     path = "/_search/point_in_time/_all"
     opensearch.http.delete(path)
