@@ -1,5 +1,6 @@
 """The embedded engine's files and writer. They hold terms and rows; the text stays in the store."""
 
+import re
 import shutil
 import threading
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,8 @@ from sheaf.errors import Unavailable
 
 _HEAP = 96_000_000
 _REBUILT_AT_ONCE = 200_000
+_SYSTEMS_FAULT = re.compile(r"os error|Os \{|Errno")
+"""Such as a full disk, which a rebuild would not cure."""
 
 
 class TantivyEngine:
@@ -47,11 +50,13 @@ class TantivyEngine:
         if not self._continues(store):
             self.rebuild(store)
         elif self.position < store.state().position:
-            with self._writing():
-                writer = self._writer = self._writer or _Writer(tantivy.Index.open(str(self._path)))
-                writer.remove(store.retired_after(self.position))
-                writer.add(entries_for(store.written_after(self.position), self._snapshot))
-                self._snapshot = writer.commit(_checkpoint(store))
+            is_first = not self._writer
+            try:
+                self._commit_changes(store)
+            except Unavailable as error:
+                if not is_first or _SYSTEMS_FAULT.search(str(error)):
+                    raise
+                self.rebuild(store)
 
     def rebuild(self, store: Store) -> None:
         """In a new folder, since Tantivy keeps deleted terms. Searches go on in the old one."""
@@ -83,6 +88,13 @@ class TantivyEngine:
         writer, self._writer = self._writer, None
         if writer:
             writer.close()
+
+    def _commit_changes(self, store: Store) -> None:
+        with self._writing():
+            writer = self._writer = self._writer or _Writer(tantivy.Index.open(str(self._path)))
+            writer.remove(store.retired_after(self.position))
+            writer.add(entries_for(store.written_after(self.position), self._snapshot))
+            self._snapshot = writer.commit(_checkpoint(store))
 
     def _continues(self, store: Store) -> bool:
         """Whether the store's later changes are all that the index lacks."""
@@ -123,6 +135,8 @@ class _Writer:
         index.config_reader("manual")
         self._index = index
         self._writer = index.writer(_HEAP, 1)
+        # A commit that died left files under the very names that its repetition needs.
+        self._writer.garbage_collect_files()
 
     def remove(self, rows: Iterable[int]) -> None:
         for row in rows:

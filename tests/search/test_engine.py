@@ -114,3 +114,26 @@ def test_sound_files_are_kept(shelf):
     before = sorted(files_of(shelf).iterdir())
     shelf.open()
     assert sorted(files_of(shelf).iterdir()) == before
+
+
+def test_a_commit_that_died_before_its_list_of_files_is_repeated(shelf, tmp_path, monkeypatch):
+    shelf.write(post("a", "valve"), post("b", "valve"))
+    shelf.close()
+    before = shutil.copytree(files_of(shelf), tmp_path / "before")
+    (before / ".managed.json").unlink()
+    shelf.open()
+    shelf.write(post("a", "pump"))
+    shelf.close()
+    shutil.copytree(before, files_of(shelf), dirs_exist_ok=True)
+    monkeypatch.delattr(tantivy_engine, "_fill")  # A rebuild would hide the fault.
+    shelf.open()
+    assert (shelf.ids("valve"), shelf.ids("pump")) == ({"b"}, {"a"})
+
+
+def test_files_that_take_no_commit_are_rebuilt(shelf):
+    shelf.write(post("a", "valve"))
+    shelf.close()
+    shelf.open()
+    (files_of(shelf) / ".managed.json").write_text("[")
+    shelf.write(post("b", "valve"))
+    assert shelf.ids("valve") == {"a", "b"}
