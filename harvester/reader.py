@@ -254,7 +254,7 @@ class Reader:
         return entry._replace(hash=None, preview=None)
 
     async def _item_failed(self, entry: Entry, error: Exception) -> None:
-        if isinstance(error, Denied | Disallowed):
+        if isinstance(error, Disallowed):
             entry = await self._without_preview(entry)
         failure = await self._failure(error, entry.url)
         await self._aligner.failed(entry.id, failure, entry.volume or "", entry)

@@ -35,7 +35,7 @@ def body_of(kind: Any, media: str = "application/json", required: bool = True) -
     return {"requestBody": {"required": required, "content": {media: {"schema": inlined(schema)}}}}
 
 
-def serve_docs(app: FastAPI) -> None:
+def serve_docs(app: FastAPI, prefix: str) -> None:
     """FastAPI's own page would run a script from another host, and be given the token."""
 
     @app.get("/docs", include_in_schema=False)
@@ -43,7 +43,7 @@ def serve_docs(app: FastAPI) -> None:
         page = (
             '<!doctype html><html lang="en"><meta name="viewport" content="width=device-width">'
             f"<title>Sheaf's API</title><style>{_STYLE}</style><main><h1>Sheaf's API</h1>"
-            '<p>For programs: <a href="openapi.json">openapi.json</a>.</p><h2>Routes</h2>'
+            f'<p><a href="{escape(prefix)}/openapi.json">As OpenAPI</a></p><h2>Routes</h2>'
             f"{''.join(_sections(app.openapi()['paths']))}</main></html>"
         )
         return HTMLResponse(page, headers={"Content-Security-Policy": _POLICY})

@@ -8,13 +8,13 @@ from urllib.parse import urlsplit
 import msgspec
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.openapi.models import HTTPBearer
 from fastapi.security.base import SecurityBase
 from starlette.requests import ClientDisconnect
 
 from sheaf import wire
 from sheaf.errors import BadInput, NotAuthorised, SheafError, TooLarge, Unavailable
+from sheaf.openapi import serve_docs
 from sheaf.tokens import same_token
 
 MAX_BODY = 4 * 2**20
@@ -37,11 +37,7 @@ def create_app(server: Server) -> FastAPI:
     app = FastAPI(
         title="Sheaf", version=version("sheaf"), docs_url=None, redoc_url=None, servers=servers
     )
-
-    @app.get("/docs", include_in_schema=False)
-    async def docs() -> Response:
-        return get_swagger_ui_html(openapi_url=f"{prefix}/openapi.json", title="Sheaf's API")
-
+    serve_docs(app, prefix)
     app.state.server = server
     app.add_exception_handler(SheafError, _refuse)
     app.add_exception_handler(RequestValidationError, _refuse)

@@ -57,7 +57,7 @@ def test_a_lossy_file_gives_only_certain_pairs(station, archive, host):
     assert previews(station) == {archive.url_of(post): post.text for post in certain}
 
 
-@pytest.mark.parametrize("status", [404, 403])
+@pytest.mark.parametrize("status", [404, 410])
 @pytest.mark.parametrize("same_run", [True, False])
 def test_a_preview_whose_page_is_not_to_be_had_goes(station, archive, host, status, same_run):
     archive.fill(1, 12)
@@ -81,3 +81,11 @@ def test_robots_txt_must_allow_both_file_and_page(station, archive, host, rule, 
 def test_without_a_usable_file_the_pages_are_read(station, archive, host, file):
     archive.fill(1, 5).host.pages[archive.root + "2015-January.txt"] = file
     assert (station.harvest(archive.url, ONLY).status, len(station.urls())) == ("complete", 5)
+
+
+@pytest.mark.parametrize("answer", [Answer("", 403), Answer("", 500), '<input type="password">'])
+def test_no_other_failure_removes_a_preview(station, archive, host, answer):
+    station.harvest(archive.fill(1, 5).url, ONLY)
+    host.pages[archive.root + archive.posts[0].path] = answer
+    assert station.harvest(archive.url, retries=0).status == "partial"
+    assert (len(previews(station)), len(station.urls())) == (1, 5)
