@@ -46,12 +46,15 @@ def queries_from(texts: Sequence[str], count: int = 2) -> Iterator[str]:
     """Words from the start of one text. No query comes twice, unless the texts are very few."""
     chance, given = random.Random(0), set[str]()
     choices = [found for text in texts if len(found := _WORD.findall(text[:600])) >= count]
-    while True:
+
+    def draw() -> str:
         for _ in range(100):
             if (query := " ".join(chance.sample(chance.choice(choices), count))) not in given:
                 break
         given.add(query)
-        yield query
+        return query
+
+    return iter(draw, None)
 
 
 async def load(index: LocalIndex, documents: list[Document], copies: int) -> None:

@@ -4,7 +4,7 @@ from urllib.parse import quote
 
 from indexer_service.search.addresses import masked, masked_name
 from indexer_service.search.duplicates import copies_of, once_each
-from indexer_service.search.facets import facets_of, histogram_of
+from indexer_service.search.facets import count_by, facets_of, histogram_of
 from indexer_service.search.keys import strings
 from indexer_service.search.meaning import Meaning
 from indexer_service.search.model import Hit, Results, Search
@@ -33,14 +33,14 @@ def results_of(view: View, search: Search) -> Results:
         # A score tells how rare a word is among all documents, the private ones too.
         hit.score = page.scores[row] if view.viewer.is_owner else 0
         results.hits.append(hit)
-    query = meaning.node
-    if (search.facets or search.histogram) and page.total <= _FEW and len(meaning.words) > 3:
-        # Each count runs the query again, and a short list of rows is quicker than many words.
-        query, merged = (Rows(sum(view.numbers(one, "row"), ())) for one in (query, merged))
-    if search.facets:
-        results.facets = facets_of(view, query, merged)
-    if search.histogram:
-        results.histogram = histogram_of(view, merged)
+    if search.facets or search.histogram:
+        query = meaning.node
+        if page.total <= _FEW and len(meaning.words) > 3:
+            # Each count runs the query again, and a short list of rows is quicker than many words.
+            query, merged = (Rows(sum(view.numbers(one, "row"), ())) for one in (query, merged))
+        months = count_by(view, merged, "month")
+        results.facets = facets_of(view, query, merged, months) if search.facets else {}
+        results.histogram = histogram_of(view, merged, months) if search.histogram else []
     if not page.total:
         results.suggestion = suggestion_for(view, meaning)
     return results

@@ -17,8 +17,11 @@ from sheaf import dates
 SHOWN = 10
 _EVERY = 60_000  # Engines stop at about 65,000 buckets.
 
+Periods = Counter[tuple[int, ...]]
+"""Matches by year, by year and month, or by year, month and day."""
 
-def facets_of(view: View, query: Node, merged: Node) -> dict[str, list[Bucket]]:
+
+def facets_of(view: View, query: Node, merged: Node, months: Periods) -> dict[str, list[Bucket]]:
     """A duplicate counts once, but once for each of its sources."""
     sources = dict(view.tally(query, "source", _EVERY))
     counted = {
@@ -31,17 +34,17 @@ def facets_of(view: View, query: Node, merged: Node) -> dict[str, list[Bucket]]:
         name: [Bucket(value, count, _filter(name, value)) for value, count in best]
         for name, best in counted.items()
     }
-    years = _years(_by(view, merged, "month"))
+    years = _years(months)
     facets["year"] = [_period(year, years[year]) for year in sorted(years, reverse=True)]
     return {name: buckets for name, buckets in facets.items() if buckets}
 
 
 def months_of(view: View, merged: Node) -> list[Bucket]:
-    return [_period(*pair) for pair in sorted(_by(view, merged, "month").items())]
+    return [_period(*pair) for pair in sorted(count_by(view, merged, "month").items())]
 
 
-def histogram_of(view: View, merged: Node) -> list[Bucket]:
-    if not (counts := _by(view, merged, "month")):
+def histogram_of(view: View, merged: Node, months: Periods) -> list[Bucket]:
+    if not (counts := months):
         return []
     first, last = (year * 12 + month - 1 for year, month in (min(counts), max(counts)))
     if last - first >= 60:
@@ -50,7 +53,7 @@ def histogram_of(view: View, merged: Node) -> list[Bucket]:
     else:
         periods = [(month // 12, month % 12 + 1) for month in range(first, last + 1)]
     if last - first < 2:
-        counts = _by(view, merged, "day")
+        counts = count_by(view, merged, "day")
         lengths = {month: calendar.monthrange(*month)[1] for month in periods}
         periods = [(*month, day + 1) for month in periods for day in range(lengths[month])]
     return [_period(period, counts[period]) for period in periods]
@@ -119,16 +122,16 @@ def _filter(name: str, value: str) -> str:
     return filter_for("from", value, whole=True) if name == "author" else filter_for(name, value)
 
 
-def _by(view: View, query: Node, unit: str) -> Counter[tuple[int, ...]]:
-    counts: Counter[tuple[int, ...]] = Counter()
+def count_by(view: View, query: Node, unit: str) -> Periods:
+    counts: Periods = Counter()
     for number, count in view.tally(query, unit, _EVERY):
         head, last = divmod(int(number), 100)
         counts[(head, last) if unit == "month" else (*divmod(head, 100), last)] = count
     return counts
 
 
-def _years(months: Counter[tuple[int, ...]]) -> Counter[tuple[int, ...]]:
-    years: Counter[tuple[int, ...]] = Counter()
+def _years(months: Periods) -> Periods:
+    years: Periods = Counter()
     for month, count in months.items():
         years[month[:1]] += count
     return years

@@ -1,14 +1,14 @@
 """Threads across volumes and sources, followed through the posts that the viewer may see."""
 
-from collections import defaultdict
-from collections.abc import Iterable
-from itertools import pairwise
+from collections import defaultdict, deque
+from collections.abc import Container, Iterable, Iterator
+from itertools import islice, pairwise
 
 from indexer_service.search import keys, kinship
 from indexer_service.search.duplicates import Groups, once_each
 from indexer_service.search.keys import bare_id, tag
 from indexer_service.search.model import Post, Thread
-from indexer_service.search.tree import Between, Rows, Tagged, all_of, any_of, without
+from indexer_service.search.tree import Between, Rows, Tagged, all_of, any_of
 from indexer_service.search.view import View
 from sheaf import dates
 from sheaf.document import Document
@@ -31,11 +31,11 @@ class Threads:
             names = {name for post in fresh.values() for name in _names(post)} - asked
             asked |= names
             self._read_topics(fresh.values())
-            by_subject = {other for row in fresh for other in self._neighbours.get(row, ())}
-            related = any_of([Tagged(tuple(names)), Rows(tuple(by_subject))])
-            query = without(related, Rows(tuple(posts)))
-            rows = self._view.find(query, MAX_POSTS + 1 - len(posts), by="oldest").rows
-            fresh = self._view.documents(rows)
+            room = MAX_POSTS + 1 - len(posts)
+            by_subject = tuple(islice(self._chained_to(fresh, posts), room))
+            related = any_of([Tagged(tuple(names)), Rows(by_subject)])
+            rows = self._view.find(related, MAX_POSTS + 1, by="oldest").rows
+            fresh = self._view.documents([row for row in rows if row not in posts][:room])
             posts |= fresh
         return posts
 
@@ -77,6 +77,16 @@ class Threads:
         earlier = Between("newest", since, keys.orders(post)[0] - 1)
         rows = self._view.find(all_of(Tagged((tag("topic", topic),)), earlier), 1, by="newest").rows
         return next(iter(self._view.documents(rows).values()), None)
+
+    def _chained_to(self, rows: Iterable[int], known: Container[int]) -> Iterator[int]:
+        """Nearest first. A chain is followed to its end here, or each link would cost a query."""
+        waiting, seen = deque(rows), set[int]()
+        while waiting:
+            for other in self._neighbours.get(waiting.popleft(), ()):
+                if other not in known and other not in seen:
+                    seen.add(other)
+                    waiting.append(other)
+                    yield other
 
     def _read_topics(self, posts: Iterable[Document]) -> None:
         if not (topics := {*filter(None, map(kinship.topic_of, posts))} - self._topics):
