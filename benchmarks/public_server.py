@@ -21,7 +21,7 @@ from tests.support.proxy import public_proxy
 WORDS = ["deferred", "reactor thread", "import error", "ssl", "unicode", '"connection lost"']
 
 
-def main(seconds: int = 120) -> None:
+def main(seconds: int = 90) -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

@@ -46,7 +46,8 @@ def say(message: str) -> None:
 
 
 def show(line: str) -> None:
-    print(harmless(line), flush=True)
+    encoding = sys.stdout.encoding
+    print(harmless(line).encode(encoding, "replace").decode(encoding), flush=True)
 
 
 def show_json(value: Any) -> None:

@@ -55,6 +55,13 @@ def test_wrong_usage(sheaf, arguments, cause):
     assert cause in one_sentence(sheaf.run(*arguments, status=2))
 
 
+def test_a_terminal_that_lacks_a_letter_gets_a_question_mark(sheaf, archive):
+    sheaf.harvest(archive.fill(1, 1).url, "--category", "café")
+    sheaf.environment["PYTHONIOENCODING"] = "ascii"
+    assert "caf?" in sheaf.run("tasks", "show", "keepers").stdout
+    assert sheaf.json("tasks", "show", "keepers")["categories"] == ["café"]
+
+
 def test_a_port_in_use(sheaf):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "in use" in one_sentence(sheaf.run("up", "--port", taken.getsockname()[1], status=1))
