@@ -6,12 +6,13 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from urllib.parse import urljoin, urlsplit
 
-from harvester.decoding import charsets_of, gunzipped, to_text
+from harvester.decoding import charsets_of, gunzipped
 from harvester.disk import MAX_PAGE
+from harvester.links import not_a, text_of
 from harvester.pipermail import index, listing, post, textfile
 from harvester.pipermail.markup import is_whole
 from harvester.spider import End, Failure, Found, Listed, Mismatch, Rejected, Report, Spider, Volume
-from harvester.visit import Denied, Disallowed, FetchFailed, Gone, Page, Probe, Visit
+from harvester.visit import Denied, Disallowed, Gone, Page, Probe, Visit
 from sheaf import dates
 from sheaf.document import Document
 
@@ -42,7 +43,7 @@ class Pipermail(Spider):
                 roots.append(url if url.endswith("/") or roots else probe.url)
         for root in roots:
             if page := await probe.page(root):
-                text = _text(page)
+                text = text_of(page)
                 root = page.url.partition("?")[0].removesuffix("index.html").rstrip("/") + "/"
                 empty = re.search("/(pipermail|private)/[^/]+/$", root) and _is_index(page, text)
                 # Hypermail has a thread.html for each period too, but no text files.
@@ -52,21 +53,21 @@ class Pipermail(Spider):
 
     async def volumes(self, visit: Visit) -> list[Volume]:
         page = await visit.get(self.url, if_changed=True)
-        text = _text(page)
+        text = text_of(page)
         volumes = index.volumes_in(text, self.url)
         if not volumes and not _is_index(page, text):
-            raise _not_a("front page", page)
+            raise not_a("a whole Pipermail front page", page)
         if not is_whole(text):
             raise Rejected(f"{page.url} is cut off.")
         return volumes
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
         page = await visit.get(volume.url, if_changed=True)
-        text = _text(page)
+        text = text_of(page)
         self._charsets = charsets_of(page.body)
         rows = listing.rows_in(text, volume.key)
         if not rows and (page.asks_for_password or not listing.looks_like_listing(text)):
-            raise _not_a("listing", page)
+            raise not_a("a whole Pipermail listing", page)
         if not is_whole(text):
             yield Failure(volume.url, f"{volume.url} is cut off.", "bad_format")
         folder = volume.url.removesuffix("thread.html")
@@ -89,7 +90,7 @@ class Pipermail(Spider):
         page = await visit.get(item.url, if_changed=True)
         found = post.post_in(page.body, page.headers.get("content-type", ""))
         if not found:
-            raise _not_a("post", page)
+            raise not_a("a whole Pipermail post", page)
         time = item.time
         if time is None or time not in _VALID_TIMES:
             time = post.printed_time(found.printed_date, item.context["start"])
@@ -143,7 +144,7 @@ async def _archives_of(probe: Probe, listinfo: re.Match[str]) -> list[str]:
     """Where a list's information page says its archive is, and where Mailman puts it."""
     page = await probe.page()
     links = (
-        re.findall(r'href="([^"<>\[]*/(?:pipermail|private)/[^"<>]+)"', _text(page), re.I)
+        re.findall(r'href="([^"<>\[]*/(?:pipermail|private)/[^"<>]+)"', text_of(page), re.I)
         if page
         else []
     )
@@ -154,20 +155,8 @@ async def _archives_of(probe: Probe, listinfo: re.Match[str]) -> list[str]:
     ]
 
 
-def _text(page: Page) -> str:
-    return to_text(page.body, charsets_of(page.body, page.headers.get("content-type", "")))
-
-
 def _is_index(page: Page, text: str) -> bool:
     return index.looks_like_index(text) and not page.asks_for_password
-
-
-def _not_a(what: str, page: Page) -> FetchFailed | Rejected:
-    if page.asks_for_password:
-        return Denied(f"{page.url} is a login page: the task needs a username and password.")
-    return Rejected(
-        f"{page.url} is not a whole Pipermail {what}: it may be an error or a bot check."
-    )
 
 
 def _agrees(found: post.Post, item: Listed) -> bool:
