@@ -124,20 +124,21 @@ def compare_searches(servers: Sequence[Server], lines: list[bytes], options: Nam
 
 def run(servers: Sequence[Server], options: Namespace) -> None:
     lines = options.export.read_bytes().splitlines()
+    slow_rounds = min(2, options.rounds)
     load(lines, servers[-1])  # To warm the JVM.
-    compare(servers, partial(load, lines), options.rounds)
+    compare(servers, partial(load, lines), slow_rounds)
     words = compare_searches(servers, lines, options)
     compare(servers, memory, 1)
     compare(servers, partial(write_singly, lines), options.rounds)
     for server in servers:
         server.stop()
-    compare(servers, partial(restart, words), min(2, options.rounds))
+    compare(servers, partial(restart, words), slow_rounds)
 
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("export", type=Path, help="JSON Lines from `sheaf export`")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3, help="loads and starts get two")
     parser.add_argument("--warm-up", type=int, default=30, help="seconds of searches for the JVM")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:

@@ -1,6 +1,7 @@
 """A process that searches an index for the server at the other end of its standard input."""
 
 import gc
+import os
 import sys
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -24,6 +25,8 @@ def main(home: Path) -> None:
         server.send_bytes(b"")
         while server.poll(IDLE_SECONDS):
             server.send_bytes(_answer(store, engine, server.recv()))
+    # The last to close the store rewrites its files, which must not happen after the server's end.
+    os._exit(0)
 
 
 def _answer(store: Store, engine: Engine, job: Job) -> bytes:
