@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from indexer_service.events import Remove
 from indexer_service.search.visibility import ANONYMOUS, OWNER
 from sheaf.errors import BadInput, NotFound
-from tests.search.shelf import Shelf, post, record
+from tests.search.shelf import OPENSEARCH, Shelf, post, record
 
+FEWER = 5 if OPENSEARCH else 1  # Each example costs it dozens of requests.
 FAMILIES = [["pump", "pumps", "pumped"], ["valve", "valves"], ["tap"], ["tape"], ["c"], ["c++"]]
 WORDS = [word for family in FAMILIES for word in family]
 AUTHORS, SOURCES, YEARS = ["north", "south"], ["dev", "users"], [2003, 2004, 2005]
@@ -93,7 +94,7 @@ queries = st.recursive(
 )
 
 
-@settings(max_examples=400)
+@settings(max_examples=400 // FEWER)
 @given(st.lists(queries, min_size=1, max_size=2))
 def test_results_agree_with_a_naive_matcher(stocked, pairs):
     expected = {one.id for one in STOCK if all(holds(one) for _, holds in pairs)}
@@ -109,7 +110,7 @@ scraps = st.one_of(
 )
 
 
-@settings(max_examples=600)
+@settings(max_examples=600 // FEWER)
 @given(
     st.lists(scraps, max_size=12).map("".join), st.sampled_from([ANONYMOUS, OWNER]), st.booleans()
 )
@@ -131,7 +132,7 @@ def test_no_query_raises(stocked, typed, viewer, any_word):
         assert len(results.hits) == min(results.total, 10)
 
 
-@settings(max_examples=40)
+@settings(max_examples=40 // FEWER)
 @given(st.lists(st.lists(scraps.filter(lambda text: text != "\ud800")).map("".join), max_size=8))
 def test_any_keyword_is_found_by_itself(spare, keywords):
     keywords = [one.encode(errors="replace").decode() for one in keywords if one.strip()]
@@ -180,7 +181,7 @@ hidings = st.sampled_from(
 serial = count()
 
 
-@settings(max_examples=20)
+@settings(max_examples=20 // FEWER)
 @given(st.lists(st.tuples(secrets, hidings), min_size=3, max_size=12), queries)
 def test_private_documents_change_no_anonymous_answer(stocked, drawn, query):
     before = list(anonymous_answers(stocked, query[0]))
