@@ -3,4 +3,5 @@ set -euo pipefail
 command -v nginx >/dev/null && command -v curl >/dev/null && exit 0
 apt-get update -qq
 # The tests start their own, on loopback.
-apt-get install -y -qq --no-install-recommends nginx-light curl >/dev/null
+DEBIAN_FRONTEND=noninteractive apt-get install -y -qq -o DPkg::Lock::Timeout=120 \
+    --no-install-recommends nginx-light curl >/dev/null
