@@ -87,7 +87,8 @@ class Walk:
             await self._sweep()
 
     async def _sweep(self) -> None:
-        for due in list(Urgency)[1 : -1 if self._preview == "only" else None]:
+        replacing = [] if self._preview == "only" else [Urgency.REPLACEMENT]
+        for due in (Urgency.NEW, Urgency.BACKFILL, Urgency.REVALIDATION, *replacing):
             await self._queue.done()
             await self._follow_rebuild()
             await self._reader.settled()

@@ -84,8 +84,6 @@ class Guard:
         return name in ("localhost", self._own_name) or bool(_address(name))
 
     def _has_budget(self, client: str) -> bool:
-        if client == "127.0.0.1":
-            return True
         address = _address(client)
         if address and address.is_loopback:  # Behind a trusted proxy this is the visitor's own.
             return True

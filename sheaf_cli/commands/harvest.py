@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _MAX_HEADERS = 2**20
 
+Full = Annotated[bool, Option("--full", help="Read every listing, and check every item.")]
+
 
 @command()
 async def harvest(
@@ -29,9 +31,7 @@ async def harvest(
     options: TaskOptions,
     since: Annotated[str, Option(metavar="DATE", help="Leave out what is older.")] = "",
     until: Annotated[str, Option(metavar="DATE", help="Leave out what is newer.")] = "",
-    full: Annotated[
-        bool, Option("--full", help="Read every listing, and check every item.")
-    ] = False,
+    full: Full = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the plan; change nothing.")] = False,
     no_preview: Annotated[
         bool, Option("--no-preview", help="Index posts from their pages only.")

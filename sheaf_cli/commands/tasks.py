@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, app, command, group
-from sheaf_cli.commands.harvest import run_to_end
+from sheaf_cli.commands.harvest import Full, run_to_end
 from sheaf_cli.place import Place
 from sheaf_cli.runs import explained, summary
 from sheaf_cli.task_options import Notify, TaskOptions, absolute, source_or_task
@@ -112,9 +112,7 @@ _add_state_command("resume", "active", "Undo pause or freeze.")
 async def run(
     task: Name,
     place: Place,
-    full: Annotated[
-        bool, Option("--full", help="Read every listing, and check every item.")
-    ] = False,
+    full: Full = False,
     notify: Notify = None,
     as_json: AsJson = False,
 ) -> int:
