@@ -61,6 +61,7 @@ services:
   rendezvous:
     <<: *sheaf
     command: rendezvous --public-url http://rendezvous:8700
+    volumes: ["rendezvous:/data"]
 
   indexer-1:
     <<: *indexer
@@ -88,6 +89,7 @@ volumes:
   kafka-1:
   kafka-2:
   kafka-3:
+  rendezvous:
   indexer-1:
   indexer-2:
   indexer-3:

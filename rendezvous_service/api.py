@@ -33,18 +33,24 @@ async def challenge(
 
 
 @_router.get(CONTACTS_PATH)
-async def contacts(request: Request) -> Response:
-    """Every contact whose lease has not run out."""
+async def contacts(request: Request, absent: bool = False) -> Response:
+    """Every contact whose lease has not run out; with `absent`, also indexes that are missed."""
     leases = _leases(request)
-    response = web.answer([lease.contact for lease in leases.current()])
+    response = web.answer([lease.contact for lease in leases.current(absent=absent)])
     response.headers[UPTIME_HEADER] = f"{leases.uptime:.3f}"
     return response
 
 
 @_router.get("/v1/leases", dependencies=web.OWNER)
-async def current_leases(request: Request) -> Response:
+async def current_leases(request: Request, absent: bool = False) -> Response:
     """Every contact, with the seconds left of its lease."""
-    return web.answer(_leases(request).current())
+    return web.answer(_leases(request).current(absent=absent))
+
+
+@_router.delete("/v1/leases", status_code=204, dependencies=web.OWNER)
+async def retire(request: Request, url: str) -> None:
+    """Give up the absent indexer at `url`, and its documents; 404 if there is none."""
+    _leases(request).retire(url.rstrip("/"))
 
 
 @_router.post(_ONE, status_code=204, dependencies=web.OWNER_UNLESS_NO_AUTH)
@@ -65,9 +71,9 @@ async def renew(request: Request, id: Id) -> Response:
 
 
 @_router.delete(_ONE, status_code=204, dependencies=web.OWNER_UNLESS_NO_AUTH)
-async def deregister(request: Request, id: Id) -> None:
-    """Remove a contact; 404 if there is none."""
-    _leases(request).deregister(id)
+async def deregister(request: Request, id: Id, returning: bool = False) -> None:
+    """Remove a contact; 404 if there is none. If it is `returning`, its index is missed."""
+    _leases(request).deregister(id, returning=returning)
 
 
 def _leases(request: Request) -> Leases:

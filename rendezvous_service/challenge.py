@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 
+import aiohttp
 import msgspec
 
 from sheaf.client import Client
@@ -33,9 +34,7 @@ async def challenge(url: str, token: str) -> None:
             Client(url, "") as client,
             client.open("GET", CHALLENGE_PATH, nonce=nonce) as response,
         ):
-            answer = b""
-            while chunk := await response.content.read(_MAX_ANSWER - len(answer)):
-                answer += chunk
+            answer = await start_of(response, _MAX_ANSWER)
             given = msgspec.json.decode(answer, type=dict[str, str])["proof"]
     except TimeoutError:
         raise Unavailable(f"The server at {url} did not answer in time.") from None
@@ -48,3 +47,11 @@ async def challenge(url: str, token: str) -> None:
             f"The server at {url} failed the challenge: it has another token, "
             "or another --public-url."
         )
+
+
+async def start_of(response: aiohttp.ClientResponse, size: int) -> bytes:
+    """A stranger's answer may have no end."""
+    try:
+        return await response.content.readexactly(size)
+    except asyncio.IncompleteReadError as whole:
+        return whole.partial

@@ -51,15 +51,18 @@ class Rendezvous:
             await self._client.close()
 
     async def contacts(self) -> list[Contact]:
-        """Waits out a restart, after which a short list would pass for the whole."""
-        body, headers = await self._call("GET", CONTACTS_PATH)
+        """Absent ones too. It waits out a restart, after which a short list would pass for all."""
+        body, headers = await self._call("GET", CONTACTS_PATH, absent=True)
         if (early := _FILLING - float(headers.get(UPTIME_HEADER, _FILLING))) > 0:
             await asyncio.sleep(early)
-            body, _ = await self._call("GET", CONTACTS_PATH)
+            body, _ = await self._call("GET", CONTACTS_PATH, absent=True)
         return wire.decode(body, list[Contact])
 
     async def leases(self) -> list[Lease]:
-        return wire.decode((await self._call("GET", "/v1/leases"))[0], list[Lease])
+        return wire.decode((await self._call("GET", "/v1/leases", absent=True))[0], list[Lease])
+
+    async def retire(self, url: str) -> None:
+        await self._call("DELETE", "/v1/leases", url=url)
 
     async def register(self, id: str, contact: Contact) -> float:
         """Gives the lease in seconds. It replaces what an earlier life left under the id."""
@@ -74,16 +77,16 @@ class Rendezvous:
     async def renew(self, id: str) -> None:
         await self._call("PUT", f"{CONTACTS_PATH}/{id}")
 
-    async def deregister(self, id: str) -> None:
+    async def deregister(self, id: str, *, returning: bool = False) -> None:
         with suppress(NotFound):
-            await self._call("DELETE", f"{CONTACTS_PATH}/{id}")
+            await self._call("DELETE", f"{CONTACTS_PATH}/{id}", returning=returning)
 
     async def _call(
-        self, method: str, path: str, body: Any = None
+        self, method: str, path: str, body: Any = None, **query: Any
     ) -> tuple[bytes, Mapping[str, str]]:
         client = await self._found()
         try:
-            async with client.open(method, path, body) as response:
+            async with client.open(method, path, body, **query) as response:
                 return await response.read(), response.headers
         except Unavailable:
             # Whatever listens at that address next has passed no challenge.
@@ -119,13 +122,13 @@ class HostedRendezvous(Rendezvous):
 
     @property
     def is_expected(self) -> bool:
-        return len(self._leases.current()) > 1
+        return len(self._leases.current(absent=True)) > 1
 
     async def contacts(self) -> list[Contact]:
-        return [lease.contact for lease in self._leases.current()]
+        return [lease.contact for lease in await self.leases()]
 
     async def leases(self) -> list[Lease]:
-        return self._leases.current()
+        return self._leases.current(absent=True)
 
 
 async def discover(group: multicast.Group, token: str) -> str:

@@ -6,6 +6,7 @@ CONTACTS_PATH = "/v1/contactos"
 SOAP_PATH = "/indexer"
 LEASE_HEADER = "Sheaf-Lease"
 UPTIME_HEADER = "Sheaf-Uptime"
+ABSENT = "absent"
 DEFAULT_LEASE = 10
 RENEWAL = 1.0
 """The most seconds between renewals, whatever the lease: a restarted rendezvous soon knows all."""
@@ -19,6 +20,11 @@ class Contact(Struct):
     @property
     def is_soap(self) -> bool:
         return str(self.attributes.get("type")).lower() == "soap"
+
+    @property
+    def is_absent(self) -> bool:
+        """Its index has no lease any more, and has not been retired."""
+        return self.attributes.get(ABSENT) is True
 
     @property
     def server(self) -> str:

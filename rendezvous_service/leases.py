@@ -3,7 +3,8 @@
 import time
 from collections.abc import Callable
 
-from rendezvous_service.contact import Contact, Lease
+from rendezvous_service.contact import ABSENT, Contact, Lease
+from rendezvous_service.roll import Roll
 from sheaf.errors import Conflict, NotFound, TooLarge
 
 MAX_CONTACTS = 1000
@@ -15,10 +16,12 @@ class Leases:
         seconds: float,
         clock: Callable[[], float] = time.monotonic,
         host: Contact | None = None,
+        roll: Roll | None = None,
     ) -> None:
         """`host` is an indexer in the same process, which needs no lease."""
-        self.host = host
         self.seconds = seconds
+        self._hosted = [Lease(host, seconds)] if host else []
+        self._roll = roll or Roll()
         self._clock = clock
         self._started = clock()
         self._held: dict[str, tuple[Contact, float]] = {}
@@ -27,27 +30,44 @@ class Leases:
     def uptime(self) -> float:
         return self._clock() - self._started
 
-    def current(self) -> list[Lease]:
+    def current(self, *, absent: bool = False) -> list[Lease]:
+        """With `absent`, also the last contact of each index that has no lease left."""
         now = self._expire()
-        leases = [Lease(contact, end - now) for contact, end in self._held.values()]
-        return [Lease(self.host, self.seconds), *leases] if self.host else leases
+        leases = self._hosted + [Lease(contact, end - now) for contact, end in self._held.values()]
+        present = {lease.contact.index for lease in leases}
+        return leases + [
+            Lease(Contact(one.url, {**one.attributes, ABSENT: True}), 0)
+            for one in self._roll.contacts
+            if absent and one.index not in present
+        ]
 
     def register(self, id: str, contact: Contact) -> None:
         now = self._expire()
         if id in self._held:
-            self._held[id] = self._held[id][0], now + self.seconds
+            self.renew(id)
             raise Conflict("A contact with that id is registered; its lease has been renewed.")
-        if len(self._held) >= MAX_CONTACTS:
+        if len(self.current(absent=True)) >= MAX_CONTACTS:
             raise TooLarge(f"The list is full: it holds at most {MAX_CONTACTS} contacts.")
         self._held[id] = contact, now + self.seconds
+        self._roll.enter(contact)
 
     def renew(self, id: str) -> None:
-        contact = self._find(id)
-        self._held[id] = contact, self._clock() + self.seconds
+        self._held[id] = self._find(id), self._clock() + self.seconds
 
-    def deregister(self, id: str) -> None:
-        self._find(id)
+    def deregister(self, id: str, *, returning: bool = False) -> None:
+        contact = self._find(id)
         del self._held[id]
+        if not returning:
+            self._roll.strike(contact.server)
+            for other, _ in self._held.values():
+                if other.index == contact.index:
+                    self._roll.enter(other)
+
+    def retire(self, server: str) -> None:
+        leases = self.current(absent=True)
+        if not any(one.contact.is_absent and one.contact.server == server for one in leases):
+            raise NotFound("No absent indexer has that URL: `sheaf replicas` shows them.")
+        self._roll.strike(server)
 
     def _find(self, id: str) -> Contact:
         self._expire()

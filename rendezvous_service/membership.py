@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 
 from rendezvous_service.challenge import Stranger
@@ -21,7 +22,7 @@ class Membership:
         self._lease: float | None = None
         self._complaint = ""
 
-    async def keep(self) -> None:
+    async def keep(self, will_be_missed: Callable[[], bool]) -> None:
         """Register and renew until cancelled, and then deregister."""
         try:
             while True:
@@ -30,7 +31,8 @@ class Membership:
         finally:
             if self._lease:
                 with suppress(SheafError, TimeoutError):
-                    await asyncio.wait_for(self._rendezvous.deregister(self._id), 2)
+                    async with asyncio.timeout(2):
+                        await self._rendezvous.deregister(self._id, returning=will_be_missed())
 
     async def _renew_or_complain(self) -> None:
         try:

@@ -12,7 +12,6 @@ from msgspec.structs import replace
 from indexer_service import events
 from indexer_service.cluster import merging
 from indexer_service.cluster.directory import Directory
-from indexer_service.cluster.failover import ask_any
 from indexer_service.events import Operation, Outcome, Reader, Receipt, Write
 from indexer_service.index import Holding, Status
 from indexer_service.remote import RemoteIndex
@@ -134,8 +133,8 @@ class ClusterIndex:
         async def attempt() -> T:
             replicas = (await self.directory.recent()).get(name, [])
             try:
-                return await ask_any(
-                    self.directory, replicas, lambda client: question(RemoteIndex(client))
+                return await self.directory.ask(
+                    replicas, lambda client: question(RemoteIndex(client))
                 )
             except Unavailable as error:
                 raise Unavailable(f"The index {name} is out of reach. {error}") from error

@@ -1,11 +1,12 @@
 """The indexers that a rendezvous lists, by index, and a trusted way to each."""
 
 import asyncio
+import random
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Self, TypeVar
 
-from rendezvous_service.challenge import challenge
+from rendezvous_service.challenge import Stranger, challenge
 from rendezvous_service.client import Rendezvous
 from rendezvous_service.contact import RENEWAL, Contact
 from sheaf.client import Client
@@ -24,8 +25,7 @@ class Directory:
         """As the rendezvous last listed them."""
         self.trouble = ""
         """Why it did not, when it was last asked."""
-        self.favourites: set[str] = set()
-        """The servers that answered when they were last asked."""
+        self._answering: set[str] = set()
         self._listed_at = -RENEWAL
         self._clients: dict[str, Client] = {}
         self._proven_at: dict[str, float] = {}
@@ -46,7 +46,7 @@ class Directory:
             raise
         self.trouble = ""
         # A server that is listed twice counts once, under the index that it names.
-        contacts.sort(key=lambda contact: "index" in contact.attributes)
+        contacts.sort(key=lambda contact: ("index" in contact.attributes, not contact.is_absent))
         self.known = {}
         for contact in {contact.server: contact for contact in contacts}.values():
             self.known.setdefault(contact.index, []).append(contact)
@@ -64,17 +64,33 @@ class Directory:
                 self._listed_at = time.monotonic() + _TRUSTED_FOR
         return self.known
 
-    async def client(self, url: str) -> Client:
-        """One that carries the token, for a server that has just shown that it has it."""
+    async def ask(
+        self, replicas: Sequence[Contact], question: Callable[[Client], Awaitable[T]]
+    ) -> T:
+        """One after another. The one that answered last goes first: it has seen our own writes."""
+        replicas = random.sample(replicas, len(replicas))
+        failures = []
+        for replica in sorted(replicas, key=lambda one: one.server not in self._answering):
+            try:
+                answer = await self._ask_at(replica.server, question)
+            except Unavailable as error:
+                self._answering.discard(replica.server)
+                failures.append(_explained(replica, error))
+            else:
+                self._answering.add(replica.server)
+                return answer
+        if not failures:
+            raise Unavailable("The rendezvous lists no replica of the index.")
+        kind = Stranger if all(isinstance(one, Stranger) for one in failures) else Unavailable
+        raise kind(" ".join(map(str, failures)))
+
+    async def _ask_at(self, url: str, question: Callable[[Client], Awaitable[T]]) -> T:
+        """Waits for a server that is busy, but not for one that is frozen or cut off."""
         if url not in self._proven_at or time.monotonic() - self._proven_at[url] > _TRUSTED_FOR:
             await self._prove(url)
         if url not in self._clients:
             self._clients[url] = Client(url, self.rendezvous.token, timeout=900)
-        return self._clients[url]
-
-    async def ask(self, url: str, question: Callable[[Client], Awaitable[T]]) -> T:
-        """Waits for a server that is busy, but not for one that is frozen or cut off."""
-        answer = asyncio.ensure_future(question(await self.client(url)))
+        answer = asyncio.ensure_future(question(self._clients[url]))
         try:
             while not (await asyncio.wait([answer], timeout=_PULSE))[0]:
                 await self._prove(url)
@@ -90,3 +106,13 @@ class Directory:
     async def _prove(self, url: str) -> None:
         await challenge(url, self.rendezvous.token)
         self._proven_at[url] = time.monotonic()
+
+
+def _explained(replica: Contact, error: Unavailable) -> Unavailable:
+    url = replica.server
+    if replica.is_absent:
+        return Unavailable(
+            f"The indexer at {url} is absent: start it, or give up its documents with "
+            f"`sheaf replicas --retire {url}`."
+        )
+    return error if url in str(error) else Unavailable(f"{url}: {error}")

@@ -19,7 +19,8 @@ async def take_part(
     if not directory:
         return await index.log.failure()
     membership = Membership(directory.rendezvous, contact_for(index, url, interface))
-    return await first_of(index.log.failure(), membership.keep(), _keep_list(directory))
+    listed = membership.keep(will_be_missed=lambda: index.store.summary()[1].documents > 0)
+    return await first_of(index.log.failure(), listed, _keep_list(directory))
 
 
 def contact_for(index: LocalIndex, url: str, interface: str) -> Contact:

@@ -24,6 +24,7 @@ class ReplicaView(Struct, kw_only=True):
     """Log positions behind the foremost replica of its index."""
     documents: int | None = None
     digest: str = ""
+    diverged: bool = False
     error: str = ""
 
     def show(self, status: Status) -> None:
@@ -57,10 +58,10 @@ async def listed_replicas(directory: Directory) -> list[ReplicaView]:
 
 
 async def _view(directory: Directory, lease: Lease) -> ReplicaView:
-    url = lease.contact.server
-    view = ReplicaView(url=url, index=lease.contact.index, lease=round(lease.seconds_left, 1))
+    contact = lease.contact
+    view = ReplicaView(url=contact.server, index=contact.index, lease=round(lease.seconds_left, 1))
     try:
-        view.show(await directory.ask(url, lambda client: RemoteIndex(client).status()))
+        view.show(await directory.ask([contact], lambda client: RemoteIndex(client).status()))
     except SheafError as error:
         view.error = str(error)
     return view
@@ -74,6 +75,7 @@ def _with_lags(views: list[ReplicaView]) -> list[ReplicaView]:
             level = [
                 one for one in views if (one.index, one.position) == (view.index, view.position)
             ]
-            if len({one.digest for one in level}) > 1:
+            view.diverged = len({one.digest for one in level}) > 1
+            if view.diverged:
                 view.error = "Its digest differs from that of a replica at the same position."
     return sorted(views, key=lambda view: (view.index, view.url))

@@ -9,12 +9,11 @@ import aiohttp
 from yarl import URL
 
 from indexer_service.cluster.directory import Directory, Indexes
-from indexer_service.cluster.failover import ask_any
 from indexer_service.events import Remove, Write
 from indexer_service.local import LocalIndex
 from indexer_service.remote import RemoteIndex
 from indexer_service.soap import envelope
-from rendezvous_service.challenge import Stranger
+from rendezvous_service.challenge import Stranger, start_of
 from rendezvous_service.contact import Contact
 from sheaf.errors import SheafError, Unavailable
 
@@ -56,8 +55,8 @@ class Remover:
     async def _remove_from(self, replicas: list[Contact], id: str, write: Write) -> bool:
         assert self._directory
         try:
-            receipt = await ask_any(
-                self._directory, replicas, lambda client: RemoteIndex(client).write_once(write)
+            receipt = await self._directory.ask(
+                replicas, lambda client: RemoteIndex(client).write_once(write)
             )
         except Stranger:
             return await self._pass_on(replicas[0], id)
@@ -96,9 +95,7 @@ async def _by_soap(session: aiohttp.ClientSession, contact: Contact, id: str) ->
     ) as response:
         if response.status != 200:
             raise Unavailable(f"it answered {response.status}")
-        body = b""
-        while chunk := await response.content.read(_MAX_ANSWER - len(body)):
-            body += chunk
+        body = await start_of(response, _MAX_ANSWER)
     answer = envelope.child(envelope.content(body, response.charset), "return")
     if answer is None:
         raise Unavailable("its answer holds no result")

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from indexer_service.cluster.directory import Directory
-from indexer_service.cluster.failover import ask_any
 from indexer_service.replica import Replica
 from indexer_service.store import Store, scratch_folder
 from sheaf.client import Client
@@ -49,7 +48,7 @@ async def copy_peer(directory: Directory | None, replica: Replica, log_prefix: s
             peers = [
                 one for name in indexes if name.startswith(log_prefix) for one in indexes[name]
             ]
-            return await ask_any(directory, peers, partial(_copy, replica, log_prefix))
+            return await directory.ask(peers, partial(_copy, replica, log_prefix))
         except Unavailable as error:
             trouble = str(error)
         await asyncio.sleep(1)

@@ -28,16 +28,8 @@ def serve_admin_pages(app: FastAPI) -> None:
 @router.get("/replicas")
 async def replicas_page(request: Request) -> Response:
     views = await replicas(request.app)
-    digests: dict[tuple[str, int | None], set[str]] = {}
-    for view in views:
-        digests.setdefault((view.index, view.position), set()).add(view.digest)
-    return render(
-        request,
-        "admin/replicas.html",
-        replicas=views,
-        diverged={place for place, found in digests.items() if len(found) > 1},
-        has_tasks=hasattr(request.app.state, "admin"),
-    )
+    has_tasks = hasattr(request.app.state, "admin")
+    return render(request, "admin/replicas.html", replicas=views, has_tasks=has_tasks)
 
 
 @without_search.get("/")

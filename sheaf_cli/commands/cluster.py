@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 from rendezvous_service.contact import CONTACTS_PATH, DEFAULT_LEASE
+from sheaf.errors import BadInput
 from sheaf_cli.app import AsJson, command
 from sheaf_cli.clustering import (
     DEFAULT_GROUP,
@@ -44,10 +45,13 @@ async def rendezvous(
     from rendezvous_service.api import challenge_router, serve_contacts
     from rendezvous_service.leases import Leases
     from rendezvous_service.multicast import answering, group_for
+    from rendezvous_service.roll import Roll
 
     with listening.bound(home.folder) as listener:
         group = group_for(multicast, listening.host)
-        serve_contacts(listener.app, Leases(lease))
+        serve_contacts(
+            listener.app, Leases(lease, roll=Roll(home.folder.part("index") / "roll.json"))
+        )
         listener.app.include_router(challenge_router)
         listener.app.get("/healthz", tags=["status"])(_health)
         async with AsyncExitStack() as stack:
@@ -134,15 +138,19 @@ async def replicas(
     home: Home,
     rendezvous: RendezvousUrl = None,
     multicast: Multicast = DEFAULT_GROUP,
+    retire: Annotated[
+        str | None, Option(metavar="URL", help="Go on without this absent indexer's documents.")
+    ] = None,
     as_json: AsJson = False,
 ) -> int:
     """Show each indexer that the rendezvous lists. It fails if one is unwell, or digests differ."""
     from indexer_service.cluster.overview import listed_replicas
-    from sheaf.errors import BadInput
 
     if not (directory := directory_for(home.folder, rendezvous, multicast, "127.0.0.1")):
         raise BadInput("With --multicast off, name the rendezvous with --rendezvous.")
     async with directory:
+        if retire:
+            await directory.rendezvous.retire(retire)
         views = await listed_replicas(directory)
     if as_json:
         show_json(views)

@@ -142,3 +142,41 @@ def test_counts_are_summed():
     merged = merge(Search(), parts)
     assert merged.histogram == [Bucket("2001", 5, "date:2001")]
     assert merged.facets == {"year": [Bucket("2001", 4, "date:2001")]}
+
+
+def test_an_absent_index_is_missed_until_it_returns_or_is_retired(tmp_path):
+    with Rig(tmp_path) as rig:
+        rig.start_rendezvous("--lease", 1)
+        stays, leaves, empty = (rig.start("indexer") for _ in range(3))
+        rig.await_listed(stays, leaves, empty)
+        leaves.add({"id": "far", "url": "u", "text": "lantern", "author": "North Station"})
+        advice = f"--retire {leaves.url}"
+
+        def is_missed():
+            refusal = stays.owner.delete("/v1/indexador/unknown")
+            return refusal.status_code == 503 and advice in refusal.text
+
+        leaves.kill()
+        empty.process.terminate()
+        empty.process.wait(30)
+        rig.await_listed(stays)
+        assert is_missed()
+        for command in (
+            ["search", "lantern"],
+            ["forget", "--author", "North Station", "--dry-run"],
+        ):
+            assert advice in rig.client.run(*command, status=1).stderr
+        leaves.start()
+        rig.await_listed(stays, leaves)
+        assert stays.owner.delete("/v1/indexador/unknown").status_code == 404
+
+        leaves.process.terminate()
+        leaves.process.wait(30)
+        rig.rendezvous.kill()
+        rig.rendezvous.start()
+        rig.await_listed(stays)
+        views = rig.client.json("replicas", status=1)
+        assert {view["url"] for view in views if view["error"]} == {leaves.url}
+        assert is_missed()
+        rig.client.run("replicas", "--retire", leaves.url)
+        assert stays.owner.delete("/v1/indexador/unknown").status_code == 404

@@ -73,6 +73,26 @@ def test_a_lease_runs_out_unless_it_is_renewed():
             leases.register(str(number), Contact("u"))
 
 
+def test_an_index_is_absent_only_when_it_has_no_replica_left():
+    def absent():
+        return [one.contact.url for one in leases.current(absent=True) if one.contact.is_absent]
+
+    now = 0
+    leases = Leases(10, lambda: now)
+    leases.register("plain", Contact("plain"))
+    for name in "abc":
+        leases.register(name, Contact(name, {"index": "shared"}))
+    leases.deregister("c")
+    leases.deregister("b", returning=True)
+    assert absent() == []
+    with pytest.raises(NotFound):
+        leases.retire("a")
+    now = 10
+    assert (absent(), leases.current()) == (["b"], [])
+    leases.register("b", Contact("b", {"index": "migrated"}))
+    assert absent() == []
+
+
 def test_a_multicast_is_answered_with_the_bare_url(rig):
     address, port = rig.group.split(":")
     with socket.socket(type=socket.SOCK_DGRAM) as sock:
