@@ -23,6 +23,7 @@ from sheaf.errors import Conflict, SheafError, Unavailable
 PATIENCE = 7
 """A write is given up after so many seconds in which the log has not moved."""
 _PAUSE = 0.25
+_PULSE = 3
 # Just after a topic is made, some brokers may not have heard of it.
 _ABSENCES = 20
 _REFUSALS = (
@@ -207,7 +208,9 @@ class KafkaLog:
 
     async def _publish(self, topic: Topic) -> None:
         while True:
-            batch = await self._outgoing.next_batch()
+            if not (batch := await self._outgoing.next_batch(_PULSE)):
+                await topic.end()  # Brokers and firewalls close a connection that stays silent.
+                continue
             try:
                 await topic.write(self._cursor.log, batch)
                 self._published_at = time.monotonic()

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -44,11 +44,13 @@ class Outgoing:
                 if not self._pending[event.operation_id].clients:
                     del self._pending[event.operation_id]
 
-    async def next_batch(self) -> list[bytes]:
-        """Writes that wait together travel together, in their order."""
-        while not (batch := self._take()):
-            self._added.clear()
-            await self._added.wait()
+    async def next_batch(self, wait: float) -> list[bytes]:
+        """Writes that wait together travel together, in their order. Empty if none came in time."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(wait):
+                while not (batch := self._take()):
+                    self._added.clear()
+                    await self._added.wait()
         return batch
 
     def send_again(self) -> None:

@@ -40,6 +40,8 @@ from tests.cluster.rig import Rig, agreed_status
 from tests.support.command import Sheaf, eventually, free_port
 
 LEASE = 3
+IDLE = 6
+"""Seconds after which the broker closes a silent connection: by default, ten minutes."""
 LOGIN = "org.apache.kafka.common.security.plain.PlainLoginModule required user_sheaf=secret;"
 
 
@@ -55,6 +57,7 @@ def broker(tmp_path_factory):
         f"listeners=PLAINTEXT://{broker.address},SASL_SSL://{broker.secure},"
         f"CONTROLLER://127.0.0.1:{broker.controller}",
         "sasl.enabled.mechanisms=PLAIN",
+        f"connections.max.idle.ms={IDLE * 1000}",
         f"listener.name.sasl_ssl.plain.sasl.jaas.config={LOGIN}",
         "ssl.keystore.type=PEM",
         f"ssl.keystore.location={folder / 'broker.pem'}",
@@ -392,3 +395,13 @@ def test_tls_and_sasl(broker, tmp_path):
 def test_bad_kafka_options_are_named(options):
     with pytest.raises(BadInput):
         KafkaOptions(**{"kafka": "127.0.0.1:9092"} | options).settings()
+
+
+def test_a_replica_that_was_idle_still_answers_a_harvester(kafka, tmp_path):
+    async def scenario():
+        async with replica(tmp_path, kafka) as index:
+            await put(index, "a")
+            await asyncio.sleep(IDLE + 3)
+            return (await index.holding("")).documents
+
+    assert run(scenario()) == 1
