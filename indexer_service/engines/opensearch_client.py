@@ -99,7 +99,7 @@ class Client:
             return EngineDown(f"{there} refused access: check the user and {PASSWORD}.")
         details = str(error.info)
         if "too_many_clauses" in details or "too_many_nested_clauses" in details:
-            return BadInput("The query exceeds OpenSearch's max_clause_count: use fewer words.")
+            return BadInput("This cluster's max_clause_count is under 1024: use fewer words.")
         if error.status_code == 404 or "search_context_missing" in details:
             return Missing(f"{there} lacks the search index, which is being rebuilt.")
         kind = f" ({error.error})" if str(error.error).isidentifier() else ""

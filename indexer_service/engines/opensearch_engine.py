@@ -21,6 +21,7 @@ from indexer_service.engines.opensearch_snapshot import (
 )
 from indexer_service.search.engine import Checkpoint, EngineDown
 from indexer_service.search.entries import FORMAT, Entry, entries_for
+from indexer_service.search.progress import reported
 from indexer_service.search.tree import EVERYTHING
 from indexer_service.store import Store
 
@@ -65,7 +66,7 @@ class OpenSearchEngine:
         self._is_writer = True
         self._indexes.discard(*self._indexes.behind(self._alias))
         index, mark = self._indexes.create(FORMAT), _mark_of(store)
-        written, held = store.written_after(0), None
+        written, held = reported(store.written_after(0), mark.documents), None
         for first in written:
             batch = chain([first], islice(written, _REBUILT_AT_ONCE))
             self._client.bulk(index, _additions(entries_for(batch, held)))

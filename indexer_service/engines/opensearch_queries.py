@@ -2,12 +2,20 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import Any, assert_never
+from typing import assert_never
 
+from indexer_service.engines.opensearch_clauses import (
+    MOST,
+    Json,
+    clauses_in,
+    either,
+    matching_all,
+    matching_any,
+    roughly,
+)
 from indexer_service.search import tree
 from indexer_service.search.tree import Node
 
-Json = dict[str, Any]
 Frequencies = Mapping[tuple[str, str], int]
 """By field and term. The empty term counts the entries that have the field."""
 _EVERY_COMPLETION = 2**30  # The default of 50 would drop matches in silence.
@@ -26,28 +34,37 @@ def terms_in(node: Node) -> Iterator[tuple[str, str]]:
                 yield from terms_in(one)
 
 
-def translated(node: Node, frequencies: Frequencies | None = None, size: int = 0) -> Json:
-    """Without frequencies it matches the same entries, and its scores mean nothing."""
+def matching(node: Node) -> Json:
+    """Its scores mean nothing."""
     match node:
         case tree.Term(forms, fields):
-            if frequencies is not None:
-                return _scored(node, frequencies, size)
-            return _either([{"terms": {f: [form for form, _ in forms]}} for f, _ in fields])
+            return either([{"terms": {f: [form for form, _ in forms]}} for f, _ in fields])
         case tree.Phrase(_, fields):
-            return _either([_phrase(node, field, weight) for field, weight in fields])
-        case tree.All(required, excluded, preferred):
-            scored = preferred if frequencies is not None else ()
-            return {
-                "bool": {
-                    "must": [translated(one, frequencies, size) for one in required],
-                    "must_not": [translated(one) for one in excluded],
-                    "should": [translated(one, frequencies, size) for one in scored],
-                }
-            }
+            return either([_phrase(node, field, weight) for field, weight in fields])
+        case tree.All(required, excluded):
+            return matching_all([*map(matching, required)], [*map(matching, excluded)])
         case tree.AnyOf(options):
-            return _either([translated(one, frequencies, size) for one in options])
+            return matching_any([*map(matching, options)])
         case _:
             return {"constant_score": {"filter": _filter(node), "boost": 0}}
+
+
+def ranking(whole: Node, frequencies: Frequencies, size: int) -> Json:
+    def scored(node: Node) -> Json:
+        match node:
+            case tree.Term():
+                return _scored(node, frequencies, size)
+            case tree.All(required, excluded, preferred):
+                must, should = [*map(scored, required)], [*map(scored, preferred)]
+                must_not = [*map(matching, excluded)]
+                return {"bool": {"must": must, "must_not": must_not, "should": should}}
+            case tree.AnyOf(options):
+                return either([*map(scored, options)])
+            case _:
+                return matching(node)
+
+    query = scored(whole)
+    return query if clauses_in(query) <= MOST else roughly(query, matching(whole))
 
 
 def _scored(term: tree.Term, frequencies: Frequencies, size: int) -> Json:
@@ -63,17 +80,11 @@ def _scored(term: tree.Term, frequencies: Frequencies, size: int) -> Json:
         # Frequencies are the index's latest, so they must not decide what matches.
         if unseen := [form for form, _ in term.forms if not frequencies[field, form]]:
             options.append({"terms": {field: unseen, "boost": 0}})
-    return _either(options)
+    return either(options)
 
 
 def _rarity(count: int, size: int) -> float:
     return math.log1p((max(size - count, 0) + 0.5) / (count + 0.5))
-
-
-def _either(queries: list[Json]) -> Json:
-    if len(queries) > 1:
-        return {"bool": {"should": queries}}
-    return queries[0] if queries else {"match_none": {}}
 
 
 def _phrase(phrase: tree.Phrase, field: str, weight: float) -> Json:

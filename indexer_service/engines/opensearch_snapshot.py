@@ -6,8 +6,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from indexer_service.engines.opensearch_clauses import Json
 from indexer_service.engines.opensearch_indexes import Indexes
-from indexer_service.engines.opensearch_queries import Frequencies, Json, terms_in, translated
+from indexer_service.engines.opensearch_queries import Frequencies, matching, ranking, terms_in
 from indexer_service.search.engine import Checkpoint, EngineDown, Ranked
 from indexer_service.search.tree import Node
 from indexer_service.search.view import Outdated
@@ -45,9 +46,9 @@ class OpenSearchSnapshot:
             return Ranked(self.count(query), [], [])
         body: Json = {"from": offset, "size": min(limit, size), "track_total_hits": True}
         if by:
-            body |= {"query": translated(query), "sort": [{by: "desc"}]}
+            body |= {"query": matching(query), "sort": [{by: "desc"}]}
         else:
-            scored = translated(query, self._frequencies_of(terms_in(query)), size)
+            scored = ranking(query, self._frequencies_of(terms_in(query)), size)
             weight = {"field": "weight", "missing": 1}
             body["query"] = {"function_score": {"query": scored, "field_value_factor": weight}}
         found = self._search({**body, "docvalue_fields": ["row"]})["hits"]
@@ -56,11 +57,11 @@ class OpenSearchSnapshot:
         return Ranked(found["total"]["value"], [hit["fields"]["row"][0] for hit in hits], values)
 
     def count(self, query: Node) -> int:
-        found = self._search({"query": translated(query), "size": 0, "track_total_hits": True})
+        found = self._search({"query": matching(query), "size": 0, "track_total_hits": True})
         return int(found["hits"]["total"]["value"])
 
     def numbers(self, query: Node, names: Sequence[str]) -> list[tuple[Any, ...]]:
-        body = {"query": translated(query), "docvalue_fields": names, "sort": ["row"]}
+        body = {"query": matching(query), "docvalue_fields": names, "sort": ["row"]}
         found: list[tuple[Any, ...]] = []
         while hits := self._search({**body, "size": _PAGE}).get("hits", {}).get("hits"):
             for fields in (hit.get("fields", {}) for hit in hits):
@@ -115,7 +116,7 @@ class OpenSearchSnapshot:
         return counts
 
     def _aggregate(self, query: Node, how: Json) -> Any:
-        body = {"query": translated(query), "size": 0, "aggs": {"tally": how}}
+        body = {"query": matching(query), "size": 0, "aggs": {"tally": how}}
         return self._search(body)["aggregations"]["tally"]
 
     def _search(self, body: Json) -> Any:

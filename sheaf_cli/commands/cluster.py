@@ -21,6 +21,7 @@ from sheaf_cli.engine_options import EngineOptions
 from sheaf_cli.home import Home
 from sheaf_cli.lifetime import forgive_cancellation, until_signalled
 from sheaf_cli.listener import Listening
+from sheaf_cli.opening import opening
 from sheaf_cli.place import Place
 from sheaf_cli.scheduling import scheduled_tasks
 from sheaf_cli.site import Site
@@ -86,7 +87,7 @@ async def indexer(
             if directory := directory_for(home.folder, rendezvous, multicast, listening.host):
                 await stack.enter_async_context(directory)
             opened = open_for_writing(home.folder, _log_opener(kafka, directory))
-            index = await stack.enter_async_context(opened)
+            index = await stack.enter_async_context(opening(listener, opened))
             serve_index(listener.app, index, directory)
             site.open(listener)
             await stack.enter_async_context(listener.serving("index"))

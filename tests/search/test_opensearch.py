@@ -7,6 +7,7 @@ import ssl
 import subprocess
 import sys
 from base64 import b64encode
+from itertools import pairwise, product
 
 import pytest
 import trustme
@@ -15,6 +16,7 @@ from indexer_service.engines import opensearch_engine
 from indexer_service.engines.choice import choice_of
 from indexer_service.erasure import message_mark
 from indexer_service.events import Forget, Remove
+from indexer_service.search.visibility import OWNER
 from sheaf.errors import Unavailable
 from tests.cluster.broker import Broker
 from tests.search.agreement import compared
@@ -84,6 +86,40 @@ def test_both_engines_match_the_same_documents(opensearch, sheaf, host, tmp_path
         answers = list(compared(shelf.index.replica, opensearch.url, 1000))
     assert [query for query, ours, theirs in answers if ours != theirs] == []
     assert sum(bool(ours) for _, ours, _ in answers) > 800
+
+
+def test_the_longest_queries_match_alike_on_a_default_cluster(opensearch, remote, tmp_path):
+    limit = {"transient": {"indices.query.bool.max_clause_count": 1024}}
+    opensearch.http.put("/_cluster/settings", json=limit).raise_for_status()
+    words = [
+        "".join(letters) + "p" for letters in product("bcdfghjklmnprstvw", "aeiou", "bcdfglmnrst")
+    ]
+    signs = [chr(0x4E00 + number) for number in range(8000)]
+    texts = {"all": words + signs, "most": words[:-1], "ends": [words[0], words[-1]], "none": []}
+    posts = [post(id, " ".join(text), date="2004-03-27") for id, text in texts.items()]
+    nested = "".join(f"({' '.join(words[n::16])} OR " for n in range(16)) + "x"
+    queries = [
+        (" ".join(words), "all", {"all"}),
+        (" ".join(words[:-1]), "all", {"all", "most"}),
+        (" ".join(words[1:-1]), "any", {"all", "most"}),
+        (" OR ".join(words[1:]), "all", {"all", "most", "ends"}),
+        (" ".join(f"-{word}" for word in words[1:]), "all", {"none"}),
+        (f"{words[0]} -({' '.join(words)})", "all", {"most", "ends"}),
+        (" ".join(f'"{a} {b}"' for a, b in pairwise(words)), "all", {"all"}),
+        (" ".join(f'"{" ".join(words[n : n + 19])}"*' for n in range(32)), "all", {"all", "most"}),
+        (" ".join(f"bbox:{n}.0,0,90,9" for n in range(80)), "all", set()),
+        (" OR ".join(f"date:{year}" for year in range(1000, 2200)), "all", {*texts}),
+        (nested, "all", {"all", "most"}),
+        (" ".join(signs), "all", {"all"}),
+        ("".join(signs + signs[::-1]), "any", {"all"}),
+    ]
+    with Shelf(tmp_path / "embedded", None) as embedded:
+        for shelf in (embedded, remote):
+            shelf.write(*posts)
+            for number, (query, match, ids) in enumerate(queries):
+                assert shelf.ids(query, OWNER, match=match, snippets=False) == ids, number
+            assert shelf.ranked(" ".join(words), match="any", facets=True)[-1] == "ends"
+            assert shelf.plain(" ".join(words)) == {"all"}
 
 
 def test_moving_between_engines_under_writes_and_searches(opensearch, sheaf):

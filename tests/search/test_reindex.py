@@ -1,15 +1,24 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from itertools import count
+from types import SimpleNamespace
 
+import httpx
 import pytest
+import uvloop
 
 from indexer_service.engines import reindexing
 from indexer_service.engines.pinned import PinnedStore
 from indexer_service.erasure import message_mark
 from indexer_service.events import Forget, Remove
 from indexer_service.index import perform
+from indexer_service.search import progress
 from indexer_service.search.tantivy_engine import TantivyEngine
 from sheaf.errors import Conflict, SheafError
+from sheaf.folder import DataFolder
+from sheaf_cli import opening, terminal
+from sheaf_cli.listener import Listening
 from tests.search.shelf import Shelf, post
 from tests.search.traffic import Traffic, note
 from tests.support.command import eventually
@@ -125,3 +134,34 @@ def test_one_reindex_at_a_time(shelf, monkeypatch):
     after_the_first_build(monkeypatch, second)
     reindex_beside(shelf)
     assert indexes_in(shelf.folder.path) != ["tantivy"]
+
+
+def test_a_long_build_tells_its_progress(monkeypatch, caplog):
+    clock = count(0, 0.5)
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: next(clock)))
+    with caplog.at_level("INFO"):
+        assert [*progress.reported(range(30), 30)] == [*range(30)]
+    assert caplog.messages == [
+        "Building the search index: 4 of 30 documents, 0:00:13 left.",
+        "Building the search index: 24 of 30 documents, 0:00:03 left.",
+    ]
+
+
+def test_a_server_says_why_it_is_not_serving_yet(tmp_path, monkeypatch):
+    monkeypatch.setattr(opening, "BRIEF", 0)
+    monkeypatch.setattr(terminal, "log_as", lambda json: None)
+
+    async def statuses(listener, client):
+        @asynccontextmanager
+        async def slow_index():
+            yield await client.get("/docs")
+
+        async with opening.opening(listener, slow_index()) as early, listener.serving():
+            await client.aclose()
+            return early, await asyncio.to_thread(httpx.get, f"{listener.url}/docs", timeout=60)
+
+    with Listening(port=0).bound(DataFolder(tmp_path)) as listener:
+        client = httpx.AsyncClient(base_url=listener.url, timeout=60)
+        early, late = uvloop.run(statuses(listener, client))
+    assert (early.status_code, late.status_code) == (503, 200)
+    assert "search index up to date" in early.json()["detail"]
