@@ -72,7 +72,14 @@ class ClusterIndex:
     async def search(self, search: Search) -> Results:
         if len(names := await self._names()) == 1:
             return await self._ask(names[0], lambda index: index.search(search))
-        return merging.merge(search, await self._ask_all(partial(merging.leading, search)))
+        leading = partial(merging.leading, search)
+        parts = await asyncio.gather(*(self._ask(name, leading) for name in names))
+        if facets := merging.joined(parts):
+            for name, part in zip(names, parts, strict=True):
+                part.facets = await self._ask(
+                    name, partial(merging.recounted, search, facets, part)
+                )
+        return merging.merge(search, parts)
 
     async def export(self, query: str) -> AsyncIterator[Document]:
         for name in await self._names():

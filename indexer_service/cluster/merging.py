@@ -6,7 +6,12 @@ from msgspec.structs import replace
 
 from indexer_service.index import Index
 from indexer_service.search.model import MAX_LIMIT, MAX_OFFSET, Bucket, Hit, Results, Search
+from indexer_service.search.narrowing import narrowed
 from sheaf.errors import BadInput
+
+Facets = dict[str, list[Bucket]]
+_YEARS = "year"
+_LEADERS = 10
 
 
 async def leading(search: Search, index: Index) -> Results:
@@ -21,22 +26,34 @@ async def leading(search: Search, index: Index) -> Results:
     return results
 
 
+async def recounted(search: Search, facets: Facets, part: Results, index: Index) -> Facets:
+    """An index's facets, with its counts of the values that lead only in other indexes."""
+    whole = {}
+    for name, buckets in facets.items():
+        own = whole[name] = [*part.facets.get(name, [])]
+        if name != _YEARS and len(own) >= _LEADERS:
+            for bucket in (one for one in buckets if all(one.value != its.value for its in own)):
+                counting = Search(q=narrowed(search.q, bucket.filter), match=search.match, limit=0)
+                own.append(replace(bucket, count=(await index.search(counting)).total))
+    return whole
+
+
+def joined(parts: Sequence[Results]) -> Facets:
+    names = dict.fromkeys(name for part in parts for name in part.facets)
+    return {
+        name: _summed(one for part in parts for one in part.facets.get(name, [])) for name in names
+    }
+
+
 def merge(search: Search, parts: Sequence[Results]) -> Results:
     hits = [hit for part in parts for hit in part.hits]
     distinct = _ranked(search, list({(hit.id, hit.url): hit for hit in hits}.values()))
     total = sum(part.total for part in parts) - (len(hits) - len(distinct))
-    facets = {
-        name: sorted(
-            _summed(bucket for part in parts for bucket in part.facets.get(name, [])),
-            key=lambda bucket: (-bucket.count, bucket.value),
-        )
-        for name in dict.fromkeys(name for part in parts for name in part.facets)
-    }
     suggestions = (part.suggestion for part in parts if part.suggestion and not total)
     return Results(
         total=total,
         hits=distinct[search.offset : search.offset + search.limit],
-        facets=facets,
+        facets={name: _leaders(name, buckets) for name, buckets in joined(parts).items()},
         histogram=_histogram([bucket for part in parts for bucket in part.histogram]),
         suggestion=next(suggestions, None),
     )
@@ -46,6 +63,12 @@ def _ranked(search: Search, hits: list[Hit]) -> list[Hit]:
     hits.sort(key=lambda hit: hit.date or "", reverse=search.sort != "oldest")
     hits.sort(key=lambda hit: -hit.score if search.sort == "relevance" else not hit.date)
     return hits
+
+
+def _leaders(name: str, buckets: list[Bucket]) -> list[Bucket]:
+    if name == _YEARS:
+        return sorted(buckets, key=lambda bucket: bucket.value, reverse=True)
+    return sorted(buckets, key=lambda bucket: (-bucket.count, bucket.value))[:_LEADERS]
 
 
 def _histogram(buckets: list[Bucket]) -> list[Bucket]:

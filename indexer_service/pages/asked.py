@@ -8,6 +8,7 @@ from msgspec import Meta, Struct, to_builtins
 from msgspec.structs import replace
 
 from indexer_service.search.model import MAX_OFFSET, MAX_QUERY, Results, Search, Sort
+from indexer_service.search.narrowing import narrowed
 
 PAGE = 20
 _PERIOD = re.compile(r"(?<!\S)date:[\d-]+(?!\S) ?")
@@ -59,8 +60,9 @@ class Asked(Struct, kw_only=True, omit_defaults=True):
         return f" {filter} " in f" {self.q} "
 
     def toggling(self, filter: str) -> str:
-        query = f" {self.q} ".replace(f" {filter} ", " ") if self.has(filter) else None
-        return self.link(q=(query or f"{self.q} {filter}").strip())
+        if self.has(filter):
+            return self.link(q=f" {self.q} ".replace(f" {filter} ", " ").strip())
+        return self.link(q=narrowed(self.q, filter))
 
     @property
     def has_period(self) -> bool:
@@ -68,7 +70,7 @@ class Asked(Struct, kw_only=True, omit_defaults=True):
 
     def during(self, filter: str) -> str:
         """A period takes the place of the wider one that was chosen before."""
-        return self.link(q=f"{_PERIOD.sub('', self.q).strip()} {filter}".strip())
+        return self.link(q=narrowed(_PERIOD.sub("", self.q), filter))
 
     def previous(self) -> str:
         return self.link(offset=max(0, self.offset - PAGE)) if self.offset else ""

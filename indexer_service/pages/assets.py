@@ -1,6 +1,7 @@
 """The few files that pages refer to, held in memory."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -36,7 +37,7 @@ def bundled() -> dict[str, Asset]:
 
 
 def read_logo(typed: str) -> Asset:
-    path = Path(typed).expanduser()
+    path = Path(os.path.expanduser(typed))  # noqa: PTH111 (Path's raises for an unknown user)
     if "://" in typed or not (media_type := _IMAGES.get(path.suffix.lower())):
         raise BadInput("The site's logo must be an SVG, PNG, JPEG, GIF or WebP file on this disk.")
     try:

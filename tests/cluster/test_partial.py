@@ -70,6 +70,16 @@ def test_a_search_covers_every_index_and_a_source_stays_in_one(rig, archive):
     assert len(urls) == 6
 
 
+def test_a_facet_counts_a_value_where_it_does_not_lead_too(rig):
+    def notes(author, count):
+        return [{"url": f"{author}/{n}", "text": "tide", "author": author} for n in range(count)]
+
+    rig.rest.add(*notes("Pier", 5))
+    rig.soap.add(*notes("Pier", 6)[5:], *(one for n in range(10) for one in notes(f"Dock {n}", 2)))
+    authors = rig.client.json("search", "tide", "--facets")["facets"]["author"]
+    assert (authors[0]["value"], authors[0]["count"], len(authors)) == ("Pier", 6, 10)
+
+
 def test_a_scheduler_finds_the_indexers_by_itself(rig, host):
     archive = Archive(host, "pilots")
     archive.post("The buoy has drifted.")
