@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from html import escape
 from urllib.parse import quote
 
 from lxml import etree
@@ -66,40 +67,33 @@ def text_of(element: Element) -> str:
 
 
 def message(namespace: str | None, name: str, part: str, values: Iterable[str]) -> bytes:
-    envelope, body = _envelope()
-    _wrap(body, namespace, name, part, values)
-    return _spelled(envelope)
+    return _enveloped(_wrapped(namespace, name, part, values))
 
 
-def fault(code: str, reason: str, invalid_argument_in: Element | None = None) -> bytes:
-    envelope, body = _envelope()
-    element = etree.SubElement(body, f"{{{_SOAP}}}Fault")
-    etree.SubElement(element, "faultcode").text = f"S:{code}"
-    etree.SubElement(element, "faultstring").text = _writable(reason)
-    if invalid_argument_in is not None:
-        detail, namespace = etree.SubElement(element, "detail"), namespace_of(invalid_argument_in)
-        _wrap(detail, namespace, "InvalidArgumentException", "message", [reason])
-    return _spelled(envelope)
+def fault(code: str, reason: str, called: Element | None = None, *, invalid: bool = False) -> bytes:
+    """One that is about the call in the body must have a detail."""
+    detail = ""
+    if called is not None:
+        exception = _wrapped(namespace_of(called), "InvalidArgumentException", "message", [reason])
+        detail = f"<detail>{exception if invalid else ''}</detail>"
+    said = f"<faultcode>S:{code}</faultcode><faultstring>{_spelled(reason)}</faultstring>"
+    return _enveloped(f"<S:Fault>{said}{detail}</S:Fault>")
 
 
-def _envelope() -> tuple[Element, Element]:
-    envelope = etree.Element(f"{{{_SOAP}}}Envelope", nsmap={"S": _SOAP})
-    return envelope, etree.SubElement(envelope, f"{{{_SOAP}}}Body")
+def _enveloped(body: str) -> bytes:
+    return (
+        '<?xml version="1.0" encoding="UTF-8"?>\n'
+        f'<S:Envelope xmlns:S="{_SOAP}"><S:Body>{body}</S:Body></S:Envelope>'
+    ).encode(errors="replace")
 
 
-def _wrap(
-    parent: Element, namespace: str | None, name: str, part: str, values: Iterable[str]
-) -> None:
-    prefixes = {"ns2": namespace} if namespace else {}
-    wrapper = etree.SubElement(parent, etree.QName(namespace, name), nsmap=prefixes)
-    for value in values:
-        etree.SubElement(wrapper, part).text = _writable(value)
+def _wrapped(namespace: str | None, name: str, part: str, values: Iterable[str]) -> str:
+    parts = "".join([f"<{part}>{_spelled(value)}</{part}>" for value in values])
+    if not namespace:
+        return f"<{name}>{parts}</{name}>"
+    return f'<ns2:{name} xmlns:ns2="{escape(namespace)}">{parts}</ns2:{name}>'
 
 
-def _writable(text: str) -> str:
+def _spelled(text: str) -> str:
     """JSON can put characters in a URL that XML has no way to spell."""
-    return _NOT_XML.sub(lambda match: quote(match[0]), text)
-
-
-def _spelled(envelope: Element) -> bytes:
-    return etree.tostring(envelope, xml_declaration=True, encoding="UTF-8")
+    return _NOT_XML.sub(lambda match: quote(match[0]), escape(text)).replace("\r", "&#13;")

@@ -78,9 +78,9 @@ def _document(argument: Element) -> Document:
 def _refusal(error: SheafError, called: Element | None) -> Response:
     reason = str(error)
     if isinstance(error, Fault):
-        return _xml(envelope.fault(error.code, reason), 500)
+        return _xml(envelope.fault(error.code, reason, called), 500)
     if isinstance(error, BadInput | TooLarge) and called is not None:
-        return _xml(envelope.fault("Server", reason, called), 500)
+        return _xml(envelope.fault("Server", reason, called, invalid=True), 500)
     response = _xml(
         envelope.fault("Client" if error.status < 500 else "Server", reason), error.status
     )
