@@ -31,7 +31,7 @@ def task_from(fields: Fields, old: Task | None = None) -> Task:
         hint = f"did you mean {close[0]}?" if close else f"its fields are {', '.join(known)}."
         raise BadInput(f"A task has no field {name!r}: {hint}")
     fields = {name: value for name, value in fields.items() if value != HIDDEN}
-    merged = (asdict(old) if old else {}) | fields
+    merged = asdict(old) | fields if old else fields | {"uuid": ""}
     if old and _host(merged["address"]) != _host(old.address):
         old = replace(old, public=old.public if old.is_public else False, **_SECRETS)
         merged = asdict(old) | fields  # Credentials never follow a task to another host.
@@ -47,11 +47,13 @@ def task_from(fields: Fields, old: Task | None = None) -> Task:
     }
     if old and not old.is_public and task.is_public and task.public is None:
         task.public = False  # Only an explicit word opens what was private.
+    if task.is_local and "address" in fields:
+        _check_reachable(task.address)
     return _validated(without_userinfo(replace(task, headers=headers)))
 
 
 def _host(address: object) -> str:
-    match = re.match(r"\w+://(?:[^/]*@)?([^/?#]*)", str(address))
+    match = re.match(r"\w+://(?:[^/?#]*@)?([^/?#]*)", str(address))
     return match[1].lower() if match else ""
 
 
@@ -68,6 +70,8 @@ def _validated(task: Task) -> Task:
         except BadInput as error:
             raise BadInput(f"Bad kind or settings: {error}") from None
     for name, value in task.headers.items():
+        if value == HIDDEN:
+            raise BadInput(f"The header {name!r} has no stored value: give it one.")
         if not _HEADER.fullmatch(f"{name}:{value}") or ":" in name:
             raise BadInput(f"The header {name!r} is not one line of the form 'Name: value'.")
     if task.ca_file:
@@ -81,6 +85,14 @@ def _validated(task: Task) -> Task:
         cron_after(task.cron, 0)
     bounds_of(task, Order())
     return task
+
+
+def _check_reachable(path: str) -> None:
+    """One that is not there yet may come."""
+    try:
+        Path(path).exists()
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def names_for(address: str) -> Iterator[str]:

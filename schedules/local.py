@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from pathlib import Path
 from uuid import uuid4
 
 from msgspec.structs import replace
@@ -16,11 +15,11 @@ from harvester.results import Kick, Order, RunResult
 from harvester.runner import Runner
 from harvester.sources import Sources
 from harvester.task import NAME, Task, is_url
-from harvester.web.scope import is_within, origin_of
 from indexer_service.events import Drop
 from indexer_service.index import Index, perform
 from schedules.fields import names_for, task_from
 from schedules.health import complaint_about
+from schedules.members import following, members_at
 from schedules.model import Audit, Fields, Kicked, SiteKick, TaskView
 from schedules.routing import task_for
 from schedules.timetable import next_run
@@ -86,10 +85,11 @@ class LocalAdmin:
         return task
 
     async def change(self, name: str, fields: Fields) -> TaskView:
-        old = self.book.task(name)
-        task = task_from(fields, old)
+        task = task_from(fields, self.book.task(name))
         if "address" in fields and task.state != "frozen":
-            task, _ = await self.sources.recognise_as_typed(task)
+            found, _ = await self.sources.recognise_as_typed(task)
+            task = task_from(fields, self.book.task(name))  # It may have been changed meanwhile.
+            task.address, task.kind = found.address, found.kind
             self.book.amend(name, aliases=[])
         return await self.replace(task)
 
@@ -202,6 +202,10 @@ class LocalAdmin:
 
     async def replace(self, task: Task) -> TaskView:
         old = self.book.task(task.name)
+        if (task.is_public, task.groups) != (old.is_public, old.groups):
+            for address in self.book.standing(task.name).members:
+                if (member := self._at(Task(address=address))) and member.name != task.name:
+                    await self.replace(following(member, old, task))
         if task != old:
             standing = self.book.standing(task.name)
             record = task.record(hidden=standing.hidden)
@@ -220,20 +224,15 @@ class LocalAdmin:
 
     async def _add_members(self, result: RunResult) -> None:
         """A whole host's lists become tasks, once each, so that a removed one stays removed."""
-        host, addresses = self.book.task(result.task), result.members
-        result.members = []
-        # Members inherit the credentials, so no page may name one elsewhere.
-        for address in (one for one in addresses if _is_part_of(one, host)):
-            member = replace(host, uuid="", name="", kind="", address=address)
+        host, addresses, result.members = self.book.task(result.task), result.members, []
+        for member in members_at(host, addresses):
             known, seen = (
-                self._at(replace(member, settings={})),
+                self._at(Task(address=member.address)),
                 self.book.standing(host.name).members,
             )
-            if not known and address not in seen:
-                if host.is_local and host.base_url:
-                    member.base_url = host.base_url.rstrip("/") + address.removeprefix(host.address)
-                known = await self.create(member, [address], requests=None)
-                self.book.amend(host.name, members=[*seen, address])
+            if not known and member.address not in seen:
+                known = await self.create(member, [member.address], requests=None)
+                self.book.amend(host.name, members=[*seen, member.address])
             if known:
                 result.members.append(known.name)
 
@@ -256,12 +255,6 @@ class LocalAdmin:
     def _changed(self, name: str) -> None:
         for listener in self.after_change:
             listener(name)
-
-
-def _is_part_of(address: str, host: Task) -> bool:
-    if host.is_local:
-        return Path(address).resolve().is_relative_to(Path(host.address).resolve())
-    return is_within(address, [origin_of(host.address) + "/"])
 
 
 @asynccontextmanager

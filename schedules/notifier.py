@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import re
 import shlex
 from contextlib import suppress
 
@@ -16,6 +17,7 @@ from schedules.health import trouble_of
 from sheaf.errors import BadInput
 
 TIMEOUT = 20
+_SECRET = re.compile(r"SHEAF_\w*(TOKEN|PASSWORD|HEADER)")
 log = logging.getLogger(__name__)
 
 
@@ -42,7 +44,7 @@ class Notifier:
         try:
             async with asyncio.timeout(TIMEOUT):
                 await (self._call if self._command else self._post)(msgspec.json.encode(notice))
-        except (OSError, aiohttp.ClientError) as error:
+        except (OSError, ValueError, aiohttp.ClientError) as error:
             # A webhook's URL is a secret, and the error's text would hold it.
             cause = getattr(error, "strerror", None) or type(error).__name__
             log.warning("%s: notifying failed (%s); the next run tries again.", task.name, cause)
@@ -51,13 +53,16 @@ class Notifier:
 
     async def _post(self, notice: bytes) -> None:
         headers = {"Content-Type": "application/json"}
-        async with aiohttp.ClientSession(trust_env=True, raise_for_status=True) as session:
-            await session.post(self._target, data=notice, headers=headers, allow_redirects=False)
+        async with (
+            aiohttp.ClientSession(trust_env=True, headers=headers) as session,
+            session.post(self._target, data=notice, allow_redirects=False) as response,
+        ):
+            if response.status >= 300:
+                raise OSError(0, f"it answered {response.status}")
 
     async def _call(self, notice: bytes) -> None:
         """No shell is involved, and harvested text only ever arrives on standard input."""
-        secrets = ("SHEAF_TOKEN", "SHEAF_PASSWORD")
-        environment = {name: value for name, value in os.environ.items() if name not in secrets}
+        environment = {name: value for name, value in os.environ.items() if not _SECRET.match(name)}
         process = await asyncio.create_subprocess_exec(
             *self._command, stdin=asyncio.subprocess.PIPE, stdout=2, env=environment
         )

@@ -13,13 +13,12 @@ from sheaf.errors import BadInput, NotFound
 
 
 def task_for(kick: SiteKick, tasks: Sequence[Task]) -> Task:
-    urls = [url for url in (kick.archive, kick.url) if url]
+    urls = [_bare(url) for url in (kick.archive, kick.url) if url]
     if not (urls or kick.list_id):
         raise BadInput("A kick needs a task's name, a URL inside its archive, or a list_id.")
-    for url in urls:
-        holding = [task for task in tasks if _bare(url).startswith(_bare(location_of(task)))]
-        if holding:
-            return max(holding, key=lambda task: len(task.address))
+    holding = [task for task in tasks for url in urls if _holds(_bare(location_of(task)), url)]
+    if holding:
+        return max(holding, key=lambda task: len(task.address))
     list_id = _list_id(kick.list_id or "")
     found = [task for task in tasks if list_id and _list_id(task.list_id) == list_id]
     # A List-Id is the list's address with a dot for the @, and an archive is named after its list.
@@ -43,7 +42,12 @@ def covers(token: KickToken, task: Task) -> bool:
 
 
 def _bare(url: str) -> str:
-    return url.partition("://")[2].rstrip("/") + "/"
+    host, _, path = url.partition("://")[2].partition("/")
+    return f"{host.lower()}/{unquote(path)}".rstrip("/")
+
+
+def _holds(archive: str, url: str) -> bool:
+    return f"{url}/".startswith(tuple(archive + end for end in "/?#"))
 
 
 def _last_segment(address: str) -> str:
@@ -51,5 +55,5 @@ def _last_segment(address: str) -> str:
 
 
 def _list_id(text: str) -> str:
-    bracketed = re.search(r"<([^<>]*)>", text)
-    return (bracketed[1] if bracketed else text).strip().lower().replace("@", ".")
+    bracketed = re.findall(r"<([^<>]*)>", text)
+    return (bracketed[-1] if bracketed else text).strip().lower().replace("@", ".")

@@ -78,6 +78,8 @@ class Scheduler:
         if name not in book:
             return
         task, standing = book.task(name), book.standing(name)
-        self._plan(name, _SAFETY_NET)
-        if task.state == "active" and not runner.is_busy(name):
-            runner.start(task, Order(full=is_full_due(task, standing, time.time())), "schedule")
+        due, now = next_run(task, standing), time.time()
+        is_due = due is not None and due <= now
+        self._plan(name, _SAFETY_NET * is_due)
+        if is_due and not runner.is_busy(name):
+            runner.start(task, Order(full=is_full_due(task, standing, now)), "schedule")

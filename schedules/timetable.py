@@ -3,6 +3,7 @@
 import re
 import zlib
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
 from tzlocal import get_localzone
@@ -47,9 +48,13 @@ def cron_after(line: str, moment: float) -> float:
         if len(fields.split()) != 5:
             raise CronSimError("it needs five fields")
         start = datetime.fromtimestamp(moment, UTC).astimezone(get_localzone())
-        return next(CronSim(fields, start)).timestamp()
-    except (CronSimError, StopIteration) as error:
-        raise BadInput(f"Cannot use the cron line {line!r}: {error or 'it never comes'}.") from None
+        # In the hour that repeats when clocks go back, cronsim first gives a time that has passed.
+        return next(due for one in CronSim(fields, start) if (due := one.timestamp()) > moment)
+    except (CronSimError, StopIteration, ValueError) as error:
+        cause = str(error) or "it never comes"
+    except ZoneInfoNotFoundError:
+        cause = "the machine's time zone needs a name, as in TZ=Europe/Lisbon"
+    raise BadInput(f"Cannot use the cron line {line!r}: {cause}.")
 
 
 def next_run(task: Task, standing: Standing) -> float | None:
@@ -60,21 +65,22 @@ def next_run(task: Task, standing: Standing) -> float | None:
         due = cron_after(task.cron, standing.last_run or standing.created)
     elif not (period := seconds_in(task.period)):
         return None
+    elif not standing.last_run:
+        due = standing.created
     else:
-        due = (
-            _slot_after(task, period, standing.last_run) if standing.last_run else standing.created
-        )
+        # Any run puts off the next, but a stream of kicks must not keep the full one waiting.
+        rest = 1 if is_full_due(task, standing, standing.last_run) else period / 2
+        due = _slot_from(task, period, standing.last_run + rest)
     return standing.last_run if standing.interrupted else due
 
 
 def is_full_due(task: Task, standing: Standing, now: float) -> bool:
     period = seconds_in(task.full_period)
     last = standing.last_full or standing.created
-    return bool(period and now >= _slot_after(task, period, last))
+    return bool(period and now >= _slot_from(task, period, last + period / 2))
 
 
-def _slot_after(task: Task, period: float, last: float) -> float:
+def _slot_from(task: Task, period: float, earliest: float) -> float:
     """Each task has its own phase, so that tasks which were added together spread out."""
     phase = zlib.crc32(task.uuid.encode()) / 2**32 * period
-    earliest = last + period / 2
     return earliest + (phase - earliest) % period

@@ -8,7 +8,6 @@ from sheaf.errors import NotAuthorised, NotFound
 from sheaf_cli import config
 from sheaf_cli.home import Home
 from sheaf_cli.place import Place
-from sheaf_cli.task_options import absolute
 
 if TYPE_CHECKING:
     from indexer_service.index import Index
@@ -55,7 +54,7 @@ async def own_tasks(
             declarations = config.read(path)["tasks"]
             for fields in declarations.values():
                 for key in fields.keys() & {"address", "ca_file"}:
-                    fields[key] = absolute(str(fields[key]), path.parent)
+                    fields[key] = config.absolute(str(fields[key]), path.parent)
                 for key in fields.keys() & {"since", "until"}:
                     fields[key] = str(fields[key])
             await declare(admin, declarations)

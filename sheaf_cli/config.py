@@ -7,6 +7,7 @@ from datetime import date
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from typer.core import TyperGroup, TyperOption
 
@@ -16,7 +17,6 @@ from sheaf.errors import BadInput
 _EXPLICIT = {
     "tasks change": {"data", "config", "server", "rendezvous", "multicast", "json", "password"}
 }
-_PATHS = ("--data", "--ca-file", "--site-logo", "--kafka-ca-file", "--kafka-cert-file")
 _NOT_OPTIONS = {"help", "install_completion", "show_completion"}
 
 
@@ -26,12 +26,22 @@ def default_data() -> Path:
     return platformdirs.user_data_path("sheaf")
 
 
+def absolute(source: str, folder: Path | None = None) -> str:
+    """A URL as it is, and a path in full."""
+    if source.startswith("file://"):
+        return "/" + unquote(source.removeprefix("file://").partition("/")[2]).rstrip("/")
+    if "://" in source or not source:
+        return source.strip()
+    expanded = os.path.expanduser(source)  # noqa: PTH111 (Path's raises for an unknown user)
+    return os.path.normpath((folder or Path()).absolute() / expanded)
+
+
 def find(config: Path | None, data: Path | None) -> Path | None:
     if config:
         return config
     if (here := Path("sheaf.toml")).is_file():
         return here
-    there = (data or default_data()).expanduser() / "sheaf.toml"
+    there = Path(absolute(str(data or default_data())), "sheaf.toml")
     return there if there.is_file() else None
 
 
@@ -43,7 +53,7 @@ def read(path: Path | None) -> dict[str, Any]:
 
     try:
         table = tomllib.loads(path.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise BadInput(f"Cannot read {path}, which must be TOML in UTF-8: {error}.") from None
     settings = _spelled_alike(table, path)
     tasks = settings.get("tasks", {})
@@ -57,6 +67,8 @@ def defaults_for(root: TyperGroup, arguments: Sequence[str]) -> dict[str, Any]:
     """Click's default map. It also gives each option its environment variable."""
     path = find(_early("config", arguments), _early("data", arguments))
     settings = {key: value for key, value in read(path).items() if key != "tasks"}
+    if path:
+        settings["config"] = path.absolute()  # Or it would be sought in the folder that it names.
     defaults: dict[str, Any] = {}
     known: set[str] = set()
     for words, key, option in options_of(root):
@@ -98,8 +110,8 @@ def _as_default(value: Any, option: TyperOption, path: Path | None) -> Any:
     ):
         raise BadInput(f"In {path}, {option.opts[0][2:]} takes one plain value.")
     texts = [one if isinstance(one, bool) else str(one) for one in values]
-    if path and option.opts[0] in _PATHS and "://" not in str(value):
-        texts = [str(path.parent / Path(str(one)).expanduser()) for one in texts]
+    if path and option.metavar in ("FILE", "DIR") and value != "-":
+        texts = [absolute(str(one), path.parent) for one in texts]
     return texts if option.multiple else texts[0]
 
 

@@ -8,6 +8,7 @@ from typer import Option
 
 from sheaf.errors import BadInput
 from sheaf.folder import DataFolder
+from sheaf_cli.config import absolute
 
 if TYPE_CHECKING:
     from indexer_service.engines.choice import OpenSearchSettings
@@ -39,7 +40,7 @@ class EngineOptions:
             if self != EngineOptions():
                 raise BadInput("Name the server with --opensearch URL.")
             return None
-        ca_file = self.opensearch_ca_file and str(self.opensearch_ca_file.expanduser().absolute())
+        ca_file = self.opensearch_ca_file and absolute(str(self.opensearch_ca_file))
         user, shards = self.opensearch_user or used.user, self.opensearch_shards or used.shards
         return OpenSearchSettings(used.url, user, ca_file or used.ca_file, shards)
 

@@ -1,17 +1,16 @@
 """A task's fields as options."""
 
 import json
-import os
 import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import unquote, urlsplit
 
 from typer import Option
 
 from sheaf.errors import BadInput
+from sheaf_cli.config import absolute
 
 Notify = Annotated[
     str | None,
@@ -86,19 +85,10 @@ class TaskOptions:
         return fields
 
 
-def absolute(source: str, folder: Path | None = None) -> str:
-    """A URL as it is, and a path in full."""
-    if source.startswith("file://"):
-        return unquote(urlsplit(source).path).rstrip("/")
-    if "://" in source or not source:
-        return source.strip()
-    return os.path.normpath((folder or Path()).absolute() / Path(source).expanduser())
-
-
 def source_or_task(typed: str, names: list[str]) -> str:
     if typed in names:
         return typed
-    if "://" not in typed and not Path(typed).expanduser().exists():
+    if "://" not in typed and not Path(absolute(typed)).exists():
         hint = (
             " A URL starts with https:// or http://." if re.match(r"[\w-]+[.:]\S+/", typed) else ""
         )
@@ -115,6 +105,6 @@ def _pairs(texts: list[str], separator: str, option: str) -> dict[str, str]:
 
 def _value(text: str) -> Any:
     if text.startswith(("[", "{")):
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             return json.loads(text)
     return text

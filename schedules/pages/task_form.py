@@ -8,6 +8,7 @@ from schedules.model import Fields, TaskView
 from sheaf import wire
 from sheaf.errors import BadInput
 
+SHOWN = "shown-"
 _YES_NO = {"true": "Yes", "false": "No"}
 
 
@@ -70,15 +71,17 @@ EDITABLE = [one for section in SECTIONS.values() for one in section]
 
 
 def form_for(task: TaskView) -> Form:
-    return {one.name: _spelled(one, task[one.name]) for one in EDITABLE}
+    return {
+        key + one.name: _spelled(one, task[one.name]) for one in EDITABLE for key in ("", SHOWN)
+    }
 
 
-def changes_in(form: Form, inputs: list[Input], shown: Form) -> Fields:
-    """Only what was edited, so that hidden credentials are never written back."""
+def changes_in(form: Form, inputs: list[Input]) -> Fields:
+    """Only what differs from what the page showed, so that an old page undoes nothing."""
     changes = {}
     for one in inputs:
-        text = form.get(one.name, shown.get(one.name, "")).replace("\r\n", "\n")
-        if text != shown.get(one.name, ""):
+        shown = form.get(SHOWN + one.name, "")
+        if (text := form.get(one.name, shown)) != shown:
             changes[one.name] = _read(one, text if one.type == "password" else text.strip())
     if changes.get("username", "") is None:
         changes["password"] = None

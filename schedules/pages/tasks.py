@@ -42,7 +42,7 @@ async def add(request: Request) -> Response:
     admin, form = admin_of(request), await read_owners_form(request)
     try:
         inputs = [task_form.ADDRESS, *task_form.ON_ADDING]
-        name = (await admin.add(task_form.changes_in(form, inputs, {})))["name"]
+        name = (await admin.add(task_form.changes_in(form, inputs)))["name"]
     except SheafError as error:
         return await _overview(request, form, error)
     if not admin.runner.is_busy(name):
@@ -73,11 +73,10 @@ async def edit_page(request: Request, name: str) -> Response:
 @router.post("/tasks/{name}/edit")
 async def edit(request: Request, name: str) -> Response:
     admin, form = admin_of(request), await read_owners_form(request)
-    shown = task_form.form_for(await admin.task(name))
     try:
-        await admin.change(name, task_form.changes_in(form, task_form.EDITABLE, shown))
+        await admin.change(name, task_form.changes_in(form, task_form.EDITABLE))
     except SheafError as error:
-        return _editor(request, name, shown | form, error)
+        return _editor(request, name, form, error)
     return _to_task(request, name, "edit")
 
 

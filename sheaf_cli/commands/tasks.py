@@ -7,9 +7,10 @@ from typer import Argument, Option
 from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, app, command, group
 from sheaf_cli.commands.harvest import Full, run_to_end
+from sheaf_cli.config import absolute
 from sheaf_cli.place import Place
 from sheaf_cli.runs import explained, summary
-from sheaf_cli.task_options import Notify, TaskOptions, absolute, source_or_task
+from sheaf_cli.task_options import Notify, TaskOptions, source_or_task
 from sheaf_cli.terminal import say, show, show_json, show_table
 
 if TYPE_CHECKING:

@@ -297,3 +297,31 @@ def test_an_indexer_and_a_scheduler_each_serve_their_own_pages(tmp_path):
 def test_a_logo_that_is_no_image_file_is_refused_in_a_sentence(sheaf):
     refusal = sheaf.run("indexer", "--port", 0, "--site-logo", "javascript:x()", status=2)
     assert "must be an SVG, PNG" in refusal.stderr
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "compressor\n-stalls",
+        'compressor "stalls',
+        "stalls -(lantern lit",
+        "compressor (x OR stalls",
+    ],
+)
+def test_a_facet_leads_to_as_many_matches_as_it_counts(server, query):
+    page = tree(server.anonymous.get("/", params={"q": query}))
+    links = page.xpath("//section[@class='facet']//a")
+    assert links
+    for link in links:
+        assert text_of(server.anonymous.get(link.get("href"))).startswith(f"{link[1].text} match")
+
+
+def test_a_form_that_was_left_open_undoes_no_later_change(server, session):
+    path = "/admin/tasks/logos/edit"
+    server.owner.patch("/v1/tasks/logos", json={"public": True})
+    form = dict(tree(session.get(path)).forms[-1].form_values())
+    server.owner.patch("/v1/tasks/logos", json={"public": False})
+    assert session.post(path, data=form | {"retries": "1"}).status_code == 303
+    task = server.owner.get("/v1/tasks/logos").json()
+    server.owner.patch("/v1/tasks/logos", json={"public": True})
+    assert (task["retries"], task["is_public"]) == (1, False)

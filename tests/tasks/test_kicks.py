@@ -4,8 +4,10 @@ from itertools import pairwise
 import pytest
 
 from harvester.results import Order
+from harvester.task import Task
 from harvester.web import gate
 from schedules.model import SiteKick
+from schedules.routing import task_for
 from tests.support.archive import Archive
 from tests.support.command import eventually
 from tests.support.host import Answer
@@ -171,3 +173,23 @@ def test_kicks_over_http_and_their_tokens(sheaf, host):
 
         server.owner.delete("/v1/kick-tokens/a")
         assert for_task.post("/v1/tasks/keepers/kick").status_code == 401
+
+
+@pytest.mark.parametrize(
+    "kick",
+    [
+        SiteKick(url="https://Lists.Example.org/list/dev%40example.org/message/1/"),
+        SiteKick(url="https://lists.example.org/list/dev@example.org?page=2"),
+        SiteKick(
+            archive="https://lists.example.org/",
+            url="https://lists.example.org/list/dev@example.org/message/1/",
+        ),
+        SiteKick(list_id='"Developers <and others>" <dev.example.org>'),
+    ],
+)
+def test_a_kick_finds_its_list_however_it_is_spelled(kick):
+    tasks = [
+        Task(name="host", address="https://lists.example.org/"),
+        Task(name="dev", address="https://lists.example.org/list/dev@example.org/"),
+    ]
+    assert task_for(kick, tasks).name == "dev"

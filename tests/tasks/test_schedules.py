@@ -104,3 +104,25 @@ def test_a_command_is_notified_and_check_reports(sheaf, archive):
     assert sheaf.run("tasks", "check", status=1).stdout.startswith("keepers: 2 removals are held")
     assert sheaf.json("tasks", "confirm", "keepers")["removed"] == 2
     assert sheaf.run("tasks", "check").stdout == ""
+
+
+def hold(station, archive, target):
+    station.admin.runner.after_run.append(Notifier(station.admin.book, target).after_run)
+    station.harvest(archive.fill(1, 2).url)
+    archive.posts.clear()
+    station.harvest(archive.publish().url)
+
+
+def test_a_redirect_is_no_delivery(station, archive):
+    with Host() as webhook:
+        webhook.fault = lambda _: Answer("", 301, {"Location": "/moved"})
+        hold(station, archive, webhook.url + "/hook")
+        station.harvest("keepers")
+    assert [visit.path for visit in webhook.log] == ["/hook", "/hook"]
+
+
+def test_a_command_is_told_no_secret(station, archive, tmp_path, monkeypatch):
+    for name in ("TOKEN", "PASSWORD", "KAFKA_PASSWORD", "OPENSEARCH_PASSWORD", "HEADER"):
+        monkeypatch.setenv(f"SHEAF_{name}", "s3same")
+    hold(station, archive, f"sh -c 'env > {tmp_path}/told'")
+    assert "s3same" not in (tmp_path / "told").read_text()

@@ -1,8 +1,13 @@
+import asyncio
+
 import pytest
 
+from harvester.task import Task
+from schedules.fields import task_from
 from sheaf.errors import BadInput, Conflict
 from tests.support.archive import Archive
 from tests.support.command import eventually
+from tests.support.host import Host
 
 
 @pytest.mark.parametrize(
@@ -17,6 +22,8 @@ from tests.support.command import eventually
         ({"validation": "strict"}, "validation"),
         ({"name": "../up"}, "name"),
         ({"headers": {"X-A": "b\r\nX-B: c"}}, "header"),
+        ({"headers": {"X-A": "(hidden)"}}, "X-A"),
+        ({"address": "/" + "long" * 100}, "too long"),
         ({"ca_file": "/absent.pem"}, "ca_file"),
         ({"since": "03/04/2015"}, "year first"),
         ({"address": "ftp://example.org/"}, "URL"),
@@ -81,3 +88,58 @@ def test_sheaf_toml_declares_tasks(sheaf, archive):
     assert (task["kind"], task["address"], task["categories"]) == ("pipermail", archive.url, [])
     declare("dealy = 3")
     assert "[tasks.lights]" in sheaf.run("harvest", "lights", status=2).stderr
+
+
+def test_a_slow_change_of_address_undoes_no_other_change(station, archive, host):
+    name, moved = station.task(archive.fill(1, 1).url), Archive(host, "moved").fill(1, 1)
+
+    async def both():
+        admin = station.admin
+        await asyncio.gather(
+            admin.change(name, {"address": moved.url}), admin.change(name, {"public": False})
+        )
+        return await admin.task(name)
+
+    task = station.do(both())
+    assert (task["address"], task["is_public"]) == (moved.url, False)
+
+
+@pytest.mark.parametrize("address", ["http://b.example/", "http://b.example?@a.example/"])
+def test_credentials_stay_behind_when_a_task_moves(address):
+    old = Task(address="http://a.example/", username="u", password="p", headers={"X-Key": "k"})
+    task = task_from({"address": address}, old)
+    assert (task.username, task.password, task.headers, task.is_public) == ("", "", {}, False)
+
+
+def test_closing_a_whole_host_closes_its_lists(station, tmp_path):
+    for name in ("keepers", "pilots"):
+        with Host() as host:
+            Archive(host, name).fill(1, 1)
+            for path, page in host.pages.items():
+                file = tmp_path / "host" / path.lstrip("/").removeprefix("pipermail/")
+                file = file / "index.html" if path.endswith("/") else file
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_bytes(page if isinstance(page, bytes) else page.encode())
+    assert sorted(station.harvest(tmp_path / "host", public=True).members) == ["keepers", "pilots"]
+
+    def access():
+        tasks = station.do(station.admin.tasks())
+        return {task["name"]: (task["is_public"], task["groups"]) for task in tasks}
+
+    station.task("pilots", groups=["pilots"])
+    station.task("host", public=False, groups=["staff"])
+    closed = {"keepers": (False, ["staff"]), "pilots": (False, ["pilots"])}
+    assert access() == {"host": (False, ["staff"]), **closed}
+    station.task("host", public=True)
+    assert access() == {"host": (True, ["staff"]), **closed}
+
+
+def test_tasks_are_declared_by_the_file_that_names_the_data_folder(sheaf, archive, tmp_path):
+    del sheaf.environment["SHEAF_DATA"]
+    sheaf.environment["XDG_DATA_HOME"] = str(tmp_path)
+    (tmp_path / "sheaf").mkdir()
+    (tmp_path / "sheaf/sheaf.toml").write_text(
+        f'data = "elsewhere"\n[tasks.lights]\naddress = "{archive.fill(1, 1).url}"\ndelay = 0'
+    )
+    assert sheaf.json("tasks", "run", "lights")["added"] == 1
+    assert (tmp_path / "sheaf/elsewhere/index").exists()

@@ -1,4 +1,5 @@
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -29,9 +30,11 @@ def test_cron_lines_mean_what_they_mean_to_cron(line, first, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("line", ["* * * *", "* * * * * *", "61 * * * *", "0 0 31 2 *", "soon"])
+@pytest.mark.parametrize(
+    "line", ["* * * *", "* * * * * *", "61 * * * *", "0 0 31 2 *", "0 0 */31 * 1#2", "soon"]
+)
 def test_a_bad_cron_line_is_refused(line):
-    with pytest.raises(BadInput, match="cron line"):
+    with pytest.raises(BadInput, match=r"cron line .*: \w"):
         timetable.cron_after(line, THURSDAY)
 
 
@@ -54,3 +57,25 @@ def test_a_full_run_is_occasional():
     task, standing = Task(address="/a"), Standing(created=THURSDAY)
     assert not timetable.is_full_due(task, standing, THURSDAY + 3 * 86400)
     assert timetable.is_full_due(task, standing, THURSDAY + 11 * 86400)
+
+
+def test_a_cron_line_does_not_come_again_in_the_hour_that_repeats(monkeypatch):
+    monkeypatch.setattr(timetable, "get_localzone", lambda: ZoneInfo("Europe/Lisbon"))
+    second_time_round = timestamp("2026-10-25T01:10")
+    assert iso_at(timetable.cron_after("30 1 * * *", second_time_round)) == "2026-10-26T01:30:00Z"
+
+
+def test_a_time_zone_without_a_name_is_reported(sheaf):
+    sheaf.environment["TZ"] = "CET-1CEST"
+    assert "Europe/" in sheaf.run("tasks", "add", ".", "--cron", "@daily", status=2).stderr
+
+
+def test_frequent_kicks_do_not_put_off_the_full_run():
+    task, standing = Task(address="/a", uuid="u", period="1d"), Standing(created=THURSDAY)
+    full_runs = 0
+    for hour in range(30 * 24):
+        standing.last_run = kicked = THURSDAY + hour * 3600
+        due = timetable.next_run(task, standing)
+        if due < kicked + 3600 and timetable.is_full_due(task, standing, due):
+            standing.last_full, full_runs = due, full_runs + 1
+    assert full_runs in (3, 4)
