@@ -6,10 +6,12 @@ import time
 from collections import Counter
 from urllib.parse import urlsplit
 
+from starlette.requests import HTTPConnection
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sheaf import web
+from sheaf.protocol import EXCHANGE, Exchange
 from sheaf.tokens import same_token
 
 BURST_SECONDS = 10
@@ -28,7 +30,7 @@ class Guard:
         self._token = server.token
         self._own_name = urlsplit(server.url).hostname
         self._spent_until: dict[str, float] = {}
-        self._visitors = 0
+        self._visitors: dict[Exchange, None] = {}
         self._body_bytes = 0
         self.answers: Counter[int] = Counter()
 
@@ -42,7 +44,7 @@ class Guard:
             await send(message)
 
         headers = dict(scope["headers"])
-        token = headers.get(b"authorization", b"")[7:].strip().decode("latin-1")
+        token = web.bearer(HTTPConnection(scope))
         is_visitor = not (token and same_token(token, self._token))
         size = min(int(headers.get(b"content-length", 0)), MAX_BODIES_AT_ONCE) * (not is_visitor)
         if refusal := self._refusal(scope, headers, is_visitor, size):
@@ -52,12 +54,15 @@ class Guard:
             if refusal[0] in (429, 503):
                 response.headers["Retry-After"] = "1"
             return await response(scope, receive, counted)
-        self._visitors += is_visitor
+        exchange: Exchange = scope[EXCHANGE]
+        if is_visitor:
+            self._visitors[exchange] = None
         self._body_bytes += size
         try:
-            return await self._app(scope, receive, counted)
+            await self._app(scope, receive, counted)
+            return await exchange.delivered()
         finally:
-            self._visitors -= is_visitor
+            self._visitors.pop(exchange, None)
             self._body_bytes -= size
 
     def _refusal(
@@ -71,11 +76,18 @@ class Guard:
             return None
         if scope["path"].startswith("/admin") and not self._is_own(headers.get(b"host", b"")):
             return 421, "This server does not go by that name: if it should, set --public-url."
-        if self._visitors >= MAX_VISITORS_AT_ONCE:
-            return 503, "The server is busy: try again shortly."
         if self._rate and scope["client"] and not self._has_budget(scope["client"][0]):
             return 429, f"Please stay under {self._rate:g} requests a second."
+        if len(self._visitors) >= MAX_VISITORS_AT_ONCE and not self._make_room():
+            return 503, "The server is busy: try again shortly."
         return None
+
+    def _make_room(self) -> bool:
+        """Drop the oldest request that only waits for its client, so that no place can be held."""
+        if slow := next((one for one in self._visitors if one.waits_for_client), None):
+            del self._visitors[slow]
+            slow.abort()
+        return bool(slow)
 
     def _is_own(self, host: bytes) -> bool:
         """A page that rebinds its own name to our address still has to send that name."""

@@ -1,20 +1,61 @@
-"""uvicorn's quick HTTP parser, which on its own would buffer a request's head without end."""
+"""uvicorn's quick HTTP parser, which on its own would wait for a request's head without end."""
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+import asyncio
+from dataclasses import dataclass
+from typing import Any, cast
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 MAX_HEAD = 256 * 1024
+HEAD_SECONDS = 30
+EXCHANGE = "sheaf.exchange"
+"""The key of a request's `Exchange` in its ASGI scope."""
+
+
+@dataclass(eq=False)
+class Exchange:
+    _cycle: RequestResponseCycle
+
+    @property
+    def waits_for_client(self) -> bool:
+        """To send the rest of its body, or to read the answer."""
+        return self._cycle.more_body or self._cycle.flow.write_paused
+
+    async def delivered(self) -> None:
+        """An answer stays in memory until its client has read it."""
+        if self._cycle.flow.write_paused:
+            await self._cycle.flow.drain()
+
+    def abort(self) -> None:
+        self._cycle.disconnected = True
+        self._cycle.message_event.set()
+        self._cycle.transport.abort()
 
 
 class BoundedProtocol(HttpToolsProtocol):
-    _head: int | None = None
+    _head: int | None = 0
     """The bytes that have come since an unfinished head began."""
+    _impatience: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._await_head()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_waiting()
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         if self._head is not None:
             self._head += len(data)
         super().data_received(data)
-        if self._head is not None and self._head > MAX_HEAD and not self.transport.is_closing():
+        if self.transport.is_closing():
+            return
+        if self._head is not None and self._head > MAX_HEAD:
             self.send_400_response(f"The request's headers are over {MAX_HEAD // 1024} KiB.")
+        elif not self.cycle or self.cycle.response_complete:
+            # Any byte cancels uvicorn's own timer, even a blank line.
+            self._await_head()
 
     def on_message_begin(self) -> None:
         self._head = 0
@@ -22,4 +63,15 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._head = None
+        self._stop_waiting()
         super().on_headers_complete()
+        cast(dict[str, Any], self.scope)[EXCHANGE] = Exchange(self.cycle)
+
+    def _await_head(self) -> None:
+        if not self._impatience:
+            self._impatience = self.loop.call_later(HEAD_SECONDS, self.transport.close)
+
+    def _stop_waiting(self) -> None:
+        if self._impatience:
+            self._impatience.cancel()
+            self._impatience = None

@@ -1,15 +1,22 @@
+import asyncio
 import json
 import resource
 import signal
 import socket
+import sqlite3
 import time
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
+import httpx
 import psutil
 import pytest
+import uvicorn
 from prometheus_client.parser import text_string_to_metric_families
+from starlette.responses import Response
+from uvicorn.server import ServerState
 
+from sheaf import protocol
 from sheaf.guard import MAX_VISITORS_AT_ONCE
 from tests.support.command import TOKEN, Sheaf, eventually
 
@@ -55,13 +62,62 @@ def test_oversized_requests_are_refused(server):
 
 
 def test_overload_sheds_visitors_and_not_the_owner(server):
-    with ExitStack() as stack:
-        for _ in range(MAX_VISITORS_AT_ONCE * 2):
-            client = stack.enter_context(connect(server))
-            client.sendall(b"POST /v1/indexador/a HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n")
-        eventually(lambda: server.anonymous.get("/v1/search?q=a").status_code == 503)
-        assert server.owner.get("/v1/search?q=a").is_success and server.is_ready()
+    request = b'POST /v1/indexador/a HTTP/1.1\r\nHost: a\r\nContent-Length: 11\r\n\r\n{"url":"u"}'
+    with closing(sqlite3.connect(server.log.parent / "index/store.db")) as store:
+        store.execute("BEGIN IMMEDIATE")  # No write can end.
+        with ExitStack() as stack:
+            for _ in range(MAX_VISITORS_AT_ONCE * 2):
+                stack.enter_context(connect(server)).sendall(request)
+            eventually(lambda: server.anonymous.get("/v1/search?q=a").status_code == 503)
+            assert server.owner.get("/v1/search?q=a").is_success and server.is_ready()
     eventually(lambda: server.anonymous.get("/v1/search?q=a").is_success)
+
+
+@pytest.mark.parametrize(
+    "slow_request",
+    [
+        b"POST /v1/indexador/a HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\n",
+        b"GET /v1/documents/long HTTP/1.1\r\nHost: a\r\n\r\n" * 20,
+    ],
+    ids=["sending", "reading"],
+)
+def test_slow_visitors_give_up_their_places(server, slow_request):
+    server.add({"id": "long", "url": "long", "text": "-" * 800_000})
+    with ExitStack() as stack:
+        slow = [stack.enter_context(connect(server)) for _ in range(MAX_VISITORS_AT_ONCE)]
+        for client in slow:
+            client.sendall(slow_request)
+
+        def dropped():
+            held = {one.raddr for one in psutil.Process(server.process.pid).net_connections()}
+            return sum(client.getsockname() not in held for client in slow)
+
+        # A new connection is accepted after the slow ones.
+        eventually(lambda: httpx.get(server.url, verify=False).is_success and dropped(), 60)
+        assert dropped() < len(slow)
+    assert "Traceback" not in server.log.read_text()
+
+
+@pytest.mark.parametrize(
+    "start", [b"", b"GET / HTTP/1.1\r\nHost:", b"GET / HTTP/1.1\r\nHost: a\r\n\r\n"]
+)
+def test_a_connection_that_finishes_no_head_is_closed(monkeypatch, start):
+    async def drip():
+        config = uvicorn.Config(Response(), http=protocol.BoundedProtocol, interface="asgi3")
+        listening = await asyncio.get_running_loop().create_server(
+            lambda: protocol.BoundedProtocol(config, ServerState(), {}), "127.0.0.1"
+        )
+        async with listening:
+            reader, writer = await asyncio.open_connection(*listening.sockets[0].getsockname())
+            writer.write(start)
+            ended = asyncio.create_task(reader.read())
+            while not (await asyncio.wait([ended], timeout=0.05))[0]:
+                writer.write(b" " if start.endswith(b":") else b"\r\n")
+            writer.close()
+            return ended.exception() or ended.result()
+
+    monkeypatch.setattr(protocol, "HEAD_SECONDS", 0.3)
+    assert "400" not in str(asyncio.run(asyncio.wait_for(drip(), 30)))
 
 
 def test_a_foreign_page_reaches_neither_the_admin_nor_an_open_interface(server):
