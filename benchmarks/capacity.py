@@ -17,7 +17,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from benchmarks.search import measure
+from benchmarks.features import tell
 from indexer_service.engines.choice import Choice, OpenSearchSettings
 from indexer_service.events import Put
 from indexer_service.index import perform
@@ -32,6 +32,7 @@ from tests.support.command import Sheaf
 from tests.support.opensearch import OpenSearch, running_opensearch
 
 STEP = 20_000
+SECONDS_EACH = 3
 TITLE_WORDS, TEXT_WORDS = 3, 12
 
 
@@ -75,7 +76,12 @@ async def latencies(replica: Replica, words: list[str]) -> None:
         "with facets and histogram": lambda: search(two(), facets=True, histogram=True),
         "everything, with facets": lambda: search("", facets=True, histogram=True),
     }.items():
-        await measure(name, ask)
+        times: list[float] = []
+        while sum(times) < SECONDS_EACH:
+            began = time.perf_counter()
+            await ask()
+            times.append(time.perf_counter() - began)
+        tell(name, times)
 
 
 async def run(options: argparse.Namespace, data: Path, server: OpenSearch) -> None:

@@ -22,7 +22,7 @@ from uuid import uuid4
 
 from benchmarks import crawl
 from benchmarks.compare import alternate, report
-from benchmarks.search import queries_from
+from benchmarks.posts import queries_from
 from benchmarks.servers import OpenSearch, Server, Sheaf
 
 BATCH = 2000
