@@ -15,6 +15,7 @@ from rendezvous_service.api import challenge_router, serve_contacts
 from rendezvous_service.client import HostedRendezvous
 from rendezvous_service.contact import DEFAULT_LEASE
 from rendezvous_service.leases import Leases
+from rendezvous_service.roll import Roll
 from sheaf.web import Server
 
 
@@ -36,7 +37,8 @@ def serve_overview(app: FastAPI, directory: Directory | None) -> None:
 async def serving_alone(app: FastAPI, index: LocalIndex) -> AsyncIterator[None]:
     """An index that is its own rendezvous, with itself as the first contact."""
     server: Server = app.state.server
-    leases = Leases(DEFAULT_LEASE, host=contact_for(index, server.url, "rest"))
+    roll = Roll(index.store.path.with_name("roll.json"))
+    leases = Leases(DEFAULT_LEASE, host=contact_for(index, server.url, "rest"), roll=roll)
     serve_contacts(app, leases)
     async with Directory(HostedRendezvous(server.token, server.url, leases)) as directory:
         serve_index(app, index, directory)

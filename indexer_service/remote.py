@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from msgspec.structs import asdict
 
-from indexer_service.events import Reader, Receipt, Write
+from indexer_service.events import Drop, Forget, Reader, Receipt, Write
 from indexer_service.index import Holding, Status
 from indexer_service.search.model import Format, Results, Search
 from sheaf.client import Client
@@ -20,12 +20,15 @@ class RemoteIndex:
         self._client = client
 
     async def write(self, write: Write) -> Receipt:
+        # These take minutes on a large index, and each retry would erase again.
+        is_slow = any(isinstance(one, Forget | Drop) for one in write.operations)
+        index = RemoteIndex(self._client.patient()) if is_slow else self
         for pause in _RETRY_PAUSES:
             try:
-                return await self.write_once(write)
+                return await index.write_once(write)
             except Unavailable:
                 await asyncio.sleep(pause)
-        return await self.write_once(write)
+        return await index.write_once(write)
 
     async def write_once(self, write: Write) -> Receipt:
         return await self._client.call("POST", "/v1/operations", Receipt, write)

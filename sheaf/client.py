@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from copy import copy
 from typing import Any, Self, TypeVar
 
 import aiohttp
@@ -17,9 +18,9 @@ class Client:
         if not url.startswith(("http://", "https://")):
             raise BadInput(f"A server's address starts with http:// or https://; {url!r} does not.")
         self.url = url.rstrip("/")
+        self._timeout = aiohttp.ClientTimeout(sock_connect=min(timeout, 5), sock_read=timeout)
         self._session = aiohttp.ClientSession(
             headers={"Authorization": f"Bearer {token}"} if token else {},
-            timeout=aiohttp.ClientTimeout(sock_connect=min(timeout, 5), sock_read=timeout),
             read_bufsize=2**20,  # A line, which may be a whole document, must fit twice this.
         )
 
@@ -31,6 +32,12 @@ class Client:
 
     async def close(self) -> None:
         await self._session.close()
+
+    def patient(self) -> Self:
+        """On the same connections, it waits for an answer however long that takes."""
+        client = copy(self)
+        client._timeout = aiohttp.ClientTimeout(sock_connect=self._timeout.sock_connect)
+        return client
 
     async def call(
         self, method: str, path: str, kind: type[T], body: Any = None, **query: Any
@@ -58,6 +65,7 @@ class Client:
                 data=None if body is None else msgspec.json.encode(body),
                 headers={"Content-Type": "application/json"},
                 allow_redirects=False,
+                timeout=self._timeout,
             ) as response:
                 if response.status >= 300:
                     raise error_for(response.status, await self._complaint(response))

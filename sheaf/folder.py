@@ -15,7 +15,7 @@ Part = Literal["index", "harvest", "staging"]
 
 class DataFolder:
     def __init__(self, path: Path) -> None:
-        self.path = path.expanduser().absolute()
+        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (it never raises)
 
     def part(self, part: Part) -> Path:
         """The subfolder of a part. It is closed to other users even if the data folder is not."""

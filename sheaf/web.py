@@ -1,5 +1,6 @@
 """What every Sheaf server does alike: errors, the owner's token, bounded bodies."""
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ import msgspec
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.openapi.models import HTTPBearer
+from fastapi.responses import StreamingResponse
 from fastapi.security.base import SecurityBase
 from starlette.requests import ClientDisconnect, HTTPConnection
 
@@ -18,6 +20,7 @@ from sheaf.openapi import serve_docs
 from sheaf.tokens import same_token
 
 MAX_BODY = 4 * 2**20
+_SHORT = 2**20
 T = TypeVar("T")
 
 
@@ -99,6 +102,26 @@ async def read_json(request: Request, kind: type[T], limit: int = MAX_BODY) -> T
 
 def answer(content: Any, status: int = 200) -> Response:
     return Response(msgspec.json.encode(content), status, media_type="application/json")
+
+
+async def streamed(
+    chunks: AsyncIterator[bytes], media_type: str, headers: dict[str, str] | None = None
+) -> Response:
+    """A short answer goes out whole, with its length, or else as the error that it met."""
+    start = bytearray()
+    async for chunk in chunks:
+        start += chunk
+        if len(start) > _SHORT:
+            break
+    else:
+        return Response(bytes(start), headers=headers, media_type=media_type)
+
+    async def whole() -> AsyncIterator[bytes]:
+        yield bytes(start)
+        async for chunk in chunks:
+            yield chunk
+
+    return StreamingResponse(whole(), headers=headers, media_type=media_type)
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

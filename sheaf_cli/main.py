@@ -35,5 +35,8 @@ def main() -> None:
     except OSError as error:
         say(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.")
         sys.exit(1)
+    except UnicodeEncodeError as error:
+        say(f"{error.object[:80]!a} cannot be written as {error.encoding}: check the locale.")
+        sys.exit(2)
     finally:
         gc.freeze()  # Or the exit searches all that was imported for garbage.

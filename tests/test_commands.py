@@ -125,3 +125,7 @@ def test_kills_change_nothing_and_little_is_fetched_twice(sheaf, archive, host, 
     assert sheaf.harvest(archive.url, "--no-preview")["status"] == "complete"
     assert sheaf.export() == undisturbed.export()
     assert len(host.log) < needed * 1.6
+
+
+def test_an_argument_that_is_not_utf_8(sheaf):
+    assert "cannot be written" in one_sentence(sheaf.run("tasks", "show", "caf\udce9", status=2))

@@ -1,9 +1,16 @@
+import asyncio
 import json
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
-from tests.support.command import Sheaf
+from indexer_service.events import Forget
+from indexer_service.index import perform
+from indexer_service.remote import RemoteIndex
+from sheaf.client import Client
+from tests.support.command import TOKEN, Sheaf
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +37,27 @@ def test_indexador_status_codes(server):
 def test_procurar_gives_every_url(server):
     server.add(*({"url": f"http://many.test/{n}", "text": "plenty"} for n in range(1500)))
     assert len(set(find(server, "plenty"))) == 1500
+
+
+def test_a_long_answer_is_streamed_with_each_url_once(server):
+    urls = [f"http://long.test/{n}/{'é' * 1000}" for n in range(700)]
+    server.add(*({"id": f"{n}", "url": url, "text": "lengthy"} for n, url in enumerate(urls * 2)))
+    answer = server.anonymous.get("/v1/indexador/procurar?pesquisa=lengthy")
+    assert sorted(answer.json()) == sorted(urls) and "content-length" not in answer.headers
+    assert "content-length" in server.anonymous.get("/v1/indexador/procurar?pesquisa=zz").headers
+
+
+def test_an_erasure_may_outlast_the_clients_timeout(server):
+    async def erase(store):
+        asyncio.get_running_loop().call_later(1.5, store.rollback)
+        async with Client(server.url, TOKEN, timeout=0.5) as client:
+            return await perform(RemoteIndex(client), [Forget(["0" * 32])])
+
+    before = server.owner.get("/v1/status").json()["position"]
+    with closing(sqlite3.connect(server.log.parent / "index/store.db")) as store:
+        store.execute("BEGIN IMMEDIATE")
+        assert asyncio.run(erase(store)) == ["done"]
+    assert server.owner.get("/v1/status").json()["position"] == before + 1
 
 
 def test_writes_and_status_need_the_token(server):

@@ -1,7 +1,9 @@
 """The plain REST interface: a document is a URL with keywords, under an id the caller chooses."""
 
+from collections.abc import AsyncIterator
 from uuid import uuid4
 
+import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec.structs import replace
 
@@ -19,7 +21,8 @@ router = APIRouter(prefix="/v1/indexador", tags=["indexador"])
 @router.get("/procurar")
 async def find(request: Request, pesquisa: str) -> Response:
     """Every URL that has all the words in its keywords, title or text."""
-    return web.answer(await index_of(request).finder.urls_with(pesquisa, viewer_of(request)))
+    pages = await index_of(request).finder.url_pages(pesquisa, viewer_of(request))
+    return await web.streamed(_json_list(pages), "application/json")
 
 
 @router.post(
@@ -56,6 +59,15 @@ async def remove_everywhere(request: Request, id: str) -> bool:
     index_of(request)
     remover: Remover = request.app.state.remover
     return await remover.remove(id, _operation_id(request))
+
+
+async def _json_list(pages: AsyncIterator[list[str]]) -> AsyncIterator[bytes]:
+    yield b"["
+    comma = b""
+    async for page in pages:
+        yield comma + msgspec.json.encode(page)[1:-1]
+        comma = b","
+    yield b"]"
 
 
 def _operation_id(request: Request) -> str:

@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 import msgspec
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import StreamingResponse
 
 from indexer_service.routes.access import index_of, viewer_of
 from indexer_service.search.exports import MEDIA_TYPES
@@ -48,7 +47,7 @@ async def export(
         q, format, viewer_of(request), any_word=match == "any"
     )
     name = f"sheaf.{'txt' if format == 'raw' else format}"
-    return StreamingResponse(chunks, media_type=MEDIA_TYPES[format], headers=_saved_as(name))
+    return await web.streamed(chunks, MEDIA_TYPES[format], _saved_as(name))
 
 
 @router.get("/v1/sources")

@@ -11,18 +11,23 @@ from indexer_service.search.view import View
 from sheaf.document import Document
 
 _MOST_COPIES = 50
+_TWINS = Tagged((TWIN,))
 
 
 def once_each(view: View, query: Node) -> Node:
     """The query without the matches that repeat another. The work grows with those alone."""
     if not view.has_twins:
         return query
-    twins = view.numbers(all_of(Tagged((TWIN,)), query), *KEY_COLUMNS)
+    twins = view.numbers(all_of(_TWINS, query), "row", *KEY_COLUMNS)
     if not twins:
         return query
-    sharing = _with_keys(key for its_keys in twins for key in its_keys)
+    sharing = _with_keys(key for twin in twins for key in twin[1:])
     spare = _spare_rows(view.numbers(all_of(sharing, query), "row", "origin", *KEY_COLUMNS))
-    return without(query, Rows(tuple(spare))) if spare else query
+    if not spare:
+        return query
+    # Nearly every twin is spare, so its tag and the exceptions are much shorter than the rows.
+    rows = {twin[0] for twin in twins}
+    return without(query, without(_TWINS, Rows(tuple(rows - spare))), Rows(tuple(spare - rows)))
 
 
 def copies_of(view: View, document: Document) -> list[Copy]:
@@ -53,8 +58,10 @@ def _spare_rows(matches: Sequence[tuple[Any, ...]]) -> set[int]:
     for key, holders in sharing.items():
         if key % 2:
             # Distinct posts of one source can share an id, and they must all stay.
-            [(kept, _)] = Counter(origin for _, origin in holders).most_common(1)
-            spare.update(row for row, origin in holders if origin != kept)
+            kept = holders[0][1]
+            if len(holders) > 2:
+                [(kept, _)] = Counter(origin for _, origin in holders).most_common(1)
+            spare.update([row for row, origin in holders if origin != kept])
         else:
             for row, _ in holders[1:]:
                 records.join(holders[0][0], row)

@@ -36,7 +36,6 @@ NUMBERS = (
 _LINK = re.compile(r"://[^\s<>\"]+")
 OPENER_WEIGHT = 1.25
 """A post that opens a thread says what it is about; a reply takes that for granted."""
-_BATCH = 1000
 _LONGEST_FACET = 1000
 
 
@@ -50,11 +49,13 @@ class Entry(Struct):
     """Multiplies its score. It is never below 1."""
 
 
-def entries_for(written: Iterable[tuple[int, Document]], held: Snapshot | None) -> Iterator[Entry]:
+def entries_for(
+    written: Iterable[tuple[int, Document]], held: Snapshot | None, at_once: int = 1000
+) -> Iterator[Entry]:
     """`held` is what the engine has so far. Of two duplicates, the later is tagged as a twin."""
     origins: dict[int, int | None] = {}
     written = iter(written)
-    while batch := [entry_for(row, document) for row, document in islice(written, _BATCH)]:
+    while batch := [entry_for(row, document) for row, document in islice(written, at_once)]:
         if held:
             wanted = tuple(tag("key", key) for entry in batch for key in _keys(entry))
             for origin, *its_keys in held.numbers(Tagged(wanted), ("origin", *KEY_COLUMNS)):

@@ -25,7 +25,8 @@ MEDIA_TYPES: dict[Format, str] = {
 }
 COLUMNS = "id,url,date,source,kind,author,address,title,keywords,categories,message_id,text"
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
-_UNESCAPED = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+# One pattern for each first byte, which a scan then skips ahead to.
+_UNESCAPED = [rb"\x7f", rb"\xc2[\x80-\x9f]", rb"\xe2(?:\x80[\xa8-\xae]|\x81[\xa6-\xa9])"]
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 _SEPARATOR = re.compile(r"^(?=>*From )", re.M)
 _ADDRESS = re.compile(r"[\w.+=/'-]{1,64}@[\w.-]{1,255}", re.A)
@@ -54,7 +55,9 @@ def rendered(view: View, documents: list[Document], format: Format) -> bytes:
 def _json_lines(documents: Iterable[Document]) -> bytes:
     """With every field, and with what a terminal would obey escaped."""
     lines = msgspec.json.Encoder().encode_lines(map(msgspec.structs.asdict, documents))
-    return _UNESCAPED.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), lines)
+    for pattern in _UNESCAPED:
+        lines = re.sub(pattern, lambda found: b"\\u%04x" % ord(found[0].decode()), lines)
+    return lines
 
 
 def _plain(text: str) -> str:

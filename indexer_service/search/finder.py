@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from array import array
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TypeVar
 
@@ -11,7 +10,6 @@ from indexer_service.search import exports
 from indexer_service.search.answers import results_of
 from indexer_service.search.duplicates import copies_of, once_each
 from indexer_service.search.facets import months_of, sources_of
-from indexer_service.search.keys import LAST_ORDER
 from indexer_service.search.meaning import Meaning, checked_query
 from indexer_service.search.model import (
     Bucket,
@@ -22,19 +20,18 @@ from indexer_service.search.model import (
     SourceSummary,
     Thread,
 )
-from indexer_service.search.paging import every_row
+from indexer_service.search.streaming import Pages, distinct_urls, pages_of
 from indexer_service.search.tantivy_engine import TantivyEngine
 from indexer_service.search.threads import Threads
-from indexer_service.search.tree import EVERYTHING, Between, Node, all_of
-from indexer_service.search.view import Outdated, View, with_view
+from indexer_service.search.tree import Node
+from indexer_service.search.view import View, with_view
 from indexer_service.search.visibility import Viewer
 from indexer_service.search.words import whole_words
 from indexer_service.search.workers import Job, Workers
 from sheaf.document import Document
-from sheaf.errors import NotFound, Unavailable
+from sheaf.errors import NotFound
 
 T = TypeVar("T")
-_PAGE = 500
 
 
 class Finder:
@@ -106,14 +103,12 @@ class Finder:
         return _off_the_loop(chunks())
 
     async def urls_with(self, typed: str, viewer: Viewer) -> list[str]:
+        return [url async for page in await self.url_pages(typed, viewer) for url in page]
+
+    async def url_pages(self, typed: str, viewer: Viewer) -> AsyncIterator[list[str]]:
         """Every URL whose keywords, title or text hold all the words, split on + and space."""
         query = whole_words(checked_query(typed), sees_addresses=viewer.is_known)
-
-        def collect() -> list[str]:
-            pages = self._pages(self._answer(viewer, lambda view: view), lambda _: query, query)
-            return list(dict.fromkeys(document.url for _, page in pages for document in page))
-
-        return await asyncio.to_thread(collect)
+        return _off_the_loop(distinct_urls(await self._matches(viewer, lambda _: query)))
 
     async def _ask(self, viewer: Viewer, question: Callable[[View], T]) -> T:
         return await asyncio.to_thread(self._answer, viewer, question)
@@ -122,42 +117,11 @@ class Finder:
         replica = self._replica
         return with_view(replica.store, lambda: replica.engine.snapshot(), viewer, question)
 
-    async def _matches(
-        self, viewer: Viewer, query_in: Callable[[View], Node]
-    ) -> Iterator[tuple[View, list[Document]]]:
-        view, query = await self._ask(viewer, lambda view: (view, query_in(view)))
-        return self._pages(view, query_in, query)
+    async def _matches(self, viewer: Viewer, query_in: Callable[[View], Node]) -> Pages:
+        def ask() -> tuple[View, Node]:
+            return self._answer(viewer, lambda view: (view, query_in(view)))
 
-    def _pages(
-        self, view: View, query_in: Callable[[View], Node], query: Node
-    ) -> Iterator[tuple[View, list[Document]]]:
-        """A document that is replaced before its turn follows at the end, in its new version."""
-        given = array("q")
-        skipped: set[int] = set()
-        while True:
-            is_whole = True
-            for rows in every_row(view, query):
-                for start in range(0, len(rows), _PAGE):
-                    wanted = rows[start : start + _PAGE]
-                    found = _still_there(view, wanted)
-                    is_whole &= len(found) == len(wanted)
-                    page = [one for one in found if hash(one.id) not in skipped]
-                    given.extend(hash(one.id) for one in page)
-                    yield view, page
-            if is_whole:
-                return
-            newest_row = max(view.find(EVERYTHING, 1, by="row").rows, default=0)
-            view, query = self._answer(view.viewer, lambda view: (view, query_in(view)))
-            query = all_of(query, Between("row", newest_row + 1, LAST_ORDER))
-            skipped = set(given)
-
-
-def _still_there(view: View, rows: list[int]) -> list[Document]:
-    try:
-        view.refresh()
-    except Outdated:
-        raise Unavailable("The index was replaced during the export: try again.") from None
-    return list(view.remaining(rows).values())
+        return pages_of(*await asyncio.to_thread(ask), again=ask)
 
 
 async def _off_the_loop(items: Iterator[T]) -> AsyncIterator[T]:

@@ -1,11 +1,13 @@
 """One page of matches, and the cursor of the next."""
 
 import re
+from array import array
 from collections.abc import Iterator
 from itertools import islice
 
 from msgspec import Struct
 
+from indexer_service.search.engine import Ranked
 from indexer_service.search.keys import LAST_ORDER
 from indexer_service.search.model import MAX_LIMIT, Search
 from indexer_service.search.threads import Threads
@@ -15,6 +17,7 @@ from sheaf.errors import BadInput
 
 _CURSOR = re.compile(r"([a-z]+)-([0-9]{1,19})-([0-9]{1,10})")
 _STREAMED_AT_ONCE = 20_000
+_MOST_PASSES = 25
 
 
 class Cursor(Struct, frozen=True):
@@ -42,13 +45,15 @@ def page_of(view: View, query: Node, search: Search, by: str | None) -> tuple[Pa
     return page, f"{name}-{page.next.bound}-{page.next.passed}" if page.next else None
 
 
-def every_row(view: View, query: Node) -> Iterator[list[int]]:
-    """Oldest first."""
+def every_row(view: View, query: Node) -> Iterator["array[int]"]:
+    """Oldest first. Each pass runs the whole query, so their number is bounded."""
     cursor: Cursor | None = Cursor()
+    size = _STREAMED_AT_ONCE
     while cursor:
-        page = _page(view, query, _STREAMED_AT_ONCE, "oldest", cursor, 0)
-        yield list(page.scores)
-        cursor = page.next
+        found, cursor = _from(view, query, size, "oldest", cursor, 0)
+        size, rows = max(size, found.total // _MOST_PASSES), array("q", found.rows)
+        del found  # A slow reader would keep it alive.
+        yield rows
 
 
 def _read(text: str, name: str) -> Cursor:
@@ -59,20 +64,25 @@ def _read(text: str, name: str) -> Cursor:
 
 
 def _page(view: View, query: Node, limit: int, by: str | None, cursor: Cursor, skip: int) -> Page:
+    found, following = _from(view, query, limit, by, cursor, skip)
+    scores = [0.0] * len(found.rows) if by else found.values
+    total = view.count(query) if by and cursor.bound < LAST_ORDER else found.total
+    return Page(total, dict(zip(found.rows, scores, strict=True)), following)
+
+
+def _from(
+    view: View, query: Node, limit: int, by: str | None, cursor: Cursor, skip: int
+) -> tuple[Ranked, Cursor | None]:
     """By date, a cursor names a place in time: writes shift nothing, and depth costs nothing."""
-    rest = query
     if by and cursor.bound < LAST_ORDER:
-        rest = all_of(query, Between(by, 0, cursor.bound))
+        query = all_of(query, Between(by, 0, cursor.bound))
     start = cursor.passed + skip
-    found = view.find(rest, limit, start, by)
+    found = view.find(query, limit, start, by)
     end = start + len(found.rows)
     following = Cursor(cursor.bound, end) if found.rows and end < found.total else None
     if by and following and found.values[0] != (last := found.values[-1]):
         following = Cursor(last, found.values.count(last))
-    scores = (
-        dict.fromkeys(found.rows, 0.0) if by else dict(zip(found.rows, found.values, strict=True))
-    )
-    return Page(found.total if rest is query else view.count(query), scores, following)
+    return found, following
 
 
 def _grouped(view: View, query: Node, search: Search, by: str | None, passed: int) -> Page:

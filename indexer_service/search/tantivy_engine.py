@@ -5,21 +5,26 @@ import shutil
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 
 import msgspec
 import tantivy
 
 from indexer_service.search.engine import Checkpoint
-from indexer_service.search.entries import FORMAT, Entry, entries_for
+from indexer_service.search.entries import FORMAT, entries_for
+from indexer_service.search.progress import reported
 from indexer_service.search.tantivy_files import is_intact, open_snapshot, stamp_of
 from indexer_service.search.tantivy_snapshot import CHECKPOINT, SCHEMA, TantivySnapshot
 from indexer_service.store import Store
+from sheaf.document import Document
 from sheaf.errors import Unavailable
 
 _HEAP = 96_000_000
 _REBUILT_AT_ONCE = 200_000
+_OLD_CHECKPOINTS = 32
+_ANALYSED_AT_ONCE = 100
+"""Few, so that Tantivy's thread indexes these while the next are analysed."""
 _SYSTEMS_FAULT = re.compile(r"os error|Os \{|Errno")
 """Such as a full disk, which a rebuild would not cure."""
 
@@ -93,7 +98,7 @@ class TantivyEngine:
         with self._writing():
             writer = self._writer = self._writer or _Writer(tantivy.Index.open(str(self._path)))
             writer.remove(store.retired_after(self.position))
-            writer.add(entries_for(store.written_after(self.position), self._snapshot))
+            writer.add(store.written_after(self.position), self._snapshot)
             self._snapshot = writer.commit(_checkpoint(store))
 
     def _continues(self, store: Store) -> bool:
@@ -135,6 +140,7 @@ class _Writer:
         index.config_reader("manual")
         self._index = index
         self._writer = index.writer(_HEAP, 1)
+        self._commits = count()
         # A commit that died left files under the very names that its repetition needs.
         self._writer.garbage_collect_files()
 
@@ -142,8 +148,8 @@ class _Writer:
         for row in rows:
             self._writer.delete_documents_by_term("row", row)
 
-    def add(self, entries: Iterable[Entry]) -> None:
-        for entry in entries:
+    def add(self, written: Iterable[tuple[int, Document]], held: TantivySnapshot | None) -> None:
+        for entry in entries_for(written, held, _ANALYSED_AT_ONCE):
             document = tantivy.Document()
             add_text, add_integer = document.add_text, document.add_integer
             for name, value in chain(entry.texts.items(), entry.facets):
@@ -156,9 +162,10 @@ class _Writer:
             self._writer.add_document(document)
 
     def commit(self, checkpoint: Checkpoint) -> TantivySnapshot:
-        # Tantivy has no commit payload, so a document of the same commit holds it.
-        self._writer.delete_documents_by_term("tag", CHECKPOINT)
-        document = tantivy.Document(tag=CHECKPOINT)
+        """Tantivy has no commit payload, so a document holds it. The latest weighs most."""
+        if next(self._commits) % _OLD_CHECKPOINTS == 0:  # A deletion opens every segment.
+            self._writer.delete_documents_by_term("tag", CHECKPOINT)
+        document = tantivy.Document(tag=CHECKPOINT, weight=float(checkpoint.position))
         document.add_bytes(CHECKPOINT, msgspec.json.encode(checkpoint))
         self._writer.add_document(document)
         self._writer.commit()
@@ -178,9 +185,9 @@ def _checkpoint(store: Store) -> Checkpoint:
 def _fill(path: Path, store: Store) -> None:
     writer = _Writer(tantivy.Index(SCHEMA, str(path)))
     try:
-        written, held = store.written_after(0), None
+        written, held = reported(store.written_after(0), store.summary()[1].documents), None
         for first in written:
-            writer.add(entries_for(chain([first], islice(written, _REBUILT_AT_ONCE)), held))
+            writer.add(chain([first], islice(written, _REBUILT_AT_ONCE)), held)
             held = writer.commit(_checkpoint(store))
         if not held:
             writer.commit(_checkpoint(store))

@@ -51,7 +51,8 @@ def open_snapshot(folder: Path, format: int) -> TantivySnapshot:
     index = tantivy.Index.open(str(folder))
     index.config_reader("manual")
     searcher = index.searcher()
-    [(_, address)] = searcher.search(tantivy.Query.term_query(index.schema, "tag", CHECKPOINT)).hits
+    checkpoints = tantivy.Query.term_query(index.schema, "tag", CHECKPOINT)
+    [(_, address)] = searcher.search(checkpoints, 1, order_by_field="weight").hits
     [stored] = searcher.doc(address)[CHECKPOINT]
     checkpoint = msgspec.json.decode(stored, type=Checkpoint)
     if checkpoint.format != format:

@@ -17,6 +17,7 @@ from sheaf.errors import BadInput, Unavailable
 CHECKPOINT = "checkpoint"
 _REMEMBERED = 20_000
 _MOST_SINGLE_TERMS = 512
+_USUALLY_ENOUGH = 30_000
 
 
 def _schema() -> tantivy.Schema:
@@ -79,10 +80,11 @@ class TantivySnapshot:
 
     def numbers(self, query: Node, names: Sequence[str]) -> list[tuple[Any, ...]]:
         built = self._query(query)
-        found = self._unscored(built, 100)
-        if found.count > 100:
+        found = self._unscored(built, _USUALLY_ENOUGH)
+        if found.count > _USUALLY_ENOUGH:
             found = self._unscored(built, found.count)
-        addresses = [address for _, address in found.hits]
+        if not (addresses := [address for _, address in found.hits]):
+            return []
         columns = [self._searcher.fast_field_values(name, addresses) for name in names]
         return list(zip(*columns, strict=True))
 

@@ -14,6 +14,7 @@ from sheaf_cli.engine_options import EngineOptions
 from sheaf_cli.home import Home
 from sheaf_cli.lifetime import until_signalled
 from sheaf_cli.listener import Listener, Listening
+from sheaf_cli.opening import opening
 from sheaf_cli.runs import follow, summary
 from sheaf_cli.scheduling import scheduled_tasks
 from sheaf_cli.site import Site
@@ -84,7 +85,7 @@ async def _all_parts(
 
     with listening.bound(home.folder) as listener:
         async with (
-            open_for_writing(home.folder) as index,
+            opening(listener, open_for_writing(home.folder)) as index,
             scheduled_tasks(home, index, listener, notify) as admin,
             serving_alone(listener.app, index),
         ):

@@ -1,18 +1,16 @@
 """An index in the test's own process, asked as any viewer."""
 
-import asyncio
 import os
-from contextlib import AsyncExitStack
 from uuid import uuid4
 
 from indexer_service.engines.choice import CHOICE, Choice, OpenSearchSettings, save
 from indexer_service.events import Describe, Put, Source
 from indexer_service.index import perform
-from indexer_service.local import open_for_writing
 from indexer_service.search.model import Search
 from indexer_service.search.visibility import ANONYMOUS, Viewer
 from sheaf.document import Document
 from sheaf.folder import DataFolder
+from tests.support.station import OpenIndex
 
 OPENSEARCH = os.environ.get("TEST_OPENSEARCH")
 """With this URL, the tests of search run on that engine."""
@@ -27,31 +25,17 @@ def record(name, *groups, **fields):
     return Describe(Source(name=name, task=name, address=f"/{name}", groups=groups, **fields))
 
 
-class Shelf:
+class Shelf(OpenIndex):
     def __init__(self, path, opensearch=OPENSEARCH, shards=1):
-        self.folder = DataFolder(path)
         self.alias = f"sheaf-{uuid4().hex}"
         if opensearch:
             choice = Choice("first", OpenSearchSettings(opensearch, shards=shards), self.alias)
-            save(self.folder.part("index") / CHOICE, choice)
-        self._runner = asyncio.Runner()
-        self.do = self._runner.run
-        self.open()
+            save(DataFolder(path).part("index") / CHOICE, choice)
+        super().__init__(path)
 
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.close()
-        self._runner.close()
-
-    def open(self):
-        self._stack = AsyncExitStack()
-        self.index = self.do(self._stack.enter_async_context(open_for_writing(self.folder)))
-        self.finder = self.index.finder
-
-    def close(self):
-        self.do(self._stack.aclose())
+    @property
+    def finder(self):
+        return self.index.finder
 
     def write(self, *things):
         operations = [Put(one) if isinstance(one, Document) else one for one in things]

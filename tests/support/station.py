@@ -11,7 +11,9 @@ from schedules.model import SiteKick
 from sheaf.folder import DataFolder
 
 
-class Station:
+class OpenIndex:
+    """Runs coroutines on one loop, for tests that have none."""
+
     def __init__(self, data):
         self.folder = DataFolder(Path(data))
         self._runner = asyncio.Runner()
@@ -30,11 +32,16 @@ class Station:
     def open(self):
         self._stack = AsyncExitStack()
         self.index = self.do(self._stack.enter_async_context(open_for_writing(self.folder)))
-        opened = open_admin(self.folder, self.index, writing=True)
-        self.admin = self.do(self._stack.enter_async_context(opened))
 
     def close(self):
         self.do(self._stack.aclose())
+
+
+class Station(OpenIndex):
+    def open(self):
+        super().open()
+        opened = open_admin(self.folder, self.index, writing=True)
+        self.admin = self.do(self._stack.enter_async_context(opened))
 
     def task(self, source, **fields):
         """Gives its name."""

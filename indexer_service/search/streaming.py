@@ -1,0 +1,53 @@
+"""Every match of a query, a page of documents at a time, while writes go on."""
+
+from array import array
+from collections.abc import Callable, Iterator
+
+from indexer_service.search.keys import LAST_ORDER
+from indexer_service.search.paging import every_row
+from indexer_service.search.tree import EVERYTHING, Between, Node, all_of
+from indexer_service.search.view import Outdated, View
+from sheaf.document import Document
+from sheaf.errors import Unavailable
+
+Pages = Iterator[tuple[View, list[Document]]]
+_PAGE = 200
+
+
+def pages_of(view: View, query: Node, again: Callable[[], tuple[View, Node]]) -> Pages:
+    """A document that is replaced before its turn follows at the end, from a later view."""
+    given = array("q")
+    skipped: set[int] = set()
+    while True:
+        is_whole = True
+        for rows in every_row(view, query):
+            for start in range(0, len(rows), _PAGE):
+                wanted = rows[start : start + _PAGE].tolist()
+                found = _still_there(view, wanted)
+                is_whole &= len(found) == len(wanted)
+                page = [one for one in found if hash(one.id) not in skipped]
+                given.extend([hash(one.id) for one in page])
+                yield view, page
+        if is_whole:
+            return
+        newest_row = max(view.find(EVERYTHING, 1, by="row").rows, default=0)
+        view, query = again()
+        query = all_of(query, Between("row", newest_row + 1, LAST_ORDER))
+        skipped = set(given)
+
+
+def distinct_urls(pages: Pages) -> Iterator[list[str]]:
+    given: set[int] = set()
+    for _, page in pages:
+        fresh = {key: one.url for one in page if (key := hash(one.url)) not in given}
+        given.update(fresh)
+        if fresh:
+            yield [*fresh.values()]
+
+
+def _still_there(view: View, rows: list[int]) -> list[Document]:
+    try:
+        view.refresh()
+    except Outdated:
+        raise Unavailable("The index was replaced during the export: try again.") from None
+    return list(view.remaining(rows).values())
