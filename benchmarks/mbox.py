@@ -6,6 +6,7 @@ With 0 rounds Sheaf runs alone, once: the peer needs over an hour for 2000 MB.
 """
 
 import base64
+import gzip
 import json
 import random
 import re
@@ -18,7 +19,6 @@ from itertools import count
 from pathlib import Path
 
 from benchmarks.compare import alternate, measured, report
-from harvester.decoding import gunzipped
 from harvester.mail.headers import split_head
 from harvester.mail.mbox import Mbox
 from tests.support.command import SHEAF
@@ -33,7 +33,8 @@ ATTACHMENT_EVERY, ATTACHMENT_BYTES = 100, 100_000
 def real_posts(folder: Path) -> list[bytes]:
     with tempfile.TemporaryFile() as file:
         for path in sorted(unpack_corpus("twisted-python", folder).rglob("*.txt*")):
-            file.write(gunzipped(path.read_bytes(), 2**30))
+            data = path.read_bytes()
+            file.write(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
         file.flush()
         mbox = Mbox(file)
         posts = [mbox.message(number) for number, _ in enumerate(mbox.scan())]

@@ -3,7 +3,6 @@
 import asyncio
 import hashlib
 import time
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -12,14 +11,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from harvester.manifest import Absence, Bounds, Coverage, Entry, Manifest, pack
-from harvester.outbox import Draft, Outbox
+from harvester.outbox import Outbox
 from harvester.results import Problem, RunResult, Step
 from harvester.spider import Failure, Found, Listed, Spider
 from harvester.visit import Urgency
-from indexer_service.events import Outcome, Put, Remove
+from harvester.writes import Writes, hash_of
+from indexer_service.events import Outcome
 from indexer_service.index import Index
 from sheaf import dates
-from sheaf.document import MAX_BYTES, Document, canonical, checked, content_hash
+from sheaf.document import MAX_BYTES, Document, checked
 from sheaf.errors import BadInput, TooLarge
 
 HANDFUL = 5
@@ -45,11 +45,7 @@ class Aligner:
         self._index = index
         self._outbox = outbox
         self._result = result
-        self._dry_run = dry_run
-        self._unconfirmed: dict[str, str] = {}
-        self._drafts: Counter[str] = Counter()
-        self._counted: set[str] = set()
-        """Ids for which a further write in this run is no further update."""
+        self._writes = Writes(manifest, outbox, result, dry_run)
 
     async def reload(self) -> None:
         """Believe the index, and read again whatever it holds otherwise than we thought."""
@@ -80,8 +76,13 @@ class Aligner:
             for id in (entry.id for entry in entries):
                 entry, document = self._manifest.entry(id), documents.get(id)
                 # Unless its page has been read meanwhile.
-                if entry and document and id not in self._drafts and entry.hash == _hash(document):
-                    await self._put(replace(document, url=entry.url), {}, urgent=False)
+                if (
+                    entry
+                    and document
+                    and id not in self._writes
+                    and entry.hash == hash_of(document)
+                ):
+                    await self._writes.put(replace(document, url=entry.url), {}, urgent=False)
             await self._outbox.drain()
             with self._manifest.changing():
                 for entry in entries:
@@ -92,6 +93,7 @@ class Aligner:
         """Take a document that came with its listing. Gives whether it is news."""
         id, document = self._spider.id_of(found.key), found.document
         columns = {"volume": volume, "url": document.url, "time": time_of(document), "listed": None}
+        columns["row"] = self._spider.id_of(found.holder) if found.holder else None
         return await self._take(id, document, {**columns, "key": found.key, **_SOUND}, None, urgent)
 
     async def read(
@@ -111,28 +113,19 @@ class Aligner:
 
     async def withdraw(self, entry: Entry) -> None:
         """A preview whose page cannot be had has no last good copy to be."""
-
-        def confirmed(_: Outcome) -> None:
-            self._manifest.save(entry.id, hash=None, preview=None)
-            if entry.id in self._counted:
-                self._counted.remove(entry.id)
-                self._result.added -= 1
-            else:
-                self._count("removed", entry.id, entry.url)
-
-        await self._outbox.send(Remove(entry.id), confirmed, urgent=False)
+        await self._writes.withdraw(entry)
 
     async def postpone(self, entry: Entry, document: Document) -> None:
         """Only its page could tell that it lies outside this run's bounds. It stays due."""
-        await self._settle(entry.id, {"time": time_of(document)}, entry)
+        await self._writes.settle(entry.id, {"time": time_of(document)}, entry)
 
     async def unchanged(self, entry: Entry) -> None:
-        await self._settle(entry.id, {"due": None, **_checked_now()}, entry)
+        await self._writes.settle(entry.id, {"due": None, **_checked_now()}, entry)
 
     async def presume_added(self, entry: Entry) -> None:
         """A dry run need not fetch a new item to know what would become of it."""
-        self._count("added", entry.id, entry.url)
-        await self._settle(entry.id, {"due": None, "hash": "0"}, entry)
+        self._writes.count("added", entry.id, entry.url)
+        await self._writes.settle(entry.id, {"due": None, "hash": "0"}, entry)
 
     async def failed(self, id: str, failure: Failure, volume: str, entry: Entry | None) -> None:
         """The last good copy stays."""
@@ -147,7 +140,7 @@ class Aligner:
             columns |= {"due": None, "validators": None}
         else:
             columns |= {"validators": None}
-        await self._settle(id, columns, entry)
+        await self._writes.settle(id, columns, entry)
 
     async def gone(self, entry: Entry, reason: str, is_row_fresh: bool) -> None:
         """404 or 410. It takes two runs to remove a document, or to give up on a new post."""
@@ -161,7 +154,14 @@ class Aligner:
             await self.leave_open(entry.volume)
         elif not entry.hash and (again or entry.due != Urgency.NEW):
             columns["due"] = None
-        await self._settle(entry.id, columns, entry)
+        await self._writes.settle(entry.id, columns, entry)
+
+    async def spared(self, unseen: set[str]) -> set[str]:
+        """Those that a listing lacks because it could not use the file that held them."""
+        if unseen:
+            await self._outbox.drain()
+        holders = self._manifest.failed_holders(unseen)
+        return {id for id, holder in holders.items() if holder not in unseen}
 
     async def absent(self, ids: Iterable[str], absence: Absence, volume: str | None) -> None:
         def mark(ids: list[str], _: Outcome) -> None:
@@ -208,15 +208,8 @@ class Aligner:
         self._result.held = len(doubted)
         self._result.plan += [Step("held", entry.url or entry.id) for entry in doubted]
         for entry in agreed:
-            await self._outbox.send(Remove(entry.id), partial(self._removed, entry), urgent=False)
+            await self._writes.remove(entry)
         await self._outbox.drain()
-
-    def _removed(self, entry: Entry, _: Outcome) -> None:
-        self._count("removed", entry.id, entry.url or entry.id)
-        if entry.absence == Absence.GONE:
-            self._manifest.save(entry.id, hash=None, absence=None, held=None, due=None)
-        else:
-            self._manifest.delete(entry.id)
 
     async def _take(
         self, id: str, document: Document, columns: dict[str, Any], read: Entry | None, urgent: bool
@@ -227,82 +220,20 @@ class Aligner:
             document, cut = checked(document, spare=_ROOM_FOR_KEYWORDS)
         except (BadInput, TooLarge) as error:
             problem = {"counter": "does_not_validate", "reason": str(error), "validators": None}
-            await self._settle(id, columns | problem | {"draft": None}, read)
+            await self._writes.settle(id, columns | problem | {"draft": None}, read)
             return False
         if cut:
             reason = f"The text was cut to fit {MAX_BYTES // 1024} KiB."
             self._result.errors.append(Problem(document.url, reason))
         # Keywords follow from the rest, so an equal draft needs none to be known as unchanged.
-        draft = _hash(document)
+        draft = hash_of(document)
         columns["message_id"] = document.message_id or None
         known = read or self._manifest.entry(id)
-        if known and known.hash and known.draft == draft and id not in self._drafts:
-            await self._settle(id, columns, read)
+        if known and known.hash and known.draft == draft and id not in self._writes:
+            await self._writes.settle(id, columns, read)
             return False
-        await self._put(document, columns, urgent, read, draft)
+        await self._writes.put(document, columns, urgent, read, draft)
         return True
-
-    async def _put(
-        self,
-        document: Document,
-        columns: dict[str, Any],
-        urgent: bool,
-        read: Entry | None = None,
-        draft: str | None = None,
-    ) -> None:
-        id, old_hash, new_hash = document.id, None, None
-        self._drafts[id] += 1
-
-        def decide() -> Put | None:
-            nonlocal old_hash, new_hash
-            old_hash, new_hash = self._hash_of(id), _hash(document)
-            if read and document.preview and old_hash:  # A preview never replaces a page.
-                new_hash = old_hash
-                columns.clear()
-            self._unconfirmed[id] = new_hash
-            return None if new_hash == old_hash else Put(document)
-
-        def confirmed(outcome: Outcome) -> None:
-            self._unconfirmed.pop(id, None)
-            self._drafts[id] -= 1
-            if not self._drafts[id]:
-                del self._drafts[id]
-            if outcome == "erased":
-                reason = "It matches a rule made with sheaf forget."
-                ignored = {"counter": "ignored", "reason": reason, "due": None, "preview": None}
-                self._save(id, columns | ignored, read, hash=None)
-                return
-            self._save(id, columns, read, hash=new_hash, draft=None if document.preview else draft)
-            if new_hash != old_hash:
-                self._count("updated" if old_hash else "added", id, document.url)
-                if document.preview:
-                    self._counted.add(id)
-
-        await self._outbox.send(Draft(document, decide), confirmed, urgent)
-
-    def _hash_of(self, id: str) -> str | None:
-        return self._unconfirmed.get(id) or self._manifest.hash_of(id)
-
-    async def _settle(self, id: str, columns: dict[str, Any], read: Entry | None) -> None:
-        if columns:
-            await self._outbox.send(None, lambda _: self._save(id, columns, read), urgent=False)
-
-    def _save(self, id: str, columns: dict[str, Any], read: Entry | None, **sure: Any) -> None:
-        """`columns` describe the item as it was `read`, and are void if it was relisted since."""
-        now = self._manifest.entry(id) if read else None
-        if read and not (now and now.is_listed and (now.url, now.row) == (read.url, read.row)):
-            columns = {"due": now.due or Urgency.NEW} if now else {}
-        if columns or sure:
-            self._manifest.save(id, **(columns | sure))
-
-    def _count(self, action: str, id: str, url: str) -> None:
-        if action == "updated":
-            if id in self._counted:
-                return
-            self._counted.add(id)
-        setattr(self._result, action, getattr(self._result, action) + 1)
-        if self._dry_run:
-            self._result.plan.append(Step(action, url))
 
 
 def adopt(manifest: Manifest, held: Mapping[str, str]) -> None:
@@ -347,10 +278,6 @@ def _news(entry: Entry | None, volume: str, item: Listed, due: Urgency) -> dict[
     if not entry or not entry.hash or entry.row != row or entry.struck:
         columns["due"] = due
     return columns
-
-
-def _hash(document: Document) -> str:
-    return content_hash(canonical(document))
 
 
 def _checked_now() -> dict[str, Any]:

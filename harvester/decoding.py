@@ -1,15 +1,18 @@
 """Bytes and mail encodings to text."""
 
 import binascii
-import gzip
-import io
 import logging
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 
 from bs4 import UnicodeDammit
 
 _CHARSET = re.compile(rb"<meta[^<>]+charset\s*=\s*[\"']?([\w.:-]+)", re.I)
+_XML_CHARSET = re.compile(rb"<\?xml[^<>]+encoding\s*=\s*[\"']([\w.:-]+)")
+# Python knows these, but they take quadratic time or can give half of a surrogate pair.
+_NO_CHARSET = re.compile(r"puny|idna|escape|u(?:tf)?[\W_]*7", re.I)
+_MAX_DECLARED = 4
 _WORD = r"=\?([\w.:-]*)(?:\*\w+)?\?([bq])\?([^?]*)\?="
 _ENCODED_WORDS = re.compile(rf"{_WORD}(?:\s*{_WORD})*", re.I)
 
@@ -20,14 +23,18 @@ logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
 def to_text(data: bytes, declared: Sequence[str] = ()) -> str:
     """Valid UTF-8 is hardly ever anything else, so it outranks what is declared."""
     first = [] if b"\x1b$" in data or b"\0" in data else ["utf-8"]
-    likely = [*declared, "utf-8", "windows-1252"]
+    likely = [*filterfalse(_NO_CHARSET.search, declared), "utf-8", "windows-1252"]
     return UnicodeDammit(data, first, user_encodings=likely).unicode_markup or ""
 
 
 def charsets_of(page: bytes, content_type: str = "") -> list[str]:
     """Those that a page declares, the most specific first."""
-    in_page = [name.decode() for name in _CHARSET.findall(page)]
+    in_page = [name.decode() for name in _CHARSET.findall(page)[-_MAX_DECLARED:]]
     return [*reversed(in_page), *re.findall(r"charset=\"?([\w.:-]+)", content_type)]
+
+
+def xml_charsets_of(page: bytes) -> list[str]:
+    return [name.decode() for name in _XML_CHARSET.findall(page[:200])]
 
 
 def decode_words(header: str) -> str:
@@ -51,8 +58,3 @@ def _decode_adjacent_words(match: re.Match[str]) -> str:
         except ValueError:
             return match[0]
     return "".join(to_text(bytes(data), [charset]) for charset, data in runs)
-
-
-def gunzipped(data: bytes, most: int) -> bytes:
-    """Up to `most` bytes of a file that may be gzip whatever its name."""
-    return gzip.GzipFile(fileobj=io.BytesIO(data)).read(most) if data[:2] == b"\x1f\x8b" else data

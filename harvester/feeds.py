@@ -4,21 +4,21 @@ import hashlib
 import html
 import re
 from dataclasses import dataclass
-from html.entities import name2codepoint
+from html.entities import html5
 from urllib.parse import urljoin
 
 from lxml import etree
 
-from harvester.decoding import charsets_of, to_text
-from harvester.htmltext import text_of_html
+from harvester.decoding import charsets_of, to_text, xml_charsets_of
+from harvester.htmltext import text_of_html, unescape
 from harvester.mail.headers import sender_in
 from harvester.mail.times import first_date
+from harvester.records.xml import is_crowded
 from harvester.task import is_url
 from harvester.visit import Page
 
 _ENDING = re.compile(r"</(?:\w+:)?(?:rss|feed|RDF)\s*>")
-_DECLARED = re.compile(rb"\s*<\?xml[^<>]*encoding=[\"']([\w.:-]+)")
-_AMPERSAND = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?:(\w{1,32});|(?!#))", re.S)
+_AMPERSAND = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(#?\w{1,32};)?", re.S)
 _MEDIA = "{http://search.yahoo.com/mrss"
 
 
@@ -48,16 +48,17 @@ def feed_in(page: Page) -> Feed | None:
         return None
     channel = next(iter(root.findall("{*}channel")), root)
     items = [*root.findall("{*}entry"), *root.findall("{*}item"), *root.findall("*/{*}item")]
+    author = _author(channel) or ("", "")
     return Feed(
-        [_entry(item, channel) for item in items],
+        [_entry(item, author) for item in items],
         [one.get("ref", "") for one in root.findall("{*}deleted-entry")],
         _link(channel, "next") or _link(channel, "prev-archive"),
     )
 
 
 def _root_of(page: Page) -> etree._Element | None:
-    declared = [name.decode() for name in _DECLARED.findall(page.body[:200])]
-    text = to_text(page.body, [*declared, *charsets_of(b"", page.headers.get("content-type", ""))])
+    served_as = charsets_of(b"", page.headers.get("content-type", ""))
+    text = to_text(page.body, [*xml_charsets_of(page.body), *served_as])
     if not _ENDING.search(text, max(0, len(text) - 4096)):
         return None
     text = _AMPERSAND.sub(_as_xml, re.sub(r"^\s*<\?xml\s[^<>]*>", "", text.replace("\0", "")))
@@ -68,18 +69,21 @@ def _root_of(page: Page) -> etree._Element | None:
         return None
     name = str(getattr(root, "tag", "")).rpartition("}")[2]
     is_feed = name == "feed" or (name in ("rss", "RDF") and root.find("{*}channel") is not None)
-    return root if is_feed else None
+    return root if is_feed and not is_crowded(root) else None
 
 
 def _as_xml(match: re.Match[str]) -> str:
-    """HTML's entities, and bare ampersands."""
-    if match[0].startswith("<") or match[1] == "apos":
+    """HTML's entities, bare ampersands, and numbers that no character has."""
+    if match[0].startswith("<"):
         return match[0]
-    code = name2codepoint.get(match[1])
-    return f"&#{code};" if code else match[0].replace("&", "&amp;")
+    return html.escape(unescape(match[0]) if _is_reference(match[1] or "") else match[0])
 
 
-def _entry(item: etree._Element, channel: etree._Element) -> Entry:
+def _is_reference(name: str) -> bool:
+    return name.startswith("#") or name in html5
+
+
+def _entry(item: etree._Element, feeds_author: tuple[str, str]) -> Entry:
     guid = _child(item, "guid")
     permalink = _plain(guid) if guid is not None and guid.get("isPermaLink") != "false" else ""
     link = _link(item, "alternate") or _resolved(item, _plain(_child(item, "link")))
@@ -87,7 +91,7 @@ def _entry(item: etree._Element, channel: etree._Element) -> Entry:
     title = _readable(_child(item, "title"), "text")
     body = _child(item, "encoded", "content", "description", "summary")
     text = _readable(body, "text" if str(item.tag).endswith("entry") else "html")
-    author, address = _author(item) or _author(channel) or ("", "")
+    author, address = _author(item) or feeds_author
     parent = item.find("{*}in-reply-to")
     times = (_plain(_child(item, name)) for name in ("published", "pubDate", "date", "updated"))
     return Entry(

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from pathlib import Path
 from urllib.parse import unquote
 
-from harvester.links import Link, by_period, entries_in, files_below, has_year, is_period
-from harvester.pipermail.index import MONTHS
+from harvester.links import Link, entries_in, is_listing, not_a
+from harvester.periods import MONTHS, by_period, has_year, is_period
 from harvester.spider import Rejected, Spider, Volume
 from harvester.unpacking import peek
 from harvester.visit import Probe, Visit
 
-_MAX_DEPTH = 4
+MAX_DEPTH = 8
+_SAMPLED_DEPTH = 4
 _DATE_PART = re.compile(rf"\d|(?:{'|'.join(MONTHS)})[a-z]*", re.I)
 
 
@@ -29,6 +30,33 @@ async def files_of(
     if not files:
         raise Rejected(f"{unquote(url)} holds no files of this kind.")
     return {path: files[path] for path in sorted(files, key=by_period, reverse=True)}
+
+
+async def files_below(visit: Visit, root: str, wanted: Callable[[str], object]) -> dict[str, Link]:
+    """The files with wanted names in a folder and its subfolders, by their paths from it."""
+    files: dict[str, Link] = {}
+    folders = [("", root)]
+    while folders:
+        path, url = folders.pop()
+        if path.count("/") > MAX_DEPTH:
+            raise Rejected(f"{root} has over {MAX_DEPTH} levels of folders.")
+        page = await visit.get(url)
+        entries = await asyncio.to_thread(entries_in, page)
+        for name, link in entries.items():
+            visit.bound.meet(link.url + link.row, is_item=not name.endswith("/"))
+        inner = [(path + name, link.url) for name, link in entries.items() if name.endswith("/")]
+        found = {
+            path + name: link
+            for name, link in entries.items()
+            if not name.endswith("/") and wanted(name)
+        }
+        # A page that is no listing says nothing of what the folder holds.
+        if not (found or inner or is_listing(page) or (path and url.startswith("file:"))):
+            raise not_a("the listing of a folder", page)
+        files |= found
+        # Maildir moves mail from new/ to cur/, so new/ must be taken first.
+        folders += sorted(inner)
+    return files
 
 
 def series_of(path: str) -> str:
@@ -63,7 +91,7 @@ async def samples_in(
 ) -> list[Link]:
     """Some files of the named folder, or else of its newest subfolder."""
     page = await probe.page(folder)
-    for _ in range(_MAX_DEPTH):
+    for _ in range(_SAMPLED_DEPTH):
         entries = await asyncio.to_thread(entries_in, page) if page else {}
         names = sorted(entries, key=by_period, reverse=True)
         files = [name for name in names if not name.endswith("/") and wanted(name)]

@@ -1,6 +1,8 @@
 """HTML as the text that a reader sees."""
 
+import html
 import re
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from lxml import etree
@@ -14,11 +16,32 @@ _MAX_QUOTE_DEPTH = 10
 _MAX_DEPTH = 1000
 _PIECE = re.compile(r".{1,8192}[^<]*", re.S)
 _TAG = re.compile(r"<[^<>]*>")
+# No character has such a number, and Python refuses to read a very long one.
+_HUGE_NUMBER = re.compile(r"&#[0-9]{20,}")
+
+
+def unescape(markup: str) -> str:
+    if "&" not in markup:
+        return markup
+    # Quoted mail is full of these three, and the library calls back into Python for each.
+    markup = markup.replace("&gt;", ">").replace("&lt;", "<").replace("&quot;", '"')
+    return html.unescape(_HUGE_NUMBER.sub("&#0", markup))
 
 
 def text_of_html(markup: str) -> str:
     """Quoted blocks get the marks that they would have in plain mail."""
-    writer: Any = _Writer()
+    return _written(markup, _Writer())
+
+
+def page_in(markup: str) -> tuple[str, str, dict[str, str]]:
+    """Its title, text and meta fields. A tree would take quadratic time for many attributes."""
+    writer = _PageWriter()
+    text = _written(markup, writer)
+    titles = ("".join(writer.titles.get(tag, ())).strip() for tag in ("title", "h1"))
+    return next(filter(None, titles), ""), text, writer.metas
+
+
+def _written(markup: str, writer: Any) -> str:
     parser = etree.HTMLParser(target=writer, no_network=True, huge_tree=True)
     parser.feed("<div>")
     for piece in _PIECE.findall(markup.replace("\0", "")):
@@ -34,9 +57,9 @@ class _Writer:
         self._depths = dict.fromkeys([*_UNSEEN, "pre", "blockquote"], 0)
         self._is_seen = True
         self.depth = 0
-        self.data = self._waiting.append
+        self.data: Callable[[str], None] = self._waiting.append
 
-    def start(self, tag: str, attrib: object) -> None:
+    def start(self, tag: str, attrib: Mapping[str, str]) -> None:
         if tag == "br":
             self._end_line(even_empty=True)
         self._pass(tag, 1)
@@ -70,3 +93,28 @@ class _Writer:
         if self._is_seen and (text or even_empty):
             marks = "> " * min(self._depths["blockquote"], _MAX_QUOTE_DEPTH)
             self._lines += [(marks + line.replace("\xa0", " ")).rstrip() for line in lines]
+
+
+class _PageWriter(_Writer):
+    def __init__(self) -> None:
+        super().__init__()
+        self.metas: dict[str, str] = {}
+        self.titles: dict[str, list[str]] = {}
+        self._open = ""
+        self.data = self._note
+
+    def start(self, tag: str, attrib: Mapping[str, str]) -> None:
+        if tag == "meta":
+            self.metas[attrib.get("name", "").lower()] = attrib.get("content", "")
+        elif tag in ("title", "h1") and tag not in self.titles:
+            self.titles[tag], self._open = [], tag
+        super().start(tag, attrib)
+
+    def end(self, tag: str) -> None:
+        self._open = "" if tag == self._open else self._open
+        super().end(tag)
+
+    def _note(self, text: str) -> None:
+        self._waiting.append(text)
+        if self._open:
+            self.titles[self._open].append(text)

@@ -52,6 +52,7 @@ class Entry(NamedTuple):
     url: str
     time: int | None
     row: str | None
+    """A hash of its row, or for a document that came with its listing the id of its holder."""
     listed: bytes | None
     """None for a document that came with its listing."""
     hash: str | None
@@ -189,6 +190,13 @@ class Manifest:
     def keys_of(self, ids: Iterable[str]) -> list[str]:
         query = "SELECT key FROM items WHERE id = ? AND key IS NOT NULL AND hash IS NOT NULL"
         return sorted(key for id in ids for (key,) in self._execute(query, (id,)))
+
+    def failed_holders(self, ids: Iterable[str]) -> dict[str, str]:
+        query = (
+            "SELECT id FROM items WHERE id = (SELECT row FROM items WHERE id = ?) "
+            f"AND counter IS NOT NULL AND {_LISTED}"
+        )
+        return {id: holder for id in ids for (holder,) in self._execute(query, (id,))}
 
     def entry_at(self, url: str) -> Entry | None:
         return next(iter(self._entries("url = ? AND absence IS NULL", url)), None)

@@ -3,19 +3,19 @@
 import asyncio
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Callable
 
 from msgspec import Struct
 
-from harvester import spider as reports
 from harvester.aligner import Aligner, time_of
-from harvester.manifest import Absence, Bounds, Coverage, Entry, Manifest, pack, unpack
+from harvester.listing import Listing
+from harvester.manifest import Bounds, Coverage, Entry, Manifest, pack, unpack
 from harvester.results import Problem
-from harvester.spider import Failure, Listed, Mismatch, Rejected, Report, Spider, Volume
+from harvester.spider import Failure, Mismatch, Rejected, Report, Spider, Volume
 from harvester.visit import (
     Denied,
     Disallowed,
+    Endless,
     Fetcher,
     FetchFailed,
     Gone,
@@ -30,7 +30,6 @@ from sheaf.document import Document
 from sheaf.errors import SheafError
 
 MAX_FAILURES_IN_A_ROW = 100
-_ROWS_AT_ONCE = 5000
 _FALSE_ALARMS = 3
 _WORTH_A_PREVIEW = 3
 log = logging.getLogger(__name__)
@@ -39,24 +38,6 @@ log = logging.getLogger(__name__)
 class _Index(Struct):
     validators: dict[str, str]
     volumes: list[Volume]
-
-
-@dataclass
-class _Listing:
-    volume: Volume
-    due: Urgency
-    urgent: bool
-    unseen: set[str]
-    rows: list[Listed] = field(default_factory=list)
-    news: int = 0
-    flawed: bool = False
-    complete: bool = True
-    """False once something was left that the next run must meet again."""
-    end: reports.End | None = None
-
-    @property
-    def is_whole(self) -> bool:
-        return bool(self.end and self.end.whole and not self.flawed)
 
 
 class Reader:
@@ -111,8 +92,9 @@ class Reader:
                 await self._aligner.settled()
             coverage = None if anew else self._manifest.coverage(volume.key)
             coverage = coverage or Coverage(None, None, "")
-            listing = _Listing(
-                volume, due, ticket.urgency == Urgency.KICK, self._manifest.ids_in(volume.key)
+            known, urgent = self._manifest.ids_in(volume.key), ticket.urgency == Urgency.KICK
+            listing = Listing(
+                volume, known, self._aligner, self._bounds, due, self._on_found, urgent=urgent
             )
             self.listed.add(volume.key)
             self.problems.pop(volume.key, None)
@@ -121,19 +103,16 @@ class Reader:
             validators = unpack(coverage.validators) if coverage.row == volume.row else None
             with Visit(self._fetcher, ticket, validators) as visit:
                 try:
-                    async for report in self._spider.listing(volume, visit, coverage.state):
-                        await self._take(report, listing)
-                    if listing.is_whole and (keys := self._manifest.keys_of(listing.unseen)):
-                        async for report in self._spider.recheck(keys, visit):
-                            await self._take(report, listing)
+                    await self._follow(volume, listing, visit, coverage.state)
                 except Unchanged:
                     self.admitted = True
                     self._sound.add(volume.key)
                     return 0
                 except Exception as error:
                     self.denied |= isinstance(error, Denied)
-                    await self._take(await self._failure(error, volume.url), listing)
-            await self._finish(listing, pack(visit.validators))
+                    await listing.take(await self._failure(error, volume.url), "")
+            self._judge(volume.key, listing)
+            await listing.finish(pack(visit.validators))
         self.news += listing.news
         await self.mend(volume)
         return listing.news
@@ -211,6 +190,34 @@ class Reader:
         for id in ids:
             self._attempts.pop(id, None)
 
+    async def _follow(self, volume: Volume, listing: Listing, visit: Visit, state: str) -> None:
+        async def take(reports: AsyncIterator[Report]) -> None:
+            async for report in reports:
+                if (key := getattr(report, "key", None)) is not None:
+                    visit.bound.meet(key)
+                await listing.take(report, "" if key is None else self._spider.id_of(key))
+
+        await take(self._spider.listing(volume, visit, state))
+        if listing.is_whole and (keys := self._manifest.keys_of(listing.unseen)):
+            visit.bound.expect(len(keys))
+            await take(self._spider.recheck(keys, visit))
+
+    def _judge(self, volume: str, listing: Listing) -> None:
+        if listing.flaw:
+            self.problems[volume] = listing.flaw
+        if listing.awaits_retry:
+            self._retrying.add(volume)
+        if listing.is_sound:
+            self.admitted = True
+            self._sound.add(volume)
+        if listing.is_whole:
+            self.whole.add(volume)
+
+    def _on_found(self, document: Document) -> None:
+        self.done += 1
+        self.admitted = True
+        self.on_document(document)
+
     def _is_first_attempt(self, entry: Entry) -> bool:
         attempt = hash((entry.url, entry.row))
         is_first = self._attempts.get(entry.id) != attempt
@@ -270,65 +277,13 @@ class Reader:
             return Failure(url, str(error), error.counter, lasting=error.lasting)
         if isinstance(error, Unanswered):
             await self.index(Ticket(Urgency.KICK))  # Is it this page, or the host?
-        if isinstance(error, FetchFailed) and not isinstance(error, HostDown):
+        is_for_all = isinstance(error, HostDown) and not isinstance(error, Endless)
+        if isinstance(error, FetchFailed) and not is_for_all:
             return Failure(url, str(error))
         if isinstance(error, SheafError):
             raise error
         log.debug("The %s spider failed on %s", self._spider.kind, url, exc_info=error)
         return Failure(url, f"It could not be parsed: {error!r:.300}.", "bad_format")
-
-    async def _take(self, report: Report, listing: _Listing) -> None:
-        volume, id_of = listing.volume.key, self._spider.id_of
-        if (key := getattr(report, "key", None)) is not None:
-            listing.unseen.discard(id := id_of(key))
-        match report:
-            case reports.Listed():
-                listing.rows.append(report)
-                if len(listing.rows) == _ROWS_AT_ONCE:
-                    self._note_rows(listing)
-            case reports.Found(_, document) if time_of(document) not in self._bounds:
-                listing.complete = False
-            case reports.Found(_, document):
-                self.done += 1
-                self.admitted = True
-                self.on_document(document)
-                listing.news += await self._aligner.found(volume, report, listing.urgent)
-            case reports.Tombstone():
-                await self._aligner.absent([id], Absence.DELETED, volume)
-            case reports.Failure(url, reason, counter, None):
-                listing.flawed, listing.complete = True, False
-                self.problems.setdefault(volume, Problem(url, reason, counter))
-            case reports.Failure():
-                if not report.lasting:
-                    listing.complete = False
-                    self._retrying.add(volume)
-                await self._aligner.failed(id, report, volume, None)
-            case reports.Checkpoint(state) if listing.complete:
-                self._note_rows(listing)
-                await self._aligner.cover(volume, Coverage(None, None, state))
-            case reports.End():
-                listing.end = report
-
-    def _note_rows(self, listing: _Listing) -> None:
-        rows, listing.rows = listing.rows, []
-        if rows:
-            key, trusted = listing.volume.key, not listing.flawed
-            listing.news += self._aligner.listed(key, rows, listing.due, trusted)
-
-    async def _finish(self, listing: _Listing, validators: bytes) -> None:
-        volume, end = listing.volume, listing.end
-        self._note_rows(listing)
-        if end and not listing.flawed:
-            self.admitted = True
-            self._sound.add(volume.key)
-        if listing.is_whole:
-            self.whole.add(volume.key)
-            listing.news += len(listing.unseen)
-            await self._aligner.absent(listing.unseen, Absence.UNLISTED, volume.key)
-        if end and listing.complete:
-            await self._aligner.cover(volume.key, Coverage(volume.row, validators, end.state))
-        else:
-            await self._aligner.leave_open(volume.key)
 
     async def mend(self, volume: Volume | None = None) -> None:
         if not self._manifest.moved(1):

@@ -54,6 +54,8 @@ class Found(Struct, frozen=True):
 
     key: str
     document: Document
+    holder: str = ""
+    """The key under which a failure of its file would be reported. While one is, it stays."""
 
 
 class Kept(Struct, frozen=True):

@@ -37,10 +37,11 @@ _MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|head|body|\?xml|!-
 @asynccontextmanager
 async def unpacked(page: Page) -> AsyncIterator[IO[bytes]]:
     """A download as plain lines of bytes. Its content decides, since names and headers lie."""
-    assert page.file
     with ExitStack() as stack:
-        file: IO[bytes] = stack.enter_context(page.file.open("rb"))
-        limit = max(MAX_SMALL, page.file.stat().st_size * MAX_RATIO)
+        file: IO[bytes] = io.BytesIO(page.body)
+        if page.file:
+            file = stack.enter_context(page.file.open("rb"))
+        limit = max(MAX_SMALL, page.file.stat().st_size * MAX_RATIO if page.file else 0)
         for _ in range(_LAYERS):
             if reader := _reader_of(file):
                 file = stack.enter_context(tempfile.TemporaryFile())
@@ -119,7 +120,8 @@ async def _first_part(probe: Probe, url: str) -> Page | None:
     if key not in probe.answers:
         try:
             # A block of bzip2 gives nothing until all of it is there.
-            page = await probe.visit.get(url, headers={"Range": f"bytes=0-{CHUNK}"}, to_file=True)
+            part = {"Range": f"bytes=0-{CHUNK}"}
+            page = await probe.visit.get(url, headers=part, to_file=True, first=CHUNK)
             assert page.file
             with page.file.open("rb") as file:
                 probe.answers[key] = Page(page.url, page.status, page.headers, file.read(CHUNK))

@@ -8,6 +8,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Protocol
 
+from harvester.bound import MAX_REQUESTS, Bound
 from harvester.task import Task
 from sheaf.errors import SheafError
 
@@ -36,6 +37,10 @@ class Unanswered(FetchFailed):
 
 class HostDown(FetchFailed):
     """No other request to the host is worth making now."""
+
+
+class Endless(HostDown):
+    """A listing has passed its bound. Spiders let it pass, and it costs only that listing."""
 
 
 class Unchanged(Exception):
@@ -71,6 +76,8 @@ class Request:
     headers: dict[str, str] = field(default_factory=dict)
     body: bytes = b""
     to_file: bool = False
+    first: int = 0
+    """If set, a download may stop after so many bytes."""
 
 
 @dataclass(slots=True)
@@ -126,6 +133,7 @@ class Visit:
         self._ticket = ticket
         self._temporary: list[Path] = []
         self.validators = dict(validators or {})
+        self.bound = Bound()
 
     def __enter__(self) -> "Visit":
         return self
@@ -141,13 +149,14 @@ class Visit:
         if_changed: bool = False,
         headers: Mapping[str, str] | None = None,
         to_file: bool = False,
+        first: int = 0,
     ) -> Page:
         """One request a visit may use `if_changed`: the one whose page stands for all of it.
 
         With `to_file`, the body is streamed to `Page.file` and may be far larger.
         """
         sent = {**(self.validators if if_changed else {}), **(headers or {})}
-        page = await self.send(Request(url, headers=sent, to_file=to_file))
+        page = await self.send(Request(url, headers=sent, to_file=to_file, first=first))
         if page.status == 304:
             if if_changed and self.validators:
                 raise Unchanged
@@ -157,6 +166,11 @@ class Visit:
         return page
 
     async def send(self, request: Request) -> Page:
+        if objection := self.bound.objection():
+            raise Endless(
+                f"The listing was given up at {request.url[:500]}, as {objection}: "
+                "if the source is sound, harvest it in parts."
+            )
         page = await self._fetcher.fetch(request, self._ticket)
         if page.file and page.is_temporary:
             self._temporary.append(page.file)
@@ -171,6 +185,7 @@ class Probe:
         self.url = location_of(task)
         self.visit = visit
         self.answers: dict[str, Page | FetchFailed] = {}
+        visit.bound.expect(MAX_REQUESTS)  # It lists nothing, but may sample each folder of many.
 
     async def page(self, url: str | None = None) -> Page | None:
         """The page, by default the one that the user named, or None if it cannot be had."""

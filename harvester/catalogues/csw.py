@@ -20,7 +20,7 @@ _SERVICE = {"service": "CSW", "version": "2.0.2"}
 _RECORD = rb"(?:\w+:)?(?:M[DI]_Metadata|(?<=csw:)Record)"
 _OPENING = re.compile(rb"<" + _RECORD + rb"[\s>]")
 _CLOSING = re.compile(rb"</" + _RECORD + rb"\s*>")
-_IDENTIFIER = re.compile(rb"<(?:\w+:fileIdentifier>\s*<\w+:\w+|dc:identifier)[^<>]*>([^<]+)<")
+_IDENTIFIER = re.compile(rb"<(?:\w+:fileIdentifier>\s*<\w+:\w++|dc:identifier)[^<>]*>([^<]+)<")
 
 
 class Refused(Rejected):

@@ -33,7 +33,8 @@ class Fields:
         self._given: dict[str, Any] = {}
         for name, value in given.items():
             plain = re.sub(r"[\s_-]", "", str(name)).lower()
-            if self._given.setdefault(plain, value) != value and plain in ("audience", "published"):
+            first = self._given.setdefault(plain, value)
+            if plain in ("audience", "published") and _flat(plain, first) != _flat(plain, value):
                 raise Rejected(f"It has the field {plain} twice.")
 
     def fall_back_on(self, given: Mapping[str, str]) -> None:
@@ -126,6 +127,10 @@ def _text(name: str, value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return "" if value is None else _UNPRINTABLE.sub("", str(value)).strip()
+
+
+def _flat(name: str, value: Any) -> list[str]:
+    return [_text(name, one) for one in (value if isinstance(value, list) else [value])]
 
 
 def _url(typed: str, base_url: str) -> str:

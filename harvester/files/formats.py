@@ -9,13 +9,11 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
-import lxml.html
 import yaml
-from lxml import etree
 
 from harvester.decoding import charsets_of, to_text
 from harvester.files.fields import Edited, Fields
-from harvester.htmltext import text_of_html
+from harvester.htmltext import page_in
 from harvester.records import values, xml
 from harvester.records.schemas import records_in
 from harvester.records.validation import Validator, refusal
@@ -30,9 +28,15 @@ _OPENING = re.compile(
 )
 _CLOSING = re.compile(r"^[ \t]*+(?:---+|\+\+\+|\.\.\.)$", re.M)
 _RESTRICTION = re.compile(r"^[ \t\"']*+(?:audience|published|draft)[\"' ]*+[:=]", re.M | re.I)
-_HEADING = re.compile(r"\A\s*(?:#+[ \t]+(.+)|(.+)\n=+[ \t]*$)", re.M)
+_HEADING = re.compile(r"\A\s*+(?:#+[ \t]+(.+)|(.+)\n=+[ \t]*$)", re.M)
 _MARKUP = re.compile(r"(?<=\])\([^()\s]{0,2000}\)|^#+[ \t]+", re.M)
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
+# The TOML library takes quadratic time and memory for a key of many parts.
+_DEEP_KEY = re.compile(
+    r"""(?:^|[{,\[])(?:[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.){32}""", re.M
+)
+_TOO_DEEP = "It nests too deeply."
+_EMPTY = "It is empty: any document that it held stays until the file is deleted."
 _METAS = ("doc_id", "author", "keywords", "tags", "description", "audience", "published", "date")
 
 Reports = Iterator[Found | Failure]
@@ -88,7 +92,7 @@ def reports_in(file: File) -> list[Found | Failure]:
     try:
         return list(READERS[suffix_of(file.path)](file))
     except RecursionError:
-        raise Rejected("It nests too deeply.") from None
+        raise Rejected(_TOO_DEEP) from None
     except (ValueError, TypeError, LookupError, OverflowError) as error:
         raise Rejected(f"It could not be parsed: {error!r:.300}.") from None
 
@@ -146,24 +150,16 @@ def _plain(file: File) -> Reports:
 
 def _html(file: File) -> Reports:
     fields, markup = _front_matter(file.text)
-    try:
-        root = lxml.html.document_fromstring(
-            markup.encode(errors="replace"), lxml.html.HTMLParser(encoding="utf-8")
-        )
-    except etree.ParserError:
-        raise Rejected("It is empty.", "ignored", lasting=True) from None
-    metas = {one.get("name", "").lower(): one.get("content", "") for one in root.iter("meta")}
+    title, text, metas = page_in(markup)
     fields.fall_back_on({name: metas[name] for name in _METAS if name in metas})
-    titles = (xml.text_of(root.find(f".//{name}")) for name in ("title", "h1"))
-    title = next(filter(None, titles), file.stem)
-    yield from _checked(file, fields.edited(file.link, file.base_url, title, text_of_html(markup)))
+    yield from _checked(file, fields.edited(file.link, file.base_url, title or file.stem, text))
 
 
 def _front_matter(text: str) -> tuple[Fields, str]:
     if "\0" in text:
         raise Rejected("It is no text file: it holds a NUL.")
     if not (text := text.lstrip()):
-        raise Rejected("It is empty.", "ignored", lasting=True)
+        raise Rejected(_EMPTY, "ignored", lasting=True)
     opening = _OPENING.search(text, 0, _MAX_LEAD)
     closing = opening and _CLOSING.search(text, opening.end(), MAX_FRONT_MATTER)
     if opening and not opening.start() and not closing:
@@ -178,8 +174,10 @@ def _front_matter(text: str) -> tuple[Fields, str]:
 
 
 def _settings_in(matter: str, is_toml: bool) -> dict[Any, Any]:
-    if len(re.findall(r"[\s,\[]\*\w", matter)) > MAX_ALIASES:
+    if len(re.findall(r"(?<!\w)\*[\w-]", matter)) > MAX_ALIASES:
         raise Rejected(f"Its front matter has over {MAX_ALIASES} aliases.")
+    if is_toml and _DEEP_KEY.search(matter):
+        raise Rejected(_TOO_DEEP)
     try:
         # The base loader makes only text, so the id 007 and the tag "no" stay as typed.
         given = tomllib.loads(matter) if is_toml else yaml.load(matter, yaml.BaseLoader)

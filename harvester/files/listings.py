@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
-from harvester.links import is_listing, links_in, not_a
+from harvester.links import is_listing, is_whole, links_in, not_a
 from harvester.records import xml
 from harvester.spider import Rejected
 from harvester.visit import Page, Request
@@ -52,7 +52,7 @@ def dav_rows(page: Page) -> list[Row]:
 
 
 def html_rows(page: Page) -> list[Row]:
-    if not (is_listing(page) and re.search(rb"</(?:html|body)>", page.body[-4096:], re.I)):
+    if not (is_listing(page) and is_whole(page)):
         raise not_a("a whole folder listing", page)
     rows = []
     for link in links_in(page):

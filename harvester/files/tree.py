@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from harvester.files.formats import READERS, File, printable, reports_in, suffix_of
 from harvester.files.selection import FolderSettings, Selection
 from harvester.records.validation import Validator, refusal
@@ -71,6 +73,7 @@ class Reading:
 
 
 class Tree(Spider):
+    version = 2
     Settings = FolderSettings
 
     def __init__(self, task: Task) -> None:
@@ -95,7 +98,11 @@ class Tree(Spider):
         base_url = self.url if self.url.startswith("http") else ""
         file = File(path, self.link(path), base_url, data, self._validator, content_type)
         try:
-            return Reading(path, reports_in(file), size=len(data))
+            reports = [
+                replace(one, holder=_trouble(path)) if isinstance(one, Found) else one
+                for one in reports_in(file)
+            ]
+            return Reading(path, reports, size=len(data))
         except Rejected as error:
             if error.lasting:
                 return Reading(path, [refusal(_trouble(path), file.link, error)])

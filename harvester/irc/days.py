@@ -12,7 +12,7 @@ DAY = 86400
 _EPOCH = date(1970, 1, 1).toordinal()
 _MARKER = re.compile(r"--- |Day changed|\*\*\*\* \w+ LOGGING|Session (?:Start|Time):|#+ *\d{4}-")
 _IN_NAME = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_./]?)(\d\d)[-_./]?(\d\d)(?!\d)")
-_IN_FOLDERS = re.compile(r"(?<!\d)((?:19|20)\d\d)/(?:[^/]*/)*?[^/]*?(?<!\d)(\d\d)-(\d\d)(?!\d)")
+_IN_FOLDERS = re.compile(r"(?<!\d)((?:19|20)\d\d)/.{0,200}?(?<!\d)(\d\d)-(\d\d)(?!\d)")
 # How their names begin, without accents, in the languages that irssi is most often run in.
 _MONTHS = [
     "jan ene gen sty led янв tam",

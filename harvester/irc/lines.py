@@ -1,10 +1,10 @@
 """One line of a log, as irssi, WeeChat, ZNC, Supybot or irclog2html writes it."""
 
-import html
 import re
 from typing import NamedTuple
 
 from harvester.decoding import to_text
+from harvester.htmltext import unescape
 
 _DATE = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d{8}|\d\d?[-/.]\d\d?[-/.]\d{4}"
@@ -81,7 +81,7 @@ def line_in_markup(markup: str) -> Line:
 
 
 def _plain(markup: str) -> str:
-    return html.unescape(_TAG.sub("", markup)).replace("\xa0", " ").strip()
+    return unescape(_TAG.sub("", markup)).replace("\xa0", " ").strip()
 
 
 def _stamped(text: str) -> tuple[Stamp | None, str]:

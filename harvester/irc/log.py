@@ -121,7 +121,7 @@ def lines_in(
 
 def _channel_in(path: str) -> str:
     bare = re.sub(
-        r"[-_.]?\d{4}-?\d\d-?\d\d|(?:\.(?:log|txt|weechatlog|html?|gz|bz2|xz))+$", "", path
+        r"[-_.]?\d{4}-?\d\d-?\d\d|(?:\.(?:log|txt|weechatlog|html?|gz|bz2|xz)){1,8}$", "", path
     )
     names = [name for name in bare.split("/") if re.search(r"[^\W\d]", name)]
     channels = [name[name.index("#") :] for name in names if "#" in name]

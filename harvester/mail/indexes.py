@@ -11,13 +11,12 @@ import msgspec
 
 from harvester import links
 from harvester.batches import aside
-from harvester.links import Link, by_period, folder_of, has_year, is_listing, is_period, not_a
-from harvester.pipermail.markup import is_whole
-from harvester.spider import End, Failure, Listed, Rejected, Report, Spider, Volume
+from harvester.links import Link, folder_of, is_listing, is_whole, not_a
+from harvester.periods import by_period, has_year, is_period
+from harvester.spider import End, Failure, Listed, Report, Spider, Volume
 from harvester.visit import Denied, Gone, Page, Probe, Request, Visit
 from sheaf.document import Document
 
-MAX_PAGES = 5000
 _BY_DATE = re.compile(r"(?:maillist|mail|date|index)[-_]?(\d*)\.(?:s?html?|php)", re.I)
 _BY_THREAD = re.compile(r"(?:threads?|thrd)[-_]?(\d*)\.(?:s?html?|php)", re.I)
 
@@ -27,6 +26,16 @@ class _Mark(msgspec.Struct, array_like=True):
 
     validators: dict[str, str]
     digest: str
+
+
+class _Index(msgspec.Struct):
+    """What the pages of one volume's index have shown."""
+
+    root: str = ""
+    links: dict[str, Link] = {}
+    marks: dict[str, _Mark] = {}
+    dead: list[str] = []
+    """The pages that are linked to and are not there."""
 
 
 class Indexed(Spider):
@@ -86,15 +95,14 @@ class Indexed(Spider):
         if state and await _is_as_before(visit, state, fetched):
             yield End(whole=False, state=state)
             return
-        messages, dead = await self._messages(volume, visit, fetched)
-        root = folder_of(fetched[volume.url].url)
-        paths = {volume.key + link.url.removeprefix(root): link for link in messages}
+        index = await self._index(volume, visit, fetched)
+        paths = {volume.key + url.removeprefix(index.root): one for url, one in index.links.items()}
         for path in sorted(paths, key=_by_number, reverse=True):
             yield Listed(path.rpartition(".")[0], paths[path].url, paths[path].row)
-        for url in dead:
+        for url in index.dead:
             yield Failure(url, f"The index page {url} is missing.", key=url, lasting=True)
-        marks = {url: _mark_of(fetched[url]) for url in _ends(list(fetched))}
-        yield End(whole=not dead, state=msgspec.json.encode(marks).decode())
+        marks = {url: index.marks[url] for url in _ends(list(index.marks))}
+        yield End(whole=not index.dead, state=msgspec.json.encode(marks).decode())
 
     async def read(self, item: Listed, visit: Visit) -> Document:
         page = await visit.get(item.url, if_changed=True)
@@ -137,27 +145,27 @@ class Indexed(Spider):
         )
         return [Volume("", page.url), *periods] if is_flat else periods
 
-    async def _messages(
-        self, volume: Volume, visit: Visit, fetched: dict[str, Page]
-    ) -> tuple[list[Link], list[str]]:
-        """With the index pages that are linked to and are not there."""
-        found: dict[str, Link] = {}
-        queue, dead = [volume.url], []
+    async def _index(self, volume: Volume, visit: Visit, fetched: dict[str, Page]) -> _Index:
+        index, queue, queued = _Index(), [volume.url], {volume.url}
         for url in queue:
-            if len(queue) > MAX_PAGES:
-                raise Rejected(f"The index at {volume.url} has over {MAX_PAGES} pages.")
             try:
-                page = fetched[url] = fetched.get(url) or await visit.get(url)
+                page = fetched.pop(url, None) or await visit.get(url)
             except Gone:
                 if url == volume.url:
                     raise
-                dead.append(url)
+                index.dead.append(url)
                 continue
+            index.root, index.marks[url] = index.root or folder_of(page.url), _mark_of(page)
             messages, more = await asyncio.to_thread(self._index_in, page, bool(volume.key))
             for link in messages:
-                found.setdefault(link.url, link)
-            queue += [one for one in more if one not in queue and one != f"{url}index.html"]
-        return list(found.values()), dead
+                if index.links.setdefault(link.url, link) is link:
+                    visit.bound.meet(link.url + link.row)
+            for one in more:
+                if one not in queued and one != f"{url}index.html":
+                    visit.bound.meet(one, is_item=False)
+                    queued.add(one)
+                    queue.append(one)
+        return index
 
     def _index_in(self, page: Page, descends: bool) -> tuple[list[Link], list[str]]:
         """Its messages, and further index pages. A thread index can omit messages."""
@@ -181,12 +189,17 @@ class Indexed(Spider):
 
 
 async def _is_as_before(visit: Visit, state: str, fetched: dict[str, Page]) -> bool:
+    """Leaves in `fetched` the first page that it read, and the one that differs."""
     for url, mark in msgspec.json.decode(state, type=dict[str, _Mark]).items():
+        visit.bound.expect(1)
         try:
             page = await visit.send(Request(url, headers=mark.validators))
         except Gone:
             return False
-        if page.status != 304 and _mark_of(fetched.setdefault(url, page)).digest != mark.digest:
+        differs = page.status != 304 and _mark_of(page).digest != mark.digest
+        if differs or (page.status != 304 and not fetched):
+            fetched[url] = page
+        if differs:
             return False
     return True
 
@@ -204,9 +217,8 @@ def _mark_of(page: Page) -> _Mark:
 
 def _is_complete(page: Page) -> bool:
     """Custom templates may never close the page, but then they do not open it either."""
-    text = page.body.decode("latin-1")
-    closed = is_whole(text) or text.rstrip().endswith("-->")
-    return closed or not re.search("<html|<body", text, re.I)
+    closed = is_whole(page) or page.body.rstrip().endswith(b"-->")
+    return closed or not re.search(rb"<html|<body", page.body, re.I)
 
 
 def _by_number(path: str) -> tuple[object, ...]:

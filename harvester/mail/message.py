@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from email.message import Message
 from email.parser import BytesParser
 from email.policy import Compat32
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from harvester.decoding import charsets_of, decode_words, to_text
 from harvester.htmltext import text_of_html
@@ -17,9 +17,12 @@ MAX_MESSAGE = 64 * 2**20
 """What lies beyond is not read."""
 MAX_ATTACHMENT = 256 * 2**10
 MAX_PARTS = 10_000
-"""A message with more is read as plain text."""
+MAX_DEPTH = 50
+"""A message with more parts, or more levels of them, is read as plain text."""
 ATTACHMENT_MARKER = "-------------- attachment --------------"
 _MAX_HEADER = 2**15
+_MAX_PARAMETERS = 2**12
+"""The library takes quadratic time for those of a Content- header."""
 _MAX_ENCODED = 2 * 2**20
 _BASE64 = re.compile(rb"(?:\n[A-Za-z0-9+/]{60,}+){100,}+")
 _FIELD = re.compile(headers.FIELD)
@@ -32,7 +35,19 @@ class _Verbatim(Compat32):
     """Leaves the raw bytes of a header in it, for the message's own charset to decode."""
 
     def header_fetch_parse(self, name: str, value: str) -> str:
-        return value[:_MAX_HEADER]
+        return value[: _MAX_PARAMETERS if name.lower().startswith("content-") else _MAX_HEADER]
+
+
+class _Shallow(Message):
+    """The parser compares each line with the boundary of every part around it."""
+
+    depth = 0
+
+    def attach(self, payload: Any) -> None:
+        payload.depth = self.depth + 1
+        if payload.depth > MAX_DEPTH:
+            raise RecursionError
+        super().attach(payload)
 
 
 class _Part(NamedTuple):
@@ -40,7 +55,7 @@ class _Part(NamedTuple):
     text: str
 
 
-_PARSER = BytesParser(policy=_Verbatim())
+_PARSER = BytesParser(_Shallow, policy=_Verbatim())
 
 
 def document_of(raw: bytes, url: str = "", period_start: int | None = None) -> Document:

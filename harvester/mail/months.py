@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from harvester.spider import Volume
 from sheaf import dates
 
-EARLIEST = "1980-01"
+EARLIEST, LATEST = "1980-01", "2099-12"
 
 
 def month_of(time: int) -> str:
@@ -15,7 +15,7 @@ def month_of(time: int) -> str:
 
 def months_between(first: str, last: str, url: str, rows: Mapping[str, str]) -> list[Volume]:
     """Newest first. The two outermost also hold all that a bad clock has put beyond them."""
-    last = max(EARLIEST, last)
+    last = min(max(EARLIEST, last), LATEST)
     first, names = min(max(EARLIEST, first), last), [last]
     while names[-1] > first:
         names.append(month_of(dates.period(names[-1])[0] - 1))

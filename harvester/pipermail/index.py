@@ -4,11 +4,11 @@ import re
 from datetime import UTC, datetime, timedelta
 from urllib.parse import unquote
 
+from harvester.periods import MONTHS
 from harvester.pipermail.markup import plain
 from harvester.spider import Volume
 from sheaf.dates import month_start
 
-MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 VOLUME_NAME = r"\d{1,4}-[^\W\d]+|\d{4}q[1-4]|(?:Week-of-Mon-)?\d{8}|\d{4}"
 _THREAD_LINK = re.compile(
     r"""href=["']?(?:[^"'<>\s=]*/)?([^"'<>\s/=.][^"'<>\s/=]*)/thread\.html""", re.I

@@ -1,7 +1,6 @@
 """A post's own page."""
 
 import binascii
-import html
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,22 +8,23 @@ from datetime import UTC, datetime
 from urllib.parse import unquote
 
 from harvester.decoding import charsets_of, to_text
-from harvester.htmltext import text_of_html
+from harvester.htmltext import text_of_html, unescape
 from harvester.mail.times import time_in
-from harvester.pipermail.index import MONTHS
+from harvester.periods import MONTHS
 from harvester.pipermail.markup import one_line, plain
 from sheaf.mailtext import PART_MARKER
 
 _BEGIN, _END = "<!--beginarticle-->", "<!--endarticle-->"
 _MAX_HEAD = 16_000
+_MAX_DATE = 100
 _MAX_STUB = 4000
 _H1 = re.compile("<H1>", re.I)
 _SUBJECT = re.compile(r"<H1>(.*?)</H1>(?:\s*<B>(.*?)</B>)?", re.I | re.S)
 _ADDRESS = re.compile(
-    r'<A HREF="mailto:([^"?]*)[^"]*"(?:\s+TITLE=".{0,2000}?")?\s*>([^<]*)</A>', re.I | re.S
+    r'<A HREF="mailto:([^"?]*+)[^"]*+"(?:\s+TITLE=".{0,2000}?")?\s*>([^<]*)</A>', re.I | re.S
 )
 _DATE = re.compile(r"<I>([^<]*)</I>", re.I)
-_IN_REPLY_TO = re.compile(r'"mailto:[^"]*?[?&;]In-Reply-To=([^"]*)"')
+_IN_REPLY_TO = re.compile(r'"mailto:(?=[^"]*+")[^"]*?[?&;]In-Reply-To=([^"]*)"')
 # The word for "@" is translated.
 _SPELLED_ADDRESS = re.compile(r"(\S+) \S{1,12} ([\w-]+(?:\.[\w-]+)+|localhost)")
 _STUB = re.compile(
@@ -62,13 +62,13 @@ def post_in(body: bytes, content_type: str = "") -> Post | None:
     date = _DATE.search(head, address.end() if address else heading.end())
     reply = _IN_REPLY_TO.search(head)
     # In angle brackets it is the post's own id, and bare it is its parent's.
-    named = html.unescape(unquote(reply[1])).strip() if reply else ""
+    named = unescape(unquote(reply[1])).strip() if reply else ""
     text = plain(article).replace("\r\n", "\n").strip("\n").rstrip()
     return Post(
         subject=one_line(heading[1]),
         author=one_line(heading[2] or ""),
         address=_address(address[2], unquote(address[1]), "Subject=" in head) if address else "",
-        printed_date=one_line(date[1])[:100] if date else "",
+        printed_date=one_line(date[1])[:_MAX_DATE] if date else "",
         message_id=named[1:].partition(">")[0] if named.startswith("<") else "",
         in_reply_to="" if named.startswith("<") else named,
         text=without_quoted_printable(text, charsets),
@@ -125,7 +125,8 @@ def attachment_text(path: str, body: bytes, content_type: str = "") -> str:
 
 def printed_time(printed: str, volume_start: int | None) -> int | None:
     """For a row without a time. A month's name in another language is taken from the volume."""
-    match = re.search(r"(\S+) +(\d\d?) (\d\d:\d\d:\d\d) (?:(\S+) )?(\d{4})$", printed)
+    printed = printed[:_MAX_DATE]
+    match = re.search(r"(?<!\S)(\S+) +(\d\d?) (\d\d:\d\d:\d\d) (?:(\S+) )?(\d{4})$", printed)
     if match and volume_start is not None and match[1][:3].lower() not in MONTHS:
         month = MONTHS[datetime.fromtimestamp(volume_start, UTC).month - 1]
         printed = f"{match[2]} {month} {match[5]} {match[3]} {match[4] or ''}"

@@ -22,6 +22,7 @@ _HEADER = re.compile(r"^([\w-]+):(.*(?:\n[ \t].*)*)", re.M)
 _NOT_COMPARED = re.compile(r"[^A-Za-z0-9]+")
 # The file's times are in an unknown zone, and zones differ by whole quarters of an hour.
 _QUARTER, _WIDEST_ZONE = 900, 14 * 3600
+_CROWD = 100
 T = TypeVar("T")
 
 
@@ -85,6 +86,9 @@ def mails_in(data: bytes, charsets: Sequence[str]) -> list[Mail]:
 def pair(rows: Sequence[Listed], mails: Sequence[Mail]) -> Iterator[tuple[Listed, Mail]]:
     """Only pairs that are certain: no other row fits the mail, and no other mail the row."""
     by_mark = _grouped(mails, _marks_of_mail)
+    # Comparing each of a crowd with each would take long, and could make none of them certain.
+    crowds = [by_mark.pop(mark) for mark in list(by_mark) if mark and len(by_mark[mark]) > _CROWD]
+    crowded = {id(mail) for crowd in crowds for mail in crowd}
     fitting = {
         row.key: {
             id(mail): mail for mail in by_mark.get(_mark_of_row(row), ()) if _is_near(row, mail)
@@ -95,7 +99,7 @@ def pair(rows: Sequence[Listed], mails: Sequence[Mail]) -> Iterator[tuple[Listed
     for row in rows:
         if len(fits := fitting[row.key]) == 1:
             [(identity, mail)] = fits.items()
-            if len(claims[identity]) == 1:
+            if len(claims[identity]) == 1 and identity not in crowded:
                 yield row, mail
 
 

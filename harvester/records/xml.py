@@ -1,21 +1,22 @@
 """XML from outside. No entity, DTD or schema that it names is ever fetched."""
 
 import hashlib
-import html
 import re
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 from lxml import etree
 
-from harvester.decoding import to_text
+from harvester.decoding import to_text, xml_charsets_of
+from harvester.htmltext import unescape
 from harvester.spider import Rejected
 
 Element: TypeAlias = etree._Element
 
-_MAX_ENVELOPE = 2**16
-_DECLARED = re.compile(rb"<\?xml[^>]+encoding\s*=\s*[\"']([\w.:-]+)")
+MAX_ATTRIBUTES = 200
+_MAX_ENVELOPES = 2**26
+"""Bytes, over all the copies of a page's envelope."""
 _DECLARATION = re.compile(r"\A[\s\ufeff]*(?:<\?xml\s[^>]*>)?")
 _FORBIDDEN = re.compile(
     r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
@@ -38,12 +39,28 @@ def strict(data: bytes) -> Element | None:
 def parse(data: bytes) -> Element:
     """Forgives control characters and a wrong encoding, but never a broken or cut-off structure."""
     if (root := strict(data)) is not None:
-        return root
-    text = to_text(data, [name.decode() for name in _DECLARED.findall(data[:200])])
+        return _uncrowded(root)
+    text = to_text(data, xml_charsets_of(data))
     try:
-        return etree.fromstring(_FORBIDDEN.sub(" ", _DECLARATION.sub("", text)).encode(), parser())
+        root = etree.fromstring(_FORBIDDEN.sub(" ", _DECLARATION.sub("", text)).encode(), parser())
     except etree.XMLSyntaxError as error:
         raise Rejected(f"It is not well-formed XML: {error.msg[:200]}.") from None
+    return _uncrowded(root)
+
+
+def is_crowded(root: Element) -> bool:
+    """libxml2 goes through an element's attributes and namespaces for each one below it."""
+    changes = etree.iterwalk(root, events=("start-ns", "end-ns"))
+    namespaces = accumulate(1 if event == "start-ns" else -1 for event, _ in changes)
+    return max(namespaces, default=0) > MAX_ATTRIBUTES or bool(
+        root.xpath(f"boolean(//@*[{MAX_ATTRIBUTES + 1}])")
+    )
+
+
+def _uncrowded(root: Element) -> Element:
+    if is_crowded(root):
+        raise Rejected(f"An element of it has over {MAX_ATTRIBUTES} attributes or namespaces.")
+    return root
 
 
 def parse_page(
@@ -54,13 +71,14 @@ def parse_page(
     A page that is not well-formed is read one record at a time, each in the page's envelope.
     """
     if (root := strict(data)) is not None:
-        return root, [root], []
+        return _uncrowded(root), [root], []
     starts = [match.start() for match in opening.finditer(data)]
     end = max((match.end() for match in closing.finditer(data)), default=0)
-    if not starts or end < starts[-1] or starts[0] + len(data) - end > _MAX_ENVELOPE:
+    head, tail = data[: starts[0] if starts else 0], data[end:]
+    is_costly = len(starts) * len(head + tail) > _MAX_ENVELOPES or b"<!ENTITY" in head
+    if not starts or end < starts[-1] or is_costly:
         root = parse(data)
         return root, [root], []
-    head, tail = data[: starts[0]], data[end:]
     envelope, trees, broken = parse(head + tail), [], []
     for start, stop in pairwise([*starts, end]):
         try:
@@ -73,7 +91,7 @@ def parse_page(
 def make_out(pattern: re.Pattern[bytes], broken: bytes) -> str:
     """A value from a record that cannot be parsed."""
     match = pattern.search(broken)
-    return html.unescape(match[1].decode(errors="replace")).strip() if match else ""
+    return unescape(match[1].decode(errors="replace")).strip() if match else ""
 
 
 def fingerprint(element: Element) -> str:

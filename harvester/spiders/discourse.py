@@ -78,9 +78,10 @@ class Discourse(Spider):
         if not 0 < (top := max((post.id for post in latest), default=0)) < _MAX_ID:
             raise Rejected(f"{self._root}posts.json shows no public posts.")
         rows: dict[int, str] = {}
-        for post in latest:
+        for post in latest[:_VOLUME]:
             number = post.id // _VOLUME
-            rows[number] = rows.get(number, "") + f"{post.id}@{post.updated_at} "
+            edited = post.updated_at[:40].replace("@", "")
+            rows[number] = rows.get(number, "") + f"{post.id}@{edited} "
         numbers = reversed(range(top // _VOLUME + 1))
         return [Volume(str(number), self.url, rows.get(number, "")) for number in numbers]
 

@@ -8,15 +8,14 @@ import msgspec
 
 from harvester.feeds import Entry, feed_in
 from harvester.links import not_a
-from harvester.spider import End, Found, Rejected, Report, Spider, Tombstone, Volume
+from harvester.spider import End, Found, Report, Spider, Tombstone, Volume
 from harvester.visit import Gone, Probe, Visit
 from sheaf.document import Document
-
-MAX_PAGES = 10_000
 
 
 class Feed(Spider):
     kind = "feed"
+    version = 2
     rank = 28
 
     @classmethod
@@ -32,6 +31,7 @@ class Feed(Spider):
         """Never whole: an entry that scrolls off is not a removal."""
         known = set(msgspec.json.decode(state or "[]", type=list[str]))
         urls, seen, newest = [self.url], set[str](), list[str]()
+        visit.bound.meet(self.url, is_item=False)
         for url in urls:
             try:
                 page = await visit.get(url, if_changed=url == self.url)
@@ -51,10 +51,9 @@ class Feed(Spider):
             for id in set(feed.deleted) - seen:
                 seen.add(id)
                 yield Tombstone(id)
-            if feed.older and feed.older not in urls and (is_new or not ids):
+            goes_on = feed.older and (is_new or not ids)
+            if goes_on and visit.bound.meet(feed.older, is_item=False):
                 urls.append(feed.older)
-            if len(urls) > MAX_PAGES:
-                raise Rejected(f"{self.url} has over {MAX_PAGES} pages.")
         yield End(whole=False, state=msgspec.json.encode(newest).decode())
 
     def _document(self, entry: Entry) -> Document:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator
+from itertools import count
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
@@ -11,17 +12,17 @@ from msgspec.structs import replace
 from harvester.disk import DiskFetcher
 from harvester.folders import folder_named
 from harvester.kinds import kinds
-from harvester.links import by_period, entries_in, is_listing, links_in, not_a
+from harvester.links import entries_in, is_listing, links_in, not_a
+from harvester.periods import by_period
 from harvester.spider import End, Report, Spider, Volume
 from harvester.task import Task
 from harvester.visit import FetchFailed, Page, Probe, Ticket, Visit
 
-MAX_PAGES = 1000
 _LAST_ARCHIVE_RANK = 49
 _SAMPLES = 3
 _OVERVIEW = re.compile(r"/listinfo(?:\.cgi)?/?$")
 _MAILMAN_LIST = re.compile(r"/listinfo(?:\.cgi)?/[^/?]+/?$")
-_HYPERKITTY_LIST = re.compile(r"/list/(?!PLACEHOLDER)[^/?]+(?:@|%40)[^/?]+/$")
+_HYPERKITTY_LIST = re.compile(r"/list/(?!PLACEHOLDER)(?=[^/?]+?(?:@|%40)[^/?])[^/?]++/$")
 _TITLE = re.compile(rb"<title>[^<]{0,200}(?:archiv|lists|logs)", re.I)
 
 
@@ -64,9 +65,9 @@ class Host(Spider):
             raise FetchFailed(str(not_a("a list of archives", page)))
         if _is_hyperkitty(page) and _has_page(page, 2):
             # Its usual order is by popularity, which changes between pages.
-            for number in range(1, MAX_PAGES):
+            for number in count(1):
                 page = await visit.get(f"{self.url}?sort=name&count=200&page={number}")
-                members += _lists_in(page)
+                members += filter(visit.bound.meet, _lists_in(page))
                 if not _has_page(page, number + 1):
                     break
         return list(dict.fromkeys(members))

@@ -1,62 +1,33 @@
 """HyperKitty, the archiver of Mailman 3: by its monthly export, or by its API if that is off."""
 
-import base64
-import hashlib
 import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from urllib.parse import unquote
 
-from msgspec import Struct
-
-from harvester.links import json_in, not_a, text_of
+from harvester.links import not_a, text_of
 from harvester.mail import headers
+from harvester.mail.hyperkitty_api import Email, TrueIds, email_named, emails_at, hash_of
 from harvester.mail.mailbox import Mailbox
 from harvester.mail.mbox import key_of
 from harvester.mail.months import month_of, months_between
 from harvester.mail.times import first_date, time_in
-from harvester.spider import End, Listed, Rejected, Report, Spider, Volume
+from harvester.spider import End, Found, Listed, Rejected, Report, Spider, Volume
 from harvester.visit import Denied, Disallowed, Gone, Probe, Visit
 from sheaf import dates
 from sheaf.document import Document
 
 _LIST = re.compile(r"(https?://[^?]*/)list/([^/?]+(?:@|%40)[^/?]+)")
-_MONTH = re.compile(r'/list/[^/"]+/(\d{4})/(\d\d?)/"')
-_RECENT, _PAGE = 20, 200
+_MONTH = re.compile(r'/list/[^/"]+/([0-9]{4})/(0?[1-9]|1[0-2])/"')
+_RECENT = 20
 _API = "api"
-
-
-class _Sender(Struct):
-    address: str = ""
-
-
-class _Attachment(Struct):
-    name: str = ""
-
-
-class _Email(Struct):
-    message_id: str
-    message_id_hash: str
-    date: str
-    subject: str = ""
-    sender_name: str | None = None
-    sender: _Sender | None = None
-    thread: str = ""
-    parent: str | None = None
-    content: str = ""
-    attachments: list[_Attachment] = []
-
-
-class _Emails(Struct):
-    """The latest to be archived come first, whatever their dates."""
-
-    count: int
-    results: list[_Email]
 
 
 class HyperKitty(Spider):
     kind = "hyperkitty"
+    version = 2
     rank = 20
+    _true_ids: TrueIds | None = None
 
     @classmethod
     async def recognise(cls, probe: Probe) -> str | None:
@@ -79,8 +50,10 @@ class HyperKitty(Spider):
         if "/export/" not in text:
             return [Volume(_API, self._api)]
         rows: dict[str, str] = {}
-        with suppress(Gone, Denied, Disallowed):  # The API only tells which months have changed.
-            recent = await self._emails(visit, 0, _RECENT)
+        with suppress(Gone, Denied, Disallowed):  # The exports can do without the API.
+            recent = await emails_at(self._api, visit, 0, _RECENT)
+            self._true_ids = self._true_ids or TrueIds(self._api, recent)
+            self._true_ids.learn(recent)
             for email in recent.results:
                 rows.setdefault(month_of(time_in(email.date) or 0), email.message_id_hash)
             rows[max(months)] = f"{rows.get(max(months), '')} of {recent.count}"
@@ -96,13 +69,12 @@ class HyperKitty(Spider):
             limits = {"start": volume.start, "end": volume.end}
             query = "&".join(f"{name}={dates.iso_at(at)[:10]}" for name, at in limits.items() if at)
             page = await visit.get(f"{self.url}export/{volume.key}.mbox.gz?{query}", to_file=True)
-            async for found in Mailbox(page, self._permalink).found():
-                yield found
+            async for found in Mailbox(page, str).found():
+                yield await self._with_permalink(found, visit)
             yield End(state=volume.row)
 
     async def read(self, item: Listed, visit: Visit) -> Document:
-        page = await visit.get(f"{self._api}email/{_last_part(item.url)}/?format=json")
-        email = json_in(page, _Email, "a message from HyperKitty's API")
+        email = await email_named(self._api, visit, _last_part(item.url))
         sender = email.sender.address if email.sender else ""
         author, address = headers.sender_in(f"{email.sender_name or ''} <{sender}>")
         names = [attachment.name for attachment in email.attachments]
@@ -120,17 +92,18 @@ class HyperKitty(Spider):
 
     async def _listed(self, visit: Visit, state: str) -> AsyncIterator[Report]:
         """Offsets shift when mail comes or goes meanwhile, so only a steady count is whole."""
-        page = await self._emails(visit, 0, _PAGE)
+        page = await emails_at(self._api, visit, 0)
         count, emails = page.count, {one.message_id_hash: one for one in page.results}
         now = f"{count} {next(iter(emails), '')}"
         known_count, _, known = state.partition(" ")
         offset = len(page.results)
         while page.results and offset < count and page.count == count:
             # All that is new has been seen, and nothing has gone.
-            if known in emails and list(emails).index(known) == count - int(known_count):
+            has_come = any(one.message_id_hash == known for one in page.results)
+            if has_come and list(emails).index(known) == count - int(known_count):
                 emails = dict(list(emails.items())[: count - int(known_count)])
                 break
-            page = await self._emails(visit, offset, _PAGE)
+            page = await emails_at(self._api, visit, offset)
             offset += len(page.results)
             emails |= {one.message_id_hash: one for one in page.results}
         else:
@@ -143,26 +116,30 @@ class HyperKitty(Spider):
             yield Listed(key_of(email.message_id), url, parent, time_in(email.date), context)
         yield End(whole=len(emails) == count, state=now)
 
-    async def _parent_id(self, email: _Email, known: dict[str, _Email], visit: Visit) -> str:
+    async def _parent_id(self, email: Email, known: dict[str, Email], visit: Visit) -> str:
         if not (hashed := _last_part(email.parent or "")):
             return ""
         if hashed in known:
             return known[hashed].message_id
-        page = await visit.get(f"{self._api}email/{hashed}/?format=json")
-        return json_in(page, _Email, "a message from HyperKitty's API").message_id
-
-    async def _emails(self, visit: Visit, offset: int, limit: int) -> _Emails:
-        page = await visit.get(f"{self._api}emails/?format=json&limit={limit}&offset={offset}")
-        return json_in(page, _Emails, "an answer from HyperKitty's API")
+        visit.bound.expect(1)
+        return (await email_named(self._api, visit, hashed)).message_id
 
     @property
     def _api(self) -> str:
         root, _, name = self.url.rpartition("/list/")
         return f"{root}/api/list/{name}"
 
-    def _permalink(self, message_id: str) -> str:
-        digest = hashlib.sha1(message_id.encode(), usedforsecurity=False).digest()
-        return f"{self.url}message/{base64.b32encode(digest).decode()}/"
+    async def _with_permalink(self, found: Found, visit: Visit) -> Found:
+        document = found.document
+        id = document.message_id
+        if (
+            id
+            and self._true_ids
+            and (id := await self._true_ids.of(id, visit)) != document.message_id
+        ):
+            document.message_id = next(iter(headers.ids_in(id)), id)
+        document.url = f"{self.url}message/{hash_of(id or found.key)}/"
+        return found
 
 
 def _last_part(url: str) -> str:

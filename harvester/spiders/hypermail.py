@@ -1,10 +1,9 @@
 """Hypermail, whose pages carry each message's headers in comments."""
 
-import html
 import re
 
 from harvester.decoding import decode_words
-from harvester.htmltext import text_of_html
+from harvester.htmltext import text_of_html, unescape
 from harvester.mail import headers
 from harvester.mail.indexes import Indexed
 from harvester.mail.times import first_date
@@ -29,7 +28,7 @@ class Hypermail(Indexed):
         body, ended, _ = rest.rpartition('<!-- body="end" -->')
         if not ended:
             return None
-        said = {name: html.unescape(value) for name, value in reversed(_COMMENT.findall(head))}
+        said = {name: unescape(value) for name, value in reversed(_COMMENT.findall(head))}
         name = said.get("name", "").replace("<", "(").replace(">", ")")
         author, address = headers.sender_in(f"{name} <{said.get('email', '')}>")
         message_id, parent = _id(said.get("id", "")), _id(said.get("inreplyto", ""))

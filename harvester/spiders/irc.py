@@ -15,7 +15,8 @@ from harvester.batches import in_thread
 from harvester.folders import are_typical, files_of, folder_named, samples_in, series_of, volumes_of
 from harvester.irc.days import DAY, day_in_path
 from harvester.irc.log import Log, Place, lines_in
-from harvester.links import entries_in, is_period, not_a
+from harvester.links import entries_in, not_a
+from harvester.periods import is_period
 from harvester.spider import End, Report, Spider, Volume
 from harvester.unpacking import SUFFIX, is_markup, passed_over, peek, start_of, unpacked
 from harvester.visit import Page, Probe, Visit
@@ -176,4 +177,4 @@ def _is_inner(folder: str) -> bool:
 
 
 def _key_of(path: str) -> str:
-    return re.sub(r"(?:\.(?:log|txt|html))+$", "", SUFFIX.sub("", path))
+    return re.sub(r"(?:\.(?:log|txt|html)){1,8}$", "", SUFFIX.sub("", path))

@@ -7,11 +7,12 @@ from pathlib import Path
 from urllib.parse import quote
 
 from harvester.batches import aside
-from harvester.folders import are_typical, folder_named, samples_in
-from harvester.links import Link, by_period, entries_in, files_below
+from harvester.folders import are_typical, files_below, folder_named, samples_in
+from harvester.links import Link, entries_in
 from harvester.mail.headers import count_known
 from harvester.mail.mbox import first_message
 from harvester.mail.message import MAX_MESSAGE, document_of
+from harvester.periods import by_period
 from harvester.spider import End, Listed, Rejected, Report, Spider, Volume
 from harvester.unpacking import SUFFIX, is_markup, peek, unpacked
 from harvester.visit import Probe, Visit
@@ -54,7 +55,8 @@ class Maildir(Spider):
         yield End()
 
     async def read(self, item: Listed, visit: Visit) -> Document:
-        async with unpacked(await visit.get(item.url, if_changed=True, to_file=True)) as file:
+        page = await visit.get(item.url, if_changed=True, to_file=True, first=MAX_MESSAGE)
+        async with unpacked(page) as file:
             raw = file.read(MAX_MESSAGE)
         if is_markup(raw) or not raw.strip():
             reason = f"{item.url} is empty or a web page, and no mail."
@@ -71,6 +73,7 @@ class Maildir(Spider):
         # Maildir++ keeps subfolders under names that no listing shows.
         for inner in Path(self.task.address).glob(".*/cur") if self.task.is_local else ():
             name = f"{inner.parent.name}/"
+            visit.bound.meet(name)  # It may be empty, and is no sign of a listing without end.
             below = await files_below(visit, self.url + quote(name), _may_be_mail)
             files |= {name + path: link for path, link in below.items()}
         return files

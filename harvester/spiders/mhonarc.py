@@ -1,10 +1,9 @@
 """MHonArc, whose pages carry each message's headers in comments."""
 
-import html
 import re
 
 from harvester.decoding import decode_words
-from harvester.htmltext import text_of_html
+from harvester.htmltext import text_of_html, unescape
 from harvester.mail import headers
 from harvester.mail.indexes import Indexed
 from harvester.mail.times import first_date
@@ -34,7 +33,7 @@ class MHonArc(Indexed):
         if not (start and (end := _BODY_END.search(text, start.end()))):
             return None
         head = text[: start.start()]
-        comments = [(name, html.unescape(value)) for name, value in _COMMENT.findall(head)]
+        comments = [(name, unescape(value)) for name, value in _COMMENT.findall(head)]
         said = dict(reversed(comments))
         printed = text_of_html(head.rpartition("<!--X-Head-of-Message-->")[2])
         shown = {name.lower(): value for name, value in _SHOWN.findall(printed)}

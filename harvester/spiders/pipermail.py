@@ -6,12 +6,13 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from urllib.parse import urljoin, urlsplit
 
-from harvester.decoding import charsets_of, gunzipped
+from harvester.batches import aside
+from harvester.decoding import charsets_of
 from harvester.disk import MAX_PAGE
-from harvester.links import not_a, text_of
+from harvester.links import is_whole, links_in, not_a, text_of
 from harvester.pipermail import index, listing, post, textfile
-from harvester.pipermail.markup import is_whole
 from harvester.spider import End, Failure, Found, Listed, Mismatch, Rejected, Report, Spider, Volume
+from harvester.unpacking import unpacked
 from harvester.visit import Denied, Disallowed, Gone, Page, Probe, Visit
 from sheaf import dates
 from sheaf.document import Document
@@ -54,10 +55,10 @@ class Pipermail(Spider):
     async def volumes(self, visit: Visit) -> list[Volume]:
         page = await visit.get(self.url, if_changed=True)
         text = text_of(page)
-        volumes = index.volumes_in(text, self.url)
+        volumes = await aside(len(text), index.volumes_in, text, self.url)
         if not volumes and not _is_index(page, text):
             raise not_a("a whole Pipermail front page", page)
-        if not is_whole(text):
+        if not is_whole(page):
             raise Rejected(f"{page.url} is cut off.")
         return volumes
 
@@ -65,10 +66,10 @@ class Pipermail(Spider):
         page = await visit.get(volume.url, if_changed=True)
         text = text_of(page)
         self._charsets = charsets_of(page.body)
-        rows = listing.rows_in(text, volume.key)
+        rows = await aside(len(text), listing.rows_in, text, volume.key)
         if not rows and (page.asks_for_password or not listing.looks_like_listing(text)):
             raise not_a("a whole Pipermail listing", page)
-        if not is_whole(text):
+        if not is_whole(page):
             yield Failure(volume.url, f"{volume.url} is cut off.", "bad_format")
         folder = volume.url.removesuffix("thread.html")
         for row in rows:
@@ -101,8 +102,8 @@ class Pipermail(Spider):
         return document
 
     async def previews(self, volume: Volume, items: list[Listed], visit: Visit) -> list[Found]:
-        page = await visit.get(volume.bulk_url)
-        data = gunzipped(page.body, MAX_PAGE)
+        async with unpacked(await visit.get(volume.bulk_url)) as file:
+            data = file.read(MAX_PAGE)
         if len(data) == MAX_PAGE:
             return []
         mails = await asyncio.to_thread(textfile.mails_in, data, self._charsets)
@@ -143,14 +144,10 @@ class Pipermail(Spider):
 async def _archives_of(probe: Probe, listinfo: re.Match[str]) -> list[str]:
     """Where a list's information page says its archive is, and where Mailman puts it."""
     page = await probe.page()
-    links = (
-        re.findall(r'href="([^"<>\[]*/(?:pipermail|private)/[^"<>]+)"', text_of(page), re.I)
-        if page
-        else []
-    )
-    paths = [urlsplit(urljoin(probe.url, link)).path for link in links[:3]]
+    links = [link.url for link in links_in(page)] if page else []
+    paths = [urlsplit(url).path for url in links if re.search("/(?:pipermail|private)/.", url)][:3]
     return [
-        *(urljoin(probe.url, path) for path in paths),
+        *(urljoin(probe.url, "/") + path.lstrip("/") for path in paths),
         f"{listinfo[1]}/pipermail/{listinfo[2]}/",
     ]
 

@@ -33,7 +33,9 @@ class PonyMail(Spider):
 
     async def volumes(self, visit: Visit) -> list[Volume]:
         counts = (await self._stats(visit, "lte=1d")).active_months
-        months = sorted(filter(re.compile(r"\d{4}-(0[1-9]|1[0-2])").fullmatch, counts))
+        months = sorted(
+            filter(re.compile(r"(?!0000|9999)[0-9]{4}-(0[1-9]|1[0-2])").fullmatch, counts)
+        )
         if not months:
             raise Rejected(f"{self.url} shows no public mail.")
         return [

@@ -16,6 +16,7 @@ from harvester.visit import Gone, Page, Probe, Request, Visit
 _HELP = re.compile(r'href="([^"]*)_/text/help/?"')
 _SEARCH_BOX = re.compile(r"<input\s+name=q\b")
 _ALL = "all"
+_MAX_RECENT = 1000
 
 
 class PublicInbox(Spider):
@@ -90,7 +91,7 @@ class PublicInbox(Spider):
         page = await visit.get(self.url + query)
         if not (feed := feed_in(page)):
             raise not_a("the feed of a public-inbox", page)
-        return feed.entries
+        return feed.entries[:_MAX_RECENT]
 
 
 def _named(entry: Entry) -> str:

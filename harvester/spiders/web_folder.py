@@ -25,7 +25,6 @@ from harvester.visit import (
     Visit,
 )
 
-MAX_FOLDERS = 100_000
 _DAV = re.compile(r"(?<![a-z])(?:web|wsgi|sabre/?)?dav(?![a-z])", re.I)
 _WEB_PAGE = re.compile(rb"\s*<(?:!doctype\s+html|html)", re.I)
 
@@ -39,9 +38,8 @@ class _Remote(Tree):
 
     async def survey(self, visit: Visit) -> Survey:
         survey, folders = Survey(), [""]
-        for number, folder in enumerate(folders):
-            if number == MAX_FOLDERS:
-                raise Rejected(f"{self.url} has over {MAX_FOLDERS} folders: exclude some.")
+        while folders:
+            folder = folders.pop()  # Depth first, which soon comes to files or to the bound.
             try:
                 if folder.count("/") > MAX_DEPTH:
                     raise Rejected(f"It lies more than {MAX_DEPTH} folders deep.")
@@ -52,6 +50,7 @@ class _Remote(Tree):
                 survey.faults[folder] = str(error)
                 continue
             for name, is_folder, stamp in rows:
+                visit.bound.meet(folder + name + stamp, is_item=not is_folder)
                 if is_folder and self.selection.enters(name, folder + name):
                     folders.append(f"{folder}{name}/")
                 elif not is_folder and self.selection.takes(name, folder + name):
@@ -62,6 +61,7 @@ class _Remote(Tree):
         self, stamps: Mapping[str, str], known: Mapping[str, Copy], visit: Visit
     ) -> AsyncIterator[Reading]:
         for path in sorted(stamps):
+            visit.bound.expect(1)
             copy = known.get(path)
             validators = copy.validators if copy and not stamps[path] else None
             try:
@@ -70,6 +70,7 @@ class _Remote(Tree):
                 if isinstance(error, HostDown):
                     raise
                 if isinstance(error, Unanswered):
+                    visit.bound.expect(1)
                     await self.rows(self.url, visit)  # Is it this file, or the host?
                 reading = self.unread(path, str(error))
             yield reading

@@ -39,6 +39,22 @@ class _Handler(AiohttpDownloadHandler):
         if ca_file := crawler.settings.get("SHEAF_CA_FILE"):
             self._ssl_context.load_verify_locations(ca_file)
 
+    async def _read_response(self, response: Any, request: scrapy.Request) -> Response:
+        response.first = request.meta["first"]
+        return await super()._read_response(response, request)
+
+    @staticmethod
+    def _iter_body_chunks(response: Any) -> AsyncIterator[bytes]:
+        chunks: AsyncIterator[bytes] = response.content.iter_any()
+        return _until(response.first, chunks) if response.first else chunks
+
+
+async def _until(size: int, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    async for chunk in chunks:
+        yield chunk
+        if (size := size - len(chunk)) <= 0:
+            return
+
 
 _SETTINGS = {
     "TWISTED_REACTOR_ENABLED": False,
@@ -104,6 +120,7 @@ class Downloader:
                 "body_file": True,
                 "download_maxsize": MAX_DOWNLOAD,
             }
+        meta["first"] = request.first
         meta["verbatim_url"] = bool(_PLAIN_URL.fullmatch(request.url))
         if request.to_file or "Range" in headers:
             headers = {"Accept-Encoding": "identity", **headers}

@@ -28,12 +28,11 @@ from harvester.visit import (
 )
 from harvester.web.downloader import Downloader
 from harvester.web.gate import CONNECTIONS, Gate
-from harvester.web.robots import AGENT, Robots
+from harvester.web.robots import AGENT, MAX_PAUSE, Robots
 from harvester.web.scope import is_within, origin_of
 
 USER_AGENT = f"{AGENT}/{version('sheaf')} (archive search harvester; Scrapy)"
 MAX_REDIRECTS = 5
-MAX_RETRY_AFTER = 7 * 86400
 _HOPELESS = 6
 _REDIRECTS = (301, 302, 303, 307, 308)
 _MAILMAN_LOGIN = re.compile(rb"<input[^<>]+name\s*=\s*[\"']?username", re.I)
@@ -82,7 +81,7 @@ class WebFetcher:
 
     def allows(self, url: str) -> bool:
         robots = self._web.robots.get(origin_of(url))
-        return not self._obeys_disallow or bool(robots and not robots.rule_against(url))
+        return not self._obeys_disallow or bool(robots and robots.allows(url))
 
     async def fetch(self, request: Request, ticket: Ticket) -> Page:
         page = await self._follow(request, ticket)
@@ -244,10 +243,10 @@ def _retry_after(page: Page) -> float:
     value = page.headers.get("retry-after", "0").strip()
     try:
         if value.isdigit():
-            return min(int(value), MAX_RETRY_AFTER)
+            return min(int(value), MAX_PAUSE)
         # The host's clock may differ from ours.
         sent = page.headers.get("date")
         now = parsedate_to_datetime(sent).timestamp() if sent else time.time()
-        return min(parsedate_to_datetime(value).timestamp() - now, MAX_RETRY_AFTER)
+        return min(parsedate_to_datetime(value).timestamp() - now, MAX_PAUSE)
     except (ValueError, OverflowError):
         return 0

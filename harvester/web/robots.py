@@ -2,18 +2,24 @@
 
 import re
 import time
+from functools import cached_property
 
 from protego import Protego
 
 AGENT = "Sheaf"
 MAX_BYTES = 512 * 1024
 MAX_AGE = 3600
-_DISALLOW = re.compile(r"\s*disallow\s*:([^#]*)", re.I)
+MAX_PAUSE = 7 * 86400
+"""The longest that a host can ask for."""
+_DISALLOW = re.compile(r"disallow\s*:", re.I)
+_NAMED_RULES, _SUSPECTS = 1000, 3
 
 
 class Robots:
     def __init__(self, body: bytes) -> None:
-        self._lines = body[:MAX_BYTES].decode("utf-8-sig", "replace").splitlines()
+        lines = body[:MAX_BYTES].decode("utf-8-sig", "replace").splitlines()
+        self._lines = [line.partition("#")[0].strip() for line in lines]
+        self._reversed: dict[str, Protego] = {}
         self._rules = Protego.parse("\n".join(self._lines))
         self._read_at = time.monotonic()
 
@@ -23,21 +29,32 @@ class Robots:
 
     @property
     def crawl_delay(self) -> float:
-        return self._rules.crawl_delay(AGENT) or 0
+        delay = self._rules.crawl_delay(AGENT) or 0
+        return min(delay, MAX_PAUSE) if delay > 0 else 0
+
+    def allows(self, url: str) -> bool:
+        return not self._lines or self._rules.can_fetch(url, AGENT)
 
     def rule_against(self, url: str) -> str | None:
-        """The line that forbids a URL, or None if it may be fetched."""
-        if not self._lines or self._rules.can_fetch(url, AGENT):
+        """The line that forbids a URL, if any. Protego does not say which one decided."""
+        if self.allows(url):
             return None
-        # Protego does not say which rule decided. That one, as an Allow, changes the verdict.
-        for number, line in enumerate(self._lines):
-            rule = _DISALLOW.match(line)
-            if rule and not _allows(["User-agent: *", line], url):
-                lines = [*self._lines[:number], f"Allow:{rule[1]}", *self._lines[number + 1 :]]
-                if _allows(lines, url):
-                    return rule[0].strip()
-        return "Disallow"
+        fitting = [line for line, alone in self._each_rule if not alone.can_fetch(url, AGENT)]
+        suspects = sorted(fitting, key=len, reverse=True)[:_SUSPECTS]
+        return next(
+            (line for line in suspects if self._allowing(line).can_fetch(url, AGENT)), "Disallow"
+        )
 
+    @cached_property
+    def _each_rule(self) -> list[tuple[str, Protego]]:
+        lines = list(dict.fromkeys(filter(_DISALLOW.match, self._lines)))[:_NAMED_RULES]
+        return [(line, Protego.parse(f"User-agent: *\n{line}")) for line in lines]
 
-def _allows(lines: list[str], url: str) -> bool:
-    return Protego.parse("\n".join(lines)).can_fetch(url, AGENT)
+    def _allowing(self, rule: str) -> Protego:
+        """The rule that decided changes the verdict if it is made an Allow."""
+        if rule not in self._reversed:
+            if len(self._reversed) > _SUSPECTS:
+                self._reversed.clear()
+            lines = (line[len("dis") :] if line == rule else line for line in self._lines)
+            self._reversed[rule] = Protego.parse("\n".join(lines))
+        return self._reversed[rule]

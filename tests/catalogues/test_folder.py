@@ -111,6 +111,28 @@ def test_an_empty_folder_removes_nothing_until_confirmed(library, station, task)
     assert station.harvest(task, Order(confirm=True)).removed == 3
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("a.md", "---\nid: wick\nurl: https://example.org/w\n---\nTrim it."), ("a.txt", "Trim it.")],
+)
+def test_an_emptied_file_keeps_its_document_until_it_is_deleted(
+    library, station, task, name, content
+):
+    library.write(name, content)
+    station.harvest(task)
+    library.write(name, "\n")
+    for number, run in enumerate((station.harvest, station.harvest, station.full), 107):
+        library.article(number + 10)
+        (library.path / f"{number}.json").unlink()
+        result = run(task)
+        assert (counts(result), result.ignored) == (("complete", 1, 0, 1), 1)
+        assert "until the file is deleted" in result.errors[0].reason
+        assert len(station.documents("trim")) == 1
+    (library.path / name).unlink()
+    assert counts(station.harvest(task)) == ("complete", 0, 0, 1)
+    assert not station.documents("trim")
+
+
 def test_an_unreadable_file_stops_removals_but_not_the_other_files(library, station, task):
     library.write("107.json", '{"doc_id": "article-107", "tit')
     library.write("empty.json", "")

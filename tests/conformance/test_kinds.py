@@ -1,10 +1,14 @@
 """What every kind of source must do. To run one kind's share: pytest tests/conformance -k NAME."""
 
+import gzip
 import re
+from itertools import repeat
 
 import pytest
 
+from harvester import unpacking
 from harvester.outbox import Outbox
+from harvester.web import downloader
 from indexer_service.events import Put
 from tests.conformance.sample import samples
 from tests.support.host import Answer
@@ -145,6 +149,41 @@ def test_a_fault_deletes_nothing(source, station, task):
             assert station.documents() == before, (fault, spared)
     source.host.fault = lambda visit: None
     assert station.harvest(task).status == "complete"
+    assert station.documents() == before
+
+
+LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
+MISBEHAVIOUR = {
+    "endless": lambda _: Answer(stream=repeat(b"x" * 2**18)),
+    "bomb": lambda _: Answer(gzip.compress(bytes(2**22)), headers={"Content-Encoding": "gzip"}),
+    "packed bomb": lambda _: Answer(gzip.compress(b"From a 1:00 2015\nTo: b\n\n" + bytes(2**22))),
+    "loop": lambda visit: Answer("", 302, {"Location": visit.path}),
+    "entities": lambda _: f'<!DOCTYPE a [<!ENTITY e0 "x">{LAUGHS}]><html a="&e12;">&e12;</html>',
+    "nested markup": lambda _: "<html>" + "<div>" * 20_000 + "</div>" * 20_000 + "</html>",
+    "nested JSON": lambda _: '{"a":' * 20_000 + "1" + "}" * 20_000,
+}
+
+
+@each(lambda sample: not sample.is_local)
+def test_misbehaviour_is_counted_and_deletes_nothing(source, station, monkeypatch):
+    monkeypatch.setitem(downloader._SETTINGS, "DOWNLOAD_MAXSIZE", 2**20)
+    monkeypatch.setattr(downloader, "MAX_DOWNLOAD", 2**20)
+    monkeypatch.setattr(unpacking, "MAX_SMALL", 2**20)
+    task = station.task(source.address, retries=0, **source.fields)
+    station.harvest(task)
+    source.host.log.clear()
+    station.full(task)
+    paths = [one.path for one in source.host.log if one.status != 404]
+    before = station.documents()
+    for name, fault in MISBEHAVIOUR.items():
+        for path in {paths[0], paths[-1]}:
+            if path.endswith(".md") and name in ("entities", "nested JSON", "packed bomb"):
+                continue  # It is as good a text as any.
+            source.host.fault = lambda visit, path=path, fault=fault: visit.path == path and fault
+            result = station.full(task)
+            assert (result.removed, result.held) == (0, 0), (name, path)
+            assert result.errors, (name, path)
+            assert not any("could not be parsed" in one.reason for one in result.errors)
     assert station.documents() == before
 
 

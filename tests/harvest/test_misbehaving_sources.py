@@ -3,7 +3,7 @@
 import gzip
 import socket
 import time
-from itertools import repeat
+from itertools import count, repeat
 
 import pytest
 from aiohttp.abc import AbstractResolver
@@ -14,6 +14,7 @@ from harvester.decoding import decode_words
 from harvester.keywords import keywords_of
 from harvester.pipermail import index, listing, post, textfile
 from harvester.results import Order
+from harvester.visit import FetchFailed
 from harvester.web.robots import Robots
 from harvester.web.scope import is_within
 from sheaf_cli.demo.host import demo_posts
@@ -55,6 +56,22 @@ def test_one_bad_page_costs_one_post(station, archive, host, answer, reason):
     assert (result.status, result.added) == ("partial", 2)
     [problem] = result.errors
     assert problem.url == archive.url_of(archive.posts[1]) and reason in problem.reason
+
+
+def test_a_dripping_download_is_given_up(station, host, monkeypatch):
+    monkeypatch.setattr("harvester.web.downloader.DOWNLOAD_PATIENCE", 0.02)
+    host.pages["/a.mbox"] = "From a Thu Jan  1 12:00:00 2015\nSubject: Lamps\n\nLit.\n"
+    task = station.task(f"{host.url}/a.mbox", retries=0)
+    host.pages["/a.mbox"] = lambda _: Answer(stream=dripping())
+    assert "--timeout" in station.harvest(task).errors[0].reason
+
+
+def test_only_the_start_of_an_endless_file_is_read_to_recognise_it(station, host):
+    sent = count()
+    host.pages["/a.mbox"] = lambda _: Answer(stream=(b"x" * 2**20 for _ in sent))
+    with pytest.raises(FetchFailed, match="over the limit"):
+        station.task(f"{host.url}/a.mbox")
+    assert next(sent) < 1000
 
 
 def test_a_hanging_host_delays_no_other_task(station, archive, host):

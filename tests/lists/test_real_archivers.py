@@ -88,6 +88,20 @@ def test_hyperkitty(hyperkitty, station, mails, exports):
     assert (full.status, full.removed, full.updated, full.unchanged) == ("complete", 1, 0, 3)
 
 
+def test_hyperkittys_permalinks_hold_for_ids_that_its_export_alters(hyperkitty, station):
+    name, odd = (
+        f"odd-{LIST}",
+        ["<a(1)@example.org>", "<b@example.org> (added by relay)", "<c@d(e).org>"],
+    )
+    hyperkitty("export", True)
+    for number, id in enumerate([*odd, *(f"<{n}@example.org>" for n in range(22))]):
+        hyperkitty("add", name, mail_of(item(number, 40 - number), Message_ID=id))
+    assert station.harvest(f"{hyperkitty.url}list/{name}/").added == 25
+    for document in sorted(station.documents().values(), key=lambda one: one.date)[:4]:
+        assert document.text.split()[4] in httpx.get(document.url, timeout=60).text, document.url
+    assert "b@example.org" in {one.message_id for one in station.documents().values()}
+
+
 def test_hyperkittys_front_page_becomes_a_task_for_each_list(hyperkitty, station):
     names = {f"tower{number}@example.org" for number in range(12)}  # Over one page.
     for name in names:

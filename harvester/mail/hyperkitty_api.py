@@ -1,0 +1,103 @@
+"""HyperKitty's API: its list of a list's mail, and what only that list tells of each message."""
+
+import base64
+import hashlib
+import re
+
+from msgspec import Struct
+
+from harvester.links import json_in
+from harvester.visit import Visit
+
+PAGE = 200
+_DROPPED = re.compile(r"[\s<>()]")
+"""From a Message-ID, by the export."""
+
+
+class _Sender(Struct):
+    address: str = ""
+
+
+class _Attachment(Struct):
+    name: str = ""
+
+
+class Email(Struct):
+    message_id: str
+    message_id_hash: str
+    date: str
+    subject: str = ""
+    sender_name: str | None = None
+    sender: _Sender | None = None
+    thread: str = ""
+    parent: str | None = None
+    content: str = ""
+    attachments: list[_Attachment] = []
+
+
+class Emails(Struct):
+    """The latest to be archived come first, whatever their dates."""
+
+    count: int
+    results: list[Email]
+
+
+async def emails_at(api: str, visit: Visit, offset: int, limit: int = PAGE) -> Emails:
+    page = await visit.get(f"{api}emails/?format=json&limit={limit}&offset={offset}")
+    emails = json_in(page, Emails, "an answer from HyperKitty's API")
+    for email in emails.results:
+        email.content, email.subject, email.attachments = "", "", []  # Listings keep these.
+        visit.bound.meet(repr(email))
+    return emails
+
+
+async def email_named(api: str, visit: Visit, hashed: str) -> Email:
+    page = await visit.get(f"{api}email/{hashed}/?format=json")
+    return json_in(page, Email, "a message from HyperKitty's API")
+
+
+def hash_of(message_id: str) -> str:
+    """What a permalink ends in."""
+    digest = hashlib.sha1(message_id.encode(), usedforsecurity=False).digest()
+    return base64.b32encode(digest).decode()
+
+
+class TrueIds:
+    """From the Message-IDs of an export to those that were archived, which permalinks need.
+
+    It reads the API's list only as far back as it must, and once for all volumes.
+    """
+
+    def __init__(self, api: str, recent: Emails) -> None:
+        self._api, self._count, self._offset = api, recent.count, len(recent.results)
+        self._known: set[int] = set()
+        self._altered: dict[str, str] = {}
+        self.learn(recent)
+
+    def learn(self, emails: Emails) -> None:
+        for id in (email.message_id for email in emails.results):
+            self._known.add(hash(id))
+            if _DROPPED.search(id):
+                self._altered[_DROPPED.sub("", id)] = id
+
+    async def of(self, exported: str, visit: Visit) -> str:
+        goes_on = True
+        while hash(exported) not in self._known:
+            if id := self._altered.get(exported):
+                return id
+            if not goes_on:
+                break
+            goes_on = await self._read_on(visit)
+        return exported
+
+    async def _read_on(self, visit: Visit) -> bool:
+        offset = self._offset
+        self.learn(emails := await emails_at(self._api, visit, offset))
+        grown, self._count = emails.count - self._count, emails.count
+        # New mail comes in at the top, and a deletion moves the rest up past the offset.
+        top = 0
+        while top < min(grown, offset):
+            self.learn(newest := await emails_at(self._api, visit, top))
+            top += len(newest.results) or grown
+        self._offset = max(0, offset + (len(emails.results) if grown >= 0 else grown))
+        return bool(emails.results or grown < 0)
