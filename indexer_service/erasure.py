@@ -3,6 +3,7 @@
 import hashlib
 import re
 
+from indexer_service.search.keys import bare_id
 from sheaf.document import Document
 
 
@@ -18,7 +19,7 @@ def post_marks(document: Document) -> list[str]:
 
 
 def message_mark(message_id: str) -> str:
-    return _mark("message", message_id.strip().strip("<>"))
+    return _mark("message", bare_id(message_id))
 
 
 def author_mark(name_or_address: str) -> str:

@@ -1,7 +1,5 @@
 """Keeps a server answering: it limits each visitor's rate, and sheds what it has no room for."""
 
-import ipaddress
-import math
 import time
 from collections import Counter
 from urllib.parse import urlsplit
@@ -11,25 +9,22 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sheaf import web
+from sheaf.budgets import Budgets, address_in
 from sheaf.protocol import EXCHANGE, Exchange
 from sheaf.tokens import same_token
 
-BURST_SECONDS = 10
-"""A visitor may use this many seconds' worth of requests at once."""
 MAX_VISITORS_AT_ONCE = 128
 MAX_BODIES_AT_ONCE = 128 * 2**20
 MAX_QUERY_STRING = 64 * 1024
-_MAX_REMEMBERED = 100_000
+_WAIT_FOR_SOURCES = ("/admin", "/v1/kick", "/v1/tasks")
 
 
 class Guard:
     def __init__(self, app: ASGIApp, server: web.Server, rate: float) -> None:
-        """`rate` is in requests a second for each address without the token. 0 lifts it."""
         self._app = app
-        self._rate = rate
+        self._budgets = Budgets(rate)
         self._token = server.token
         self._own_name = urlsplit(server.url).hostname
-        self._spent_until: dict[str, float] = {}
         self._visitors: dict[Exchange, None] = {}
         self._body_bytes = 0
         self.answers: Counter[int] = Counter()
@@ -41,9 +36,11 @@ class Guard:
         async def counted(message: Message) -> None:
             if message["type"] == "http.response.start":
                 self.answers[message["status"]] += 1
+                if is_visitor and not scope["path"].startswith(_WAIT_FOR_SOURCES):
+                    self._budgets.note(_client(scope), time.monotonic() - began)
             await send(message)
 
-        headers = dict(scope["headers"])
+        began, headers = time.monotonic(), dict(scope["headers"])
         token = web.bearer(HTTPConnection(scope))
         is_visitor = not (token and same_token(token, self._token))
         size = min(int(headers.get(b"content-length", 0)), MAX_BODIES_AT_ONCE) * (not is_visitor)
@@ -76,8 +73,9 @@ class Guard:
             return None
         if scope["path"].startswith("/admin") and not self._is_own(headers.get(b"host", b"")):
             return 421, "This server does not go by that name: if it should, set --public-url."
-        if self._rate and scope["client"] and not self._has_budget(scope["client"][0]):
-            return 429, f"Please stay under {self._rate:g} requests a second."
+        if not self._budgets.admits(_client(scope)):
+            rate = self._budgets.rate
+            return 429, f"Please stay under {rate:g} requests a second, and fewer slow ones."
         if len(self._visitors) >= MAX_VISITORS_AT_ONCE and not self._make_room():
             return 503, "The server is busy: try again shortly."
         return None
@@ -93,25 +91,8 @@ class Guard:
         """A page that rebinds its own name to our address still has to send that name."""
         name = host.decode("latin-1").lower()
         name = name[1:].partition("]")[0] if name.startswith("[") else name.partition(":")[0]
-        return name in ("localhost", self._own_name) or bool(_address(name))
-
-    def _has_budget(self, client: str) -> bool:
-        address = _address(client)
-        if address and address.is_loopback:  # Behind a trusted proxy this is the visitor's own.
-            return True
-        if isinstance(address, ipaddress.IPv6Address):
-            client = str(address.ipv4_mapped or int(address) >> 64)  # One visitor has a whole /64.
-        now = time.monotonic()
-        spent_until = max(now, self._spent_until.pop(client, -math.inf))
-        has_budget = spent_until - now < BURST_SECONDS
-        self._spent_until[client] = spent_until + has_budget / self._rate
-        if len(self._spent_until) > _MAX_REMEMBERED:
-            del self._spent_until[next(iter(self._spent_until))]
-        return has_budget
+        return name in ("localhost", self._own_name) or bool(address_in(name))
 
 
-def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(text)
-    except ValueError:
-        return None
+def _client(scope: Scope) -> str:
+    return str(scope["client"][0]) if scope["client"] else ""

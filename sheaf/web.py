@@ -62,7 +62,7 @@ def is_owner(request: Request) -> bool:
     return bool(token) and same_token(token, server_of(request).token)
 
 
-class _Guard(SecurityBase):
+class _NeedsToken(SecurityBase):
     def __init__(self, *, waivable: bool) -> None:
         self.model = HTTPBearer()
         self.scheme_name = "token"
@@ -77,8 +77,8 @@ class _Guard(SecurityBase):
             raise NotAuthorised("This needs the server's token, sent as 'Authorization: Bearer'.")
 
 
-OWNER = [Depends(_Guard(waivable=False))]
-OWNER_UNLESS_NO_AUTH = [Depends(_Guard(waivable=True))]
+OWNER = [Depends(_NeedsToken(waivable=False))]
+OWNER_UNLESS_NO_AUTH = [Depends(_NeedsToken(waivable=True))]
 
 
 async def read_body(request: Request, limit: int = MAX_BODY) -> bytes:

@@ -6,6 +6,7 @@ import socket
 import sqlite3
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import httpx
@@ -45,6 +46,20 @@ def test_the_rate_limit_goes_by_the_address_that_the_proxy_adds(server):
     assert statuses(server.anonymous, lambda n: f"2001:db8::{n}")[429] >= 10
     assert statuses(server.anonymous, lambda n: f"203.0.113.{n}") == {200: 30}
     assert statuses(server.owner, lambda n: "192.0.2.1") == {200: 30}
+
+
+def test_slow_requests_use_up_the_rate_limit(server):
+    def status(method, path):
+        headers = {"X-Forwarded-For": "192.0.2.77"}
+        return server.anonymous.request(method, path, headers=headers).status_code
+
+    with closing(sqlite3.connect(server.log.parent / "index/store.db")) as store:
+        store.execute("BEGIN IMMEDIATE")  # No write can end.
+        with ThreadPoolExecutor(4) as visitor:
+            answers = visitor.map(status, ["DELETE"] * 4, ["/v1/indexador/none"] * 4)
+            time.sleep(6)
+            store.rollback()
+    assert [*answers, status("GET", "/v1/search")] == [404, 404, 404, 404, 429]
 
 
 def test_oversized_requests_are_refused(server):

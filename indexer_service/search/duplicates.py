@@ -33,7 +33,7 @@ def once_each(view: View, query: Node) -> Node:
 def copies_of(view: View, document: Document) -> list[Copy]:
     if not view.has_twins or not (its_keys := duplicate_keys(document)):
         return []
-    shared = view.might_share(_with_keys(its_keys).tags)
+    shared = view.might_hold([tag("key", key) for key in its_keys], ["tag"], 2)
     others = view.tagged(*shared, limit=_MOST_COPIES).values() if shared else []
     record_keys = {key for key in its_keys if key % 2 == 0}
     return [

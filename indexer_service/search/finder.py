@@ -9,6 +9,7 @@ from indexer_service.replica import Replica
 from indexer_service.search import exports
 from indexer_service.search.answers import results_of
 from indexer_service.search.duplicates import copies_of, once_each
+from indexer_service.search.effort import check_effort
 from indexer_service.search.facets import months_of, sources_of
 from indexer_service.search.meaning import Meaning, checked_query
 from indexer_service.search.model import (
@@ -107,8 +108,13 @@ class Finder:
 
     async def url_pages(self, typed: str, viewer: Viewer) -> AsyncIterator[list[str]]:
         """Every URL whose keywords, title or text hold all the words, split on + and space."""
-        query = whole_words(checked_query(typed), sees_addresses=viewer.is_known)
-        return _off_the_loop(distinct_urls(await self._matches(viewer, lambda _: query)))
+
+        def query_in(view: View) -> Node:
+            query = whole_words(checked_query(typed), sees_addresses=viewer.is_known)
+            check_effort(view, typed, query)
+            return query
+
+        return _off_the_loop(distinct_urls(await self._matches(viewer, query_in)))
 
     async def _ask(self, viewer: Viewer, question: Callable[[View], T]) -> T:
         return await asyncio.to_thread(self._answer, viewer, question)

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from indexer_service.search import keys, words
 from indexer_service.search.addresses import masked, with_at_signs
 from indexer_service.search.analysis import label
+from indexer_service.search.effort import check_effort
 from indexer_service.search.keys import DEGREE, tag
 from indexer_service.search.model import MAX_QUERY
 from indexer_service.search.query import And, Clause, Not, Or, Text, parse, wanted_texts
@@ -46,6 +47,7 @@ class Meaning:
         node = self._any_word(clause) if any_word else self._node(clause)
         self.node: Node = node or (NOTHING if clause.clauses else EVERYTHING)
         self._plain = _plain(clause)
+        check_effort(view, typed, self.node)
 
     def ranked(self, node: Node) -> Node:
         """With a bonus for words in the typed order, which mere counting can do without."""

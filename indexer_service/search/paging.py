@@ -18,6 +18,8 @@ from sheaf.errors import BadInput
 _CURSOR = re.compile(r"([a-z]+)-([0-9]{1,19})-([0-9]{1,10})")
 _STREAMED_AT_ONCE = 20_000
 _MOST_PASSES = 25
+_DEEPEST_GROUPED = 100_000
+"""Every earlier match is held in memory."""
 
 
 class Cursor(Struct, frozen=True):
@@ -89,6 +91,8 @@ def _grouped(view: View, query: Node, search: Search, by: str | None, passed: in
     """A match is shown unless an earlier one, on whichever page, is in its thread."""
     if search.offset > MAX_LIMIT:
         raise BadInput(f"Grouped by thread, the offset is at most {MAX_LIMIT}: use the cursor.")
+    if passed > _DEEPEST_GROUPED and not view.viewer.is_known:
+        raise BadInput(f"Without a token, grouping ends after {_DEEPEST_GROUPED:,} matches.")
     threads, wanted = Threads(view), search.offset + search.limit
     found = view.find(query, passed + wanted * 10, 0, by)
     earlier = set(found.rows[:passed])

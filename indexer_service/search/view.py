@@ -68,12 +68,9 @@ class View:
     def tally(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
         return self._snapshot.tally(without(query, *self._refused), name, limit)
 
-    def might_hold(self, terms: Sequence[str], fields: Sequence[str]) -> list[str]:
+    def might_hold(self, terms: Sequence[str], fields: Sequence[str], times: int = 1) -> list[str]:
         """Private words are among these: count each before it shows in an answer."""
-        return self._snapshot.known(terms, fields)
-
-    def might_share(self, tags: Sequence[str]) -> list[str]:
-        return self._snapshot.known(tags, ["tag"], 2)
+        return self._snapshot.known(terms, fields, times)
 
     def documents(self, rows: Sequence[int]) -> dict[int, Document]:
         """In the order of the rows, and not yet masked."""

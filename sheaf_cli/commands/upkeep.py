@@ -93,8 +93,9 @@ def _show_rules(place: Place, as_json: bool) -> None:
 
 async def _marks_for(index: "Index", post: str) -> set[str]:
     from indexer_service.erasure import message_mark, post_marks
+    from indexer_service.search.keys import bare_id
 
-    message_id = post.strip().strip("<>")
+    message_id = bare_id(post)
     found: list[Document] = await index.documents([post])
     if not found:
         found = [

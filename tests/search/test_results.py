@@ -1,7 +1,9 @@
+from itertools import pairwise
+
 import pytest
 
 from indexer_service.events import Remove
-from indexer_service.search import threads
+from indexer_service.search import effort, threads
 from indexer_service.search.visibility import OWNER
 from sheaf.errors import BadInput, NotFound
 from tests.search.shelf import STAFF, post, record
@@ -205,3 +207,24 @@ def test_references_make_threads_despite_gaps_copies_and_loops(shelf):
     )
     assert shelf.thread("c") == [("a", 0), ("c", 1)]
     assert shelf.thread("y") == [("x", 0), ("y", 1)]
+
+
+def test_a_query_of_too_many_common_words_is_refused(shelf, monkeypatch):
+    monkeypatch.setattr(effort, "_FEWEST", 2)
+    monkeypatch.setattr(effort, "MAX_EFFORT", 2000)
+    common = [f"tide{n}" for n in range(30)]
+    shelf.write(*(post(f"p{n}", " ".join([*common, f"rare{n}"])) for n in range(30)))
+    assert len(shelf.ids(" OR ".join(common))) == 30
+    assert len(shelf.ids(" OR ".join(f"tide29.rare{n}" for n in range(30)))) == 30
+    phrases = " ".join(f"{one}.{other}" for one, other in pairwise(common))
+    for ask in (shelf.ids, shelf.plain):
+        with pytest.raises(BadInput, match="too many common words"):
+            ask(phrases)
+
+
+def test_only_a_token_groups_at_any_depth(shelf):
+    shelf.write(post("a", "tide"))
+    deep = {"group": True, "cursor": "scorethreads-1-200000"}
+    assert shelf.ranked("tide", OWNER, **deep) == []
+    with pytest.raises(BadInput, match="grouping ends"):
+        shelf.ranked("tide", **deep)
