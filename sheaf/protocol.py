@@ -1,6 +1,7 @@
 """uvicorn's quick HTTP parser, which on its own would wait for a request's head without end."""
 
 import asyncio
+from collections import deque
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -27,8 +28,6 @@ class Exchange:
             await self._cycle.flow.drain()
 
     def abort(self) -> None:
-        self._cycle.disconnected = True
-        self._cycle.message_event.set()
         self._cycle.transport.abort()
 
 
@@ -39,10 +38,14 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._unanswered: deque[RequestResponseCycle] = deque()
         self._await_head()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_waiting()
+        for cycle in self._unanswered:  # Of pipelined requests, uvicorn tells only the last.
+            cycle.disconnected = not cycle.response_complete
+            cycle.message_event.set()
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
@@ -65,6 +68,9 @@ class BoundedProtocol(HttpToolsProtocol):
         self._head = None
         self._stop_waiting()
         super().on_headers_complete()
+        while self._unanswered and self._unanswered[0].response_complete:
+            self._unanswered.popleft()
+        self._unanswered.append(self.cycle)
         cast(dict[str, Any], self.scope)[EXCHANGE] = Exchange(self.cycle)
 
     def _await_head(self) -> None:
