@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from functools import cache
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import stopwordsiso
 
@@ -38,7 +38,8 @@ def keywords_of(title: str, text: str, author: str = "") -> list[str]:
     }
     for word in scores.keys() & heading:
         scores[word] *= 2
-    pairs = Counter(pair for pair in pairwise(tokens) if pair[0] in scores and pair[1] in scores)
+    repeated = {word for word in scores if counts[word] > 1}
+    pairs = Counter(filter(repeated.issuperset, pairwise(tokens))) if len(repeated) > 1 else {}
     for (first, second), count in pairs.items():
         if count > 1 and first != second:
             share = count / counts[first] * scores[first] + count / counts[second] * scores[second]
@@ -62,10 +63,11 @@ def _best(scores: dict[str, int]) -> list[str]:
 def _stop_words_for(counts: Counter[str]) -> frozenset[str]:
     """Those of English, which all lists mix in, and of the language that fits the text best."""
     english = _stop_words("en")
-    foreign = counts.keys() & _languages().keys()
-    if len(foreign) * 5 < len(counts.keys() & english):
+    # In this order the short side is walked, and not the long one.
+    foreign = _foreign_words().intersection(counts)
+    if len(foreign) * 5 < len(english.intersection(counts)):
         return english
-    votes = Counter(language for word in sorted(foreign) for language in _languages()[word])
+    votes = Counter(chain.from_iterable(map(_languages().__getitem__, sorted(foreign))))
     return _stop_words(votes.most_common(1)[0][0]) if votes else english
 
 
@@ -73,6 +75,11 @@ def _stop_words_for(counts: Counter[str]) -> frozenset[str]:
 def _stop_words(language: str) -> frozenset[str]:
     words = stopwordsiso.stopwords([language, "en"]) | _CHATTER
     return frozenset(words | {word.replace("'", "’") for word in words})
+
+
+@cache
+def _foreign_words() -> frozenset[str]:
+    return frozenset(_languages())
 
 
 @cache

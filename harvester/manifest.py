@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -102,6 +103,15 @@ class Bounds:
 
 _LISTED = f"coalesce(absence, {Absence.GONE}) = {Absence.GONE}"
 _ENTRIES = f"SELECT {', '.join(Entry._fields)} FROM items WHERE "
+_ENTRY = _ENTRIES + "id = ?"
+
+
+@cache
+def _upsert(*columns: str) -> str:
+    return (
+        f"INSERT INTO items (id, {', '.join(columns)}) VALUES (?{', ?' * len(columns)}) "
+        f"ON CONFLICT DO UPDATE SET {', '.join(f'{n} = excluded.{n}' for n in columns)}"
+    )
 
 
 def unpack(validators: bytes | None) -> dict[str, str]:
@@ -181,7 +191,8 @@ class Manifest:
         self._execute("DELETE FROM volumes WHERE key = ?", (volume,))
 
     def entry(self, id: str) -> Entry | None:
-        return next(iter(self._entries("id = ?", id)), None)
+        found = self._execute(_ENTRY, (id,)).fetchone()
+        return Entry._make(found) if found else None
 
     def hash_of(self, id: str) -> str | None:
         found = self._execute("SELECT hash FROM items WHERE id = ?", (id,)).fetchone()
@@ -271,11 +282,7 @@ class Manifest:
         if "hash" in columns:
             self._forget_hash(id)
             self._gained += filter(None, [columns["hash"]])
-        self._execute(
-            f"INSERT INTO items (id, {', '.join(columns)}) VALUES (?{', ?' * len(columns)}) "
-            f"ON CONFLICT DO UPDATE SET {', '.join(f'{n} = excluded.{n}' for n in columns)}",
-            (id, *columns.values()),
-        )
+        self._execute(_upsert(*columns), (id, *columns.values()))
 
     def delete(self, id: str) -> None:
         self._forget_hash(id)

@@ -9,7 +9,7 @@ from harvester.keywords import READ, keywords_of
 from harvester.manifest import Manifest
 from indexer_service.events import Claim, Describe, Operation, Outcome, Put, Source, TakeOver
 from indexer_service.index import Index, perform
-from sheaf.document import Document
+from sheaf.document import Document, canonical
 from sheaf.errors import Conflict
 
 LINGER = 0.25
@@ -43,6 +43,7 @@ class Outbox:
         self._claimed = False
         self._waiting: list[tuple[Operation | None, Confirmed]] = []
         self._bytes = 0
+        self._keywords = _Keywords()
         self._hurry = asyncio.Event()
         self._taken = asyncio.Event()
         self._sender: asyncio.Task[None] | None = None
@@ -55,7 +56,8 @@ class Outbox:
         """With no operation, `confirmed` only keeps its place behind the earlier writes."""
         self._waiting.append((operation, confirmed))
         if isinstance(operation, Draft):
-            self._bytes += len(operation.document.text) + len(str(operation.document.extra))
+            self._bytes += len(canonical(operation.document))
+            self._keywords.add(operation.document)
         if self._sender and self._sender.done():
             self._sender.result()
         if not self._sender or self._sender.done():
@@ -88,7 +90,7 @@ class Outbox:
                 self._hurry.clear()
                 batch, self._waiting, self._bytes = self._waiting, [], 0
                 self._taken.set()
-                await _add_keywords([one.document for one, _ in batch if isinstance(one, Draft)])
+                await self._keywords.made()
                 operations = [one.decide() if isinstance(one, Draft) else one for one, _ in batch]
                 outcomes = iter(await self._write([one for one in operations if one]))
                 with self._manifest.changing():
@@ -113,8 +115,32 @@ class Outbox:
         return outcomes
 
 
-async def _add_keywords(documents: list[Document]) -> None:
-    lacking = [one for one in documents if not one.keywords]
+class _Keywords:
+    """Made on a spare core while the batch before theirs is being indexed."""
+
+    def __init__(self) -> None:
+        self._lacking: list[Document] = []
+        self._begun: list[asyncio.Task[None]] = []
+
+    def add(self, document: Document) -> None:
+        if not document.keywords:
+            self._lacking.append(document)
+        if len(self._lacking) == pool.WORTH_A_PROCESS:
+            self._begin()
+
+    async def made(self) -> None:
+        """Wait for those of the documents added so far."""
+        self._begin()
+        begun, self._begun = self._begun, []
+        await asyncio.gather(*begun)
+
+    def _begin(self) -> None:
+        if self._lacking:
+            self._begun.append(asyncio.create_task(_add_keywords(self._lacking)))
+            self._lacking = []
+
+
+async def _add_keywords(lacking: list[Document]) -> None:
     calls = [(one.title, one.text[:READ], one.author) for one in lacking]
     for document, keywords in zip(lacking, await pool.starmap(keywords_of, calls), strict=True):
         document.keywords = keywords

@@ -31,6 +31,15 @@ class _Pool:
             return _starmap(function, calls)
         if not _WORKERS or (not self._executor and len(calls) < WORTH_A_PROCESS):
             return await asyncio.to_thread(_starmap, function, calls)
+        return await self._spread(function, calls)
+
+    async def call(self, function: Callable[..., T], *arguments: Any) -> T:
+        """One long call, which uses a process only if there is one already."""
+        if not self._executor:
+            return await asyncio.to_thread(function, *arguments)
+        return (await self._spread(function, [arguments]))[0]
+
+    async def _spread(self, function: Callable[..., T], calls: Sequence[Sequence[Any]]) -> list[T]:
         loop, size = asyncio.get_running_loop(), -(-len(calls) // _WORKERS)
         executor = self._executor = self._executor or ProcessPoolExecutor(
             _WORKERS, multiprocessing.get_context("spawn"), _bind_to_parent
@@ -72,4 +81,5 @@ def _bind_to_parent() -> None:
     threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
-starmap = _Pool().starmap
+_pool = _Pool()
+starmap, call = _pool.starmap, _pool.call

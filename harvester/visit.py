@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from enum import IntEnum
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
@@ -13,6 +14,7 @@ from harvester.task import Task
 from sheaf.errors import SheafError
 
 _PASSWORD_FIELD = re.compile(rb"<input[^<>]+type\s*=\s*[\"']?password", re.I)
+_moment = lru_cache(16)(parsedate_to_datetime)
 
 
 class FetchFailed(SheafError):
@@ -102,7 +104,7 @@ class Page:
         try:
             # A second change within one second would keep the same Last-Modified.
             modified = self.headers["last-modified"]
-            if parsedate_to_datetime(modified) < parsedate_to_datetime(self.headers["date"]):
+            if _moment(modified) < _moment(self.headers["date"]):
                 validators["If-Modified-Since"] = modified
         except (KeyError, ValueError, TypeError, OverflowError):
             pass

@@ -12,6 +12,10 @@ _PLAUSIBLE = range(2 * 86400, dates.timestamp("2100-01-01"))
 _ZONES = {"CET": 1, "CEST": 2, "MET": 1, "MEST": 2, "MEZ": 1, "MESZ": 2, "BST": 1, "EET": 2}
 _ZONES |= {"EEST": 3, "MSK": 3, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)")
+_FILLER = re.compile(r"(?:GMT|UTC)(?=[-+]\d)|(?<=\d) at(?= \d)")
+_ZONE_COLON = re.compile(r"( [-+]\d\d):(?=\d\d)")
+_IS_ODD = re.compile(r"[TC][-+]| at |[-+]\d\d:")
+_HALF = re.compile(r" ([APap])[Mm]\b")
 _DOTTED = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})")
 
 
@@ -43,17 +47,15 @@ def _in_numbers(text: str) -> int | None:
 
 
 def _in_words(text: str) -> int | None:
-    text = re.sub(r"(?:GMT|UTC)(?=[-+]\d)|(?<=\d) at(?= \d)", "", text)
-    text = re.sub(r"(?<= [-+]\d\d):(?=\d\d)", "", text)
-    half = re.search(r" ([AP])M\b", text, re.I)
+    text = _ZONE_COLON.sub(r"\1", _FILLER.sub("", text)) if _IS_ODD.search(text) else text
+    half = _HALF.search(text)
     text = text.replace(half[0], "") if half else text
     if not (parts := parsedate_tz(text if ":" in text else f"{text} 00:00")):
         return None
     year, month, day, hour, minute, second = parts[:6]
     if half:
         hour = hour % 12 + (12 if half[1] in "Pp" else 0)
-    named = next((_ZONES[word] * 3600 for word in text.split() if word in _ZONES), 0)
-    zone = parts[9] or named
+    zone = parts[9] or next(filter(None, map(_ZONES.get, text.split())), 0) * 3600
     year += 1900 if year < 1000 else 0  # Mailers of 2000 wrote the year as 100.
     moment = datetime(year, month, day, hour, minute, min(second, 59), tzinfo=UTC)
     return int(moment.timestamp()) - (zone if abs(zone) < 86400 else 0)

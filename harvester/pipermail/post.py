@@ -35,6 +35,7 @@ _STUB = re.compile(
 _QUOTED_PRINTABLE = re.compile(
     r"=20$|=3D|^.{60,75}[^=\n]=$|[a-z]=[89A-F][0-9A-F](?![0-9A-F])", re.M
 )
+_PRINTED = re.compile(r"(?<!\S)(\S+) +(\d\d?) (\d\d:\d\d:\d\d) (?:(\S+) )?(\d{4})$")
 _BARE_EQUALS = re.compile(r"=(?![0-9A-F]{2}|$)", re.M)
 
 
@@ -91,12 +92,15 @@ def spelled_address(shown: str) -> str:
 
 def without_quoted_printable(text: str, charsets: Sequence[str]) -> str:
     """Old versions print a body undecoded. Only paragraphs that can be nothing else are touched."""
-    if not any(sign in text for sign in ("=20\n", "=3D", "=\n", "=C3", "=E")):
+    if "=" not in text or not any(sign in text for sign in ("=20\n", "=3D", "=\n", "=C3", "=E")):
         return text
     declared = [*re.findall(r'charset="?([\w-]+)', text)[:1], *charsets]
     return "\n\n".join(
         to_text(binascii.a2b_qp(part), declared)
-        if part.isascii() and _QUOTED_PRINTABLE.search(part) and not _BARE_EQUALS.search(part)
+        if "=" in part
+        and part.isascii()
+        and not _BARE_EQUALS.search(part)
+        and _QUOTED_PRINTABLE.search(part)
         else part
         for part in text.split("\n\n")
     )
@@ -125,8 +129,7 @@ def attachment_text(path: str, body: bytes, content_type: str = "") -> str:
 
 def printed_time(printed: str, volume_start: int | None) -> int | None:
     """For a row without a time. A month's name in another language is taken from the volume."""
-    printed = printed[:_MAX_DATE]
-    match = re.search(r"(?<!\S)(\S+) +(\d\d?) (\d\d:\d\d:\d\d) (?:(\S+) )?(\d{4})$", printed)
+    match = None if volume_start is None else _PRINTED.search(printed[:_MAX_DATE])
     if match and volume_start is not None and match[1][:3].lower() not in MONTHS:
         month = MONTHS[datetime.fromtimestamp(volume_start, UTC).month - 1]
         printed = f"{match[2]} {month} {match[5]} {match[3]} {match[4] or ''}"

@@ -51,6 +51,11 @@ class Mail:
         )
 
 
+def previews_in(data: bytes, charsets: Sequence[str], rows: Sequence[Listed]) -> dict[str, Post]:
+    """By the keys of their rows."""
+    return {row.key: mail.post(row) for row, mail in pair(rows, mails_in(data, charsets))}
+
+
 def mails_in(data: bytes, charsets: Sequence[str]) -> list[Mail]:
     """A mail that the file holds twice is given once."""
     data = data.replace(b"\r\n", b"\n")
@@ -67,7 +72,7 @@ def mails_in(data: bytes, charsets: Sequence[str]) -> list[Mail]:
         subject = decode_words(headers.get("subject", ""))
         # The second copy may be in another zone.
         is_same_as = (
-            _letters(subject),
+            letters_of(subject),
             *(time % _QUARTER for time in times[:1]),
             message_id or body.strip(),
         )
@@ -105,7 +110,7 @@ def pair(rows: Sequence[Listed], mails: Sequence[Mail]) -> Iterator[tuple[Listed
 
 def _mark_of_row(row: Listed) -> Hashable:
     subject, message_id = row.context["subject"], row.context["message_id"]
-    return message_id or (_letters(subject), (row.time or 0) % _QUARTER)
+    return message_id or (letters_of(subject), (row.time or 0) % _QUARTER)
 
 
 def _is_near(row: Listed, mail: Mail) -> bool:
@@ -113,7 +118,7 @@ def _is_near(row: Listed, mail: Mail) -> bool:
 
 
 def _marks_of_mail(mail: Mail) -> list[Hashable]:
-    subject = _letters(mail.subject)
+    subject = letters_of(mail.subject)
     return [
         mail.message_id,
         *((subject, clock) for clock in {time % _QUARTER for time in mail.times}),
@@ -130,6 +135,6 @@ def _grouped(
     return groups
 
 
-def _letters(subject: str) -> str:
+def letters_of(subject: str) -> str:
     """What survives the file's question marks for accents, and its folding."""
     return _NOT_COMPARED.sub("", subject)

@@ -1,11 +1,11 @@
 """Pipermail, the archiver of Mailman 2."""
 
-import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from urllib.parse import urljoin, urlsplit
 
+from harvester import pool
 from harvester.batches import aside
 from harvester.decoding import charsets_of
 from harvester.disk import MAX_PAGE
@@ -106,10 +106,11 @@ class Pipermail(Spider):
             data = file.read(MAX_PAGE)
         if len(data) == MAX_PAGE:
             return []
-        mails = await asyncio.to_thread(textfile.mails_in, data, self._charsets)
+        posts = await pool.call(textfile.previews_in, data, self._charsets, items)
         return [
-            Found(item.key, self._document(item, mail.post(item), item.time))
-            for item, mail in textfile.pair(items, mails)
+            Found(item.key, self._document(item, posts[item.key], item.time))
+            for item in items
+            if item.key in posts
         ]
 
     def _document(
@@ -163,5 +164,5 @@ def _agrees(found: post.Post, item: Listed) -> bool:
     # Replies share a subject, so the time counts too.
     if item.time is not None and not post.may_be_time(found.printed_date, item.time, row["start"]):
         return False
-    letters = [re.sub(r"[^A-Za-z0-9]", "", text) for text in (found.subject, row["subject"])]
-    return letters[0] == letters[1]
+    subjects = found.subject, row["subject"]
+    return subjects[0] == subjects[1] or len(set(map(textfile.letters_of, subjects))) == 1

@@ -7,25 +7,36 @@ Crawl-delay nor Retry-After.
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import scrapy
+from aiohttp import ClientRequest
 from aiohttp.abc import AbstractResolver
 from scrapy import exceptions
 from scrapy.core.downloader.handlers._aiohttp import AiohttpDownloadHandler
 from scrapy.crawler import Crawler
-from scrapy.http import Response
+from scrapy.http import Headers, Response
 
 from harvester.disk import MAX_PAGE
 from harvester.visit import FetchFailed, Page, Request, Unanswered
+from harvester.web.robots import AGENT
 
+USER_AGENT = f"{AGENT}/{version('sheaf')} (archive search harvester; Scrapy)"
+_FOR_SCRAPY = {b"content-length", b"content-encoding", b"content-type"}
 MAX_DOWNLOAD = 16 * 2**30
 DOWNLOAD_PATIENCE = 60
 """A download to a file may take this many times the task's timeout."""
 # Such a URL needs no normalising, which would take a twentieth of a crawl's time.
 _PLAIN_URL = re.compile(r"[A-Za-z0-9:/._-]+")
+
+
+class _Request(ClientRequest):
+    def update_body_from_data(self, body: Any, _stacklevel: int = 3) -> None:
+        """Scrapy always gives a body, and aiohttp starts a task to send even an empty one."""
+        super().update_body_from_data(body or None)
 
 
 class _Handler(AiohttpDownloadHandler):
@@ -34,14 +45,21 @@ class _Handler(AiohttpDownloadHandler):
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        # Scrapy has no setting for either.
+        # Scrapy has no setting for any of these.
+        self._session._request_class = _Request
         self._session.connector._resolver = crawler.spider.resolver  # type: ignore[union-attr]
         if ca_file := crawler.settings.get("SHEAF_CA_FILE"):
             self._ssl_context.load_verify_locations(ca_file)
 
     async def _read_response(self, response: Any, request: scrapy.Request) -> Response:
         response.first = request.meta["first"]
+        request.meta["raw_headers"] = response.raw_headers
         return await super()._read_response(response, request)
+
+    @staticmethod
+    def _extract_headers(response: Any) -> Headers:
+        """Only those that Scrapy acts on: it copies them all twice, and slowly."""
+        return Headers([pair for pair in response.raw_headers if pair[0].lower() in _FOR_SCRAPY])
 
     @staticmethod
     def _iter_body_chunks(response: Any) -> AsyncIterator[bytes]:
@@ -112,7 +130,7 @@ class Downloader:
         if self._crawl.done():
             self._crawl.result()
         meta: dict[str, Any] = {"download_timeout": timeout}
-        headers = request.headers
+        headers = {"User-Agent": USER_AGENT, **request.headers}
         if request.to_file:
             timeout *= DOWNLOAD_PATIENCE
             meta = {
@@ -140,10 +158,7 @@ class Downloader:
         return Page(
             request.url,
             response.status,
-            {
-                name.decode("latin-1").lower(): b"\n".join(values).decode("latin-1")
-                for name, values in response.headers.items()
-            },
+            _by_name(sent.meta["raw_headers"]),
             b"" if request.to_file else response.body,
             Path(sent.meta["body_file"]) if request.to_file else None,
             is_temporary=True,
@@ -154,6 +169,14 @@ class Downloader:
         self._finished.set()
         await self._crawler.stop_async()
         await self._crawl
+
+
+def _by_name(raw: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for name, value in raw:
+        key, text = name.decode("latin-1").lower(), value.decode("latin-1")
+        headers[key] = f"{headers[key]}\n{text}" if key in headers else text
+    return headers
 
 
 def _explained(error: Exception, request: Request, timeout: float) -> FetchFailed:

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from http.client import responses
-from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import urlencode, urljoin, urlsplit
 
@@ -28,10 +27,9 @@ from harvester.visit import (
 )
 from harvester.web.downloader import Downloader
 from harvester.web.gate import CONNECTIONS, Gate
-from harvester.web.robots import AGENT, MAX_PAUSE, Robots
+from harvester.web.robots import MAX_PAUSE, Robots
 from harvester.web.scope import is_within, origin_of
 
-USER_AGENT = f"{AGENT}/{version('sheaf')} (archive search harvester; Scrapy)"
 MAX_REDIRECTS = 5
 _HOPELESS = 6
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -191,7 +189,6 @@ class WebFetcher:
 
     async def _attempt(self, request: Request, ticket: Ticket) -> Page:
         task, host = self._task, self._web.gate.host(request.url)
-        request = replace(request, headers={"User-Agent": USER_AGENT, **request.headers})
         async with host.turn(ticket, task.delay) as started:
             self.requests += 1
             try:

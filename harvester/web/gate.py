@@ -120,9 +120,9 @@ class Host:
 
     def _may_burst(self, waiter: _Waiter, now: float) -> bool:
         """`_spent_until` is the time at which the host's budget will be whole again."""
-        burst = waiter.ticket.burst
-        in_budget = self._spent_until - now <= (BURST_BUDGET - 1) * BURST_REFILL_SECONDS
-        return bool(burst and burst.requests > 0 and in_budget and waiter.delay)
+        if not (waiter.delay and (burst := waiter.ticket.burst) and burst.requests > 0):
+            return False
+        return self._spent_until - now <= (BURST_BUDGET - 1) * BURST_REFILL_SECONDS
 
     def _save(self) -> None:
         with transaction(self._database):

@@ -139,3 +139,8 @@ def test_the_proxy_variables_are_honoured(sheaf, archive, host):
     sheaf.environment |= {"http_proxy": host.url, "no_proxy": ""}
     assert sheaf.harvest("http://127.0.0.9:1/pipermail/keepers/")["added"] == 1
     assert {visit.headers["Host"] for visit in host.log} == {"127.0.0.9:1"}
+
+
+def test_a_get_has_no_body(station, archive, host):
+    station.harvest(archive.fill(1, 1).url)
+    assert host.log and not any("Content-Length" in visit.headers for visit in host.log)
