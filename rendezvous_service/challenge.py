@@ -6,8 +6,7 @@ import secrets
 import aiohttp
 import msgspec
 
-from sheaf.client import Client
-from sheaf.errors import SheafError, Unavailable
+from sheaf.errors import Unavailable, error_for
 from sheaf.tokens import proof, same_token
 
 CHALLENGE_PATH = "/v1/challenge"
@@ -30,23 +29,35 @@ async def challenge(url: str, token: str) -> None:
     nonce = secrets.token_hex(16)
     try:
         async with (
-            asyncio.timeout(_PATIENCE),
-            Client(url, "") as client,
-            client.open("GET", CHALLENGE_PATH, nonce=nonce) as response,
+            with_strangers(_PATIENCE) as session,
+            session.get(f"{url}{CHALLENGE_PATH}?nonce={nonce}", allow_redirects=False) as response,
         ):
+            if isinstance(error_for(response.status, ""), Unavailable):
+                raise Unavailable(f"The server at {url} answered {response.status}.")
             answer = await start_of(response, _MAX_ANSWER)
-            given = msgspec.json.decode(answer, type=dict[str, str])["proof"]
-    except TimeoutError:
-        raise Unavailable(f"The server at {url} did not answer in time.") from None
-    except Unavailable:
-        raise
-    except (SheafError, ValueError, KeyError, msgspec.DecodeError):
+        given = msgspec.json.decode(answer, type=dict[str, str])["proof"]
+    except (ValueError, KeyError, msgspec.DecodeError, aiohttp.NonHttpUrlClientError):
         given = ""
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise Unavailable(f"Cannot reach the server at {url}: {cause_of(error)}.") from error
     if not same_token(given, answer_for(token, nonce, url)):
         raise Stranger(
             f"The server at {url} failed the challenge: it has another token, "
             "or another --public-url."
         )
+
+
+def with_strangers(seconds: float) -> aiohttp.ClientSession:
+    """It carries no token, and unpacks nothing."""
+    return aiohttp.ClientSession(
+        headers={"Accept-Encoding": "identity"},
+        auto_decompress=False,
+        timeout=aiohttp.ClientTimeout(total=seconds),
+    )
+
+
+def cause_of(error: Exception) -> str:
+    return str(error).rstrip(".") or "it did not answer in time"
 
 
 async def start_of(response: aiohttp.ClientResponse, size: int) -> bytes:

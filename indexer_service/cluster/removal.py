@@ -13,11 +13,11 @@ from indexer_service.events import Remove, Write
 from indexer_service.local import LocalIndex
 from indexer_service.remote import RemoteIndex
 from indexer_service.soap import envelope
-from rendezvous_service.challenge import Stranger, start_of
+from rendezvous_service.challenge import Stranger, cause_of, start_of, with_strangers
 from rendezvous_service.contact import Contact
 from sheaf.errors import SheafError, Unavailable
 
-_PLAIN_PATIENCE = aiohttp.ClientTimeout(total=10)
+_PLAIN_PATIENCE = 10
 _MAX_ANSWER = 64 * 1024
 
 
@@ -69,11 +69,10 @@ class Remover:
             return False
         self._passed_on.add(key)
         try:
-            async with aiohttp.ClientSession(timeout=_PLAIN_PATIENCE) as session:
+            async with with_strangers(_PLAIN_PATIENCE) as session:
                 return await (_by_soap if contact.is_soap else _by_rest)(session, contact, id)
         except (aiohttp.ClientError, TimeoutError, ValueError, SheafError) as error:
-            cause = str(error).rstrip(".") or "it did not answer in time"
-            raise Unavailable(f"Cannot remove it at {contact.url}: {cause}.") from error
+            raise Unavailable(f"Cannot remove it at {contact.url}: {cause_of(error)}.") from error
         finally:
             self._passed_on.discard(key)
 

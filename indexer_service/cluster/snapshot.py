@@ -15,7 +15,7 @@ from indexer_service.replica import Replica
 from indexer_service.store import Store, scratch_folder
 from sheaf.client import Client
 from sheaf.database import transaction
-from sheaf.document import add_hashes
+from sheaf.document import add_hashes, canonical, content_hash
 from sheaf.errors import SheafError, Unavailable
 
 PEER_PATIENCE = 15
@@ -73,7 +73,7 @@ async def install(replica: Replica, path: Path, log_prefix: str = "") -> None:
 
     def work() -> None:
         with closing(Store(path)) as snapshot:
-            _check(snapshot, log_prefix)
+            check(snapshot, log_prefix)
             with transaction(snapshot.database):
                 snapshot.database.execute(
                     "UPDATE state SET identity = lower(hex(randomblob(16))), joined = 0"
@@ -85,17 +85,19 @@ async def install(replica: Replica, path: Path, log_prefix: str = "") -> None:
     await replica.catch_up()
 
 
-def _check(snapshot: Store, log_prefix: str) -> None:
+def check(snapshot: Store, log_prefix: str) -> None:
+    """The digest is worked out anew, or damage on a peer's disk would be copied unseen."""
     try:
-        execute = snapshot.database.execute
-        hashes = execute("SELECT hex(hash) FROM documents WHERE retired IS NULL")
+        hashes = (content_hash(canonical(document)) for _, document in snapshot.written_after(0))
         sound = (
-            execute("PRAGMA quick_check").fetchone() == ("ok",)
-            and add_hashes(one for (one,) in hashes) == snapshot.summary()[1].digest
+            snapshot.database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+            and add_hashes(hashes) == snapshot.summary()[1].digest
             and snapshot.state().position > 0
             and snapshot.state().log.startswith(log_prefix)
         )
-    except sqlite3.DatabaseError:
+    except SheafError:
+        raise
+    except Exception:  # Damage can show as an error of SQLite, of zstd or of any decoder.
         sound = False
     if not sound:
         raise Unavailable("The snapshot is damaged, or is of another index.")

@@ -15,4 +15,4 @@ def narrowed(typed: str, filter: str) -> str:
     after = f"{typed} {filter}".strip()
     # An open bracket, a stray quote or a last OR would swallow what comes after it.
     is_apart = not filter or parse(after).clauses[:-1] == parse(typed).clauses
-    return after if is_apart else f"{filter} {typed}"
+    return after if is_apart else f"{filter} " + re.sub(r"^(?=(OR|AND)\s)", r"\\", typed)

@@ -50,7 +50,7 @@ def name_of(element: Element) -> str:
 
 
 def namespace_of(element: Element) -> str | None:
-    return etree.QName(element).namespace
+    return None if element.prefix == "xml" else etree.QName(element).namespace
 
 
 def children(parent: Element, name: str) -> list[Element]:
