@@ -120,33 +120,40 @@ class ClusterIndex:
         return sorted(await self.directory.recent()) or await self._persistently(attempt)
 
     async def _home(self, source: str) -> str:
-        """A source lives in one index: the one that has it, or else the smallest."""
-        if self._homes.get(source) not in (names := await self._names()):
-            ranks = await asyncio.gather(*(self._rank(name, source) for name in names))
-            (is_new, _, _), best = min(zip(ranks, names, strict=True))
-            # While its index is away, a source must not be harvested again into another.
-            self._homes[source] = self._homes.get(source, best) if is_new else best
+        if self._homes.get(source) not in await self._names():
+            self._homes[source] = await self._persistently(partial(self._choose_home, source))
         return self._homes[source]
 
-    async def _rank(self, name: str, source: str) -> tuple[bool, int, int]:
-        holding = await self._ask(name, lambda index: index.holding(source))
-        status = await self._ask(name, RemoteIndex.status)
-        return not holding.record, -holding.documents, status.documents
+    async def _choose_home(self, source: str) -> str:
+        """A source lives in one index: the one that has it, or else the smallest."""
+
+        async def rank(index: RemoteIndex) -> tuple[bool, int, int]:
+            holding = await index.holding(source)
+            return not holding.record, -holding.documents, (await index.status()).documents
+
+        ranks, doubt = {}, None
+        for name in await self._names():
+            try:
+                ranks[name] = await self._ask_once(name, rank)
+            except Unavailable as error:
+                doubt = error
+        # An index that is away may have the source, which must not be harvested again into another.
+        if doubt and all(is_new for is_new, _, _ in ranks.values()):
+            raise doubt
+        return min(ranks, key=ranks.__getitem__)
 
     async def _ask_all(self, question: Question[T]) -> list[T]:
         return await asyncio.gather(*(self._ask(name, question) for name in await self._names()))
 
     async def _ask(self, name: str, question: Question[T]) -> T:
-        async def attempt() -> T:
-            replicas = (await self.directory.recent()).get(name, [])
-            try:
-                return await self.directory.ask(
-                    replicas, lambda client: question(RemoteIndex(client))
-                )
-            except Unavailable as error:
-                raise Unavailable(f"The index {name} is out of reach. {error}") from error
+        return await self._persistently(partial(self._ask_once, name, question))
 
-        return await self._persistently(attempt)
+    async def _ask_once(self, name: str, question: Question[T]) -> T:
+        replicas = (await self.directory.recent()).get(name, [])
+        try:
+            return await self.directory.ask(replicas, lambda client: question(RemoteIndex(client)))
+        except Unavailable as error:
+            raise Unavailable(f"The index {name} is out of reach. {error}") from error
 
     async def _persistently(self, attempt: Callable[[], Awaitable[T]]) -> T:
         deadline = None

@@ -1,7 +1,7 @@
 """Reading and writing SOAP 1.1 messages."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from html import escape
 from urllib.parse import quote
 
@@ -12,6 +12,8 @@ from sheaf.errors import BadInput
 NAMESPACE = "http://soap.api/"
 MEDIA_TYPE = "text/xml; charset=utf-8"
 _SOAP = "http://schemas.xmlsoap.org/soap/envelope/"
+_START = f'<?xml version="1.0" encoding="UTF-8"?><S:Envelope xmlns:S="{_SOAP}"><S:Body>'
+_END = "</S:Body></S:Envelope>"
 _NEXT_ACTOR = "http://schemas.xmlsoap.org/soap/actor/next"
 _NIL = "{http://www.w3.org/2001/XMLSchema-instance}nil"
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
@@ -67,33 +69,34 @@ def text_of(element: Element) -> str:
 
 
 def message(namespace: str | None, name: str, part: str, values: Iterable[str]) -> bytes:
-    return _enveloped(_wrapped(namespace, name, part, values))
+    start, end = _tags(namespace, name)
+    return f"{_START}{start}{_parts(part, values)}{end}{_END}".encode()
+
+
+async def answer(called: Element, pages: AsyncIterator[list[str]]) -> AsyncIterator[bytes]:
+    start, end = _tags(namespace_of(called), name_of(called) + "Response")
+    yield (_START + start).encode()
+    async for page in pages:
+        yield _parts("return", page).encode()
+    yield (end + _END).encode()
 
 
 def fault(code: str, reason: str, called: Element | None = None, *, invalid: bool = False) -> bytes:
     """One that is about the call in the body must have a detail."""
-    detail = ""
+    said = f"<faultcode>S:{code}</faultcode>{_parts('faultstring', [reason])}"
     if called is not None:
-        exception = _wrapped(namespace_of(called), "InvalidArgumentException", "message", [reason])
-        detail = f"<detail>{exception if invalid else ''}</detail>"
-    said = f"<faultcode>S:{code}</faultcode><faultstring>{_spelled(reason)}</faultstring>"
-    return _enveloped(f"<S:Fault>{said}{detail}</S:Fault>")
+        start, end = _tags(namespace_of(called), "InvalidArgumentException")
+        said += f"<detail>{start + _parts('message', [reason]) + end if invalid else ''}</detail>"
+    return f"{_START}<S:Fault>{said}</S:Fault>{_END}".encode(errors="replace")
 
 
-def _enveloped(body: str) -> bytes:
-    return (
-        '<?xml version="1.0" encoding="UTF-8"?>\n'
-        f'<S:Envelope xmlns:S="{_SOAP}"><S:Body>{body}</S:Body></S:Envelope>'
-    ).encode(errors="replace")
-
-
-def _wrapped(namespace: str | None, name: str, part: str, values: Iterable[str]) -> str:
-    parts = "".join([f"<{part}>{_spelled(value)}</{part}>" for value in values])
+def _tags(namespace: str | None, name: str) -> tuple[str, str]:
     if not namespace:
-        return f"<{name}>{parts}</{name}>"
-    return f'<ns2:{name} xmlns:ns2="{escape(namespace)}">{parts}</ns2:{name}>'
+        return f"<{name}>", f"</{name}>"
+    return f'<ns2:{name} xmlns:ns2="{escape(namespace)}">', f"</ns2:{name}>"
 
 
-def _spelled(text: str) -> str:
+def _parts(name: str, values: Iterable[str]) -> str:
     """JSON can put characters in a URL that XML has no way to spell."""
-    return _NOT_XML.sub(lambda match: quote(match[0]), escape(text)).replace("\r", "&#13;")
+    parts = "".join([f"<{name}>{escape(value)}</{name}>" for value in values])
+    return _NOT_XML.sub(lambda match: quote(match[0]), parts).replace("\r", "&#13;")

@@ -1,5 +1,6 @@
 """The SOAP endpoint. It goes by the local name of the call, and answers in its namespace."""
 
+from collections.abc import AsyncIterator
 from email.message import Message
 from functools import cache
 
@@ -37,14 +38,13 @@ async def call(request: Request) -> Response:
     called = None
     try:
         called = envelope.content(await web.read_body(request), _charset(request))
-        values = await _perform(request, called)
+        chunks = envelope.answer(called, _perform(request, called))
+        return await web.streamed(chunks, envelope.MEDIA_TYPE)
     except SheafError as error:
         return _refusal(error, called)
-    name = envelope.name_of(called) + "Response"
-    return _xml(envelope.message(envelope.namespace_of(called), name, "return", values))
 
 
-async def _perform(request: Request, called: Element) -> list[str]:
+async def _perform(request: Request, called: Element) -> AsyncIterator[list[str]]:
     name, argument = envelope.name_of(called), envelope.child(called, "arg0")
     if name not in _PARAMETERS:
         raise Fault(f"There is no operation {name[:80]}: try {', '.join(_PARAMETERS)}.")
@@ -54,12 +54,12 @@ async def _perform(request: Request, called: Element) -> list[str]:
         raise BadInput(f"{_PARAMETERS[name]} is null")
     if name == "procurar":
         finder = index_of(request).finder
-        return await finder.urls_with(envelope.text_of(argument), viewer_of(request))
-    if name == "remover":
-        done = await indexador.remove_everywhere(request, envelope.text_of(argument))
+        async for page in await finder.url_pages(envelope.text_of(argument), viewer_of(request)):
+            yield page
+    elif name == "remover":
+        yield [str(await indexador.remove_everywhere(request, envelope.text_of(argument))).lower()]
     else:
-        done = await indexador.add_document(request, _document(argument)) == "added"
-    return ["true" if done else "false"]
+        yield [str(await indexador.add_document(request, _document(argument)) == "added").lower()]
 
 
 async def _check_writer(request: Request) -> None:

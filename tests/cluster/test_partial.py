@@ -14,6 +14,7 @@ from indexer_service.search.model import Bucket, Hit, Results, Search
 from indexer_service.soap import envelope
 from rendezvous_service.client import Rendezvous
 from sheaf.document import id_of_url
+from sheaf.errors import Unavailable
 from tests.cluster.rig import Rig
 from tests.cluster.stranger import stranger
 from tests.support.archive import Archive
@@ -154,13 +155,18 @@ def test_counts_are_summed():
     assert merged.facets == {"year": [Bucket("2001", 4, "date:2001")]}
 
 
-def test_an_absent_index_is_missed_until_it_returns_or_is_retired(tmp_path):
+def test_an_absent_index_is_missed_until_it_returns_or_is_retired(tmp_path, archive):
     with Rig(tmp_path) as rig:
         rig.start_rendezvous("--lease", 1)
         stays, leaves, empty = (rig.start("indexer") for _ in range(3))
         rig.await_listed(stays, leaves, empty)
         leaves.add({"id": "far", "url": "u", "text": "lantern", "author": "North Station"})
         advice = f"--retire {leaves.url}"
+        rig.client.harvest(archive.fill(1, 1).url, "--server", stays.url)
+
+        async def holding(source):
+            async with Directory(Rendezvous(TOKEN, rig.rendezvous.url)) as directory:
+                return (await ClusterIndex(directory).holding(source)).documents
 
         def is_missed():
             refusal = stays.owner.delete("/v1/indexador/unknown")
@@ -176,6 +182,9 @@ def test_an_absent_index_is_missed_until_it_returns_or_is_retired(tmp_path):
             ["forget", "--author", "North Station", "--dry-run"],
         ):
             assert advice in rig.client.run(*command, status=1).stderr
+        assert asyncio.run(holding("keepers")) == 1
+        with pytest.raises(Unavailable, match=advice):
+            asyncio.run(holding("new"))
         leaves.start()
         rig.await_listed(stays, leaves)
         assert stays.owner.delete("/v1/indexador/unknown").status_code == 404

@@ -97,6 +97,14 @@ def test_the_answer_is_in_the_callers_namespace_whatever_the_charset(server):
     assert found(response) == ["http://example.org/%01"]
 
 
+def test_a_long_answer_is_streamed_whole(server):
+    urls = [f"http://example.org/{number}?a&b={'c' * 2000}" for number in range(600)]
+    server.add(*({"url": url, "keywords": ["flood"]} for url in urls))
+    response = server.anonymous.post("/indexer", content=wrapped(procurar("flood")))
+    assert sorted(found(response)) == sorted(urls)
+    assert "content-length" not in response.headers
+
+
 def test_without_the_token_nothing_is_written_and_nothing_private_is_found(server):
     server.add({"id": "p", "url": "private", "text": "hushed", "audience": ["staff"]})
     for call in (

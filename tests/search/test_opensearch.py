@@ -88,9 +88,7 @@ def test_both_engines_match_the_same_documents(opensearch, sheaf, host, tmp_path
     assert sum(bool(ours) for _, ours, _ in answers) > 800
 
 
-def test_the_longest_queries_match_alike_on_a_default_cluster(opensearch, remote, tmp_path):
-    limit = {"transient": {"indices.query.bool.max_clause_count": 1024}}
-    opensearch.http.put("/_cluster/settings", json=limit).raise_for_status()
+def test_the_longest_queries_match_alike_on_a_default_cluster(remote, tmp_path):
     words = [
         "".join(letters) + "p" for letters in product("bcdfghjklmnprstvw", "aeiou", "bcdfglmnrst")
     ]
