@@ -11,6 +11,7 @@ from indexer_service.events import Event, Forget, Receipt
 from indexer_service.search.engine import Engine, EngineDown
 from indexer_service.store import Store
 from sheaf.database import transaction
+from sheaf.errors import Unavailable
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -24,7 +25,8 @@ class Replica:
         """Why the engine is behind the store, if it is."""
         self.is_reindexing: Callable[[], bool] = lambda: False
         """A reindex has yet to learn which rows were retired, so none is purged meanwhile."""
-        self._must_scrub = False
+        self._erasing = store.path.with_name("erasing")
+        """Exists while erased words may be on disk, so that a crash does not leave them there."""
         self._writer = ThreadPoolExecutor(1, "writer")
 
     async def exclusively(self, work: Callable[[], T]) -> T:
@@ -32,7 +34,7 @@ class Replica:
         return await asyncio.wrap_future(self._writer.submit(work))
 
     async def catch_up(self) -> None:
-        await self.exclusively(lambda: self.engine.catch_up(self.store))
+        await self.exclusively(self._catch_up)
 
     async def apply(self, entries: Sequence[tuple[int, Event]]) -> list[Receipt]:
         """Apply what the log delivered. It is then durable, and searchable but for `trouble`."""
@@ -70,26 +72,35 @@ class Replica:
 
     def _apply(self, entries: Sequence[tuple[int, Event]]) -> list[Receipt]:
         purge_to = 0 if self.is_reindexing() else self.engine.position
-        receipts = machine.apply(self.store, entries, purge_to=purge_to)
         if any(isinstance(one, Forget) for _, event in entries for one in event.operations):
-            self._must_scrub = True
+            self._note_erasure()
+        receipts = machine.apply(self.store, entries, purge_to=purge_to)
         self._level()
         return receipts
 
+    def _note_erasure(self) -> None:
+        try:
+            self._erasing.touch()
+        except OSError as error:
+            raise Unavailable(f"Cannot write to the data folder: {error.strerror}.") from error
+
     def _level(self) -> None:
         try:
-            try:
-                self.engine.catch_up(self.store)
-            finally:
-                if self._must_scrub:
-                    self._scrub_store()
-            if self._must_scrub:
-                self.engine.rebuild(self.store)
-                self._must_scrub = False
+            self._catch_up()
         except EngineDown as error:
             self._report(str(error))
         else:
             self._report("")
+
+    def _catch_up(self) -> None:
+        if not self._erasing.exists():
+            return self.engine.catch_up(self.store)
+        try:
+            self.engine.catch_up(self.store)
+        finally:
+            self._scrub_store()
+        self.engine.rebuild(self.store)
+        return self._erasing.unlink()
 
     def _scrub_store(self) -> None:
         """Take erased words off the disk now, not whenever their pages are next reused."""

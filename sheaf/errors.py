@@ -1,9 +1,12 @@
 """Errors that a user can act on. Each message is one sentence that names the cause."""
 
+from typing import ClassVar
+
 
 class SheafError(Exception):
     status = 500
     exit_code = 1
+    headers: ClassVar[dict[str, str]] = {}
 
 
 class BadInput(SheafError):
@@ -13,6 +16,7 @@ class BadInput(SheafError):
 
 class NotAuthorised(SheafError):
     status = 401
+    headers: ClassVar = {"WWW-Authenticate": "Bearer"}
 
 
 class NotFound(SheafError):
@@ -31,6 +35,7 @@ class Unavailable(SheafError):
     """Try again later. For a write, the outcome is unknown."""
 
     status = 503
+    headers: ClassVar = {"Retry-After": "1"}
 
 
 def error_for(status: int, message: str) -> SheafError:

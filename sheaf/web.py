@@ -15,7 +15,7 @@ from fastapi.security.base import SecurityBase
 from starlette.requests import ClientDisconnect, HTTPConnection
 
 from sheaf import wire
-from sheaf.errors import BadInput, NotAuthorised, SheafError, TooLarge, Unavailable
+from sheaf.errors import BadInput, NotAuthorised, SheafError, TooLarge
 from sheaf.openapi import serve_docs
 from sheaf.tokens import same_token
 
@@ -130,8 +130,5 @@ async def _refuse(request: Request, error: Exception) -> Response:
         error = BadInput(f"{first['loc'][-1]}: {first['msg']}.")
     assert isinstance(error, SheafError)
     response = answer({"detail": str(error)}, error.status)
-    if isinstance(error, Unavailable):
-        response.headers["Retry-After"] = "1"
-    elif isinstance(error, NotAuthorised):
-        response.headers["WWW-Authenticate"] = "Bearer"
+    response.headers.update(error.headers)
     return response

@@ -103,9 +103,6 @@ class Finder:
 
         return _off_the_loop(chunks())
 
-    async def urls_with(self, typed: str, viewer: Viewer) -> list[str]:
-        return [url async for page in await self.url_pages(typed, viewer) for url in page]
-
     async def url_pages(self, typed: str, viewer: Viewer) -> AsyncIterator[list[str]]:
         """Every URL whose keywords, title or text hold all the words, split on + and space."""
 

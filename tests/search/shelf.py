@@ -70,4 +70,8 @@ class Shelf(OpenIndex):
         return self.do(collect())
 
     def plain(self, words, viewer=ANONYMOUS):
-        return {url.rpartition("/")[2] for url in self.do(self.finder.urls_with(words, viewer))}
+        async def collect():
+            pages = await self.finder.url_pages(words, viewer)
+            return {url.rpartition("/")[2] async for page in pages for url in page}
+
+        return self.do(collect())

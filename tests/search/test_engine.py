@@ -69,14 +69,22 @@ def test_the_files_of_another_store_are_rebuilt(shelf, tmp_path):
     assert (shelf.ids("valve"), shelf.ids("pump")) == ({"a"}, set())
 
 
-def test_no_erased_word_stays_on_disk(shelf):
+@pytest.mark.parametrize("is_interrupted", [False, True])
+def test_no_erased_word_stays_on_disk(shelf, monkeypatch, is_interrupted):
     def holds_it():
         paths = files_of(shelf).parent.rglob("*")
         return any(b"quixotic" in path.read_bytes() for path in paths if path.is_file())
 
     shelf.write(post("a", "quixotic", author="quixotic", message_id="m@x"), post("b", "valve"))
     assert holds_it()
-    shelf.write(Forget([message_mark("m@x")]))
+    if is_interrupted:
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr(tantivy_engine, "_fill", lambda *_: 1 / 0)
+            shelf.write(Forget([message_mark("m@x")]))
+        shelf.close()
+        shelf.open()
+    else:
+        shelf.write(Forget([message_mark("m@x")]))
     assert not holds_it()
     assert shelf.ids() == {"b"}
 
