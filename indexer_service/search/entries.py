@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
+from typing import Any
 
 from msgspec import Struct
 
@@ -47,6 +48,13 @@ class Entry(Struct):
     numbers: dict[str, int]
     weight: float = 1
     """Multiplies its score. It is never below 1."""
+
+    def fields(self) -> dict[str, Any]:
+        fields: dict[str, Any] = {name: text for name, text in self.texts.items() if text}
+        fields.update(self.numbers, tag=self.tags, weight=self.weight)
+        for name, value in self.facets:
+            fields.setdefault(name, []).append(value)
+        return fields
 
 
 def entries_for(

@@ -150,16 +150,9 @@ class _Writer:
 
     def add(self, written: Iterable[tuple[int, Document]], held: TantivySnapshot | None) -> None:
         for entry in entries_for(written, held, _ANALYSED_AT_ONCE):
-            document = tantivy.Document()
-            add_text, add_integer = document.add_text, document.add_integer
-            for name, value in chain(entry.texts.items(), entry.facets):
-                add_text(name, value)
-            for tag in entry.tags:
-                add_text("tag", tag)
-            for name, number in entry.numbers.items():
-                add_integer(name, number)
-            document.add_float("weight", 2**entry.weight - 2)  # Tantivy takes log2(2 + this).
-            self._writer.add_document(document)
+            fields = entry.fields()
+            fields["weight"] = 2.0**entry.weight - 2  # Tantivy takes log2(2 + this).
+            self._writer.add_json(msgspec.json.encode(fields).decode())
 
     def commit(self, checkpoint: Checkpoint) -> TantivySnapshot:
         """Tantivy has no commit payload, so a document holds it. The latest weighs most."""
