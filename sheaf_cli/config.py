@@ -75,11 +75,14 @@ def defaults_for(root: TyperGroup, arguments: Sequence[str]) -> dict[str, Any]:
         known.add(key)
         if key not in _EXPLICIT.get(" ".join(words), {key}):
             continue
-        option.envvar = f"SHEAF_{key.upper()}"
-        if key in settings:
-            table = defaults
-            for word in words:
-                table = table.setdefault(word, {})
+        table, variable = defaults, f"SHEAF_{key.upper()}"
+        for word in words:
+            table = table.setdefault(word, {})
+        # Click would split a list at every space, and so a header or a category too.
+        option.envvar = None if option.multiple else variable
+        if option.multiple and (lines := os.environ.get(variable, "").splitlines()):
+            table[str(option.name)] = lines
+        elif key in settings:
             table[str(option.name)] = _as_default(settings[key], option, path)
     for key in settings.keys() - known:
         import difflib

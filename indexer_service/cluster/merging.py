@@ -12,6 +12,7 @@ from sheaf.errors import BadInput
 Facets = dict[str, list[Bucket]]
 _YEARS = "year"
 _LEADERS = 10
+"""The values that an index gives of any other facet."""
 
 
 async def leading(search: Search, index: Index) -> Results:

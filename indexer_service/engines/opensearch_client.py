@@ -97,9 +97,11 @@ class Client:
             return EngineDown(f"Cannot reach {there}: try again when it is back.")
         if error.status_code in (401, 403):
             return EngineDown(f"{there} refused access: check the user and {PASSWORD}.")
-        details = str(error.info)
+        details = f"{error.error} {error.info}"  # Which holds the body depends on its media type.
         if "too_many_clauses" in details or "too_many_nested_clauses" in details:
             return BadInput("This cluster's max_clause_count is under 1024: use fewer words.")
+        if error.status_code == 404 and not ("_exception" in details or "pits" in details):
+            return EngineDown(f"{self.url} does not answer as OpenSearch does.")
         if error.status_code == 404 or "search_context_missing" in details:
             return Missing(f"{there} lacks the search index, which is being rebuilt.")
         kind = f" ({error.error})" if str(error.error).isidentifier() else ""

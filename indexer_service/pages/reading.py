@@ -1,5 +1,9 @@
 """One document, or a whole thread."""
 
+import asyncio
+from itertools import accumulate
+from typing import Any
+
 from fastapi import Request, Response
 
 from indexer_service.pages import shapes
@@ -7,6 +11,9 @@ from indexer_service.pages.layout import page_router, render
 from indexer_service.routes.access import index_of, viewer_of
 from indexer_service.search.model import Found
 from indexer_service.search.query import filter_for
+
+MAX_THREAD_TEXT = 2_000_000
+"""Characters on one page. Later posts are only linked to."""
 
 router = page_router()
 
@@ -25,17 +32,18 @@ async def message_page(request: Request, message_id: str) -> Response:
 @router.get("/threads/{id:path}")
 async def thread_page(request: Request, id: str) -> Response:
     thread = await index_of(request).finder.thread(id, viewer_of(request))
-    return render(request, "thread.html", thread=thread, shapes=shapes, filter_for=filter_for)
+    sizes = accumulate(len(post.document.text) for post in thread.posts)
+    in_full = sum(size <= MAX_THREAD_TEXT for size in sizes)
+    return await _render(request, "thread.html", thread=thread, in_full=in_full)
 
 
 async def _show(request: Request, found: Found) -> Response:
-    thread = await index_of(request).finder.thread(found.document.id, viewer_of(request))
-    return render(
-        request,
-        "document.html",
-        document=found.document,
-        copies=found.copies,
-        thread=thread,
-        shapes=shapes,
-        filter_for=filter_for,
-    )
+    document, copies = found.document, found.copies
+    thread = await index_of(request).finder.thread(document.id, viewer_of(request))
+    return await _render(request, "document.html", document=document, copies=copies, thread=thread)
+
+
+async def _render(request: Request, template: str, **values: Any) -> Response:
+    """A long text can take a second, for which other requests must not wait."""
+    values |= {"shapes": shapes, "filter_for": filter_for}
+    return await asyncio.to_thread(render, request, template, **values)

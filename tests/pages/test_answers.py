@@ -325,3 +325,11 @@ def test_a_form_that_was_left_open_undoes_no_later_change(server, session):
     task = server.owner.get("/v1/tasks/logos").json()
     server.owner.patch("/v1/tasks/logos", json={"public": True})
     assert (task["retries"], task["is_public"]) == (1, False)
+
+
+def test_a_huge_thread_links_to_the_posts_that_do_not_fit(server):
+    thread = {"references": ["huge0/x+y@example.org"], "audience": ["nobody"]}
+    server.add(*(documents.post(f"huge{n}", "Logs", "-" * 800_000, **thread) for n in range(4)))
+    page = tree(server.owner.get("/threads/huge0"))
+    assert len(page.xpath("//div[@class='mail']")) == 2
+    assert len(page.xpath("//a[.='Read this post on its own page']")) == 2

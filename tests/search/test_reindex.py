@@ -72,10 +72,12 @@ def test_no_request_fails_during_a_reindex_or_after_a_killed_one(sheaf):
         assert server.total("ballast") == 4000
 
 
-def test_without_a_server(sheaf):
+def test_without_a_server(sheaf, host):
     assert "holds no index" in sheaf.run("reindex", status=2).stderr
     with Shelf(sheaf.data) as shelf:
         shelf.write(post("a", "valve"))
+    refusal = sheaf.run("reindex", "--opensearch", host.url, status=1).stderr
+    assert refusal == f"{host.url} does not answer as OpenSearch does.\n"
     assert sheaf.json("reindex")["documents"] == 1
     assert sheaf.json("search", "valve")["total"] == 1
     assert len(indexes_in(sheaf.data)) == 1

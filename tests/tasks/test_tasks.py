@@ -143,3 +143,10 @@ def test_tasks_are_declared_by_the_file_that_names_the_data_folder(sheaf, archiv
     )
     assert sheaf.json("tasks", "run", "lights")["added"] == 1
     assert (tmp_path / "sheaf/elsewhere/index").exists()
+
+
+def test_a_list_in_the_environment_has_one_value_a_line(sheaf, archive, host):
+    sheaf.environment |= {"SHEAF_HEADER": "X-Key: b r a s s", "SHEAF_CATEGORY": "Sea charts\nTides"}
+    task = sheaf.json("tasks", "add", archive.fill(1, 1).url, "--delay", 0)
+    assert task["categories"] == ["Sea charts", "Tides"]
+    assert host.log[-1].headers["X-Key"] == "b r a s s"
