@@ -19,7 +19,7 @@ from indexer_service.pages.assets import Asset, bundled
 from indexer_service.pages.session import form_key, has_owner_session
 from indexer_service.routes.access import viewer_of
 from sheaf import web
-from sheaf.errors import BadInput, NotAuthorised, SheafError, Unavailable
+from sheaf.errors import BadInput, NotAuthorised, SheafError
 
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
@@ -114,7 +114,7 @@ def error_page(request: Request, status: int, message: str) -> Response:
 def login_page(request: Request, then: str, problem: str = "", status: int = 401) -> Response:
     response = render(request, "login.html", status, then=then, problem=problem)
     if status == NotAuthorised.status:
-        response.headers["WWW-Authenticate"] = "Bearer"
+        response.headers.update(NotAuthorised.headers)
     return response
 
 
@@ -149,8 +149,7 @@ def _refusal(request: Request, error: Exception) -> Response:
         log.error("A page failed", exc_info=error)
         error = SheafError("Something went wrong on the server. Its log says more.")
     response = error_page(request, error.status, str(error))
-    if isinstance(error, Unavailable):
-        response.headers["Retry-After"] = "1"
+    response.headers.update(error.headers)
     return response
 
 

@@ -14,7 +14,7 @@ from indexer_service.soap.envelope import Element, Fault
 from rendezvous_service.contact import SOAP_PATH
 from sheaf import web
 from sheaf.document import Document, id_of_url
-from sheaf.errors import BadInput, NotAuthorised, NotFound, SheafError, TooLarge, Unavailable
+from sheaf.errors import BadInput, NotFound, SheafError, TooLarge
 
 _PARAMETERS = {"adicionar": "doc", "procurar": "palavras", "remover": "id"}
 _DESCRIPTIONS = {"wsdl": "service.wsdl", "wsdl=1": "port-type.wsdl", "xsd=1": "types.xsd"}
@@ -76,29 +76,21 @@ def _document(argument: Element) -> Document:
 
 
 def _refusal(error: SheafError, called: Element | None) -> Response:
-    reason = str(error)
+    reason, status = str(error), 500
     if isinstance(error, Fault):
-        return _xml(envelope.fault(error.code, reason, called), 500)
-    if isinstance(error, BadInput | TooLarge) and called is not None:
-        return _xml(envelope.fault("Server", reason, called, invalid=True), 500)
-    response = _xml(
-        envelope.fault("Client" if error.status < 500 else "Server", reason), error.status
-    )
-    if isinstance(error, Unavailable):
-        response.headers["Retry-After"] = "1"
-    elif isinstance(error, NotAuthorised):
-        response.headers["WWW-Authenticate"] = "Bearer"
-    return response
+        fault = envelope.fault(error.code, reason, called)
+    elif isinstance(error, BadInput | TooLarge) and called is not None:
+        fault = envelope.fault("Server", reason, called, invalid=True)
+    else:
+        status = error.status
+        fault = envelope.fault("Client" if status < 500 else "Server", reason)
+    return Response(fault, status, error.headers, envelope.MEDIA_TYPE)
 
 
 def _charset(request: Request) -> str | None:
     headers = Message()
     headers["Content-Type"] = request.headers.get("content-type", "")
     return headers.get_content_charset()
-
-
-def _xml(body: bytes, status: int = 200) -> Response:
-    return Response(body, status, media_type=envelope.MEDIA_TYPE)
 
 
 @cache
