@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
-from typing import Any
 
 import msgspec
 
@@ -179,8 +178,4 @@ def _mark_of(store: Store) -> Mark:
 
 def _additions(entries: Iterable[Entry]) -> Iterator[bytes]:
     for entry in entries:
-        fields: dict[str, Any] = {name: text for name, text in entry.texts.items() if text}
-        fields.update(entry.numbers, tag=entry.tags, weight=entry.weight)
-        for name, value in entry.facets:
-            fields.setdefault(name, []).append(value)
-        yield _ADD % (entry.numbers["row"], msgspec.json.encode(fields))
+        yield _ADD % (entry.numbers["row"], msgspec.json.encode(entry.fields()))
