@@ -39,9 +39,13 @@ def absolute(source: str, folder: Path | None = None) -> str:
 def find(config: Path | None, data: Path | None) -> Path | None:
     if config:
         return config
-    if (here := Path("sheaf.toml")).is_file():
+    here = Path("sheaf.toml")
+    # It can name a command to run, and a server to send the token to.
+    if here.is_file() and here.lstat().st_uid in (0, os.geteuid()):
         return here
     there = Path(absolute(str(data or default_data())), "sheaf.toml")
+    if here.is_file() and not (there.is_file() and there.samefile(here)):
+        raise BadInput("The sheaf.toml here is another user's: to trust it, name it with --config.")
     return there if there.is_file() else None
 
 

@@ -1,10 +1,13 @@
 import json
+import os
 import random
 import signal
 import socket
 
 import pytest
 
+from sheaf.errors import BadInput
+from sheaf_cli import config
 from tests.support.command import Sheaf, eventually, free_port
 from tests.support.host import Answer
 
@@ -129,3 +132,15 @@ def test_kills_change_nothing_and_little_is_fetched_twice(sheaf, archive, host, 
 
 def test_an_argument_that_is_not_utf_8(sheaf):
     assert "cannot be written" in one_sentence(sheaf.run("tasks", "show", "caf\udce9", status=2))
+
+
+def test_another_users_settings_are_not_taken_unasked(tmp_path, monkeypatch):
+    planted = tmp_path / "sheaf.toml"
+    planted.touch()
+    if os.geteuid() == 0:
+        os.chown(planted, 54321, -1)
+    monkeypatch.setattr(os, "geteuid", lambda: 12345)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(BadInput, match="another user's"):
+        config.find(None, tmp_path / "data")
+    assert config.find(planted, None) == config.find(None, tmp_path) == planted
