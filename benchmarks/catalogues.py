@@ -23,12 +23,16 @@ from tests.support.needs import unpack_corpus
 RECORDS, PAGE, FILES = 10_000, 100, 100_000
 
 
-def timed(command: Sequence[object]) -> tuple[float, float, Any]:
-    """Seconds, seconds of CPU, and the JSON that it prints."""
+def timed(command: Sequence[object]) -> tuple[float, float, list[Any]]:
+    """Seconds, seconds of CPU, and each line of JSON that it prints."""
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     usage = measured(command)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.seconds, sum(after[:2]) - sum(before[:2]), json.loads(usage.output)
+    return (
+        usage.seconds,
+        sum(after[:2]) - sum(before[:2]),
+        [*map(json.loads, usage.output.splitlines())],
+    )
 
 
 def pages_from_corpus(folder: Path) -> list[bytes]:
@@ -67,7 +71,7 @@ def oai(scratch: Path, latency: float, rounds: int) -> None:
 
         def sheaf() -> float:
             data = tempfile.mkdtemp(dir=scratch)
-            seconds, used, result = timed(
+            seconds, used, [result] = timed(
                 [SHEAF, "harvest", url, "--data", data, "--delay", 0, "--json"]
             )
             assert result["added"] == RECORDS, result
@@ -76,7 +80,7 @@ def oai(scratch: Path, latency: float, rounds: int) -> None:
 
         def sickle() -> float:
             peer = Path(__file__).with_name("peers") / "sickle_harvest.py"
-            seconds, used, count = timed([program("python"), "-P", peer, url])
+            seconds, used, [count] = timed([program("python"), "-P", peer, url])
             assert count == RECORDS
             cpu["Sickle"].append(RECORDS / used)
             return RECORDS / seconds
@@ -99,7 +103,7 @@ def folder(scratch: Path) -> None:
     for work, news in (("first run", FILES), ("unchanged", 0), ("unchanged", 0), ("one new", 1)):
         if news == 1:
             (root / "new.md").write_text("# New")
-        seconds, used, result = timed(
+        seconds, used, [result] = timed(
             [SHEAF, "harvest", root, "--data", scratch / "data", "--json"]
         )
         assert (result["added"], result["unchanged"]) == (news, FILES * (news < FILES)), result

@@ -14,8 +14,11 @@ from sheaf.errors import Conflict
 
 LINGER = 0.25
 """How long a write that is not urgent waits for others to share its commit."""
+BULK_LINGER = 1.0
+"""After a large batch. Many small commits leave the index more to merge."""
 MAX_WAITING = 2000
 MAX_WAITING_BYTES = 6 * 2**20
+_LARGE = 100
 
 Confirmed = Callable[[Outcome], None]
 
@@ -84,12 +87,14 @@ class Outbox:
 
     async def _send_all(self) -> None:
         try:
+            linger = LINGER
             while self._waiting:
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._hurry.wait(), LINGER)
+                    await asyncio.wait_for(self._hurry.wait(), linger)
                 self._hurry.clear()
                 batch, self._waiting, self._bytes = self._waiting, [], 0
                 self._taken.set()
+                linger = BULK_LINGER if len(batch) > _LARGE else LINGER
                 await self._keywords.made()
                 operations = [one.decide() if isinstance(one, Draft) else one for one, _ in batch]
                 outcomes = iter(await self._write([one for one in operations if one]))

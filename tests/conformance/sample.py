@@ -48,6 +48,9 @@ class Sample:
     repeat_requests = 3
     """The most that a quick run may make when nothing has changed, robots.txt included."""
 
+    page_size = 5
+    """Small, so that a few items take several pages."""
+
     def __init__(self, host, folder):
         self.host, self.folder = host, folder
         self.items = []

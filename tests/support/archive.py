@@ -23,7 +23,7 @@ class Archive:
         serial = next(self._serial)
         at = datetime.fromisoformat(at).replace(tzinfo=UTC) if at else self._next_hour()
         post = Post(
-            number=max((post.number for post in self.posts), default=0) + 1,
+            number=self.posts[-1].number + 1 if self.posts else 1,
             time=at,
             subject=subject or f"Report {serial}",
             author=author,

@@ -12,6 +12,7 @@ class OaiPmh(Sample):
         self.address = self.repository.url
 
     def publish(self):
+        self.repository.page_size = self.page_size
         self.repository.entries.clear()
         for item in self.items:
             stamp = f"{item.time:%Y-%m-%dT%H:%M:%SZ}"
@@ -29,6 +30,7 @@ class Csw(Sample):
         self.address = self.catalogue.url
 
     def publish(self):
+        self.catalogue.most = self.page_size
         self.catalogue.records.clear()
         for item in self.items:
             self.catalogue.put(f"r{item.number}", f"{item.time:%Y-%m-%d}", abstract=item.text)
@@ -45,6 +47,7 @@ class GeoNetwork3(Sample):
         self.address = self.portal.url
 
     def publish(self):
+        self.portal.most = self.page_size
         self.portal.records.clear()
         for item in self.items:
             self.portal.put(f"r{item.number}", f"{item.time:%Y-%m-%dT%H:%M:%S}", abstract=item.text)

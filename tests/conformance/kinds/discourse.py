@@ -7,12 +7,13 @@ FRONT = '<html><meta name="generator" content="Discourse 3.4.0"></html>'
 
 class Discourse(Sample):
     kind = "discourse"
+    id_step = 70
 
     def publish(self):
         self.address = f"{self.host.url}/forum/t/lantern/7"
         self.posts = [
             {
-                "id": 1 + item.number * 70,
+                "id": 1 + item.number * self.id_step,
                 "topic_id": 7 + item.number // 3,
                 "post_number": 1 + item.number % 3,
                 "topic_title": "Lantern",

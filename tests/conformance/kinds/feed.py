@@ -13,11 +13,12 @@ class Feed(Sample):
 
     def _page(self, visit):
         first = int(visit.query.get("from", 0))
+        following = first + self.page_size
         items = "".join(
             f"<item><title>{one.subject}</title><link>/news/{one.number}</link>"
             f"<pubDate>{format_datetime(one.time)}</pubDate><description>{one.text}</description>"
             "</item>"
-            for one in self.items[::-1][first : first + 5]
+            for one in self.items[::-1][first:following]
         )
-        more = f'<a:link rel="next" href="?from={first + 5}"/>' * (first + 5 < len(self.items))
+        more = f'<a:link rel="next" href="?from={following}"/>' * (following < len(self.items))
         return f'<rss xmlns:a="http://www.w3.org/2005/Atom"><channel>{more}{items}</channel></rss>'

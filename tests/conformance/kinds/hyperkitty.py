@@ -29,7 +29,7 @@ class HyperKitty(Sample):
         return gzip.compress(mbox_of(one for one in self.items if start <= str(one.time) < end))
 
     def _emails(self, visit):
-        newest = self.items[::-1][int(visit.query["offset"]) :][:5]
+        newest = self.items[::-1][int(visit.query["offset"]) :][: self.page_size]
         return json.dumps({"count": len(self.items), "results": [*map(self._email, newest)]})
 
     def _email(self, item):

@@ -9,12 +9,14 @@ class MHonArc(Sample):
 
     kind = "mhonarc"
     repeat_requests = 5
+    page_size = 3
     root = "/keepers/"
 
     def publish(self):
         self.address = self.folder if self.is_local else self.host.url + self.root
         pages = {f"msg{item.number:05}.html": self._message(item) for item in self.items}
-        groups = [self.items[first : first + 3] for first in range(0, len(self.items), 3)]
+        size = self.page_size
+        groups = [self.items[first : first + size] for first in range(0, len(self.items), size)]
         names = ["maillist.html", *(f"mail{number + 1}.html" for number in range(1, len(groups)))]
         for number, group in enumerate(groups):
             rows = "".join(
