@@ -21,7 +21,7 @@ from indexer_service.search.model import (
     SourceSummary,
     Thread,
 )
-from indexer_service.search.streaming import Pages, distinct_urls, pages_of
+from indexer_service.search.streaming import Pages, distinct_urls, off_the_loop, pages_of
 from indexer_service.search.tantivy_engine import TantivyEngine
 from indexer_service.search.threads import Threads
 from indexer_service.search.tree import Node
@@ -85,7 +85,7 @@ class Finder:
     async def export(self, query: str, viewer: Viewer) -> AsyncIterator[Document]:
         """Every match, oldest first, with each of its copies."""
         pages = await self._matches(viewer, lambda view: Meaning(view, query).node)
-        async for page in _off_the_loop([*map(view.shown, page)] for view, page in pages):
+        async for page in off_the_loop([*map(view.shown, page)] for view, page in pages):
             for document in page:
                 yield document
 
@@ -101,7 +101,7 @@ class Finder:
             yield exports.opening(format)
             yield from (exports.rendered(view, page, format) for view, page in pages)
 
-        return _off_the_loop(chunks())
+        return off_the_loop(chunks())
 
     async def url_pages(self, typed: str, viewer: Viewer) -> AsyncIterator[list[str]]:
         """Every URL whose keywords, title or text hold all the words, split on + and space."""
@@ -111,7 +111,7 @@ class Finder:
             check_effort(view, typed, query)
             return query
 
-        return _off_the_loop(distinct_urls(await self._matches(viewer, query_in)))
+        return off_the_loop(distinct_urls(await self._matches(viewer, query_in)))
 
     async def _ask(self, viewer: Viewer, question: Callable[[View], T]) -> T:
         return await asyncio.to_thread(self._answer, viewer, question)
@@ -125,11 +125,6 @@ class Finder:
             return self._answer(viewer, lambda view: (view, query_in(view)))
 
         return pages_of(*await asyncio.to_thread(ask), again=ask)
-
-
-async def _off_the_loop(items: Iterator[T]) -> AsyncIterator[T]:
-    while (item := await asyncio.to_thread(next, items, None)) is not None:
-        yield item
 
 
 def _some(documents: dict[int, Document]) -> dict[int, Document]:
