@@ -31,11 +31,12 @@ class Bound:
         """So many requests will be for items that are known already, and do not count."""
         self._expected += requests
 
-    def objection(self) -> str:
+    def objection(self, url: str) -> str:
         """Count a request. Gives the reason if it must not be made."""
         if self._expected:
             self._expected -= 1
             return ""
+        self._names += len(url) // _ONE_NAME  # A spider may keep the token in it.
         self._requests, self._idle = self._requests + 1, self._idle + 1
         if self._idle > MAX_IDLE_REQUESTS:
             return f"{MAX_IDLE_REQUESTS:,} requests in a row brought no new item"

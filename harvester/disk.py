@@ -6,9 +6,16 @@ from pathlib import Path
 from urllib.parse import quote, unquote
 
 from harvester.task import Task
-from harvester.visit import Disallowed, FetchFailed, Gone, Page, Request, Ticket, location_of
-
-MAX_PAGE = 32 * 2**20
+from harvester.visit import (
+    MAX_PAGE,
+    Disallowed,
+    FetchFailed,
+    Gone,
+    Page,
+    Request,
+    Ticket,
+    location_of,
+)
 
 
 class DiskFetcher:

@@ -126,6 +126,8 @@ class _Keywords:
     def __init__(self) -> None:
         self._lacking: list[Document] = []
         self._begun: list[asyncio.Task[None]] = []
+        # With no core to spare they are made in threads, and many of those would slow searches.
+        self._turns = asyncio.Semaphore(pool.WORKERS + 1)
 
     def add(self, document: Document) -> None:
         if not document.keywords:
@@ -141,11 +143,12 @@ class _Keywords:
 
     def _begin(self) -> None:
         if self._lacking:
-            self._begun.append(asyncio.create_task(_add_keywords(self._lacking)))
+            self._begun.append(asyncio.create_task(self._add_to(self._lacking)))
             self._lacking = []
 
-
-async def _add_keywords(lacking: list[Document]) -> None:
-    calls = [(one.title, one.text[:READ], one.author) for one in lacking]
-    for document, keywords in zip(lacking, await pool.starmap(keywords_of, calls), strict=True):
-        document.keywords = keywords
+    async def _add_to(self, documents: list[Document]) -> None:
+        calls = [(one.title, one.text[:READ], one.author) for one in documents]
+        async with self._turns:
+            made = await pool.starmap(keywords_of, calls)
+        for document, keywords in zip(documents, made, strict=True):
+            document.keywords = keywords

@@ -15,7 +15,7 @@ from sheaf.errors import Unavailable
 WORTH_A_PROCESS = 200
 """Fewer calls than this take less time than starting a process does."""
 _IDLE_SECONDS = 20
-_WORKERS = min(4, CORES - 1)
+WORKERS = min(4, CORES - 1)
 T = TypeVar("T")
 
 
@@ -29,7 +29,7 @@ class _Pool:
         """The function, its arguments and its results must pickle."""
         if len(calls) < 8:
             return _starmap(function, calls)
-        if not _WORKERS or (not self._executor and len(calls) < WORTH_A_PROCESS):
+        if not WORKERS or (not self._executor and len(calls) < WORTH_A_PROCESS):
             return await asyncio.to_thread(_starmap, function, calls)
         return await self._spread(function, calls)
 
@@ -40,9 +40,9 @@ class _Pool:
         return (await self._spread(function, [arguments]))[0]
 
     async def _spread(self, function: Callable[..., T], calls: Sequence[Sequence[Any]]) -> list[T]:
-        loop, size = asyncio.get_running_loop(), -(-len(calls) // _WORKERS)
+        loop, size = asyncio.get_running_loop(), -(-len(calls) // WORKERS)
         executor = self._executor = self._executor or ProcessPoolExecutor(
-            _WORKERS, multiprocessing.get_context("spawn"), _bind_to_parent
+            WORKERS, multiprocessing.get_context("spawn"), _bind_to_parent
         )
         self._users += 1
         try:

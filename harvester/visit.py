@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from email.utils import parsedate_to_datetime
 from enum import IntEnum
 from functools import lru_cache
@@ -11,10 +12,11 @@ from typing import Protocol
 
 from harvester.bound import MAX_REQUESTS, Bound
 from harvester.task import Task
+from sheaf import dates
 from sheaf.errors import SheafError
 
+MAX_PAGE = 32 * 2**20
 _PASSWORD_FIELD = re.compile(rb"<input[^<>]+type\s*=\s*[\"']?password", re.I)
-_moment = lru_cache(16)(parsedate_to_datetime)
 
 
 class FetchFailed(SheafError):
@@ -98,16 +100,21 @@ class Page:
     def asks_for_password(self) -> bool:
         return bool(_PASSWORD_FIELD.search(self.body))
 
+    def time_in(self, header: str) -> datetime | None:
+        return _http_date(self.headers.get(header, ""))
+
+    @property
+    def age(self) -> float | None:
+        """Seconds since it was modified, by its host's own clock."""
+        now, modified = self.time_in("date"), self.time_in("last-modified")
+        return (now - modified).total_seconds() if now and modified else None
+
     def validators(self) -> dict[str, str]:
         """The headers that ask whether this page has changed."""
         validators = {"If-None-Match": self.headers.get("etag", "")}
-        try:
-            # A second change within one second would keep the same Last-Modified.
-            modified = self.headers["last-modified"]
-            if _moment(modified) < _moment(self.headers["date"]):
-                validators["If-Modified-Since"] = modified
-        except (KeyError, ValueError, TypeError, OverflowError):
-            pass
+        # A second change within one second would keep the same Last-Modified.
+        if (age := self.age) and age > 0:
+            validators["If-Modified-Since"] = self.headers["last-modified"]
         return {name: value for name, value in validators.items() if value}
 
 
@@ -168,7 +175,7 @@ class Visit:
         return page
 
     async def send(self, request: Request) -> Page:
-        if objection := self.bound.objection():
+        if objection := self.bound.objection(request.url):
             raise Endless(
                 f"The listing was given up at {request.url[:500]}, as {objection}: "
                 "if the source is sound, harvest it in parts."
@@ -201,6 +208,14 @@ class Probe:
                 self.answers[url] = error
         answer = self.answers[url]
         return answer if isinstance(answer, Page) else None
+
+
+@lru_cache(16)
+def _http_date(text: str) -> datetime | None:
+    try:
+        return dates.as_utc(parsedate_to_datetime(text))
+    except (ValueError, OverflowError):
+        return None
 
 
 def location_of(task: Task) -> str:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from datetime import datetime
-from email.utils import parsedate_to_datetime
 from typing import ClassVar
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
@@ -47,13 +47,8 @@ class Endpoint(Spider):
 
 def server_time(page: Page, stated: str = "") -> datetime | None:
     """The server's own clock, by which it dates its records."""
-    for read, text in (
-        (datetime.fromisoformat, stated),
-        (parsedate_to_datetime, page.headers.get("date", "")),
-    ):
-        try:
-            if (moment := dates.as_utc(read(text))).year > 1970:
-                return moment
-        except (ValueError, OverflowError):
-            continue
-    return None
+    with suppress(ValueError, OverflowError):
+        if (moment := dates.as_utc(datetime.fromisoformat(stated))).year > 1970:
+            return moment
+    sent = page.time_in("date")
+    return sent if sent and sent.year > 1970 else None

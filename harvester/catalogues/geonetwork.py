@@ -6,13 +6,14 @@ from typing import Any
 import msgspec
 
 from harvester.catalogues.endpoint import with_query
-from harvester.links import not_a
+from harvester.links import json_in, not_a
 from harvester.records import xml
 from harvester.spider import Rejected
 from harvester.visit import Page, Request
 
 PAGE_SIZE = 100
 """The default limit of version 3. Version 4 is given ten times as many."""
+ANSWER = "a whole GeoNetwork answer"
 JSON = {"Accept": "application/json"}
 
 
@@ -63,12 +64,15 @@ class _Answer(msgspec.Struct):
     shards: _Shards = msgspec.field(name="_shards", default_factory=_Shards)
 
 
+class _Site(msgspec.Struct):
+    version: str = msgspec.field(name="system/platform/version")
+
+
 def version_in(page: Page) -> int:
     """From the answer to api/site."""
-    try:
-        return int(msgspec.json.decode(page.body)["system/platform/version"].partition(".")[0])
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise not_a("a whole GeoNetwork answer", page) from None
+    if not (major := xml.whole_number(json_in(page, _Site, ANSWER).version.partition(".")[0])):
+        raise not_a(ANSWER, page)
+    return major
 
 
 def search_3(portal: str, text: str, start: int) -> Request:
@@ -79,13 +83,10 @@ def search_3(portal: str, text: str, start: int) -> Request:
 
 
 def hits_3(page: Page) -> Hits:
-    try:
-        root = xml.parse(page.body)
-    except Rejected:
-        raise not_a("a whole GeoNetwork answer", page) from None
+    root = xml.root_of(page, ANSWER)
     summary = root.find("summary")
     if summary is None or (total := xml.whole_number(summary.get("count"))) is None:
-        raise not_a("a whole GeoNetwork answer", page)
+        raise not_a(ANSWER, page)
     hits = [
         Hit(xml.first(info, "uuid"), xml.first(info, "changeDate"), xml.texts(info, "category"))
         for info in xml.find(root, "*/info")
@@ -112,10 +113,7 @@ def search_4(portal: str, text: str, after: list[Any] | None) -> Request:
 
 
 def hits_4(page: Page) -> Hits:
-    try:
-        answer = msgspec.json.decode(page.body, type=_Answer)
-    except (ValueError, RecursionError):
-        raise not_a("a whole GeoNetwork answer", page) from None
+    answer = json_in(page, _Answer, ANSWER)
     if answer.timed_out or answer.shards.failed:
         raise Rejected(f"{page.url} answered from only a part of its index.", "unretrievable")
     found = answer.hits.hits

@@ -181,7 +181,7 @@ def _settings_in(matter: str, is_toml: bool) -> dict[Any, Any]:
     try:
         # The base loader makes only text, so the id 007 and the tag "no" stay as typed.
         given = tomllib.loads(matter) if is_toml else yaml.load(matter, yaml.BaseLoader)
-    except (yaml.YAMLError, tomllib.TOMLDecodeError) as error:
+    except (yaml.YAMLError, ValueError) as error:
         cause = " ".join(str(error).split())[:200]
         raise Rejected(f"Its front matter is faulty: {cause}.") from None
     if not isinstance(given, dict):

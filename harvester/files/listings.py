@@ -29,10 +29,7 @@ def propfind(url: str, depth: int) -> Request:
 
 
 def dav_rows(page: Page) -> list[Row]:
-    try:
-        root = xml.parse(page.body)
-    except Rejected:
-        raise not_a("a whole WebDAV answer", page) from None
+    root = xml.root_of(page, "a whole WebDAV answer")
     responses = {
         xml.first(response, "href"): response for response in root.iterfind("{DAV:}response")
     }

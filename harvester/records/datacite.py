@@ -4,8 +4,6 @@ from harvester.records import values
 from harvester.records.record import Record
 from harvester.records.xml import Element, find, first, text_of, texts
 
-_EDGES = ("westBoundLongitude", "southBoundLatitude", "eastBoundLongitude", "northBoundLatitude")
-
 
 def read(element: Element) -> Record:
     titles = sorted(find(element, "titles/title"), key=lambda title: "titleType" in title.attrib)
@@ -42,7 +40,7 @@ def _lines(description: Element) -> str:
 
 
 def _box(place: Element) -> list[float] | None:
-    if edges := texts(place, *_EDGES):
+    if edges := texts(place, *values.EDGES):
         return values.box(*edges)
     if point := texts(place, "pointLongitude", "pointLatitude"):
         return values.box(*point, *point)

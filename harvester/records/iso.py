@@ -6,7 +6,6 @@ from harvester.records.xml import Element, find, first, namespace_of, text_of
 
 _ABOUT = "identificationInfo/*"
 _CITATION = f"{_ABOUT}/citation/*"
-_EDGES = ("westBoundLongitude", "southBoundLatitude", "eastBoundLongitude", "northBoundLatitude")
 _CREATORS = {"author", "coAuthor", "originator", "principalInvestigator"}
 _XLINK = "{http://www.w3.org/1999/xlink}href"
 
@@ -49,7 +48,7 @@ def read(element: Element) -> Record:
         identifiers=[id, *names],
         publisher=next((name for role, name in roles if role == "publisher"), ""),
         bbox=values.around(
-            values.box(*(first(box, edge) for edge in _EDGES))
+            values.box(*(first(box, edge) for edge in values.EDGES))
             for box in find(element, f"{_ABOUT}//EX_GeographicBoundingBox")
         ),
         types=_values(element, "hierarchyLevel", "metadataScope/*/resourceScope"),

@@ -10,6 +10,7 @@ from sheaf import dates
 
 SHARED = ("doi:", "hdl:", "uuid:")
 """Records that share an identifier of one of these kinds are duplicates."""
+EDGES = ("westBoundLongitude", "southBoundLatitude", "eastBoundLongitude", "northBoundLatitude")
 _IDENTIFIER = re.compile(
     r"(?:doi:?\s*|info:doi/|urn:doi:)?(?:(?:https?://)?(?:dx\.|www\.)?doi\.org/)?"
     r"(?P<doi>10\.\d{4,9}/\S+)"

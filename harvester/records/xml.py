@@ -10,7 +10,9 @@ from lxml import etree
 
 from harvester.decoding import to_text, xml_charsets_of
 from harvester.htmltext import unescape
+from harvester.links import not_a
 from harvester.spider import Rejected
+from harvester.visit import Page
 
 Element: TypeAlias = etree._Element
 
@@ -46,6 +48,13 @@ def parse(data: bytes) -> Element:
     except etree.XMLSyntaxError as error:
         raise Rejected(f"It is not well-formed XML: {error.msg[:200]}.") from None
     return _uncrowded(root)
+
+
+def root_of(page: Page, what: str) -> Element:
+    try:
+        return parse(page.body)
+    except Rejected:
+        raise not_a(what, page) from None
 
 
 def is_crowded(root: Element) -> bool:

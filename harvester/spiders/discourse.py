@@ -6,11 +6,12 @@ from urllib.parse import quote, urljoin
 
 from msgspec import Struct
 
+from harvester import bound
 from harvester.htmltext import text_of_html
 from harvester.links import json_in
 from harvester.mail.times import first_date
 from harvester.spider import End, Found, Rejected, Report, Spider, Volume
-from harvester.visit import Probe, Visit
+from harvester.visit import HostDown, Probe, Visit
 from sheaf.document import Document
 
 _GENERATOR = re.compile(rb'<meta name="generator" content="Discourse')
@@ -61,6 +62,9 @@ class Discourse(Spider):
     kind = "discourse"
     rank = 24
     _categories: set[int] | None = None
+    _gap = range(0)
+    """Ids of which the forum has shown that no post has one."""
+    _idle = 0
 
     @classmethod
     async def recognise(cls, probe: Probe) -> str | None:
@@ -74,7 +78,7 @@ class Discourse(Spider):
         return [self._root]
 
     async def volumes(self, visit: Visit) -> list[Volume]:
-        latest = await self._posts(visit, "")
+        latest, self._gap = await self._posts(visit, ""), range(0)
         if not 0 < (top := max((post.id for post in latest), default=0)) < _MAX_ID:
             raise Rejected(f"{self._root}posts.json shows no public posts.")
         rows: dict[int, str] = {}
@@ -94,8 +98,10 @@ class Discourse(Spider):
         # Of a volume that was read before, only what has come since and the page before that.
         floor = max(_ids_in(state), default=low) if volume.row else low
         unseen = set(range(low, before))
+        if low in self._gap and before - 1 in self._gap:
+            before = low - 1
         while before >= max(floor, 1):
-            posts = await self._posts(visit, f"?before={before}")
+            posts = await self._posts_before(before, visit)
             for post in sorted(posts, key=lambda post: -post.id):
                 if post.id in unseen and await self._is_wanted(post, visit):
                     yield Found(f"{post.topic_id}/{post.post_number}", self._document(post))
@@ -116,6 +122,18 @@ class Discourse(Spider):
                 wanted |= {one.id for one in site.categories if one.parent_category_id in wanted}
             self._categories = wanted
         return post.category_id in self._categories
+
+    async def _posts_before(self, before: int, visit: Visit) -> list[_Post]:
+        """The volumes come from one number, so their bound must span them all."""
+        posts = await self._posts(visit, f"?before={before}")
+        earlier = [post.id for post in posts if post.id < before]
+        self._gap = range(max(earlier, default=before) + 1, before)
+        self._idle = 0 if earlier else self._idle + 1
+        if self._idle >= bound.MAX_IDLE_REQUESTS:
+            raise HostDown(
+                f"{self._root}posts.json was given up, as {self._idle:,} pages in a row were empty."
+            )
+        return posts
 
     async def _posts(self, visit: Visit, query: str) -> list[_Post]:
         page = await visit.get(f"{self._root}posts.json{query}")

@@ -3,19 +3,18 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
-from harvester.disk import MAX_PAGE
+from harvester.batches import in_thread
 from harvester.files.formats import READERS, suffix_of
 from harvester.files.selection import MAX_DEPTH
 from harvester.files.tree import Copy, Reading, Survey, Tree
 from harvester.task import Task
-from harvester.visit import FetchFailed, Probe, Visit
+from harvester.visit import MAX_PAGE, FetchFailed, Probe, Visit
 
 _FRESH_NS = 2 * 10**9
 """The coarsest clock of a file system, which is FAT's."""
-_BATCH_SECONDS = 0.1
 
 
 class Folder(Tree):
@@ -46,10 +45,8 @@ class Folder(Tree):
     async def readings(
         self, stamps: Mapping[str, str], known: Mapping[str, Copy], visit: Visit
     ) -> AsyncIterator[Reading]:
-        paths = iter(sorted(stamps))
-        while batch := await asyncio.to_thread(self._read_some, paths):
-            for reading in batch:
-                yield reading
+        async for reading in in_thread(map(self._read, sorted(stamps))):
+            yield reading
 
     def _walk(self) -> Survey:
         survey = Survey()
@@ -83,14 +80,6 @@ class Folder(Tree):
                 else:
                     survey.skipped[path] = "It is a link or a device, which is never followed."
         return folders
-
-    def _read_some(self, paths: Iterator[str]) -> list[Reading]:
-        batch, due = [], time.monotonic() + _BATCH_SECONDS
-        for path in paths:
-            batch.append(self._read(path))
-            if time.monotonic() > due:
-                break
-        return batch
 
     def _read(self, path: str) -> Reading:
         place, now = self._root if self._is_file else self._root / path, time.time_ns()

@@ -95,7 +95,7 @@ class GeoNetwork(Spider):
     def _document(self, page: Page, item: Listed) -> Document:
         root = xml.parse(page.body)
         if xml.name_of(root).lower() in ("html", "error", "apierror"):
-            raise not_a("a whole GeoNetwork answer", page)
+            raise not_a(geonetwork.ANSWER, page)
         element, record = records_in(root)[0]
         record.identifiers.append(item.key)
         return self._validator.document(element, record, item.url)

@@ -8,12 +8,11 @@ from urllib.parse import urljoin, urlsplit
 from harvester import pool
 from harvester.batches import aside
 from harvester.decoding import charsets_of
-from harvester.disk import MAX_PAGE
 from harvester.links import is_whole, links_in, not_a, text_of
 from harvester.pipermail import index, listing, post, textfile
 from harvester.spider import End, Failure, Found, Listed, Mismatch, Rejected, Report, Spider, Volume
 from harvester.unpacking import unpacked
-from harvester.visit import Denied, Disallowed, Gone, Page, Probe, Visit
+from harvester.visit import MAX_PAGE, Denied, Disallowed, Gone, Page, Probe, Visit
 from sheaf import dates
 from sheaf.document import Document
 

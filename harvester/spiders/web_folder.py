@@ -4,7 +4,6 @@ import asyncio
 import re
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Mapping
-from email.utils import parsedate_to_datetime
 from typing import ClassVar
 
 from harvester.files import listings
@@ -85,7 +84,7 @@ class _Remote(Tree):
             raise not_a("the file that was listed", page)
         content_type = page.headers.get("content-type", "")
         reading = await asyncio.to_thread(self.parsed, path, page.body, content_type)
-        if not self._is_fresh(page):
+        if page.age is None or abs(page.age) > self.precision:
             reading.stamp, reading.validators = stamp, None if stamp else page.validators()
         return reading
 
@@ -98,15 +97,6 @@ class _Remote(Tree):
         return page.status == 200 and not (
             is_html and (_WEB_PAGE.match(page.body) or not page.body)
         )
-
-    def _is_fresh(self, page: Page) -> bool:
-        try:
-            now, modified = (
-                parsedate_to_datetime(page.headers[name]) for name in ("date", "last-modified")
-            )
-            return abs((now - modified).total_seconds()) <= self.precision
-        except (KeyError, ValueError, TypeError, OverflowError):
-            return False
 
 
 class WebDav(_Remote):

@@ -20,8 +20,7 @@ from scrapy.core.downloader.handlers._aiohttp import AiohttpDownloadHandler
 from scrapy.crawler import Crawler
 from scrapy.http import Headers, Response
 
-from harvester.disk import MAX_PAGE
-from harvester.visit import FetchFailed, Page, Request, Unanswered
+from harvester.visit import MAX_PAGE, FetchFailed, Page, Request, Unanswered
 from harvester.web.robots import AGENT
 
 USER_AGENT = f"{AGENT}/{version('sheaf')} (archive search harvester; Scrapy)"

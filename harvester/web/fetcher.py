@@ -8,7 +8,6 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from email.utils import parsedate_to_datetime
 from http.client import responses
 from pathlib import Path
 from urllib.parse import urlencode, urljoin, urlsplit
@@ -93,7 +92,7 @@ class WebFetcher:
         if page.status in (404, 410):
             raise Gone(f"{answered}.")
         if page.status in (401, 403):
-            raise Denied(f"{answered}: {credentials_advice(self._task)}.")
+            raise Denied(f"{answered}: {_credentials_advice(self._task)}.")
         raise FetchFailed(f"{answered}.")
 
     async def _log_in(self, url: str, ticket: Ticket) -> None:
@@ -102,7 +101,7 @@ class WebFetcher:
         headers = {"Content-Type": "application/x-www-form-urlencoded"}
         page = await self._follow(Request(url, "POST", headers, form.encode()), ticket)
         if page.asks_for_password:
-            raise Denied(f"{url} is a login page: {credentials_advice(self._task)}.")
+            raise Denied(f"{url} is a login page: {_credentials_advice(self._task)}.")
 
     async def _follow(self, request: Request, ticket: Ticket) -> Page:
         asked = request.url
@@ -212,7 +211,7 @@ class _Overloaded(Unanswered):
     pass
 
 
-def credentials_advice(task: Task) -> str:
+def _credentials_advice(task: Task) -> str:
     if task.username or task.password:
         return "the task's username and password were not accepted"
     return "a private source needs the task's username and password (--username, SHEAF_PASSWORD)"
@@ -237,13 +236,10 @@ def _redirection(page: Page) -> str | None:
 
 
 def _retry_after(page: Page) -> float:
-    value = page.headers.get("retry-after", "0").strip()
-    try:
-        if value.isdigit():
-            return min(int(value), MAX_PAUSE)
-        # The host's clock may differ from ours.
-        sent = page.headers.get("date")
-        now = parsedate_to_datetime(sent).timestamp() if sent else time.time()
-        return min(parsedate_to_datetime(value).timestamp() - now, MAX_PAUSE)
-    except (ValueError, OverflowError):
+    if seconds := re.fullmatch(r"\s*([0-9]+)\s*", page.headers.get("retry-after", "")):
+        return min(float(seconds[1]), MAX_PAUSE)
+    if not (until := page.time_in("retry-after")):
         return 0
+    # The host's clock may differ from ours.
+    sent = page.time_in("date")
+    return min(until.timestamp() - (sent.timestamp() if sent else time.time()), MAX_PAUSE)

@@ -1,12 +1,15 @@
 """No damage to what a source sends makes a reader crash. FUZZ=N tries N times as much."""
 
 import asyncio
+import bz2
 import gzip
 import io
+import lzma
 import os
 from contextlib import suppress
 from datetime import UTC
 from email.message import EmailMessage
+from functools import partial
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 import pytest
@@ -23,6 +26,7 @@ from harvester.mail.message import document_of
 from harvester.records.validation import Validator
 from harvester.spider import Found, Listed, Mismatch, Rejected
 from harvester.task import Task
+from harvester.unpacking import unpacked
 from harvester.visit import FetchFailed, Gone, Page, Probe, Ticket, Visit
 from harvester.web.robots import Robots
 from sheaf.document import checked
@@ -51,7 +55,7 @@ EDITS = st.lists(EDIT, min_size=1, max_size=4)
 def damaged(data, edits):
     data = data.encode() if isinstance(data, str) else data
     if data.startswith(b"\x1f\x8b") and len(edits) > 1:
-        return gzip.compress(damaged(gzip.decompress(data), edits))
+        return gzip.compress(damaged(gzip.decompress(data), edits), mtime=0)
     for place, length, new in edits:
         start = len(data) * place // 1000
         old = data[start : start + length]
@@ -94,19 +98,19 @@ class Direct:
 
 async def harvested(source, fetcher):
     """Gives the documents. Only the errors that a run explains to its user are let pass."""
-    visit, documents = Visit(fetcher, Ticket()), []
-    probe = Probe(Task(address=source.address), Visit(fetcher, Ticket()))
+    visit, documents = partial(Visit, fetcher, Ticket()), []
+    probe = Probe(Task(address=source.address), visit())
     for kind in kinds().values():
         if url := await kind.recognise(probe):
             break
     spider = kind(Task(address=url)) if url else None
     with suppress(FetchFailed, Rejected, Mismatch):
-        for volume in (await spider.volumes(visit))[:3] if spider else ():
-            reports = [one async for one in spider.listing(volume, visit, "")]
+        for volume in (await spider.volumes(visit()))[:3] if spider else ():
+            reports = [one async for one in spider.listing(volume, visit(), "")]
             items = [one for one in reports if isinstance(one, Listed)]
-            reports += await spider.previews(volume, items, visit) if volume.bulk_url else []
+            reports += await spider.previews(volume, items, visit()) if volume.bulk_url else []
             documents += [one.document for one in reports if isinstance(one, Found)]
-            documents += [await spider.read(one, visit) for one in items]
+            documents += [await spider.read(one, visit()) for one in items]
     return documents
 
 
@@ -167,6 +171,14 @@ def read_feed(name, data):
     )
 
 
+def read_packed(name, data):
+    async def unpack():
+        async with unpacked(Page(name, 200, {}, data)) as file:
+            return [document_of(file.read(), name)]
+
+    return asyncio.run(unpack())
+
+
 def read_robots(name, data):
     robots = Robots(data)
     assert 0 <= robots.crawl_delay < float("inf")
@@ -176,8 +188,15 @@ def read_robots(name, data):
 
 PAGE = f"http://example.org/a/{'a' * 60}.html"
 ROBOTS = "User-agent: *\nDisallow: /a/*.html$\nAllow: /a/c\nCrawl-delay: 2\nRequest-rate: 1/5s\n"
+PACKERS = {
+    "gzip": partial(gzip.compress, mtime=0),
+    "bzip2": bz2.compress,
+    "xz": partial(lzma.compress, preset=0),
+    "UTF-16": lambda data: data.decode().encode("utf-16"),
+}
 READERS = {
     "mail": (lambda name, data: [document_of(data, name)], {"file:///mail": rich_mail()}),
+    "unpacking": (read_packed, {name: pack(rich_mail()) for name, pack in PACKERS.items()}),
     "irc": (read_log, LOGS),
     "files": (read_file, AS_SAVED),
     "records": (read_file, {f"{name}.xml": text for name, text in SAMPLES.items()}),

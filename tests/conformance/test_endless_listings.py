@@ -9,7 +9,16 @@ from harvester import bound
 from harvester.results import Order
 from tests.catalogues import providers
 from tests.catalogues.records import iso, oai_dc
-from tests.conformance.kinds import catalogues, feed, folders, hyperkitty, indexed, irc, mailboxes
+from tests.conformance.kinds import (
+    catalogues,
+    discourse,
+    feed,
+    folders,
+    hyperkitty,
+    indexed,
+    irc,
+    mailboxes,
+)
 from tests.support.archive import Archive
 from tests.support.host import Answer, Host
 
@@ -140,11 +149,26 @@ def test_an_endless_list_of_lists_ends(host, station, monkeypatch):
     assert result.status == "failed" and "no new item" in result.errors[0].reason
 
 
+@pytest.mark.parametrize(("shows_the_rest", "status"), [(True, "complete"), (False, "partial")])
+def test_a_forum_whose_newest_id_is_far_off(
+    host, station, tmp_path, monkeypatch, shows_the_rest, status
+):
+    monkeypatch.setattr(bound, "MAX_IDLE_REQUESTS", 20)
+    source = (discourse.Discourse if shows_the_rest else discourse.OlderDiscourse)(host, tmp_path)
+    source.id_step = 500_000
+    source.add("2015-01-01T12:00")
+    source.add("2015-01-02T12:00")
+    source.publish()
+    result = station.harvest(source.address)
+    assert (result.status, result.added) == (status, 1 + shows_the_rest)
+    assert len(host.log) < 40
+
+
 def test_a_long_name_counts_as_several(monkeypatch):
     monkeypatch.setattr(bound, "MAX_NAMES", 100)
     one = bound.Bound()
     one.meet("x" * 30_000)
-    assert "over 100 items" in one.objection()
+    assert "over 100 items" in one.objection("")
 
 
 def test_reading_what_was_listed_is_not_idle(host, station, tmp_path, monkeypatch):
