@@ -96,7 +96,7 @@ class Outbox:
                 self._taken.set()
                 linger = BULK_LINGER if len(batch) > _LARGE else LINGER
                 await self._keywords.made()
-                operations = [one.decide() if isinstance(one, Draft) else one for one, _ in batch]
+                operations = await _decided([one for one, _ in batch])
                 outcomes = iter(await self._write([one for one in operations if one]))
                 with self._manifest.changing():
                     for operation, (_, confirmed) in zip(operations, batch, strict=True):
@@ -118,6 +118,15 @@ class Outbox:
                 "another harvester has claimed the source, or the index was replaced."
             )
         return outcomes
+
+
+async def _decided(drafts: list[Operation | None]) -> list[Operation | None]:
+    operations = []
+    for number, one in enumerate(drafts, 1):
+        operations.append(one.decide() if isinstance(one, Draft) else one)
+        if number % _LARGE == 0:
+            await asyncio.sleep(0)  # The event loop also serves searches.
+    return operations
 
 
 class _Keywords:

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager, suppress
 from msgspec.structs import replace
 
 from indexer_service.engines.choice import FollowingEngine, choice_of
-from indexer_service.events import Add, Operation, Put, Reader, Receipt, Write, events_for
+from indexer_service.events import Add, Event, Operation, Put, Reader, Receipt, Write, events_for
 from indexer_service.index import Holding, Status
 from indexer_service.log import EmbeddedLog, Log
 from indexer_service.replica import Replica
@@ -20,6 +20,8 @@ from sheaf.errors import Conflict, Unavailable
 from sheaf.folder import DataFolder
 
 OpenLog = Callable[[Replica], Awaitable[Log]]
+_FEW = 100
+"""More operations would hold up the event loop."""
 
 
 class LocalIndex:
@@ -35,17 +37,18 @@ class LocalIndex:
         state = self.store.state()
         return state.log or state.identity
 
-    async def write(self, write: Write) -> Receipt:
-        return await self.write_checked(
-            replace(write, operations=[_checked(one) for one in write.operations])
-        )
-
-    async def write_checked(self, write: Write) -> Receipt:
-        """For callers that have passed each document through `checked` themselves."""
+    async def write(self, write: Write, *, is_checked: bool = False) -> Receipt:
+        """`is_checked` says that the caller has passed each document through `checked`."""
         assert self.log, "the index was opened for reading"
         if not write.operations:
             return Receipt(self.store.state().position, [])
-        receipts = await self.log.append(events_for(write))
+
+        def events() -> list[Event]:
+            operations = write.operations if is_checked else [*map(_checked, write.operations)]
+            return events_for(replace(write, operations=operations))
+
+        is_long = len(write.operations) > _FEW
+        receipts = await self.log.append(await asyncio.to_thread(events) if is_long else events())
         if self.replica.trouble:
             raise Unavailable(self.replica.trouble)
         outcomes = [outcome for receipt in receipts for outcome in receipt.outcomes]

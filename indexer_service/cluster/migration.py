@@ -45,7 +45,7 @@ async def _publish(old: Store, new: LocalIndex, topic: str) -> None:
     _check_alone(new.store, move, topic)
     operations = _operations(old)
     while step := await asyncio.to_thread(_next_step, operations):
-        await new.write_checked(Write(operation_id=move, operations=step))
+        await new.write(Write(operation_id=move, operations=step), is_checked=True)
     _check_alone(new.store, move, topic)
     if new.store.summary()[1] != old.summary()[1]:
         raise SheafError(f"The digest of {topic} is not this index's: the folder stays as it was.")

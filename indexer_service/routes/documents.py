@@ -44,7 +44,7 @@ async def write_documents(
     if not operations:
         raise BadInput(f"Line {results[0].line}: {results[0].error}")
     write = Write(operation_id=idempotency_key or uuid4().hex, operations=operations)
-    receipt = await index.write_checked(write)
+    receipt = await index.write(write, is_checked=True)
     accepted = [result for result in results if not result.error]
     for result, outcome in zip(accepted, receipt.outcomes, strict=True):
         result.status = outcome
