@@ -13,7 +13,7 @@ from statistics import median, quantiles
 
 import psutil
 
-from benchmarks.compare import resident_bytes, served
+from benchmarks.compare import served
 from tests.support.command import Sheaf, free_port
 from tests.support.needs import unpack_corpus
 from tests.support.proxy import public_proxy
@@ -33,15 +33,17 @@ def main(seconds: int = 90) -> None:
         public_url = f"https://127.0.0.1:{port}/search"
         server = stack.enter_context(sheaf.serve("up", "--public-url", public_url))
         visitor = stack.enter_context(public_proxy(port, server.url))
-        process, peak, times = psutil.Process(server.process.pid), 0, []
+        process, peak, own_peak, times = psutil.Process(server.process.pid), 0, 0, []
         end = time.monotonic() + seconds
         while time.monotonic() < end:
             answer = visitor.get("/search/", params={"q": WORDS[len(times) % len(WORDS)]})
             times.append(answer.raise_for_status().elapsed.total_seconds() * 1000)
-            peak = max(peak, resident_bytes(process))
+            memory = process.memory_info()  # On one core it starts no other process.
+            peak, own_peak = max(peak, memory.rss), max(own_peak, memory.rss - memory.shared)
             time.sleep(0.2)
         documents = server.owner.get("/v1/status").json()["documents"]
-    print(f"{documents} documents in {seconds} s; peak memory {peak / 2**20:.0f} MB")
+    print(f"{documents} documents in {seconds} s")
+    print(f"Peak memory: {peak / 2**20:.0f} MB; {own_peak / 2**20:.0f} without mapped files")
     print(f"Search pages: median {median(times):.0f} ms, p95 {quantiles(times, n=20)[-1]:.0f} ms")
 
 
