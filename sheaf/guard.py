@@ -40,6 +40,7 @@ class Guard:
                     self._budgets.note(_client(scope), time.monotonic() - began)
             await send(message)
 
+        exchange: Exchange = scope.pop(EXCHANGE)  # Left there, it would be a reference cycle.
         began, headers = time.monotonic(), dict(scope["headers"])
         token = web.bearer(HTTPConnection(scope))
         is_visitor = not (token and same_token(token, self._token))
@@ -51,7 +52,6 @@ class Guard:
             if refusal[0] in (429, 503):
                 response.headers["Retry-After"] = "1"
             return await response(scope, receive, counted)
-        exchange: Exchange = scope[EXCHANGE]
         if is_visitor:
             self._visitors[exchange] = None
         self._body_bytes += size

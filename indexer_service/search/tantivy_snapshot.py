@@ -17,7 +17,6 @@ from sheaf.errors import BadInput, Unavailable
 CHECKPOINT = "checkpoint"
 _REMEMBERED = 20_000
 _MOST_SINGLE_TERMS = 512
-_USUALLY_ENOUGH = 30_000
 
 
 def _schema() -> tantivy.Schema:
@@ -79,9 +78,9 @@ class TantivySnapshot:
         return int(self._unscored(self._query(query), 1).count)
 
     def numbers(self, query: Node, names: Sequence[str]) -> list[tuple[Any, ...]]:
-        built = self._query(query)
-        found = self._unscored(built, _USUALLY_ENOUGH)
-        if found.count > _USUALLY_ENOUGH:
+        built, usually_enough = self._query(query), 100 + min(self._size // 100, 30_000)
+        found = self._unscored(built, usually_enough)
+        if found.count > usually_enough:
             found = self._unscored(built, found.count)
         if not (addresses := [address for _, address in found.hits]):
             return []
