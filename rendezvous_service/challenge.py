@@ -6,6 +6,7 @@ import secrets
 import aiohttp
 import msgspec
 
+from sheaf.client import cause_of
 from sheaf.errors import Unavailable, error_for
 from sheaf.tokens import proof, same_token
 
@@ -54,10 +55,6 @@ def with_strangers(seconds: float) -> aiohttp.ClientSession:
         auto_decompress=False,
         timeout=aiohttp.ClientTimeout(total=seconds),
     )
-
-
-def cause_of(error: Exception) -> str:
-    return str(error).rstrip(".") or "it did not answer in time"
 
 
 async def start_of(response: aiohttp.ClientResponse, size: int) -> bytes:

@@ -71,11 +71,16 @@ class Client:
                     raise error_for(response.status, await self._complaint(response))
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
-            cause = str(error).rstrip(".") or "it did not answer in time"
-            raise Unavailable(f"Cannot reach the server at {self.url}: {cause}.") from error
+            raise Unavailable(
+                f"Cannot reach the server at {self.url}: {cause_of(error)}."
+            ) from error
 
     async def _complaint(self, response: aiohttp.ClientResponse) -> str:
         try:
             return str(msgspec.json.decode(await response.read())["detail"])
         except (msgspec.DecodeError, KeyError, TypeError):
             return f"{self.url} answered {response.status} {response.reason}."
+
+
+def cause_of(error: Exception) -> str:
+    return str(error).rstrip(".") or "it did not answer in time"

@@ -15,7 +15,7 @@ Part = Literal["index", "harvest", "staging"]
 
 class DataFolder:
     def __init__(self, path: Path) -> None:
-        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (it never raises)
+        self.path = expanded(path).absolute()
 
     def part(self, part: Part) -> Path:
         """The subfolder of a part. It is closed to other users even if the data folder is not."""
@@ -87,6 +87,10 @@ class DataFolder:
             yield
         finally:
             lock.release()
+
+
+def expanded(path: Path | str) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises for an unknown user)
 
 
 def write_atomically(path: Path, text: str) -> None:

@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from typer.core import TyperGroup, TyperOption
 
 from sheaf.errors import BadInput
+from sheaf.folder import expanded
 
 # For these, an option says what to change, so a general default would change it unasked.
 _EXPLICIT = {
@@ -32,8 +33,7 @@ def absolute(source: str, folder: Path | None = None) -> str:
         return "/" + unquote(source.removeprefix("file://").partition("/")[2]).rstrip("/")
     if "://" in source or not source:
         return source.strip()
-    expanded = os.path.expanduser(source)  # noqa: PTH111 (Path's raises for an unknown user)
-    return os.path.normpath((folder or Path()).absolute() / expanded)
+    return os.path.normpath((folder or Path()).absolute() / expanded(source))
 
 
 def find(config: Path | None, data: Path | None) -> Path | None:

@@ -13,8 +13,9 @@ from indexer_service.events import Remove, Write
 from indexer_service.local import LocalIndex
 from indexer_service.remote import RemoteIndex
 from indexer_service.soap import envelope
-from rendezvous_service.challenge import Stranger, cause_of, start_of, with_strangers
+from rendezvous_service.challenge import Stranger, start_of, with_strangers
 from rendezvous_service.contact import Contact
+from sheaf.client import cause_of
 from sheaf.errors import SheafError, Unavailable
 
 _PLAIN_PATIENCE = 10

@@ -1,12 +1,12 @@
 """The few files that pages refer to, held in memory."""
 
 import hashlib
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from sheaf.errors import BadInput
+from sheaf.folder import expanded
 
 MAX_LOGO = 2**20
 _IMAGES = {
@@ -37,7 +37,7 @@ def bundled() -> dict[str, Asset]:
 
 
 def read_logo(typed: str) -> Asset:
-    path = Path(os.path.expanduser(typed))  # noqa: PTH111 (Path's raises for an unknown user)
+    path = expanded(typed)
     if "://" in typed or not (media_type := _IMAGES.get(path.suffix.lower())):
         raise BadInput("The site's logo must be an SVG, PNG, JPEG, GIF or WebP file on this disk.")
     try:

@@ -21,7 +21,7 @@ from indexer_service.search.model import (
     SourceSummary,
     Thread,
 )
-from indexer_service.search.streaming import Pages, distinct_urls, off_the_loop, pages_of
+from indexer_service.search.streaming import Pages, distinct_urls, pages_of
 from indexer_service.search.tantivy_engine import TantivyEngine
 from indexer_service.search.threads import Threads
 from indexer_service.search.tree import Node
@@ -31,8 +31,10 @@ from indexer_service.search.words import whole_words
 from indexer_service.search.workers import Job, Workers
 from sheaf.document import Document
 from sheaf.errors import NotFound
+from sheaf.turns import in_turns
 
 T = TypeVar("T")
+_TURN = 0.02
 
 
 class Finder:
@@ -85,7 +87,8 @@ class Finder:
     async def export(self, query: str, viewer: Viewer) -> AsyncIterator[Document]:
         """Every match, oldest first, with each of its copies."""
         pages = await self._matches(viewer, lambda view: Meaning(view, query).node)
-        async for page in off_the_loop([*map(view.shown, page)] for view, page in pages):
+        shown = ([*map(view.shown, page)] for view, page in pages)
+        async for page in in_turns(shown, _TURN):
             for document in page:
                 yield document
 
@@ -101,7 +104,7 @@ class Finder:
             yield exports.opening(format)
             yield from (exports.rendered(view, page, format) for view, page in pages)
 
-        return off_the_loop(chunks())
+        return in_turns(chunks(), _TURN)
 
     async def url_pages(self, typed: str, viewer: Viewer) -> AsyncIterator[list[str]]:
         """Every URL whose keywords, title or text hold all the words, split on + and space."""
@@ -111,7 +114,7 @@ class Finder:
             check_effort(view, typed, query)
             return query
 
-        return off_the_loop(distinct_urls(await self._matches(viewer, query_in)))
+        return in_turns(distinct_urls(await self._matches(viewer, query_in)), _TURN)
 
     async def _ask(self, viewer: Viewer, question: Callable[[View], T]) -> T:
         return await asyncio.to_thread(self._answer, viewer, question)

@@ -1,10 +1,7 @@
 """Every match of a query, a page of documents at a time, while writes go on."""
 
-import asyncio
-import time
 from array import array
-from collections.abc import AsyncIterator, Callable, Iterator
-from typing import TypeVar
+from collections.abc import Callable, Iterator
 
 from indexer_service.search.keys import LAST_ORDER
 from indexer_service.search.paging import every_row
@@ -14,9 +11,7 @@ from sheaf.document import Document
 from sheaf.errors import Unavailable
 
 Pages = Iterator[tuple[View, list[Document]]]
-T = TypeVar("T")
 _PAGE = 200
-_TURN = 0.02
 
 
 def pages_of(view: View, query: Node, again: Callable[[], tuple[View, Node]]) -> Pages:
@@ -48,24 +43,6 @@ def distinct_urls(pages: Pages) -> Iterator[list[str]]:
         given.update(fresh)
         if fresh:
             yield [*fresh.values()]
-
-
-async def off_the_loop(items: Iterator[T]) -> AsyncIterator[T]:
-    """They are made in a thread, which is given up after each short turn."""
-
-    def take_turn() -> tuple[list[T], bool]:
-        made, until = [], time.monotonic() + _TURN
-        for item in items:
-            made.append(item)
-            if time.monotonic() > until:
-                return made, True
-        return made, False
-
-    has_more = True
-    while has_more:
-        made, has_more = await asyncio.to_thread(take_turn)
-        for item in made:
-            yield item
 
 
 def _still_there(view: View, rows: list[int]) -> list[Document]:
