@@ -69,10 +69,12 @@ def test_workers_answer_as_the_server_does_and_see_every_acknowledged_write(serv
 
 
 def test_dead_workers_lose_no_search_and_a_dead_server_leaves_no_worker(server):
-    for worker in busy(server):
+    killed = busy(server)
+    for worker in killed:
         worker.kill()
     assert [server.total("fog") for _ in range(5)] == [100] * 5
-    eventually(lambda: not workers_of(server))
+    # They must be reaped. A server that has been busy may already have started others.
+    eventually(lambda: not any(worker.is_running() for worker in killed))
     workers = busy(server)
     server.process.kill()
 
