@@ -38,6 +38,8 @@ class Document(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_
     categories: list[str] = []
     audience: list[str] = []
     published: bool = True
+    hidden: bool = False
+    """Kept from all but the owner, by `sheaf hide` or at its sender's request."""
     preview: bool = False
     extra: dict[str, Any] = {}
 

@@ -9,6 +9,7 @@ import typer
 
 Command = TypeVar("Command", bound=Callable[..., Coroutine[Any, Any, int | None]])
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Go ahead without asking.")]
 
 
 def group(help: str) -> typer.Typer:

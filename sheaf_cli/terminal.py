@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+import signal
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -43,6 +44,23 @@ def log_as(*, json: bool) -> None:
 
 def say(message: str) -> None:
     logging.getLogger("sheaf").info("%s", message)
+
+
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def agrees(question: str) -> bool:
+    """Asks the user at the terminal. Only a typed yes counts."""
+    print(f"{harmless(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    # The event loop would put off Ctrl-C until a line had been typed.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
+    except KeyboardInterrupt:
+        return False
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def show(line: str) -> None:

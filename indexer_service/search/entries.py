@@ -17,7 +17,7 @@ from indexer_service.search.tree import Tagged
 from sheaf.document import PUBLIC, Document
 from sheaf.mailtext import split_own
 
-FORMAT = 5
+FORMAT = 6
 # Every text is masked. Whole addresses are only in the last two, which anonymous queries omit.
 TEXTS = ("title", "own", "quoted", "keywords", "parts", "people", "sender", "addresses")
 RECORD_FACETS = ("type", "language", "rights")
@@ -81,9 +81,10 @@ def entry_for(row: int, document: Document) -> Entry:
     _add_labels(entry, document)
     _add_numbers(entry, document)
     _add_relations(entry, document)
-    if not document.published or (document.audience and PUBLIC not in document.audience):
+    if document.hidden or not document.published:
         entry.tags.append(keys.RESTRICTED)
-        entry.tags += [tag("audience", group) for group in document.audience if document.published]
+    elif document.audience and PUBLIC not in document.audience:
+        entry.tags += [keys.RESTRICTED, *(tag("audience", group) for group in document.audience)]
     return entry
 
 

@@ -31,6 +31,7 @@ class Restriction:
     def admits(self, document: Document) -> bool:
         return (
             document.published
+            and not document.hidden
             and document.source not in self.closed_sources
             and not self.groups.isdisjoint([*document.audience] or [PUBLIC])
         )
