@@ -51,24 +51,24 @@ class Finder:
         ):
             return results
         started = time.monotonic()
-        results = await self._ask(viewer, lambda view: results_of(view, search))
+        results = await self.ask(viewer, lambda view: results_of(view, search))
         self._workers.note_own_work(time.monotonic() - started)
         return results
 
     async def document(self, id: str, viewer: Viewer) -> Found:
-        return await self._ask(viewer, lambda view: _found(view, view.by_id(id)))
+        return await self.ask(viewer, lambda view: _found(view, view.by_id(id)))
 
     async def message(self, message_id: str, viewer: Viewer) -> Found:
         """The oldest post with that Message-ID."""
-        return await self._ask(viewer, lambda view: _found(view, view.by_message_id(message_id)))
+        return await self.ask(viewer, lambda view: _found(view, view.by_message_id(message_id)))
 
     async def thread(self, id: str, viewer: Viewer) -> Thread:
         """The whole thread of any of its posts."""
-        return await self._ask(viewer, lambda view: Threads(view).thread(_some(view.by_id(id))))
+        return await self.ask(viewer, lambda view: Threads(view).thread(_some(view.by_id(id))))
 
     async def months(self, query: str, viewer: Viewer) -> list[Bucket]:
         """Each month that has matches, oldest first."""
-        return await self._ask(
+        return await self.ask(
             viewer, lambda view: months_of(view, once_each(view, Meaning(view, query).node))
         )
 
@@ -82,7 +82,7 @@ class Finder:
                 known = self._sources[viewer] = view.signature, sources_of(view)
             return known[1]
 
-        return await self._ask(viewer, summarise)
+        return await self.ask(viewer, summarise)
 
     async def export(self, query: str, viewer: Viewer) -> AsyncIterator[Document]:
         """Every match, oldest first, with each of its copies."""
@@ -116,7 +116,10 @@ class Finder:
 
         return in_turns(distinct_urls(await self._matches(viewer, query_in)), _TURN)
 
-    async def _ask(self, viewer: Viewer, question: Callable[[View], T]) -> T:
+    async def ask(
+        self, viewer: Viewer, question: Callable[[View], T], *, unlimited: bool = False
+    ) -> T:
+        """Answer from one view, in a thread. `unlimited` is for the owner's own planning."""
         return await asyncio.to_thread(self._answer, viewer, question)
 
     def _answer(self, viewer: Viewer, question: Callable[[View], T]) -> T:
