@@ -65,6 +65,9 @@ def _hit(view: View, document: Document, highlighter: Highlighter, with_snippet:
     )
     if anchors and (anchor := _anchor(text, anchors, highlighter)):
         hit.url = f"{hit.url.partition('#')[0]}#{quote(anchor.lstrip('#'), safe='%:/+@')}"
+    elif "speakers" in document.extra and "#" not in hit.url:
+        # The file holds many conversations, and an erasure by URL must be able to name this one.
+        hit.url += f"#{quote(document.id, safe='')}"
     if with_snippet:
         hit.snippet, hit.highlights = highlighter.snippet(text)
         hit.title_highlights = highlighter.spans(title)

@@ -125,6 +125,13 @@ def test_a_hit_links_to_its_line(shelf):
         assert hit.url == f"http://example.org/log{anchor}"
 
 
+def test_a_chat_hit_without_anchors_names_its_conversation(shelf):
+    url, extra = "http://example.org/day.log", {"speakers": ["a"]}
+    shelf.write(*(post(id, f"<a> {id}", url=url, extra=extra) for id in ("pump", "valve")))
+    assert [hit.url for hit in shelf.search("valve", snippets=False).hits] == [f"{url}#valve"]
+    assert {one.url for one in shelf.index.store.by_ids(["pump", "valve"])} == {url}
+
+
 def test_a_message_in_several_sources_appears_once(shelf):
     shelf.write(record("closed", "staff"), post("c", "valve", source="closed", message_id="m@x"))
     shelf.write(post("a", "valve", source="a", message_id="m@x"))
