@@ -23,6 +23,8 @@ _NOT_COMPARED = re.compile(r"[^A-Za-z0-9]+")
 # The file's times are in an unknown zone, and zones differ by whole quarters of an hour.
 _QUARTER, _WIDEST_ZONE = 900, 14 * 3600
 _CROWD = 100
+_PLACEHOLDER = "bogus@does.not.exist.com"
+"""Written for a mail without a sender."""
 T = TypeVar("T")
 
 
@@ -43,12 +45,24 @@ class Mail:
         return Post(
             subject=row.context["subject"],
             author="",
-            address=spelled_address(self.sender.partition(" (")[0]),
+            address=_address_in(self.sender),
             printed_date="",
             message_id=self.message_id,
             in_reply_to=self.in_reply_to,
             text=without_quoted_printable(text, self.charsets),
         )
+
+
+def _address_in(sender: str) -> str:
+    """The address that the post's page shows, so that an author's erasure covers both."""
+    if sender.endswith(")"):
+        written = sender.partition(" (")[0]
+    elif sender.endswith(">"):
+        written = sender[:-1].rpartition("<")[2]
+    else:  # Version 0.05 writes the name and then the address, with no mark between them.
+        words = sender.split()
+        written = " ".join(words[-1:] if "@" in "".join(words[-1:]) else words[-3:])
+    return "" if written == _PLACEHOLDER else spelled_address(written)
 
 
 def previews_in(data: bytes, charsets: Sequence[str], rows: Sequence[Listed]) -> dict[str, Post]:

@@ -1,9 +1,11 @@
 import gzip
+import re
 
 import pytest
 
 from harvester.results import Order
 from tests.support.host import Answer
+from tests.support.needs import unpack_corpus
 from tests.support.station import Station
 
 ONLY = Order(preview="only")
@@ -89,3 +91,34 @@ def test_no_other_failure_removes_a_preview(station, archive, host, answer):
     host.pages[archive.root + archive.posts[0].path] = answer
     assert station.harvest(archive.url, retries=0).status == "partial"
     assert (len(previews(station)), len(station.urls())) == (1, 5)
+
+
+@pytest.mark.parametrize(
+    ("sender", "address"),
+    [
+        ("north at example.org (North Station)", "north@example.org"),
+        ("north na example.org (North (upper) Station)", "north@example.org"),
+        ("north@example.org (North Station)", "north@example.org"),
+        ("North Station north@example.org", "north@example.org"),
+        ("North (upper) Station north at example.org", "north@example.org"),
+        ("south@example.org north@example.org", "north@example.org"),
+        ('"Station, North" <north at example.org>', "north@example.org"),
+        ("North Station <north@example.org>", "north@example.org"),
+        ("north@example.org", "north@example.org"),
+        ("bogus@does.not.exist.com ()", ""),
+    ],
+)
+def test_a_preview_has_its_authors_address(station, archive, host, sender, address):
+    path = archive.fill(1, 5).root + "2015-January.txt"
+    host.pages[path] = re.sub("(?m)^From: .*", f"From: {sender}", host.pages[path])
+    station.harvest(archive.url, ONLY)
+    assert {(one.preview, one.address) for one in station.documents().values()} == {(True, address)}
+
+
+def test_real_previews_have_the_addresses_of_their_pages(station, host, tmp_path):
+    host.folders["/divunal-devel/"] = unpack_corpus("divunal-devel", tmp_path) / "divunal-devel"
+    station.harvest(f"{host.url}/divunal-devel/", ONLY)
+    previewed = {id: one.address for id, one in station.documents().items() if one.preview}
+    station.harvest("divunal-devel")
+    assert len(previewed) > 100
+    assert previewed.items() <= {id: one.address for id, one in station.documents().items()}.items()
