@@ -1,11 +1,91 @@
 """SQLite files with numbered formats."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import Any
+
+from msgspec import DecodeError
+from zstandard import ZstdError
 
 from sheaf.errors import SheafError, Unavailable
+
+UNDECODABLE = (DecodeError, ZstdError, UnicodeDecodeError)
+"""How damage shows inside a stored value, where SQLite does not notice it."""
+_CURES = {
+    "store.db": "put a backup in its place with 'sheaf restore FILE --force', "
+    "or delete the file and harvest again",
+    "tasks.db": "put a backup in its place with 'sheaf restore FILE --force', "
+    "or delete the file and add the tasks again",
+}
+
+
+class Damaged(SheafError, sqlite3.DatabaseError):
+    """A database that is cut off or garbled. Visitors see the message, so it has no folder."""
+
+    def __init__(self, path: Path) -> None:
+        cure = _CURES.get(path.name, "it is only a cache, so delete the file")
+        name = f"{path.parent.name}/{path.name}"
+        super().__init__(f"The data folder's {name} is damaged: stop Sheaf, then {cure}.")
+
+
+def _reporting_damage(method: Callable[..., Any]) -> Any:
+    def call(cursor: "_CheckedCursor", *arguments: Any) -> Any:
+        try:
+            return method(cursor, *arguments)
+        except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
+            if _is_damage(error):
+                raise Damaged(cursor.connection.path) from error
+            raise
+
+    return call
+
+
+def _is_damage(error: Exception) -> bool:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return (
+        code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+        or isinstance(error, UnicodeDecodeError)
+        # A garbled header, schema or text has no code of its own.
+        or str(error).startswith(("unsupported file format", "no such ", "Could not decode"))
+    )
+
+
+class _CheckedCursor(sqlite3.Cursor):
+    connection: "_CheckedConnection"
+    execute = _reporting_damage(sqlite3.Cursor.execute)
+    executemany = _reporting_damage(sqlite3.Cursor.executemany)
+    fetchone = _reporting_damage(sqlite3.Cursor.fetchone)
+    fetchmany = _reporting_damage(sqlite3.Cursor.fetchmany)
+    fetchall = _reporting_damage(sqlite3.Cursor.fetchall)
+    __next__ = _reporting_damage(sqlite3.Cursor.__next__)
+
+
+class _CheckedConnection(sqlite3.Connection):
+    """Raises `Damaged` from whichever statement first meets a bad page."""
+
+    path: Path
+
+    def execute(self, sql: str, parameters: Any = (), /) -> Any:
+        return _CheckedCursor(self).execute(sql, parameters)
+
+    def executemany(self, sql: str, parameters: Any, /) -> Any:
+        return _CheckedCursor(self).executemany(sql, parameters)
+
+
+def connect(path: Path, *, create: bool = False) -> sqlite3.Connection:
+    """Open a database in whatever format it has."""
+    database = sqlite3.connect(
+        f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}",
+        uri=True,
+        isolation_level=None,
+        timeout=30,
+        check_same_thread=False,
+        factory=_CheckedConnection,
+    )
+    database.path = path
+    return database
 
 
 def open_database(
@@ -13,20 +93,44 @@ def open_database(
 ) -> sqlite3.Connection:
     """Open a database at its newest format. `migrations[n]` turns format n into n + 1.
 
-    One that is not `durable` survives a crash, but may lose its last commits with the power.
+    One that is not `durable` is a cache. It survives a crash, but may lose its last commits with
+    the power, and starts afresh if it is too damaged to open.
     """
     try:
+        return _open(path, migrations, durable)
+    except Damaged:
+        if durable:
+            raise
+    delete_database(path)
+    return _open(path, migrations, durable)
+
+
+def _open(path: Path, migrations: Sequence[str], durable: bool) -> sqlite3.Connection:
+    try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(path, isolation_level=None, timeout=30, check_same_thread=False)
-        if _format(database) > len(migrations):
-            raise SheafError(f"{path} was written by a newer Sheaf: upgrade to open it.")
-        database.execute("PRAGMA journal_mode = WAL")
-        database.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-        if _format(database) < len(migrations):
-            _migrate(database, migrations)
+        with ExitStack() as on_failure:
+            database = on_failure.enter_context(closing(connect(path, create=True)))
+            if _format(database) > len(migrations):
+                raise SheafError(f"{path} was written by a newer Sheaf: upgrade to open it.")
+            # On macOS, a plain fsync leaves the data in the drive's cache.
+            database.execute("PRAGMA fullfsync = ON")
+            database.execute("PRAGMA checkpoint_fullfsync = ON")
+            database.execute("PRAGMA journal_mode = WAL")
+            database.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            if _format(database) < len(migrations):
+                _migrate(database, migrations)
+            on_failure.pop_all()
+    except SheafError:
+        raise
     except (OSError, sqlite3.DatabaseError) as error:
         raise SheafError(f"Cannot open {path}: {error}.") from error
     return database
+
+
+def delete_database(path: Path) -> None:
+    """Delete the file with its write-ahead log, which must not be replayed into a new one."""
+    for suffix in ("", "-wal", "-shm"):
+        path.with_name(path.name + suffix).unlink(missing_ok=True)
 
 
 @contextmanager

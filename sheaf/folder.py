@@ -1,8 +1,10 @@
 """The data folder: its files, its token, and who is writing to it."""
 
+import fcntl
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -19,7 +21,38 @@ class DataFolder:
 
     def part(self, part: Part) -> Path:
         """The subfolder of a part. It is closed to other users even if the data folder is not."""
+        if part != "staging":
+            self.clear_staging()
         return self._made(self._made(self.path) / part)
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """An empty folder for copies of the databases, deleted afterwards.
+
+        A link named `draft` beside it may point at one more file to delete.
+        """
+        with self.own("staging"):
+            self._empty_staging()
+            stage = self.part("staging") / "files"
+            stage.mkdir()
+            try:
+                yield stage
+            finally:
+                self._empty_staging()
+
+    def clear_staging(self) -> None:
+        """Delete the copies that a killed backup or restore left: they would outlive an erasure."""
+        with suppress(Conflict, OSError):
+            if (self.path / "staging/files").exists():
+                with self.own("staging", wait=0):
+                    self._empty_staging()
+
+    def _empty_staging(self) -> None:
+        link = self.path / "staging/draft"
+        with suppress(OSError):
+            link.readlink().unlink()
+        link.unlink(missing_ok=True)
+        shutil.rmtree(self.path / "staging/files", ignore_errors=True)
 
     def _made(self, path: Path) -> Path:
         try:
@@ -100,5 +133,24 @@ def write_atomically(path: Path, text: str) -> None:
     with draft.open("w") as file:
         file.write(text)
         file.flush()
-        os.fsync(file.fileno())
+        sync(file.fileno())
     draft.replace(path)
+    sync_path(path.parent)
+
+
+def sync(descriptor: int) -> None:
+    """Wait until a file is on the disk. On macOS, fsync stops at the drive's cache."""
+    if command := getattr(fcntl, "F_FULLFSYNC", None):
+        with suppress(OSError):  # Network file systems refuse it.
+            fcntl.fcntl(descriptor, command)
+            return
+    os.fsync(descriptor)
+
+
+def sync_path(path: Path) -> None:
+    """Sync a file, or a folder so that a new name in it survives a loss of power."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        sync(descriptor)
+    finally:
+        os.close(descriptor)
