@@ -46,7 +46,7 @@ class Copy(Struct):
 class Hit(Struct, kw_only=True, omit_defaults=True):
     id: str
     url: str
-    """Ends in the anchor of the matching line, where the source has anchors."""
+    """Ends in the anchor of the matching line, or in the id of a chat that has no anchors."""
     title: str
     author: str
     date: str | None
@@ -55,6 +55,8 @@ class Hit(Struct, kw_only=True, omit_defaults=True):
     """For the owner, when sorted by relevance."""
     kind: str = ""
     preview: bool = False
+    hidden: bool = False
+    """Only the owner is given a hidden hit."""
     snippet: str | None = None
     highlights: list[Span] = []
     """Within the snippet."""
