@@ -18,6 +18,7 @@ from sheaf.errors import BadInput
 _CURSOR = re.compile(r"([a-z]+)-([0-9]{1,19})-([0-9]{1,10})")
 _STREAMED_AT_ONCE = 20_000
 _MOST_PASSES = 25
+_LOOKAHEAD = 1000
 _DEEPEST_GROUPED = 100_000
 """Every earlier match is held in memory."""
 
@@ -97,19 +98,21 @@ def _grouped(view: View, query: Node, search: Search, by: str | None, passed: in
     found = view.find(query, passed + wanted * 10, 0, by)
     earlier = set(found.rows[:passed])
     known: dict[int, set[int]] = {}
+    settled: set[int] = set()
     firsts: list[tuple[int, float]] = []
     following = None
     while search.limit and passed < found.total and not following:
         if passed == len(found.rows):
             found = view.find(query, passed * 4, 0, by)
         if (row := found.rows[passed]) not in known:
-            ahead = (one for one in found.rows[passed:] if one not in known)
+            ahead = (one for one in found.rows[passed : passed + _LOOKAHEAD] if one not in known)
             known |= threads.of_each(list(islice(ahead, min(wanted - len(firsts) + 2, 50))))
-        if earlier.isdisjoint(known[row]) and len(firsts) == wanted:
-            following = Cursor(passed=passed)
-        elif earlier.isdisjoint(known[row]):
-            firsts.append((row, 0 if by else found.values[passed]))
-        earlier.add(row)
+        if row not in settled:
+            settled |= known[row]
+            if earlier.isdisjoint(known[row]) and len(firsts) == wanted:
+                following = Cursor(passed=passed)
+            elif earlier.isdisjoint(known[row]):
+                firsts.append((row, 0 if by else found.values[passed]))
         passed += 1
     scores = dict(firsts[search.offset :])
     posts = Rows(tuple(post for row in scores for post in known[row]))

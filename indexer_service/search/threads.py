@@ -1,62 +1,69 @@
 """Threads across volumes and sources, followed through the posts that the viewer may see."""
 
-from collections import defaultdict, deque
-from collections.abc import Container, Iterable, Iterator
-from itertools import islice, pairwise
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, pairwise
+from typing import TypeVar
 
 from indexer_service.search import keys, kinship
-from indexer_service.search.duplicates import Groups, once_each
+from indexer_service.search.duplicates import once_each
 from indexer_service.search.keys import bare_id, tag
 from indexer_service.search.model import Post, Thread
-from indexer_service.search.tree import Between, Rows, Tagged, all_of, any_of
+from indexer_service.search.tree import Between, Rows, Tagged, all_of
 from indexer_service.search.view import View
 from sheaf import dates
 from sheaf.document import Document
 
+T = TypeVar("T")
 MAX_POSTS = 2000
+"""In one answer that holds the posts' texts. Filters and grouping have no limit."""
+_NAMES_AT_ONCE = 10_000
+_POSTS_AT_ONCE = 500
+_ROUNDS_UNAIDED = 8
+_WIDEST_GUESS = 2000
+
+Vertex = int | str
+"""A post's row, or a tag that posts share."""
 
 
 class Threads:
+    """A graph of posts and their names, which is read from the index as far as it is needed."""
+
     def __init__(self, view: View) -> None:
         self._view = view
+        self._links: defaultdict[Vertex, list[Vertex]] = defaultdict(list)
+        self._read: set[int] = set()
         self._topics: set[int] = set()
         self._follows: dict[int, int] = {}
-        self._neighbours: defaultdict[int, list[int]] = defaultdict(list)
 
-    def around(self, start: dict[int, Document]) -> dict[int, Document]:
-        """The posts of the thread by row, copies included; one more than MAX_POSTS if it is cut."""
-        posts, fresh = dict(start), start
-        asked: set[str] = set()
-        while fresh and len(posts) <= MAX_POSTS:
-            names = {name for post in fresh.values() for name in _names(post)} - asked
-            asked |= names
-            self._read_topics(fresh.values())
-            room = MAX_POSTS + 1 - len(posts)
-            by_subject = tuple(islice(self._chained_to(fresh, posts), room))
-            related = any_of([Tagged(tuple(names)), Rows(by_subject)])
-            rows = self._view.find(related, MAX_POSTS + 1, by="oldest").rows
-            fresh = self._view.documents([row for row in rows if row not in posts][:room])
-            posts |= fresh
-        return posts
+    def around(self, start: dict[int, Document], limit: int | None = None) -> list[int]:
+        """The rows of the posts' threads, copies included. With a limit, the nearest so many."""
+        alike = self._add(start)
+        rows, seen = [*start], set[Vertex](start)
+        edge: list[Vertex] = [*start]
+        for rounds in count():
+            reached = self._reach(edge, seen)
+            rows += (gained := [one for one in reached if isinstance(one, int)])
+            names = [one for one in reached if isinstance(one, str)]
+            unread = [row for row in gained if row not in self._read]
+            if not (edge := [*names, *unread]) or (limit and len(rows) >= limit):
+                break
+            alike += self._load([*unread, *self._named(names, limit)])
+            if rounds >= _ROUNDS_UNAIDED:
+                self._read_ahead(gained, alike)
+        return rows[:limit]
 
     def of_each(self, rows: list[int]) -> dict[int, set[int]]:
         """The rows of each row's thread. Threads are followed side by side, in shared queries."""
-        posts = self.around(self._view.documents(rows))
-        if len(posts) > MAX_POSTS and len(rows) > 1:
-            return self.of_each(rows[:1])
-        threads = Groups()
-        holders: dict[str, int] = {}
-        for row, post in posts.items():
-            for other in [holders.setdefault(name, row) for name in _names(post)]:
-                threads.join(row, other)
-            threads.join(row, self._follows.get(row, row))
-        members: defaultdict[int, set[int]] = defaultdict(set)
-        for row in posts:
-            members[threads.first(row)].add(row)
-        return {row: members[threads.first(row)] for row in posts}
+        threads: dict[int, set[int]] = {}
+        for row in self.around(self._view.documents(rows)):
+            if row not in threads:
+                members = {row, *(one for one in self._reach([row], {row}) if isinstance(one, int))}
+                threads.update(dict.fromkeys(members, members))
+        return threads
 
     def thread(self, start: dict[int, Document]) -> Thread:
-        posts = self.around(start)
+        posts = self._view.documents(self.around(start, MAX_POSTS + 1))
         query = once_each(self._view, Rows(tuple(posts)))
         rows = self._view.find(query, MAX_POSTS, by="oldest").rows
         parents = self._parents(posts, rows)
@@ -78,19 +85,51 @@ class Threads:
         rows = self._view.find(all_of(Tagged((tag("topic", topic),)), earlier), 1, by="newest").rows
         return next(iter(self._view.documents(rows).values()), None)
 
-    def _chained_to(self, rows: Iterable[int], known: Container[int]) -> Iterator[int]:
-        """Nearest first. A chain is followed to its end here, or each link would cost a query."""
-        waiting, seen = deque(rows), set[int]()
-        while waiting:
-            for other in self._neighbours.get(waiting.popleft(), ()):
-                if other not in known and other not in seen:
+    def _reach(self, start: list[Vertex], seen: set[Vertex]) -> list[Vertex]:
+        """All that the links known so far lead to, nearest first. It is added to `seen`."""
+        queue = [*start]
+        for vertex in queue:
+            for other in self._links.get(vertex, ()):
+                if other not in seen:
                     seen.add(other)
-                    waiting.append(other)
-                    yield other
+                    queue.append(other)
+        return queue[len(start) :]
 
-    def _read_topics(self, posts: Iterable[Document]) -> None:
-        if not (topics := {*filter(None, map(kinship.topic_of, posts))} - self._topics):
-            return
+    def _named(self, names: list[str], limit: int | None) -> Iterator[int]:
+        for some in _batches(names, _NAMES_AT_ONCE):
+            if limit:
+                yield from self._view.find(Tagged(some), limit, by="oldest").rows
+            else:
+                yield from (row for (row,) in self._view.numbers(Tagged(some), "row"))
+
+    def _read_ahead(self, gained: list[int], alike: list[int]) -> None:
+        """Read posts that may come next in a chain, where each link would cost a query.
+
+        They share its subject, or were stored near its ends. The more of them the chain gains,
+        the more are read. A wrong guess is linked to nothing, and so changes no answer.
+        """
+        guesses = {*alike[-_POSTS_AT_ONCE:]}
+        del alike[-_POSTS_AT_ONCE:]
+        width = min(4 * len(gained), _WIDEST_GUESS)
+        for end in gained[-2:]:
+            guesses.update(range(max(end - width, 0), end + width + 1))
+        if guesses := guesses - self._read:
+            self._load(row for (row,) in self._view.numbers(Rows(tuple(guesses)), "row"))
+
+    def _load(self, rows: Iterable[int]) -> list[int]:
+        unread = [row for row in dict.fromkeys(rows) if row not in self._read]
+        batches = map(self._view.documents, _batches(unread, _POSTS_AT_ONCE))
+        return [row for posts in batches for row in self._add(posts)]
+
+    def _add(self, posts: dict[int, Document]) -> list[int]:
+        """Link the posts to their names and by subject. Give the rows on each new subject."""
+        for row, post in posts.items():
+            if row not in self._read:
+                self._read.add(row)
+                for name in _names(post):
+                    self._link(row, name)
+        if not (topics := {*filter(None, map(kinship.topic_of, posts.values()))} - self._topics):
+            return []
         self._topics |= topics
         on_them = Tagged(tuple(tag("topic", topic) for topic in topics))
         timeline = sorted(self._view.numbers(on_them, "topic", "newest", "row", "reach"))
@@ -101,8 +140,12 @@ class Threads:
                 and keys.seconds_of(after) - keys.seconds_of(before) <= reach
             ):
                 self._follows[later] = earlier
-                self._neighbours[later].append(earlier)
-                self._neighbours[earlier].append(later)
+                self._link(later, earlier)
+        return [row for _, _, row, _ in timeline]
+
+    def _link(self, one: Vertex, other: Vertex) -> None:
+        self._links[one].append(other)
+        self._links[other].append(one)
 
     def _parents(self, posts: dict[int, Document], rows: list[int]) -> dict[int, int]:
         """Among the rows that are shown. One that is left out as a copy stands for its twin."""
@@ -127,11 +170,15 @@ class Threads:
         return parents
 
 
+def _batches(items: Sequence[T], size: int) -> Iterator[tuple[T, ...]]:
+    return (tuple(items[start : start + size]) for start in range(0, len(items), size))
+
+
 def _names(post: Document) -> list[str]:
     """A Message-ID leads both to the posts that cite it and to those that bear it."""
-    ids = filter(bare_id, [post.message_id, *post.references[:1], *post.references[-3:]])
-    both = [tag(name, keys.message_key(id)) for id in ids for name in ("key", "reference")]
-    return kinship.names_of(post) + both
+    ids = filter(bare_id, {post.message_id, *post.references[:1], *post.references[-3:]})
+    both = [tag(name, key) for key in map(keys.message_key, ids) for name in ("key", "reference")]
+    return sorted({*kinship.names_of(post), *both})
 
 
 def _reading_order(rows: list[int], parents: dict[int, int]) -> list[tuple[int, int, int]]:
