@@ -11,6 +11,7 @@ from msgspec import msgpack
 
 from indexer_service.engines.choice import FollowingEngine
 from indexer_service.search.answers import results_of
+from indexer_service.search.deadline import Deadline
 from indexer_service.search.engine import Engine
 from indexer_service.search.view import View, with_view
 from indexer_service.search.workers import IDLE_SECONDS, Job
@@ -37,7 +38,9 @@ def _answer(store: Store, engine: Engine, job: Job) -> bytes:
         return b"" if is_behind else msgpack.encode(results_of(view, job.search))
 
     try:
-        return with_view(store, engine.snapshot, job.viewer, encoded)
+        return Deadline(job.seconds).run(
+            lambda: with_view(store, engine.snapshot, job.viewer, encoded)
+        )
     except Exception:
         return b""
 

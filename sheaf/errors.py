@@ -31,6 +31,12 @@ class TooLarge(SheafError):
     status = 413
 
 
+class Abandoned(SheafError):
+    """The client has left. The status, which is nginx's, shows only in metrics."""
+
+    status = 499
+
+
 class Unavailable(SheafError):
     """Try again later. For a write, the outcome is unknown."""
 

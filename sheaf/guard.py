@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from contextlib import ExitStack
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
@@ -9,9 +10,11 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sheaf import web
-from sheaf.budgets import Budgets, address_in
+from sheaf.budgets import Budgets
 from sheaf.protocol import EXCHANGE, Exchange
 from sheaf.tokens import same_token
+from sheaf.turns import CLIENT_HAS_LEFT
+from sheaf.visitors import Visitors, address_in, host_in
 
 MAX_VISITORS_AT_ONCE = 128
 MAX_BODIES_AT_ONCE = 128 * 2**20
@@ -20,9 +23,12 @@ _WAIT_FOR_SOURCES = ("/admin", "/v1/kick", "/v1/tasks")
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, server: web.Server, rate: float) -> None:
+    def __init__(
+        self, app: ASGIApp, server: web.Server, rate: float, public_url: str | None
+    ) -> None:
         self._app = app
         self._budgets = Budgets(rate)
+        self._names = Visitors(urlsplit(public_url or "").netloc)
         self._token = server.token
         self._own_name = urlsplit(server.url).hostname
         self._visitors: dict[Exchange, None] = {}
@@ -36,16 +42,17 @@ class Guard:
         async def counted(message: Message) -> None:
             if message["type"] == "http.response.start":
                 self.answers[message["status"]] += 1
-                if is_visitor and not scope["path"].startswith(_WAIT_FOR_SOURCES):
-                    self._budgets.note(_client(scope), time.monotonic() - began)
+                timed.close()
             await send(message)
 
         exchange: Exchange = scope.pop(EXCHANGE)  # Left there, it would be a reference cycle.
-        began, headers = time.monotonic(), dict(scope["headers"])
+        timed, headers = ExitStack(), dict(scope["headers"])
         token = web.bearer(HTTPConnection(scope))
         is_visitor = not (token and same_token(token, self._token))
+        is_limited = is_visitor and self._budgets.rate and scope["path"] != "/healthz"
+        limited = self._names.name(scope, exchange.peer) if is_limited else ""
         size = min(int(headers.get(b"content-length", 0)), MAX_BODIES_AT_ONCE) * (not is_visitor)
-        if refusal := self._refusal(scope, headers, is_visitor, size):
+        if refusal := self._refusal(scope, headers, is_visitor, limited, size):
             response = web.answer({"detail": refusal[1]}, refusal[0])
             if b"text/html" in headers.get(b"accept", b"") and not scope["path"].startswith("/v1/"):
                 response = PlainTextResponse(refusal[1], refusal[0])
@@ -55,15 +62,28 @@ class Guard:
         if is_visitor:
             self._visitors[exchange] = None
         self._body_bytes += size
+        context = CLIENT_HAS_LEFT.set(exchange.client_has_left)
         try:
-            await self._app(scope, receive, counted)
+            with timed:
+                if limited and not scope["path"].startswith(_WAIT_FOR_SOURCES):
+                    await self._take_place(limited, timed)
+                await self._app(scope, receive, counted)
             return await exchange.delivered()
         finally:
+            CLIENT_HAS_LEFT.reset(context)
             self._visitors.pop(exchange, None)
             self._body_bytes -= size
 
+    async def _take_place(self, visitor: str, until: ExitStack) -> None:
+        """Hold one of a visitor's places until the stack closes, and charge for that time."""
+        places = self._budgets.places(visitor)
+        await places.acquire()
+        began = time.monotonic()
+        until.callback(places.release)
+        until.callback(lambda: self._budgets.note(visitor, time.monotonic() - began))
+
     def _refusal(
-        self, scope: Scope, headers: dict[bytes, bytes], is_visitor: bool, size: int
+        self, scope: Scope, headers: dict[bytes, bytes], is_visitor: bool, limited: str, size: int
     ) -> tuple[int, str] | None:
         if len(scope["query_string"]) > MAX_QUERY_STRING:
             return 414, f"The query string is over {MAX_QUERY_STRING // 1024} KiB."
@@ -73,7 +93,7 @@ class Guard:
             return None
         if scope["path"].startswith("/admin") and not self._is_own(headers.get(b"host", b"")):
             return 421, "This server does not go by that name: if it should, set --public-url."
-        if not self._budgets.admits(_client(scope)):
+        if limited and not self._budgets.admits(limited):
             rate = self._budgets.rate
             return 429, f"Please stay under {rate:g} requests a second, and fewer slow ones."
         if len(self._visitors) >= MAX_VISITORS_AT_ONCE and not self._make_room():
@@ -89,10 +109,5 @@ class Guard:
 
     def _is_own(self, host: bytes) -> bool:
         """A page that rebinds its own name to our address still has to send that name."""
-        name = host.decode("latin-1").lower()
-        name = name[1:].partition("]")[0] if name.startswith("[") else name.partition(":")[0]
+        name = host_in(host.decode("latin-1"))
         return name in ("localhost", self._own_name) or bool(address_in(name))
-
-
-def _client(scope: Scope) -> str:
-    return str(scope["client"][0]) if scope["client"] else ""

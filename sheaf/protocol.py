@@ -18,6 +18,14 @@ class Exchange:
     _cycle: RequestResponseCycle
 
     @property
+    def peer(self) -> str:
+        """The address at the other end of the connection, whatever the headers say."""
+        return str((self._cycle.transport.get_extra_info("peername") or ["unknown"])[0])
+
+    def client_has_left(self) -> bool:
+        return self._cycle.disconnected
+
+    @property
     def waits_for_client(self) -> bool:
         """To send the rest of its body, or to read the answer."""
         return self._cycle.more_body or self._cycle.flow.write_paused
@@ -48,7 +56,7 @@ class BoundedProtocol(HttpToolsProtocol):
             cycle.message_event.set()
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if self._head is not None:
             self._head += len(data)
         super().data_received(data)

@@ -1,6 +1,7 @@
 """What every Sheaf server does alike: errors, the owner's token, bounded bodies."""
 
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, TypeVar
@@ -15,7 +16,7 @@ from fastapi.security.base import SecurityBase
 from starlette.requests import ClientDisconnect, HTTPConnection
 
 from sheaf import wire
-from sheaf.errors import BadInput, NotAuthorised, SheafError, TooLarge
+from sheaf.errors import Abandoned, BadInput, NotAuthorised, SheafError, TooLarge
 from sheaf.openapi import serve_docs
 from sheaf.tokens import same_token
 
@@ -118,8 +119,9 @@ async def streamed(
 
     async def whole() -> AsyncIterator[bytes]:
         yield bytes(start)
-        async for chunk in chunks:
-            yield chunk
+        with suppress(Abandoned):
+            async for chunk in chunks:
+                yield chunk
 
     return StreamingResponse(whole(), headers=headers, media_type=media_type)
 

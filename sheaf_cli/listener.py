@@ -72,7 +72,7 @@ class Listening:
             url = self.public_url or (_url(socket.gethostname(), port) if everywhere else local_url)
             server = Server(url.rstrip("/"), folder.token, self.no_auth)
             app = create_app(server)
-            guard = Guard(app, server, self.rate_limit)
+            guard = Guard(app, server, self.rate_limit, self.public_url)
             serve_metrics(app, guard.answers)
             yield Listener(app, guard, sock, folder, server.url, local_url, self.trusted_proxy)
 

@@ -33,6 +33,11 @@ def connect(server):
     return socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2])), 60)
 
 
+def local(server, request):
+    """With the Host that a program on this machine sends."""
+    return request.replace(b"Host: a", b"Host: " + httpx.URL(server.url).netloc)
+
+
 def test_the_rate_limit_goes_by_the_address_that_the_proxy_adds(server):
     def statuses(client, forwarded):
         answers = (
@@ -82,7 +87,7 @@ def test_overload_sheds_visitors_and_not_the_owner(server):
         store.execute("BEGIN IMMEDIATE")  # No write can end.
         with ExitStack() as stack:
             for _ in range(MAX_VISITORS_AT_ONCE * 2):
-                stack.enter_context(connect(server)).sendall(request)
+                stack.enter_context(connect(server)).sendall(local(server, request))
             eventually(lambda: server.anonymous.get("/v1/search?q=a").status_code == 503)
             assert server.owner.get("/v1/search?q=a").is_success and server.is_ready()
     eventually(lambda: server.anonymous.get("/v1/search?q=a").is_success)
@@ -101,7 +106,7 @@ def test_slow_visitors_give_up_their_places(server, slow_request):
     with ExitStack() as stack:
         slow = [stack.enter_context(connect(server)) for _ in range(MAX_VISITORS_AT_ONCE)]
         for client in slow:
-            client.sendall(slow_request)
+            client.sendall(local(server, slow_request))
 
         def dropped():
             held = {one.raddr for one in psutil.Process(server.process.pid).net_connections()}

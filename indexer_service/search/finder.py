@@ -1,13 +1,16 @@
 """Answers for one viewer: the engine finds rows, and the store supplies their documents."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from indexer_service.replica import Replica
 from indexer_service.search import exports
 from indexer_service.search.answers import results_of
+from indexer_service.search.deadline import Deadline, TooSlow
 from indexer_service.search.duplicates import copies_of, once_each
 from indexer_service.search.effort import check_effort
 from indexer_service.search.facets import months_of, sources_of
@@ -24,16 +27,22 @@ from indexer_service.search.model import (
 from indexer_service.search.streaming import Pages, distinct_urls, pages_of
 from indexer_service.search.tantivy_engine import TantivyEngine
 from indexer_service.search.threads import Threads
-from indexer_service.search.tree import Node
+from indexer_service.search.tree import NOTHING, Node
 from indexer_service.search.view import View, with_view
-from indexer_service.search.visibility import Viewer
+from indexer_service.search.visibility import ANONYMOUS, Viewer
 from indexer_service.search.words import whole_words
 from indexer_service.search.workers import Job, Workers
 from sheaf.document import Document
-from sheaf.errors import NotFound
-from sheaf.turns import in_turns
+from sheaf.errors import NotFound, Unavailable
+from sheaf.turns import CLIENT_HAS_LEFT, in_turns
 
 T = TypeVar("T")
+VISITOR_SECONDS: float = 15
+OWNER_SECONDS: float = 50
+"""Less than a command waits for its server."""
+VISITOR_THREADS = 16
+HEALTH_SECONDS: float = 5
+_OWNER_THREADS = 6
 _TURN = 0.02
 
 
@@ -41,19 +50,24 @@ class Finder:
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
         self._workers = Workers(replica.store.path.parent)
+        # Apart from each other and from asyncio's, so that neither visitors nor searches hold all.
+        self._visitor_threads = ThreadPoolExecutor(VISITOR_THREADS, "visitor")
+        self._owner_threads = ThreadPoolExecutor(_OWNER_THREADS, "owner")
+        self._probe: asyncio.Task[int] | None = None
         self._sources: dict[Viewer, tuple[object, list[SourceSummary]]] = {}
 
     async def search(self, search: Search, viewer: Viewer) -> Results:
-        engine = self._replica.engine
+        engine, deadline = self._replica.engine, _deadline_for(viewer)
         # An engine in another process is mostly waited for, which threads do better.
-        if isinstance(engine, TantivyEngine) and (
-            results := await self._workers.answer(Job(search, viewer, engine.position))
-        ):
-            return results
+        if isinstance(engine, TantivyEngine):
+            job = Job(search, viewer, engine.position, deadline.seconds_left)
+            if results := await self._workers.answer(job, deadline):
+                return results
         started = time.monotonic()
-        results = await self.ask(viewer, lambda view: results_of(view, search))
-        self._workers.note_own_work(time.monotonic() - started)
-        return results
+        try:
+            return await self._ask(viewer, lambda view: results_of(view, search), deadline)
+        finally:
+            self._workers.note_own_work(time.monotonic() - started)
 
     async def document(self, id: str, viewer: Viewer) -> Found:
         return await self.ask(viewer, lambda view: _found(view, view.by_id(id)))
@@ -88,7 +102,7 @@ class Finder:
         """Every match, oldest first, with each of its copies."""
         pages = await self._matches(viewer, lambda view: Meaning(view, query).node)
         shown = ([*map(view.shown, page)] for view, page in pages)
-        async for page in in_turns(shown, _TURN):
+        async for page in self._stream(viewer, shown):
             for document in page:
                 yield document
 
@@ -104,7 +118,7 @@ class Finder:
             yield exports.opening(format)
             yield from (exports.rendered(view, page, format) for view, page in pages)
 
-        return in_turns(chunks(), _TURN)
+        return self._stream(viewer, chunks())
 
     async def url_pages(self, typed: str, viewer: Viewer) -> AsyncIterator[list[str]]:
         """Every URL whose keywords, title or text hold all the words, split on + and space."""
@@ -114,13 +128,42 @@ class Finder:
             check_effort(view, typed, query)
             return query
 
-        return in_turns(distinct_urls(await self._matches(viewer, query_in)), _TURN)
+        return self._stream(viewer, distinct_urls(await self._matches(viewer, query_in)))
 
     async def ask(
         self, viewer: Viewer, question: Callable[[View], T], *, unlimited: bool = False
     ) -> T:
         """Answer from one view, in a thread. `unlimited` is for the owner's own planning."""
-        return await asyncio.to_thread(self._answer, viewer, question)
+        deadline = Deadline(math.inf) if unlimited else _deadline_for(viewer)
+        return await self._ask(viewer, question, deadline)
+
+    async def run(self, viewer: Viewer, work: Callable[[], T]) -> T:
+        """Do other slow work for a viewer, such as rendering a page, on the search threads."""
+        return await self._run(viewer, work, _deadline_for(viewer))
+
+    async def check_health(self) -> None:
+        """Raise Unavailable unless a visitor's simplest query is answered promptly."""
+        if not self._probe or self._probe.done():
+            probe = self._ask(ANONYMOUS, lambda view: view.count(NOTHING), Deadline(HEALTH_SECONDS))
+            self._probe = asyncio.create_task(probe)
+        try:
+            await asyncio.shield(self._probe)
+        except TooSlow:
+            raise Unavailable(f"Searches wait for over {HEALTH_SECONDS:g} s.") from None
+
+    async def _ask(self, viewer: Viewer, question: Callable[[View], T], deadline: Deadline) -> T:
+        return await self._run(viewer, lambda: self._answer(viewer, question), deadline)
+
+    async def _run(self, viewer: Viewer, work: Callable[[], T], deadline: Deadline) -> T:
+        started = self._threads_for(viewer).submit(deadline.run, work)
+        return await deadline.wait(asyncio.wrap_future(started))
+
+    def _stream(self, viewer: Viewer, steps: Iterator[T]) -> AsyncIterator[T]:
+        timed = _deadline_for(viewer, is_export=True).for_each(steps)
+        return in_turns(timed, _TURN, self._threads_for(viewer))
+
+    def _threads_for(self, viewer: Viewer) -> ThreadPoolExecutor:
+        return self._owner_threads if viewer.is_owner else self._visitor_threads
 
     def _answer(self, viewer: Viewer, question: Callable[[View], T]) -> T:
         replica = self._replica
@@ -130,7 +173,13 @@ class Finder:
         def ask() -> tuple[View, Node]:
             return self._answer(viewer, lambda view: (view, query_in(view)))
 
-        return pages_of(*await asyncio.to_thread(ask), again=ask)
+        first = await self._run(viewer, ask, _deadline_for(viewer, is_export=True))
+        return pages_of(*first, again=ask)
+
+
+def _deadline_for(viewer: Viewer, *, is_export: bool = False) -> Deadline:
+    owners = math.inf if is_export else OWNER_SECONDS
+    return Deadline(owners if viewer.is_owner else VISITOR_SECONDS, CLIENT_HAS_LEFT.get())
 
 
 def _some(documents: dict[int, Document]) -> dict[int, Document]:

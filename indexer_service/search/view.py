@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from indexer_service.search import keys
 from indexer_service.search.addresses import masked_document
+from indexer_service.search.deadline import check_deadline
 from indexer_service.search.engine import Ranked, Snapshot
 from indexer_service.search.tree import Node, Tagged, without
 from indexer_service.search.visibility import Viewer, restriction_for
@@ -29,10 +30,16 @@ class View:
         self.checkpoint = snapshot.checkpoint
         self.sources = snapshot.checkpoint.sources
         self._store = store
-        self._snapshot = snapshot
+        self._pinned = snapshot
         self._position = snapshot.checkpoint.position
         self._restriction = restriction_for(viewer, self.sources)
         self.refresh()
+
+    @property
+    def _snapshot(self) -> Snapshot:
+        """Every call to the engine starts here, and so none starts after the deadline."""
+        check_deadline()
+        return self._pinned
 
     def refresh(self) -> bool:
         """Close whatever has been closed since the snapshot. Tell whether there was any."""
@@ -80,6 +87,7 @@ class View:
         return found
 
     def remaining(self, rows: Sequence[int]) -> dict[int, Document]:
+        check_deadline()
         found = self._store.by_rows(rows) if rows else {}
         return {
             row: found[row]
@@ -98,6 +106,7 @@ class View:
         return self.tagged(keys.tag("key", keys.message_key(message_id)), limit=1)
 
     def shown(self, document: Document) -> Document:
+        check_deadline()
         return document if self.viewer.is_known else masked_document(document)
 
 
@@ -106,6 +115,7 @@ def with_view(
 ) -> T:
     """An answer is thrown away if a source was closed to the viewer while it was made."""
     for pause in _PAUSES:
+        check_deadline()
         with suppress(Outdated):
             view = View(store, snapshot(), viewer)
             answer = question(view)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from msgspec import Struct, msgpack
 
+from indexer_service.search.deadline import Deadline
 from indexer_service.search.model import Results, Search
 from indexer_service.search.visibility import Viewer
 from sheaf.cores import CORES
@@ -23,6 +24,8 @@ WORTH_STARTING = 1.0
 IDLE_SECONDS = 60
 _PATIENCE = 0.25
 """A quick search waits no longer than this behind slow ones."""
+_GRACE = 0.5
+"""A process may finish a search that nobody waits for within this time, and is then killed."""
 _COUNT = min(4, CORES) if CORES > 1 else 0
 _decode = msgpack.Decoder(Results).decode
 
@@ -32,6 +35,8 @@ class Job(Struct):
     viewer: Viewer
     position: int
     """The answer must reflect every write up to here."""
+    seconds: float
+    """How long the search may take, even if the server dies meanwhile."""
 
 
 class Workers:
@@ -43,7 +48,7 @@ class Workers:
         self._spent = 0.0
         self._last_used = 0.0
 
-    async def answer(self, job: Job) -> Results | None:
+    async def answer(self, job: Job, deadline: Deadline) -> Results | None:
         now = time.monotonic()
         if now - self._last_used > IDLE_SECONDS:
             self._spent = 0
@@ -56,7 +61,7 @@ class Workers:
         reply: asyncio.Future[bytes] = loop.create_future()
         self._waiting.append((job, reply, loop.call_later(_PATIENCE, _settle, reply, b"")))
         self._hand_out()
-        return _decode(encoded) if (encoded := await reply) else None
+        return _decode(encoded) if (encoded := await deadline.wait(reply)) else None
 
     def note_own_work(self, seconds: float) -> None:
         self._spent += seconds
@@ -75,6 +80,7 @@ class Workers:
             if not reply.done():
                 worker = self._free.pop()
                 worker.reply = reply
+                reply.add_done_callback(worker.stop_if_unwanted)
                 with suppress(OSError):  # Its end is heard like an answer.
                     worker.pipe.send(job)
 
@@ -105,13 +111,23 @@ class _Worker:
         self.pipe, theirs = Pipe()
         with theirs:
             # In a session of its own, it hears no Ctrl-C while the server drains.
-            process = subprocess.Popen(
+            self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "indexer_service.search_worker", home],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
             )
-        threading.Thread(target=process.wait, daemon=True).start()
+        threading.Thread(target=self._process.wait, daemon=True).start()
+
+    def stop_if_unwanted(self, reply: asyncio.Future[bytes]) -> None:
+        """Killing ends even a single long call to the engine."""
+
+        def stop() -> None:
+            if self.reply is reply:
+                self._process.kill()
+
+        if reply.cancelled():
+            reply.get_loop().call_later(_GRACE, stop)
 
 
 def _settle(reply: asyncio.Future[bytes], encoded: bytes) -> None:

@@ -1,7 +1,9 @@
 """A busy server searches in several processes, and nobody can tell from the answers."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
+import httpx
 import psutil
 import pytest
 
@@ -85,3 +87,18 @@ def test_dead_workers_lose_no_search_and_a_dead_server_leaves_no_worker(server):
             return True
 
     assert eventually(lambda: all(map(is_gone, workers)))
+
+
+def test_a_worker_that_goes_on_after_its_client_left_is_ended(server):
+    stuck = busy(server)
+    for worker in stuck:
+        worker.suspend()  # As deaf as in one long call to the engine.
+    try:
+        with pytest.raises(httpx.ReadTimeout):
+            server.anonymous.get("/v1/search", params=ASKED, timeout=1)
+        eventually(lambda: not all(worker.is_running() for worker in stuck), 10)
+    finally:
+        for worker in stuck:
+            with suppress(psutil.NoSuchProcess):
+                worker.resume()
+    assert server.total("fog") == 100
