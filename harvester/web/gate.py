@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from harvester.visit import HostDown, Ticket
 from harvester.web.names import Names
+from harvester.web.robots import MAX_PAUSE
 from sheaf import dates
 from sheaf.database import open_database, transaction
 
@@ -45,8 +46,7 @@ class Host:
         self._database = database
         saved = database.execute("SELECT * FROM hosts WHERE name = ?", (name,)).fetchone()
         times: tuple[float, ...] = saved[1:] if saved else (0, 0, 0, 0)
-        last, self._not_before, self.crawl_delay, self._spent_until = times
-        self._last: float = min(last, time.time())
+        self._last, self._not_before, self.crawl_delay, self._spent_until = times
         self._waiters: list[_Waiter] = []
         self._busy = 0
         self._timer: asyncio.TimerHandle | None = None
@@ -71,7 +71,7 @@ class Host:
             elif not waiter.turn.exception():
                 self._busy -= 1
                 # Counting from the answer lets a slow host rest as long as a quick one.
-                self._last = time.time()
+                self._last = self._now()
                 if paced:
                     self._save()
             self._admit()
@@ -83,18 +83,35 @@ class Host:
         # Requests that were under way together count as one failure.
         if started >= self._failed_at:
             self.failures += 1
-            self._failed_at = time.time()
+            self._failed_at = self._now()
             self.stay_away(min(MAX_BACKOFF, max(delay, 0.1) * 2 ** min(self.failures - 1, 12)))
 
     def stay_away(self, seconds: float) -> None:
-        self._not_before = max(self._not_before, time.time() + seconds)
+        until = self._now() + seconds
+        self._not_before = max(self._not_before, until)
         self._save()
+
+    def _now(self) -> float:
+        """The time. If the clock was set back, the kept times are moved back with it first."""
+        now = time.time()
+        if (ahead := self._last - now) > 0:
+            self._last = now
+            self._not_before -= ahead
+            self._spent_until -= ahead
+            self._failed_at -= ahead
+            self._save()
+        # No host can have asked for these, and no kicks can have spent them.
+        if self._not_before > now + MAX_PAUSE:
+            self._not_before = 0
+        if self._spent_until > now + BURST_BUDGET * BURST_REFILL_SECONDS:
+            self._spent_until = 0
+        return now
 
     def _admit(self) -> None:
         if self._timer:
             self._timer.cancel()
         while waiting := [waiter for waiter in self._waiters if not waiter.turn.done()]:
-            now = time.time()
+            now = self._now()
             waiter = min(
                 waiting, key=lambda one: (not self._may_burst(one, now), one.ticket.urgency)
             )
