@@ -1,6 +1,7 @@
 """What a mail's headers say, wherever they were found."""
 
 import re
+from collections.abc import Mapping
 
 from harvester.decoding import decode_words
 
@@ -14,6 +15,7 @@ _KNOWN = re.compile(
 )
 _OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From [^\n]*\n\s*)?")
 _BLANK_LINE = re.compile(rb"\n\r?\n")
+_NO_ARCHIVE = re.compile(r"\s*(?:x-no-archive ?:[ \t]*yes|x-archive ?:[ \t]*no)\b", re.I)
 _SPELLED = re.compile(r"([^\s@]+?)(?: at |_at_| ?\(a\) ?|@)([^\s@]+)")
 
 
@@ -48,6 +50,17 @@ def sender_in(header: str) -> tuple[str, str]:
         spelled = _SPELLED.fullmatch(name or address)
         name = spelled[1] if spelled else address
     return name, address if "@" in address else ""
+
+
+def declines_archiving(text: str, fields: Mapping[str, str] = {}) -> bool:
+    """Whether a sender asks not to be archived, in a header or, as on Usenet, the first line.
+
+    `fields` has the headers, by names in lower case. Like Mailman, it takes an X-No-Archive of
+    any value for a request, though not a plain "no".
+    """
+    no_archive, archive = fields.get("x-no-archive", "no"), fields.get("x-archive", "")
+    is_in_header = no_archive.strip().lower() != "no" or archive.strip().lower() == "no"
+    return is_in_header or bool(_NO_ARCHIVE.match(text))
 
 
 def ids_in(header: str) -> list[str]:

@@ -71,10 +71,11 @@ def document_of(raw: bytes, url: str = "", period_start: int | None = None) -> D
     message_id = next(iter(headers.ids_in(header("Message-ID"))), "")
     envelope = re.match(rb"\W*From \S+(?: at \S+)? ([^\n]*)", raw[:1000])
     names = [part.name for part in parts if part.name]
+    text = _joined(parts).encode(errors="replace").decode()
     return Document(
         url=url,
         title=decode_words(header("Subject")[: headers.MAX_LINE * 4]),
-        text=_joined(parts).encode(errors="replace").decode(),
+        text=text,
         author=author,
         address=address,
         date=first_date(
@@ -87,6 +88,7 @@ def document_of(raw: bytes, url: str = "", period_start: int | None = None) -> D
         references=headers.references_of(
             headers.ids_in(header("References")), headers.ids_in(header("In-Reply-To")), message_id
         ),
+        hidden=headers.declines_archiving(text, {k.lower(): v for k, v in message.items()}),
         extra={"attachments": names} if names else {},
     )
 

@@ -25,7 +25,7 @@ _API = "api"
 
 class HyperKitty(Spider):
     kind = "hyperkitty"
-    version = 2
+    version = 3
     rank = 20
     _true_ids: TrueIds | None = None
 
@@ -87,6 +87,7 @@ class HyperKitty(Spider):
             date=first_date(email.date),
             message_id=email.message_id,
             references=item.context["references"],
+            hidden=headers.declines_archiving(email.content),
             extra={"attachments": names} if names else {},
         )
 

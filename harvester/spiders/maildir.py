@@ -28,6 +28,7 @@ _DELIVERED = re.compile(r"(.*/)?(?:new|cur)/([^/]+?)(?:[:;!]2,[A-Za-z]*)?")
 
 class Maildir(Spider):
     kind = "maildir"
+    version = 2
     rank = 40
 
     @classmethod

@@ -20,6 +20,7 @@ _OTHER = re.compile(
 
 class Mbox(Spider):
     kind = "mbox"
+    version = 2
     rank = 42
 
     @classmethod

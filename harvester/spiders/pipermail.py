@@ -9,6 +9,7 @@ from harvester import pool
 from harvester.batches import aside
 from harvester.decoding import charsets_of
 from harvester.links import is_whole, links_in, not_a, text_of
+from harvester.mail.headers import declines_archiving
 from harvester.pipermail import index, listing, post, textfile
 from harvester.spider import End, Failure, Found, Listed, Mismatch, Rejected, Report, Spider, Volume
 from harvester.unpacking import unpacked
@@ -27,6 +28,7 @@ _VALID_TIMES = range(-(10**10), 10**11)
 
 class Pipermail(Spider):
     kind = "pipermail"
+    version = 2
     rank = 10
     _charsets: Sequence[str] = ()
     """Of the latest listing. A text file declares none."""
@@ -128,6 +130,7 @@ class Pipermail(Spider):
             references=[replied_to] if replied_to else [],
             thread=self.id_of(row["thread"]),
             parent=row["parent"] and self.id_of(row["parent"]),
+            hidden=declines_archiving(text or found.text),
         )
 
     async def _scrubbed(self, text: str, visit: Visit) -> list[str]:

@@ -22,6 +22,7 @@ class _Stats(Struct):
 
 class PonyMail(Spider):
     kind = "ponymail"
+    version = 2
     rank = 23
 
     @classmethod

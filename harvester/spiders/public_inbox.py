@@ -21,6 +21,7 @@ _MAX_RECENT = 1000
 
 class PublicInbox(Spider):
     kind = "public-inbox"
+    version = 2
     rank = 21
     _gap = range(0)
     """A time in which the inbox has shown that nothing arrived."""

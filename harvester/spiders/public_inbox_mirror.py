@@ -16,6 +16,7 @@ from harvester.visit import FetchFailed, Probe, Visit
 
 class PublicInboxMirror(Spider):
     kind = "public-inbox-v2"
+    version = 2
     rank = 22
 
     @classmethod

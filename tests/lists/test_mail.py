@@ -152,3 +152,22 @@ def test_any_bytes_give_a_document_that_can_be_indexed(pieces):
 def test_html_nested_without_end_keeps_its_text():
     html = "<div>" * 50_000 + "wick" + "</b>" * 50_000
     assert document_of(b"Content-Type: text/html\n\n" + html.encode()).text == "wick"
+
+
+@pytest.mark.parametrize(
+    ("rest", "hidden"),
+    [
+        (b"X-No-Archive: yes\n\nLit.", True),
+        (b"x-no-archive:YES \r\n\r\nLit.", True),
+        (b"X-No-Archive:\n\nLit.", True),
+        (b"X-Archive: No\n\nLit.", True),
+        (b"\n\nx-no-archive: Yes\nLit.", True),
+        (b"Content-Transfer-Encoding: base64\n\n" + base64.b64encode(b"X-No-Archive: yes"), True),
+        (b"X-No-Archive: no\n\nLit.", False),
+        (b"X-Archive: yes\n\nLit.", False),
+        (b"\nWhat is this?\nX-No-Archive: yes", False),
+        (b"\n> X-No-Archive: yes", False),
+    ],
+)
+def test_a_sender_can_decline_archiving(rest, hidden):
+    assert document_of(HEAD + rest).hidden == hidden
