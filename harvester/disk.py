@@ -68,7 +68,7 @@ class DiskFetcher:
             raise FetchFailed(f"{path} is over the limit of {MAX_PAGE // 2**20} MiB for a page.")
         with path.open("rb") as file:
             file.seek(start)
-            body = file.read()
+            body = file.read(status.st_size - start)  # It may be growing.
         if wanted:
             headers["content-range"] = f"bytes {start}-{start + len(body) - 1}/{start + len(body)}"
         return Page(request.url, 206 if wanted else 200, headers, body)

@@ -59,7 +59,7 @@ class Sources:
     async def recognise_as_typed(self, task: Task) -> tuple[Task, int]:
         """For an address that the user has just given, which may lead wherever it likes."""
         if not task.is_local:
-            self.web.gate.names.forget(urlsplit(task.address).hostname or "")
+            await self.web.gate.names.judge_anew(urlsplit(task.address).hostname or "")
         return await self.recognise(task)
 
     def forget_robots(self, task: Task) -> None:

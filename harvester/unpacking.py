@@ -7,12 +7,12 @@ import gzip
 import io
 import lzma
 import re
-import tempfile
 import zlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import IO, Any
 
+from harvester.scratch import ScratchFile
 from harvester.spider import End, Failure, Rejected, Report
 from harvester.visit import FetchFailed, HostDown, Page, Probe
 
@@ -42,24 +42,26 @@ async def unpacked(page: Page) -> AsyncIterator[IO[bytes]]:
         if page.file:
             file = stack.enter_context(page.file.open("rb"))
         limit = max(MAX_SMALL, page.file.stat().st_size * MAX_RATIO if page.file else 0)
+        excess = f"expands more than {MAX_RATIO} times: decompress it first"
         for _ in range(_LAYERS):
             if reader := _reader_of(file):
-                file = stack.enter_context(tempfile.TemporaryFile())
-                await _copy(reader, file, limit, page.url)
+                scratch = ScratchFile(page.url, limit, excess)
+                stack.callback(scratch.close)
+                await _copy(reader, scratch, page.url)
+                file = stack.enter_context(scratch.path.open("rb"))
         yield file
 
 
-async def _copy(reader: IO[bytes], file: IO[bytes], limit: int, url: str) -> None:
+async def _copy(reader: IO[bytes], scratch: ScratchFile, url: str) -> None:
     while True:
         try:
             chunk = await asyncio.to_thread(reader.read, CHUNK)
         except _DAMAGE:
             raise Rejected(f"{url} is cut off or damaged: it cannot be decompressed.") from None
         if not chunk:
-            file.seek(0)
+            scratch.rewind()
             return
-        if file.tell() + file.write(chunk) > limit:
-            raise Rejected(f"{url} expands more than {MAX_RATIO} times: decompress it first.")
+        scratch.write(chunk)
 
 
 def _reader_of(file: IO[bytes]) -> Any:

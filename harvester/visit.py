@@ -8,12 +8,16 @@ from email.utils import parsedate_to_datetime
 from enum import IntEnum
 from functools import lru_cache
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
+from weakref import WeakSet
 
 from harvester.bound import MAX_REQUESTS, Bound
 from harvester.task import Task
 from sheaf import dates
 from sheaf.errors import SheafError
+
+if TYPE_CHECKING:
+    from harvester.scratch import ScratchFile
 
 MAX_PAGE = 32 * 2**20
 _PASSWORD_FIELD = re.compile(rb"<input[^<>]+type\s*=\s*[\"']?password", re.I)
@@ -37,6 +41,10 @@ class Disallowed(FetchFailed):
 
 class Unanswered(FetchFailed):
     """No answer, or a 5xx: worth trying again."""
+
+
+class Oversized(FetchFailed):
+    """A download or its decompression passed a limit, or found no room. It is never retried."""
 
 
 class HostDown(FetchFailed):
@@ -93,8 +101,9 @@ class Page:
     """Names are in lower case."""
     body: bytes = b""
     file: Path | None = None
-    """Holds the body of a download, until the visit ends."""
-    is_temporary: bool = False
+    """Holds the body of a download, until the visit ends or this page is dropped."""
+    scratch: "ScratchFile | None" = None
+    """What `file` leads to, unless the source is on disk."""
 
     @property
     def asks_for_password(self) -> bool:
@@ -140,7 +149,7 @@ class Visit:
     ) -> None:
         self._fetcher = fetcher
         self._ticket = ticket
-        self._temporary: list[Path] = []
+        self._downloads: WeakSet[ScratchFile] = WeakSet()
         self.validators = dict(validators or {})
         self.bound = Bound()
 
@@ -148,8 +157,8 @@ class Visit:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for path in self._temporary:
-            path.unlink(missing_ok=True)
+        for download in self._downloads:
+            download.close()
 
     async def get(
         self,
@@ -181,8 +190,8 @@ class Visit:
                 "if the source is sound, harvest it in parts."
             )
         page = await self._fetcher.fetch(request, self._ticket)
-        if page.file and page.is_temporary:
-            self._temporary.append(page.file)
+        if page.scratch:
+            self._downloads.add(page.scratch)
         return page
 
 

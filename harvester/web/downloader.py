@@ -8,8 +8,8 @@ import asyncio
 import logging
 import re
 from collections.abc import AsyncIterator, Iterable
+from contextlib import nullcontext
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import scrapy
@@ -20,7 +20,8 @@ from scrapy.core.downloader.handlers._aiohttp import AiohttpDownloadHandler
 from scrapy.crawler import Crawler
 from scrapy.http import Headers, Response
 
-from harvester.visit import MAX_PAGE, FetchFailed, Page, Request, Unanswered
+from harvester.scratch import ScratchFile
+from harvester.visit import MAX_PAGE, FetchFailed, Oversized, Page, Request, Unanswered
 from harvester.web.robots import AGENT
 
 USER_AGENT = f"{AGENT}/{version('sheaf')} (archive search harvester; Scrapy)"
@@ -53,7 +54,16 @@ class _Handler(AiohttpDownloadHandler):
     async def _read_response(self, response: Any, request: scrapy.Request) -> Response:
         response.first = request.meta["first"]
         request.meta["raw_headers"] = response.raw_headers
+        if scratch := request.meta["scratch"]:
+            if response.status >= 300:
+                response.first = 1  # Nobody reads the body of an error or a redirect.
+            if not response.first:
+                scratch.expect(response.content_length or 0)
         return await super()._read_response(response, request)
+
+    def _open_body_buffer(self, response: Any, request: scrapy.Request) -> Any:
+        scratch = request.meta["scratch"]
+        return nullcontext(scratch) if scratch else super()._open_body_buffer(response, request)
 
     @staticmethod
     def _extract_headers(response: Any) -> Headers:
@@ -125,18 +135,27 @@ class Downloader:
         self._crawl.add_done_callback(lambda _: self._opened.set())
 
     async def download(self, request: Request, timeout: float) -> Page:
+        if not request.to_file:
+            return await self._download(request, timeout, None)
+        scratch = ScratchFile(request.url, MAX_DOWNLOAD, _over(MAX_DOWNLOAD))
+        try:
+            page = await self._download(request, timeout * DOWNLOAD_PATIENCE, scratch)
+        except BaseException:
+            scratch.close()
+            raise
+        scratch.rewind()
+        return page
+
+    async def _download(
+        self, request: Request, timeout: float, scratch: ScratchFile | None
+    ) -> Page:
         await self._opened.wait()
         if self._crawl.done():
             self._crawl.result()
-        meta: dict[str, Any] = {"download_timeout": timeout}
+        meta: dict[str, Any] = {"download_timeout": timeout, "scratch": scratch}
         headers = {"User-Agent": USER_AGENT, **request.headers}
-        if request.to_file:
-            timeout *= DOWNLOAD_PATIENCE
-            meta = {
-                "download_timeout": timeout,
-                "body_file": True,
-                "download_maxsize": MAX_DOWNLOAD,
-            }
+        if scratch:
+            meta |= {"body_file": scratch.path, "download_maxsize": 0}
         meta["first"] = request.first
         meta["verbatim_url"] = bool(_PLAIN_URL.fullmatch(request.url))
         if request.to_file or "Range" in headers:
@@ -153,14 +172,14 @@ class Downloader:
         except FetchFailed:
             raise
         except Exception as error:
-            raise _explained(error, request, timeout) from error
+            raise _explained(error, request.url, timeout, scratch) from error
         return Page(
             request.url,
             response.status,
             _by_name(sent.meta["raw_headers"]),
             b"" if request.to_file else response.body,
-            Path(sent.meta["body_file"]) if request.to_file else None,
-            is_temporary=True,
+            scratch.path if scratch else None,
+            scratch,
         )
 
     async def close(self) -> None:
@@ -178,14 +197,24 @@ def _by_name(raw: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
     return headers
 
 
-def _explained(error: Exception, request: Request, timeout: float) -> FetchFailed:
-    url = request.url
+def _over(limit: int) -> str:
+    return f"is over the limit of {limit // 2**20} MiB"
+
+
+def _explained(
+    error: Exception, url: str, timeout: float, scratch: ScratchFile | None
+) -> FetchFailed:
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return FetchFailed(
             f"The certificate of {url} cannot be verified: if you trust its issuer, "
             "name the issuer's certificate in the task's ca_file (--ca-file)."
         )
     match error:
+        case exceptions.DownloadTimeoutError() if scratch and scratch.size:
+            return Oversized(
+                f"The download of {url} did not end within {timeout:g} s: "
+                "if the file is large or the host slow, raise the task's timeout (--timeout)."
+            )
         case exceptions.DownloadTimeoutError():
             return Unanswered(
                 f"{url} did not answer within {timeout:g} s: "
@@ -198,7 +227,6 @@ def _explained(error: Exception, request: Request, timeout: float) -> FetchFaile
         case exceptions.ResponseDataLossError():
             return Unanswered(f"The answer from {url} was cut off.")
         case exceptions.DownloadCancelledError() | exceptions.IgnoreRequest():
-            limit = MAX_DOWNLOAD if request.to_file else MAX_PAGE
-            return FetchFailed(f"{url} is over the limit of {limit // 2**20} MiB.")
+            return FetchFailed(f"{url} {_over(MAX_PAGE)}.")
     cause = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
     return Unanswered(f"Fetching {url} failed: {cause}.")

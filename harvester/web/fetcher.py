@@ -32,6 +32,7 @@ from harvester.web.scope import is_within, origin_of
 MAX_REDIRECTS = 5
 _HOPELESS = 6
 _REDIRECTS = (301, 302, 303, 307, 308)
+_TEXT_FILE = re.compile(r"[\w/.~-]+\.txt")
 _MAILMAN_LOGIN = re.compile(rb"<input[^<>]+name\s*=\s*[\"']?username", re.I)
 
 
@@ -68,6 +69,7 @@ class WebFetcher:
         self._scope = scope
         self._obeys_disallow = obeys_disallow and not task.ignore_robots
         self._cookies: dict[str, str] = {}
+        self._without_robots: set[str] = set()
         self._quickest = math.inf
         self.requests = 0
 
@@ -139,43 +141,59 @@ class WebFetcher:
 
     async def _ask_robots(self, url: str, ticket: Ticket) -> None:
         origin = origin_of(url)
-        robots = self._web.robots.get(origin)
-        if not robots or robots.is_stale:
+        if self._lacks_robots(origin):
             async with self._web.robots_locks[origin]:
-                robots = self._web.robots.get(origin)
-                if not robots or robots.is_stale:
-                    robots = self._web.robots[origin] = await self._read_robots(origin, ticket)
-                    self._web.gate.host(url).crawl_delay = robots.crawl_delay
-        if self._obeys_disallow and (rule := robots.rule_against(url)):
+                if self._lacks_robots(origin):
+                    await self._learn_robots(origin, ticket)
+        if self._obeys_disallow and (objection := self._web.robots[origin].objection(url)):
             raise Disallowed(
-                f"{origin}/robots.txt forbids {url} with '{rule}': if you run this host or have "
+                f"{origin}/robots.txt {objection}: if you run this host or have "
                 "permission to harvest it, set the task's ignore_robots (--ignore-robots)."
             )
+
+    def _lacks_robots(self, origin: str) -> bool:
+        robots = self._web.robots.get(origin)
+        return (not robots or robots.is_stale) and origin not in self._without_robots
+
+    async def _learn_robots(self, origin: str, ticket: Ticket) -> None:
+        try:
+            robots = self._web.robots[origin] = await self._read_robots(origin, ticket)
+        except FetchFailed as error:
+            if not (self._task.ignore_robots and isinstance(error, _Overloaded)):
+                # RFC 9309 2.3.1.4: an unreachable robots.txt forbids everything.
+                raise HostDown(str(error)) from error
+            self._without_robots.add(origin)  # For this task alone: others may not go on.
+        else:
+            self._web.gate.host(origin).crawl_delay = robots.crawl_delay
 
     async def _read_robots(self, origin: str, ticket: Ticket) -> Robots:
         url = f"{origin}/robots.txt"
         for _ in range(MAX_REDIRECTS + 1):
-            try:
-                page = await self._persist(Request(url), ticket)
-            except FetchFailed as error:
-                if self._task.ignore_robots and isinstance(error, _Overloaded):
-                    break
-                # RFC 9309 2.3.1.4: an unreachable robots.txt forbids everything.
-                raise HostDown(str(error)) from error
+            page = await self._persist(Request(url), ticket)
             if page.status < 300:
                 return Robots(page.body)
-            target = _redirection(page)
-            if not target or not await self._may_hold_robots(url, target):
-                break
+            if not (target := _redirection(page)):
+                return Robots(b"")
+            if not await self._may_hold_robots(origin, target):
+                return Robots(b"", f"redirects to {target[:500]}, which is not followed")
             url = target
-        return Robots(b"")
+        return Robots(b"", f"redirects more than {MAX_REDIRECTS} times")
 
-    async def _may_hold_robots(self, url: str, target: str) -> bool:
-        """RFC 9309 has robots.txt followed across hosts, but another host must be a public one."""
-        host = urlsplit(target).hostname
-        if not (host and is_url(target)):
+    async def _may_hold_robots(self, origin: str, target: str) -> bool:
+        """A text file of the same site, or the robots.txt of a public host on its usual port.
+
+        RFC 9309 2.3.1.2 has redirects followed across hosts, but they must not steer requests to
+        other services or pages.
+        """
+        parts = urlsplit(target)
+        if parts.query or not is_url(target):
             return False
-        return host == urlsplit(url).hostname or await self._web.gate.names.leads_to_public(host)
+        if is_within(target, [f"{origin}/"]):
+            return bool(_TEXT_FILE.fullmatch(parts.path))
+        host = parts.hostname or ""
+        usual = f"{parts.scheme}://{f'[{host}]' if ':' in host else host}/"
+        is_robots = parts.path == "/robots.txt" and is_within(target, [usual])
+        return is_robots and await self._web.gate.names.leads_to_public(host)
 
     async def _persist(self, request: Request, ticket: Ticket) -> Page:
         for _ in range(self._task.retries):
@@ -222,8 +240,8 @@ def _answered(page: Page) -> str:
 
 
 def _discard(page: Page) -> None:
-    if page.file:
-        page.file.unlink(missing_ok=True)
+    if page.scratch:
+        page.scratch.close()
 
 
 def _redirection(page: Page) -> str | None:

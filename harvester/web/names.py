@@ -47,9 +47,12 @@ class Names(AbstractResolver):
         except (OSError, UnicodeError, HostDown):
             return False
 
-    def forget(self, host: str) -> None:
+    async def judge_anew(self, host: str) -> None:
+        """Let a name have moved to a private address. If it has not, it stays marked as public."""
         with transaction(self._database):
-            self._database.execute("DELETE FROM public WHERE name = ?", (host,))
+            marked = self._database.execute("DELETE FROM public WHERE name = ?", (host,)).rowcount
+        if marked:  # Requests on a connection that is still open would not resolve it again.
+            await self.leads_to_public(host)
 
     async def close(self) -> None:
         await self.resolver.close()

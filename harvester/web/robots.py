@@ -16,7 +16,9 @@ _NAMED_RULES, _SUSPECTS = 1000, 3
 
 
 class Robots:
-    def __init__(self, body: bytes) -> None:
+    def __init__(self, body: bytes, obstacle: str = "") -> None:
+        """`obstacle` says why the rules could not be had. Nothing is allowed then."""
+        self._obstacle = obstacle
         lines = body[:MAX_BYTES].decode("utf-8-sig", "replace").splitlines()
         self._lines = [line.partition("#")[0].strip() for line in lines]
         self._reversed: dict[str, Protego] = {}
@@ -33,7 +35,13 @@ class Robots:
         return min(delay, MAX_PAUSE) if delay > 0 else 0
 
     def allows(self, url: str) -> bool:
-        return not self._lines or self._rules.can_fetch(url, AGENT)
+        return not self._obstacle and (not self._lines or self._rules.can_fetch(url, AGENT))
+
+    def objection(self, url: str) -> str | None:
+        """What this robots.txt does that keeps a URL from being fetched, if anything."""
+        if self._obstacle:
+            return f"{self._obstacle}, so its rules are unknown"
+        return (rule := self.rule_against(url)) and f"forbids {url} with '{rule}'"
 
     def rule_against(self, url: str) -> str | None:
         """The line that forbids a URL, if any. Protego does not say which one decided."""

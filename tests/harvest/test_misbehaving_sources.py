@@ -15,8 +15,10 @@ from harvester.keywords import keywords_of
 from harvester.pipermail import index, listing, post, textfile
 from harvester.results import Order
 from harvester.visit import FetchFailed
+from harvester.web import scope
 from harvester.web.robots import Robots
 from harvester.web.scope import is_within
+from sheaf.errors import SheafError
 from sheaf_cli.demo.host import demo_posts
 from sheaf_cli.demo.render import render
 from tests.support.archive import Archive
@@ -178,9 +180,13 @@ def test_a_public_name_never_leads_to_a_private_address(station, monkeypatch):
     with Host("127.0.0.2") as public, Host(port=public.port) as private:
         url = Archive(public).fill(1, 1).url.replace("127.0.0.2", "lists.test")
         Archive(private).fill(1, 2)
+        monkeypatch.setitem(scope._PORTS, "http", public.port)
         public.pages["/robots.txt"] = Answer(
-            "", 302, {"Location": f"http://inner.test:{private.port}/"}
+            "", 302, {"Location": f"http://inner.test:{private.port}/robots.txt"}
         )
+        with pytest.raises(SheafError, match="which is not followed"):
+            station.harvest(url)
+        del public.pages["/robots.txt"]
         assert station.harvest(url).added == 1
         station.close()
         station.open()
@@ -189,3 +195,20 @@ def test_a_public_name_never_leads_to_a_private_address(station, monkeypatch):
         assert private.log == []
         station.do(station.admin.change("keepers", {"address": url}))
         assert station.harvest("keepers").added == 1
+
+
+def test_robots_txt_is_followed_to_that_of_a_public_host(station, archive, host, monkeypatch):
+    """127.0.0.2 stands for the public internet, and the first host's port for port 80."""
+    monkeypatch.setattr("harvester.web.names.is_public", lambda address: address == "127.0.0.2")
+    monkeypatch.setitem(scope._PORTS, "http", host.port)
+    with Host("127.0.0.2", port=host.port) as public, Host("127.0.0.2") as service:
+        public.pages["/robots.txt"] = "User-agent: *\nDisallow: /"
+        for target, outcome in (
+            (f"{service.url}/robots.txt", "not followed"),
+            (f"{public.url}/notes.txt", "not followed"),
+            (f"{public.url}/robots.txt", "forbids"),
+        ):
+            host.pages["/robots.txt"] = Answer("", 301, {"Location": target})
+            with pytest.raises(SheafError, match=outcome):
+                station.harvest(archive.url)
+    assert (public.paths, service.paths) == (["/robots.txt"], [])

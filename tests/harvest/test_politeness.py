@@ -1,15 +1,20 @@
 """What a host sees. Only lower bounds on time are asserted, which no load can break."""
 
+import asyncio
+import sqlite3
 import ssl
 import time
+from contextlib import closing
 from email.utils import formatdate
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 import trustme
 
 from harvester.results import Order
-from harvester.visit import Page
+from harvester.visit import Burst, Page, Ticket
+from harvester.web.gate import Gate
 from harvester.web.robots import Robots
 from sheaf.errors import SheafError
 from tests.support.archive import Archive
@@ -89,6 +94,60 @@ def test_a_redirected_robots_txt_holds(station, archive, host):
     host.pages["/rules.txt"] = "User-agent: *\nDisallow: /"
     with pytest.raises(SheafError, match="forbids"):
         station.harvest(archive.fill(1, 1).url)
+
+
+@pytest.mark.parametrize(
+    "target", ["{other}/robots.txt", "/admin/", "/rules.txt?do=this", "/robots.txt"]
+)
+def test_rules_behind_any_other_redirect_are_unknown(station, archive, host, target):
+    with Host() as other:
+        host.pages["/robots.txt"] = Answer("", 302, {"Location": target.format(other=other.url)})
+        with pytest.raises(SheafError, match=r"redirects .* unknown.*--ignore-robots"):
+            station.harvest(archive.fill(1, 1).url)
+        assert set(host.paths) == {"/robots.txt"}
+        assert station.harvest(archive.url, ignore_robots=True).added == 1
+    assert other.log == []
+
+
+def test_one_tasks_override_opens_nothing_for_another(station, host):
+    station.task(Archive(host, "a").fill(1, 1).url, ignore_robots=True, retries=0)
+    station.task(Archive(host, "b").fill(1, 1).url, retries=0)
+    host.pages["/robots.txt"] = Answer("", 503)
+    station.close()
+    station.open()
+    assert station.harvest("a").added == 1
+    host.log.clear()
+    station.kick("b", url=f"{host.url}/pipermail/b/")
+    assert set(host.paths) == {"/robots.txt"}
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_clock_that_was_a_year_ahead_stops_nothing(station, archive, host, monkeypatch, restarts):
+    host.fault = lambda _: len(host.log) == 3 and Answer("", 429, {"Retry-After": "1"})
+    with monkeypatch.context() as ahead:
+        clock = SimpleNamespace(time=lambda: time.time() + 365 * 86400)
+        ahead.setattr("harvester.web.gate.time", clock)
+        station.harvest(archive.fill(1, 1).url, delay=0.01)
+        archive.post()
+        assert station.kick("keepers", url=archive.publish().url_of(archive.posts[-1])).added == 1
+    if restarts:
+        station.close()
+        station.open()
+    archive.post()
+    assert station.harvest(archive.publish().url).added == 1
+
+
+def test_times_that_no_host_can_have_caused_are_dropped(tmp_path):
+    async def requests_left():
+        burst = Burst(1)
+        with closing(Gate(tmp_path / "gate.db")) as gate:
+            async with gate.host("http://lists.test/").turn(Ticket(burst=burst), 0.01):
+                return burst.requests
+
+    asyncio.run(requests_left())
+    with closing(sqlite3.connect(tmp_path / "gate.db")) as database, database:
+        database.execute("UPDATE hosts SET not_before = last + 3e7, spent_until = last + 3e7")
+    assert asyncio.run(requests_left()) == 0
 
 
 @pytest.mark.parametrize("spell", [lambda: "1", lambda: formatdate(time.time() + 3, usegmt=True)])

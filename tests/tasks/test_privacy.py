@@ -57,7 +57,8 @@ def test_credentials_follow_neither_a_redirect_nor_a_move(station, archive, host
     with Host() as other:
         host.pages["/robots.txt"] = Answer("", 302, {"Location": other.url + "/robots.txt"})
         host.pages[archive.root + archive.posts[0].path] = Answer("", 302, {"Location": other.url})
-        station.harvest(archive.url, username="keeper", password=PASSWORD, headers={"X-Key": "k"})
+        credentials = {"username": "keeper", "password": PASSWORD, "headers": {"X-Key": "k"}}
+        station.harvest(archive.url, ignore_robots=True, **credentials)
         archive.move_to(other, archive.root)
         station.do(station.admin.change("keepers", {"address": archive.url}))
         assert station.harvest("keepers").status == "complete"
