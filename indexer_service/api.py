@@ -9,7 +9,7 @@ from indexer_service.cluster.directory import Directory
 from indexer_service.cluster.member import contact_for
 from indexer_service.cluster.removal import Remover
 from indexer_service.local import LocalIndex
-from indexer_service.routes import cluster, documents, indexador, search, status
+from indexer_service.routes import cluster, documents, indexador, rules, search, status
 from indexer_service.soap import routes as soap
 from rendezvous_service.api import challenge_router, serve_contacts
 from rendezvous_service.client import HostedRendezvous
@@ -22,7 +22,7 @@ from sheaf.web import Server
 def serve_index(app: FastAPI, index: LocalIndex, directory: Directory | None = None) -> None:
     app.state.index = index
     app.state.remover = Remover(index, app.state.server.url, directory)
-    for routes in (search, documents, indexador, soap, status):
+    for routes in (search, documents, indexador, rules, soap, status):
         app.include_router(routes.router)
     serve_overview(app, directory)
 

@@ -10,8 +10,9 @@ from msgspec import Struct
 from sheaf.document import MAX_BYTES, Document, canonical
 from sheaf.errors import TooLarge
 
-EVENT_VERSION = 1
+EVENT_VERSION = 2
 MAX_OPERATION_ID = 200
+_MARKS_AT_ONCE, _IDS_AT_ONCE = 20_000, 100
 
 
 class Source(Struct, frozen=True, kw_only=True):
@@ -69,10 +70,28 @@ class Drop(Struct, tag="drop"):
     task: str
 
 
-class Forget(Struct, tag="forget"):
-    """Erase every document that has one of these marks, now and whenever it is written again."""
+class Rule(Struct):
+    """Acts on every document that has one of these marks, now and whenever it is written again.
+
+    Of the documents held now it looks only at `ids`, and at those written after the position
+    `since`. The sender finds the ids in the search index, which spares a pass over the store.
+    """
 
     marks: list[str]
+    ids: list[str] = []
+    since: int | None = 0
+
+
+class Forget(Rule, tag="forget"):
+    pass
+
+
+class Hide(Rule, tag="hide"):
+    pass
+
+
+class Unhide(Rule, tag="unhide"):
+    pass
 
 
 class Admit(Struct, tag="admit"):
@@ -83,7 +102,9 @@ class Dismiss(Struct, tag="dismiss"):
     reader: str
 
 
-Operation = Put | Add | Remove | Describe | TakeOver | Drop | Forget | Admit | Dismiss
+Operation = (
+    Put | Add | Remove | Describe | TakeOver | Drop | Forget | Hide | Unhide | Admit | Dismiss
+)
 Outcome = Literal[
     "added", "updated", "unchanged", "removed", "exists", "missing", "erased", "refused", "done"
 ]
@@ -104,6 +125,21 @@ class Event(Write, kw_only=True):
 class Receipt(Struct):
     position: int
     outcomes: list[Outcome]
+
+
+def rule_operations(
+    kind: type[Forget | Hide | Unhide],
+    marks: Sequence[str],
+    ids: Sequence[str] = (),
+    since: int | None = None,
+) -> list[Operation]:
+    """A rule of any size, as operations that fit the log."""
+    mark_starts, id_starts = range(0, len(marks), _MARKS_AT_ONCE), range(0, len(ids), _IDS_AT_ONCE)
+    return [
+        *(kind([*marks[at : at + _MARKS_AT_ONCE]], since=None) for at in mark_starts),
+        *(kind([], [*ids[at : at + _IDS_AT_ONCE]], None) for at in id_starts),
+        *([] if since is None else [kind([], since=since)]),
+    ]
 
 
 def events_for(write: Write) -> list[Event]:

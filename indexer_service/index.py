@@ -7,6 +7,7 @@ from uuid import uuid4
 from msgspec import Struct
 
 from indexer_service.events import Claim, Operation, Outcome, Reader, Receipt, Source, Write
+from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
 from indexer_service.search.model import Format, Results, Search
 from sheaf.document import Document
 
@@ -39,6 +40,18 @@ class Index(Protocol):
         """Those of the ids that the index holds."""
 
     async def readers(self) -> list[Reader]: ...
+
+    async def records(self) -> list[Source]:
+        """Those of all sources."""
+
+    async def plan_rules(self, request: RuleRequest) -> RulePlan: ...
+
+    async def apply_rules(self, rules: RuleSet, *, dry_run: bool) -> list[AffectedDocument]: ...
+
+    async def erased_counts(self) -> dict[str, int]:
+        """How many documents were erased from each source that lost any."""
+
+    async def erased_ids(self, source: str) -> list[str]: ...
 
     async def search(self, search: Search) -> Results: ...
 

@@ -6,13 +6,30 @@ from contextlib import asynccontextmanager, suppress
 
 from msgspec.structs import replace
 
+from indexer_service import rule_file
 from indexer_service.engines.choice import FollowingEngine, choice_of
-from indexer_service.events import Add, Event, Operation, Put, Reader, Receipt, Write, events_for
-from indexer_service.index import Holding, Status
+from indexer_service.events import (
+    Add,
+    Event,
+    Forget,
+    Hide,
+    Operation,
+    Put,
+    Reader,
+    Receipt,
+    Source,
+    Unhide,
+    Write,
+    events_for,
+    rule_operations,
+)
+from indexer_service.index import Holding, Status, perform
 from indexer_service.log import EmbeddedLog, Log
 from indexer_service.replica import Replica
+from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
 from indexer_service.search.finder import Finder
 from indexer_service.search.model import Format, Results, Search
+from indexer_service.search.rules import affected_by, plan_for
 from indexer_service.search.visibility import OWNER
 from indexer_service.store import Store, clear_scratch
 from sheaf.document import Document, checked
@@ -22,6 +39,7 @@ from sheaf.folder import DataFolder
 OpenLog = Callable[[Replica], Awaitable[Log]]
 _FEW = 100
 """More operations would hold up the event loop."""
+_RULES: dict[str, type[Forget | Hide | Unhide]] = {"forget": Forget, "hide": Hide, "unhide": Unhide}
 
 
 class LocalIndex:
@@ -60,7 +78,7 @@ class LocalIndex:
 
     async def holding(self, source: str) -> Holding:
         await self._settle()
-        tally = self.store.tally(source)
+        tally = self.store.written_tally(source)
         return Holding(self.store.source(source), tally.documents, tally.digest)
 
     async def hashes(self, source: str) -> list[tuple[str, str]]:
@@ -72,6 +90,39 @@ class LocalIndex:
 
     async def readers(self) -> list[Reader]:
         return self.store.readers()
+
+    async def records(self) -> list[Source]:
+        await self._settle()
+        return self.store.sources()
+
+    async def plan_rules(self, request: RuleRequest) -> RulePlan:
+        await self._settle()
+        return await self.finder.ask(
+            OWNER, lambda view: plan_for(view, self.store, request), unlimited=True
+        )
+
+    async def apply_rules(self, rules: RuleSet, *, dry_run: bool) -> list[AffectedDocument]:
+        affected, position = await self.finder.ask(
+            OWNER, lambda view: (affected_by(view, rules), view.checkpoint.position), unlimited=True
+        )
+        if rules.marks and not dry_run:
+            ids = [one.id for one in affected]
+            await perform(self, rule_operations(_RULES[rules.action], rules.marks, ids, position))
+        return affected
+
+    async def erased_counts(self) -> dict[str, int]:
+        return self.store.erased_counts()
+
+    async def erased_ids(self, source: str) -> list[str]:
+        await self._settle()
+        return self.store.erased_ids(source)
+
+    async def restore_rules(self) -> None:
+        """Apply the rules that only the data folder's copy has, as after the store's loss."""
+        assert self.log
+        await self.log.ready()
+        await self.replica.exclusively(lambda: rule_file.save_copy(self.store))
+        await perform(self, rule_file.read_copy(self.store).lacking_in(self.store))
 
     async def search(self, search: Search) -> Results:
         return await self.finder.search(search, OWNER)
@@ -120,9 +171,15 @@ async def open_for_writing(
 ) -> AsyncIterator[LocalIndex]:
     async with open_replica(folder) as replica:
         log = await open_log(replica)
+        index = LocalIndex(replica, log)
+        restoring = asyncio.create_task(index.restore_rules())
         try:
-            yield LocalIndex(replica, log)
+            if isinstance(log, EmbeddedLog):  # A replica has yet to catch up, and Kafka has them.
+                await restoring
+            yield index
         finally:
+            restoring.cancel()
+            await asyncio.gather(restoring, return_exceptions=True)
             await log.close()
 
 

@@ -5,8 +5,9 @@ from collections.abc import AsyncIterator, Sequence
 
 from msgspec.structs import asdict
 
-from indexer_service.events import Drop, Forget, Reader, Receipt, Write
+from indexer_service.events import Drop, Reader, Receipt, Rule, Source, Write
 from indexer_service.index import Holding, Status
+from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
 from indexer_service.search.model import Format, Results, Search
 from sheaf.client import Client
 from sheaf.document import Document
@@ -20,8 +21,8 @@ class RemoteIndex:
         self._client = client
 
     async def write(self, write: Write) -> Receipt:
-        # These take minutes on a large index, and each retry would erase again.
-        is_slow = any(isinstance(one, Forget | Drop) for one in write.operations)
+        # These can take minutes on a large index, and a retry would only queue behind them.
+        is_slow = any(isinstance(one, Rule | Drop) for one in write.operations)
         index = RemoteIndex(self._client.patient()) if is_slow else self
         for pause in _RETRY_PAUSES:
             try:
@@ -47,6 +48,22 @@ class RemoteIndex:
 
     async def readers(self) -> list[Reader]:
         return await self._client.call("GET", "/v1/readers", list[Reader])
+
+    async def records(self) -> list[Source]:
+        return await self._client.call("GET", "/v1/records", list[Source])
+
+    async def plan_rules(self, request: RuleRequest) -> RulePlan:
+        return await self._client.patient().call("POST", "/v1/rules/plan", RulePlan, request)
+
+    async def apply_rules(self, rules: RuleSet, *, dry_run: bool) -> list[AffectedDocument]:
+        call = self._client.patient().call
+        return await call("POST", "/v1/rules", list[AffectedDocument], rules, dry_run=dry_run)
+
+    async def erased_counts(self) -> dict[str, int]:
+        return await self._client.call("GET", "/v1/erased", dict[str, int])
+
+    async def erased_ids(self, source: str) -> list[str]:
+        return await self._client.call("GET", "/v1/erased/ids", list[str], source=source)
 
     async def search(self, search: Search) -> Results:
         return await self._client.call("GET", "/v1/search", Results, **asdict(search))

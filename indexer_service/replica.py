@@ -6,14 +6,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from indexer_service import machine
-from indexer_service.events import Event, Forget, Receipt
+from indexer_service import machine, rule_file
+from indexer_service.events import Event, Receipt, Rule
 from indexer_service.search.engine import Engine, EngineDown
-from indexer_service.store import Store
+from indexer_service.store import Store, truncate_journal
 from sheaf.database import transaction
-from sheaf.errors import Unavailable
+from sheaf.errors import SheafError
 
 T = TypeVar("T")
+CLEARED_AT_ONCE = 1000
+"""An index of up to so many documents is cleared of erased words before the write is answered."""
 log = logging.getLogger(__name__)
 
 
@@ -25,8 +27,7 @@ class Replica:
         """Why the engine is behind the store, if it is."""
         self.is_reindexing: Callable[[], bool] = lambda: False
         """A reindex has yet to learn which rows were retired, so none is purged meanwhile."""
-        self._erasing = store.path.with_name("erasing")
-        """Exists while erased words may be on disk, so that a crash does not leave them there."""
+        self._journal_holds_erased_words = False
         self._writer = ThreadPoolExecutor(1, "writer")
 
     async def exclusively(self, work: Callable[[], T]) -> T:
@@ -54,6 +55,17 @@ class Replica:
         except EngineDown as error:
             self._report(str(error))
 
+    def note_cleared(self, position: int) -> None:
+        """On the writer's thread: the engine was built after the erasures up to this position."""
+        self._note("cleared = ?", position)
+        self._journal_holds_erased_words = True
+        self.empty_journal()
+
+    def empty_journal(self) -> None:
+        """On the writer's thread. A backup can hold SQLite's journal, so it is tried until done."""
+        if self._journal_holds_erased_words:
+            self._journal_holds_erased_words = not truncate_journal(self.store.database)
+
     async def follow(self, log: str) -> None:
         """Note which log the positions count in."""
         await self.exclusively(lambda: self._note("log = ?", log))
@@ -72,17 +84,14 @@ class Replica:
 
     def _apply(self, entries: Sequence[tuple[int, Event]]) -> list[Receipt]:
         purge_to = 0 if self.is_reindexing() else self.engine.position
-        if any(isinstance(one, Forget) for _, event in entries for one in event.operations):
-            self._note_erasure()
         receipts = machine.apply(self.store, entries, purge_to=purge_to)
         self._level()
+        if any(isinstance(one, Rule) for _, event in entries for one in event.operations):
+            try:
+                rule_file.save_copy(self.store)
+            except (OSError, SheafError) as error:
+                log.warning("Cannot keep a copy of the rules: %s", error)
         return receipts
-
-    def _note_erasure(self) -> None:
-        try:
-            self._erasing.touch()
-        except OSError as error:
-            raise Unavailable(f"Cannot write to the data folder: {error.strerror}.") from error
 
     def _level(self) -> None:
         try:
@@ -93,20 +102,15 @@ class Replica:
             self._report("")
 
     def _catch_up(self) -> None:
-        if not self._erasing.exists():
-            return self.engine.catch_up(self.store)
-        try:
-            self.engine.catch_up(self.store)
-        finally:
-            self._scrub_store()
-        self.engine.rebuild(self.store)
-        return self._erasing.unlink()
-
-    def _scrub_store(self) -> None:
-        """Take erased words off the disk now, not whenever their pages are next reused."""
-        with transaction(self.store.database):
-            machine.purge(self.store, self.store.state().position)
-        self.store.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.engine.catch_up(self.store)
+        if not (state := self.store.state()).holds_erased_words:
+            return
+        if state.purged < state.erased:
+            with transaction(self.store.database):
+                machine.purge(self.store, state.position)
+        if self.store.summary()[1].documents <= CLEARED_AT_ONCE:
+            self.engine.rebuild(self.store)
+            self.note_cleared(state.erased)
 
     def _report(self, trouble: str) -> None:
         if trouble != self.trouble:

@@ -4,17 +4,17 @@ import json
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import zstandard
 
 from indexer_service.events import Claim, Reader, Source
-from sheaf.database import open_database
+from sheaf.database import UNDECODABLE, Damaged, open_database
 from sheaf.document import EMPTY_DIGEST, Document, add_hashes
 
 MIGRATIONS = [
@@ -37,8 +37,21 @@ MIGRATIONS = [
     CREATE TABLE erasures (mark TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE receipts (
         position INTEGER PRIMARY KEY, operation_id TEXT NOT NULL UNIQUE, outcomes BLOB NOT NULL)
+    """,
     """
+    ALTER TABLE state ADD erased INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE state ADD cleared INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE state ADD unchecked INTEGER NOT NULL DEFAULT 0;
+    UPDATE state SET unchecked = EXISTS (SELECT 1 FROM erasures);
+    CREATE TABLE hidings (
+        number INTEGER PRIMARY KEY, mark TEXT NOT NULL UNIQUE, hidden INTEGER NOT NULL);
+    CREATE TABLE erased (source TEXT, id TEXT, PRIMARY KEY (source, id)) WITHOUT ROWID;
+    CREATE TABLE altered (
+        id TEXT PRIMARY KEY, source TEXT NOT NULL, written BLOB NOT NULL, stored BLOB NOT NULL);
+    CREATE INDEX altered_by_source ON altered (source)
+    """,
 ]
+T = TypeVar("T")
 _PAGE = 500
 _SCRATCH = "scratch-"
 _decode_document = msgspec.json.Decoder(Document).decode
@@ -56,6 +69,16 @@ class State(msgspec.Struct, frozen=True):
     """Names the log that the position counts in; empty for the embedded one."""
     joined: bool
     """Whether it has ever caught up with that log, and so holds a whole index, if an old one."""
+    erased: int
+    """The last position at which a rule erased stored words."""
+    cleared: int
+    """The words erased up to this position are in no file of this replica."""
+    unchecked: bool
+    """Whether it has rules of format 1, which missed lines of chat and co-authors."""
+
+    @property
+    def holds_erased_words(self) -> bool:
+        return self.cleared < self.erased
 
 
 class Tally(msgspec.Struct, frozen=True):
@@ -105,19 +128,19 @@ class Store:
 
     def source(self, name: str) -> Source | None:
         found = self._one("SELECT record FROM sources WHERE name = ?", name)
-        return msgspec.json.decode(found[0], type=Source) if found else None
+        return self._record(found[0], Source) if found else None
 
     def sources(self) -> list[Source]:
         rows = self.database.execute("SELECT record FROM sources ORDER BY name")
-        return [msgspec.json.decode(record, type=Source) for (record,) in rows]
+        return [self._record(record, Source) for (record,) in rows]
 
     def reader(self, fingerprint: str) -> Reader | None:
         found = self._one("SELECT record FROM readers WHERE fingerprint = ?", fingerprint)
-        return msgspec.json.decode(found[0], type=Reader) if found else None
+        return self._record(found[0], Reader) if found else None
 
     def readers(self) -> list[Reader]:
         rows = self.database.execute("SELECT record FROM readers ORDER BY name")
-        return [msgspec.json.decode(record, type=Reader) for (record,) in rows]
+        return [self._record(record, Reader) for (record,) in rows]
 
     def claims(self) -> list[Claim]:
         rows = self.database.execute("SELECT name, run FROM sources WHERE run IS NOT NULL")
@@ -125,6 +148,29 @@ class Store:
 
     def erasures(self) -> list[str]:
         return [mark for (mark,) in self.database.execute("SELECT mark FROM erasures")]
+
+    def barred(self, marks: Iterable[str]) -> set[str]:
+        """Those of the marks that have an erasure rule."""
+        query = "SELECT mark FROM erasures WHERE mark IN (SELECT value FROM json_each(?))"
+        return {mark for (mark,) in self.database.execute(query, (json.dumps([*marks]),))}
+
+    def hidings(self) -> dict[str, bool]:
+        """Whether each mark hides or shows its documents, the latest rule last."""
+        rows = self.database.execute("SELECT mark, hidden FROM hidings ORDER BY number")
+        return {mark: bool(hidden) for mark, hidden in rows}
+
+    def hiding(self, marks: Sequence[str]) -> bool | None:
+        """What the latest rule on any of the marks says, if there is one."""
+        query = "SELECT hidden FROM hidings WHERE mark IN (SELECT value FROM json_each(?))"
+        found = self._one(f"{query} ORDER BY number DESC", json.dumps(marks))
+        return bool(found[0]) if found else None
+
+    def erased_counts(self) -> dict[str, int]:
+        return dict(self.database.execute("SELECT source, count(*) FROM erased GROUP BY source"))
+
+    def erased_ids(self, source: str) -> list[str]:
+        rows = self.database.execute("SELECT id FROM erased WHERE source = ?", (source,))
+        return [id for (id,) in rows]
 
     def by_rows(self, rows: Sequence[int]) -> dict[int, Document]:
         """Rows that have been purged since an engine named them are left out."""
@@ -139,10 +185,21 @@ class Store:
         return [self._document(found[0]) for id in ids if (found := self._one(query, id))]
 
     def hashes(self, source: str) -> list[tuple[str, str]]:
+        """The ids of a source's documents, with their hashes before any rule altered them."""
         return self.database.execute(
-            "SELECT id, lower(hex(hash)) FROM documents WHERE source = ? AND retired IS NULL",
+            "SELECT id, lower(hex(coalesce(written, hash))) FROM documents "
+            "LEFT JOIN altered USING (id) WHERE documents.source = ? AND retired IS NULL",
             (source,),
         ).fetchall()
+
+    def written_tally(self, source: str) -> Tally:
+        """A source's tally as its harvester knows it: before any rule altered a document."""
+        query = "SELECT hex(written), hex(stored) FROM altered WHERE source = ?"
+        with self.database as database:
+            database.execute("BEGIN")
+            tally, altered = self.tally(source), database.execute(query, (source,)).fetchall()
+        gained, lost = [one[0] for one in altered], [one[1] for one in altered]
+        return Tally(tally.documents, add_hashes([tally.digest, *gained], minus=lost))
 
     def written_after(self, position: int) -> Iterator[tuple[int, Document]]:
         """The live documents written after a position, with their rows, in the order written."""
@@ -165,7 +222,24 @@ class Store:
         return self.database.execute(query, values).fetchone()
 
     def _document(self, body: bytes) -> Document:
-        return _decode_document(self._local.decompress(body))
+        try:
+            return _decode_document(self._local.decompress(body))
+        except UNDECODABLE as error:
+            raise Damaged(self.path) from error
+
+    def _record(self, stored: bytes, kind: type[T]) -> T:
+        try:
+            return msgspec.json.decode(stored, type=kind)
+        except UNDECODABLE as error:
+            raise Damaged(self.path) from error
+
+
+def truncate_journal(database: Connection) -> bool:
+    """Empty the write-ahead log, which keeps old pages. False if a reader still needs it."""
+    database.execute("PRAGMA busy_timeout = 200")
+    is_busy = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+    database.execute("PRAGMA busy_timeout = 30000")
+    return not is_busy
 
 
 @contextmanager

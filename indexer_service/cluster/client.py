@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from functools import partial
 from typing import TypeVar
@@ -12,9 +13,10 @@ from msgspec.structs import replace
 from indexer_service import events
 from indexer_service.cluster import merging
 from indexer_service.cluster.directory import Directory
-from indexer_service.events import Operation, Outcome, Reader, Receipt, Write
+from indexer_service.events import Operation, Outcome, Reader, Receipt, Source, Write
 from indexer_service.index import Holding, Status
 from indexer_service.remote import RemoteIndex
+from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
 from indexer_service.search.model import Format, Results, Search
 from sheaf.document import Document, add_hashes
 from sheaf.errors import Unavailable
@@ -68,6 +70,34 @@ class ClusterIndex:
     async def readers(self) -> list[Reader]:
         parts = await self._ask_all(RemoteIndex.readers)
         return sorted({one for part in parts for one in part}, key=lambda reader: reader.name)
+
+    async def records(self) -> list[Source]:
+        return [one for part in await self._ask_all(RemoteIndex.records) for one in part]
+
+    async def plan_rules(self, request: RuleRequest) -> RulePlan:
+        """Every index gets the rules of all, since a post's copies may be in any."""
+        plans = await self._ask_all(lambda index: index.plan_rules(request))
+        rules = RuleSet(
+            action=request.action,
+            marks=sorted({mark for plan in plans for mark in plan.rules.marks}),
+            tags=sorted({tag for plan in plans for tag in plan.rules.tags}),
+        )
+        return RulePlan(
+            rules=rules,
+            unmatched=sorted(set.intersection(*(set(plan.unmatched) for plan in plans))),
+            aliases=sum((Counter(plan.aliases) for plan in plans), Counter()),
+            replies=[reply for plan in plans for reply in plan.replies],
+        )
+
+    async def apply_rules(self, rules: RuleSet, *, dry_run: bool) -> list[AffectedDocument]:
+        parts = await self._ask_all(lambda index: index.apply_rules(rules, dry_run=dry_run))
+        return [one for part in parts for one in part]
+
+    async def erased_counts(self) -> dict[str, int]:
+        return sum(map(Counter, await self._ask_all(RemoteIndex.erased_counts)), Counter())
+
+    async def erased_ids(self, source: str) -> list[str]:
+        return await self._ask(await self._home(source), lambda index: index.erased_ids(source))
 
     async def search(self, search: Search) -> Results:
         if len(names := await self._names()) == 1:

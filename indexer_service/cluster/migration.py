@@ -3,11 +3,23 @@
 import asyncio
 from collections.abc import Iterator
 from functools import partial
+from itertools import groupby
 
 from indexer_service.cluster import snapshot
 from indexer_service.cluster.kafka_log import PATIENCE, KafkaLog, open_kafka_log
 from indexer_service.cluster.topic import Kafka
-from indexer_service.events import Admit, Describe, Forget, Operation, Put, TakeOver, Write
+from indexer_service.events import (
+    Admit,
+    Describe,
+    Forget,
+    Hide,
+    Operation,
+    Put,
+    TakeOver,
+    Unhide,
+    Write,
+    rule_operations,
+)
 from indexer_service.index import Status
 from indexer_service.local import LocalIndex, open_for_writing, open_replica
 from indexer_service.store import Store, scratch_folder
@@ -16,7 +28,6 @@ from sheaf.errors import Conflict, SheafError, Unavailable
 from sheaf.folder import DataFolder
 
 _STEP_BYTES = 16 * 2**20
-_MARKS_IN_AN_EVENT = 20_000
 
 
 async def migrate(folder: DataFolder, kafka: Kafka) -> Status:
@@ -78,9 +89,9 @@ def _next_step(operations: Iterator[Operation]) -> list[Operation]:
 
 def _operations(store: Store) -> Iterator[Operation]:
     """Who may see a document comes before it, so that none is ever public by mistake."""
-    marks = store.erasures()
-    for start in range(0, len(marks), _MARKS_IN_AN_EVENT):
-        yield Forget(marks[start : start + _MARKS_IN_AN_EVENT])
+    yield from rule_operations(Forget, store.erasures())
+    for hides, rules in groupby(store.hidings().items(), lambda rule: rule[1]):
+        yield from rule_operations(Hide if hides else Unhide, [mark for mark, _ in rules])
     yield from map(Describe, store.sources())
     yield from map(TakeOver, store.claims())
     yield from map(Admit, store.readers())

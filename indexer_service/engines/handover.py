@@ -24,7 +24,7 @@ class Plan(Struct, frozen=True):
     new: Choice
     stage: Literal["building", "built", "switched", "failed"] = "building"
     erasures: int = 0
-    """How many the store had when the new index was begun."""
+    """The position of the store's last erasure when the new index was begun."""
     error: str = ""
     format: Literal[1] = 1
 
@@ -39,6 +39,9 @@ class Handover:
 
     def plan(self) -> Plan | None:
         return load(self._path, Plan)
+
+    def is_at(self, stage: str) -> bool:
+        return bool((plan := self.plan()) and plan.stage == stage)
 
     def announce(self, plan: Plan) -> None:
         save(self._path, plan)
@@ -86,8 +89,11 @@ class Handover:
         return FileLock(self._home / "switch.lock")
 
     def _switch(self, replica: Replica, plan: Plan) -> Plan:
+        is_live = choice_of(self._home) == plan.new  # Only if a writer died while it switched.
+        if not is_live and replica.store.state().erased != plan.erasures:
+            return replace(plan, stage="building")
         try:
-            if choice_of(self._home) != plan.new:  # Or else a writer died while it switched.
+            if not is_live:
                 self._finish(plan, replica.store)
                 save(self._home / CHOICE, plan.new)
         except (SheafError, OSError) as error:
@@ -96,6 +102,7 @@ class Handover:
             plan.new.promote()
         finally:
             replica.use(plan.new.open(self._home, live=True))
+        replica.note_cleared(plan.erasures)
         log.info("Switched to the new search index.")
         return replace(plan, stage="switched")
 
@@ -103,8 +110,6 @@ class Handover:
         """Writes wait meanwhile, so the new index ends level with the store."""
         engine = plan.new.open(self._home, live=False)
         try:
-            if len(store.erasures()) != plan.erasures:
-                engine.rebuild(store)
             engine.catch_up(store)
             if engine.snapshot().count(EVERYTHING) != store.summary()[1].documents:
                 raise SheafError("The new index lacks documents, so the old one stays in use.")

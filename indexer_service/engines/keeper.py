@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 from itertools import count
 
 from indexer_service.engines.choice import choice_of
+from indexer_service.engines.clearing import ClearingProcess
 from indexer_service.engines.handover import Handover
 from indexer_service.replica import Replica
 from sheaf.errors import SheafError
@@ -23,20 +24,26 @@ async def kept(replica: Replica) -> AsyncIterator[None]:
     replica.is_reindexing = handover.is_planned
     await replica.exclusively(lambda: handover.attend(replica))
     await replica.catch_up()
-    keeping = asyncio.create_task(_keep(replica, handover))
+    clearing = ClearingProcess(replica.store)
+    keeping = asyncio.create_task(_keep(replica, handover, clearing))
     try:
         yield
     finally:
         keeping.cancel()
         await asyncio.gather(keeping, return_exceptions=True)
+        if not handover.is_planned():
+            clearing.start_if_due()
 
 
-async def _keep(replica: Replica, handover: Handover) -> None:
+async def _keep(replica: Replica, handover: Handover, clearing: ClearingProcess) -> None:
     for tick in count(1):
         await asyncio.sleep(_TICK)
         try:
             if handover.is_planned():
                 await replica.exclusively(lambda: handover.attend(replica))
+            elif not replica.trouble:
+                await replica.exclusively(clearing.start_if_due)
+            await replica.exclusively(replica.empty_journal)
             is_due = replica.trouble or tick % _TICKS_BETWEEN_CHECKS == 0
             if is_due and choice_of(replica.store.path.parent).opensearch:
                 await replica.exclusively(replica.heal)

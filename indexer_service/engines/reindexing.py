@@ -45,10 +45,12 @@ async def reindex(folder: DataFolder, opensearch: OpenSearchSettings | None) -> 
             engine.is_level(store)  # A wrong address fails here, with nothing to clear up.
             try:
                 handover.announce(plan := Plan(old, new))
-                with closing(PinnedStore(store.path)) as pinned:
-                    erasures = await _build_until_cancelled(engine, pinned)
-                handover.announce(replace(plan, stage="built", erasures=erasures))
-                await _await_switch(folder, handover)
+                # The writer sends an index back that was begun before the last erasure.
+                while handover.is_at("building"):
+                    with closing(PinnedStore(store.path)) as pinned:
+                        erasures = await _build_until_cancelled(engine, pinned)
+                    handover.announce(replace(plan, stage="built", erasures=erasures))
+                    await _await_switch(folder, handover)
                 if old.opensearch and folder.server("index"):
                     await asyncio.sleep(_GRACE)
             finally:
@@ -80,14 +82,14 @@ async def _build_until_cancelled(engine: Engine, store: PinnedStore) -> int:
 
 
 def _build(engine: Engine, store: PinnedStore) -> int:
-    """Starts again after an erasure, whose words must not stay. Gives the number of erasures."""
+    """Starts again after an erasure, whose words must not stay. Gives the last one's position."""
     while True:
-        erasures = len(store.erasures())
         store.advance()
+        erasures = store.state().erased
         engine.rebuild(store)
         _catch_up(engine, store)
         is_whole = _holds_exactly(engine.snapshot(), store)
-        if len(store.erasures()) == erasures and _is_undisturbed(store):
+        if store.latest_state().erased == erasures and _is_undisturbed(store):
             if not is_whole:
                 raise SheafError("The new index differs from the store, so the old one stays.")
             _catch_up(engine, store)

@@ -36,6 +36,12 @@ async def holding(request: Request, source: str) -> Response:
     return web.answer(await index_of(request).holding(source))
 
 
+@router.get("/v1/records", dependencies=web.OWNER)
+async def records(request: Request) -> Response:
+    """Every source's record: its address, and who may see it."""
+    return web.answer(await index_of(request).records())
+
+
 @router.get("/v1/hashes", dependencies=web.OWNER)
 async def hashes(request: Request, source: str) -> Response:
     """The id and hash of each document of a source."""

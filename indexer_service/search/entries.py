@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from indexer_service import erasure
 from indexer_service.search import keys, kinship
 from indexer_service.search.addresses import masked, masked_address, masked_name, without_addresses
 from indexer_service.search.analysis import analysed, analysed_with_parts, apart, label
@@ -81,6 +82,10 @@ def entry_for(row: int, document: Document) -> Entry:
     _add_labels(entry, document)
     _add_numbers(entry, document)
     _add_relations(entry, document)
+    entry.tags += [erasure.url_tag(document.url), *erasure.copy_tags(document)]
+    entry.tags += map(_person_tag, filter(None, [document.address, *erasure.people_in(document)]))
+    if document.hidden:
+        entry.tags.append(keys.HIDDEN)
     if document.hidden or not document.published:
         entry.tags.append(keys.RESTRICTED)
     elif document.audience and PUBLIC not in document.audience:
@@ -101,6 +106,9 @@ def _note(origins: dict[int, int | None], origin: int | None, found: Iterable[in
         else:
             origins[key] = origin
     return taken
+
+
+_person_tag = lru_cache(2**10)(erasure.person_tag)
 
 
 @lru_cache(2**10)

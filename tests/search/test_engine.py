@@ -89,10 +89,15 @@ def test_no_erased_word_stays_on_disk(shelf, monkeypatch, is_interrupted):
     assert shelf.ids() == {"b"}
 
 
+def rebuilding(number=0):
+    """An erasure has a small index rebuilt."""
+    return [post("x", message_id=f"{number}@x"), Forget([message_mark(f"{number}@x")])]
+
+
 def test_duplicates_are_found_across_the_steps_of_a_rebuild(shelf, monkeypatch):
     monkeypatch.setattr(tantivy_engine, "_REBUILT_AT_ONCE", 1)
     shelf.write(*(post(f"p{n}", source=f"s{n // 3}", message_id=f"m{n % 3}") for n in range(6)))
-    shelf.write(Forget(["nothing"]))
+    shelf.write(*rebuilding())
     assert shelf.search().total == 3
 
 
@@ -100,7 +105,7 @@ def test_a_reader_follows_the_writer_through_commits_and_rebuilds(shelf):
     stack = AsyncExitStack()
     reader = shelf.do(stack.enter_async_context(open_for_reading(shelf.folder)))
     for number in range(12):
-        shelf.write(post("a", f"version{number}"), *[Forget(["nothing"])] * (number % 5 == 4))
+        shelf.write(post("a", f"version{number}"), *rebuilding(number) * (number % 5 == 4))
         [hit] = shelf.do(reader.search(Search(q="version*"))).hits
         assert hit.snippet == f"version{number}"
     shelf.do(stack.aclose())

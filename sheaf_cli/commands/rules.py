@@ -1,0 +1,156 @@
+"""Erasing for good, and hiding for a while."""
+
+from contextlib import closing
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from sheaf.errors import BadInput, NotFound, SheafError
+from sheaf_cli.admin import open_tasks
+from sheaf_cli.app import AsJson, Yes, command
+from sheaf_cli.commands.search import _DASHES as DASHES
+from sheaf_cli.commands.search import Query
+from sheaf_cli.commands.search import _typed as typed_query
+from sheaf_cli.place import Place
+from sheaf_cli.terminal import agrees, can_ask, say, show, show_json
+
+if TYPE_CHECKING:
+    from indexer_service.index import Index
+    from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest
+
+DryRun = Annotated[bool, Option("--dry-run", help="Show the plan; change nothing.")]
+_SHOWN_BEFORE_ASKING = 20
+
+
+@command()
+async def forget(
+    place: Place,
+    posts: Annotated[list[str] | None, Argument(help="Ids, URLs or Message-IDs.")] = None,
+    author: Annotated[
+        list[str] | None, Option(help="A whole name, an address, or 'Name <address>'.")
+    ] = None,
+    quotes: Annotated[bool, Option("--quotes", help="Also what replies quote of it.")] = False,
+    allow_unmatched: Annotated[
+        bool, Option("--allow-unmatched", help="Store a rule that matches nothing yet.")
+    ] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    list_rules: Annotated[
+        bool, Option("--list", help="Print the rules, for 'restore --erasures'.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Erase posts with their copies, or all that an author wrote. It cannot be undone."""
+    from indexer_service.rules import RuleRequest
+
+    if list_rules:
+        return _show_rules(place, as_json)
+    request = RuleRequest(action="forget", posts=posts or [], authors=author or [], quotes=quotes)
+    if not "".join(request.posts + request.authors).strip():
+        raise BadInput("Name at least one post or --author.")
+    async with place.index(writing=not dry_run) as index:
+        plan = await index.plan_rules(request)
+        _check_matched(request, plan, allow_unmatched)
+        if not (dry_run or yes) and can_ask():
+            await _confirm_erasure(index, plan, quotes)
+        erased = await index.apply_rules(plan.rules, dry_run=dry_run)
+    if not dry_run:
+        await _clear_tasks(place)
+    if as_json:
+        found = {"documents": erased, "aliases": plan.aliases, "replies": plan.replies}
+        return show_json({"erased": [one.url for one in erased], "dry_run": dry_run, **found})
+    _show_plan(erased, plan, quotes)
+    return say(f"{_counts(erased)} {'would be' if dry_run else 'are'} erased.")
+
+
+@command(context_settings=DASHES)
+async def hide(
+    place: Place, query: Query = None, dry_run: DryRun = False, as_json: AsJson = False
+) -> None:
+    """Take the matching posts and their copies out of all answers but the owner's."""
+    from indexer_service.rules import RuleRequest
+
+    await _set_hidden(place, RuleRequest(action="hide", query=typed_query(query)), dry_run, as_json)
+
+
+@command(context_settings=DASHES)
+async def unhide(
+    place: Place, query: Query = None, dry_run: DryRun = False, as_json: AsJson = False
+) -> None:
+    """Show the matching hidden posts again; without a query, all that 'sheaf hide' hid."""
+    from indexer_service.rules import RuleRequest
+
+    request = RuleRequest(action="unhide", query=typed_query(query))
+    await _set_hidden(place, request, dry_run, as_json)
+
+
+async def _set_hidden(place: Place, request: "RuleRequest", dry_run: bool, as_json: bool) -> None:
+    async with place.index(writing=not dry_run) as index:
+        changed = await index.apply_rules((await index.plan_rules(request)).rules, dry_run=dry_run)
+    state = "hidden" if request.action == "hide" else "shown"
+    if as_json:
+        urls = [one.url for one in changed]
+        return show_json({state: urls, "dry_run": dry_run, "documents": changed})
+    _show_documents(changed)
+    return say(f"{len(changed)} documents {'would be' if dry_run else 'are now'} {state}.")
+
+
+def _check_matched(request: "RuleRequest", plan: "RulePlan", allowed: bool) -> None:
+    for typed in plan.unmatched:
+        is_author = typed in map(str.strip, request.authors)
+        can_wait = is_author or ("@" in typed and "://" not in typed)
+        if not (allowed and can_wait):
+            what = "is by" if is_author else "has the id, URL or Message-ID"
+            advice = " To bar what may come later, add --allow-unmatched." * can_wait
+            raise NotFound(f"No document {what} {typed}, so nothing was erased.{advice}")
+
+
+async def _confirm_erasure(index: "Index", plan: "RulePlan", quotes: bool) -> None:
+    erased = await index.apply_rules(plan.rules, dry_run=True)
+    _show_plan(erased[:_SHOWN_BEFORE_ASKING], plan, quotes)
+    if not agrees(f"Erase {_counts(erased)} for good?"):
+        raise SheafError("Nothing was erased.")
+
+
+async def _clear_tasks(place: Place) -> None:
+    """A scheduler elsewhere, or a harvest that is under way, does this by itself."""
+    if not place.server and (place.folder.path / "harvest/tasks.db").exists():
+        async with open_tasks(place, writing=False):
+            pass
+
+
+def _counts(erased: list["AffectedDocument"]) -> str:
+    parts = sum(bool(one.part) for one in erased)
+    return f"{len(erased) - parts} documents" + f" and parts of {parts} others" * bool(parts)
+
+
+def _show_plan(erased: list["AffectedDocument"], plan: "RulePlan", quotes: bool) -> None:
+    _show_documents(erased)
+    if plan.aliases:
+        show("Not erased, and perhaps the same person (add each with --author):")
+    for alias, count in sorted(plan.aliases.items(), key=lambda pair: -pair[1]):
+        show(f"  {alias}: {count} documents")
+    if plan.replies and not quotes:
+        show("These replies quote it (--quotes erases those lines too):")
+        _show_documents(plan.replies)
+
+
+def _show_documents(documents: list["AffectedDocument"]) -> None:
+    for one in documents:
+        part = f"  [only {one.part}]" if one.part else ""
+        show(f"{(one.date or 'undated')[:10]}  {one.author}  {one.title}{part}")
+        show(f"  {one.url}")
+
+
+def _show_rules(place: Place, as_json: bool) -> None:
+    from indexer_service.rule_file import RuleList
+    from indexer_service.store import Store
+
+    path = place.folder.path / "index/store.db"
+    if place.server or not path.exists():
+        raise BadInput("--list reads an indexer's data folder: name it with --data.")
+    with closing(Store(path)) as store:
+        rules = RuleList.of(store)
+        if store.state().holds_erased_words:
+            say("Erased words are still being cleared from the disk.")
+    return show_json(rules.lines()) if as_json else print(rules.text(), end="")
