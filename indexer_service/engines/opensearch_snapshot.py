@@ -1,5 +1,6 @@
 """Query trees, answered from one of OpenSearch's points in time."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from msgspec import Struct
 from indexer_service.engines.opensearch_clauses import Json
 from indexer_service.engines.opensearch_indexes import Indexes
 from indexer_service.engines.opensearch_queries import Frequencies, matching, ranking, terms_in
+from indexer_service.search.deadline import check_deadline, seconds_left
 from indexer_service.search.engine import Checkpoint, EngineDown, Ranked
 from indexer_service.search.tree import Node
 from indexer_service.search.view import Outdated
@@ -121,13 +123,17 @@ class OpenSearchSnapshot:
 
     def _search(self, body: Json) -> Any:
         body = {"track_total_hits": False, "stored_fields": "_none_", "pit": self._point, **body}
+        if (seconds := seconds_left()) < math.inf:
+            body["timeout"] = f"{max(math.ceil(seconds * 1000), 1)}ms"
         return self._call(
             "/_search", body, filter_path=_ANSWER, allow_partial_search_results="false"
         )
 
     def _call(self, path: str, body: Json, **options: str) -> Any:
+        check_deadline()
         try:
             return self._indexes.client.call("POST", path, body, **options)
         except EngineDown as error:
+            check_deadline()  # OpenSearch fails a search at its timeout.
             self.is_expired = True
             raise Expired(str(error)) from None

@@ -18,9 +18,10 @@ router = APIRouter(tags=["status"])
 
 @router.get("/healthz")
 async def health(request: Request) -> Response:
-    """200 while this replica takes traffic, and 503 otherwise."""
+    """200 while this replica takes traffic and answers searches, and 503 otherwise."""
     if trouble := index_of(request).replica.trouble:
         raise Unavailable(trouble)
+    await index_of(request).finder.check_health()
     return web.answer({"status": "ok"})
 
 

@@ -27,7 +27,7 @@ from tests.support.host import Answer, Host
 from tests.support.needs import unpack_corpus
 from tests.support.opensearch import running_opensearch
 
-CONTRACT = ["language", "results", "privacy", "properties", "interfaces"]
+CONTRACT = ["language", "results", "privacy", "properties", "interfaces", "long_threads"]
 ALONE = ("--multicast", "off")
 pytestmark = pytest.mark.timeout(900)
 
