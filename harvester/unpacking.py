@@ -7,6 +7,7 @@ import gzip
 import io
 import lzma
 import re
+import sys
 import zlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
@@ -16,20 +17,27 @@ from harvester.scratch import ScratchFile
 from harvester.spider import End, Failure, Rejected, Report
 from harvester.visit import FetchFailed, HostDown, Page, Probe
 
+# Unlike the package zstandard, these raise an error for a file that is cut off.
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
 CHUNK = 2**20
 HEAD = 2**16
 MAX_RATIO = 200
 """Mail shrinks to about a fifth."""
 MAX_SMALL = 64 * 2**20
 """Up to this size, any ratio will do."""
-SUFFIX = re.compile(r"\.(?:gz|bz2|xz)$", re.I)
+SUFFIX = re.compile(r"\.(?:gz|bz2|xz|zst)$", re.I)
 _LAYERS = 3
 """Some servers compress a compressed file again."""
-_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError)
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zstd.ZstdError)
 _OPENERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
 }
 _MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|head|body|\?xml|!--)", re.I)
 

@@ -7,6 +7,7 @@ from harvester.decoding import decode_words
 
 MAX_REFERENCES = 50
 MAX_LINE = 2000
+_ENOUGH = 2**20
 FIELD = rb"[!-9;-~]{1,76}[ \t]?:"
 _KNOWN = re.compile(
     rb"^(from|to|date|subject|message-id|received|return-path|mime-version|delivered-to"
@@ -19,18 +20,23 @@ _NO_ARCHIVE = re.compile(r"\s*(?:x-no-archive ?:[ \t]*yes|x-archive ?:[ \t]*no)\
 _SPELLED = re.compile(r"([^\s@]+?)(?: at |_at_| ?\(a\) ?|@)([^\s@]+)")
 
 
-def split_head(raw: bytes) -> tuple[bytes, bytes]:
-    """The headers without any envelope line, and all from the blank line on."""
+def head_span(raw: bytes) -> tuple[int, int]:
+    """Where the headers begin, after any envelope line, and where the blank line is."""
     opening = _OPENING.match(raw)
     start = opening.end() if opening else 0
     blank = _BLANK_LINE.search(raw, start)
-    end = blank.start() if blank else len(raw)
+    return start, blank.start() if blank else len(raw)
+
+
+def split_head(raw: bytes) -> tuple[bytes, bytes]:
+    """The headers, and all from the blank line on."""
+    start, end = head_span(raw)
     return raw[start:end], raw[end:]
 
 
 def count_known(raw: bytes) -> int:
     """How many of the usual headers a message would have if it began here."""
-    head = split_head(raw)[0]
+    head = split_head(raw[:_ENOUGH])[0]
     return len({name.lower() for name in _KNOWN.findall(head)}) if re.match(FIELD, head) else 0
 
 

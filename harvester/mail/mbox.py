@@ -1,6 +1,7 @@
 """Where the messages of an mbox begin, and what each is called."""
 
 import hashlib
+import io
 import os
 import re
 import zlib
@@ -16,7 +17,8 @@ _LOOK = 4096
 _ENVELOPE = re.compile(rb"From [^\n]{0,500}\n")
 _DATED = re.compile(rb"\d:\d\d.* \d{4}|\d{4}.*\d:\d\d")
 _PATCH = re.compile(rb"From [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001")
-_ESCAPED = re.compile(rb"\n>(>*From )")
+_ESCAPED = re.compile(rb"\n>(?=>*From )")
+_PIECE = re.compile(rb".{1,65536}[^\n]*", re.S)
 _FIRST = re.compile(rb"(?:\A(?:\xef\xbb\xbf)?|\n)(?=From )")
 _ID = re.compile(rb"^message-id ?:\s*<?([^<>\n]*(?:\n[ \t][^<>\n]*)*)", re.I | re.M)
 _NAMING = re.compile(rb"^(?:from|date|subject) ?:([^\r\n]*)", re.I | re.M)
@@ -76,7 +78,15 @@ class Mbox:
 
     def _message(self, start: int, end: int) -> bytes:
         raw = self._read(start, min(end, start + MAX_MESSAGE))
-        return _ESCAPED.sub(rb"\n\1", raw) if b">From " in raw else raw
+        if b">From " not in raw:
+            return raw
+        # In pieces, since a substitution keeps several objects for each match.
+        unescaped = io.BytesIO()
+        for piece in _PIECE.finditer(raw):
+            unescaped.write(_ESCAPED.sub(b"\n", piece[0]))
+        if len(raw) == MAX_MESSAGE:  # Its length shows that it is cut.
+            unescaped.write(b"\n" * (MAX_MESSAGE - unescaped.tell()))
+        return unescaped.getvalue()
 
     def _spans(self) -> Iterator[tuple[int, int]]:
         start = first_message(self._read(0, _LOOK * 4)) or 0
@@ -114,8 +124,10 @@ def _identity(raw: bytes) -> int:
 
 
 def _fingerprint(raw: bytes) -> int:
-    head, body = headers.split_head(raw)
-    return _number(b"\n".join([*_NAMING.findall(head), body.replace(b"\r", b"").strip()]))
+    start, end = headers.head_span(raw)
+    naming = _NAMING.findall(raw, start, min(end, start + _LOOK * 16))
+    body = _number(raw[end:].replace(b"\r", b"").strip())
+    return _number(b"\n".join([*naming, b"%d" % body]))
 
 
 def _number(data: bytes) -> int:

@@ -2,52 +2,26 @@
 
 import re
 from collections.abc import Iterator
-from email.message import Message
-from email.parser import BytesParser
-from email.policy import Compat32
-from typing import Any, NamedTuple
+from copy import copy
+from typing import NamedTuple
 
 from harvester.decoding import charsets_of, decode_words, to_text
 from harvester.htmltext import text_of_html
-from harvester.mail import headers
+from harvester.mail import headers, mime
+from harvester.mail.mime import MimeEntity
 from harvester.mail.times import first_date
-from sheaf.document import Document
+from sheaf.document import MAX_BYTES, Document
 
 MAX_MESSAGE = 64 * 2**20
 """What lies beyond is not read."""
+MAX_PART = 3 * 2**20
+"""Of one part, still encoded. In any encoding that is more plain text than a document holds."""
 MAX_ATTACHMENT = 256 * 2**10
-MAX_PARTS = 10_000
-MAX_DEPTH = 50
-"""A message with more parts, or more levels of them, is read as plain text."""
 ATTACHMENT_MARKER = "-------------- attachment --------------"
-_MAX_HEADER = 2**15
-_MAX_PARAMETERS = 2**12
-"""The library takes quadratic time for those of a Content- header."""
-_MAX_ENCODED = 2 * 2**20
-_BASE64 = re.compile(rb"(?:\n[A-Za-z0-9+/]{60,}+){100,}+")
-_FIELD = re.compile(headers.FIELD)
+_INLINE_IMAGE = re.compile(rb";base64,[A-Za-z0-9+/=\n]{1000,}+")
 _TEXT_NAME = re.compile(r"\.(?:txt|patch|diff|log|md|rst|csv|py|[ch]|sh|conf|ini|ya?ml)$", re.I)
 _TEXT_TYPE = re.compile(r"text/|message/|multipart/|application/(?:x-)?(?:patch|diff|sh|json|pgp)$")
 _CHARSETS = {"windows-874": "cp874", "iso-8859-8-i": "iso-8859-8", "gb2312": "gb18030"}
-
-
-class _Verbatim(Compat32):
-    """Leaves the raw bytes of a header in it, for the message's own charset to decode."""
-
-    def header_fetch_parse(self, name: str, value: str) -> str:
-        return value[: _MAX_PARAMETERS if name.lower().startswith("content-") else _MAX_HEADER]
-
-
-class _Shallow(Message):
-    """The parser compares each line with the boundary of every part around it."""
-
-    depth = 0
-
-    def attach(self, payload: Any) -> None:
-        payload.depth = self.depth + 1
-        if payload.depth > MAX_DEPTH:
-            raise RecursionError
-        super().attach(payload)
 
 
 class _Part(NamedTuple):
@@ -55,22 +29,23 @@ class _Part(NamedTuple):
     text: str
 
 
-_PARSER = BytesParser(_Shallow, policy=_Verbatim())
-
-
 def document_of(raw: bytes, url: str = "", period_start: int | None = None) -> Document:
-    """`raw` may begin with an mbox's envelope line."""
-    raw = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
-    message, parts = _parsed(raw)
-    charsets = _charsets_of(message)
+    """`raw` may begin with an mbox's envelope line.
+
+    `extra` has `truncated` if some of the mail was too far in to be read.
+    """
+    reader = _TextReader(raw)
+    mail, parts = reader.read()
+    charsets = _charsets_of(mail)
 
     def header(name: str) -> str:
-        return _text(message.get(name, ""), charsets)
+        return _text(mail.fields.get(name, ""), charsets)
 
     author, address = headers.sender_in(header("From") or header("Sender"))
     message_id = next(iter(headers.ids_in(header("Message-ID"))), "")
-    envelope = re.match(rb"\W*From \S+(?: at \S+)? ([^\n]*)", raw[:1000])
+    envelope = re.match(rb"\W*From \S+(?: at \S+)? ([^\n]*)", reader.raw[:1000])
     names = [part.name for part in parts if part.name]
+    extra = {"attachments": names, "truncated": reader.is_truncated}
     text = _joined(parts).encode(errors="replace").decode()
     return Document(
         url=url,
@@ -88,85 +63,92 @@ def document_of(raw: bytes, url: str = "", period_start: int | None = None) -> D
         references=headers.references_of(
             headers.ids_in(header("References")), headers.ids_in(header("In-Reply-To")), message_id
         ),
-        hidden=headers.declines_archiving(text, {k.lower(): v for k, v in message.items()}),
-        extra={"attachments": names} if names else {},
+        hidden=headers.declines_archiving(text, dict(mail.fields.items())),
+        extra={name: value for name, value in extra.items() if value},
     )
 
 
-def _parsed(raw: bytes) -> tuple[Message, list[_Part]]:
-    if len(raw) > _MAX_ENCODED:
-        # The parser takes many times a large attachment's size, and only its name is wanted.
-        raw = _BASE64.sub(lambda run: run[0][: run[0].rfind(b"\n", 0, _MAX_ENCODED) or None], raw)
-    head, body = headers.split_head(raw)
-    head, unheaded = _mended(head)
-    body = unheaded + body if unheaded else body[2:]
-    message = _PARSER.parsebytes(head, headersonly=True)
-    try:
-        if message.get_content_maintype() not in ("multipart", "message"):
-            # Far quicker than the parser, which goes line by line.
-            message.set_payload(body.decode("ascii", "surrogateescape"))
-            return message, list(_parts_of(message))
-        if body.count(b"\n--") < MAX_PARTS:
-            whole = _PARSER.parsebytes(head + b"\n" + body)
-            return whole, list(_parts_of(whole))
-    except (RecursionError, ValueError, LookupError, TypeError):
-        pass
-    return message, [_Part("", to_text(body[:_MAX_ENCODED]))]
+class _TextReader:
+    """Decodes one part at a time, and keeps little more text than a document can hold."""
+
+    def __init__(self, raw: bytes) -> None:
+        self.is_truncated = len(raw) >= MAX_MESSAGE
+        self.raw = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
+        # Attachments have room of their own, or they could crowd out a body that follows them.
+        self._room = {"body": MAX_BYTES, "attachments": MAX_BYTES}
+
+    def read(self) -> tuple[MimeEntity, list[_Part]]:
+        mail = mime.outermost(self.raw)
+        try:
+            mime.find_parts(self.raw, mail)
+            return mail, list(self._parts_of(mail, with_body=True))
+        except (ValueError, LookupError, TypeError):
+            mail.parts = []
+            return mail, [_Part("", to_text(self._start_of(mail)))]
+
+    def _parts_of(self, entity: MimeEntity, with_body: bool) -> Iterator[_Part]:
+        kind = entity.fields.get_content_type()
+        if kind.endswith(("-signature", "/delivery-status")):
+            return
+        if not entity.parts:
+            yield self._leaf(entity, kind, with_body)
+        elif kind == "multipart/alternative":
+            for one in sorted(entity.parts, key=_is_not_plain):
+                version = list(self._parts_of(one, with_body))
+                with_body = with_body and not any(part.text for part in version)
+                yield from version
+        else:
+            for one in entity.parts:
+                is_wanted = with_body and kind == "message/rfc822" and self._room["body"] > 0
+                if subject := is_wanted and one.fields["Subject"]:
+                    yield self._kept("", decode_words(_text(subject, _charsets_of(one))))
+                yield from self._parts_of(one, with_body)
+
+    def _leaf(self, part: MimeEntity, kind: str, with_body: bool) -> _Part:
+        charsets = _charsets_of(part)
+        name = decode_words(_text(part.fields.get_filename(""), charsets))[:255]
+        is_wanted = part.end - part.start <= MAX_PART if name else with_body
+        is_text = _TEXT_TYPE.match(kind) or _TEXT_NAME.search(name)
+        if not (is_wanted and is_text and self._room[_share(name)] > 0):
+            return _Part(name, "")
+        message = copy(part.fields)
+        if encoding := message["Content-Transfer-Encoding"]:
+            message.replace_header("Content-Transfer-Encoding", encoding.strip(' \t\n";'))
+        message.set_payload(self._start_of(part).decode("ascii", "surrogateescape"))
+        data = message.get_payload(decode=True)
+        if not isinstance(data, bytes) or (name and len(data) > MAX_ATTACHMENT):
+            return _Part(name, "")
+        if kind == "text/html":
+            return self._kept(name, text_of_html(to_text(data, [*charsets, *charsets_of(data)])))
+        text = to_text(data, charsets).replace("\r\n", "\n")
+        if str(message.get_param("delsp")).lower() == "yes":
+            text = re.sub(r"(?<!^--) \n(?=[^>\n])", "", text, flags=re.M)
+        return self._kept(name, "" if name and "\0" in text else text.replace("\0", ""))
+
+    def _start_of(self, part: MimeEntity) -> bytes:
+        body: bytes | memoryview = memoryview(self.raw)[part.start : part.end]
+        if len(body) > MAX_PART and part.fields.get_content_type() == "text/html":
+            body = _INLINE_IMAGE.sub(b"", body)
+        start = bytes(body[:MAX_PART])
+        if len(body) <= MAX_PART:
+            return start
+        self.is_truncated = True
+        # Base 64 that is cut inside a line may not decode at all.
+        return start[: start.rfind(b"\n", -1000) + 1 or None]
+
+    def _kept(self, name: str, text: str) -> _Part:
+        """Once the room is used up, the document is too large: its cut is then reported."""
+        text = text.rstrip() if name else text.rstrip().lstrip("\n")
+        self._room[_share(name)] -= len(text)
+        return _Part(name, text)
 
 
-def _mended(head: bytes) -> tuple[bytes, bytes]:
-    """The headers, and any of the body that follows them without a blank line.
-
-    A line that was wrapped without indentation would hide every header after it.
-    """
-    lines = head.split(b"\n")
-    last = max((n for n, line in enumerate(lines) if _FIELD.match(line)), default=-1)
-    for number, line in enumerate(lines[: last + 1]):
-        if not (field := _FIELD.match(line)):
-            lines[number] = line if line[:1] in b" \t" else b" " + line
-        elif field[0][-2] in b" \t":
-            lines[number] = field[0][:-2] + line[field.end() - 1 :]
-    while 0 < last + 1 < len(lines) and lines[last + 1][:1] in (b" ", b"\t"):
-        last += 1
-    return b"\n".join([*lines[: last + 1], b""]), b"\n".join(lines[last + 1 :])
+def _share(name: str) -> str:
+    return "attachments" if name else "body"
 
 
-def _parts_of(part: Message) -> Iterator[_Part]:
-    kind = part.get_content_type()
-    if not part.is_multipart():
-        if not kind.endswith("-signature"):
-            yield _leaf(part, kind)
-        return
-    inner = [one for one in part.get_payload() if isinstance(one, Message)]
-    if kind == "multipart/alternative":
-        inner.sort(key=lambda one: one.get_content_type() != "text/plain")
-        versions = [list(_parts_of(one)) for one in inner]
-        said = next((one for one in versions if any(text.strip() for _, text in one)), [])
-        yield from said
-        yield from (one for other in versions if other is not said for one in other if one.name)
-        return
-    for one in inner:
-        if subject := kind == "message/rfc822" and one.get("Subject"):
-            yield _Part("", decode_words(_text(subject, _charsets_of(one))))
-        yield from _parts_of(one)
-
-
-def _leaf(part: Message, kind: str) -> _Part:
-    charsets = _charsets_of(part)
-    name = decode_words(_text(part.get_filename(""), charsets))[:255]
-    if not (_TEXT_TYPE.match(kind) or _TEXT_NAME.search(name)):
-        return _Part(name, "")
-    if encoding := part.get("Content-Transfer-Encoding"):
-        part.replace_header("Content-Transfer-Encoding", encoding.strip(' \t\n";'))
-    data = part.get_payload(decode=True)
-    if not isinstance(data, bytes) or (name and len(data) > MAX_ATTACHMENT):
-        return _Part(name, "")
-    if kind == "text/html":
-        return _Part(name, text_of_html(to_text(data, [*charsets, *charsets_of(data)])))
-    text = to_text(data, charsets).replace("\r\n", "\n")
-    if str(part.get_param("delsp")).lower() == "yes":
-        text = re.sub(r"(?<!^--) \n(?=[^>\n])", "", text, flags=re.M)
-    return _Part(name, "" if name and "\0" in text else text.replace("\0", ""))
+def _is_not_plain(part: MimeEntity) -> bool:
+    return part.fields.get_content_type() != "text/plain"
 
 
 def _joined(parts: list[_Part]) -> str:
@@ -175,11 +157,11 @@ def _joined(parts: list[_Part]) -> str:
     return "\n\n".join(filter(None, (text.rstrip().lstrip("\n") for text in body + attached)))
 
 
-def _charsets_of(message: Message) -> list[str]:
-    part = message
-    while part.is_multipart() and (inner := part.get_payload()):
-        part = inner[0]  # type: ignore[assignment, index]
-    declared = re.search(r"charset\s*=\s*[\"']?([\w.:-]+)", part.get("Content-Type", ""), re.I)
+def _charsets_of(entity: MimeEntity) -> list[str]:
+    while entity.parts:
+        entity = entity.parts[0]
+    content_type = entity.fields.get("Content-Type", "")
+    declared = re.search(r"charset\s*=\s*[\"']?([\w.:-]+)", content_type, re.I)
     return [_CHARSETS.get(declared[1].lower(), declared[1])] if declared else []
 
 

@@ -3,15 +3,17 @@
 import bz2
 import gzip
 import lzma
+import tracemalloc
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from harvester import disk, unpacking
-from harvester.mail import mailbox, mbox
+from harvester.mail import mailbox, mbox, message
 from harvester.results import Order
 from sheaf.errors import SheafError
 from tests.conformance.sample import Item
+from tests.support.large_mail import HEAD, SHAPES, large_mail
 from tests.support.mail import mail_of, mbox_of, write_epoch
 
 ITEMS = [
@@ -24,6 +26,7 @@ FORMS = {
     "gzip twice": gzip.compress(gzip.compress(CLEAN)),
     "bzip2": bz2.compress(CLEAN),
     "xz": lzma.compress(CLEAN),
+    "zstd": unpacking.zstd.compress(CLEAN),
     "CRLF": CLEAN.replace(b"\n", b"\r\n"),
     "CR": CLEAN.replace(b"\n", b"\r"),
     "BOM": b"\xef\xbb\xbf" + CLEAN,
@@ -111,6 +114,7 @@ def test_a_damaged_or_explosive_file_is_refused_and_removes_nothing(station, fil
     station.harvest(file)
     bomb = gzip.compress(CLEAN + b"\n" * 2**23)
     cut = {"cut off": gzip.compress(CLEAN)[:-20], "damaged": lzma.compress(CLEAN)[:-20]}
+    cut["decompressed"] = unpacking.zstd.compress(CLEAN)[:-20]
     for reason, form in {**cut, "expands": bomb, "not an mbox": b""}.items():
         file.write_bytes(form)
         result = station.harvest(file)
@@ -166,3 +170,31 @@ def test_a_file_of_no_kind_gets_the_list_of_kinds(station, file):
     file.write_text("From the keepers' manual:\nTrim the wick at 10:30.\n")
     with pytest.raises(SheafError, match=r"any kind that Sheaf knows: .*hypermail, irc, maildir"):
         station.task(file)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_no_shape_of_mail_takes_many_times_its_size(file, monkeypatch, shape):
+    """At a thirtieth of the real sizes."""
+    size = 2 * 10**6
+    monkeypatch.setattr(message, "MAX_BYTES", 30_000)
+    monkeypatch.setattr(message, "MAX_PART", 100_000)
+    monkeypatch.setattr("harvester.mail.mime.MAX_PARTS", 300)
+    file.write_bytes(b"From a Thu Jan  1 12:00:00 2015\n" + large_mail(shape, size))
+    with file.open("rb") as opened:
+        list((scanned := mbox.Mbox(opened)).scan())
+        tracemalloc.start()
+        try:
+            document = message.document_of(scanned.message(0))
+            peak = tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+    assert (document.title, "wick" in document.text) == ("Lamp", True)
+    assert peak < 6 * size
+
+
+def test_a_mail_that_is_not_read_whole_says_so(monkeypatch):
+    markup = b"Content-Type: text/html\n\nwick<!--%b-->flame" % (b" " * message.MAX_PART)
+    assert message.document_of(HEAD + markup).extra == {"truncated": True}
+    assert message.document_of(large_mail("inline image", 2 * message.MAX_PART)).extra == {}
+    monkeypatch.setattr(message, "MAX_MESSAGE", len(HEAD))
+    assert message.document_of(HEAD).extra == {"truncated": True}
