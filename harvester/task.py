@@ -10,9 +10,10 @@ from msgspec.structs import asdict, replace
 from indexer_service.events import Source
 from sheaf.document import PUBLIC
 from sheaf.errors import BadInput
+from sheaf.urlkeys import HIDDEN as HIDDEN
+from sheaf.urlkeys import keys_in, with_keys_hidden
 
 NAME = re.compile(r"\w[\w.@+-]{0,99}")
-HIDDEN = "(hidden)"
 _HARMLESS_HEADERS = {"accept", "accept-language", "from", "user-agent"}
 
 Label = Annotated[str, Meta(min_length=1, max_length=100)]
@@ -65,7 +66,9 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
         if self.public is not None:
             return self.public
         secret = self.username or {name.lower() for name in self.headers} - _HARMLESS_HEADERS
-        return not (self.is_local or secret or self.password or self.groups)
+        return not (
+            self.is_local or secret or self.password or self.groups or keys_in(self.address)
+        )
 
     def record(self, *, hidden: bool) -> Source:
         groups = {*self.groups, PUBLIC} if self.is_public else set(self.groups)
@@ -82,6 +85,7 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
     def shown(self) -> dict[str, Any]:
         """Its fields, less the credentials."""
         return asdict(self) | {
+            "address": with_keys_hidden(self.address),
             "username": self.username and HIDDEN,
             "password": self.password and HIDDEN,
             "headers": dict.fromkeys(self.headers, HIDDEN),

@@ -2,11 +2,16 @@
 
 from typing import ClassVar
 
+from sheaf.urlkeys import with_keys_hidden
+
 
 class SheafError(Exception):
     status = 500
     exit_code = 1
     headers: ClassVar[dict[str, str]] = {}
+
+    def __str__(self) -> str:
+        return with_keys_hidden(super().__str__())
 
 
 class BadInput(SheafError):

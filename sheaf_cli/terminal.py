@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from sheaf.dates import iso_at
+from sheaf.urlkeys import with_keys_hidden
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
@@ -27,10 +28,11 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if self.as_json:
             entry = {"time": iso_at(record.created), "level": record.levelname.lower()}
-            entry |= {"logger": record.name, "message": self.format(record)}
+            entry |= {"logger": record.name, "message": with_keys_hidden(self.format(record))}
             lines = [json.dumps(entry | getattr(record, "fields", {}))]
         else:
             lines = self.format(record).split("\n") if record.exc_info else [record.getMessage()]
+            lines = [*map(with_keys_hidden, lines)]
         with suppress(OSError):  # A full disk or a closed pipe must not stop the work.
             print(*map(harmless, lines), sep="\n", file=sys.stderr, flush=True)
 

@@ -1,6 +1,5 @@
 """One document, or a whole thread."""
 
-import asyncio
 from itertools import accumulate
 from typing import Any
 
@@ -46,4 +45,5 @@ async def _show(request: Request, found: Found) -> Response:
 async def _render(request: Request, template: str, **values: Any) -> Response:
     """A long text can take a second, for which other requests must not wait."""
     values |= {"shapes": shapes, "filter_for": filter_for}
-    return await asyncio.to_thread(render, request, template, **values)
+    finder = index_of(request).finder
+    return await finder.run(viewer_of(request), lambda: render(request, template, **values))

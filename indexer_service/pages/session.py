@@ -11,6 +11,7 @@ from sheaf.tokens import fingerprint, proof, same_token
 OWNER_COOKIE = "sheaf_owner"
 SESSION_SECONDS = 12 * 3600
 TICKET_SECONDS = 3600
+_CLOCK_SKEW = 300
 
 
 def new_session(token: str, seconds: int = SESSION_SECONDS) -> str:
@@ -24,7 +25,8 @@ def has_owner_session(request: Request) -> bool:
     return (
         bool(claim)
         and same_token(signature, _signature(web.server_of(request).token, "session", claim))
-        and time.time() < int(claim.partition(".")[0])
+        # One made under a clock that was ahead must not last until that time comes.
+        and 0 < int(claim.partition(".")[0]) - time.time() <= SESSION_SECONDS + _CLOCK_SKEW
     )
 
 

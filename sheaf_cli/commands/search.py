@@ -1,5 +1,6 @@
 """Searching and exporting."""
 
+import codecs
 import os
 import re
 import shutil
@@ -72,11 +73,12 @@ async def export(
 ) -> None:
     """Print every matching document, oldest first."""
     typed, printed = _typed(query), False
+    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
     async with place.index(writing=False) as index:
         async for chunk in index.download(typed, format):
             printed |= bool(chunk)
             if format == "raw" and sys.stdout.isatty():
-                print(*map(harmless, chunk.decode(errors="replace").split("\n")), sep="\n", end="")
+                print(*map(harmless, decode(chunk).split("\n")), sep="\n", end="")
             else:
                 sys.stdout.buffer.write(chunk)
     sys.stdout.flush()
@@ -102,6 +104,7 @@ def _summary(results: "Results") -> str:
 
 def _show_hit(hit: "Hit") -> None:
     facts = [hit.author, (hit.date or "")[:10], hit.source, "preview" * hit.preview]
+    facts.append("hidden" * hit.hidden)
     if hit.in_thread > 1:
         facts.append(f"{hit.in_thread} matches in this thread")
     print(_styled(_BOLD, _marked(hit.title or "(no title)", hit.title_highlights)))

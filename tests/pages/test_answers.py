@@ -243,7 +243,14 @@ def test_only_a_live_session_of_this_token_is_the_owner(server):
     assert status(new_session(TOKEN)) == 200
     assert status(new_session(TOKEN), "/v1/tasks") == 401
     claim = "9999999999.a"
-    refused = [new_session(TOKEN, -1), new_session("another"), "9" + new_session(TOKEN), "", "a.b"]
+    refused = [
+        new_session(TOKEN, -1),
+        new_session(TOKEN, 365 * 86400),
+        new_session("another"),
+        "9" + new_session(TOKEN),
+        "",
+        "a.b",
+    ]
     for cookie in [*refused, f"{claim}.{proof(TOKEN, claim)}"]:
         assert (status(cookie), status(cookie, "/")) == (401, 200)
 

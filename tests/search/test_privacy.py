@@ -28,6 +28,23 @@ STOCK = [
         ("mailto:desk%40example.org?x", "mailto:desk@…?x"),
         ("desk at example.co.uk, desk na example.cz", "desk@…, desk@…"),
         ("desk <at> example.org, desk @ example.org", "desk@…, desk@…"),
+        ("<desk at\n> example.org> wrote", "<desk@…\n> > wrote"),
+        ("desk\nat example.org, desk@\nexample.org", "desk@…\n, desk@…\n"),
+        ("desk at example.\norg, desk@example.\norg", "desk@…\n, desk@…\n"),
+        ("desk_at_example.org desk-AT-example.org desk(at)example.org", "desk@… desk@… desk@…"),
+        ("desk at example dot co dot uk, desk [at] example [dot] org", "desk@…, desk@…"),
+        ("desk AT example DOT org", "desk@…"),
+        ("<up at example.org(mailto:up at example.org)>", "<up@…(mailto:up@…)>"),
+        ("<1.A2 at host.example.org>; from desk at example.org on", "<1.A2@…>; from desk@… on"),
+        ("desk&#64;example.org", "desk@…"),
+        ("http://example.org/leave?who=desk@example.org", "http://example.org/leave?who=desk@…"),
+        (
+            "http://example.org/options/a/desk%40example.org/",
+            "http://example.org/options/a/desk@…/",
+        ),
+        ("http://example.org/20040327-desk@example.org/", "http://example.org/20040327-desk@…/"),
+        ("http://example.org/,desk@example.org/", "http://example.org/,desk@…/"),
+        ("imap://desk@example.org@localhost", "imap://desk@…@localhost"),
         ("žofie@příklad.cz", "žofie@…"),
         *(
             (text, text)
@@ -36,6 +53,11 @@ STOCK = [
                 "stops at setup.py",
                 "look at example.org",
                 "mirror at example.org/files",
+                "https://archive.example/dev@example.org/msg01.html",
+                "https://archive.example/dev%40example.org/",
+                "svn+ssh://user@code.example.org/trunk git@example.org:team/code.git",
+                "https://example.org/logo@2x.png",
+                "dig @example.org, get_at_index.py",
                 "@app.route left@1.2.3",
             )
         ),
@@ -55,8 +77,8 @@ def test_no_anonymous_answer_holds_an_address(stocked):
         ):
             yield msgspec.json.encode(answer)
 
-    assert not any(b"hidden" in answer for answer in answers(ANONYMOUS))
-    assert all(b"hidden" in answer for answer in answers(STAFF))
+    assert not any(b"hidden.example" in answer for answer in answers(ANONYMOUS))
+    assert all(b"hidden.example" in answer for answer in answers(STAFF))
 
 
 @pytest.mark.parametrize(
@@ -72,6 +94,11 @@ def test_only_a_token_tells_a_right_guess_from_a_wrong_one(stocked, query):
 def test_prefixes_and_suggestions_confirm_no_address(stocked):
     assert stocked.ids("hidd*") == stocked.ids("from:hidd*") == stocked.plain("hidden") == set()
     assert stocked.search("hiden").suggestion is None
+
+
+def test_the_plain_interface_confirms_no_keyword_that_is_an_address(stocked):
+    assert stocked.plain("gate@hidden.example") == stocked.plain("gate@other.example") == {"a"}
+    assert stocked.plain("gate@other.example", STAFF) == set()
 
 
 def test_groups_see_their_sources_and_documents(shelf):

@@ -1,0 +1,102 @@
+"""How much of a document a viewer is shown.
+
+Only the owner sees a source's keys and the server's paths. Without a token, mail addresses are
+masked too, and so are Message-IDs, whose domain is often that of their author's address.
+"""
+
+import re
+from functools import partial
+from typing import TYPE_CHECKING
+from urllib.parse import quote, unquote
+
+from msgspec.structs import replace
+
+from indexer_service.search import keys
+from indexer_service.search.addresses import (
+    gives_away,
+    masked,
+    masked_address,
+    masked_document,
+    with_texts,
+)
+from indexer_service.search.tree import Tagged
+from sheaf.document import Document
+from sheaf.urlkeys import HIDDEN, keys_in, without_keys
+
+if TYPE_CHECKING:
+    from indexer_service.search.view import View
+
+_SHORTEST_KEY = 6
+"""A shorter one could be any word of a text."""
+_LIKE_AN_ADDRESS = re.compile(r"[^\W\d][^\d@]{0,40}\d{0,4}[^\d@]{0,20}(?:@| at )[\w.-]+")
+
+
+def shown_document(view: "View", document: Document) -> Document:
+    if view.viewer.is_owner:
+        return document
+    shown = replace(without_source_keys(view, document), url=shown_url(view, document))
+    if view.viewer.is_known:
+        return shown
+    shown = masked_document(shown)
+    shown.message_id = shown_message_id(view, document.message_id)
+    shown.references = [shown_reference(view, one) for one in document.references]
+    return shown
+
+
+def without_source_keys(view: "View", document: Document) -> Document:
+    return (
+        document if view.viewer.is_owner else without_keys_of(_address_of(view, document), document)
+    )
+
+
+def without_keys_of(address: str, document: Document) -> Document:
+    """A private feed may repeat its key in the texts of its entries."""
+    if not (found := keys_in(address)):
+        return document
+    values = {form for _, one in found for form in (one, unquote(one)) if len(one) >= _SHORTEST_KEY}
+    pattern = re.compile("|".join(map(re.escape, sorted(values, key=len, reverse=True))))
+    return with_texts(document, partial(pattern.sub, HIDDEN)) if values else document
+
+
+def shown_url(view: "View", document: Document) -> str:
+    """The path of the document's own page stands in for a URL that cannot be shown."""
+    url = document.url
+    if view.viewer.is_owner or not document.source:
+        return url
+    page, mark, fragment = without_keys(url, _address_of(view, document)).partition("#")
+    is_withheld = page[:5].lower() == "file:" or HIDDEN in page
+    if not view.viewer.is_known:
+        message_id = keys.bare_id(document.message_id)
+        if message_id and message_id in unquote(fragment):
+            fragment = _stand_in(message_id)
+        elif fragment and masked(plain := unquote(fragment)) != plain:
+            fragment = document.id
+        if "@" in message_id and message_id in unquote(page):
+            is_withheld |= gives_away(message_id, document.address)
+    if is_withheld:
+        anchor = mark + fragment if "anchors" in document.extra else ""
+        return f"/documents/{quote(document.id, safe='')}{anchor}"
+    return page + mark + fragment
+
+
+def shown_message_id(view: "View", message_id: str) -> str:
+    is_shown = view.viewer.is_known or not keys.bare_id(message_id)
+    return message_id if is_shown else _stand_in(message_id)
+
+
+def shown_reference(view: "View", reference: str) -> str:
+    """Old mailers put an address in In-Reply-To, and its stand-in would confirm a guess at it."""
+    if not view.viewer.is_known and _LIKE_AN_ADDRESS.fullmatch(bare := keys.bare_id(reference)):
+        is_a_post = view.count(Tagged((keys.tag("key", keys.message_key(bare)),)))
+        reference = reference if is_a_post else masked_address(bare.replace(" at ", "@"))
+    return shown_message_id(view, reference)
+
+
+def _stand_in(message_id: str) -> str:
+    """It spells the number that the post is filed under, so it finds the post as well."""
+    return f"{keys.message_key(message_id):016x}@masked.invalid"
+
+
+def _address_of(view: "View", document: Document) -> str:
+    record = view.records.get(document.source)
+    return record.address if record else ""
