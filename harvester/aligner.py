@@ -3,30 +3,32 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
 
+from harvester.holds import to_hold
 from harvester.manifest import Absence, Bounds, Coverage, Entry, Manifest, pack
 from harvester.outbox import Outbox
+from harvester.posts import PostMatcher
 from harvester.results import Problem, RunResult, Step
-from harvester.spider import Failure, Found, Listed, Spider
+from harvester.spider import Closed, Failure, Found, Listed, Report, Spider
 from harvester.visit import Urgency
 from harvester.writes import Writes, hash_of
 from indexer_service.events import Outcome
 from indexer_service.index import Index
 from sheaf import dates
+from sheaf.database import delete_database
 from sheaf.document import MAX_BYTES, Document, checked
 from sheaf.errors import BadInput, TooLarge
 
-HANDFUL = 5
-HELD_SHARE = 0.1
 _LOOKUP = 500
 _ROOM_FOR_KEYWORDS = 4096
-_SOUND = dict.fromkeys(("counter", "reason", "struck", "absence", "held"))
+_SOUND = dict.fromkeys(("counter", "reason", "struck", "absence"))
 
 
 class Aligner:
@@ -46,6 +48,21 @@ class Aligner:
         self._outbox = outbox
         self._result = result
         self._writes = Writes(manifest, outbox, result, dry_run)
+        self.posts = PostMatcher(spider, manifest) if spider.is_renumbered else None
+        self._documents = 0
+        """How many the source had before this run."""
+        self._unclaimed: dict[str, int | None] | None = None
+        spider.recall = self._recall
+
+    async def begin(self) -> None:
+        self._documents = self._manifest.count_documents()
+        if self.posts:
+            await self.posts.learn(self._index)
+
+    def id_of(self, report: Report, key: str) -> str:
+        if self.posts and isinstance(report, Listed):
+            return self.posts.id_at(key)
+        return self._spider.id_of(key)
 
     async def reload(self) -> None:
         """Believe the index, and read again whatever it holds otherwise than we thought."""
@@ -57,10 +74,12 @@ class Aligner:
         changes = 0
         with self._manifest.changing():
             for item in items:
-                id = self._spider.id_of(item.key)
+                id = self.id_of(item, item.key)
                 entry = self._manifest.entry(id)
                 if entry and entry.volume is not None and not trusted:
                     continue
+                if self.posts and entry and entry.row != _row_of(item):
+                    id, entry = self.posts.vacate(entry), None
                 if columns := _news(entry, volume, item, due):
                     self._manifest.save(id, **columns)
                     changes += 1
@@ -135,7 +154,7 @@ class Aligner:
             "struck": None,
         }
         if not entry:
-            columns |= {"volume": volume, "url": failure.url, "absence": None, "held": None}
+            columns |= {"volume": volume, "url": failure.url, "absence": None}
         elif failure.lasting:
             columns |= {"due": None, "validators": None}
         else:
@@ -156,6 +175,27 @@ class Aligner:
             columns["due"] = None
         await self._writes.settle(entry.id, columns, entry)
 
+    async def close(self, closed: Closed) -> None:
+        """Unpublish last good copies. Unlike a removal, this is never held."""
+        await self._outbox.drain()
+        id_of = self._spider.id_of
+        ids = sorted(self._manifest.under(map(id_of, closed.keys)) - {*map(id_of, closed.current)})
+        for start in range(0, len(ids), _LOOKUP):
+            for document in await self._index.documents(ids[start : start + _LOOKUP]):
+                if document.published:
+                    closed_copy = replace(document, published=False)
+                    await self._writes.put(closed_copy, {"replacement": None}, urgent=False)
+
+    async def _recall(self, volume: str) -> dict[str, int | None]:
+        """With those that only the index knows of, as after the loss of the manifest."""
+        if self._unclaimed is None:
+            ids, times = sorted(self._manifest.ids_in(None)), {}
+            for start in range(0, len(ids), _LOOKUP):
+                documents = await self._index.documents(ids[start : start + _LOOKUP])
+                times |= {document.id: time_of(document) for document in documents}
+            self._unclaimed = times
+        return self._unclaimed | self._manifest.times_in(volume)
+
     async def spared(self, unseen: set[str]) -> set[str]:
         """Those that a listing lacks because it could not use the file that held them."""
         if unseen:
@@ -165,6 +205,8 @@ class Aligner:
 
     async def absent(self, ids: Iterable[str], absence: Absence, volume: str | None) -> None:
         def mark(ids: list[str], _: Outcome) -> None:
+            if self.posts and volume is not None and absence == Absence.UNLISTED:
+                self._manifest.doubt_rows_like(ids, volume)  # They may have moved there.
             for entry in filter(None, map(self._manifest.entry, ids)):
                 if absence == Absence.UNLISTED and entry.volume != volume:
                     continue  # It has moved to another.
@@ -192,24 +234,46 @@ class Aligner:
         """Wait until the manifest reflects all that has been reported so far."""
         await self._outbox.drain()
 
-    async def remove(self, bounds: Bounds, *, confirmed: bool) -> None:
-        """Remove what is absent, unless it is so much that someone should look first."""
+    async def settle_losses(
+        self, bounds: Bounds, pending: Sequence[Step], shown: Sequence[Step], *, read_all: bool
+    ) -> None:
+        """Remove and replace documents, unless they are so many that someone should look first.
+
+        `pending` is what the last run held, and `shown` what the owner has confirmed.
+        """
         await self._outbox.drain()
-        agreed = self._manifest.absent(bounds, held=True)
-        doubted = self._manifest.absent(bounds, held=False)
-        if not confirmed:
-            agreed, doubted = [], agreed + doubted
-        documents = self._manifest.count_documents() if doubted else 0
-        if len(doubted) < documents and len(doubted) <= max(HANDFUL, documents * HELD_SHARE):
-            agreed, doubted = agreed + doubted, []
+        losses = self._manifest.losses()
+        unsure = {entry.id for entry in losses if entry.time not in bounds}
+        if self.posts:
+            unsure |= self.posts.unaccounted(losses, read_all=read_all)
+        # What this run could not judge stays as it was: held, or left for a later run.
+        was_held = {step.id for step in pending}
+        unlisted = map(self._manifest.entry, was_held & self._manifest.ids_in(None))
+        held = [entry._replace(absence=Absence.UNLISTED) for entry in unlisted if entry]
+        held = [entry for entry in held if entry.hash]
+        held += [entry for entry in losses if entry.id in unsure and entry.id in was_held]
+        losses = [entry for entry in losses if entry.id not in unsure]
         with self._manifest.changing():
-            for entry in doubted:
-                self._manifest.save(entry.id, held=1)
-        self._result.held = len(doubted)
-        self._result.plan += [Step("held", entry.url or entry.id) for entry in doubted]
-        for entry in agreed:
-            await self._writes.remove(entry)
+            for entry in losses:
+                if not entry.hash:
+                    self._manifest.delete(entry.id)
+        losses = [entry for entry in losses if entry.hash]
+        held += to_hold(losses, self._documents, pending, shown)
+        kept = {entry.id for entry in held}
+        for entry in losses:
+            if entry.id not in kept:
+                await (self._writes.remove(entry) if entry.absence else self._replace(entry))
         await self._outbox.drain()
+        self._result.held = len(held)
+        urls = {step.id: step.url for step in pending}  # A new manifest lacks them.
+        self._result.plan += [
+            Step("held", one.url or urls.get(one.id, one.id), one.id, replaced=not one.absence)
+            for one in held
+        ]
+
+    async def _replace(self, entry: Entry) -> None:
+        document = replace(self._manifest.replacement(entry.id), url=entry.url)
+        await self._writes.put(document, {"replacement": None}, urgent=False)
 
     async def _take(
         self, id: str, document: Document, columns: dict[str, Any], read: Entry | None, urgent: bool
@@ -225,14 +289,18 @@ class Aligner:
         if cut:
             reason = f"The text was cut to fit {MAX_BYTES // 1024} KiB."
             self._result.errors.append(Problem(document.url, reason))
+        elif document.extra.get("truncated") is True:
+            reason = "The mail is too large to be read whole, so its text may lack something."
+            self._result.errors.append(Problem(document.url, reason))
         # Keywords follow from the rest, so an equal draft needs none to be known as unchanged.
         draft = hash_of(document)
-        columns["message_id"] = document.message_id or None
+        columns |= {"message_id": document.message_id or None, "replacement": None}
         known = read or self._manifest.entry(id)
         if known and known.hash and known.draft == draft and id not in self._writes:
             await self._writes.settle(id, columns, read)
             return False
-        await self._writes.put(document, columns, urgent, read, draft)
+        compares = bool(known and known.hash and known.draft != "" and not known.preview)
+        await self._writes.put(document, columns, urgent, read, draft, compares=compares)
         return True
 
 
@@ -247,11 +315,24 @@ def adopt(manifest: Manifest, held: Mapping[str, str]) -> None:
             if entry and id not in held and (entry.absence or entry.volume is None):
                 manifest.delete(id)
             else:
-                manifest.save(id, hash=held.get(id), validators=None, draft=None)
+                manifest.save(id, hash=held.get(id), validators=None, draft=None, replacement=None)
+                if id in held:
+                    manifest.save(id, post=None)
             if entry and entry.listed:
                 manifest.save(id, due=min(entry.due or Urgency.BACKFILL, Urgency.BACKFILL))
             elif entry and entry.volume is not None:
                 manifest.uncover(entry.volume)
+
+
+def confirmed_hashes(path: Path, held: Mapping[str, str]) -> dict[str, str]:
+    """A manifest's ids and hashes. A damaged or lost one starts again from the index's."""
+    with closing(Manifest(path)) as manifest:
+        if not (manifest.is_damaged() or manifest.is_blank()):
+            return manifest.hashes()
+    delete_database(path)
+    with closing(Manifest(path)) as manifest:
+        adopt(manifest, held)
+        return manifest.hashes()
 
 
 def time_of(document: Document) -> int | None:
@@ -260,9 +341,13 @@ def time_of(document: Document) -> int | None:
     return None
 
 
+def _row_of(item: Listed) -> str:
+    return hashlib.sha256(item.row.encode(errors="replace")).hexdigest()[:24]
+
+
 def _news(entry: Entry | None, volume: str, item: Listed, due: Urgency) -> dict[str, Any]:
     """The columns that a listing's row changes."""
-    row = hashlib.sha256(item.row.encode(errors="replace")).hexdigest()[:24]
+    row = _row_of(item)
     if (
         entry
         and entry.is_listed

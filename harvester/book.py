@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import zstandard
@@ -9,7 +10,7 @@ from msgspec import Struct
 
 from harvester.results import RunResult
 from harvester.task import Task
-from sheaf.database import open_database, transaction
+from sheaf.database import UNDECODABLE, Damaged, open_database, transaction
 from sheaf.errors import NotFound
 
 MIGRATIONS = [
@@ -23,6 +24,7 @@ MIGRATIONS = [
         name TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, record BLOB NOT NULL)
     """
 ]
+T = TypeVar("T")
 
 
 class Standing(Struct, kw_only=True):
@@ -57,6 +59,7 @@ class KickToken(Struct, frozen=True):
 
 class Book:
     def __init__(self, path: Path) -> None:
+        self._path = path
         self._database = open_database(path, MIGRATIONS)
         self._execute = self._database.execute
 
@@ -70,16 +73,16 @@ class Book:
 
     def tasks(self) -> list[Task]:
         rows = self._execute("SELECT task FROM tasks ORDER BY name")
-        return [msgspec.json.decode(task, type=Task) for (task,) in rows]
+        return [self._decoded(task, Task) for (task,) in rows]
 
     def __contains__(self, name: str) -> bool:
         return bool(self._execute("SELECT 1 FROM tasks WHERE name = ?", (name,)).fetchone())
 
     def task(self, name: str) -> Task:
-        return msgspec.json.decode(self._column("task", name), type=Task)
+        return self._decoded(self._column("task", name), Task)
 
     def standing(self, name: str) -> Standing:
-        return msgspec.json.decode(self._column("standing", name), type=Standing)
+        return self._decoded(self._column("standing", name), Standing)
 
     def save(self, task: Task, standing: Standing) -> None:
         values = (task.name, msgspec.json.encode(task), msgspec.json.encode(standing))
@@ -115,27 +118,43 @@ class Book:
         """The latest first."""
         where = "task = ?1" if name else "?1 IS NULL"
         query = f"SELECT result FROM runs WHERE {where} ORDER BY number DESC LIMIT ?2"
-        return [_result(row[0]) for row in self._execute(query, (name, limit))]
+        return [
+            self._decoded(row[0], RunResult, packed=True)
+            for row in self._execute(query, (name, limit))
+        ]
 
     def last_run(self, name: str) -> RunResult | None:
         """With its first error only."""
         query = "SELECT summary FROM runs WHERE task = ? ORDER BY number DESC LIMIT 1"
         found = self._execute(query, (name,)).fetchone()
-        return msgspec.json.decode(found[0], type=RunResult) if found else None
+        return self._decoded(found[0], RunResult) if found else None
+
+    def announced_hold(self, name: str) -> str | None:
+        """Of the runs of a pending hold: the last that a person started, or else the first."""
+        query = "SELECT summary FROM runs WHERE task = ? ORDER BY number DESC"
+        id = None
+        for (summary,) in self._execute(query, (name,)).fetchall():
+            run = self._decoded(summary, RunResult)
+            if not run.held:
+                break
+            id = run.id
+            if run.trigger == "manual" and run.status == "held":
+                break
+        return id
 
     def run(self, id: str) -> RunResult:
         if not (found := self._execute("SELECT result FROM runs WHERE id = ?", (id,)).fetchone()):
             raise NotFound(f"There is no run {id!r} in the history.")
-        return _result(found[0])
+        return self._decoded(found[0], RunResult, packed=True)
 
     def kick_tokens(self) -> list[KickToken]:
         rows = self._execute("SELECT record FROM kick_tokens ORDER BY name")
-        return [msgspec.json.decode(record, type=KickToken) for (record,) in rows]
+        return [self._decoded(record, KickToken) for (record,) in rows]
 
     def kick_token(self, fingerprint: str) -> KickToken | None:
         query = "SELECT record FROM kick_tokens WHERE fingerprint = ?"
         found = self._execute(query, (fingerprint,)).fetchone()
-        return msgspec.json.decode(found[0], type=KickToken) if found else None
+        return self._decoded(found[0], KickToken) if found else None
 
     def save_kick_token(self, token: KickToken, fingerprint: str) -> None:
         values = (token.name, fingerprint, msgspec.json.encode(token))
@@ -153,6 +172,10 @@ class Book:
             raise NotFound(f"There is no task named {name!r}; 'sheaf tasks list' shows them all.")
         return bytes(found[0])
 
-
-def _result(stored: bytes) -> RunResult:
-    return msgspec.json.decode(zstandard.decompress(stored), type=RunResult)
+    def _decoded(self, stored: bytes, kind: type[T], *, packed: bool = False) -> T:
+        try:
+            return msgspec.json.decode(
+                zstandard.decompress(stored) if packed else stored, type=kind
+            )
+        except (*UNDECODABLE, TypeError) as error:
+            raise Damaged(self._path) from error

@@ -38,6 +38,8 @@ class Listing:
         self.news = 0
         self.flaw: Problem | None = None
         self.awaits_retry = False
+        self.is_blank = True
+        """Nothing has been reported."""
 
     @property
     def is_sound(self) -> bool:
@@ -51,6 +53,7 @@ class Listing:
         """`id` is that of the report's item, if it has one."""
         volume = self._volume.key
         self.unseen.discard(id)
+        self.is_blank = False
         match report:
             case reports.Listed():
                 self._rows.append(report)
@@ -62,6 +65,8 @@ class Listing:
             case reports.Found(_, document):
                 self._on_document(document)
                 self.news += await self._aligner.found(volume, report, self._urgent)
+            case reports.Closed():
+                await self._aligner.close(report)
             case reports.Tombstone():
                 await self._aligner.absent([id], Absence.DELETED, volume)
             case reports.Failure(url, reason, counter, None):

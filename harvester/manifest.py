@@ -1,8 +1,9 @@
 """What a task knows of its source, and what the index has confirmed of it. Only a cache."""
 
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache
@@ -15,7 +16,7 @@ from harvester.results import Problem
 from harvester.spider import Listed
 from harvester.visit import Urgency
 from sheaf.database import open_database, transaction
-from sheaf.document import EMPTY_DIGEST, add_hashes
+from sheaf.document import EMPTY_DIGEST, Document, add_hashes
 
 MIGRATIONS = [
     """
@@ -32,7 +33,15 @@ MIGRATIONS = [
     CREATE INDEX by_absence ON items (volume) WHERE absence IS NOT NULL;
     CREATE INDEX by_move ON items (volume) WHERE moved;
     CREATE INDEX by_counter ON items (counter) WHERE counter IS NOT NULL
+    """,
     """
+    ALTER TABLE items ADD COLUMN post TEXT;
+    ALTER TABLE items ADD COLUMN body TEXT;
+    ALTER TABLE items ADD COLUMN replacement BLOB;
+    CREATE INDEX by_post ON items (post) WHERE post IS NOT NULL;
+    CREATE INDEX by_page ON items (key) WHERE listed IS NOT NULL;
+    CREATE INDEX by_replacement ON items (volume) WHERE replacement IS NOT NULL
+    """,
 ]
 T = TypeVar("T")
 
@@ -44,6 +53,8 @@ class Absence(IntEnum):
     """By a tombstone."""
     GONE = 3
     """Still listed, but 404 or 410 in two runs."""
+    VOLUME_GONE = 4
+    """Its volume's listing was 404 or 410 in two runs. Such a removal is always held."""
 
 
 class Entry(NamedTuple):
@@ -64,8 +75,12 @@ class Entry(NamedTuple):
     """The run in which it first answered 404 or 410."""
     counter: str | None
     draft: str | None
-    """The hash of the indexed document without its keywords."""
+    """The hash of the indexed document without its keywords. Empty if an older parser made it."""
     preview: int | None
+    key: str | None
+    post: str | None
+    body: str | None
+    """Where pages are renumbered: hashes of what names the post, and of its words."""
 
     @property
     def is_listed(self) -> bool:
@@ -103,6 +118,7 @@ class Bounds:
 
 _LISTED = f"coalesce(absence, {Absence.GONE}) = {Absence.GONE}"
 _ENTRIES = f"SELECT {', '.join(Entry._fields)} FROM items WHERE "
+_JSON_VALUES = [f"SELECT * FROM {table}" for table in ("facts", "volumes", "items")]
 _ENTRY = _ENTRIES + "id = ?"
 
 
@@ -119,21 +135,35 @@ def unpack(validators: bytes | None) -> dict[str, str]:
 
 
 class Manifest:
-    def __init__(self, path: Path, *, scratch: bool = False) -> None:
-        """Changes to a `scratch` manifest are not kept."""
-        if scratch:
+    def __init__(self, path: Path | None, *, scratch: bool = False) -> None:
+        """Changes to a `scratch` manifest, or to one without a path, are not kept."""
+        if scratch or not path:
             self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-            if path.exists():
-                stored = open_database(path, MIGRATIONS)
-                stored.backup(self._database)
-                stored.close()
-            else:
+            if not (path and path.exists() and self._copy(path)):
                 self._database.executescript(";".join(MIGRATIONS))
         else:
             self._database = open_database(path, MIGRATIONS, durable=False)
         self._execute = self._database.execute
         self._gained: list[str] = []
         self._lost: list[str] = []
+
+    def is_blank(self) -> bool:
+        return not self._execute("SELECT 1 FROM facts").fetchone()
+
+    def is_damaged(self) -> bool:
+        """Reads all of it. SQLite checks its own structure, and not the values."""
+        try:
+            if self._execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
+                return True
+            add_hashes([self.digest, *self.hashes().values()])
+            for query in _JSON_VALUES:
+                for row in self._execute(query):
+                    for value in row:
+                        if isinstance(value, bytes):
+                            msgspec.json.decode(value)
+        except (sqlite3.DatabaseError, ValueError, TypeError):
+            return True
+        return False
 
     def close(self) -> None:
         self._database.close()
@@ -209,8 +239,45 @@ class Manifest:
         )
         return {id: holder for id in ids for (holder,) in self._execute(query, (id,))}
 
+    def under(self, ids: Iterable[str]) -> set[str]:
+        """The documents that have one of the ids, or whose holder has."""
+        query = (
+            "WITH named AS (SELECT value FROM json_each(?)) "
+            "SELECT id FROM items WHERE hash IS NOT NULL AND (id IN named OR row IN named)"
+        )
+        return {id for (id,) in self._execute(query, (msgspec.json.encode([*ids]).decode(),))}
+
+    def times_in(self, volume: str) -> dict[str, int | None]:
+        return dict(self._execute("SELECT id, time FROM items WHERE volume = ?", (volume,)))
+
     def entry_at(self, url: str) -> Entry | None:
         return next(iter(self._entries("url = ? AND absence IS NULL", url)), None)
+
+    def entry_with(self, key: str) -> Entry | None:
+        return next(iter(self._entries("key = ? AND listed IS NOT NULL", key)), None)
+
+    def entries_of(self, post: str) -> list[Entry]:
+        return self._entries("post = ?", post)
+
+    def unidentified(self, most: int) -> list[str]:
+        return [one.id for one in self._entries("post IS NULL AND hash IS NOT NULL LIMIT ?", most)]
+
+    def lacks_documents(self) -> bool:
+        """Whether a document is in no listing."""
+        return any(
+            self._execute(f"SELECT 1 FROM items WHERE {condition}").fetchone()
+            for condition in ("absence IS NOT NULL", "volume IS NULL")
+        )
+
+    def unread(self) -> list[Entry]:
+        return self._entries(f"due IS NOT NULL AND struck IS NULL AND {_LISTED}")
+
+    def doubt_rows_like(self, ids: Iterable[str], volume: str) -> None:
+        """Make the volume's items due whose row equals that of one of these."""
+        rows = {entry.row for entry in map(self.entry, ids) if entry}
+        for entry in self.listed_in(volume) if rows else []:
+            if entry.row in rows and not entry.due:
+                self.save(entry.id, due=Urgency.BACKFILL)
 
     def holds_message(self, message_id: str) -> bool:
         query = "SELECT 1 FROM items WHERE message_id = ? AND hash IS NOT NULL"
@@ -246,15 +313,30 @@ class Manifest:
     def moved(self, most: int) -> list[Entry]:
         return self._entries("moved AND hash IS NOT NULL LIMIT ?", most)
 
-    def absent(self, bounds: Bounds, *, held: bool) -> list[Entry]:
-        return self._entries(
-            f"absence IS NOT NULL AND coalesce(held, 0) = ? AND {bounds.sql}", held
+    def losses(self) -> list[Entry]:
+        """The documents that are absent, or that another is to replace."""
+        absent = self._entries("absence IS NOT NULL")
+        return absent + self._entries("replacement IS NOT NULL AND absence IS NULL")
+
+    def replacement(self, id: str) -> Document:
+        query = "SELECT replacement FROM items WHERE id = ?"
+        return msgspec.json.decode(self._execute(query, (id,)).fetchone()[0], type=Document)
+
+    def revalidate_replaced(self) -> None:
+        self._execute(
+            "UPDATE items SET due = coalesce(due, ?) "
+            "WHERE replacement IS NOT NULL AND listed IS NOT NULL",
+            (Urgency.REVALIDATION,),
         )
 
     def is_in_doubt(self, volume: str) -> bool:
-        """Whether removals await that another look at its listing might call off."""
-        query = "SELECT 1 FROM items INDEXED BY by_absence WHERE volume = ? AND absence IS NOT NULL"
-        return bool(self._execute(f"{query} AND NOT {_LISTED}", (volume,)).fetchone())
+        """Whether losses await that another look at its listing might call off."""
+        query = (
+            "SELECT 1 FROM items INDEXED BY by_absence WHERE volume = ?1 AND absence IS NOT NULL "
+            f"AND NOT {_LISTED} UNION ALL SELECT 1 FROM items INDEXED BY by_replacement "
+            "WHERE volume = ?1 AND replacement IS NOT NULL"
+        )
+        return bool(self._execute(query, (volume,)).fetchone())
 
     def hashes(self) -> dict[str, str]:
         return dict(self._execute("SELECT id, hash FROM items WHERE hash IS NOT NULL"))
@@ -294,12 +376,23 @@ class Manifest:
         most = int(self._count(ours) * share) + 1
         self._execute(
             f"UPDATE items SET due = ? WHERE {ours} AND (counter IS NOT NULL OR id IN "
-            f"(SELECT id FROM items WHERE {ours} ORDER BY checked LIMIT ?))",
-            (Urgency.REVALIDATION, most),
+            f"(SELECT id FROM items WHERE {ours} ORDER BY checked <= ?, checked LIMIT ?))",
+            (Urgency.REVALIDATION, time.time(), most),  # A wrong clock dates a check ahead.
         )
 
-    def void_validators(self) -> None:
-        self._execute("UPDATE items SET validators = NULL, draft = NULL")
+    def void_validators(self, *, is_upgrade: bool) -> None:
+        """After an upgrade of the parser or its settings, no change counts as a replacement."""
+        draft = "iif(? AND replacement IS NULL, '', NULL)"
+        self._execute(f"UPDATE items SET validators = NULL, draft = {draft}", (is_upgrade,))
+
+    def _copy(self, path: Path) -> bool:
+        with (
+            suppress(sqlite3.DatabaseError),
+            closing(open_database(path, MIGRATIONS, durable=False)) as stored,
+        ):
+            stored.backup(self._database)
+            return True
+        return False
 
     def _forget_hash(self, id: str) -> None:
         self._lost += filter(None, [self.hash_of(id)])

@@ -26,7 +26,9 @@ Confirmed = Callable[[Outcome], None]
 class Draft(Put):
     """A document that may still lack its keywords, which are made a batch at a time."""
 
-    decide: Callable[[], Operation | None]
+    decide: Callable[[Document | None], Operation | None]
+    """Gets the document that the index holds under the id, if `compares`."""
+    compares: bool
 
 
 async def describe(index: Index, source: Source) -> None:
@@ -36,9 +38,9 @@ async def describe(index: Index, source: Source) -> None:
 
 class Outbox:
     def __init__(
-        self, index: Index | None, manifest: Manifest, claim: Claim, record: Callable[[], Source]
+        self, index: Index, manifest: Manifest, claim: Claim | None, record: Callable[[], Source]
     ) -> None:
-        """Without an index, every write is taken for done."""
+        """Without a claim, every write is taken for done."""
         self._index = index
         self._manifest = manifest
         self._claim = claim
@@ -96,7 +98,7 @@ class Outbox:
                 self._taken.set()
                 linger = BULK_LINGER if len(batch) > _LARGE else LINGER
                 await self._keywords.made()
-                operations = await _decided([one for one, _ in batch])
+                operations = await _decided(self._index, [one for one, _ in batch])
                 outcomes = iter(await self._write([one for one in operations if one]))
                 with self._manifest.changing():
                     for operation, (_, confirmed) in zip(operations, batch, strict=True):
@@ -105,7 +107,7 @@ class Outbox:
             self._taken.set()
 
     async def _write(self, operations: list[Operation]) -> list[Outcome]:
-        if not (self._index and operations):
+        if not (self._claim and operations):
             return ["done"] * len(operations)
         if not self._claimed:
             await describe(self._index, self._record())
@@ -120,10 +122,16 @@ class Outbox:
         return outcomes
 
 
-async def _decided(drafts: list[Operation | None]) -> list[Operation | None]:
+async def _decided(index: Index, drafts: list[Operation | None]) -> list[Operation | None]:
+    ids = [one.document.id for one in drafts if isinstance(one, Draft) and one.compares]
+    former: dict[str, Document] = {}
+    for start in range(0, len(ids), _LARGE):
+        former |= {one.id: one for one in await index.documents(ids[start : start + _LARGE])}
     operations = []
     for number, one in enumerate(drafts, 1):
-        operations.append(one.decide() if isinstance(one, Draft) else one)
+        operations.append(
+            one.decide(former.get(one.document.id)) if isinstance(one, Draft) else one
+        )
         if number % _LARGE == 0:
             await asyncio.sleep(0)  # The event loop also serves searches.
     return operations

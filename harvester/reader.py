@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable
 
@@ -9,7 +10,8 @@ from msgspec import Struct
 
 from harvester.aligner import Aligner, time_of
 from harvester.listing import Listing
-from harvester.manifest import Bounds, Coverage, Entry, Manifest, pack, unpack
+from harvester.manifest import Absence, Bounds, Coverage, Entry, Manifest, pack, unpack
+from harvester.posts import PostMatcher
 from harvester.results import Problem
 from harvester.spider import Failure, Mismatch, Rejected, Report, Spider, Volume
 from harvester.visit import (
@@ -20,6 +22,7 @@ from harvester.visit import (
     FetchFailed,
     Gone,
     HostDown,
+    Oversized,
     Ticket,
     Unanswered,
     Unchanged,
@@ -55,6 +58,8 @@ class Reader:
         self._odd_pages: Counter[str] = Counter()
         self._retrying: set[str] = set()
         self._sound: set[str] = set()
+        self._oversized: set[str] = set()
+        """The volumes that passed a limit of size, which one run does not download twice."""
         self._failures_in_a_row = 0
         self.renumbered = False
         self.volumes: list[Volume] = []
@@ -63,6 +68,12 @@ class Reader:
         self.whole: set[str] = set()
         self.problems: dict[str, Problem] = {}
         """By volume: why its listing could not be read to the end."""
+        self.gone: set[str] = set()
+        """The volumes that answer 404 or 410, as they did in an earlier run."""
+        self._missing: set[str] = set()
+        """The volumes that answer so for the first time."""
+        self.has_fresh_failures = False
+        """An item failed that had not failed before."""
         self.done = 0
         self.news = 0
         """Grows whenever a listing changes what is due."""
@@ -88,6 +99,9 @@ class Reader:
     ) -> int:
         """Gives the number of items that are new, changed or missing."""
         async with self._locks[volume.key]:
+            if volume.key in self._oversized:
+                self.listed.add(volume.key)
+                return 0
             if volume.key in self.listed:
                 await self._aligner.settled()
             coverage = None if anew else self._manifest.coverage(volume.key)
@@ -100,6 +114,7 @@ class Reader:
             self.problems.pop(volume.key, None)
             self._retrying.discard(volume.key)
             self._sound.discard(volume.key)
+            self.gone.discard(volume.key)
             validators = unpack(coverage.validators) if coverage.row == volume.row else None
             with Visit(self._fetcher, ticket, validators) as visit:
                 try:
@@ -110,9 +125,15 @@ class Reader:
                     return 0
                 except Exception as error:
                     self.denied |= isinstance(error, Denied)
+                    if isinstance(error, Oversized):
+                        self._oversized.add(volume.key)
+                    if isinstance(error, Gone) and listing.is_blank:
+                        await self._volume_gone(volume.key)
                     await listing.take(await self._failure(error, volume.url), "")
             self._judge(volume.key, listing)
             await listing.finish(pack(visit.validators))
+            if self._aligner.posts and listing.news:
+                await self._aligner.settled()  # Before a post that it lacked can move.
         self.news += listing.news
         await self.mend(volume)
         return listing.news
@@ -122,12 +143,15 @@ class Reader:
         if not (entry and entry.due and entry.is_listed and self._is_first_attempt(entry)):
             return
         self.done += 1
-        if dry_run and not entry.hash and not entry.counter:
+        item, posts = entry.item, self._aligner.posts
+        # Where pages are renumbered, only a new page itself tells whether its post is new.
+        may_be_known = dry_run and posts and (posts.shifted or self._manifest.lacks_documents())
+        if dry_run and not (entry.hash or entry.counter or may_be_known):
             await self._aligner.presume_added(entry)
             return
         with Visit(self._fetcher, ticket, unpack(entry.validators)) as visit:
             try:
-                document = await self._spider.read(entry.item, visit)
+                document = await self._spider.read(item, visit)
             except Unchanged:
                 await self._aligner.unchanged(entry)
                 return
@@ -143,6 +167,8 @@ class Reader:
                 await self._item_failed(entry, error)
                 return
         self._failures_in_a_row = 0
+        if posts and not (entry := await self._match(posts, entry, document, ticket)):
+            return
         if entry.time is None and time_of(document) not in self._bounds:
             await self._aligner.postpone(entry, document)
             return
@@ -184,7 +210,7 @@ class Reader:
 
     @property
     def is_incomplete(self) -> bool:
-        return bool(self.problems or self._retrying)
+        return bool(self.problems.keys() - self.gone or self._retrying)
 
     def allow_retry(self, ids: list[str]) -> None:
         for id in ids:
@@ -195,12 +221,50 @@ class Reader:
             async for report in reports:
                 if (key := getattr(report, "key", None)) is not None:
                     visit.bound.meet(key)
-                await listing.take(report, "" if key is None else self._spider.id_of(key))
+                await listing.take(report, "" if key is None else self._aligner.id_of(report, key))
 
         await take(self._spider.listing(volume, visit, state))
         if listing.is_whole and (keys := self._manifest.keys_of(listing.unseen)):
             visit.bound.expect(len(keys))
             await take(self._spider.recheck(keys, visit))
+
+    async def _match(
+        self, posts: PostMatcher, page: Entry, document: Document, ticket: Ticket
+    ) -> Entry | None:
+        """The entry of the post that a page shows. None if that cannot be told in this run."""
+        left = []
+        for rival in posts.rivals(page, document):
+            with Visit(self._fetcher, ticket) as visit:
+                try:
+                    if posts.stays(rival, await self._spider.read(rival.item, visit), document):
+                        continue
+                except Gone:
+                    pass
+                except Exception as error:
+                    await self._item_failed(page, error)
+                    return None
+            left.append(rival)
+        async with self._locks[page.volume or ""]:
+            now = self._manifest.entry_with(page.key or "")
+            if not (now and now.is_listed and (now.url, now.row) == (page.url, page.row)):
+                return None
+            entry = posts.match(now, document, left)
+        self._is_first_attempt(entry)
+        if posts.shifted and entry.id != page.id:
+            self.news += 1
+            await self._relist_others(entry.volume or "")
+        return entry
+
+    async def _volume_gone(self, volume: str) -> None:
+        """It takes two runs to hold a volume's documents. A source of one volume fails instead."""
+        missing = self._manifest.fact("missing", set[str]) or set()
+        if volume in missing - self._missing and len(self.volumes) > 1:
+            self.gone.add(volume)
+            await self._aligner.absent(self._manifest.ids_in(volume), Absence.VOLUME_GONE, volume)
+            self._manifest.uncover(volume)  # If it returns, all of it must be listed.
+        elif volume not in missing:
+            self._missing.add(volume)
+            self._manifest.note("missing", missing | {volume})
 
     def _judge(self, volume: str, listing: Listing) -> None:
         if listing.flaw:
@@ -210,6 +274,8 @@ class Reader:
         if listing.is_sound:
             self.admitted = True
             self._sound.add(volume)
+            if volume in (missing := self._manifest.fact("missing", set[str]) or set()):
+                self._manifest.note("missing", missing - {volume})
         if listing.is_whole:
             self.whole.add(volume)
 
@@ -268,6 +334,7 @@ class Reader:
         # Items that failed before do not count, or they could block the rest for ever.
         if not (entry.counter or failure.lasting or isinstance(error, Disallowed)):
             self._failures_in_a_row += 1
+            self.has_fresh_failures = True
         if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
             raise HostDown(f"{MAX_FAILURES_IN_A_ROW} items failed in a row. The last: {error}")
 
@@ -280,20 +347,24 @@ class Reader:
         is_for_all = isinstance(error, HostDown) and not isinstance(error, Endless)
         if isinstance(error, FetchFailed) and not is_for_all:
             return Failure(url, str(error))
-        if isinstance(error, SheafError):
+        if isinstance(error, SheafError | sqlite3.Error):
             raise error
         log.debug("The %s spider failed on %s", self._spider.kind, url, exc_info=error)
         return Failure(url, f"It could not be parsed: {error!r:.300}.", "bad_format")
 
+    async def _relist_others(self, volume: str) -> None:
+        """A rebuild renumbers every volume, and may leave the index as it was."""
+        if not self.renumbered:
+            self.renumbered = True
+            await self._aligner.settled()
+            self.listed &= {volume}
+            for key in self._manifest.volumes() - self.listed:
+                self._manifest.uncover(key)
+
     async def mend(self, volume: Volume | None = None) -> None:
         if not self._manifest.moved(1):
             return
-        if volume and not self.renumbered:
-            # A rebuild renumbers every volume, and may leave the index as it was.
-            self.renumbered = True
-            await self._aligner.settled()
-            self.listed &= {volume.key}
-            for key in self._manifest.volumes() - self.listed:
-                self._manifest.uncover(key)
+        if volume:
+            await self._relist_others(volume.key)
         async with self._mending:
             await self._aligner.mend_urls()

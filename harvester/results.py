@@ -1,10 +1,11 @@
 """What is asked of a run, and what came of it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
 Status = Literal["running", "complete", "partial", "held", "failed", "cancelled"]
+Counter = Literal["unretrievable", "bad_format", "unknown_schema", "does_not_validate", "ignored"]
 Trigger = Literal["manual", "schedule", "kick"]
 
 
@@ -14,7 +15,9 @@ class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     until: str = ""
     dry_run: bool = False
     confirm: bool = False
-    """Carry out the removals that an earlier run held, if they still stand."""
+    """Carry out the removals and replacements that an earlier run held, if they still stand."""
+    shown: str = ""
+    """The id of that run. If left out, the last one that a person started or was told of."""
     preview: Literal["auto", "never", "only"] = "auto"
 
 
@@ -34,6 +37,9 @@ class Problem(Struct, frozen=True):
 class Step(Struct, frozen=True):
     action: str
     url: str
+    id: str = ""
+    replaced: bool = False
+    """What is held is a replacement by another document, and not a removal."""
 
 
 class Progress(Struct):
@@ -65,7 +71,13 @@ class RunResult(Struct, kw_only=True):
     requests: int = 0
     errors: list[Problem] = []
     plan: list[Step] = []
-    """What a dry run would do, or the removals that are held."""
+    """What a dry run would do, or the removals and replacements that are held."""
     members: list[str] = []
     """The tasks that this one, a whole host, stands for."""
     progress: Progress | None = None
+
+    def restart(self, *, dry_run: bool) -> None:
+        """Keep only what the run has written so far, and the requests that it has made."""
+        self.status, self.errors, self.plan, self.held = "running", [], [], 0
+        for counter in (*get_args(Counter), *(("added", "updated", "removed") if dry_run else ())):
+            setattr(self, counter, 0)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -16,7 +16,7 @@ from harvester.manifest import Absence, Bounds, Manifest
 from harvester.outbox import Outbox, describe
 from harvester.queue import ItemQueue
 from harvester.reader import Reader
-from harvester.results import Order, Problem, Progress, RunResult, Status
+from harvester.results import Order, Problem, Progress, RunResult, Status, Step
 from harvester.spider import Spider
 from harvester.task import Task
 from harvester.visit import Fetcher, HostDown, Ticket, Urgency, Visit
@@ -37,18 +37,27 @@ class Run:
         spider: Spider,
         fetcher: Fetcher,
         index: Index,
-        manifest_path: Path,
+        manifest_path: Path | None,
         record: Callable[[], Source],
         order: Order,
         result: RunResult,
         kicks: Kicks,
+        pending: Sequence[Step],
+        shown: Sequence[Step],
     ) -> None:
+        """`pending` is what the last run held, and `shown` what the order confirms."""
+        self._pending, self._shown = pending, shown
+        self.has_judged = False
+        """It came so far that its result says what is held."""
+        self.met_damage = False
+        """Its manifest is damaged, so the result says nothing of the source."""
+        self._suspects_damage = False
         self._spider, self._fetcher, self._index = spider, fetcher, index
         self._record, self._order, self._result, self._kicks = record, order, result, kicks
         self._bounds = bounds_of(spider.task, order)
         self._manifest = Manifest(manifest_path, scratch=order.dry_run)
-        claim = Claim(spider.task.name, result.id)
-        self._outbox = Outbox(None if order.dry_run else index, self._manifest, claim, record)
+        claim = None if order.dry_run else Claim(spider.task.name, result.id)
+        self._outbox = Outbox(index, self._manifest, claim, record)
         self._aligner = Aligner(
             spider, self._manifest, index, self._outbox, result, dry_run=order.dry_run
         )
@@ -72,12 +81,19 @@ class Run:
         self._kicks.is_open = False
         try:
             await self._outbox.drain()
-        except (SheafError, asyncio.CancelledError) as error:
+        except (Exception, asyncio.CancelledError) as error:
             self._outbox.abandon()
-            if isinstance(error, SheafError) and status != "failed":
+            if isinstance(error, Exception) and status != "failed":
                 status = self._stopped_by(error)
-        self._conclude(status)
-        self._manifest.close()
+        try:
+            self._conclude(status)
+        except Exception as error:
+            self._result.status = self._stopped_by(error)
+        try:
+            if self._suspects_damage:
+                self.met_damage = await asyncio.to_thread(self._manifest.is_damaged)
+        finally:
+            self._manifest.close()
 
     def progress(self) -> Progress:
         volumes = [one for one in self.reader.volumes if overlaps(one, self._bounds)]
@@ -99,13 +115,19 @@ class Run:
         if self._full or holding.digest != manifest.digest:
             await self._aligner.reload()
         recipe = [task.kind, self._spider.version, keywords.VERSION, task.settings, task.validation]
+        await self._aligner.begin()
         with manifest.changing():
+            had_recipe = manifest.fact("recipe", str) is not None
             if self._differs("recipe", recipe):
-                manifest.void_validators()
+                manifest.void_validators(is_upgrade=had_recipe)
                 manifest.revalidate(Bounds(), 1)
                 manifest.uncover_all()
             if self._differs("url", self._spider.url):
                 manifest.uncover_all()
+            if not manifest.ids_in(None).isdisjoint(step.id for step in self._pending):
+                manifest.uncover_all()  # Only all listings can prove that they are absent.
+            if self._order.confirm:
+                manifest.revalidate_replaced()
             if self._full:
                 rolling = self._result.trigger == "schedule" and task.incremental
                 manifest.revalidate(self._bounds, ROLLING_SHARE if rolling else 1)
@@ -155,9 +177,15 @@ class Run:
             await self._aligner.absent(self._manifest.ids_in(vanished), Absence.UNLISTED, vanished)
             await self._outbox.drain()
             self._manifest.drop_volume(vanished)
-        if current <= self.reader.whole and self._bounds == Bounds():
-            await self._aligner.absent(self._manifest.ids_in(None), Absence.UNLISTED, None)
-        await self._aligner.remove(self._bounds, confirmed=self._order.confirm)
+        reader = self.reader
+        if current <= reader.whole | reader.gone and self._bounds == Bounds():
+            absence = Absence.VOLUME_GONE if reader.gone else Absence.UNLISTED
+            await self._aligner.absent(self._manifest.ids_in(None), absence, None)
+        read_all = not (reader.is_incomplete or reader.has_fresh_failures)
+        await self._aligner.settle_losses(
+            self._bounds, self._pending, self._shown, read_all=read_all
+        )
+        self.has_judged = True
 
     async def _members(self) -> list[str]:
         with Visit(self._fetcher, Ticket()) as visit:
@@ -167,6 +195,9 @@ class Run:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         reason = str(error)
+        self._suspects_damage |= not isinstance(error, SheafError) or any(
+            isinstance(one, sqlite3.Error) for one in (error, error.__cause__)
+        )
         if isinstance(error, sqlite3.OperationalError):
             reason = f"Cannot write to the data folder, which may be full: {error}."
         elif not isinstance(error, SheafError):
@@ -188,7 +219,7 @@ class Run:
         result.errors += problems
         result.requests += self._fetcher.requests
         if status == "complete":
-            if self.reader.problems and not self.reader.admitted:
+            if self.reader.problems.keys() - self.reader.gone and not self.reader.admitted:
                 status = "failed"
             elif result.held:
                 status = "held"

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import sqlite3
 import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Awaitable, Callable
@@ -17,14 +18,15 @@ from harvester.book import Book
 from harvester.kicks import Kicks
 from harvester.kinds import spider_for
 from harvester.outbox import describe
-from harvester.results import Kick, Order, Problem, RunResult, Trigger
+from harvester.results import Kick, Order, Problem, RunResult, Step, Trigger
 from harvester.run import Run, bounds_of
 from harvester.sources import Sources
 from harvester.task import Task
 from indexer_service.events import Source
 from indexer_service.index import Index
 from sheaf import dates, wire
-from sheaf.errors import Conflict, SheafError, Unavailable
+from sheaf.database import delete_database
+from sheaf.errors import BadInput, Conflict, SheafError, Unavailable
 from sheaf.folder import DataFolder
 
 HIDE_AFTER = 7 * 86400
@@ -41,6 +43,8 @@ class Job:
     order: Order
     result: RunResult
     kicks: Kicks
+    shown: list[Step]
+    """What the order confirms."""
     run: Run | None = None
     work: asyncio.Task[None] = field(init=False)
 
@@ -82,9 +86,10 @@ class Runner:
         if self._closing:
             raise Unavailable("The server is shutting down.")
         bounds_of(task, order)
-        jobs = self._jobs[task.name]
+        jobs, shown = self._jobs[task.name], self._confirmed_by(order, task.name)
         for job in jobs[1:]:
-            if (job.order, job.task, job.run) == (order, task, None) and job.kicks.is_open:
+            is_equal = (job.order, job.task, job.shown) == (order, task, shown)
+            if is_equal and not job.run and job.kicks.is_open:
                 return job
         result = RunResult(
             id=uuid4().hex,
@@ -93,7 +98,7 @@ class Runner:
             mode="full" if order.full or not task.incremental else "quick",
             started=dates.now(),
         )
-        job = Job(task, order, result, Kicks(self.kick_latency.observe))
+        job = Job(task, order, result, Kicks(self.kick_latency.observe), shown)
         job.work = asyncio.create_task(self._work(job))
         job.work.add_done_callback(lambda _: jobs.remove(job))
         jobs.append(job)
@@ -137,10 +142,27 @@ class Runner:
         self._closing = True
         await asyncio.gather(*map(self.cancel, list(self._jobs)))
 
+    def _confirmed_by(self, order: Order, name: str) -> list[Step]:
+        """Settled when the order is given: nobody has seen what a later run holds."""
+        if order.shown and not order.confirm:
+            raise BadInput("shown names the run to confirm, so it needs confirm.")
+        id = order.confirm and (order.shown or self._book.announced_hold(name))
+        if not id:
+            return []
+        if (run := self._book.run(id)).task != name:
+            raise BadInput(f"The run {id} is not one of the task {name}.")
+        return run.plan
+
+    def _pending(self, name: str) -> list[Step]:
+        last = self._book.last_run(name)
+        return self._book.run(last.id).plan if last and last.held else []
+
     def _so_far(self, job: Job) -> RunResult:
         if job.work.done():
             return job.result
-        progress = job.run.progress() if job.run and job.result.status == "running" else None
+        progress = None
+        with suppress(sqlite3.DatabaseError):  # The run itself replaces a damaged manifest.
+            progress = job.run.progress() if job.run and job.result.status == "running" else None
         return replace(job.result, status="running", progress=progress, errors=[], plan=[])
 
     async def _work(self, job: Job) -> None:
@@ -187,24 +209,40 @@ class Runner:
         if name not in self.unbilled and job.result.trigger == "manual":
             self._sources.forget_robots(task)
         job.result.requests = self.unbilled.pop(name, 0)
+        path = self.manifest_path(task)
+        if await self._run(job, task, path):
+            log.warning("%s: its manifest was damaged, and is rebuilt.", name)
+            if not job.order.dry_run:
+                delete_database(path)
+            job.result.restart(dry_run=job.order.dry_run)
+            job.kicks.is_open = True
+            await self._run(job, task, None if job.order.dry_run else path)
+
+    async def _run(self, job: Job, task: Task, manifest: Path | None) -> bool:
+        """Gives whether a damaged manifest stopped it."""
         spider, fetcher = self._sources.open(task)
-        path, index = self.manifest_path(task), self._index
         job.run = Run(
             spider,
             fetcher,
-            index,
-            path,
-            lambda: self.record_of(name),
+            self._index,
+            manifest,
+            lambda: self.record_of(task.name),
             job.order,
             job.result,
             job.kicks,
+            self._pending(task.name),
+            job.shown,
         )
         await job.run.perform()
+        return job.run.met_damage
 
     async def _book_result(self, job: Job, began: float) -> None:
         result, name = job.result, job.task.name
         standing = self._book.standing(name)
         was_hidden = standing.hidden
+        if not (job.run and job.run.has_judged):
+            result.plan = self._pending(name)
+            result.held = len(result.plan)
         standing.last_run = began
         standing.interrupted = self._closing and result.status == "cancelled"
         if result.status in ("complete", "held"):
@@ -217,8 +255,8 @@ class Runner:
         if job.run and job.run.reader.admitted:
             standing.denied_since, standing.hidden = 0, False
         elif job.run and job.run.reader.denied:
-            standing.denied_since = standing.denied_since or began
-            standing.hidden = began - standing.denied_since >= HIDE_AFTER
+            standing.denied_since = min(standing.denied_since or began, began)
+            standing.hidden |= began - standing.denied_since >= HIDE_AFTER
         task = self._book.task(name)
         self._book.save(task, standing)
         if standing.hidden != was_hidden:

@@ -4,18 +4,18 @@ A source has up to three levels: an index of volumes, a listing for each, and th
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import lru_cache
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct
 
+from harvester.results import Counter as Counter
 from harvester.task import Task
 from harvester.visit import Probe, Visit, location_of
 from sheaf import wire
 from sheaf.document import Document, harvested_id
 
-Counter = Literal["unretrievable", "bad_format", "unknown_schema", "does_not_validate", "ignored"]
 S = TypeVar("S")
 # An id is asked for several times in a row: for the row, the document and each reply.
 _recent_id = lru_cache(4096)(harvested_id)
@@ -83,6 +83,15 @@ class Failure(Struct, frozen=True):
     """Trying again would not help until the source changes, so the run can still be complete."""
 
 
+class Closed(Struct, frozen=True):
+    """Last good copies that may no longer be public. They stay, for the owner alone."""
+
+    keys: list[str]
+    """Of documents, or of their holders."""
+    current: list[str] = []
+    """The keys of those documents that this listing has `Found`, which are left as they are."""
+
+
 class Checkpoint(Struct, frozen=True):
     """A state for the next `Spider.listing`, saved once all reported before it is indexed."""
 
@@ -97,7 +106,7 @@ class End(Struct, frozen=True):
     state: str = ""
 
 
-Report = Listed | Found | Kept | Tombstone | Failure | Checkpoint | End
+Report = Listed | Found | Kept | Tombstone | Failure | Closed | Checkpoint | End
 
 
 class Rejected(Exception):
@@ -129,10 +138,14 @@ class Spider(ABC):
     """Kinds are asked to recognise a source in order of rank, the lowest first."""
     obeys_disallow: ClassVar[bool] = True
     """False only for protocol endpoints, which exist to be harvested."""
+    is_renumbered: ClassVar[bool] = False
+    """True if the key of a `Listed` mail can pass to another. Ids then follow the mail itself."""
 
     def __init__(self, task: Task) -> None:
         self.task = task
         self.url = location_of(task)
+        self.recall: Callable[[str], Awaitable[dict[str, int | None]]]
+        """Set by a run: the times of a volume's known documents, by id."""
 
     @classmethod
     @abstractmethod

@@ -4,6 +4,7 @@ from collections import Counter
 from functools import partial
 from typing import Any
 
+from harvester.holds import is_replacement
 from harvester.manifest import Absence, Entry, Manifest
 from harvester.outbox import Draft, Outbox
 from harvester.results import RunResult, Step
@@ -52,16 +53,21 @@ class Writes:
         urgent: bool,
         read: Entry | None = None,
         draft: str | None = None,
+        *,
+        compares: bool = False,
     ) -> None:
-        id, old_hash, new_hash = document.id, None, None
+        """With `compares`, a replacement is set aside until the run knows how many there are."""
+        id, old_hash, new_hash, waits = document.id, None, None, False
         self._drafts[id] += 1
 
-        def decide() -> Put | None:
-            nonlocal old_hash, new_hash
+        def decide(former: Document | None) -> Put | None:
+            nonlocal old_hash, new_hash, waits
             old_hash, new_hash = self._latest_hash(id), hash_of(document)
             if read and document.preview and old_hash:  # A preview never replaces a page.
                 new_hash = old_hash
                 columns.clear()
+            elif compares and old_hash and former and is_replacement(former, document):
+                new_hash, waits = old_hash, True
             self._unconfirmed[id] = new_hash
             return None if new_hash == old_hash else Put(document)
 
@@ -70,6 +76,9 @@ class Writes:
             self._drafts[id] -= 1
             if not self._drafts[id]:
                 del self._drafts[id]
+            if waits:
+                self._save(id, columns, read, replacement=canonical(document), draft=None)
+                return
             if outcome == "erased":
                 reason = "It matches a rule made with sheaf forget."
                 ignored = {"counter": "ignored", "reason": reason, "due": None, "preview": None}
@@ -81,7 +90,7 @@ class Writes:
                 if document.preview:
                     self._counted.add(id)
 
-        await self._outbox.send(Draft(document, decide), confirmed, urgent)
+        await self._outbox.send(Draft(document, decide, compares), confirmed, urgent)
 
     def _latest_hash(self, id: str) -> str | None:
         return self._unconfirmed.get(id) or self._manifest.hash_of(id)
@@ -110,6 +119,6 @@ class Writes:
     def _removed(self, entry: Entry, _: Outcome) -> None:
         self.count("removed", entry.id, entry.url or entry.id)
         if entry.absence == Absence.GONE:
-            self._manifest.save(entry.id, hash=None, absence=None, held=None, due=None)
+            self._manifest.save(entry.id, hash=None, absence=None, replacement=None, due=None)
         else:
             self._manifest.delete(entry.id)

@@ -14,16 +14,22 @@ def trouble_of(task: Task, standing: Standing, last: RunResult | None) -> tuple[
     """A word for the trouble and a sentence about it, both empty for a healthy task."""
     if task.state != "active" or not last:
         return "", ""
-    if last.status == "held":
-        advice = f"see 'sheaf history {task.name}', then 'sheaf tasks confirm {task.name}'"
-        return "held", f"{last.held} removals are held: {advice}."
+    held = advice_on_hold(last) if last.held else ""
     if standing.failures >= FAILURES_BEFORE_TROUBLE:
         cause = f" {last.errors[0].reason}" if last.errors else ""
         hidden = (
             " Its documents are hidden until it answers or is frozen." if standing.hidden else ""
         )
-        return "failing", f"The last {standing.failures} runs did not complete.{cause}{hidden}"
-    return "", ""
+        failing = f"The last {standing.failures} runs did not complete.{cause}{hidden}"
+        return "failing", f"{failing} {held}".rstrip()
+    return "held" if held else "", held
+
+
+def advice_on_hold(run: RunResult) -> str:
+    return (
+        f"{run.held} removals are held: see 'sheaf history {run.task} --errors', "
+        f"then 'sheaf tasks confirm {run.task} --run {run.id}'."
+    )
 
 
 def complaint_about(task: Task, standing: Standing, last: RunResult | None, now: float) -> str:

@@ -62,7 +62,8 @@ def _of_tasks(app: FastAPI) -> Iterator[Metric]:
     names = [task.name for task in admin.book.tasks() if task.state == "active"]
     standings, runs = [*map(admin.book.standing, names)], [*map(admin.book.last_run, names)]
     ages: list[float | None] = [
-        time.time() - (one.last_complete or one.created) for one in standings
+        abs(time.time() - (one.last_complete or one.created))  # A wrong clock is no health.
+        for one in standings
     ]
     measures: _Measures = {
         "complete_age_seconds": ("Since the last complete run began.", ages),

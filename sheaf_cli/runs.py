@@ -11,7 +11,7 @@ from sheaf_cli.lifetime import forgive_cancellation
 from sheaf_cli.terminal import harmless, say, show, show_json
 
 if TYPE_CHECKING:
-    from harvester.results import Progress, RunResult
+    from harvester.results import Progress, RunResult, Step
     from schedules.model import Admin
 
 _COUNTERS = (
@@ -87,13 +87,13 @@ def report(result: "RunResult", as_json: bool) -> int:
         show_json(result)
     else:
         for step in result.plan:
-            show(f"{step.action:8}{step.url}")
+            show(f"{step.action:8}{target(step)}")
         show(f"{result.task}: {summary(result)}")
     for problem in result.errors[:_SHOWN]:
         say(explained(problem.url, problem.reason))
     if len(result.errors) > _SHOWN:
         say(f"'sheaf history {result.task} --errors' lists all {len(result.errors)} problems.")
-    if result.status == "held":
+    if result.held:
         say(
             f"{result.held} removals are held. If they are right: sheaf tasks confirm {result.task}"
         )
@@ -105,6 +105,10 @@ def summary(result: "RunResult") -> str:
     names += [name for name in _COUNTERS if getattr(result, name)]
     counts = ", ".join(f"{getattr(result, name)} {name}" for name in names)
     return f"{result.status}; {counts}; {result.requests} requests"
+
+
+def target(step: "Step") -> str:
+    return f"{step.url} (to be replaced)" if step.replaced else step.url
 
 
 def explained(url: str, reason: str) -> str:

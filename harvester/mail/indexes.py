@@ -39,6 +39,7 @@ class _Index(msgspec.Struct):
 
 
 class Indexed(Spider):
+    is_renumbered = True
     message_name: ClassVar[re.Pattern[str]]
     signature: ClassVar[re.Pattern[bytes]]
     """What the archiver leaves in its pages."""

@@ -18,6 +18,7 @@ _FURNITURE = re.compile(
 
 class Hypermail(Indexed):
     kind = "hypermail"
+    version = 2
     rank = 31
     message_name = re.compile(r"(?:\d{4,}|[0-9a-f]{16})\.s?html?")
     signature = re.compile(rb'(?:content="|>)hypermail \d|<!-- body="start" -->', re.I)
@@ -32,10 +33,11 @@ class Hypermail(Indexed):
         name = said.get("name", "").replace("<", "(").replace(">", ")")
         author, address = headers.sender_in(f"{name} <{said.get('email', '')}>")
         message_id, parent = _id(said.get("id", "")), _id(said.get("inreplyto", ""))
+        body = text_of_html(_FURNITURE.sub("", body))
         return Document(
             url=url,
             title=decode_words(said.get("subject", "")),
-            text=text_of_html(_FURNITURE.sub("", body)),
+            text=body,
             author=author,
             address=address,
             date=first_date(
@@ -46,6 +48,7 @@ class Hypermail(Indexed):
             ),
             message_id=message_id,
             references=headers.references_of([parent] if parent else [], [], message_id),
+            hidden=headers.declines_archiving(body),
         )
 
 

@@ -13,7 +13,7 @@ _COMMENT = re.compile(r"<!--X-([\w-]+): ([^\n<]*?) ?-->")
 _BODY_START = re.compile(r"<!--X-Body-of-Message-->|<!--X-Head-Body-Sep-End-->")
 _OLD_BODY_START = re.compile(r"<!--X-Head-of-Message-End-->|<!--X-MsgBody-->")
 _BODY_END = re.compile(r"<!--X-Body-of-Message-End-->|<!--X-MsgBody-End-->")
-_SHOWN = re.compile(r"^(From|Date|In-reply-to) ?: ?(.*)", re.I | re.M)
+_SHOWN = re.compile(r"^(From|Date|In-reply-to|X-No-Archive|X-Archive) ?: ?(.*)", re.I | re.M)
 # Its "ROT13" turns the 27 characters from @ to [ as well as the small letters.
 _R13 = str.maketrans(
     "NOPQRSTUVWXYZ[@ABCDEFGHIJKLMnopqrstuvwxyzabcdefghijklm",
@@ -23,6 +23,7 @@ _R13 = str.maketrans(
 
 class MHonArc(Indexed):
     kind = "mhonarc"
+    version = 2
     rank = 30
     message_name = re.compile(r"msg\d+\.(?:s?html?|php)")
     signature = re.compile(rb"<!-- MHonArc v|<!--X-Head-End-->")
@@ -43,14 +44,16 @@ class MHonArc(Indexed):
         message_id = said.get("Message-Id", "").strip("<> ")
         references = [value.strip("<> ") for name, value in comments if name == "Reference"]
         attachments = [value.rpartition("/")[2] for name, value in comments if name == "Derived"]
+        body = text_of_html(text[start.end() : end.start()])
         return Document(
             url=url,
             title=decode_words(said.get("Subject", "")),
-            text=text_of_html(text[start.end() : end.start()]),
+            text=body,
             author=author or headers.sender_in(hidden)[0],
             address="" if re.search(r"@x+$", address) else address,
             date=first_date(shown.get("date", ""), said.get("Date", "")),
             message_id=message_id,
             references=headers.references_of(references, [], message_id),
+            hidden=headers.declines_archiving(body, shown),
             extra={"attachments": attachments} if attachments else {},
         )

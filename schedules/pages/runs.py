@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
+from harvester.results import Step
 from indexer_service.pages.layout import render
 from schedules.api import admin_of
 from schedules.pages.guard import admin_router
@@ -13,6 +14,12 @@ from schedules.pages.tasks import RUNS_SHOWN
 ROWS = 200
 
 router = admin_router()
+
+
+def _reason(step: Step) -> str:
+    if step.action != "held":
+        return ""
+    return f"Its {'replacement' if step.replaced else 'removal'} waits to be confirmed."
 
 
 @router.get("/runs")
@@ -25,5 +32,5 @@ async def history_page(request: Request) -> Response:
 async def run_page(request: Request, id: str, offset: Annotated[int, Query(ge=0)] = 0) -> Response:
     run = await admin_of(request).result(id)
     items = [(problem.url, problem.counter, problem.reason) for problem in run.errors]
-    items += [(step.url, step.action, "") for step in run.plan]
+    items += [(step.url, step.action, _reason(step)) for step in run.plan]
     return render(request, "admin/run.html", run=run, items=items, offset=offset, rows=ROWS)

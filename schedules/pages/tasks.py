@@ -1,6 +1,7 @@
 """Adding, watching, editing and steering tasks."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from fastapi import Request, Response
 
@@ -14,14 +15,13 @@ from schedules.model import SiteKick
 from schedules.pages import task_form
 from schedules.pages.guard import admin_router
 from schedules.pages.plot import plot
-from sheaf.errors import NotFound, SheafError
+from sheaf.errors import NotFound, SheafError, Unavailable
 
 RUNS_SHOWN = 50
 _Action = Callable[[LocalAdmin, str], Awaitable[object]]
 _ACTIONS: dict[str, _Action] = {
     "run": lambda admin, name: admin.start(name, Order()),
     "full": lambda admin, name: admin.start(name, Order(full=True)),
-    "confirm": lambda admin, name: admin.start(name, Order(confirm=True)),
     "kick": lambda admin, name: admin.kick(name, SiteKick()),
     "cancel": lambda admin, name: admin.cancel(name),
     "pause": lambda admin, name: admin.change(name, {"state": "paused"}),
@@ -82,7 +82,11 @@ async def edit(request: Request, name: str) -> Response:
 
 @router.get("/tasks/{name}/remove")
 async def removal_page(request: Request, name: str) -> Response:
-    return render(request, "admin/remove.html", task=await admin_of(request).task(name))
+    admin, documents = admin_of(request), None
+    task = await admin.task(name)
+    with suppress(Unavailable):
+        documents = await admin.documents(name)
+    return render(request, "admin/remove.html", task=task, documents=documents)
 
 
 @router.post("/tasks/{name}/remove")
@@ -90,6 +94,13 @@ async def remove(request: Request, name: str) -> Response:
     await read_owners_form(request)
     await admin_of(request).remove(name)
     return redirect(request, "/admin")
+
+
+@router.post("/tasks/{name}/confirm")
+async def confirm(request: Request, name: str) -> Response:
+    form = await read_owners_form(request)
+    await admin_of(request).start(name, Order(confirm=True, shown=form.get("shown", "")))
+    return _to_task(request, name, "confirm")
 
 
 @router.post("/tasks/{name}/{action}")

@@ -4,14 +4,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from sheaf.errors import BadInput
 from sheaf_cli.admin import open_tasks
-from sheaf_cli.app import AsJson, app, command, group
+from sheaf_cli.app import AsJson, Yes, app, command, group
 from sheaf_cli.commands.harvest import Full, run_to_end
 from sheaf_cli.config import absolute
 from sheaf_cli.place import Place
-from sheaf_cli.runs import explained, summary
+from sheaf_cli.runs import explained, follow, report, summary, target
 from sheaf_cli.task_options import Notify, TaskOptions, source_or_task
-from sheaf_cli.terminal import say, show, show_json, show_table
+from sheaf_cli.terminal import agrees, can_ask, say, show, show_json, show_table
 
 if TYPE_CHECKING:
     from schedules.model import TaskView
@@ -125,12 +126,20 @@ async def run(
 
 
 @command(tasks)
-async def confirm(task: Name, place: Place, notify: Notify = None, as_json: AsJson = False) -> int:
-    """Look once more, then carry out the removals that were held."""
+async def confirm(
+    task: Name,
+    place: Place,
+    run: Annotated[str, Option(metavar="ID", help="The run whose hold you have seen.")] = "",
+    notify: Notify = None,
+    as_json: AsJson = False,
+) -> int:
+    """Look once more, then carry out the removals and replacements that were shown as held."""
     from harvester.results import Order
 
     async with open_tasks(place, notify=notify) as admin:
-        return await run_to_end(admin, task, Order(confirm=True), as_json)
+        started = await admin.start(task, Order(confirm=True, shown=run))
+        result = await follow(admin, task, started.id)
+    return report(result, as_json)
 
 
 @command(tasks)
@@ -141,11 +150,22 @@ async def cancel(task: Name, place: Place) -> None:
 
 
 @command(tasks)
-async def remove(task: Name, place: Place) -> None:
+async def remove(task: Name, place: Place, yes: Yes = False) -> int:
     """Remove a task and its documents. To keep them, freeze it."""
     async with open_tasks(place) as admin:
+        is_frozen = (await admin.task(task))["state"] == "frozen"
+        if not yes and (is_frozen or can_ask()):
+            count = await admin.documents(task)
+            loss = f"{count} document{'' if count == 1 else 's'}"
+            loss += ", which may exist nowhere else since it is frozen" if is_frozen else ""
+            if not can_ask():
+                raise BadInput(f"Removing {task} deletes its {loss}: add --yes to go ahead.")
+            if not agrees(f"Remove {task} and its {loss}?"):
+                say(f"{task}: kept")
+                return 1
         await admin.remove(task)
     say(f"{task}: removed with its documents")
+    return 0
 
 
 @command(tasks)
@@ -182,7 +202,7 @@ async def history(
         for problem in result.errors if errors else []:
             show(f"    {explained(problem.url, problem.reason)}")
         for step in result.plan if errors else []:
-            show(f"    {step.action}: {step.url}")
+            show(f"    {step.action}: {target(step)}")
 
 
 def _given(**fields: Any) -> dict[str, Any]:

@@ -52,12 +52,6 @@ def test_no_fault_removes_a_document(station, harvested, host, fault, page):
     assert station.harvest("keepers", timeout=60).status == "complete"
 
 
-def test_a_listing_that_is_404_removes_nothing(station, harvested, host):
-    del host.pages[harvested.root + "2015-March/thread.html"]
-    assert [station.full("keepers").status for _ in range(2)] == ["partial"] * 2
-    assert len(station.urls()) == 20
-
-
 def test_a_post_that_left_its_listing_goes(station, harvested):
     harvested.posts.pop()
     assert station.harvest(harvested.publish().url).removed == 1

@@ -1,0 +1,64 @@
+"""A manifest is a cache, so damage to it fails nothing."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from harvester.results import Order
+
+PAGE = 4096
+
+
+def blank_page_of(name):
+    def damage(path):
+        with closing(sqlite3.connect(path)) as database:
+            query = "SELECT rootpage FROM sqlite_master WHERE name = ?"
+            [(page,)] = database.execute(query, (name,))
+        with path.open("r+b") as file:
+            file.seek((page - 1) * PAGE)
+            file.write(bytes(PAGE))
+
+    return damage
+
+
+def altered(statement):
+    def damage(path):
+        with closing(sqlite3.connect(path)) as database, database:
+            database.execute(statement)
+
+    return damage
+
+
+DAMAGE = {
+    "no database": lambda path: path.write_bytes(b"lantern " * 1000),
+    "cut off": lambda path: path.write_bytes(path.read_bytes()[: 3 * PAGE]),
+    **{name: blank_page_of(name) for name in ("facts", "items", "volumes", "by_due", "by_counter")},
+    "a fact": altered("UPDATE facts SET value = x'7b'"),
+    "a row": altered("UPDATE items SET listed = x'7b', due = 3"),
+    "a hash": altered("UPDATE items SET hash = 'lantern'"),
+}
+
+
+@pytest.fixture(params=DAMAGE)
+def damaged(request, station, archive):
+    station.harvest(archive.fill(2, 4).url)
+    DAMAGE[request.param](station.admin.runner.manifest_path(station.admin.book.task("keepers")))
+    archive.post(at="2015-02-20T00:00")
+    return archive.publish()
+
+
+def test_a_run_rebuilds_it(station, damaged):
+    before = station.documents()
+    plan = station.harvest("keepers", Order(full=True, dry_run=True))
+    assert (plan.status, plan.added, plan.errors) == ("complete", 1, [])
+    result = station.full("keepers")
+    assert (result.status, result.total, result.errors) == ("complete", 9, [])
+    assert station.documents().items() > before.items()
+    assert station.harvest("keepers").requests <= 3
+
+
+def test_an_audit_rebuilds_it(station, damaged):
+    audit = station.do(station.admin.audit("keepers", False))
+    assert (audit.documents, audit.missing, audit.different, audit.unknown) == (8, [], [], [])
+    assert (station.harvest("keepers").status, station.urls()) == ("complete", damaged.urls)
