@@ -70,6 +70,12 @@ async def change_task(request: Request, name: str) -> Response:
     return web.answer(await admin_of(request).change(name, await web.read_json(request, Fields)))
 
 
+@tasks.get("/tasks/{name}/documents")
+async def count_documents(request: Request, name: str) -> Response:
+    """The number of the task's documents."""
+    return web.answer(await admin_of(request).documents(name))
+
+
 @tasks.delete("/tasks/{name}", status_code=204)
 async def remove_task(request: Request, name: str) -> None:
     """Remove a task and its documents."""
@@ -78,7 +84,7 @@ async def remove_task(request: Request, name: str) -> None:
 
 @tasks.post("/tasks/{name}/runs", status_code=202, openapi_extra=body_of(Order, required=False))
 async def start_run(request: Request, name: str) -> Response:
-    """Start a run. The body may set `full`, `since`, `until`, `dry_run` and `confirm`."""
+    """Start a run. The body may set `full`, `since`, `until`, `dry_run`, `confirm`, `shown`."""
     return web.answer(await admin_of(request).start(name, await _optional(request, Order)), 202)
 
 

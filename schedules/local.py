@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Container
 from contextlib import AsyncExitStack, asynccontextmanager
 from uuid import uuid4
 
@@ -12,21 +12,25 @@ from harvester.book import Book, KickToken, Standing
 from harvester.manifest import Manifest
 from harvester.outbox import describe
 from harvester.results import Kick, Order, RunResult
-from harvester.runner import Runner
+from harvester.runner import HIDE_AFTER, Runner
 from harvester.sources import Sources
 from harvester.task import NAME, Task, is_url
 from indexer_service.events import Drop
 from indexer_service.index import Index, perform
+from schedules.access import inheriting, is_same_address, nearest_records
+from schedules.defaults import for_task, split
 from schedules.fields import names_for, task_from
 from schedules.health import complaint_about
 from schedules.members import following, members_at
 from schedules.model import Audit, Fields, Kicked, SiteKick, TaskView
 from schedules.routing import task_for
-from schedules.timetable import next_run
+from schedules.timetable import is_ahead, next_run
 from sheaf import dates
 from sheaf.errors import BadInput, Conflict, SheafError
 from sheaf.folder import DataFolder
 from sheaf.tokens import fingerprint, new_token
+
+_WRONG_CLOCK = "Its last run is dated in the future, so a run is due: check the machine's clock."
 
 
 class LocalAdmin:
@@ -51,17 +55,18 @@ class LocalAdmin:
         return self._view(self.book.task(name))
 
     async def add(self, fields: Fields) -> TaskView:
-        typed = task_from(fields)
+        defaults, fields = split(fields)
+        typed = task_from(defaults | fields)
         task, requests = await self.sources.recognise_as_typed(typed)
         if twin := self._at(task):
             raise Conflict(f"The task {twin.name} harvests {task.address} already.")
-        return self._view(await self.create(task, [typed.address], requests))
+        return self._view(await self.create(task, [typed.address], requests, fields))
 
     async def ensure(self, source: str, fields: Fields) -> TaskView:
         task, requests = await self._resolve(source, fields)
         alias = task_from({"address": source}).address if source != task.name else task.address
         if not task.uuid:
-            task = await self.create(task, [alias], requests)
+            task = await self.create(task, [alias], requests, fields)
             # The caller starts the first run, and the schedule must not get there before it.
             self.book.amend(task.name, last_run=time.time())
             self._changed(task.name)
@@ -71,13 +76,32 @@ class LocalAdmin:
             self.runner.unbilled[task.name] = requests
         return await self.replace(task)
 
-    async def create(self, task: Task, aliases: list[str], requests: int | None) -> Task:
-        """`requests` are those that recognised the source. With None, its first run does that."""
+    async def create(
+        self, task: Task, aliases: list[str], requests: int | None, given: Container[str] = ()
+    ) -> Task:
+        """`requests` are those that recognised the source. With None, its first run does that.
+
+        If the index holds the source from a task that is lost, the source stays as closed as it
+        was, unless the user has `given` the field `public` or `groups` for this very task.
+        """
         async with self._naming:
-            task = task_from({}, replace(task, uuid=str(uuid4()), name=await self._name_for(task)))
+            uuids = {one.uuid for one in self.book.tasks()}
+            orphans = [one for one in await self.index.records() if one.task not in uuids]
             standing = Standing(
                 created=time.time(), aliases=aliases, recognised=requests is not None
             )
+            is_chosen = ("public" in given and task.public) or (
+                "groups" in given and not task.is_public
+            )
+            for record in nearest_records(task.address, orphans):
+                task = task if is_chosen else inheriting(task, record)
+                if is_same_address(record.address, task.address):
+                    if record.name not in self.book and task.name in ("", record.name):
+                        address = record.address if requests is None else task.address
+                        task = replace(task, name=record.name, address=address)
+                    if record.hidden:
+                        standing.hidden, standing.denied_since = True, time.time() - HIDE_AFTER
+            task = task_from({}, replace(task, uuid=str(uuid4()), name=await self._name_for(task)))
             self.book.save(task, standing)
         if requests:
             self.runner.unbilled[task.name] = requests
@@ -92,6 +116,9 @@ class LocalAdmin:
             task.address, task.kind = found.address, found.kind
             self.book.amend(name, aliases=[])
         return await self.replace(task)
+
+    async def documents(self, name: str) -> int:
+        return (await self.index.holding(self.book.task(name).name)).documents
 
     async def remove(self, name: str) -> None:
         task = self.book.task(name)
@@ -168,15 +195,22 @@ class LocalAdmin:
 
     async def _resolve(self, source: str, fields: Fields) -> tuple[Task, int]:
         """The task for a name or address, unsaved. A new one has no uuid yet."""
+        defaults, fields = split(fields)
         if source in self.book:
-            return task_from(fields, self.book.task(source)), 0
-        typed, requests = task_from({**fields, "address": source}), 0
+            return self._amended(self.book.task(source), defaults, fields), 0
+        typed, requests = task_from({**defaults, **fields, "address": source}), 0
         if not (known := self._at(typed)):
             typed, requests = await self.sources.recognise_as_typed(typed)
             if not (known := self._at(typed)):
                 return typed, requests
-        given = {"username": typed.username, "password": typed.password} if typed.password else {}
-        return task_from(fields | given, known), requests
+        in_url = task_from({"address": source})
+        given = {"username": in_url.username, "password": in_url.password}
+        return self._amended(known, defaults, fields | (given if in_url.password else {})), requests
+
+    def _amended(self, task: Task, defaults: Fields, fields: Fields) -> Task:
+        """A task of sheaf.toml has had its defaults, and they must not undo what its table says."""
+        is_declared = self.book.standing(task.name).declared is not None
+        return task_from(fields if is_declared else for_task(defaults, task) | fields, task)
 
     def _at(self, wanted: Task) -> Task | None:
         """A second task for one address needs a name of its own, or other settings."""
@@ -225,6 +259,9 @@ class LocalAdmin:
     async def _add_members(self, result: RunResult) -> None:
         """A whole host's lists become tasks, once each, so that a removed one stays removed."""
         host, addresses, result.members = self.book.task(result.task), result.members, []
+        if addresses and not host.is_public and not (await self.index.holding(host.name)).record:
+            # A host has no documents, so only this tells the index that its lists are private.
+            await describe(self.index, self.runner.record_of(host.name))
         for member in members_at(host, addresses):
             known, seen = (
                 self._at(Task(address=member.address)),
@@ -249,7 +286,8 @@ class LocalAdmin:
             if standing.last_complete
             else None,
             "next_run": dates.iso_at(due) if due else None,
-            "trouble": complaint_about(task, standing, last, time.time()),
+            "trouble": complaint_about(task, standing, last, time.time())
+            or (_WRONG_CLOCK if due and is_ahead(standing.last_run or standing.created) else ""),
         }
 
     def _changed(self, name: str) -> None:

@@ -12,7 +12,7 @@ from schedules.fields import task_from
 
 def members_at(host: Task, addresses: Sequence[str]) -> Iterator[Task]:
     """Unnamed, with the host's options. They inherit its credentials, so none may lie elsewhere."""
-    for address in (one for one in addresses if _is_part_of(one, host)):
+    for address in (one for one in addresses if is_part_of(one, host)):
         member = replace(host, uuid="", name="", kind="", list_id="", address=address)
         if host.is_local and host.base_url:
             member.base_url = host.base_url.rstrip("/") + address.removeprefix(host.address)
@@ -29,7 +29,7 @@ def following(member: Task, old: Task, new: Task) -> Task:
     return task_from({"groups": groups, "public": public}, member)
 
 
-def _is_part_of(address: str, host: Task) -> bool:
+def is_part_of(address: str, host: Task) -> bool:
     if host.is_local:
         return Path(address).resolve().is_relative_to(Path(host.address).resolve())
     return is_within(address, [origin_of(host.address) + "/"])

@@ -48,6 +48,8 @@ class Admin(Protocol):
 
     async def change(self, name: str, fields: Fields) -> TaskView: ...
 
+    async def documents(self, name: str) -> int: ...
+
     async def remove(self, name: str) -> None:
         """Its documents go with it."""
 

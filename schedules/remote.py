@@ -27,6 +27,9 @@ class RemoteAdmin:
     async def change(self, name: str, fields: Fields) -> TaskView:
         return await self._call("PATCH", _task(name), TaskView, fields)
 
+    async def documents(self, name: str) -> int:
+        return await self._call("GET", f"{_task(name)}/documents", int)
+
     async def remove(self, name: str) -> None:
         await self._call("DELETE", _task(name), type(None))
 

@@ -17,6 +17,7 @@ from schedules.timetable import is_full_due, next_run
 # After a restart, overdue tasks are spread at this rate instead of starting at once.
 _CATCH_UP_PER_SECOND = 20
 _SAFETY_NET = 60
+_CLOCK_CHECK = 1
 log = logging.getLogger(__name__)
 
 
@@ -32,12 +33,24 @@ class Scheduler:
         self._timer.start()
         self._admin.after_change.append(self._plan)
         self._admin.runner.after_run.append(self._plan_after)
+        self._plan_all()
+        self._watch_clock(time.time() - time.monotonic())
+
+    def _watch_clock(self, offset: float) -> None:
+        """Plan again when the clock is set, since the timer's dates came from the old clock."""
+        now = time.time() - time.monotonic()
+        self._watch = asyncio.get_running_loop().call_later(_CLOCK_CHECK, self._watch_clock, now)
+        if abs(now - offset) > _CLOCK_CHECK:
+            self._plan_all()
+
+    def _plan_all(self) -> None:
         tasks = self._admin.book.tasks()
         spread = len(tasks) / _CATCH_UP_PER_SECOND
         for task in tasks:
             self._plan(task.name, spread * zlib.crc32(task.uuid.encode()) / 2**32)
 
     async def stop(self) -> None:
+        self._watch.cancel()
         self._admin.after_change.remove(self._plan)
         self._admin.runner.after_run.remove(self._plan_after)
         self._timer.shutdown(wait=False)

@@ -1,6 +1,7 @@
 """When a task's next run is due."""
 
 import re
+import time
 import zlib
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfoNotFoundError
@@ -13,6 +14,7 @@ from harvester.task import Task
 from sheaf.errors import BadInput
 
 NEVER = "never"
+_CLOCK_SLACK = 60
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _DURATION = re.compile(
     r"(\d{1,9}(?:\.\d+)?) ?"
@@ -57,10 +59,18 @@ def cron_after(line: str, moment: float) -> float:
     raise BadInput(f"Cannot use the cron line {line!r}: {cause}.")
 
 
+def is_ahead(moment: float) -> bool:
+    """Whether a stored time lies in the future, and so was read from a wrong clock."""
+    return moment > time.time() + _CLOCK_SLACK
+
+
 def next_run(task: Task, standing: Standing) -> float | None:
     """In the past if a run was missed, and however many were, the next lies after this one."""
     if task.state != "active":
         return None
+    if is_ahead(standing.last_run or standing.created):
+        is_scheduled = task.cron or seconds_in(task.period) or standing.interrupted
+        return time.time() if is_scheduled else None
     if task.cron:
         due = cron_after(task.cron, standing.last_run or standing.created)
     elif not (period := seconds_in(task.period)):
@@ -77,7 +87,7 @@ def next_run(task: Task, standing: Standing) -> float | None:
 def is_full_due(task: Task, standing: Standing, now: float) -> bool:
     period = seconds_in(task.full_period)
     last = standing.last_full or standing.created
-    return bool(period and now >= _slot_from(task, period, last + period / 2))
+    return bool(period and (is_ahead(last) or now >= _slot_from(task, period, last + period / 2)))
 
 
 def _slot_from(task: Task, period: float, earliest: float) -> float:

@@ -8,6 +8,7 @@ from sheaf.errors import NotAuthorised, NotFound
 from sheaf_cli import config
 from sheaf_cli.home import Home
 from sheaf_cli.place import Place
+from sheaf_cli.task_options import task_defaults
 
 if TYPE_CHECKING:
     from indexer_service.index import Index
@@ -57,5 +58,5 @@ async def own_tasks(
                     fields[key] = config.absolute(str(fields[key]), path.parent)
                 for key in fields.keys() & {"since", "until"}:
                     fields[key] = str(fields[key])
-            await declare(admin, declarations)
+            await declare(admin, declarations, task_defaults(path) if declarations else {})
         yield admin

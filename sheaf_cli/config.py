@@ -87,7 +87,7 @@ def defaults_for(root: TyperGroup, arguments: Sequence[str]) -> dict[str, Any]:
         if option.multiple and (lines := os.environ.get(variable, "").splitlines()):
             table[str(option.name)] = lines
         elif key in settings:
-            table[str(option.name)] = _as_default(settings[key], option, path)
+            table[str(option.name)] = as_default(settings[key], option, path)
     for key in settings.keys() - known:
         import difflib
 
@@ -110,7 +110,7 @@ def options_of(
         yield from options_of(inner, (*words, name))
 
 
-def _as_default(value: Any, option: TyperOption, path: Path | None) -> Any:
+def as_default(value: Any, option: TyperOption, path: Path | None) -> Any:
     values = value if isinstance(value, list) else [value]
     if any(isinstance(one, dict | list) for one in values) or (
         len(values) != 1 and not option.multiple

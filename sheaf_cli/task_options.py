@@ -1,17 +1,20 @@
 """A task's fields as options."""
 
 import json
+import os
 import re
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from typer import Option
+from typer._click.globals import get_current_context
 
 from sheaf.errors import BadInput
-from sheaf_cli.config import absolute
+from sheaf_cli.config import absolute, as_default, options_of, read
 
+_BOUNDS = ("since", "until")
 Notify = Annotated[
     str | None,
     Option(
@@ -68,10 +71,24 @@ class TaskOptions:
     ] = None
 
     def fields(self) -> dict[str, Any]:
-        """Only those that were given. An empty value empties a list."""
+        """Only those that were given. Those of sheaf.toml are apart, under `defaults`."""
+        context = get_current_context()
+        from_file = {
+            key
+            for key in asdict(self)
+            # A password counts as its user name does.
+            if (source := context.get_parameter_source("username" if key == "password" else key))
+            and source.name == "DEFAULT_MAP"
+        }
+        # One left in the environment goes to no other host.
+        options = replace(self, password=None) if self.username is None else self
+        typed = replace(options, **dict.fromkeys(from_file)).as_fields()
+        defaults = {key: value for key, value in options.as_fields().items() if key not in typed}
+        return typed | {"defaults": defaults} if defaults else typed
+
+    def as_fields(self) -> dict[str, Any]:
+        """An empty value empties a list."""
         fields = {key: value for key, value in asdict(self).items() if value is not None}
-        if self.username is None:
-            fields.pop("password", None)  # One left in the environment goes to no other host.
         if self.ca_file:
             fields["ca_file"] = absolute(self.ca_file)
         for option, field in (("group", "groups"), ("category", "categories")):
@@ -83,6 +100,25 @@ class TaskOptions:
             pairs = _pairs(fields.pop("setting"), "=", "--setting")
             fields["settings"] = {key: _value(text) for key, text in pairs.items()}
         return fields
+
+
+def task_defaults(path: Path) -> dict[str, Any]:
+    """The task fields that sheaf.toml sets at its top level.
+
+    Of the environment only the access counts: the rest may be meant for one command.
+    """
+    context = get_current_context().find_root()
+    add = cast(Any, context.command).commands["tasks"].commands["add"]
+    settings, values = read(path), {}
+    for _, key, option in options_of(add):
+        value = as_default(settings[key], option, path) if key in settings else None
+        if key in ("public", "group") and (text := os.environ.get(f"SHEAF_{key.upper()}")):
+            value = text.splitlines() if option.multiple else text
+        if value is not None and key in (*TaskOptions.__annotations__, *_BOUNDS):
+            value = option.process_value(context, value)
+            values[key] = list(value) if option.multiple else value
+    bounds = {key: values.pop(key) for key in _BOUNDS if key in values}
+    return TaskOptions(**values).as_fields() | bounds
 
 
 def source_or_task(typed: str, names: list[str]) -> str:

@@ -14,7 +14,7 @@ from indexer_service.cluster.directory import Directory
 from indexer_service.replica import Replica
 from indexer_service.store import Store, scratch_folder
 from sheaf.client import Client
-from sheaf.database import transaction
+from sheaf.database import Damaged, transaction
 from sheaf.document import add_hashes, canonical, content_hash
 from sheaf.errors import SheafError, Unavailable
 
@@ -73,11 +73,7 @@ async def install(replica: Replica, path: Path, log_prefix: str = "") -> None:
 
     def work() -> None:
         with closing(Store(path)) as snapshot:
-            check(snapshot, log_prefix)
-            with transaction(snapshot.database):
-                snapshot.database.execute(
-                    "UPDATE state SET identity = lower(hex(randomblob(16))), joined = 0"
-                )
+            adopt(snapshot, log_prefix)
             snapshot.database.backup(replica.store.database)
         replica.store.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
@@ -85,19 +81,35 @@ async def install(replica: Replica, path: Path, log_prefix: str = "") -> None:
     await replica.catch_up()
 
 
-def check(snapshot: Store, log_prefix: str) -> None:
-    """The digest is worked out anew, or damage on a peer's disk would be copied unseen."""
-    try:
-        hashes = (content_hash(canonical(document)) for _, document in snapshot.written_after(0))
-        sound = (
-            snapshot.database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
-            and add_hashes(hashes) == snapshot.summary()[1].digest
-            and snapshot.state().position > 0
-            and snapshot.state().log.startswith(log_prefix)
+def adopt(snapshot: Store, log_prefix: str) -> None:
+    """Check a snapshot and give it an identity of its own, so that engines are rebuilt from it."""
+    check(snapshot, log_prefix)
+    with transaction(snapshot.database):
+        snapshot.database.execute(
+            "UPDATE state SET identity = lower(hex(randomblob(16))), joined = 0"
         )
+
+
+def check(snapshot: Store, log_prefix: str) -> None:
+    state = snapshot.state() if is_sound(snapshot) else None
+    if not (state and state.position > 0 and state.log.startswith(log_prefix)):
+        raise Unavailable("The snapshot is damaged, or is of another index.")
+
+
+def is_sound(store: Store) -> bool:
+    """The digest is worked out anew, or damage on a disk would be copied unseen."""
+    try:
+        hashes = (content_hash(canonical(document)) for _, document in store.written_after(0))
+        store.state()
+        store.sources()
+        store.readers()
+        return bool(
+            store.database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+            and add_hashes(hashes) == store.summary()[1].digest
+        )
+    except Damaged:
+        return False
     except SheafError:
         raise
     except Exception:  # Damage can show as an error of SQLite, of zstd or of any decoder.
-        sound = False
-    if not sound:
-        raise Unavailable("The snapshot is damaged, or is of another index.")
+        return False

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import shutil
+import sqlite3
 from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
@@ -16,30 +17,30 @@ from indexer_service.events import Describe, Event, Forget, Operation
 from indexer_service.index import Status
 from indexer_service.local import open_replica
 from indexer_service.store import Store
-from sheaf.database import transaction
-from sheaf.errors import BadInput, Conflict
-from sheaf.folder import DataFolder
+from sheaf.database import connect, delete_database, transaction
+from sheaf.errors import BadInput, Conflict, SheafError
+from sheaf.folder import DataFolder, sync_path
 from sheaf_cli.backup import container
-from sheaf_cli.backup.taking import MANIFESTS, STORE, TASKS, staging
+from sheaf_cli.backup.closing import AccessFilter
+from sheaf_cli.backup.salvage import FolderState
+from sheaf_cli.backup.taking import BACKED_UP, MANIFESTS, STORE, TASKS
+from sheaf_cli.terminal import say
 
 
 async def restore(folder: DataFolder, source: Path, marks: Collection[str], force: bool) -> Status:
     await asyncio.to_thread(container.verify, source)
-    with (
-        folder.own("harvest"),
-        staging(folder) as stage,
-        closing(Book(folder.path / TASKS)) as book,
-    ):
-        async with open_replica(folder) as replica:
-            if not force and (replica.store.summary()[1].documents or book.tasks()):
+    with folder.own("harvest"):
+        with folder.own("index"), folder.staging() as stage:
+            present = FolderState(folder)
+            if not (force or present.is_empty):
                 raise Conflict(f"{folder.path} holds documents or tasks: --force replaces them.")
+            access = None if present.is_new else AccessFilter(present)
             await asyncio.to_thread(container.unpack, source, stage)
-            await asyncio.to_thread(_prepare, stage, {*marks, *replica.store.erasures()})
-            await snapshot.install(replica, stage / STORE)
-            book.replace_with(stage / TASKS)
-            shutil.rmtree(folder.path / MANIFESTS, ignore_errors=True)
-            if (stage / MANIFESTS).exists():
-                (stage / MANIFESTS).rename(folder.path / MANIFESTS)
+            await asyncio.to_thread(_prepare, stage, {*marks, *present.erasures}, access)
+            # Not in a thread, so that Ctrl-C does not come between the files.
+            _install(stage, folder, present.damaged)
+        _report(present, access)
+        async with open_replica(folder) as replica:
             position, tally = replica.store.summary()
     return Status(tally.documents, position, tally.digest)
 
@@ -55,12 +56,16 @@ def marks_in(path: Path) -> list[str]:
     return marks
 
 
-def _prepare(stage: Path, marks: set[str]) -> None:
+def _prepare(stage: Path, marks: set[str], access: AccessFilter | None) -> None:
     """Opening each database refuses a newer format, and migrates an older one."""
     for path in (stage / MANIFESTS).glob("*.db"):
         Manifest(path).close()
     with closing(Book(stage / TASKS)) as book, closing(Store(stage / STORE)) as store:
-        operations: list[Operation] = [
+        operations: list[Operation] = []
+        if access:
+            access.close_tasks(book)
+            operations += access.store_operations(store, book)
+        operations += [
             Describe(task.record(hidden=book.standing(task.name).hidden))
             for task in book.tasks()
             if store.source(task.name)
@@ -75,3 +80,42 @@ def _prepare(stage: Path, marks: set[str]) -> None:
             machine.purge(store, position)
             # It has left its log's order, so a replica's backup becomes an index of its own.
             store.database.execute("UPDATE state SET log = ''")
+        snapshot.adopt(store, "")
+
+
+def _install(stage: Path, folder: DataFolder, damaged: Collection[str]) -> None:
+    shutil.rmtree(folder.path / MANIFESTS, ignore_errors=True)
+    for name in (STORE, TASKS):
+        _replace(stage / name, folder.path / name, name in damaged)
+    if (stage / MANIFESTS).exists():
+        (stage / MANIFESTS).rename(folder.path / MANIFESTS)
+    (folder.path / BACKED_UP).touch()
+
+
+def _replace(source: Path, target: Path, is_damaged: bool) -> None:
+    """A sound database is overwritten in one transaction, since a search may have it open."""
+    if target.exists() and not is_damaged:
+        try:
+            with closing(connect(source)) as new, closing(connect(target)) as old:
+                old.execute("PRAGMA fullfsync = ON")
+                new.backup(old)
+                old.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        except sqlite3.DatabaseError as error:
+            raise SheafError(f"Cannot replace {target}: {error}.") from error
+        return
+    sync_path(source)
+    delete_database(target)
+    source.replace(target)
+    sync_path(target.parent)
+
+
+def _report(present: FolderState, access: AccessFilter | None) -> None:
+    if present.damaged:
+        say(f"Replaced the damaged {' and '.join(sorted(present.damaged))}.")
+    if access and access.closed:
+        names = ", ".join(sorted(access.closed))
+        say(f"Kept closed, as this folder did not show them to be open: {names}.")
+        say("To open one, use 'sheaf tasks change TASK' with --public or --group.")
+    if access and access.revoked:
+        names = ", ".join(sorted(access.revoked))
+        say(f"Left out the tokens that this folder did not show to be valid: {names}.")

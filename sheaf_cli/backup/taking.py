@@ -1,58 +1,70 @@
 """Copies a data folder's databases while they are in use."""
 
-import shutil
 import sqlite3
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
+from harvester.book import Book
 from indexer_service import machine
+from indexer_service.cluster.snapshot import is_sound
 from indexer_service.index import Status
 from indexer_service.store import Store
-from sheaf.database import transaction
+from sheaf.database import UNDECODABLE, Damaged, connect, delete_database, transaction
 from sheaf.errors import SheafError
 from sheaf.folder import DataFolder
 from sheaf_cli.backup import container
 
 STORE, TASKS, MANIFESTS = "index/store.db", "harvest/tasks.db", "harvest/manifests"
+BACKED_UP = "backed-up"
+"""An empty file that tells a restore that the folder is not new, even if all else is lost."""
 
 
 def back_up(folder: DataFolder, target: Path) -> Status:
     if not any((folder.path / name).exists() for name in (STORE, TASKS)):
         raise SheafError(f"There is nothing to back up in {folder.path}.")
-    with staging(folder) as stage:
+    container.check_target(target)
+    with folder.staging() as stage:
         # A manifest may lag behind the store, as after a crash. A task's privacy must not.
-        manifests = [f"{MANIFESTS}/{one.name}" for one in (folder.path / MANIFESTS).glob("*.db")]
-        for name in (*manifests, STORE, TASKS):
+        for path in (folder.path / MANIFESTS).glob("*.db"):
+            try:
+                _copy(path, stage / MANIFESTS / path.name)
+            except SheafError:  # It is only a cache.
+                delete_database(stage / MANIFESTS / path.name)
+        for name in (STORE, TASKS):
             if (folder.path / name).exists():
                 _copy(folder.path / name, stage / name)
+        # A copy that no restore accepts must not replace the last good backup.
+        _check_tasks(stage / TASKS)
         with closing(Store(stage / STORE)) as store:
+            if not is_sound(store):
+                raise Damaged(store.path)
             position, tally = store.summary()
             with transaction(store.database):
                 machine.purge(store, position)
+        (folder.path / BACKED_UP).touch()
+        stage.with_name("draft").symlink_to(container.draft_of(target))
         container.pack(stage, target)
     return Status(tally.documents, position, tally.digest)
-
-
-@contextmanager
-def staging(folder: DataFolder) -> Iterator[Path]:
-    """Room in the data folder. What a killed process has left there is cleared first."""
-    with folder.own("staging"):
-        stage = folder.part("staging") / "files"
-        shutil.rmtree(stage, ignore_errors=True)
-        stage.mkdir()
-        try:
-            yield stage
-        finally:
-            shutil.rmtree(stage, ignore_errors=True)
 
 
 def _copy(source: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with closing(
-            sqlite3.connect(f"{source.as_uri()}?mode=rw", uri=True, timeout=30)
-        ) as database:
+        with closing(connect(source)) as database:
             database.execute("VACUUM INTO ?", (str(target),))
+    except Damaged:
+        raise
+    except sqlite3.IntegrityError as error:
+        raise Damaged(source) from error
     except sqlite3.DatabaseError as error:
         raise SheafError(f"Cannot copy {source}: {error}.") from None
+
+
+def _check_tasks(path: Path) -> None:
+    with closing(Book(path)) as book:
+        try:
+            book.kick_tokens()
+            for task in book.tasks():
+                book.standing(task.name)
+        except UNDECODABLE as error:
+            raise Damaged(path) from error

@@ -33,7 +33,7 @@ async def restore(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Verify a backup, then restore it. The data folder's own erasures stay in force."""
+    """Verify a backup, then restore it. What was erased, closed or revoked stays so."""
     from sheaf_cli.backup import restoring
 
     marks = restoring.marks_in(erasures) if erasures else []

@@ -1,0 +1,80 @@
+"""Closes in an unpacked backup whatever the folder that it replaces does not show to be open."""
+
+import time
+
+from msgspec.structs import replace
+
+from harvester.book import Book
+from harvester.runner import HIDE_AFTER
+from indexer_service.events import Describe, Dismiss, Operation, Source
+from indexer_service.store import Store
+from schedules.access import narrowed, narrowed_task
+from schedules.members import is_part_of
+from sheaf_cli.backup.salvage import FolderState
+
+
+class AccessFilter:
+    """Each source has two records, in the store and in its task. The stricter one holds."""
+
+    def __init__(self, present: FolderState) -> None:
+        self._present = present
+        self._records = [
+            *present.sources,
+            *(task.record(hidden=standing.hidden) for task, standing in present.tasks),
+        ]
+        self.closed: set[str] = set()
+        """The names of the sources that fewer may see than in the backup."""
+        self.revoked: set[str] = set()
+
+    def close_tasks(self, book: Book) -> None:
+        members = {task.uuid: standing.members for task, standing in self._present.tasks}
+        gone = {address for addresses in members.values() for address in addresses}
+        gone -= {one for task, standing in self._present.tasks for one in standing.aliases}
+        for task in book.tasks():
+            standing = book.standing(task.name)
+            record = self._narrowed(task.record(hidden=standing.hidden))
+            if record.hidden:
+                standing.hidden, standing.denied_since = True, time.time() - HIDE_AFTER
+                task.state = "paused" if task.state == "frozen" else task.state
+            # A list that was removed from a whole host must not be added again.
+            removed = gone.intersection(members.get(task.uuid, ())).difference(standing.members)
+            standing.members += sorted(removed)
+            book.save(narrowed_task(task, record.groups), standing)
+        valid = [token for one, token in self._present.kick_tokens if book.kick_token(one) == token]
+        for token in book.kick_tokens():
+            if token not in valid:
+                book.revoke_kick_token(token.name)
+                self.revoked.add(token.name)
+
+    def store_operations(self, store: Store, book: Book) -> list[Operation]:
+        records = [self._narrowed(one) for one in store.sources()]
+        # A whole host would add a list again that is newer than the backup, and make it public.
+        hosts = [task for task in book.tasks() if task.kind == "host"]
+        later = {
+            one.name: self._strictest(one)
+            for one in self._records
+            if not store.source(one.name)
+            and one.name not in book
+            and any(is_part_of(one.address, host) for host in hosts)
+        }
+        revoked = [one.name for one in store.readers() if one not in self._present.readers]
+        self.revoked.update(revoked)
+        return [*map(Describe, [*records, *later.values()]), *map(Dismiss, revoked)]
+
+    def _narrowed(self, record: Source) -> Source:
+        if (strictest := self._strictest(record)) != record:
+            self.closed.add(record.name)
+        return strictest
+
+    def _strictest(self, record: Source) -> Source:
+        """A source that the folder does not know was removed, or its records are lost."""
+        known = [
+            one
+            for one in self._records
+            if one.name == record.name
+            and (one.task == record.task or one.address == record.address)
+        ]
+        groups = record.groups if known else ()
+        for one in known:
+            groups = narrowed(groups, one.groups)
+        return replace(record, groups=groups, hidden=any(one.hidden for one in [record, *known]))

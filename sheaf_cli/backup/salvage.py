@@ -1,0 +1,87 @@
+"""Reads what a data folder says of access and erasures, from databases that may be damaged."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any, TypeVar
+
+import msgspec
+
+from harvester import book
+from harvester.book import KickToken, Standing
+from harvester.task import Task
+from indexer_service import store
+from indexer_service.events import Reader, Source
+from sheaf.database import UNDECODABLE, Damaged, connect, open_database
+from sheaf.folder import DataFolder
+from sheaf_cli.backup.taking import BACKED_UP, MANIFESTS, STORE, TASKS
+
+T = TypeVar("T")
+
+
+class FolderState:
+    """The folder as it is before a restore. What cannot be read is left out."""
+
+    def __init__(self, folder: DataFolder) -> None:
+        self._path = folder.path
+        self.damaged: set[str] = set()
+        self._open(STORE, store.MIGRATIONS)
+        self._open(TASKS, book.MIGRATIONS)
+        self.sources = self._records(STORE, "record FROM sources", Source)
+        self.readers = self._records(STORE, "record FROM readers", Reader)
+        self.erasures = [str(mark) for (mark,) in self._rows(STORE, "mark FROM erasures")]
+        self.tasks: list[tuple[Task, Standing]] = []
+        for task, standing in self._rows(TASKS, "task, standing FROM tasks"):
+            self.tasks += zip(
+                self._decoded(TASKS, task, Task),
+                self._decoded(TASKS, standing, Standing),
+                strict=False,
+            )
+        self.kick_tokens = [
+            (fingerprint, token)
+            for fingerprint, record in self._rows(TASKS, "fingerprint, record FROM kick_tokens")
+            for token in self._decoded(TASKS, record, KickToken)
+        ]
+        documents = list(self._rows(STORE, "1 FROM tallies LIMIT 1"))
+        self.is_empty = not (documents or self.tasks or self.damaged)
+        self.is_new = self.is_empty and not self._was_used()
+        """Nothing can have been closed in it."""
+
+    def _was_used(self) -> bool:
+        """Whether the folder has held anything, even if its databases are lost or empty now."""
+        return bool(
+            (self._path / BACKED_UP).exists()
+            or self.kick_tokens
+            or list(self._rows(STORE, "1 FROM state WHERE position > 0"))
+            or any((self._path / MANIFESTS).glob("*.db"))
+            or (any(self._path.glob("index/tantivy*")) and not (self._path / STORE).exists())
+        )
+
+    def _open(self, name: str, migrations: list[str]) -> None:
+        """Opening refuses a newer format, and migrates an older one."""
+        try:
+            if (self._path / name).exists():
+                open_database(self._path / name, migrations).close()
+        except Damaged:
+            self.damaged.add(name)
+
+    def _records(self, name: str, selection: str, kind: type[T]) -> list[T]:
+        rows = self._rows(name, selection)
+        return [one for (record,) in rows for one in self._decoded(name, record, kind)]
+
+    def _decoded(self, name: str, record: Any, kind: type[T]) -> Iterator[T]:
+        try:
+            yield msgspec.json.decode(record, type=kind)
+        except (*UNDECODABLE, TypeError):
+            self.damaged.add(name)
+
+    def _rows(self, name: str, selection: str) -> Iterator[Any]:
+        """The rows before the first bad page."""
+        if not (path := self._path / name).exists():
+            return
+        try:
+            with closing(connect(path)) as database:
+                # With this, SQLite reads a file that is shorter than its header says.
+                database.execute("PRAGMA writable_schema = ON")
+                yield from database.execute(f"SELECT {selection}")
+        except Damaged:
+            self.damaged.add(name)
