@@ -21,6 +21,7 @@ from harvester.visit import Urgency
 from harvester.writes import Writes, hash_of
 from indexer_service.events import Outcome
 from indexer_service.index import Index
+from indexer_service.search.disclosure import without_keys_of
 from sheaf import dates
 from sheaf.database import delete_database
 from sheaf.document import MAX_BYTES, Document, checked
@@ -280,6 +281,7 @@ class Aligner:
     ) -> bool:
         document.id, document.source = id, self._spider.task.name
         document.kind = document.kind or self._spider.kind
+        document = without_keys_of(self._spider.task.address, document)
         try:
             document, cut = checked(document, spare=_ROOM_FOR_KEYWORDS)
         except (BadInput, TooLarge) as error:

@@ -3,6 +3,9 @@
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
+from msgspec.structs import force_setattr
+
+from sheaf.urlkeys import with_keys_hidden
 
 Status = Literal["running", "complete", "partial", "held", "failed", "cancelled"]
 Counter = Literal["unretrievable", "bad_format", "unknown_schema", "does_not_validate", "ignored"]
@@ -33,6 +36,10 @@ class Problem(Struct, frozen=True):
     reason: str
     counter: str = ""
 
+    def __post_init__(self) -> None:
+        force_setattr(self, "url", with_keys_hidden(self.url))
+        force_setattr(self, "reason", with_keys_hidden(self.reason))
+
 
 class Step(Struct, frozen=True):
     action: str
@@ -40,6 +47,9 @@ class Step(Struct, frozen=True):
     id: str = ""
     replaced: bool = False
     """What is held is a replacement by another document, and not a removal."""
+
+    def __post_init__(self) -> None:
+        force_setattr(self, "url", with_keys_hidden(self.url))
 
 
 class Progress(Struct):
