@@ -8,7 +8,9 @@ import msgspec
 from fastapi import APIRouter, Header, Request, Response
 
 from indexer_service.events import Operation, Put, Remove, Write
+from indexer_service.portable import as_stored
 from indexer_service.routes.access import index_of
+from indexer_service.store import Store
 from sheaf import web, wire
 from sheaf.document import MAX_ID_LENGTH, Document, checked
 from sheaf.errors import BadInput, SheafError, TooLarge
@@ -38,7 +40,8 @@ async def write_documents(
 ) -> Response:
     """JSON Lines: a whole document to add or replace, or `{"remove": id}`. One result a line."""
     index = index_of(request)
-    operations, results = await asyncio.to_thread(_read, await web.read_body(request, MAX_BULK))
+    body = await web.read_body(request, MAX_BULK)
+    operations, results = await asyncio.to_thread(_read, body, index.store)
     if not results:
         raise BadInput("The body is empty: send one JSON document a line.")
     if not operations:
@@ -59,7 +62,7 @@ async def write_operations(request: Request) -> Response:
     return web.answer(await index_of(request).write(write))
 
 
-def _read(body: bytes) -> tuple[list[Operation], list[LineResult]]:
+def _read(body: bytes, store: Store) -> tuple[list[Operation], list[LineResult]]:
     if body.count(b"\n") > MAX_LINES:
         raise TooLarge(f"A request holds at most {MAX_LINES} lines.")
     operations: list[Operation] = []
@@ -68,7 +71,7 @@ def _read(body: bytes) -> tuple[list[Operation], list[LineResult]]:
         if not line.strip():
             continue
         try:
-            operation, id, cut = _operation(line)
+            operation, id, cut = _operation(line, store)
         except SheafError as error:
             results.append(LineResult(number, "invalid", error=str(error)))
         else:
@@ -77,9 +80,9 @@ def _read(body: bytes) -> tuple[list[Operation], list[LineResult]]:
     return operations, results
 
 
-def _operation(line: bytes) -> tuple[Operation, str, bool]:
+def _operation(line: bytes, store: Store) -> tuple[Operation, str, bool]:
     if line[:32].lstrip(b"\xef\xbb\xbf \t{").startswith(b'"remove"'):
         id = wire.decode(line, _Removal).remove
         return Remove(id), id, False
-    document, cut = checked(wire.decode(line, Document))
+    document, cut = checked(as_stored(wire.decode(line, Document), store.source))
     return Put(document), document.id, cut

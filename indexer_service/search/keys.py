@@ -21,6 +21,8 @@ _LONGEST_TAG = 200
 _TIE_BITS = 24
 _YEAR_ZERO = -62_167_219_200
 _SCHEMES = ("doi:", "hdl:", "uuid:")
+_STAND_IN = re.compile(r"([0-7][0-9a-f]{15})@masked\.invalid")
+"""What a visitor is shown for a Message-ID: its key."""
 _LINK_START = re.compile(r"^(?:[a-z]+://)?(?:www\.)?")
 _LINK_BREAK = re.compile(r"[/?#&;]+")
 
@@ -48,7 +50,8 @@ def bare_id(message_id: str) -> str:
 
 def message_key(message_id: str) -> int:
     """Odd, unlike a record's key: within one source, posts that share an id are no duplicates."""
-    return number_for(bare_id(message_id)) | 1
+    stand_in = _STAND_IN.fullmatch(bare := bare_id(message_id))
+    return (int(stand_in[1], 16) if stand_in else number_for(bare)) | 1
 
 
 def duplicate_keys(document: Document) -> list[int]:
