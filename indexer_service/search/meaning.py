@@ -6,7 +6,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from indexer_service.search import keys, words
-from indexer_service.search.addresses import masked, with_at_signs
+from indexer_service.search.addresses import masked, masked_name, with_at_signs
 from indexer_service.search.analysis import label
 from indexer_service.search.effort import check_effort
 from indexer_service.search.keys import DEGREE, tag
@@ -88,7 +88,9 @@ class Meaning:
         if text.open_ended:
             self._spend("prefixes")
         if text.field == "from" and text.whole:
-            return Tagged((tag("author", masked(text.value)),))
+            # A name that holds its author's domain is filed without it.
+            names = masked(text.value), masked_name(text.value, text.value)
+            return Tagged(tuple(tag("author", name) for name in dict.fromkeys(names)))
         if text.field in ("", "subject", "from", "keyword"):
             node = words.text_node(text, sees_addresses=self._view.viewer.is_known)
             if text.field and not node:

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Callable, Iterator
 
+from indexer_service.search.disclosure import shown_url
 from indexer_service.search.keys import LAST_ORDER
 from indexer_service.search.paging import every_row
 from indexer_service.search.tree import EVERYTHING, Between, Node, all_of
@@ -38,8 +39,9 @@ def pages_of(view: View, query: Node, again: Callable[[], tuple[View, Node]]) ->
 
 def distinct_urls(pages: Pages) -> Iterator[list[str]]:
     given: set[int] = set()
-    for _, page in pages:
-        fresh = {key: one.url for one in page if (key := hash(one.url)) not in given}
+    for view, page in pages:
+        urls = (shown_url(view, one) for one in page)
+        fresh = {key: url for url in urls if (key := hash(url)) not in given}
         given.update(fresh)
         if fresh:
             yield [*fresh.values()]

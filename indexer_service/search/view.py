@@ -6,9 +6,10 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
+from indexer_service.events import Source
 from indexer_service.search import keys
-from indexer_service.search.addresses import masked_document
 from indexer_service.search.deadline import check_deadline
+from indexer_service.search.disclosure import shown_document
 from indexer_service.search.engine import Ranked, Snapshot
 from indexer_service.search.tree import Node, Tagged, without
 from indexer_service.search.visibility import Viewer, restriction_for
@@ -59,6 +60,11 @@ class View:
         return self.checkpoint, self._restriction
 
     @cached_property
+    def records(self) -> dict[str, Source]:
+        """The latest record of each source, by name."""
+        return {one.name: one for one in self.sources}
+
+    @cached_property
     def has_twins(self) -> bool:
         """Whether anybody sees duplicates. It only saves work, and shows in no answer."""
         return bool(self._snapshot.known([keys.TWIN], ["tag"]))
@@ -107,7 +113,7 @@ class View:
 
     def shown(self, document: Document) -> Document:
         check_deadline()
-        return document if self.viewer.is_known else masked_document(document)
+        return shown_document(self, document)
 
 
 def with_view(
