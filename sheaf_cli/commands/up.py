@@ -15,7 +15,7 @@ from sheaf_cli.home import Home
 from sheaf_cli.lifetime import until_signalled
 from sheaf_cli.listener import Listener, Listening
 from sheaf_cli.opening import opening
-from sheaf_cli.runs import follow, summary
+from sheaf_cli.runs import summary
 from sheaf_cli.scheduling import scheduled_tasks
 from sheaf_cli.site import Site
 from sheaf_cli.task_options import Notify, TaskOptions, source_or_task
@@ -69,7 +69,10 @@ async def demo(home: Home, listening: Listening, site: Site) -> None:
                 await admin.change(NAME, fields)
             else:
                 await admin.add(fields)
-            result = await follow(admin, NAME, (await admin.start(NAME, Order())).id)
+            run = await admin.start(NAME, Order())
+            # Not `follow`, with which a signal would end only the run and leave the server up.
+            while (result := await admin.result(run.id, wait=1)).status == "running":
+                pass
             say(f"Harvested {fields['address']}: {summary(result)}.")
             site.welcome(listener)
             say(f"Try {listener.url}/?q=fog+signal or: sheaf search fog --data {home.folder.path}")
