@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from harvester.holds import to_hold
+from harvester.holds import named_in, to_hold
 from harvester.manifest import Absence, Bounds, Coverage, Entry, Manifest, pack
 from harvester.outbox import Outbox
 from harvester.posts import PostMatcher
@@ -248,18 +248,19 @@ class Aligner:
         if self.posts:
             unsure |= self.posts.unaccounted(losses, read_all=read_all)
         # What this run could not judge stays as it was: held, or left for a later run.
-        was_held = {step.id for step in pending}
-        unlisted = map(self._manifest.entry, was_held & self._manifest.ids_in(None))
-        held = [entry._replace(absence=Absence.UNLISTED) for entry in unlisted if entry]
-        held = [entry for entry in held if entry.hash]
-        held += [entry for entry in losses if entry.id in unsure and entry.id in was_held]
+        unclaimed = self._manifest.ids_in(None).intersection(step.id for step in pending)
+        unlisted = filter(None, map(self._manifest.entry, unclaimed))
+        unjudged = [entry._replace(absence=Absence.UNLISTED) for entry in unlisted]
+        unjudged += [entry for entry in losses if entry.id in unsure]
+        was_held = named_in(pending, unjudged)
+        held = [entry for entry in unjudged if entry.hash and entry.id in was_held]
         losses = [entry for entry in losses if entry.id not in unsure]
         with self._manifest.changing():
             for entry in losses:
                 if not entry.hash:
                     self._manifest.delete(entry.id)
         losses = [entry for entry in losses if entry.hash]
-        held += to_hold(losses, self._documents, pending, shown)
+        held += to_hold(losses, self._documents, pending, shown, unjudged=len(held))
         kept = {entry.id for entry in held}
         for entry in losses:
             if entry.id not in kept:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from harvester.manifest import Absence, Entry
 from harvester.results import Step
 from sheaf.document import Document
+from sheaf.urlkeys import with_keys_hidden
 
 HANDFUL = 5
 HELD_SHARE = 0.1
@@ -31,30 +32,37 @@ def is_replacement(old: Document, new: Document) -> bool:
 
 
 def to_hold(
-    losses: list[Entry], documents: int, pending: Sequence[Step], shown: Sequence[Step]
+    losses: list[Entry],
+    documents: int,
+    pending: Sequence[Step],
+    shown: Sequence[Step],
+    *,
+    unjudged: int,
 ) -> list[Entry]:
     """Those of the absent and replaced documents that must wait.
 
     The source had `documents` before this run, the last run held `pending`, and the owner has
-    confirmed `shown`.
+    confirmed `shown`. Of the pending ones, `unjudged` stay held without being among `losses`.
     """
-    agreed, earlier = _among(losses, shown), _among(losses, pending)
+    agreed, earlier = named_in(shown, losses), named_in(pending, losses)
     doubted = [entry for entry in losses if entry.id not in agreed]
     removals = sum(bool(entry.absence) for entry in doubted)
     if removals >= documents or len(doubted) > max(HANDFUL, documents * HELD_SHARE):
         return doubted
     # Neither a growing source nor another confirmation ends a hold. Returning documents do.
-    stands = earlier if len(earlier) >= len(pending) else set()
+    stands = earlier if len(earlier) + unjudged >= len(pending) else set()
     return [one for one in doubted if one.id in stands or one.absence == Absence.VOLUME_GONE]
 
 
-def _among(entries: list[Entry], steps: Sequence[Step]) -> set[str]:
-    """The steps in a history of format 1 have only a URL."""
+def named_in(steps: Sequence[Step], entries: list[Entry]) -> set[str]:
+    """The ids of the entries that the steps name. Steps in an old history have only a URL."""
     named = {(step.id or step.url, step.replaced) for step in steps}
     return {
         entry.id
         for entry in entries
-        if not named.isdisjoint((name, not entry.absence) for name in (entry.id, entry.url))
+        if not named.isdisjoint(
+            (name, not entry.absence) for name in (entry.id, with_keys_hidden(entry.url))
+        )
     }
 
 

@@ -269,6 +269,12 @@ class Manifest:
             for condition in ("absence IS NOT NULL", "volume IS NULL")
         )
 
+    def lacks_index_pages(self) -> bool:
+        """Whether a failure stands that is no listed item's."""
+        return bool(
+            self._count(f"counter IS NOT NULL AND listed IS NULL AND post IS NULL AND {_LISTED}")
+        )
+
     def unread(self) -> list[Entry]:
         return self._entries(f"due IS NOT NULL AND struck IS NULL AND {_LISTED}")
 

@@ -96,6 +96,7 @@ class PostMatcher:
         """Those absent posts that may be on a page that could not be listed or read."""
         absent = [one for one in losses if one.absence == Absence.UNLISTED]
         unread = self._manifest.unread() if absent else []
+        read_all = read_all and not self._manifest.lacks_index_pages()
         rows, urls = {one.row for one in unread}, {one.url for one in unread}
         return {
             one.id

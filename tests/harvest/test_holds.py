@@ -123,6 +123,7 @@ def test_a_hold_lapses_once_most_have_returned(station, harvested):
 
 @pytest.mark.parametrize("kind", ["cancelled", "failed", "partial", "bounded", "no manifest"])
 def test_no_run_hides_a_hold(station, harvested, host, kind):
+    dates = sorted(one.date for one in station.documents().values())[:8]
     held = station.full(shrink(harvested, 8))
     with Host() as webhook:
         webhook.fault = lambda _: Answer("")
@@ -135,7 +136,7 @@ def test_no_run_hides_a_hold(station, harvested, host, kind):
             station.do(station.admin.cancel("keepers"))
             result = station.result(run.id)
         elif kind == "bounded":
-            result = station.harvest("keepers", Order(since="2015-04"))
+            result = station.harvest("keepers", Order(since=dates[-3]))
         else:
             broken = "/keepers/" if kind == "failed" else "March/thread.html"
             host.fault = lambda visit: visit.path.endswith(broken) and Answer("", 400)

@@ -23,6 +23,8 @@ START = datetime(2015, 1, 1, tzinfo=UTC)
 
 
 class RealMHonArc:
+    options = ()
+
     def __init__(self, host, folder):
         need(shutil.which("mhonarc"), "MHonArc is missing: run .ci/setup/archivers.sh")
         self.host, self.folder, self.url = host, folder, f"{host.url}/keepers/"
@@ -36,7 +38,7 @@ class RealMHonArc:
             mails = [mail.replace("Message-ID:", "X-Serial:") for mail in mails]
         envelope = "From north@example.org Thu Jan  1 12:00:00 2015\n"
         (self.folder / "mbox").write_text("".join(f"{envelope}{mail}\n" for mail in mails))
-        command = ["mhonarc", "-quiet", "-outdir", self.folder, self.folder / "mbox"]
+        command = ["mhonarc", "-quiet", *self.options, "-outdir", self.folder, self.folder / "mbox"]
         subprocess.run(command, check=True)
         return self.url
 
@@ -179,3 +181,19 @@ def test_a_post_whose_new_page_fails_is_not_removed(station, mhonarc, host):
         assert 5 in posts(station).values()
     host.fault = lambda _: None
     assert (station.harvest(url).status, posts(station)) == ("complete", without(before, 0))
+
+
+def test_a_post_that_moved_to_a_missing_index_page_is_not_removed(station, mhonarc):
+    mhonarc.options = ["-multipg", "-idxsize", "3"]
+    station.harvest(mhonarc.build(range(1, 9)))
+    before = posts(station)
+    url = mhonarc.build(range(9))
+    (mhonarc.folder / "mail3.html").unlink()
+    for _ in range(2):
+        assert station.harvest(url).removed == 0
+    assert without(posts(station), 0) == before
+
+
+def test_a_sender_can_decline_to_be_archived(station, mhonarc):
+    station.harvest(mhonarc.build([1], X_No_Archive="yes"))
+    assert [one.hidden for one in station.documents().values()] == [True]
