@@ -10,7 +10,7 @@ import pytest
 
 from harvester.mail.indexes import Indexed
 from harvester.results import Order
-from indexer_service.erasure import post_marks
+from indexer_service.erasure import document_marks
 from indexer_service.events import Forget
 from indexer_service.index import perform
 from tests.conformance.kinds.indexed import Hypermail
@@ -140,7 +140,7 @@ def test_posts_with_one_message_id_and_exact_twins_stay_apart(station, mhonarc):
 def test_a_neighbour_inherits_no_erasure(station, mhonarc):
     station.harvest(mhonarc.build(range(8), Subject="Same"))
     before, [erased] = posts(station), station.documents("marker3x").values()
-    station.do(perform(station.index, [Forget(post_marks(erased))]))
+    station.do(perform(station.index, [Forget(document_marks(erased))]))
     station.full(mhonarc.build([0, 1, 2, 4, 5, 6, 7], Subject="Same"))
     assert posts(station) == without(before, 3)
 
