@@ -26,13 +26,15 @@ class _Handler(logging.Handler):
     as_json = False
 
     def emit(self, record: logging.LogRecord) -> None:
+        # What a command says on purpose, such as the login link, stays whole.
+        shown = str if record.name == "sheaf" else with_keys_hidden
         if self.as_json:
             entry = {"time": iso_at(record.created), "level": record.levelname.lower()}
-            entry |= {"logger": record.name, "message": with_keys_hidden(self.format(record))}
+            entry |= {"logger": record.name, "message": shown(self.format(record))}
             lines = [json.dumps(entry | getattr(record, "fields", {}))]
         else:
             lines = self.format(record).split("\n") if record.exc_info else [record.getMessage()]
-            lines = [*map(with_keys_hidden, lines)]
+            lines = [*map(shown, lines)]
         with suppress(OSError):  # A full disk or a closed pipe must not stop the work.
             print(*map(harmless, lines), sep="\n", file=sys.stderr, flush=True)
 
