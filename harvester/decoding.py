@@ -1,6 +1,7 @@
 """Bytes and mail encodings to text."""
 
 import binascii
+import io
 import logging
 import re
 from collections.abc import Sequence
@@ -25,6 +26,17 @@ def to_text(data: bytes, declared: Sequence[str] = ()) -> str:
     first = [] if b"\x1b$" in data or b"\0" in data else ["utf-8"]
     likely = [*filterfalse(_NO_CHARSET.search, declared), "utf-8", "windows-1252"]
     return UnicodeDammit(data, first, user_encodings=likely).unicode_markup or ""
+
+
+def replaced(pattern: re.Pattern[str], new: str, text: str) -> str:
+    """As `pattern.sub`, which takes some 60 bytes for each match, however many there are."""
+    if len(text) < 2**20:
+        return pattern.sub(new, text)
+    result, position = io.StringIO(), 0
+    for match in pattern.finditer(text):
+        result.write(text[position : match.start()] + new)
+        position = match.end()
+    return result.getvalue() + text[position:]
 
 
 def charsets_of(page: bytes, content_type: str = "") -> list[str]:

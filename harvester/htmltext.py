@@ -7,6 +7,8 @@ from typing import Any
 
 from lxml import etree
 
+from harvester.decoding import replaced
+
 _UNSEEN = {"script", "style", "head", "title"}
 _LINES = {"div", "li", "tr", "dt", "dd", "hr", "address", "aside", "blockquote", "pre"}
 _PARAGRAPHS = {"p", "h1", "h2", "h3", "h4", "h5", "h6", "table", "ul", "ol"}
@@ -15,7 +17,7 @@ _SPACE = re.compile(r"[\t\r\n][ \t\r\n]*| [ \t\r\n]+")
 _MAX_QUOTE_DEPTH = 10
 _MAX_DEPTH = 1000
 _PIECE = re.compile(r".{1,8192}[^<]*", re.S)
-_TAG = re.compile(r"<[^<>]*>")
+_TAG = re.compile(r"<(?!meta\b)[^<>]*>", re.I)
 # No character has such a number, and Python refuses to read a very long one.
 _HUGE_NUMBER = re.compile(r"&#[0-9]{20,}")
 
@@ -33,7 +35,7 @@ def text_of_html(markup: str) -> str:
     return _written(markup, _Writer())
 
 
-def page_in(markup: str) -> tuple[str, str, dict[str, str]]:
+def page_in(markup: str) -> tuple[str, str, list[tuple[str, str]]]:
     """Its title, text and meta fields. A tree would take quadratic time for many attributes."""
     writer = _PageWriter()
     text = _written(markup, writer)
@@ -89,7 +91,7 @@ class _Writer:
         if self._depths["pre"]:
             lines = text.removesuffix("\n").split("\n")
         else:
-            lines = [text := _SPACE.sub(" ", text).strip(" ")]
+            lines = [text := replaced(_SPACE, " ", text).strip(" ")]
         if self._is_seen and (text or even_empty):
             marks = "> " * min(self._depths["blockquote"], _MAX_QUOTE_DEPTH)
             self._lines += [(marks + line.replace("\xa0", " ")).rstrip() for line in lines]
@@ -98,14 +100,16 @@ class _Writer:
 class _PageWriter(_Writer):
     def __init__(self) -> None:
         super().__init__()
-        self.metas: dict[str, str] = {}
+        self.metas: list[tuple[str, str]] = []
         self.titles: dict[str, list[str]] = {}
         self._open = ""
         self.data = self._note
 
     def start(self, tag: str, attrib: Mapping[str, str]) -> None:
         if tag == "meta":
-            self.metas[attrib.get("name", "").lower()] = attrib.get("content", "")
+            name = attrib.get("name", attrib.get("property", "")).strip().lower()
+            bare = "true" if name == "draft" else ""
+            self.metas.append((name, attrib.get("content", attrib.get("value", bare))))
         elif tag in ("title", "h1") and tag not in self.titles:
             self.titles[tag], self._open = [], tag
         super().start(tag, attrib)

@@ -9,26 +9,32 @@ MAX_DEPTH = 64
 # Besides dot files: the lock and backup files of editors, and what desktops leave behind.
 _HIDDEN = re.compile(r"\.|~\$|#.*#$|.*~$|(?:thumbs\.db|desktop\.ini|__MACOSX)$", re.I)
 
+Patterns = str | list[str]
+
 
 class FolderSettings(RecordSettings):
-    include: str | list[str] = ""
-    exclude: str | list[str] = ""
+    include: Patterns = ""
+    exclude: Patterns = ""
 
 
 class Selection:
-    def __init__(self, settings: FolderSettings) -> None:
-        self._include, self._exclude = _compiled(settings.include), _compiled(settings.exclude)
+    def __init__(self, include: Patterns, exclude: Patterns) -> None:
+        self._include, self._exclude = compiled(include), compiled(exclude)
+
+    def excludes(self, path: str) -> bool:
+        return bool(self._exclude and self._exclude.match(path + "/"))
+
+    def includes(self, path: str) -> bool:
+        return not self._include or bool(self._include.match(path + "/"))
 
     def enters(self, name: str, path: str) -> bool:
-        return not (_HIDDEN.match(name) or (self._exclude and self._exclude.match(path + "/")))
+        return not (_HIDDEN.match(name) or self.excludes(path))
 
     def takes(self, name: str, path: str) -> bool:
-        return self.enters(name, path) and not (
-            self._include and not self._include.match(path + "/")
-        )
+        return self.enters(name, path) and self.includes(path)
 
 
-def _compiled(typed: str | list[str]) -> re.Pattern[str] | None:
+def compiled(typed: Patterns) -> re.Pattern[str] | None:
     """A pattern without a slash matches at any depth, and a folder's covers all in it."""
     globs = []
     for pattern in typed.split(",") if isinstance(typed, str) else typed:

@@ -12,10 +12,12 @@ from urllib.parse import quote
 from msgspec.structs import replace
 
 from harvester.files.formats import READERS, File, printable, reports_in, suffix_of
+from harvester.files.front_matter import UnreadableFrontMatter
 from harvester.files.selection import FolderSettings, Selection
-from harvester.records.validation import Validator, refusal
+from harvester.records.validation import Validator
 from harvester.spider import (
     Checkpoint,
+    Closed,
     End,
     Failure,
     Found,
@@ -32,6 +34,8 @@ from harvester.visit import Unchanged, Visit
 HOLD_SECONDS = 30
 HOLD_BYTES = 64 * 2**20
 """Documents wait this long for a second file with their id, which would keep both out."""
+_REPORT_BYTES = 256
+"""What a report counts as, since a small file can hold very many."""
 _BREATH = 2000
 
 
@@ -70,15 +74,18 @@ class Reading:
     """Empty for a file so fresh that it could change again under the same stamp."""
     validators: Mapping[str, str] | None = None
     is_unchanged: bool = False
+    closed: list[str] = field(default_factory=list)
+    """The keys and holders under which no earlier copy may stay public."""
 
 
 class Tree(Spider):
-    version = 2
+    version = 3
     Settings = FolderSettings
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self.selection = Selection(self.settings(FolderSettings))
+        settings = self.settings(FolderSettings)
+        self.selection = Selection(settings.include, settings.exclude)
         self._validator = Validator(task)
 
     @abstractmethod
@@ -102,16 +109,28 @@ class Tree(Spider):
                 replace(one, holder=_trouble(path)) if isinstance(one, Found) else one
                 for one in reports_in(file)
             ]
-            return Reading(path, reports, size=len(data))
         except Rejected as error:
+            closed, reason = [], str(error)
+            if isinstance(error, UnreadableFrontMatter) or file.names_a_restriction:
+                closed = [_trouble(path), file.key("")]
+                reason += " Until it is mended, only the owner sees an earlier copy."
+            fault = Failure(file.link, reason, error.counter, _trouble(path), error.lasting)
             if error.lasting:
-                return Reading(path, [refusal(_trouble(path), file.link, error)])
-            return Reading(
-                path, fault=Failure(file.link, str(error), error.counter, _trouble(path))
-            )
+                return Reading(path, [fault], closed=closed)
+            return Reading(path, fault=fault, closed=closed)
+        # The file's document may have had another id, whose removal could be held.
+        is_closed = file.restricted and {one.key for one in reports} <= {
+            *file.restricted,
+            f"doubt:{file.key('')}",
+        }
+        closed = file.restricted + ([_trouble(path), file.key("")] if is_closed else [])
+        return Reading(path, reports, size=len(data) + _REPORT_BYTES * len(reports), closed=closed)
 
-    def unread(self, path: str, reason: str) -> Reading:
-        return Reading(path, fault=Failure(self.link(path), reason, key=_trouble(path)))
+    def unread(self, path: str, reason: str, start: bytes = b"") -> Reading:
+        """`start` is as much of the file as could be read."""
+        file = File(path, self.link(path), "", start, self._validator)
+        closed = [_trouble(path), file.key("")] if start and file.names_a_restriction else []
+        return Reading(path, fault=Failure(file.link, reason, key=_trouble(path)), closed=closed)
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
         survey = await self.survey(visit)
@@ -162,6 +181,7 @@ class _Ledger:
         self._rivals: dict[str, list[str]] = {}
         self._held: list[Reading] = []
         self._unread: dict[str, Failure] = {}
+        self._closed: list[str] = []
 
     @property
     def is_whole(self) -> bool:
@@ -177,6 +197,7 @@ class _Ledger:
 
     def hold(self, reading: Reading) -> None:
         path = reading.path
+        self._closed += reading.closed
         if reading.fault:
             self._unread[path] = reading.fault
             return
@@ -191,9 +212,14 @@ class _Ledger:
 
     def release(self) -> Iterator[Report]:
         held, self._held = self._held, []
+        closed, self._closed, current = self._closed, [], list[str]()
         for reading in held:
-            yield from (report for report in reading.reports if report.key not in self._rivals)
+            reports = [report for report in reading.reports if report.key not in self._rivals]
+            yield from reports
+            current += (one.key for one in reports if reading.closed and isinstance(one, Found))
             self._copies[reading.path] = Copy(reading.stamp, _keys(reading), reading.validators)
+        if closed:
+            yield Closed(closed, current)
 
     def unchanged(self) -> Iterator[Report]:
         for copy in self._kept.values():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import islice
 
 from harvester.records import datacite, dublin_core, iso, marc, mods
 from harvester.records.record import Record
@@ -25,9 +26,9 @@ _ROOTS: dict[str, Mapping] = {
 _DUBLIN_CORE_TITLES = [f"{{{namespace}}}title" for namespace in dublin_core.NAMESPACES]
 
 
-def records_in(root: Element) -> list[tuple[Element, Record]]:
+def records_in(root: Element, most: int | None = None) -> list[tuple[Element, Record]]:
     """The root itself, or the records that it wraps, as a collection or an envelope does."""
-    if found := list(_search(root, _MAX_WRAPPERS)):
+    if found := list(islice(_search(root, _MAX_WRAPPERS), most)):
         return found
     inner = next(root.iterchildren("{*}*"), root) if name_of(root) == "metadata" else root
     raise Rejected(

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from lxml import etree
 
-from harvester.decoding import to_text, xml_charsets_of
+from harvester.decoding import replaced, to_text, xml_charsets_of
 from harvester.htmltext import unescape
 from harvester.links import not_a
 from harvester.spider import Rejected
@@ -17,6 +17,13 @@ from harvester.visit import Page
 Element: TypeAlias = etree._Element
 
 MAX_ATTRIBUTES = 200
+MAX_NODES = 2_000_000
+"""Elements and attributes. Each takes up to 400 bytes."""
+_MARKUP_ENTITY = re.compile(
+    rb"""<!ENTITY[^"'<]*+(["'])(?:(?!\1)[^<&]|&(?!#x?0*+(?:60|3c|38|26);))*+[<&]""", re.I
+)
+_MAX_EXPANDED = 2**20
+"""Bytes of a document with markup in its entities, which libxml2 lets grow fivefold."""
 _MAX_ENVELOPES = 2**26
 """Bytes, over all the copies of a page's envelope."""
 _DECLARATION = re.compile(r"\A[\s\ufeff]*(?:<\?xml\s[^>]*>)?")
@@ -32,6 +39,7 @@ def parser() -> etree.XMLParser:
 
 
 def strict(data: bytes) -> Element | None:
+    _check_size(data)
     try:
         return etree.fromstring(data, parser())
     except etree.XMLSyntaxError:
@@ -43,11 +51,22 @@ def parse(data: bytes) -> Element:
     if (root := strict(data)) is not None:
         return _uncrowded(root)
     text = to_text(data, xml_charsets_of(data))
+    text = replaced(_FORBIDDEN, " ", _DECLARATION.sub("", text))
     try:
-        root = etree.fromstring(_FORBIDDEN.sub(" ", _DECLARATION.sub("", text)).encode(), parser())
+        root = etree.fromstring(text.encode(), parser())
     except etree.XMLSyntaxError as error:
         raise Rejected(f"It is not well-formed XML: {error.msg[:200]}.") from None
     return _uncrowded(root)
+
+
+def _check_size(data: bytes) -> None:
+    if len(data) <= _MAX_EXPANDED:
+        return
+    data = data.replace(b"\0", b"")  # As in UTF-16.
+    if _MARKUP_ENTITY.search(data):
+        raise Rejected("It is over 1 MiB and has markup in an entity: expand its entities.")
+    if data.count(b"<") - data.count(b"</") + data.count(b"=") > MAX_NODES:
+        raise Rejected(f"It has over {MAX_NODES:,} elements and attributes: split it.")
 
 
 def root_of(page: Page, what: str) -> Element:

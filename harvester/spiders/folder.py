@@ -91,7 +91,7 @@ class Folder(Tree):
                 status = os.fstat(file.fileno())
                 if status.st_size > MAX_PAGE:
                     limit = f"It is over the limit of {MAX_PAGE // 2**20} MiB: split or exclude it."
-                    return self.unread(path, limit)
+                    return self.unread(path, limit, file.read(2**16))
                 data = file.read() or b""
         except OSError as error:
             return self.unread(path, f"Cannot read the file: {error.strerror}.")
