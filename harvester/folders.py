@@ -18,7 +18,10 @@ _DATE_PART = re.compile(rf"\d|(?:{'|'.join(MONTHS)})[a-z]*", re.I)
 
 
 async def files_of(
-    spider: Spider, visit: Visit, wanted: Callable[[str], object]
+    spider: Spider,
+    visit: Visit,
+    wanted: Callable[[str], object],
+    skips: Callable[[str], bool] | None = None,
 ) -> dict[str, Link]:
     """By path, the newest first as far as their names tell. A lone file's path is empty."""
     url, task = spider.url, spider.task
@@ -26,14 +29,19 @@ async def files_of(
         if task.is_local and not Path(task.address).is_file():  # It may have been a folder.
             raise Rejected(f"{task.address} is not there.")
         return {"": Link(url, "")}
-    files = await files_below(visit, url, wanted)
+    files = await files_below(visit, url, wanted, skips)
     if not files:
         raise Rejected(f"{unquote(url)} holds no files of this kind.")
     return {path: files[path] for path in sorted(files, key=by_period, reverse=True)}
 
 
-async def files_below(visit: Visit, root: str, wanted: Callable[[str], object]) -> dict[str, Link]:
-    """The files with wanted names in a folder and its subfolders, by their paths from it."""
+async def files_below(
+    visit: Visit,
+    root: str,
+    wanted: Callable[[str], object],
+    skips: Callable[[str], bool] | None = None,
+) -> dict[str, Link]:
+    """The files with wanted names below a folder, by path, less the subfolders that it skips."""
     files: dict[str, Link] = {}
     folders = [("", root)]
     while folders:
@@ -55,7 +63,7 @@ async def files_below(visit: Visit, root: str, wanted: Callable[[str], object]) 
             raise not_a("the listing of a folder", page)
         files |= found
         # Maildir moves mail from new/ to cur/, so new/ must be taken first.
-        folders += sorted(inner)
+        folders += sorted(one for one in inner if not (skips and skips(one[0].rstrip("/"))))
     return files
 
 

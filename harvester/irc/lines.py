@@ -101,7 +101,7 @@ def _spoken(rest: str, is_action: bool = False) -> tuple[str, str]:
     if action := _ACTION.match(rest):
         nick, text = action.groups()
         is_event = not is_action and (_EVENT.match(text) or nick.endswith(":"))
-        return ("", "") if is_event else (nick, f"* {nick} {text}".rstrip())
+        return ("", rest) if is_event else (nick, f"* {nick} {text}".rstrip())
     if (said := _SAID.match(rest)) and (nick := (said[1] or said[2] or said[3]).strip(_MODES)):
         return nick, f"<{nick}> {said[4].strip()}".rstrip()
-    return "", ""
+    return "", rest

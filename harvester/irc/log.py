@@ -3,17 +3,20 @@
 import io
 import re
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
-from itertools import islice
 from typing import IO
 from urllib.parse import unquote
 
+import msgspec
 from msgspec import Struct
 
 from harvester.irc.days import DAY, day_in_path
+from harvester.irc.keys import StretchKeys
 from harvester.irc.lines import Line, decoded, line_in_markup, line_in_text
+from harvester.irc.privacy import Evidence, Screen
+from harvester.irc.rotation import day_in_ending, unrotated
 from harvester.irc.stretches import Clock, Stretch, first_day, stretches_in
 from harvester.keywords import keywords_of
 from harvester.spider import Found
@@ -25,6 +28,7 @@ MAX_LINE = 2**16
 OVERLAP = 4096
 """Bytes before the last stretch that are read again, to see that the log has only grown."""
 _REVERSED_AT_ONCE = 500
+_BYTES_AT_ONCE = 4 * 2**20
 
 
 class Place(Struct):
@@ -35,10 +39,13 @@ class Place(Struct):
     checksum: int
     clock: Clock
     ranks: dict[int, int]
-    """How many stretches before it began at each time of day."""
+    """How many stretches before it began at each time."""
     size: int = 0
     is_markup: bool = False
     validators: dict[str, str] = {}
+    evidence: Evidence = msgspec.field(default_factory=Evidence)
+    context: str = ""
+    """All else that the log's documents depend on: its older files, and whether it is public."""
 
     @property
     def start(self) -> int:
@@ -48,10 +55,24 @@ class Place(Struct):
 @dataclass
 class Log:
     url: str
-    key: str
+    keys: StretchKeys
     zone: tzinfo
     encoding: str
+    screen: Screen
     place: Place | None = None
+    withheld: list[str] = field(default_factory=list)
+    """The keys of the stretches that hold only private lines."""
+
+    def screened(self, file: IO[bytes], offset: int = 0) -> Iterator[None]:
+        """Shows the screen the lines from an offset on, a step for each thousand."""
+        if not self.screen.goes_by_name:
+            file.seek(0)
+            lines = lines_in(file, offset, not offset and is_markup(file.read(200)), self.encoding)
+            for number, (*_, line) in enumerate(lines):
+                self.screen.follow(line)
+                if number % 1000 == 0:
+                    yield
+        file.seek(0)
 
     def found(self, file: IO[bytes], since: Place | None = None) -> Iterator[Found]:
         """With `since`, the file holds the log from `since.start` on. Sets `place`."""
@@ -61,36 +82,46 @@ class Log:
         def reading() -> Iterator[tuple[int, int, Line]]:
             return lines_in(file, skip, markup, self.encoding)
 
-        clock = since.clock if since else Clock(day_in_path(self._name) or first_day(reading))
-        ranks = dict(since.ranks) if since else {}
-        stretches, last = stretches_in(reading, clock), None
-        while some := list(islice(stretches, _REVERSED_AT_ONCE)):
+        if since:
+            clock = since.clock
+            self.keys.resume(since.ranks)
+        else:
+            clock = Clock(day_in_path(self._name) or first_day(reading) or day_in_ending(self.url))
+        last, is_channel = None, self.screen.is_channel
+        for some in _batches(stretches_in(reading, clock)):
             last = some[-1]
-            keys = [self._key(stretch.clock.seconds, ranks) for stretch in some]
+            keys = [self.keys.next(stretch.clock, self._time_of(stretch)) for stretch in some]
             for key, stretch in zip(reversed(keys), reversed(some), strict=True):
-                yield Found(key, self._document(stretch))
+                lines = [one for one in stretch.lines if not is_channel or self.screen.admits(one)]
+                if lines:
+                    yield Found(key, self._document(stretch, lines, is_channel))
+                else:
+                    self.withheld.append(key)
         if last and last.clock.day:
-            ranks[last.clock.seconds] -= 1
+            ranks = self.keys.ranks_before(last.clock)
             start = max(0, last.offset - OVERLAP)
             file.seek(start)
-            checksum = zlib.crc32(file.read(last.end - start))
+            checksum = 0
+            while chunk := file.read(min(_BYTES_AT_ONCE, last.end - file.tell())):
+                checksum = zlib.crc32(chunk, checksum)
             size = base + file.seek(0, io.SEEK_END)
             self.place = Place(
                 base + last.offset, base + last.end, checksum, last.clock, ranks, size, markup
             )
 
-    def _key(self, seconds: int, ranks: dict[int, int]) -> str:
-        ranks[seconds] = ranks.get(seconds, 0) + 1
-        return f"{self.key}/{seconds}/{ranks[seconds]}"
+    def _time_of(self, stretch: Stretch) -> int | None:
+        clock, stamp = stretch.clock, stretch.lines[0].stamp
+        if not (clock.day and clock.time > DAY):
+            return None
+        if stamp and stamp.zone is not None:
+            return clock.time - stamp.zone
+        return int(datetime.fromtimestamp(clock.time, UTC).replace(tzinfo=self.zone).timestamp())
 
-    def _document(self, stretch: Stretch) -> Document:
-        lines, clock = stretch.lines, stretch.clock
+    def _document(self, stretch: Stretch, lines: list[Line], is_channel: bool) -> Document:
+        clock, time = stretch.clock, self._time_of(stretch)
         speakers = list(dict.fromkeys(line.nick for line in lines))
         text = "\n".join(line.text for line in lines)
-        local = datetime.fromtimestamp(clock.time, UTC).replace(tzinfo=self.zone)
-        time = local.timestamp()
-        if lines[0].stamp and lines[0].stamp.zone is not None:
-            time = clock.time - lines[0].stamp.zone
+        local = datetime.fromtimestamp(clock.time, UTC)
         day = f"{local:%Y-%m-%d} " if clock.day else ""
         anchors = [line.anchor for line in lines]
         return Document(
@@ -99,14 +130,31 @@ class Log:
             text=text,
             keywords=keywords_of("", text, " ".join(speakers)),
             author=speakers[0],
-            date=dates.iso_at(time) if clock.time > DAY and clock.day else None,
+            date=None if time is None else dates.iso_at(time),
+            published=is_channel,
             extra={"speakers": speakers} | ({"anchors": anchors} if any(anchors) else {}),
         )
 
     @property
     def _name(self) -> str:
-        """The file's, with the folders that may name its day or channel."""
-        return "/".join(unquote(self.url).split("/")[-4:])
+        return name_in(self.url)
+
+
+def name_in(url: str) -> str:
+    """A log's name, with the folders that may name its day or channel."""
+    return unrotated("/".join(unquote(url).split("/")[-4:]))
+
+
+def _batches(stretches: Iterable[Stretch]) -> Iterator[list[Stretch]]:
+    batch, size = [], 0
+    for stretch in stretches:
+        batch.append(stretch)
+        size += stretch.end - stretch.offset
+        if len(batch) == _REVERSED_AT_ONCE or size > _BYTES_AT_ONCE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def lines_in(

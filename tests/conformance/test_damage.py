@@ -19,7 +19,9 @@ from hypothesis import strategies as st
 from harvester.catalogues.oai import answer_in
 from harvester.feeds import feed_in
 from harvester.files.formats import File, reports_in
+from harvester.irc.keys import StretchKeys
 from harvester.irc.log import Log
+from harvester.irc.privacy import Origin, Screen
 from harvester.keywords import keywords_of
 from harvester.kinds import kinds
 from harvester.mail.message import document_of
@@ -156,7 +158,9 @@ def read_file(name, data):
 
 
 def read_log(name, data):
-    return [one.document for one in Log(f"file:///{name}", "", UTC, "").found(io.BytesIO(data))]
+    log = Log(f"file:///{name}", StretchKeys(""), UTC, "", Screen(Origin(name)))
+    list(log.screened(file := io.BytesIO(data)))
+    return [one.document for one in log.found(file)]
 
 
 def read_feed(name, data):
