@@ -65,6 +65,7 @@ class Irc(Spider):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
+        self.recall = _nothing_known
         self._settings = self.settings(Settings)
         self._selection = Selection(self._settings.include, self._settings.exclude)
         self._files: dict[str, dict[str, Link]] = {}
@@ -268,6 +269,10 @@ class Irc(Spider):
 async def _holds_logs(probe: Probe, folder: str | None) -> bool:
     samples = await samples_in(probe, _is_wanted, _is_inner, folder)
     return await are_typical(probe, samples, lambda start, _: _is_log(start))
+
+
+async def _nothing_known(volume: str) -> dict[str, int | None]:
+    return {}
 
 
 async def _screen(log: Log, file: IO[bytes], offset: int = 0) -> None:

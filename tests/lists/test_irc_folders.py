@@ -170,7 +170,7 @@ def test_ids_without_a_day_are_kept(station, tmp_path, monkeypatch, loses_manife
     write(logs, {f"{name}.2": day(1), f"{name}.1": day(2) + day(3), name: day(4)})
     if loses_manifest:
         station.close()
-        shutil.rmtree(station.folder.manifests)
+        shutil.rmtree(station.folder.part("harvest") / "manifests")
         station.open()
     for run in (station.harvest, station.full):
         assert (run(logs).removed, len(ids(station))) == (0, 8)
