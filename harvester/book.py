@@ -1,6 +1,5 @@
 """The tasks of a data folder, with their history and kick tokens."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import TypeVar
 
@@ -65,11 +64,6 @@ class Book:
 
     def close(self) -> None:
         self._database.close()
-
-    def replace_with(self, path: Path) -> None:
-        """Become a copy of another book, in one transaction."""
-        with closing(open_database(path, MIGRATIONS)) as other:
-            other.backup(self._database)
 
     def tasks(self) -> list[Task]:
         rows = self._execute("SELECT task FROM tasks ORDER BY name")

@@ -18,6 +18,7 @@ from schedules.model import Fields
 from schedules.timetable import cron_after, seconds_in
 from sheaf import wire
 from sheaf.errors import BadInput
+from sheaf.urlkeys import with_keys_hidden, with_keys_restored
 
 _SECRETS = {"username": "", "password": "", "headers": {}}
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[^\0\r\n]*", re.ASCII)
@@ -35,6 +36,8 @@ def task_from(fields: Fields, old: Task | None = None) -> Task:
     if old and _host(merged["address"]) != _host(old.address):
         old = replace(old, public=old.public if old.is_public else False, **_SECRETS)
         merged = asdict(old) | fields  # Credentials never follow a task to another host.
+    elif old and isinstance(merged["address"], str):
+        merged["address"] = with_keys_restored(merged["address"], old.address)
     for name in ("period", "full_period"):
         if isinstance(merged.get(name), int | float):
             merged[name] = str(merged[name])
@@ -62,6 +65,8 @@ def _validated(task: Task) -> Task:
         raise BadInput(f"The name {task.name!r} may hold only letters, digits and . _ - + @.")
     if task.is_local and not Path(task.address).is_absolute():
         raise BadInput(f"{task.address!r} is no http(s) URL, absolute path or task.")
+    if HIDDEN in task.address and not task.is_local:
+        raise BadInput(f"The address has {HIDDEN} in the place of a key: give the key itself.")
     if task.base_url and not is_url(task.base_url):
         raise BadInput("The base_url must start with http:// or https://.")
     if task.kind:
@@ -97,7 +102,7 @@ def _check_reachable(path: str) -> None:
 
 def names_for(address: str) -> Iterator[str]:
     """Names that suit an address, the shortest first."""
-    parts = urlsplit(address) if is_url(address) else None
+    parts = urlsplit(with_keys_hidden(address)) if is_url(address) else None
     path = unquote(parts.path) if parts else address
     host = (parts.hostname if parts else "") or "local"
     last = path.rstrip("/").rpartition("/")[2]

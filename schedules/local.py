@@ -3,13 +3,13 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Container
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from uuid import uuid4
 
 from msgspec.structs import replace
 
+from harvester.aligner import confirmed_hashes
 from harvester.book import Book, KickToken, Standing
-from harvester.manifest import Manifest
 from harvester.outbox import describe
 from harvester.results import Kick, Order, RunResult
 from harvester.runner import HIDE_AFTER, Runner
@@ -26,9 +26,10 @@ from schedules.model import Audit, Fields, Kicked, SiteKick, TaskView
 from schedules.routing import task_for
 from schedules.timetable import is_ahead, next_run
 from sheaf import dates
-from sheaf.errors import BadInput, Conflict, SheafError
+from sheaf.errors import BadInput, Conflict, SheafError, Unavailable
 from sheaf.folder import DataFolder
 from sheaf.tokens import fingerprint, new_token
+from sheaf.urlkeys import keys_in
 
 _WRONG_CLOCK = "Its last run is dated in the future, so a run is due: check the machine's clock."
 
@@ -161,9 +162,8 @@ class LocalAdmin:
             raise Conflict(f"The task {name} is running: audit it afterwards, or cancel the run.")
         async with self.runner.turn(name):
             held = dict(await self.index.hashes(name))
-            manifest = Manifest(self.runner.manifest_path(task))
-            confirmed = manifest.hashes()
-            manifest.close()
+            path = self.runner.manifest_path(task)
+            confirmed = await asyncio.to_thread(confirmed_hashes, path, held)
         audit = Audit(
             name,
             documents=len(held),
@@ -304,4 +304,11 @@ async def open_admin(
             stack.enter_context(folder.own("harvest"))
         admin = LocalAdmin(folder, index)
         stack.push_async_callback(admin.close)
+        for task in admin.book.tasks() if writing else []:
+            # Its record may date from when a key closed no source, and no run may follow.
+            if keys_in(task.address) and not task.is_public:
+                with suppress(Unavailable):
+                    record = admin.runner.record_of(task.name)
+                    if (await index.holding(task.name)).record not in (None, record):
+                        await describe(index, record)
         yield admin

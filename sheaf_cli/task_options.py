@@ -109,7 +109,8 @@ def task_defaults(path: Path) -> dict[str, Any]:
     """
     context = get_current_context().find_root()
     add = cast(Any, context.command).commands["tasks"].commands["add"]
-    settings, values = read(path), {}
+    settings = read(path)
+    values: dict[str, Any] = {}
     for _, key, option in options_of(add):
         value = as_default(settings[key], option, path) if key in settings else None
         if key in ("public", "group") and (text := os.environ.get(f"SHEAF_{key.upper()}")):
