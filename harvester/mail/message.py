@@ -32,7 +32,7 @@ class _Part(NamedTuple):
 def document_of(raw: bytes, url: str = "", period_start: int | None = None) -> Document:
     """`raw` may begin with an mbox's envelope line.
 
-    `extra` has `truncated` if some of the mail was too far in to be read.
+    `extra` has `truncated` if some of the mail lay past a limit, and was not decoded.
     """
     reader = _TextReader(raw)
     mail, parts = reader.read()
@@ -83,7 +83,7 @@ class _TextReader:
             mime.find_parts(self.raw, mail)
             return mail, list(self._parts_of(mail, with_body=True))
         except (ValueError, LookupError, TypeError):
-            mail.parts = []
+            mail.parts, self.is_truncated = [], True
             return mail, [_Part("", to_text(self._start_of(mail)))]
 
     def _parts_of(self, entity: MimeEntity, with_body: bool) -> Iterator[_Part]:
@@ -118,6 +118,8 @@ class _TextReader:
         data = message.get_payload(decode=True)
         if not isinstance(data, bytes) or (name and len(data) > MAX_ATTACHMENT):
             return _Part(name, "")
+        if part.end - part.start > MAX_PART and self.is_truncated:
+            data = _without_stump(data)
         if kind == "text/html":
             return self._kept(name, text_of_html(to_text(data, [*charsets, *charsets_of(data)])))
         text = to_text(data, charsets).replace("\r\n", "\n")
@@ -133,14 +135,20 @@ class _TextReader:
         if len(body) <= MAX_PART:
             return start
         self.is_truncated = True
-        # Base 64 that is cut inside a line may not decode at all.
-        return start[: start.rfind(b"\n", -1000) + 1 or None]
+        return _without_stump(start)
 
     def _kept(self, name: str, text: str) -> _Part:
         """Once the room is used up, the document is too large: its cut is then reported."""
         text = text.rstrip() if name else text.rstrip().lstrip("\n")
         self._room[_share(name)] -= len(text)
         return _Part(name, text)
+
+
+def _without_stump(cut: bytes) -> bytes:
+    """Half a line of base 64 may not decode at all, and half a character spoils the charset."""
+    if line_end := cut.rfind(b"\n", -1000) + 1:
+        return cut[:line_end]
+    return cut[:-4] + re.sub(rb"[\xc0-\xff][\x80-\xbf]*\Z", b"", cut[-4:])
 
 
 def _share(name: str) -> str:

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from harvester.decoding import charsets_of, to_text
 from harvester.htmltext import text_of_html, unescape
+from harvester.mail.message import MAX_PART
 from harvester.mail.times import time_in
 from harvester.periods import MONTHS
 from harvester.pipermail.markup import one_line, plain
@@ -48,6 +49,7 @@ class Post:
     message_id: str
     in_reply_to: str
     text: str
+    is_truncated: bool = False
 
 
 def post_in(body: bytes, content_type: str = "") -> Post | None:
@@ -64,7 +66,7 @@ def post_in(body: bytes, content_type: str = "") -> Post | None:
     reply = _IN_REPLY_TO.search(head)
     # In angle brackets it is the post's own id, and bare it is its parent's.
     named = unescape(unquote(reply[1])).strip() if reply else ""
-    text = plain(article).replace("\r\n", "\n").strip("\n").rstrip()
+    text = plain(article[:MAX_PART]).replace("\r\n", "\n").strip("\n").rstrip()
     return Post(
         subject=one_line(heading[1]),
         author=one_line(heading[2] or ""),
@@ -73,6 +75,7 @@ def post_in(body: bytes, content_type: str = "") -> Post | None:
         message_id=named[1:].partition(">")[0] if named.startswith("<") else "",
         in_reply_to="" if named.startswith("<") else named,
         text=without_quoted_printable(text, charsets),
+        is_truncated=len(article) > MAX_PART,
     )
 
 
@@ -119,7 +122,7 @@ def stub_targets(text: str) -> list[str]:
 
 
 def attachment_text(path: str, body: bytes, content_type: str = "") -> str:
-    text = to_text(body, charsets_of(body, content_type))
+    text = to_text(body, charsets_of(body, content_type))[:MAX_PART]
     if not path.endswith((".html", ".htm")):
         return "" if "\0" in text else text.strip()
     if text.lstrip().startswith("<tt>"):  # Mailman's default is to escape the sender's markup.

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from harvester.decoding import decode_words, to_text
+from harvester.mail.message import MAX_PART
 from harvester.pipermail.post import Post, printed_time, spelled_address, without_quoted_printable
 from harvester.spider import Listed
 
@@ -41,7 +42,7 @@ class Mail:
 
     def post(self, row: Listed) -> Post:
         """The row's subject has the accents that the file lacks."""
-        text = to_text(self.body, self.charsets).strip("\n").rstrip()
+        text = to_text(self.body, self.charsets)[:MAX_PART].strip("\n").rstrip()
         return Post(
             subject=row.context["subject"],
             author="",

@@ -10,6 +10,7 @@ from harvester.batches import aside
 from harvester.decoding import charsets_of
 from harvester.links import is_whole, links_in, not_a, text_of
 from harvester.mail.headers import declines_archiving
+from harvester.mail.message import MAX_PART
 from harvester.pipermail import index, listing, post, textfile
 from harvester.spider import End, Failure, Found, Listed, Mismatch, Rejected, Report, Spider, Volume
 from harvester.unpacking import unpacked
@@ -96,7 +97,7 @@ class Pipermail(Spider):
         time = item.time
         if time is None or time not in _VALID_TIMES:
             time = post.printed_time(found.printed_date, item.context["start"])
-        scrubbed = await self._scrubbed(found.text, visit)
+        scrubbed = await self._scrubbed(found, visit)
         document = self._document(item, found, time, "\n\n".join([*scrubbed, found.text]))
         if not _agrees(found, item):
             raise Mismatch(document)
@@ -131,14 +132,17 @@ class Pipermail(Spider):
             thread=self.id_of(row["thread"]),
             parent=row["parent"] and self.id_of(row["parent"]),
             hidden=declines_archiving(text or found.text),
+            extra={"truncated": True} if found.is_truncated else {},
         )
 
-    async def _scrubbed(self, text: str, visit: Visit) -> list[str]:
-        texts = []
-        for path in post.stub_targets(text)[:_MAX_ATTACHMENTS]:
+    async def _scrubbed(self, found: post.Post, visit: Visit) -> list[str]:
+        texts, paths = [], post.stub_targets(found.text)
+        found.is_truncated |= len(paths) > _MAX_ATTACHMENTS
+        for path in paths[:_MAX_ATTACHMENTS]:
             # The link names the host that the list had then, so only its path is used.
             with suppress(Gone, Denied, Disallowed):
                 page = await visit.get(self.url + path)
+                found.is_truncated |= len(page.body) > MAX_PART
                 kind = page.headers.get("content-type", "")
                 texts.append(post.attachment_text(path, page.body, kind))
         return [text for text in texts if text]

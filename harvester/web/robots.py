@@ -20,6 +20,8 @@ class Robots:
         """`obstacle` says why the rules could not be had. Nothing is allowed then."""
         self._obstacle = obstacle
         lines = body[:MAX_BYTES].decode("utf-8-sig", "replace").splitlines()
+        if len(body) > MAX_BYTES:
+            lines.pop()  # The start of an Allow would allow more than the whole of it.
         self._lines = [line.partition("#")[0].strip() for line in lines]
         self._reversed: dict[str, Protego] = {}
         self._rules = Protego.parse("\n".join(self._lines))

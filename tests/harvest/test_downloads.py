@@ -140,3 +140,11 @@ def test_a_killed_download_leaves_no_file(sheaf, host, temporary):
         finally:
             process.kill()
     assert list(temporary.iterdir()) == []
+
+
+def test_a_kick_does_not_download_it_again_for_each_look(
+    station, host, task, nearly_full, monkeypatch
+):
+    monkeypatch.setattr("harvester.kicks.PATIENCE_WITHOUT_CONTEXT", 1.5)
+    host.pages["/keepers.mbox"] = lambda _: endless()
+    assert_refused_once(station.kick(task), host, "the disk is nearly full")

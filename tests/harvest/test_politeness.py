@@ -15,7 +15,7 @@ import trustme
 from harvester.results import Order
 from harvester.visit import Burst, Page, Ticket
 from harvester.web.gate import Gate
-from harvester.web.robots import Robots
+from harvester.web.robots import MAX_BYTES, Robots
 from sheaf.errors import SheafError
 from tests.support.archive import Archive
 from tests.support.host import Answer, Host
@@ -80,6 +80,11 @@ def test_a_forbidden_volume_is_counted_and_never_asked_for(station, archive, hos
 )
 def test_the_deciding_rule(robots, rule):
     assert Robots(robots.encode()).rule_against("http://h/a/b.html") == rule
+
+
+def test_a_rule_that_the_size_limit_cuts_is_left_out():
+    start = b"User-agent: *\nDisallow: /\n".ljust(MAX_BYTES - len(b"Allow: /"), b"\n")
+    assert not Robots(start + b"Allow: /public/").allows("http://h/private/")
 
 
 def test_an_unreachable_robots_txt_forbids_everything(station, archive, host):

@@ -122,3 +122,12 @@ def test_real_previews_have_the_addresses_of_their_pages(station, host, tmp_path
     station.harvest("divunal-devel")
     assert len(previewed) > 100
     assert previewed.items() <= {id: one.address for id, one in station.documents().items()}.items()
+
+
+def test_the_page_of_a_huge_post_is_read_in_part_and_reported(station, archive, monkeypatch):
+    monkeypatch.setattr("harvester.pipermail.post.MAX_PART", 1000)
+    post = archive.post("wick " * 1000)
+    [problem] = station.harvest(archive.publish().url).errors
+    [document] = station.documents().values()
+    assert (problem.url, document.extra) == (archive.url_of(post), {"truncated": True})
+    assert 900 < len(document.text) <= 1000

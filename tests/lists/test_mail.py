@@ -171,3 +171,13 @@ def test_html_nested_without_end_keeps_its_text():
 )
 def test_a_sender_can_decline_archiving(rest, hidden):
     assert document_of(HEAD + rest).hidden == hidden
+
+
+@pytest.mark.parametrize("encode", [bytes, base64.encodebytes, base64.b64encode])
+@pytest.mark.parametrize("most", range(2000, 2016, 4))
+def test_a_part_that_is_cut_keeps_its_characters(monkeypatch, encode, most):
+    monkeypatch.setattr("harvester.mail.message.MAX_PART", most)
+    encoding = b"8bit" if encode is bytes else b"base64"
+    body = encode(("a" + "灯" * 2000).encode())
+    text = document_of(HEAD + b"Content-Transfer-Encoding: %b\n\n%b" % (encoding, body)).text
+    assert set(text) == {"a", "灯"}

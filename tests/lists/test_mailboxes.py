@@ -196,5 +196,6 @@ def test_a_mail_that_is_not_read_whole_says_so(monkeypatch):
     markup = b"Content-Type: text/html\n\nwick<!--%b-->flame" % (b" " * message.MAX_PART)
     assert message.document_of(HEAD + markup).extra == {"truncated": True}
     assert message.document_of(large_mail("inline image", 2 * message.MAX_PART)).extra == {}
+    assert message.document_of(large_mail("empty parts", 10**5)).extra == {"truncated": True}
     monkeypatch.setattr(message, "MAX_MESSAGE", len(HEAD))
     assert message.document_of(HEAD).extra == {"truncated": True}
