@@ -5,6 +5,7 @@ import pytest
 from tests.conformance.sample import Item, samples
 
 MAIL = {"pipermail", "hyperkitty", "ponymail", "public-inbox", "public-inbox-v2", "mbox", "maildir"}
+MAIL |= {"mhonarc", "hypermail"}
 
 
 class Declining(Item):
