@@ -57,10 +57,6 @@ def preview_author_mark(name: str) -> str:
     return mark("preview by", author_mark(name))
 
 
-def header_mark(kind: str, document: Document) -> str:
-    return mark(kind, document.date or "", letters(document.title), letters(document.author))
-
-
 def text_mark(document: Document) -> str:
     """Matches a file's text under any name, date or heading."""
     return mark("text", *document.text.removeprefix(document.title).split())
@@ -69,38 +65,36 @@ def text_mark(document: Document) -> str:
 def format_1_marks(document: Document) -> list[str]:
     """All that log events of version 1 match a document by."""
     people = (document.author, document.address)
-    return _exact_marks(document) + [author_mark(person) for person in people if person]
-
-
-def copy_marks(document: Document) -> list[str]:
-    """The marks that a document shares only with its own edits and copies."""
-    marks = _exact_marks(document)
-    if is_chat(document):
-        return marks
-    if is_post(document):
-        opening = letters(document.text[: _OPENING * 3])[:_OPENING]
-        if document.date and len(opening) >= _SHORTEST_OPENING:
-            marks.append(mark("opening", document.date, _subject(document), opening))
-        return marks
-    # An entry that goes by its place in a file hands its id to the next one when it is deleted.
-    if document.source and not re.search(r"#\d+$", document.url):
-        marks.append(mark("id", document.id))
-    if document.text.strip():
-        marks.append(mark("titled text", document.title, text_mark(document)))
-    return marks + [mark("record", str(key)) for key in duplicate_keys(document)]
+    authors = [author_mark(person) for person in people if person]
+    return [_slot_mark(document), *_copy_marks(document), *authors]
 
 
 def document_marks(document: Document) -> list[str]:
     """Every mark by which a rule can mean the whole of this document."""
-    marks = copy_marks(document)
+    marks = [_slot_mark(document), *_copy_marks(document)]
+    if is_chat(document):
+        return marks
     if is_post(document):
-        # Two posts can share their headers, so only a preview is known by them alone.
-        marks.append(header_mark("page or preview", document))
-        if document.preview:
-            marks.append(header_mark("preview", document))
-    elif document.text.strip() and not is_chat(document):
-        marks.append(text_mark(document))
-    return marks
+        likely = [*_likely_marks(document), _header_mark("page", document)]
+        marks += likely if document.message_id else [*likely, *map(_unnamed, likely)]
+        return [*marks, _header_mark("preview", document)] if document.preview else marks
+    # An entry that goes by its place in a file hands its id to the next one when it is deleted.
+    if document.source and not re.search(r"#\d+$", document.url):
+        marks.append(mark("id", document.id))
+    if document.text.strip():
+        marks += [text_mark(document), mark("titled text", document.title, text_mark(document))]
+    return marks + [mark("record", str(key)) for key in duplicate_keys(document)]
+
+
+def rule_marks(document: Document) -> list[str]:
+    """The marks that a rule stores to recognise this document, its edits and its copies."""
+    if not is_post(document):
+        return document_marks(document)
+    # A preview's text may differ from its page's, so then the headers alone must do.
+    likely = _likely_marks(document) + [_header_mark("page", document)] * document.preview
+    # A post with another Message-ID is another post, however alike the two are.
+    certain = [*map(_unnamed, likely)] if document.message_id else likely
+    return [*_copy_marks(document), *certain, _header_mark("preview", document)]
 
 
 def people_in(document: Document) -> list[str]:
@@ -164,11 +158,29 @@ def copy_tags(document: Document) -> list[str]:
     return tags
 
 
-def _exact_marks(document: Document) -> list[str]:
+def _slot_mark(document: Document) -> str:
     # An id alone could pass to a neighbour with the same time once the post is taken down.
-    marks = [mark("post", document.id, document.author, document.title)]
-    if document.message_id:
-        marks.append(message_mark(document.message_id))
+    return mark("post", document.id, document.author, document.title)
+
+
+def _header_mark(kind: str, document: Document) -> str:
+    return mark(kind, document.date or "", letters(document.title), letters(document.author))
+
+
+def _likely_marks(post: Document) -> list[str]:
+    """Its place in its archive, and its time, subject and opening words in any archive."""
+    opening = letters(post.text[: _OPENING * 3])[:_OPENING]
+    if not post.date or len(opening) < _SHORTEST_OPENING:
+        return [_slot_mark(post)]
+    return [_slot_mark(post), mark("opening", post.date, _subject(post), opening)]
+
+
+def _unnamed(likely: str) -> str:
+    return mark("without a Message-ID", likely)
+
+
+def _copy_marks(document: Document) -> list[str]:
+    marks = [message_mark(document.message_id)] if document.message_id else []
     if document.date and document.text.strip():
         marks.append(mark("copy", document.date, document.title, *document.text.split()))
     return marks

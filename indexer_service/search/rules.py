@@ -28,7 +28,7 @@ _PAGE = 500
 _DISTINCTIVE_WORDS = 20
 _DISTINCTIVE_QUOTE = 20
 """Letters. A shorter line could be anybody's."""
-_PERMALINK = re.compile(r"https?://\S*?/documents/([^?#]+)")
+_PERMALINK = re.compile(r"(?:https?://\S*?)?/documents/([^?#]+)")
 _NAME_AND_ADDRESS = re.compile(r"""\s*["']?([^<>]*?)["']?\s*<([^<>]+)>\s*""")
 
 
@@ -90,7 +90,8 @@ class _RulePlanner:
         for document in _documents(self._view, node):
             # What its sender asked to keep out of archives is shown only if a query names it.
             if query.strip() or store.hiding(hiding_marks(document)):
-                self._cover(document, hiding_marks(document))
+                marks = hiding_marks if is_chat(document) else erasure.rule_marks
+                self._cover(document, marks(document))
 
     def _erase_post(self, typed: str) -> bool:
         url, _, fragment = typed.partition("#")
@@ -150,7 +151,7 @@ class _RulePlanner:
                 self._marks.add(line_mark(document, line))
             self._cover(document, [])
         else:
-            self._cover(document, erasure.document_marks(document))
+            self._cover(document, erasure.rule_marks(document))
             self._posts += [document] if is_post(document) else []
 
     def _erase_line(self, chat: Document, line: str, anchor: str) -> None:
@@ -161,9 +162,6 @@ class _RulePlanner:
     def _cover(self, document: Document, marks: Iterable[str]) -> None:
         """Add a document's marks, less those that could mean another document too."""
         chosen = set(marks)
-        if is_post(document) and not document.preview:
-            chosen.remove(erasure.header_mark("page or preview", document))
-            chosen.add(erasure.header_mark("preview", document))
         if (text := erasure.text_mark(document)) in chosen and not self._is_own_text(document):
             chosen.remove(text)
         self._marks |= chosen
