@@ -13,6 +13,7 @@ from sheaf.errors import SheafError, Unavailable
 
 UNDECODABLE = (DecodeError, ZstdError, UnicodeDecodeError)
 """How damage shows inside a stored value, where SQLite does not notice it."""
+_GARBLED = ("unsupported file format", "no such table", "no such column", "Could not decode")
 _CURES = {
     "store.db": "put a backup in its place with 'sheaf restore FILE --force', "
     "or delete the file and harvest again",
@@ -48,7 +49,7 @@ def _is_damage(error: Exception) -> bool:
         code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
         or isinstance(error, UnicodeDecodeError)
         # A garbled header, schema or text has no code of its own.
-        or str(error).startswith(("unsupported file format", "no such ", "Could not decode"))
+        or str(error).startswith(_GARBLED)
     )
 
 

@@ -159,6 +159,19 @@ def test_a_restore_runs_over_damage_and_reopens_nothing(closed_since, file, name
     assert groups == CLOSED and valid in tokens and tokens <= {"desk", "hook"}
 
 
+def test_a_restore_does_not_publish_a_document_again(station, tmp_path, file):
+    (notes := tmp_path / "notes").mkdir()
+    (notes / "a.md").write_text("---\ntitle: Lantern\n---\nText")
+    station.harvest(notes, public=True)
+    back_up(station.folder, file)
+    (notes / "a.md").write_text("---\ntitle: Lantern\naudience: staff\n---\nText")
+    station.full(notes)
+    station.close()
+    restore(station.folder.path, file)
+    station.open()
+    assert [list(one.audience) for one in station.documents().values()] == [["staff"]]
+
+
 def test_where_all_records_are_lost_all_stays_closed(closed_since, file):
     shutil.rmtree(closed_since / "index")
     shutil.rmtree(closed_since / "harvest")

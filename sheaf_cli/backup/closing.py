@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from harvester.book import Book
 from harvester.runner import HIDE_AFTER
-from indexer_service.events import Describe, Dismiss, Operation, Source
+from indexer_service.events import Describe, Dismiss, Operation, Put, Source
 from indexer_service.store import Store
 from schedules.access import narrowed, narrowed_task
 from schedules.members import is_part_of
@@ -59,7 +59,14 @@ class AccessFilter:
         }
         revoked = [one.name for one in store.readers() if one not in self._present.readers]
         self.revoked.update(revoked)
-        return [*map(Describe, [*records, *later.values()]), *map(Dismiss, revoked)]
+        # A document that has closed itself since keeps its present version.
+        withdrawn = [
+            Put(document)
+            for document in self._present.restricted_documents()
+            for old in store.by_ids([document.id])
+            if (old.published, old.audience) != (document.published, document.audience)
+        ]
+        return [*map(Describe, [*records, *later.values()]), *map(Dismiss, revoked), *withdrawn]
 
     def _narrowed(self, record: Source) -> Source:
         if (strictest := self._strictest(record)) != record:

@@ -5,6 +5,7 @@ from contextlib import closing
 from typing import Any, TypeVar
 
 import msgspec
+import zstandard
 
 from harvester import book
 from harvester.book import KickToken, Standing
@@ -12,6 +13,7 @@ from harvester.task import Task
 from indexer_service import store
 from indexer_service.events import Reader, Source
 from sheaf.database import UNDECODABLE, Damaged, connect, open_database
+from sheaf.document import Document
 from sheaf.folder import DataFolder
 from sheaf_cli.backup.taking import BACKED_UP, MANIFESTS, STORE, TASKS
 
@@ -45,6 +47,18 @@ class FolderState:
         self.is_empty = not (documents or self.tasks or self.damaged)
         self.is_new = self.is_empty and not self._was_used()
         """Nothing can have been closed in it."""
+
+    def restricted_documents(self) -> Iterator[Document]:
+        """Those that are unpublished or have an audience."""
+        decompress = zstandard.ZstdDecompressor().decompress
+        for (body,) in self._rows(STORE, "body FROM documents WHERE retired IS NULL"):
+            try:
+                document = msgspec.json.decode(decompress(body), type=Document)
+            except (*UNDECODABLE, TypeError):
+                self.damaged.add(STORE)
+                continue
+            if document.audience or not document.published:
+                yield document
 
     def _was_used(self) -> bool:
         """Whether the folder has held anything, even if its databases are lost or empty now."""
