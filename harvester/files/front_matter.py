@@ -48,7 +48,7 @@ class _Loader(yaml.BaseLoader):
     """Makes only text, so the id 007 and the tag "no" stay as typed."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        pairs: Pairs = self.construct_pairs(node, deep)  # type: ignore[no-untyped-call]
+        pairs: Pairs = self.construct_pairs(node, deep)
         return mapping_of([(name, None if one in ("null", "~") else one) for name, one in pairs])
 
 
