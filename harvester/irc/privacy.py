@@ -3,17 +3,19 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 
 from msgspec import Struct
 
 from harvester.irc.days import day_in_path
 from harvester.irc.lines import Line
 from harvester.irc.rotation import day_in_ending, unrotated
-from harvester.periods import is_period
+from harvester.periods import MONTHS, has_year, is_period
 
 _DAY = re.compile(r"[-_.]?(?<!\d)(?:19|20)\d\d[-_.]?\d\d[-_.]?\d\d(?!\d)[-_.]?")
+_MONTH = re.compile(rf"(?:{'|'.join(MONTHS)})(?:r?uary|ch|il|e|y|ust|tember|ober|ember)?", re.I)
 _TYPE = re.compile(r"(?:\.(?:log|txt|weechatlog|html?)){1,8}$", re.I)
-_CHANNEL = re.compile(r"(?:^|[-._ ])(#.*)|(?:^|\.)([&!+].+)")
+_CHANNEL = re.compile(r"(?:^|[-._ ])(#.*)|(?:^|\.)([&!].+)")
 _SERVICE = re.compile(
     r"(?:^|[._])(?:(?:nick|chan|memo|oper|host|bot|auth|sasl)serv|\*\w+|&bitlbee)$"
     r"|^\(?(?:status|server|away|auth|msgs|notices|highlights?|hilights?)\)?$"
@@ -22,7 +24,7 @@ _WEECHAT_BUFFER = re.compile(r"(?:^|/)(?:irc|core|xfer|relay|python|perl)[./].*\
 _ZNC_FOLDER = "/moddata/log/"
 _JOIN = re.compile(
     r"\s*(?:-!-|\*{1,3}|-->|<--|--|===|-:-)[\s|]+"
-    r"(?:(?:Joins|Parts): |(?:\S+ (?:[(\[]\S*[)\]] )?(?:has )?(?:joined|left)|Now talking [io]n) "
+    r"(?:(?:Joins|Parts): |(?:\S+ (?:[(\[<]\S*[)\]>] )?(?:has )?(?:joined|left)|Now talking [io]n) "
     r"(?:channel )?([#&!+][^\s,]*))"
 )
 _QUERY = re.compile(r"\s*-!-\s+(?:Irssi: )?(?:Starting|Closing) query")
@@ -35,8 +37,16 @@ _CROWD = 3
 def window_in(path: str) -> str:
     """The channel or nick that a log is named for: in its own name, or else in a folder's."""
     *folders, name = _TYPE.sub("", unrotated(path)).lower().split("/")
-    names = (_DAY.sub("", one) for one in [name, *reversed(folders)])
-    return next((one for one in names if one and not is_period(f"{one}/")), "")
+    for one, above in pairwise([name, *reversed(folders), ""]):
+        if (window := _DAY.sub("", one)) and not names_a_period(window, above):
+            return window
+    return ""
+
+
+def names_a_period(name: str, above: str) -> bool:
+    """A nick can begin as a month does, so a month counts only with its year."""
+    is_dated = name[:1].isdecimal() or (has_year(above) and bool(_MONTH.fullmatch(name)))
+    return is_dated and is_period(f"{name}/")
 
 
 def is_kept_by_client(paths: Iterable[str]) -> bool:

@@ -20,7 +20,7 @@ from harvester.folders import are_typical, files_of, folder_named, samples_in, s
 from harvester.irc.days import DAY, day_in_path
 from harvester.irc.keys import StretchKeys
 from harvester.irc.log import Log, Place, lines_in, name_in
-from harvester.irc.privacy import Origin, Screen, is_kept_by_client, window_in
+from harvester.irc.privacy import Origin, Screen, is_kept_by_client, names_a_period, window_in
 from harvester.irc.rotation import COMPRESSED, by_age, is_rotated, unrotated
 from harvester.links import Link, entries_in, folder_of, not_a
 from harvester.periods import is_period
@@ -301,7 +301,7 @@ def _older_files(parts: dict[str, Link]) -> list[Link]:
 def _neighbours(root: Path) -> list[str]:
     """The folders beside the one that names a source of days' files, as ZNC's windows lie."""
     folder = root if root.is_dir() else root.parent
-    while is_period(f"{folder.name}/"):
+    while names_a_period(folder.name, folder.parent.name):
         folder = folder.parent
     return [one.name for one in folder.parent.iterdir() if one.name[0] in "#*" and one.is_dir()]
 

@@ -22,6 +22,7 @@ CLIENTS = {
             "net/nickserv.log": OPENED + "12:00 <south> identify lantern\n",
             "net/west.log": OPENED + "12:00 <south> Hello?\n12:05 <south_> Hello?\n",
             "net/west#1234.log": IRSSI,
+            "net/+15550100.log": IRSSI,
             "net/&bitlbee.log": IRSSI,
             "net/all.log": IRSSI + JOIN.format("a") + JOIN.format("b"),
             "net/pasted.log": IRSSI + "12:02 <north> -!- west has joined #keepers\n",
@@ -39,6 +40,7 @@ CLIENTS = {
         {
             "net/north/2015-03-02.log": ZNC,
             "net/west/2015-03-02.log": "[12:00:00] <south> Hello?\n",
+            "jan/2015-03-02.log": "[12:00:00] <south> Hello?\n",
             "net/status/2015-03-02.log": ZNC,
             "me_net_north_20150302.log": ZNC,
         },
@@ -50,6 +52,7 @@ CLIENTS = {
             "lamps.2015-03-02.log": ZNC,
             "oil.log.2015-03-02": ZNC,
             "wicks.log": IRSSI + JOIN.format("wicks"),
+            "bot.log": IRSSI + "12:02  *** west <west!w@example.org> has joined #bot\n",
             "horns.log": IRSSI + "12:03 <west> Good.\n",
         },
         {"unknown.log": IRSSI, "north/2015-03-02.log": ZNC},
