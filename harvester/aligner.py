@@ -190,7 +190,7 @@ class Aligner:
     async def _recall(self, volume: str) -> dict[str, int | None]:
         """With those that only the index knows of, as after the loss of the manifest."""
         if self._unclaimed is None:
-            ids, times = sorted(self._manifest.ids_in(None)), {}
+            ids, times = sorted(self._manifest.ids_in(None)), dict[str, int | None]()
             for start in range(0, len(ids), _LOOKUP):
                 documents = await self._index.documents(ids[start : start + _LOOKUP])
                 times |= {document.id: time_of(document) for document in documents}

@@ -194,6 +194,8 @@ def test_a_post_that_moved_to_a_missing_index_page_is_not_removed(station, mhona
     assert without(posts(station), 0) == before
 
 
-def test_a_sender_can_decline_to_be_archived(station, mhonarc):
+def test_a_sender_can_decline_to_be_archived(station, mhonarc, tmp_path):
+    (tmp_path / "rc").write_text("<EXCS override>\n</EXCS>\n")  # By default no X- header shows.
+    mhonarc.options = ["-rcfile", tmp_path / "rc"]
     station.harvest(mhonarc.build([1], X_No_Archive="yes"))
     assert [one.hidden for one in station.documents().values()] == [True]
