@@ -40,6 +40,8 @@ class Document(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_
     published: bool = True
     hidden: bool = False
     """Kept from all but the owner, by `sheaf hide` or at its sender's request."""
+    restricted_to: list[str] | None = None
+    """In an export: the groups that saw its closed source. It is never stored."""
     preview: bool = False
     extra: dict[str, Any] = {}
 
@@ -77,6 +79,8 @@ def checked(document: Document, spare: int = 0) -> tuple[Document, bool]:
     if len(document.id) > MAX_ID_LENGTH:
         raise BadInput(f"An id has at most {MAX_ID_LENGTH} characters.")
     _check_depth(document.extra, MAX_EXTRA_DEPTH)
+    if document.restricted_to is not None:
+        document = _narrowed(document, document.restricted_to)
     try:
         return _fitted(
             replace(
@@ -89,6 +93,15 @@ def checked(document: Document, spare: int = 0) -> tuple[Document, bool]:
         )
     except UnicodeEncodeError:
         raise BadInput("The document holds half of a Unicode surrogate pair.") from None
+
+
+def _narrowed(document: Document, groups: list[str]) -> Document:
+    """One list cannot ask for two groups at once, so only a group that both name may see it."""
+    if document.audience and PUBLIC not in document.audience:
+        groups = [group for group in groups if group in document.audience]
+    if not groups:
+        return replace(document, restricted_to=None, published=False)
+    return replace(document, restricted_to=None, audience=groups)
 
 
 def _utc(date: str) -> str:

@@ -84,5 +84,5 @@ def _operation(line: bytes, store: Store) -> tuple[Operation, str, bool]:
     if line[:32].lstrip(b"\xef\xbb\xbf \t{").startswith(b'"remove"'):
         id = wire.decode(line, _Removal).remove
         return Remove(id), id, False
-    document, cut = checked(as_stored(wire.decode(line, Document), store.source))
+    document, cut = checked(as_stored(wire.decode(line, Document), store))
     return Put(document), document.id, cut

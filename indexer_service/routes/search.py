@@ -7,7 +7,7 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 
 from indexer_service.routes.access import index_of, viewer_of
-from indexer_service.search.exports import MEDIA_TYPES
+from indexer_service.search.exports import MEDIA_TYPES, escaped_record
 from indexer_service.search.keys import strings
 from indexer_service.search.model import Format, Search
 from sheaf import web, wire
@@ -83,7 +83,8 @@ async def original(request: Request, id: str) -> Response:
     declared = _ORIGINAL_TYPES.match("".join(strings(found.document, "raw_type")))
     media_type = declared[0] if declared else "text/plain"
     ending = next((one for one in ("xml", "json") if media_type.endswith(one)), "txt")
-    return Response(raw[0], media_type=media_type, headers=_saved_as(f"record.{ending}"))
+    record = escaped_record(raw[0], found.document)
+    return Response(record, media_type=media_type, headers=_saved_as(f"record.{ending}"))
 
 
 def _answer(content: Any) -> Response:

@@ -3,6 +3,8 @@
 from urllib.parse import quote
 
 from indexer_service.search.addresses import masked, masked_name
+from indexer_service.search.deadline import check_deadline
+from indexer_service.search.disclosure import shown_url, without_source_keys
 from indexer_service.search.duplicates import copies_of, once_each
 from indexer_service.search.facets import count_by, facets_of, histogram_of
 from indexer_service.search.keys import strings
@@ -28,6 +30,7 @@ def results_of(view: View, search: Search) -> Results:
     has_lines = any("anchors" in document.extra for document in documents.values())
     highlighter = Highlighter(meaning.words if search.snippets or has_lines else [])
     for row, document in documents.items():
+        check_deadline()
         hit = _hit(view, document, highlighter, search.snippets)
         hit.in_thread = page.in_thread.get(row, 0)
         # A score tells how rare a word is among all documents, the private ones too.
@@ -47,6 +50,7 @@ def results_of(view: View, search: Search) -> Results:
 
 
 def _hit(view: View, document: Document, highlighter: Highlighter, with_snippet: bool) -> Hit:
+    url, document = shown_url(view, document), without_source_keys(view, document)
     title, author, text = document.title, document.author, document.text
     anchors = strings(document, "anchors") if document.extra else []
     if not view.viewer.is_known:
@@ -54,13 +58,14 @@ def _hit(view: View, document: Document, highlighter: Highlighter, with_snippet:
         text = masked(text) if with_snippet or anchors else ""
     hit = Hit(
         id=document.id,
-        url=document.url,
+        url=url,
         title=title,
         author=author,
         date=document.date,
         source=document.source,
         kind=document.kind,
         preview=document.preview,
+        hidden=document.hidden,
         copies=copies_of(view, document),
     )
     if anchors and (anchor := _anchor(text, anchors, highlighter)):

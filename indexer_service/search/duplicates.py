@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from indexer_service.search.disclosure import shown_url
 from indexer_service.search.keys import KEY_COLUMNS, TWIN, duplicate_keys, tag
 from indexer_service.search.model import Copy
 from indexer_service.search.tree import Node, Rows, Tagged, all_of, without
@@ -37,7 +38,7 @@ def copies_of(view: View, document: Document) -> list[Copy]:
     others = view.tagged(*shared, limit=_MOST_COPIES).values() if shared else []
     record_keys = {key for key in its_keys if key % 2 == 0}
     return [
-        Copy(other.id, other.source, other.url)
+        Copy(other.id, other.source, shown_url(view, other))
         for other in others
         if other.id != document.id
         and (other.source != document.source or record_keys.intersection(duplicate_keys(other)))

@@ -11,11 +11,13 @@ from urllib.parse import quote
 
 import msgspec
 
+from indexer_service.portable import with_restriction
+from indexer_service.search.disclosure import shown_message_id, shown_reference
 from indexer_service.search.keys import bare_id, strings
 from indexer_service.search.model import Format
 from indexer_service.search.threads import Threads
 from indexer_service.search.view import Outdated, View
-from sheaf.document import Document
+from sheaf.document import PUBLIC, Document
 
 MEDIA_TYPES: dict[Format, str] = {
     "jsonl": "application/x-ndjson",
@@ -27,6 +29,7 @@ COLUMNS = "id,url,date,source,kind,author,address,title,keywords,categories,mess
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # One pattern for each first byte, which a scan then skips ahead to.
 _UNESCAPED = [rb"\x7f", rb"\xc2[\x80-\x9f]", rb"\xe2(?:\x80[\xa8-\xae]|\x81[\xa6-\xa9])"]
+_XML_PARTS = re.compile(r"(<!\[CDATA\[.*?(?:\]\]>|\Z)|<!--.*?(?:-->|\Z))", re.S)
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 _SEPARATOR = re.compile(r"^(?=>*From )", re.M)
 _ADDRESS = re.compile(r"[\w.+=/'-]{1,64}@[\w.-]{1,255}", re.A)
@@ -48,13 +51,38 @@ def rendered(view: View, documents: list[Document], format: Format) -> bytes:
     if format == "csv":
         return _csv([_cell(getattr(one, name)) for name in COLUMNS.split(",")] for one in shown)
     if format == "raw":
-        return "".join(f"{raw.rstrip()}\n" for one in shown for raw in strings(one, "raw")).encode()
-    return _json_lines(shown)
+        records = (escaped_record(raw, one) for one in shown for raw in strings(one, "raw"))
+        return "".join(f"{record.rstrip()}\n" for record in records).encode()
+    return _json_lines(with_restriction(one, view.records.get(one.source)) for one in shown)
+
+
+def escaped_record(raw: str, document: Document) -> str:
+    """An original with what a terminal would obey written as its format's own escapes."""
+    if not _CONTROLS.search(raw):
+        return raw
+    # To XML and JSON alike, a carriage return is a line break.
+    raw = raw.replace("\r\n", "\n").replace("\r", "\n")
+    media_type = "".join(strings(document, "raw_type")).partition(";")[0].strip()
+    if media_type.endswith("json"):
+        return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", raw)
+    if media_type.endswith("xml"):
+        return "".join(map(_escaped_xml, _XML_PARTS.split(raw)))
+    return _plain(raw)
+
+
+def _escaped_xml(part: str) -> str:
+    """A reference means nothing inside CDATA, and XML 1.0 has none for most ASCII controls."""
+    form = "]]>&#x{:x};<![CDATA[" if part.startswith("<![CDATA[") else "&#x{:x};"
+    return _CONTROLS.sub(lambda found: " " if found[0] < " " else form.format(ord(found[0])), part)
 
 
 def _json_lines(documents: Iterable[Document]) -> bytes:
     """With every field, and with what a terminal would obey escaped."""
-    lines = msgspec.json.Encoder().encode_lines(map(msgspec.structs.asdict, documents))
+    objects = [*map(msgspec.structs.asdict, documents)]
+    for fields in objects:
+        if fields["restricted_to"] is None:
+            del fields["restricted_to"]
+    lines = msgspec.json.Encoder().encode_lines(objects)
     for pattern in _UNESCAPED:
         lines = re.sub(pattern, lambda found: b"\\u%04x" % ord(found[0].decode()), lines)
     return lines
@@ -65,7 +93,9 @@ def _plain(text: str) -> str:
 
 
 def _cell(value: str | list[str] | None) -> str:
-    text = _plain("; ".join(value) if isinstance(value, list) else value or "")[:_LONGEST_CELL]
+    text = _plain("; ".join(value) if isinstance(value, list) else value or "")
+    if len(text) > _LONGEST_CELL:
+        text = f"{text[:_LONGEST_CELL]} [{len(text) - _LONGEST_CELL:,} more characters]"
     return f"'{text}" if _FORMULA.match(text) else text
 
 
@@ -77,19 +107,23 @@ def _csv(rows: Iterable[Iterable[str]]) -> bytes:
 
 def _ancestors(view: View, threads: Threads, post: Document) -> list[str]:
     """Message-IDs, oldest first. An archive that hides them gets some made from document ids."""
-    own = [_bracketed(one) for one in post.references if bare_id(one)]
+    own = [_bracketed(shown_reference(view, one)) for one in post.references if bare_id(one)]
     if post.message_id and own:
         return own
     try:
         root = view.by_id(post.thread).values() if post.parent else []
-        known = [_message_id(one) for one in (*root, threads.parent_of(post)) if one]
+        known = [_shown_id(view, one) for one in (*root, threads.parent_of(post)) if one]
     except Outdated:
         known = []
-    return [one for one in dict.fromkeys(known) if one != _message_id(post)] or own
+    return [one for one in dict.fromkeys(known) if one != _shown_id(view, post)] or own
 
 
-def _message_id(post: Document) -> str:
-    return _bracketed(bare_id(post.message_id) or f"{post.id}@sheaf.invalid")
+def _shown_id(view: View, post: Document) -> str:
+    return _message_id(shown_message_id(view, post.message_id), post.id)
+
+
+def _message_id(message_id: str, id: str) -> str:
+    return _bracketed(bare_id(message_id) or f"{id}@sheaf.invalid")
 
 
 def _bracketed(message_id: str) -> str:
@@ -99,14 +133,17 @@ def _bracketed(message_id: str) -> str:
 def _mail(post: Document, ancestors: list[str]) -> str:
     """In mboxrd, which any reader can undo: `From ` and `>From ` both gain a `>`."""
     moment = datetime.fromisoformat(post.date) if post.date else None
+    is_open = post.published and not post.hidden and PUBLIC in (post.audience or [PUBLIC])
+    link = "" if post.url.startswith("/") else f"<{quote(post.url, safe=_ID_SIGNS + ',;()')}>"
     headers = {
         "From": _sender(post),
         "Date": format_datetime(moment) if moment else "",
         "Subject": _encoded(post.title),
-        "Message-ID": _message_id(post),
+        "Message-ID": _message_id(post.message_id, post.id),
         "In-Reply-To": "".join(ancestors[-1:]),
         "References": "\n ".join(ancestors),
-        "Archived-At": f"<{quote(post.url, safe=_ID_SIGNS + ',;()')}>",
+        "Archived-At": link,
+        "X-No-Archive": "" if is_open else "yes",
         "MIME-Version": "1.0",
         "Content-Type": "text/plain; charset=utf-8",
         "Content-Transfer-Encoding": "8bit",

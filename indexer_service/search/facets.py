@@ -13,6 +13,7 @@ from indexer_service.search.query import filter_for
 from indexer_service.search.tree import EVERYTHING, Between, Node, Tagged, all_of
 from indexer_service.search.view import View
 from sheaf import dates
+from sheaf.urlkeys import HIDDEN, without_keys
 
 SHOWN = 10
 _EVERY = 60_000  # Engines stop at about 65,000 buckets.
@@ -60,19 +61,19 @@ def histogram_of(view: View, merged: Node, months: Periods) -> list[Bucket]:
 
 
 def sources_of(view: View) -> list[SourceSummary]:
-    records = {one.name: one for one in view.sources}
     summaries = []
     for name, count in sorted(view.tally(EVERYTHING, "source", _EVERY)):
-        record = records.get(name)
+        record = view.records.get(name)
         address = record.address if record and record.address.startswith("http") else ""
+        link = without_keys(address, address)
         summary = SourceSummary(
             name=name,
             documents=count,
             first=_date_of_first(view, name, "oldest"),
             last=_date_of_first(view, name, "newest"),
             categories=list(record.categories) if record else [],
-            logo=record.logo if record else "",
-            address=address,
+            logo=without_keys(record.logo, address) if record else "",
+            address="" if HIDDEN in link else link,
             filter=filter_for("source", name),
         )
         summaries.append(summary)

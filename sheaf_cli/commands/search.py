@@ -24,11 +24,11 @@ Query = Annotated[
     Argument(help='Words, "phrases", OR, -word, prefix*, from:, subject:, source:, after: ...'),
 ]
 # So that `-word` is an exclusion, not an unknown option.
-_DASHES = {"ignore_unknown_options": True}
+DASHES = {"ignore_unknown_options": True}
 _BOLD, _DIM, _MARKED, _PLAIN = "\x1b[1m", "\x1b[2m", "\x1b[33m", "\x1b[39m"
 
 
-@command(context_settings=_DASHES)
+@command(context_settings=DASHES)
 async def search(
     place: Place,
     query: Query = None,
@@ -49,7 +49,9 @@ async def search(
 
     match = "any" if any_word else "all"
     values = {"limit": limit, "offset": offset, "cursor": cursor, "sort": sort, "facets": facets}
-    asked = wire.convert({**values, "q": _typed(query), "match": match, "group": threads}, Search)
+    asked = wire.convert(
+        {**values, "q": typed_query(query), "match": match, "group": threads}, Search
+    )
     async with place.index(writing=False) as index:
         results = await index.search(asked)
     if as_json:
@@ -62,7 +64,7 @@ async def search(
     return say(_summary(results))
 
 
-@command(context_settings=_DASHES)
+@command(context_settings=DASHES)
 async def export(
     place: Place,
     query: Query = None,
@@ -72,7 +74,7 @@ async def export(
     ] = "jsonl",
 ) -> None:
     """Print every matching document, oldest first."""
-    typed, printed = _typed(query), False
+    typed, printed = typed_query(query), False
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
     async with place.index(writing=False) as index:
         async for chunk in index.download(typed, format):
@@ -86,7 +88,7 @@ async def export(
         say("No matching document has an original record.")
 
 
-def _typed(words: Sequence[str] | None) -> str:
+def typed_query(words: Sequence[str] | None) -> str:
     for word in words or []:
         if re.fullmatch(r"--[a-z]\S*", word) and "--" not in sys.argv:
             raise BadInput(f"There is no option {word}. To search for it, put -- before the query.")
