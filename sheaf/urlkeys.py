@@ -62,6 +62,8 @@ def with_keys_restored(shown: str, address: str) -> str:
 def without_keys(url: str, address: str = "") -> str:
     """A link less its login, its secret parameters and the keys of the source at `address`."""
     keys = keys_in(address)
+    if not (keys or "?" in url or "@" in url):
+        return url
     url, hash_mark, fragment = _USERINFO.sub("", url, 1).partition("#")
     path, mark, query = url.partition("?")
     values = {unquote(value) for _, value in keys}

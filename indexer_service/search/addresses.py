@@ -25,12 +25,12 @@ _ENDING = (
 )
 _WRAP = r"[ \r]{0,2}\n[>| \t]{0,20}+"
 _GAP = rf"(?:{_WRAP}|[ \xa0]{{1,2}})"
-_AFTER_DOT = rf"(?:\*\*|{_WRAP}(?=com|org|net|edu))?"
+_BROKEN = rf"\*\*|{_WRAP}(?=com|org|net|edu)"
 _DOT_WORD = rf"{_GAP}(?:dot|DOT){_GAP}| ?[(\[<{{](?:dot|DOT)[)\]>}}] ?|[_-](?:dot|DOT)[_-]"
-_DOT = re.compile(rf"\.{_AFTER_DOT}|{_DOT_WORD}")
+_DOT = re.compile(rf"\.(?:{_BROKEN})?|{_DOT_WORD}")
 _LAST = rf"{_ENDING}(?![\w/-]|\.\w|\((?!mailto)|{_DOT_WORD})"
 # Endings are far fewer than spaces, so a scan finds those, and then looks back for an "at".
-_ENDS = re.compile(rf"\.(?=[a-zA-Z]{{2,7}}+(?![\w/-])|\*|[ \r]{{0,2}}\n){_AFTER_DOT}{_LAST}")
+_ENDS = re.compile(rf"\.(?:(?=[a-zA-Z]{{2,7}}+(?![\w/-]))|{_BROKEN}){_LAST}")
 _ENDS_AFTER_WORD = [
     re.compile(rf"{dot}(?<![a-zA-Z]...)[)\]>}}_-]?{_GAP}?{_LAST}") for dot in ("dot", "DOT")
 ]

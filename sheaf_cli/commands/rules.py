@@ -8,9 +8,7 @@ from typer import Argument, Option
 from sheaf.errors import BadInput, NotFound, SheafError
 from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, Yes, command
-from sheaf_cli.commands.search import DASHES as DASHES
-from sheaf_cli.commands.search import Query
-from sheaf_cli.commands.search import typed_query as typed_query
+from sheaf_cli.commands.search import DASHES, Query, typed_query
 from sheaf_cli.place import Place
 from sheaf_cli.terminal import agrees, can_ask, say, show, show_json
 
