@@ -134,7 +134,8 @@ def _add_texts(entry: Entry, document: Document) -> None:
     entry.texts["parts"] = apart(dict.fromkeys(parts))
     entry.texts["addresses"] = apart(map(analysed, dict.fromkeys(addresses + more)))
     entry.tags += {tag("link", keys.link_key(url[3:])) for url in _LINK.findall(text)}
-    entry.tags += [tag("keyword", label(one)) for one in document.keywords if not one.isalnum()]
+    whole = [label(one) for one in document.keywords if not one.isalnum()]
+    entry.tags += {tag("keyword", one) for one in (*whole, *map(masked, whole))}
 
 
 def _add_people(entry: Entry, document: Document) -> None:

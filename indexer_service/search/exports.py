@@ -78,11 +78,7 @@ def _escaped_xml(part: str) -> str:
 
 def _json_lines(documents: Iterable[Document]) -> bytes:
     """With every field, and with what a terminal would obey escaped."""
-    objects = [*map(msgspec.structs.asdict, documents)]
-    for fields in objects:
-        if fields["restricted_to"] is None:
-            del fields["restricted_to"]
-    lines = msgspec.json.Encoder().encode_lines(objects)
+    lines = msgspec.json.Encoder().encode_lines(map(msgspec.structs.asdict, documents))
     for pattern in _UNESCAPED:
         lines = re.sub(pattern, lambda found: b"\\u%04x" % ord(found[0].decode()), lines)
     return lines

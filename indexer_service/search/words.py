@@ -8,7 +8,7 @@ from indexer_service.search.analysis import UNSPACED, label, terms
 from indexer_service.search.inflection import other_forms
 from indexer_service.search.keys import tag
 from indexer_service.search.query import Text
-from indexer_service.search.tree import NOTHING, Fields, Node, Phrase, Tagged, Term, all_of, any_of
+from indexer_service.search.tree import Fields, Node, Phrase, Tagged, Term, all_of, any_of
 
 # Tuned with benchmarks/relevance.py.
 WEIGHTS = {"title": 1.2, "own": 1.0, "quoted": 0.1, "keywords": 0.2, "parts": 0.2, "people": 0.8}
@@ -62,20 +62,14 @@ def whole_words(typed: str, *, sees_addresses: bool) -> Node:
     """All the words as written, in keywords, title or text; or one keyword as it was posted."""
 
     def posted(word: str) -> Node:
-        whole = label(word)
-        return (
-            Tagged((tag("keyword", whole),))
-            if sees_addresses or masked(whole) == whole
-            else NOTHING
-        )
+        return Tagged((tag("keyword", label(word) if sees_addresses else masked(label(word))),))
 
     def written(word: str) -> Node:
         found = terms(word)
         fields = (*_WHOLE_WORDS, ("addresses", 1)) if sees_addresses else _WHOLE_WORDS
         return any_of([exactly(found, fields), posted(word)] if found else [posted(word)])
 
-    typed = typed if sees_addresses else masked(typed)
-    words = dict.fromkeys(_PLAIN_WORD.findall(typed))
+    words = dict.fromkeys(_PLAIN_WORD.findall(typed if sees_addresses else masked(typed)))
     as_keyword = [posted(typed)] if typed.strip() else []
     return any_of([all_of(*map(written, words)), *as_keyword] if words else as_keyword)
 

@@ -101,6 +101,11 @@ def test_the_plain_interface_confirms_no_keyword_that_is_an_address(stocked):
     assert stocked.plain("gate@other.example", STAFF) == set()
 
 
+def test_a_keyword_that_is_an_address_is_found_by_itself(shelf):
+    shelf.write(post("a", keywords=[":+a@hidden.example"]))
+    assert shelf.plain(":+a@hidden.example") == shelf.plain(":+a@other.example") == {"a"}
+
+
 def test_groups_see_their_sources_and_documents(shelf):
     shelf.write(
         record("closed", "staff"),
