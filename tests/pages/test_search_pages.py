@@ -5,6 +5,7 @@ import mailbox
 import pytest
 from playwright.sync_api import expect
 
+from indexer_service.search.keys import message_key
 from tests.pages import documents
 from tests.pages.browser import assert_accessible, follow, login_link, press
 from tests.pages.proxy import PrefixProxy
@@ -106,7 +107,8 @@ def test_a_thread_folds_long_quotes_and_exports_as_mbox(site, page):
         follow(page, "mbox")
     exported = [mail["Message-ID"].strip("<>") for mail in mailbox.mbox(download.value.path())]
     posts = (documents.QUESTION, documents.COPY, documents.ANSWER)
-    assert exported == [one["message_id"] for one in posts]
+    assert [*map(message_key, exported)] == [message_key(one["message_id"]) for one in posts]
+    assert all(id.endswith("@masked.invalid") for id in exported)
 
 
 @pytest.mark.parametrize("view", ["All", "By thread"])
@@ -164,11 +166,13 @@ def test_browsing_by_source_and_month_reaches_a_permalink_by_message_id(site, pa
     follow(page, "keepers")
     follow(page, "Apr 1")
     follow(page, "Re: Fog signal stalls")
-    follow(page, "answer/x+y@example.org")
+    page.get_by_role("link", name="@masked.invalid").click()
     assert page.url.startswith(site.url + "/messages/")
     heading(page).to_have_text("Re: Fog signal stalls")
     original = page.get_by_role("link", name="Original")
     expect(original).to_have_attribute("href", documents.ANSWER["url"])
+    page.goto(site.url + "/messages/answer/x+y@example.org")
+    heading(page).to_have_text("Re: Fog signal stalls")
 
 
 def test_the_snippet_searches_one_source_from_another_site(site, page, host):
