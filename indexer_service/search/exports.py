@@ -78,7 +78,14 @@ def _escaped_xml(part: str) -> str:
 
 def _json_lines(documents: Iterable[Document]) -> bytes:
     """With every field, and with what a terminal would obey escaped."""
-    lines = msgspec.json.Encoder().encode_lines(map(msgspec.structs.asdict, documents))
+    objects = [*map(msgspec.structs.asdict, documents)]
+    for fields in objects:
+        # A server that does not know these two then refuses just the documents that they close.
+        if not fields["hidden"]:
+            del fields["hidden"]
+        if fields["restricted_to"] is None:
+            del fields["restricted_to"]
+    lines = msgspec.json.Encoder().encode_lines(objects)
     for pattern in _UNESCAPED:
         lines = re.sub(pattern, lambda found: b"\\u%04x" % ord(found[0].decode()), lines)
     return lines

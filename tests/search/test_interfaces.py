@@ -163,6 +163,9 @@ def test_commands_answer_alike_with_and_without_a_server(alone, served, server):
     assert alone.json(*options) == served.json(*options)
     documents = alone.export()
     assert documents == served.export()
-    assert documents["reply"].keys() == set(Document.__struct_fields__)
+    assert documents["reply"].keys() == set(Document.__struct_fields__) - {
+        "hidden",
+        "restricted_to",
+    }
     assert msgspec.convert(documents["record"], Document) == STOCK[3]
     assert served.run("export", "map", "--format", "raw").stdout == f"{RAW}\n"
