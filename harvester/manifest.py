@@ -117,6 +117,7 @@ class Bounds:
 
 
 _LISTED = f"coalesce(absence, {Absence.GONE}) = {Absence.GONE}"
+_UNREAD = f"due IS NOT NULL AND listed IS NOT NULL AND struck IS NULL AND {_LISTED}"
 _ENTRIES = f"SELECT {', '.join(Entry._fields)} FROM items WHERE "
 _JSON_VALUES = [f"SELECT * FROM {table}" for table in ("facts", "volumes", "items")]
 _ENTRY = _ENTRIES + "id = ?"
@@ -276,7 +277,7 @@ class Manifest:
         )
 
     def unread(self) -> list[Entry]:
-        return self._entries(f"due IS NOT NULL AND struck IS NULL AND {_LISTED}")
+        return self._entries(_UNREAD)
 
     def doubt_rows_like(self, ids: Iterable[str], volume: str) -> None:
         """Make the volume's items due whose row equals that of one of these."""
@@ -307,7 +308,7 @@ class Manifest:
 
     def awaits_retry(self, bounds: Bounds) -> bool:
         """A 404 does not count: as far as anyone knows, nothing is missing there."""
-        unsettled = f"due IS NOT NULL AND struck IS NULL AND {_LISTED} AND {bounds.sql}"
+        unsettled = f"{_UNREAD} AND {bounds.sql}"
         return bool(self._count(f"{unsettled} AND (counter IS NOT NULL OR preview IS NULL)"))
 
     def count_items(self) -> int:

@@ -140,7 +140,8 @@ class Reader:
 
     async def item(self, id: str, ticket: Ticket, *, dry_run: bool = False) -> None:
         entry = self._manifest.entry(id)
-        if not (entry and entry.due and entry.is_listed and self._is_first_attempt(entry)):
+        is_due = entry and entry.due and entry.listed and entry.is_listed
+        if not (entry and is_due and self._is_first_attempt(entry)):
             return
         self.done += 1
         item, posts = entry.item, self._aligner.posts

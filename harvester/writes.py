@@ -103,7 +103,7 @@ class Writes:
         """`columns` describe the item as it was `read`, and are void if it was relisted since."""
         now = self._manifest.entry(id) if read else None
         if read and not (now and now.is_listed and (now.url, now.row) == (read.url, read.row)):
-            columns = {"due": now.due or Urgency.NEW} if now else {}
+            columns = {"due": now.due or Urgency.NEW} if now and now.listed else {}
         if columns or sure:
             self._manifest.save(id, **(columns | sure))
 

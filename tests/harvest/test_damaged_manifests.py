@@ -62,3 +62,11 @@ def test_an_audit_rebuilds_it(station, damaged):
     audit = station.do(station.admin.audit("keepers", False))
     assert (audit.documents, audit.missing, audit.different, audit.unknown) == (8, [], [], [])
     assert (station.harvest("keepers").status, station.urls()) == ("complete", damaged.urls)
+
+
+def test_an_item_that_is_due_without_a_row_is_passed_over(station, archive):
+    station.harvest(archive.fill(1, 2).url)
+    path = station.admin.runner.manifest_path(station.admin.book.task("keepers"))
+    altered("INSERT INTO items (id, due) VALUES ('stray', 2)")(path)
+    result = station.harvest("keepers")
+    assert (result.status, result.errors) == ("complete", [])
