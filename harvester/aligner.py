@@ -29,7 +29,7 @@ from sheaf.errors import BadInput, TooLarge
 
 _LOOKUP = 500
 _ROOM_FOR_KEYWORDS = 4096
-_SOUND = dict.fromkeys(("counter", "reason", "struck", "absence"))
+_SOUND = dict.fromkeys(("counter", "reason", "struck", "absence", "erased"))
 
 
 class Aligner:
@@ -96,13 +96,12 @@ class Aligner:
             for id in (entry.id for entry in entries):
                 entry, document = self._manifest.entry(id), documents.get(id)
                 # Unless its page has been read meanwhile.
-                if (
-                    entry
-                    and document
-                    and id not in self._writes
-                    and entry.hash == hash_of(document)
-                ):
+                if not (entry and document) or id in self._writes:
+                    continue
+                if entry.hash == hash_of(document):
                     await self._writes.put(replace(document, url=entry.url), {}, urgent=False)
+                elif document.url != entry.url:  # A rule has altered the index's copy.
+                    self._manifest.save(id, due=entry.due or Urgency.BACKFILL)
             await self._outbox.drain()
             with self._manifest.changing():
                 for entry in entries:
@@ -299,6 +298,9 @@ class Aligner:
         draft = hash_of(document)
         columns |= {"message_id": document.message_id or None, "replacement": None}
         known = read or self._manifest.entry(id)
+        if known and known.erased and known.draft == draft and not read:
+            await self._writes.settle(id, {"volume": columns["volume"], "absence": None}, None)
+            return False
         if known and known.hash and known.draft == draft and id not in self._writes:
             await self._writes.settle(id, columns, read)
             return False
@@ -354,7 +356,8 @@ def _news(entry: Entry | None, volume: str, item: Listed, due: Urgency) -> dict[
     if (
         entry
         and entry.is_listed
-        and (entry.volume, entry.url, entry.row) == (volume, item.url, row)
+        and (entry.volume, entry.row) == (volume, row)
+        and (entry.url == item.url or (entry.erased and not entry.url))
     ):
         return {}
     columns = {"volume": volume, "url": item.url, "time": item.time, "row": row, **_SOUND}

@@ -1,5 +1,6 @@
 """The tasks of a data folder, with their history and kick tokens."""
 
+from collections.abc import Container
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,7 +10,7 @@ from msgspec import Struct
 
 from harvester.results import RunResult
 from harvester.task import Task
-from sheaf.database import UNDECODABLE, Damaged, open_database, transaction
+from sheaf.database import UNDECODABLE, Damaged, compact, open_database, transaction
 from sheaf.errors import NotFound
 
 MIGRATIONS = [
@@ -58,7 +59,7 @@ class KickToken(Struct, frozen=True):
 
 class Book:
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self.path = path
         self._database = open_database(path, MIGRATIONS)
         self._execute = self._database.execute
 
@@ -95,18 +96,29 @@ class Book:
             )
 
     def record(self, result: RunResult, keep: int) -> None:
-        summary = msgspec.structs.replace(result, errors=result.errors[:1], plan=[])
-        whole = zstandard.compress(msgspec.json.encode(result))
         with transaction(self._database):
             self._execute(
                 "INSERT INTO runs (id, task, summary, result) VALUES (?, ?, ?, ?)",
-                (result.id, result.task, msgspec.json.encode(summary), whole),
+                (result.id, result.task, *_stored(result)),
             )
             self._execute(
                 "DELETE FROM runs WHERE number IN "
                 "(SELECT number FROM runs WHERE task = ? ORDER BY number DESC LIMIT -1 OFFSET ?)",
                 (result.task, keep),
             )
+
+    def drop_items(self, task: str, ids: Container[str], urls: Container[str]) -> None:
+        """Take erased items out of a task's history, and off the disk."""
+        with transaction(self._database):
+            query = "SELECT result FROM runs WHERE task = ?"
+            for (stored,) in self._execute(query, (task,)).fetchall():
+                run = self._decoded(stored, RunResult, packed=True)
+                run.errors = [one for one in run.errors if one.url not in urls]
+                run.plan = [one for one in run.plan if one.id not in ids and one.url not in urls]
+                run.held = min(run.held, len(run.plan))
+                statement = "UPDATE runs SET summary = ?, result = ? WHERE id = ?"
+                self._execute(statement, (*_stored(run), run.id))
+        compact(self._database)
 
     def history(self, name: str | None, limit: int) -> list[RunResult]:
         """The latest first."""
@@ -172,4 +184,10 @@ class Book:
                 zstandard.decompress(stored) if packed else stored, type=kind
             )
         except (*UNDECODABLE, TypeError) as error:
-            raise Damaged(self._path) from error
+            raise Damaged(self.path) from error
+
+
+def _stored(result: RunResult) -> tuple[bytes, bytes]:
+    """A run's summary, and all of it compressed."""
+    summary = msgspec.structs.replace(result, errors=result.errors[:1], plan=[])
+    return msgspec.json.encode(summary), zstandard.compress(msgspec.json.encode(result))

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from enum import IntEnum
@@ -15,7 +15,7 @@ import msgspec
 from harvester.results import Problem
 from harvester.spider import Listed
 from harvester.visit import Urgency
-from sheaf.database import open_database, transaction
+from sheaf.database import compact, open_database, transaction
 from sheaf.document import EMPTY_DIGEST, Document, add_hashes
 
 MIGRATIONS = [
@@ -38,6 +38,10 @@ MIGRATIONS = [
     ALTER TABLE items ADD COLUMN post TEXT;
     ALTER TABLE items ADD COLUMN body TEXT;
     ALTER TABLE items ADD COLUMN replacement BLOB;
+    ALTER TABLE items ADD COLUMN erased INTEGER;
+    UPDATE items SET due = 2 WHERE reason LIKE '% sheaf forget.' AND listed IS NOT NULL;
+    DELETE FROM volumes WHERE key IN (SELECT volume FROM items WHERE reason LIKE '% sheaf forget.');
+    CREATE INDEX by_erasure ON items (erased) WHERE erased IS NOT NULL;
     CREATE INDEX by_post ON items (post) WHERE post IS NOT NULL;
     CREATE INDEX by_page ON items (key) WHERE listed IS NOT NULL;
     CREATE INDEX by_replacement ON items (volume) WHERE replacement IS NOT NULL
@@ -55,6 +59,12 @@ class Absence(IntEnum):
     """Still listed, but 404 or 410 in two runs."""
     VOLUME_GONE = 4
     """Its volume's listing was 404 or 410 in two runs. Such a removal is always held."""
+
+
+class Erasure(IntEnum):
+    REFUSED = 1
+    """The index refused it, and the manifest still has its row."""
+    CLEARED = 2
 
 
 class Entry(NamedTuple):
@@ -81,6 +91,7 @@ class Entry(NamedTuple):
     post: str | None
     body: str | None
     """Where pages are renumbered: hashes of what names the post, and of its words."""
+    erased: int | None
 
     @property
     def is_listed(self) -> bool:
@@ -120,6 +131,10 @@ _LISTED = f"coalesce(absence, {Absence.GONE}) = {Absence.GONE}"
 _UNREAD = f"due IS NOT NULL AND listed IS NOT NULL AND struck IS NULL AND {_LISTED}"
 _ENTRIES = f"SELECT {', '.join(Entry._fields)} FROM items WHERE "
 _JSON_VALUES = [f"SELECT * FROM {table}" for table in ("facts", "volumes", "items")]
+_CLEARED = (
+    *("key", "listed", "hash", "validators", "due", "struck", "counter", "reason", "moved"),
+    *("message_id", "preview", "replacement"),
+)
 _ENTRY = _ENTRIES + "id = ?"
 
 
@@ -363,6 +378,28 @@ class Manifest:
         ).fetchone()
         return listed, sound
 
+    def count_erased(self, bounds: Bounds) -> int:
+        return self._count(f"erased IS NOT NULL AND {_LISTED} AND {bounds.sql}")
+
+    def uncleared(self, erased_ids: Sequence[str]) -> list[Entry]:
+        """The erased items that still have their row. One that is due may be another post now."""
+        return self._entries(
+            f"erased = {Erasure.REFUSED} OR (id IN (SELECT value FROM json_each(?)) "
+            "AND (hash IS NOT NULL OR preview))",
+            msgspec.json.encode(erased_ids).decode(),
+        )
+
+    def clear(self, entries: Iterable[Entry]) -> None:
+        """Keep only hashes of these items, by which later listings pass over them."""
+        with self.changing():
+            for entry in entries:
+                blank = {**dict.fromkeys(_CLEARED), "url": "", "erased": Erasure.CLEARED}
+                if entry.post and entry.listed:  # Its page's number may pass to another post.
+                    page = pack(Listed(entry.item.key, entry.url))
+                    blank |= {"url": entry.url, "key": entry.key, "listed": page}
+                self.save(entry.id, **blank)
+        compact(self._database)
+
     def count_documents(self) -> int:
         return self._count("hash IS NOT NULL")
 
@@ -379,7 +416,9 @@ class Manifest:
 
     def revalidate(self, bounds: Bounds, share: float) -> None:
         """Make the share of items due that has gone longest without a check, and all failures."""
-        ours = f"listed IS NOT NULL AND due IS NULL AND {_LISTED} AND {bounds.sql}"
+        ours = (
+            f"listed IS NOT NULL AND coalesce(due, erased) IS NULL AND {_LISTED} AND {bounds.sql}"
+        )
         most = int(self._count(ours) * share) + 1
         self._execute(
             f"UPDATE items SET due = ? WHERE {ours} AND (counter IS NOT NULL OR id IN "

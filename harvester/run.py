@@ -212,6 +212,7 @@ class Run:
         if status != "failed":
             problems += self._manifest.problems(self._bounds)
             listed, sound = self._manifest.census(self._bounds)
+            result.ignored += self._manifest.count_erased(self._bounds)
             result.total = listed + len(self.reader.problems)
             result.unchanged = max(0, sound - result.added - result.updated)
         for problem in problems:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from prometheus_client import Histogram
 
 from harvester.book import Book
+from harvester.erasures import clear_erased
 from harvester.kicks import Kicks
 from harvester.kinds import spider_for
 from harvester.outbox import describe
@@ -113,6 +114,15 @@ class Runner:
         job.kicks.add(kick)
         return job
 
+    async def clear_erased(self, name: str) -> bool:
+        """Drop what a task knows of erased documents. False if a run is under way, which will."""
+        if self._jobs.get(name):
+            return False
+        async with self.turn(name):
+            if name in self._book:
+                await self._clear_erased(self._book.task(name))
+        return True
+
     def is_busy(self, name: str) -> bool:
         """Whether a run that counts is under way or waiting."""
         jobs = self._jobs.get(name, [])
@@ -157,6 +167,11 @@ class Runner:
         last = self._book.last_run(name)
         return self._book.run(last.id).plan if last and last.held else []
 
+    async def _clear_erased(self, task: Task) -> None:
+        if ids := await self._index.erased_ids(task.name):
+            path = self.manifest_path(task)
+            await asyncio.to_thread(clear_erased, self._book.path, task.name, path, ids)
+
     def _so_far(self, job: Job) -> RunResult:
         if job.work.done():
             return job.result
@@ -170,7 +185,10 @@ class Runner:
         try:
             async with self.turn(job.task.name):
                 result.started, began = dates.now(), time.time()
+                await self._clear_erased(job.task)
                 await self._perform(job)
+                with suppress(Unavailable):  # The next run, or the schedule, does it then.
+                    await self._clear_erased(job.task)
         except asyncio.CancelledError:
             result.status = "cancelled"
         except Exception as error:

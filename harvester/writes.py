@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from harvester.holds import is_replacement
-from harvester.manifest import Absence, Entry, Manifest
+from harvester.manifest import Absence, Entry, Erasure, Manifest
 from harvester.outbox import Draft, Outbox
 from harvester.results import RunResult, Step
 from harvester.visit import Urgency
@@ -38,6 +38,8 @@ class Writes:
     async def withdraw(self, entry: Entry) -> None:
         def confirmed(_: Outcome) -> None:
             self._manifest.save(entry.id, hash=None, preview=None)
+            if not entry.hash:  # The index had refused it.
+                return
             if entry.id in self._counted:
                 self._counted.remove(entry.id)
                 self._result.added -= 1
@@ -79,10 +81,11 @@ class Writes:
             if waits:
                 self._save(id, columns, read, replacement=canonical(document), draft=None)
                 return
+            if outcome == "erased" and document.preview:  # Its page decides.
+                self._save(id, columns, read, hash=None)
+                return
             if outcome == "erased":
-                reason = "It matches a rule made with sheaf forget."
-                ignored = {"counter": "ignored", "reason": reason, "due": None, "preview": None}
-                self._save(id, columns | ignored, read, hash=None)
+                self._save(id, columns, read, hash=None, draft=draft, erased=Erasure.REFUSED)
                 return
             self._save(id, columns, read, hash=new_hash, draft=None if document.preview else draft)
             if new_hash != old_hash:

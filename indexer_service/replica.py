@@ -9,9 +9,10 @@ from typing import TypeVar
 from indexer_service import machine, rule_file
 from indexer_service.events import Event, Receipt, Rule
 from indexer_service.search.engine import Engine, EngineDown
-from indexer_service.store import Store, truncate_journal
-from sheaf.database import transaction
+from indexer_service.store import Store
+from sheaf.database import transaction, truncate_journal
 from sheaf.errors import SheafError
+from sheaf.folder import DataFolder
 
 T = TypeVar("T")
 CLEARED_AT_ONCE = 1000
@@ -58,6 +59,7 @@ class Replica:
     def note_cleared(self, position: int) -> None:
         """On the writer's thread: the engine was built after the erasures up to this position."""
         self._note("cleared = ?", position)
+        DataFolder(self.store.path.parent.parent).clear_staging()
         self._journal_holds_erased_words = True
         self.empty_journal()
 

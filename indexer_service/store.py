@@ -234,14 +234,6 @@ class Store:
             raise Damaged(self.path) from error
 
 
-def truncate_journal(database: Connection) -> bool:
-    """Empty the write-ahead log, which keeps old pages. False if a reader still needs it."""
-    database.execute("PRAGMA busy_timeout = 200")
-    is_busy = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-    database.execute("PRAGMA busy_timeout = 30000")
-    return not is_busy
-
-
 @contextmanager
 def scratch_folder(store: Store) -> Iterator[Path]:
     """Beside the store, where there is room for a copy and no other user can look."""

@@ -42,6 +42,7 @@ class LocalAdmin:
         self.runner = Runner(folder, self.book, self.sources, index)
         self.runner.after_run.append(self._add_members)
         self.after_change: list[Callable[[str], None]] = []
+        self._cleared: dict[str, int] = {}
         self._naming = asyncio.Lock()
 
     async def close(self) -> None:
@@ -162,8 +163,10 @@ class LocalAdmin:
             raise Conflict(f"The task {name} is running: audit it afterwards, or cancel the run.")
         async with self.runner.turn(name):
             held = dict(await self.index.hashes(name))
+            erased = set(await self.index.erased_ids(name))
             path = self.runner.manifest_path(task)
             confirmed = await asyncio.to_thread(confirmed_hashes, path, held)
+        confirmed = {id: hash for id, hash in confirmed.items() if id not in erased}
         audit = Audit(
             name,
             documents=len(held),
@@ -175,6 +178,12 @@ class LocalAdmin:
             # Any run fetches again what the index lost. Only all listings can prove a stray.
             audit.repair = (await self.start(name, Order(full=bool(audit.unknown)))).id
         return audit
+
+    async def clear_erased(self) -> None:
+        """Take newly erased documents out of the manifests and the history."""
+        for name, count in (await self.index.erased_counts()).items():
+            if self._cleared.get(name) != count and await self.runner.clear_erased(name):
+                self._cleared[name] = count
 
     async def kick_tokens(self) -> list[KickToken]:
         return self.book.kick_tokens()

@@ -13,11 +13,13 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 from harvester.results import Order, RunResult
 from schedules.local import LocalAdmin
 from schedules.timetable import is_full_due, next_run
+from sheaf.errors import SheafError
 
 # After a restart, overdue tasks are spread at this rate instead of starting at once.
 _CATCH_UP_PER_SECOND = 20
 _SAFETY_NET = 60
 _CLOCK_CHECK = 1
+_ERASURE_CHECK = 2
 log = logging.getLogger(__name__)
 
 
@@ -34,7 +36,15 @@ class Scheduler:
         self._admin.after_change.append(self._plan)
         self._admin.runner.after_run.append(self._plan_after)
         self._plan_all()
+        self._clearing = asyncio.create_task(self._keep_clearing())
         self._watch_clock(time.time() - time.monotonic())
+
+    async def _keep_clearing(self) -> None:
+        """An erasure may reach the index from anywhere, and a frozen task never runs again."""
+        while True:
+            await asyncio.sleep(_ERASURE_CHECK)
+            with suppress(SheafError):
+                await self._admin.clear_erased()
 
     def _watch_clock(self, offset: float) -> None:
         """Plan again when the clock is set, since the timer's dates came from the old clock."""
@@ -51,6 +61,7 @@ class Scheduler:
 
     async def stop(self) -> None:
         self._watch.cancel()
+        self._clearing.cancel()
         self._admin.after_change.remove(self._plan)
         self._admin.runner.after_run.remove(self._plan_after)
         self._timer.shutdown(wait=False)

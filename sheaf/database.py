@@ -14,6 +14,8 @@ from sheaf.errors import SheafError, Unavailable
 UNDECODABLE = (DecodeError, ZstdError, UnicodeDecodeError)
 """How damage shows inside a stored value, where SQLite does not notice it."""
 _GARBLED = ("unsupported file format", "no such table", "no such column", "Could not decode")
+_PATIENCE = 30
+"""Seconds to wait for another connection's lock."""
 _CURES = {
     "store.db": "put a backup in its place with 'sheaf restore FILE --force', "
     "or delete the file and harvest again",
@@ -81,7 +83,7 @@ def connect(path: Path, *, create: bool = False) -> sqlite3.Connection:
         f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}",
         uri=True,
         isolation_level=None,
-        timeout=30,
+        timeout=_PATIENCE,
         check_same_thread=False,
         factory=_CheckedConnection,
     )
@@ -134,16 +136,37 @@ def delete_database(path: Path) -> None:
         path.with_name(path.name + suffix).unlink(missing_ok=True)
 
 
+def truncate_journal(database: sqlite3.Connection) -> bool:
+    """Empty the write-ahead log, which keeps old pages. False if a reader still needs it."""
+    database.execute("PRAGMA busy_timeout = 200")
+    is_busy = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+    database.execute(f"PRAGMA busy_timeout = {_PATIENCE * 1000}")
+    return not is_busy
+
+
+def compact(database: sqlite3.Connection) -> None:
+    """Write a database anew, so that no deleted value stays in its free space or its journal."""
+    with _writing():
+        database.execute("VACUUM")
+        truncate_journal(database)
+
+
 @contextmanager
-def transaction(database: sqlite3.Connection) -> Iterator[None]:
+def _writing() -> Iterator[None]:
     try:
-        database.execute("BEGIN IMMEDIATE")
-        with database:
-            yield
+        yield
     except sqlite3.OperationalError as error:
         raise Unavailable(
             f"Cannot write to the data folder, which may be full: {error}."
         ) from error
+
+
+@contextmanager
+def transaction(database: sqlite3.Connection) -> Iterator[None]:
+    with _writing():
+        database.execute("BEGIN IMMEDIATE")
+        with database:
+            yield
 
 
 def _format(database: sqlite3.Connection) -> int:

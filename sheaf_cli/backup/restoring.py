@@ -1,7 +1,6 @@
 """Puts a backup in the place of what a data folder holds."""
 
 import asyncio
-import re
 import shutil
 import sqlite3
 from collections.abc import Collection
@@ -10,15 +9,17 @@ from pathlib import Path
 from uuid import uuid4
 
 from harvester.book import Book
+from harvester.erasures import clear_erased
 from harvester.manifest import Manifest
 from indexer_service import machine
 from indexer_service.cluster import snapshot
-from indexer_service.events import Describe, Event, Forget, Operation
+from indexer_service.events import Describe, Event, Operation
 from indexer_service.index import Status
 from indexer_service.local import open_replica
+from indexer_service.rule_file import NAME, RuleList, save_copy
 from indexer_service.store import Store
 from sheaf.database import connect, delete_database, transaction
-from sheaf.errors import BadInput, Conflict, SheafError
+from sheaf.errors import Conflict, SheafError
 from sheaf.folder import DataFolder, sync_path
 from sheaf_cli.backup import container
 from sheaf_cli.backup.closing import AccessFilter
@@ -27,7 +28,10 @@ from sheaf_cli.backup.taking import BACKED_UP, MANIFESTS, STORE, TASKS
 from sheaf_cli.terminal import say
 
 
-async def restore(folder: DataFolder, source: Path, marks: Collection[str], force: bool) -> Status:
+async def restore(folder: DataFolder, source: Path, later: Path | None, force: bool) -> Status:
+    """`later` is a file of rules that were made after the backup."""
+    own = [path for path in [folder.path / NAME] if path.exists()]
+    rules = RuleList.read(*filter(None, [later]), *own)
     await asyncio.to_thread(container.verify, source)
     with folder.own("harvest"):
         with folder.own("index"), folder.staging() as stage:
@@ -36,27 +40,19 @@ async def restore(folder: DataFolder, source: Path, marks: Collection[str], forc
                 raise Conflict(f"{folder.path} holds documents or tasks: --force replaces them.")
             access = None if present.is_new else AccessFilter(present)
             await asyncio.to_thread(container.unpack, source, stage)
-            await asyncio.to_thread(_prepare, stage, {*marks, *present.erasures}, access)
+            rules.erasures.update(present.erasures)
+            rules.hidings = present.hidings | rules.hidings
+            await asyncio.to_thread(_prepare, stage, rules, access)
             # Not in a thread, so that Ctrl-C does not come between the files.
             _install(stage, folder, present.damaged)
         _report(present, access)
         async with open_replica(folder) as replica:
+            save_copy(replica.store)
             position, tally = replica.store.summary()
     return Status(tally.documents, position, tally.digest)
 
 
-def marks_in(path: Path) -> list[str]:
-    """What `sheaf forget --list` printed."""
-    marks = []
-    for number, line in enumerate(path.read_text("utf-8-sig", "replace").splitlines(), 1):
-        if (mark := line.strip().lower()) and not mark.startswith("#"):
-            if not re.fullmatch(r"[0-9a-f]{32}", mark):
-                raise BadInput(f"Line {number} of {path} is not from 'sheaf forget --list'.")
-            marks.append(mark)
-    return marks
-
-
-def _prepare(stage: Path, marks: set[str], access: AccessFilter | None) -> None:
+def _prepare(stage: Path, rules: RuleList, access: AccessFilter | None) -> None:
     """Opening each database refuses a newer format, and migrates an older one."""
     for path in (stage / MANIFESTS).glob("*.db"):
         Manifest(path).close()
@@ -70,8 +66,7 @@ def _prepare(stage: Path, marks: set[str], access: AccessFilter | None) -> None:
             for task in book.tasks()
             if store.source(task.name)
         ]
-        if later := sorted(marks.difference(store.erasures())):
-            operations.append(Forget(later))
+        operations += rules.lacking_in(store)
         position = store.state().position + 1
         machine.apply(
             store, [(position, Event(operation_id=uuid4().hex, operations=operations))], 0
@@ -81,6 +76,9 @@ def _prepare(stage: Path, marks: set[str], access: AccessFilter | None) -> None:
             # It has left its log's order, so a replica's backup becomes an index of its own.
             store.database.execute("UPDATE state SET log = ''")
         snapshot.adopt(store, "")
+        for task in book.tasks():
+            manifest = stage / MANIFESTS / f"{task.uuid}.db"
+            clear_erased(book.path, task.name, manifest, store.erased_ids(task.name))
 
 
 def _install(stage: Path, folder: DataFolder, damaged: Collection[str]) -> None:

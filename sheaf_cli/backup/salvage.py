@@ -31,6 +31,8 @@ class FolderState:
         self.sources = self._records(STORE, "record FROM sources", Source)
         self.readers = self._records(STORE, "record FROM readers", Reader)
         self.erasures = [str(mark) for (mark,) in self._rows(STORE, "mark FROM erasures")]
+        hidings = self._rows(STORE, "mark, hidden FROM hidings ORDER BY number")
+        self.hidings = {str(mark): bool(hidden) for mark, hidden in hidings}
         self.tasks: list[tuple[Task, Standing]] = []
         for task, standing in self._rows(TASKS, "task, standing FROM tasks"):
             self.tasks += zip(

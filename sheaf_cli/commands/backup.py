@@ -36,6 +36,5 @@ async def restore(
     """Verify a backup, then restore it. What was erased, closed or revoked stays so."""
     from sheaf_cli.backup import restoring
 
-    marks = restoring.marks_in(erasures) if erasures else []
-    status = await restoring.restore(home.folder, file, marks, force)
+    status = await restoring.restore(home.folder, file, erasures, force)
     show_json(status) if as_json else show(f"Restored {status.documents} documents from {file}.")

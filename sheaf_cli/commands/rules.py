@@ -1,12 +1,11 @@
 """Erasing for good, and hiding for a while."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from sheaf.errors import BadInput, NotFound, SheafError
-from sheaf_cli.admin import open_tasks
+from sheaf.errors import BadInput, Conflict, NotFound, SheafError
 from sheaf_cli.app import AsJson, Yes, command
 from sheaf_cli.commands.search import DASHES, Query, typed_query
 from sheaf_cli.place import Place
@@ -52,7 +51,7 @@ async def forget(
         if not (dry_run or yes) and can_ask():
             await _confirm_erasure(index, plan, quotes)
         erased = await index.apply_rules(plan.rules, dry_run=dry_run)
-    if not dry_run:
+    if not (dry_run or place.folder.server("harvest")):
         await _clear_tasks(place)
     if as_json:
         found = {"documents": erased, "aliases": plan.aliases, "replies": plan.replies}
@@ -111,10 +110,16 @@ async def _confirm_erasure(index: "Index", plan: "RulePlan", quotes: bool) -> No
 
 
 async def _clear_tasks(place: Place) -> None:
-    """A scheduler elsewhere, or a harvest that is under way, does this by itself."""
-    if not place.server and (place.folder.path / "harvest/tasks.db").exists():
-        async with open_tasks(place, writing=False):
-            pass
+    """A scheduler or a harvest that is running does this by itself, as does any later run."""
+    from schedules.local import open_admin
+
+    if (place.folder.path / "harvest/tasks.db").exists():
+        with suppress(Conflict), place.folder.own("harvest", wait=0):
+            async with (
+                place.index(writing=False) as index,
+                open_admin(place.folder, index, writing=False) as admin,
+            ):
+                await admin.clear_erased()
 
 
 def _counts(erased: list["AffectedDocument"]) -> str:

@@ -1,19 +1,26 @@
 """Any history of posts, faults, kicks and crashes ends as one full run into an empty index does."""
 
 import asyncio
+import re
 import shutil
 import tempfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from unittest.mock import patch
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from msgspec.structs import replace
 
+from harvester.holds import HANDFUL, HELD_SHARE
 from harvester.results import Order
+from indexer_service.rules import RuleRequest
+from indexer_service.search.visibility import ANONYMOUS
 from schedules.model import SiteKick
 from sheaf.errors import Unavailable
+from sheaf_cli.backup.restoring import restore
+from sheaf_cli.backup.taking import back_up
 from tests.support.archive import Archive
 from tests.support.host import Answer, Host
 from tests.support.station import Station
@@ -28,6 +35,11 @@ any_post = st.integers(0, 100)
 orders = st.sampled_from(
     [Order(), Order(), Order(full=True), Order(since="2015-02"), Order(preview="only")]
 )
+
+
+def word_of(text):
+    """The word that only one post has."""
+    return re.search(r"marker\d+", text)[0]
 
 
 class Harvesting(RuleBasedStateMachine):
@@ -46,7 +58,7 @@ class Harvesting(RuleBasedStateMachine):
         self.archive = Archive(self.host).fill(3, 3)
         self.station = self.stack.enter_context(Station(self.folder / "data"))
         self.station.task(self.archive.url, retries=0)
-        self.taken_down = 0
+        self.erased, self.hidden, self.is_private = set(), set(), False
 
     def pick(self, number):
         return self.archive.posts[number % len(self.archive.posts)]
@@ -92,7 +104,11 @@ class Harvesting(RuleBasedStateMachine):
         assert result.status == "complete" or result.errors or result.held
         if result.status == "complete" and order.full:
             assert result.total == len(self.archive.posts)
-            assert result.total == result.added + result.updated + result.unchanged
+            assert result.total == result.added + result.updated + result.unchanged + result.ignored
+            # Promise 9.
+            assert self.words() == self.published() - self.erased
+        if result.status == "complete":
+            assert not result.held and result.removed <= max(HANDFUL, len(before) * HELD_SHARE)
 
     @rule(number=st.none() | any_post, during=st.booleans())
     def kick(self, number, during):
@@ -127,6 +143,52 @@ class Harvesting(RuleBasedStateMachine):
             frozen.rename(manifests)
         self.station.open()
 
+    @rule(number=any_post, action=st.sampled_from(["forget", "hide", "unhide"]))
+    def set_rule(self, number, action):
+        index, post = self.station.index, self.pick(number)
+        if not (ids := [*self.station.documents(word := word_of(post.text))]):
+            return
+        request = RuleRequest(action=action, posts=ids, query=word)
+        rules = self.station.do(index.plan_rules(request)).rules
+        self.station.do(index.apply_rules(rules, dry_run=False))
+        {"forget": self.erased.add, "hide": self.hidden.add, "unhide": self.hidden.discard}[action](
+            word
+        )
+
+    @rule()
+    def make_private(self):
+        self.station.task("keepers", public=False)
+        self.is_private = True
+
+    @rule()
+    def take_backup(self):
+        back_up(self.station.folder, self.folder / "backup")
+
+    @precondition(lambda self: (self.folder / "backup").exists())
+    @rule()
+    def restore_backup(self):
+        self.station.close()
+        self.station.do(restore(self.station.folder, self.folder / "backup", None, force=True))
+        self.station.open()
+
+    @invariant()
+    def what_was_closed_stays_closed(self):
+        """Promise 8."""
+
+        async def visible():
+            export = self.station.index.finder.export("", ANONYMOUS)
+            return {word_of(one.text) async for one in export}
+
+        shown = self.station.do(visible())
+        assert self.words().isdisjoint(self.erased) and shown.isdisjoint(self.hidden)
+        assert not (self.is_private and shown)
+
+    def words(self):
+        return {word_of(one.text) for one in self.station.documents().values()}
+
+    def published(self):
+        return {word_of(post.text) for post in self.archive.posts}
+
     @rule(part=st.sampled_from(["index", "harvest/manifests"]))
     def lose(self, part):
         self.station.close()
@@ -147,7 +209,8 @@ class Harvesting(RuleBasedStateMachine):
                 == "complete"
             )
             self.host.fault = fault
-            return station.documents()
+            documents = station.documents().items()
+            return {id: one for id, one in documents if word_of(one.text) not in self.erased}
 
     def teardown(self):
         with self.stack:
@@ -156,8 +219,13 @@ class Harvesting(RuleBasedStateMachine):
             if result.status == "held":
                 result = self.station.harvest("keepers", Order(full=True, confirm=True))
             assert result.status == "complete"
-            assert self.station.documents() == self.fresh()
+            # A restore may hide again what was shown since, as it cannot tell.
+            documents = self.station.documents().items()
+            assert {id: replace(one, hidden=False) for id, one in documents} == self.fresh()
 
 
 TestHarvesting = Harvesting.TestCase
-TestHarvesting.settings = settings(max_examples=25, stateful_step_count=14)
+# Shrinking a failure would outlast the time limit of a test.
+TestHarvesting.settings = settings(
+    max_examples=25, stateful_step_count=20, phases=[Phase.generate], report_multiple_bugs=False
+)
