@@ -4,7 +4,7 @@ import re
 from urllib.parse import quote, urlencode
 
 from benchmarks.posts import queries_from
-from indexer_service.soap import envelope
+from indexer_service.cluster import soap_envelope
 from sheaf.document import Document
 
 Request = tuple[str, bytes | None]
@@ -58,4 +58,4 @@ def _get(path: str, **query: object) -> Request:
 
 
 def _soap(words: str) -> Request:
-    return "/indexer", envelope.message(envelope.NAMESPACE, "procurar", "arg0", [words])
+    return "/indexer", soap_envelope.message(soap_envelope.NAMESPACE, "procurar", "arg0", [words])

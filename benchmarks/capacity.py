@@ -18,13 +18,13 @@ import msgspec
 import psutil
 
 from benchmarks.features import tell
-from indexer_service.engines.choice import Choice, OpenSearchSettings
+from indexer_service.engines.config import Choice, OpenSearchSettings
 from indexer_service.events import Put
 from indexer_service.index import perform
 from indexer_service.local import open_for_writing
 from indexer_service.replica import Replica
-from indexer_service.search.finder import Finder
 from indexer_service.search.model import Search
+from indexer_service.search.searcher import Finder
 from indexer_service.search.visibility import ANONYMOUS
 from sheaf.document import Document
 from sheaf.folder import DataFolder

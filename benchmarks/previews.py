@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.compare import served
-from indexer_service.search.analysis import terms
+from indexer_service.analysis.tokens import terms
 from tests.support.command import Sheaf
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harvester.keywords import keywords_of
+from harvester.parsing.keywords import keywords_of
 from sheaf.document import Document
 from sheaf.mailtext import split_own
 

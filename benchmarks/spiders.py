@@ -14,7 +14,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from benchmarks.catalogues import timed
-from harvester.kinds import kinds
+from harvester.registry import kinds
 from tests.conformance.sample import Sample, samples
 from tests.support.command import SHEAF
 from tests.support.host import Host

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import TypeVar
 
-from sheaf.turns import in_turns
+from sheaf.concurrency import in_turns
 
 T = TypeVar("T")
 _SECONDS = 0.1

@@ -8,8 +8,8 @@ from urllib.parse import quote, unquote, urljoin
 
 import msgspec
 
-from harvester.decoding import charsets_of, to_text
-from harvester.htmltext import unescape
+from harvester.parsing.charsets import charsets_of, to_text
+from harvester.parsing.html import unescape
 from harvester.spider import Rejected
 from harvester.visit import Denied, FetchFailed, Page
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct
 
-from harvester.results import Counter as Counter
+from harvester.sync.results import Counter
 from harvester.task import Task
 from harvester.visit import Probe, Visit, location_of
 from sheaf import wire

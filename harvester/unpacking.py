@@ -13,7 +13,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import IO, Any
 
-from harvester.scratch import ScratchFile
+from harvester.fetch.scratch import ScratchFile
 from harvester.spider import End, Failure, Rejected, Report
 from harvester.visit import FetchFailed, HostDown, Page, Probe
 

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 from weakref import WeakSet
 
-from harvester.bound import MAX_REQUESTS, Bound
+from harvester.listing_limit import MAX_REQUESTS, Bound
 from harvester.task import Task
 from sheaf import dates
 from sheaf.errors import SheafError
 
 if TYPE_CHECKING:
-    from harvester.scratch import ScratchFile
+    from harvester.fetch.scratch import ScratchFile
 
 MAX_PAGE = 32 * 2**20
 _PASSWORD_FIELD = re.compile(rb"<input[^<>]+type\s*=\s*[\"']?password", re.I)

@@ -6,8 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 from msgspec.structs import replace
 
-from indexer_service import rule_file
-from indexer_service.engines.choice import FollowingEngine, choice_of
+from indexer_service.engines.config import FollowingEngine, choice_of
 from indexer_service.events import (
     Add,
     Event,
@@ -27,11 +26,12 @@ from indexer_service.index import Holding, Status, perform
 from indexer_service.log import EmbeddedLog, Log
 from indexer_service.replica import Replica
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
-from indexer_service.search.finder import Finder
 from indexer_service.search.model import Format, Results, Search
 from indexer_service.search.rules import affected_by, plan_for
+from indexer_service.search.searcher import Finder
 from indexer_service.search.visibility import OWNER
-from indexer_service.store import Store, clear_scratch
+from indexer_service.storage import rule_file
+from indexer_service.storage.store import Store, clear_scratch
 from sheaf.document import Document, checked
 from sheaf.errors import Conflict, Unavailable
 from sheaf.folder import DataFolder

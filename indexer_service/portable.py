@@ -6,7 +6,7 @@ Anywhere else, `checked` narrows the document's audience to it.
 from msgspec.structs import replace
 
 from indexer_service.events import Source
-from indexer_service.store import Store
+from indexer_service.storage.store import Store
 from sheaf.document import PUBLIC, Document
 
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from indexer_service import machine, rule_file
+from indexer_service.engines.base import Engine, EngineDown
 from indexer_service.events import Event, Receipt, Rule
-from indexer_service.search.engine import Engine, EngineDown
-from indexer_service.store import Store
+from indexer_service.storage import rule_file, state_machine
+from indexer_service.storage.store import Store
 from sheaf.database import transaction, truncate_journal
 from sheaf.errors import SheafError
 from sheaf.folder import DataFolder
@@ -86,7 +86,7 @@ class Replica:
 
     def _apply(self, entries: Sequence[tuple[int, Event]]) -> list[Receipt]:
         purge_to = 0 if self.is_reindexing() else self.engine.position
-        receipts = machine.apply(self.store, entries, purge_to=purge_to)
+        receipts = state_machine.apply(self.store, entries, purge_to=purge_to)
         self._level()
         if any(isinstance(one, Rule) for _, event in entries for one in event.operations):
             try:
@@ -109,7 +109,7 @@ class Replica:
             return
         if state.purged < state.erased:
             with transaction(self.store.database):
-                machine.purge(self.store, state.position)
+                state_machine.purge(self.store, state.position)
         if self.store.summary()[1].documents <= CLEARED_AT_ONCE:
             self.engine.rebuild(self.store)
             self.note_cleared(state.erased)

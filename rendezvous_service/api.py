@@ -7,8 +7,8 @@ from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
 from rendezvous_service.challenge import CHALLENGE_PATH, NONCE_PATTERN, answer_for
 from rendezvous_service.contact import CONTACTS_PATH, LEASE_HEADER, UPTIME_HEADER, Contact
 from rendezvous_service.leases import Leases
-from sheaf import web
 from sheaf.errors import BadInput
+from sheaf.server import app as web
 
 MAX_CONTACT = 16 * 1024
 Id = Annotated[str, Path(min_length=1, max_length=1024)]

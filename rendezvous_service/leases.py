@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from rendezvous_service.contact import ABSENT, Contact, Lease
-from rendezvous_service.roll import Roll
+from rendezvous_service.known_indexes import Roll
 from sheaf.errors import Conflict, NotFound, TooLarge
 
 MAX_CONTACTS = 1000

@@ -5,15 +5,16 @@ from typing import Annotated, TypeVar
 from fastapi import APIRouter, FastAPI, Query, Request, Response
 from msgspec import Struct
 
-from harvester.book import KickToken
-from harvester.results import Kick, Order
+from harvester.sync.results import Kick, Order
 from harvester.task import Task
+from harvester.task_store import KickToken
 from schedules.local import LocalAdmin
 from schedules.model import Fields, SiteKick
 from schedules.routing import covers, task_for
-from sheaf import web, wire
+from sheaf import wire
 from sheaf.errors import NotAuthorised
-from sheaf.openapi import body_of
+from sheaf.server import app as web
+from sheaf.server.openapi import body_of
 from sheaf.tokens import fingerprint
 
 MAX_KICK = 64 * 1024

@@ -10,9 +10,9 @@ from urllib.parse import unquote, urlsplit
 
 from msgspec.structs import asdict, replace
 
-from harvester.kinds import spider_for
-from harvester.results import Order
-from harvester.run import bounds_of
+from harvester.registry import spider_for
+from harvester.runs.run import bounds_of
+from harvester.sync.results import Order
 from harvester.task import HIDDEN, NAME, Task, is_url, without_userinfo
 from schedules.model import Fields
 from schedules.timetable import cron_after, seconds_in

@@ -1,8 +1,8 @@
 """Which tasks need a person."""
 
-from harvester.book import Standing
-from harvester.results import RunResult
+from harvester.sync.results import RunResult
 from harvester.task import Task
+from harvester.task_store import Standing
 from schedules.timetable import next_run
 from sheaf import dates
 

@@ -8,13 +8,13 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from harvester.aligner import confirmed_hashes
-from harvester.book import Book, KickToken, Standing
-from harvester.outbox import describe
-from harvester.results import Kick, Order, RunResult
-from harvester.runner import HIDE_AFTER, Runner
-from harvester.sources import Sources
+from harvester.runs.recognition import Sources
+from harvester.runs.runner import HIDE_AFTER, Runner
+from harvester.sync.aligner import confirmed_hashes
+from harvester.sync.outbox import describe
+from harvester.sync.results import Kick, Order, RunResult
 from harvester.task import NAME, Task, is_url
+from harvester.task_store import Book, KickToken, Standing
 from indexer_service.events import Drop
 from indexer_service.index import Index, perform
 from schedules.access import inheriting, is_same_address, nearest_records

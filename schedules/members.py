@@ -5,8 +5,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from harvester.fetch.scope import is_within, origin_of
 from harvester.task import Task
-from harvester.web.scope import is_within, origin_of
 from schedules.fields import task_from
 
 

@@ -4,8 +4,8 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from harvester.book import KickToken
-from harvester.results import Kick, Order, RunResult
+from harvester.sync.results import Kick, Order, RunResult
+from harvester.task_store import KickToken
 
 Fields = dict[str, Any]
 TaskView = dict[str, Any]

@@ -10,9 +10,9 @@ from contextlib import suppress
 import aiohttp
 import msgspec
 
-from harvester.book import Book
-from harvester.results import RunResult
+from harvester.sync.results import RunResult
 from harvester.task import is_url
+from harvester.task_store import Book
 from schedules.health import trouble_of
 from sheaf.errors import BadInput
 

@@ -2,8 +2,8 @@
 
 from urllib.parse import quote
 
-from harvester.book import KickToken
-from harvester.results import Order, RunResult
+from harvester.sync.results import Order, RunResult
+from harvester.task_store import KickToken
 from schedules.model import Audit, Fields, Kicked, SiteKick, TaskView
 from sheaf.client import Client
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from urllib.parse import unquote
 
-from harvester.book import KickToken
+from harvester.fetch.scope import is_within
 from harvester.task import Task
+from harvester.task_store import KickToken
 from harvester.visit import location_of
-from harvester.web.scope import is_within
 from schedules.model import SiteKick
 from sheaf.errors import BadInput, NotFound
 

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
-from harvester.results import Order, RunResult
+from harvester.sync.results import Order, RunResult
 from schedules.local import LocalAdmin
 from schedules.timetable import is_full_due, next_run
 from sheaf.errors import SheafError

@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfoNotFoundError
 from cronsim import CronSim, CronSimError
 from tzlocal import get_localzone
 
-from harvester.book import Standing
 from harvester.task import Task
+from harvester.task_store import Standing
 from sheaf.errors import BadInput
 
 NEVER = "never"

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from sheaf.errors import NotAuthorised, NotFound
 from sheaf_cli import config
-from sheaf_cli.home import Home
-from sheaf_cli.place import Place
-from sheaf_cli.task_options import task_defaults
+from sheaf_cli.options.common import Home
+from sheaf_cli.options.connection import Place
+from sheaf_cli.options.task import task_defaults
 
 if TYPE_CHECKING:
     from indexer_service.index import Index

@@ -38,7 +38,7 @@ def command(
                 parameters.append(parameter)
 
         def invoke(**values: Any) -> None:
-            from sheaf_cli.lifetime import run_until_signalled
+            from sheaf_cli.signals import run_until_signalled
 
             for key, bundle in bundles.items():
                 fields = dataclasses.fields(bundle)

@@ -7,11 +7,11 @@ from contextlib import closing
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from sheaf_cli.lifetime import forgive_cancellation
+from sheaf_cli.signals import forgive_cancellation
 from sheaf_cli.terminal import harmless, say, show, show_json
 
 if TYPE_CHECKING:
-    from harvester.results import Progress, RunResult, Step
+    from harvester.sync.results import Progress, RunResult, Step
     from schedules.model import Admin
 
 _COUNTERS = (

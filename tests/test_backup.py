@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harvester.book import KickToken
+from harvester.task_store import KickToken
 from indexer_service.events import Admit, Dismiss, Reader
 from indexer_service.index import perform
 from sheaf.errors import SheafError

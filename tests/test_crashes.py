@@ -10,7 +10,7 @@ from itertools import count
 import httpx
 import pytest
 
-from harvester.results import Order
+from harvester.sync.results import Order
 from indexer_service.events import Put
 from indexer_service.index import perform
 from indexer_service.search.model import Search

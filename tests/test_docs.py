@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harvester.kinds import kinds
+from harvester.registry import kinds
 from harvester.task import Task
 from sheaf_cli.config import options_of
 from sheaf_cli.main import build

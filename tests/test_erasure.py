@@ -8,13 +8,13 @@ from contextlib import nullcontext
 import msgspec
 import pytest
 
-from harvester.results import Order
+from harvester.sync.results import Order
 from indexer_service import replica
-from indexer_service.erasure import author_mark
 from indexer_service.events import Event, Forget, Put
 from indexer_service.index import perform
 from indexer_service.rules import RuleRequest
 from indexer_service.search.model import Search
+from indexer_service.storage.erasure import author_mark
 from sheaf.document import Document, canonical
 from sheaf.errors import BadInput
 from tests.support.archive import Archive

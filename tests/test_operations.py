@@ -17,8 +17,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from starlette.responses import Response
 from uvicorn.server import ServerState
 
-from sheaf import protocol
-from sheaf.guard import MAX_VISITORS_AT_ONCE
+from sheaf.server import protocol
+from sheaf.server.admission import MAX_VISITORS_AT_ONCE
 from tests.support.command import TOKEN, Sheaf, eventually
 
 

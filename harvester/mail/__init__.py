@@ -1,1 +1,1 @@
-"""Mail in all its containers. `message` is the one place that parses it."""
+"""Mail formats: messages, their headers, and mbox files."""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from harvester.decoding import decode_words
+from harvester.parsing.charsets import decode_words
 
 MAX_REFERENCES = 50
 MAX_LINE = 2000

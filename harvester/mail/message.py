@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from copy import copy
 from typing import NamedTuple
 
-from harvester.decoding import charsets_of, decode_words, to_text
-from harvester.htmltext import text_of_html
 from harvester.mail import headers, mime
 from harvester.mail.mime import MimeEntity
-from harvester.mail.times import first_date
+from harvester.parsing.charsets import charsets_of, decode_words, to_text
+from harvester.parsing.dates import first_date
+from harvester.parsing.html import text_of_html
 from sheaf.document import MAX_BYTES, Document
 
 MAX_MESSAGE = 64 * 2**20

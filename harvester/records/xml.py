@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 from lxml import etree
 
-from harvester.decoding import replaced, to_text, xml_charsets_of
-from harvester.htmltext import unescape
 from harvester.links import not_a
+from harvester.parsing.charsets import replaced, to_text, xml_charsets_of
+from harvester.parsing.html import unescape
 from harvester.spider import Rejected
 from harvester.visit import Page
 

@@ -1,1 +1,1 @@
-"""The built-in kinds of source. Each module here, like a `sheaf.spiders` entry point, adds one."""
+"""The built-in spiders. The registry finds each one in this package or below it."""

@@ -9,12 +9,12 @@ from urllib.parse import quote, urlsplit
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harvester.disk import DiskFetcher
-from harvester.folders import folder_named
-from harvester.kinds import kinds
+from harvester.fetch.disk import DiskFetcher
 from harvester.links import entries_in, is_listing, links_in, not_a
-from harvester.periods import by_period
+from harvester.parsing.dated_paths import by_period
+from harvester.registry import kinds
 from harvester.spider import End, Report, Spider, Volume
+from harvester.spiders.folders import folder_named
 from harvester.task import Task
 from harvester.visit import FetchFailed, Page, Probe, Ticket, Visit
 

@@ -8,11 +8,11 @@ from urllib.parse import quote
 import aiohttp
 from yarl import URL
 
+from indexer_service.cluster import soap_envelope
 from indexer_service.cluster.directory import Directory, Indexes
 from indexer_service.events import Remove, Write
 from indexer_service.local import LocalIndex
 from indexer_service.remote import RemoteIndex
-from indexer_service.soap import envelope
 from rendezvous_service.challenge import Stranger, start_of, with_strangers
 from rendezvous_service.contact import Contact
 from sheaf.client import cause_of
@@ -89,17 +89,17 @@ async def _by_rest(session: aiohttp.ClientSession, contact: Contact, id: str) ->
 async def _by_soap(session: aiohttp.ClientSession, contact: Contact, id: str) -> bool:
     async with session.post(
         f"{contact.server}/indexer",
-        data=envelope.message(envelope.NAMESPACE, "remover", "arg0", [id]),
-        headers={"Content-Type": envelope.MEDIA_TYPE, "SOAPAction": '""'},
+        data=soap_envelope.message(soap_envelope.NAMESPACE, "remover", "arg0", [id]),
+        headers={"Content-Type": soap_envelope.MEDIA_TYPE, "SOAPAction": '""'},
         allow_redirects=False,
     ) as response:
         if response.status != 200:
             raise Unavailable(f"it answered {response.status}")
         body = await start_of(response, _MAX_ANSWER)
-    answer = envelope.child(envelope.content(body, response.charset), "return")
+    answer = soap_envelope.child(soap_envelope.content(body, response.charset), "return")
     if answer is None:
         raise Unavailable("its answer holds no result")
-    return envelope.text_of(answer).strip() in ("true", "1")
+    return soap_envelope.text_of(answer).strip() in ("true", "1")
 
 
 async def _all(removals: list[Awaitable[bool]]) -> list[bool]:

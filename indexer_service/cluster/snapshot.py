@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from indexer_service.cluster.directory import Directory
 from indexer_service.replica import Replica
-from indexer_service.store import Store, scratch_folder
+from indexer_service.storage.store import Store, scratch_folder
 from sheaf.client import Client
 from sheaf.database import Damaged, transaction
 from sheaf.document import add_hashes, canonical, content_hash

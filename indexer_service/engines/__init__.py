@@ -1,1 +1,1 @@
-"""Which engine a data folder uses, how it is replaced, and OpenSearch."""
+"""The search engine interface, and the engines that implement it."""

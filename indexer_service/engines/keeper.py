@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from itertools import count
 
-from indexer_service.engines.choice import choice_of
-from indexer_service.engines.clearing import ClearingProcess
-from indexer_service.engines.handover import Handover
+from indexer_service.engines.config import choice_of
+from indexer_service.reindex.clearing import ClearingProcess
+from indexer_service.reindex.switch import Handover
 from indexer_service.replica import Replica
 from sheaf.errors import SheafError
 

@@ -1,1 +1,1 @@
-"""Queries, visibility and the engines that answer them."""
+"""From a typed query to results and exports, for one viewer."""

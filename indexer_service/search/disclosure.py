@@ -11,15 +11,15 @@ from urllib.parse import quote, unquote
 
 from msgspec.structs import replace
 
-from indexer_service.search import keys
-from indexer_service.search.addresses import (
+from indexer_service.analysis import keys
+from indexer_service.analysis.masking import (
     gives_away,
     masked,
     masked_address,
     masked_document,
     with_texts,
 )
-from indexer_service.search.tree import Tagged
+from indexer_service.engines.query_tree import Tagged
 from sheaf.document import Document
 from sheaf.urlkeys import HIDDEN, keys_in, without_keys
 

@@ -4,10 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from indexer_service.analysis.keys import KEY_COLUMNS, TWIN, duplicate_keys, tag
+from indexer_service.engines.query_tree import Node, Rows, Tagged, all_of, without
 from indexer_service.search.disclosure import shown_url
-from indexer_service.search.keys import KEY_COLUMNS, TWIN, duplicate_keys, tag
 from indexer_service.search.model import Copy
-from indexer_service.search.tree import Node, Rows, Tagged, all_of, without
 from indexer_service.search.view import View
 from sheaf.document import Document
 

@@ -3,14 +3,14 @@
 import calendar
 from collections import Counter
 
-from indexer_service.search import keys
-from indexer_service.search.analysis import label
+from indexer_service.analysis import keys
+from indexer_service.analysis.tokens import label
+from indexer_service.engines.entries import RECORD_FACETS
+from indexer_service.engines.query_tree import EVERYTHING, Between, Node, Tagged, all_of
+from indexer_service.search.compiler import category
 from indexer_service.search.duplicates import once_each
-from indexer_service.search.entries import RECORD_FACETS
-from indexer_service.search.meaning import category
 from indexer_service.search.model import Bucket, SourceSummary
-from indexer_service.search.query import filter_for
-from indexer_service.search.tree import EVERYTHING, Between, Node, Tagged, all_of
+from indexer_service.search.parser import filter_for
 from indexer_service.search.view import View
 from sheaf import dates
 from sheaf.urlkeys import HIDDEN, without_keys

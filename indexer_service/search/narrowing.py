@@ -2,7 +2,7 @@
 
 import re
 
-from indexer_service.search.query import parse
+from indexer_service.search.parser import parse
 
 _LIKE_SYNTAX = re.compile(r"(?<![^\s()\"“”*])(?=-[^\s\d-]|[A-Za-z]+:(?!//)\S)")
 

@@ -7,11 +7,11 @@ from itertools import islice
 
 from msgspec import Struct
 
-from indexer_service.search.engine import Ranked
-from indexer_service.search.keys import LAST_ORDER
+from indexer_service.analysis.keys import LAST_ORDER
+from indexer_service.engines.base import Ranked
+from indexer_service.engines.query_tree import Between, Node, Rows, all_of
 from indexer_service.search.model import MAX_LIMIT, Search
 from indexer_service.search.threads import Threads
-from indexer_service.search.tree import Between, Node, Rows, all_of
 from indexer_service.search.view import View
 from sheaf.errors import BadInput
 

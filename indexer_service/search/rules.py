@@ -7,16 +7,23 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from urllib.parse import unquote
 
-from indexer_service import erasure
-from indexer_service.erasure import author_mark, is_chat, is_post, line_mark, person_tag, url_tag
-from indexer_service.redaction import hiding_marks, quoted_lines, redacted
+from indexer_service.analysis import keys, threading
+from indexer_service.analysis.keys import bare_id, tag
+from indexer_service.engines.query_tree import EVERYTHING, Node, Tagged, all_of, without
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
-from indexer_service.search import keys, kinship
-from indexer_service.search.keys import bare_id, tag
-from indexer_service.search.meaning import Meaning
-from indexer_service.search.tree import EVERYTHING, Node, Tagged, all_of, without
+from indexer_service.search.compiler import Meaning
 from indexer_service.search.view import View
-from indexer_service.store import Store
+from indexer_service.storage import erasure
+from indexer_service.storage.erasure import (
+    author_mark,
+    is_chat,
+    is_post,
+    line_mark,
+    person_tag,
+    url_tag,
+)
+from indexer_service.storage.redaction import hiding_marks, quoted_lines, redacted
+from indexer_service.storage.store import Store
 from sheaf.document import Document
 from sheaf.errors import BadInput
 from sheaf.mailtext import is_quote
@@ -221,10 +228,10 @@ def _spellings(typed: str) -> set[str]:
 
 def _reply_tags(post: Document) -> list[str]:
     """Index tags that the posts of one thread have in common."""
-    tags = kinship.names_of(post)
+    tags = threading.names_of(post)
     if bare_id(post.message_id):
         tags.append(tag("reference", keys.message_key(post.message_id)))
-    topic = kinship.topic_of(post)
+    topic = threading.topic_of(post)
     return [*tags, tag("topic", topic)] if topic else tags
 
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from functools import lru_cache
 from itertools import islice
 
-from indexer_service.search.addresses import masked
-from indexer_service.search.analysis import UNSPACED, shadow, terms
-from indexer_service.search.inflection import other_forms
+from indexer_service.analysis.masking import masked
+from indexer_service.analysis.stemming import other_forms
+from indexer_service.analysis.tokens import UNSPACED, shadow, terms
 from indexer_service.search.model import Span
-from indexer_service.search.query import Text
+from indexer_service.search.parser import Text
 from sheaf.mailtext import split_own
 
 LENGTH = 220

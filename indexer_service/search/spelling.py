@@ -2,11 +2,11 @@
 
 import string
 
-from indexer_service.search.analysis import terms
-from indexer_service.search.meaning import Meaning
-from indexer_service.search.query import Text
+from indexer_service.analysis.tokens import terms
+from indexer_service.search.compiler import Meaning
+from indexer_service.search.parser import Text
+from indexer_service.search.ranking import exactly
 from indexer_service.search.view import View
-from indexer_service.search.words import exactly
 
 _FIELDS = ("own", "title", "keywords")
 _MOST_WORDS = 8

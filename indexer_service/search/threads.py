@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, pairwise
 from typing import TypeVar
 
-from indexer_service.search import keys, kinship
+from indexer_service.analysis import keys, threading
+from indexer_service.analysis.keys import bare_id, tag
+from indexer_service.engines.query_tree import Between, Rows, Tagged, all_of
 from indexer_service.search.duplicates import once_each
-from indexer_service.search.keys import bare_id, tag
 from indexer_service.search.model import Post, Thread
-from indexer_service.search.tree import Between, Rows, Tagged, all_of
 from indexer_service.search.view import View
 from sheaf import dates
 from sheaf.document import Document
@@ -77,7 +77,7 @@ class Threads:
         """The post that it answers, where its own references may not tell."""
         if post.parent:
             return next(iter(self._view.by_id(post.parent).values()), None)
-        if not (topic := kinship.topic_of(post)) or not (reach := kinship.reach_of(post)):
+        if not (topic := threading.topic_of(post)) or not (reach := threading.reach_of(post)):
             return None
         assert post.date
         since = keys.order_at(dates.timestamp(post.date) - reach)
@@ -128,7 +128,7 @@ class Threads:
                 self._read.add(row)
                 for name in _names(post):
                     self._link(row, name)
-        if not (topics := {*filter(None, map(kinship.topic_of, posts.values()))} - self._topics):
+        if not (topics := {*filter(None, map(threading.topic_of, posts.values()))} - self._topics):
             return []
         self._topics |= topics
         on_them = Tagged(tuple(tag("topic", topic) for topic in topics))
@@ -178,7 +178,7 @@ def _names(post: Document) -> list[str]:
     """A Message-ID leads both to the posts that cite it and to those that bear it."""
     ids = filter(bare_id, {post.message_id, *post.references[:1], *post.references[-3:]})
     both = [tag(name, key) for key in map(keys.message_key, ids) for name in ("key", "reference")]
-    return sorted({*kinship.names_of(post), *both})
+    return sorted({*threading.names_of(post), *both})
 
 
 def _reading_order(rows: list[int], parents: dict[int, int]) -> list[tuple[int, int, int]]:

@@ -6,14 +6,14 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
+from indexer_service.analysis import keys
+from indexer_service.engines.base import Ranked, Snapshot
+from indexer_service.engines.deadline import check_deadline
+from indexer_service.engines.query_tree import Node, Tagged, without
 from indexer_service.events import Source
-from indexer_service.search import keys
-from indexer_service.search.deadline import check_deadline
 from indexer_service.search.disclosure import shown_document
-from indexer_service.search.engine import Ranked, Snapshot
-from indexer_service.search.tree import Node, Tagged, without
 from indexer_service.search.visibility import Viewer, restriction_for
-from indexer_service.store import Store
+from indexer_service.storage.store import Store
 from sheaf.document import Document
 from sheaf.errors import Unavailable
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from indexer_service.analysis.keys import RESTRICTED, tag
+from indexer_service.engines.query_tree import Node, Tagged, without
 from indexer_service.events import Source
-from indexer_service.search.keys import RESTRICTED, tag
-from indexer_service.search.tree import Node, Tagged, without
 from sheaf.document import PUBLIC, Document
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from msgspec import Struct, msgpack
 
-from indexer_service.search.deadline import Deadline
+from indexer_service.engines.deadline import Deadline
 from indexer_service.search.model import Results, Search
 from indexer_service.search.visibility import Viewer
 from sheaf.cores import CORES
@@ -112,7 +112,7 @@ class _Worker:
         with theirs:
             # In a session of its own, it hears no Ctrl-C while the server drains.
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "indexer_service.search_worker", home],
+                [sys.executable, "-P", "-m", "indexer_service.search.worker_process", home],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Depends, Request
 
-from indexer_service.pages.layout import is_owner, page_router
+from indexer_service.web.pages.layout import is_owner, page_router
 from sheaf.errors import NotAuthorised
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from harvester.results import RunResult
+from harvester.sync.results import RunResult
 
 _FEWEST_COLUMNS = 20
 _THINNEST = 2.0

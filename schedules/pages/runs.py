@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from harvester.results import Step
-from indexer_service.pages.layout import render
+from harvester.sync.results import Step
+from indexer_service.web.pages.layout import render
 from schedules.api import admin_of
 from schedules.pages.guard import admin_router
 from schedules.pages.plot import plot

@@ -3,7 +3,7 @@
 from fastapi import FastAPI, Request, Response
 
 from indexer_service.cluster.overview import replicas
-from indexer_service.pages.layout import page_router, redirect, render
+from indexer_service.web.pages.layout import page_router, redirect, render
 from schedules.pages.guard import admin_router
 
 router = admin_router()

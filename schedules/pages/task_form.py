@@ -3,7 +3,7 @@
 import json
 from typing import Any, Literal, NamedTuple
 
-from indexer_service.pages.forms import Form
+from indexer_service.web.pages.forms import Form
 from schedules.model import Fields, TaskView
 from sheaf import wire
 from sheaf.errors import BadInput

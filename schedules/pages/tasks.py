@@ -5,10 +5,10 @@ from contextlib import suppress
 
 from fastapi import Request, Response
 
-from harvester.results import Order
-from indexer_service.pages.forms import Form, read_owners_form
-from indexer_service.pages.layout import redirect, render
-from indexer_service.pages.markup import segment
+from harvester.sync.results import Order
+from indexer_service.web.pages.forms import Form, read_owners_form
+from indexer_service.web.pages.layout import redirect, render
+from indexer_service.web.pages.template_filters import segment
 from schedules.api import admin_of
 from schedules.local import LocalAdmin
 from schedules.model import SiteKick

@@ -4,10 +4,10 @@ import time
 
 from msgspec.structs import replace
 
-from harvester.book import Book
-from harvester.runner import HIDE_AFTER
+from harvester.runs.runner import HIDE_AFTER
+from harvester.task_store import Book
 from indexer_service.events import Describe, Dismiss, Operation, Put, Source
-from indexer_service.store import Store
+from indexer_service.storage.store import Store
 from schedules.access import narrowed, narrowed_task
 from schedules.members import is_part_of
 from sheaf_cli.backup.salvage import FolderState

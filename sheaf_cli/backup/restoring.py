@@ -8,16 +8,16 @@ from contextlib import closing
 from pathlib import Path
 from uuid import uuid4
 
-from harvester.book import Book
-from harvester.erasures import clear_erased
-from harvester.manifest import Manifest
-from indexer_service import machine
+from harvester.runs.erasures import clear_erased
+from harvester.sync.manifest import Manifest
+from harvester.task_store import Book
 from indexer_service.cluster import snapshot
 from indexer_service.events import Describe, Event, Operation
 from indexer_service.index import Status
 from indexer_service.local import open_replica
-from indexer_service.rule_file import NAME, RuleList, save_copy
-from indexer_service.store import Store
+from indexer_service.storage import state_machine
+from indexer_service.storage.rule_file import NAME, RuleList, save_copy
+from indexer_service.storage.store import Store
 from sheaf.database import connect, delete_database, transaction
 from sheaf.errors import Conflict, SheafError
 from sheaf.folder import DataFolder, sync_path
@@ -68,11 +68,11 @@ def _prepare(stage: Path, rules: RuleList, access: AccessFilter | None) -> None:
         ]
         operations += rules.lacking_in(store)
         position = store.state().position + 1
-        machine.apply(
+        state_machine.apply(
             store, [(position, Event(operation_id=uuid4().hex, operations=operations))], 0
         )
         with transaction(store.database):
-            machine.purge(store, position)
+            state_machine.purge(store, position)
             # It has left its log's order, so a replica's backup becomes an index of its own.
             store.database.execute("UPDATE state SET log = ''")
         snapshot.adopt(store, "")

@@ -7,11 +7,11 @@ from typing import Any, TypeVar
 import msgspec
 import zstandard
 
-from harvester import book
-from harvester.book import KickToken, Standing
+from harvester import task_store
 from harvester.task import Task
-from indexer_service import store
+from harvester.task_store import KickToken, Standing
 from indexer_service.events import Reader, Source
+from indexer_service.storage import store
 from sheaf.database import UNDECODABLE, Damaged, connect, open_database
 from sheaf.document import Document
 from sheaf.folder import DataFolder
@@ -27,7 +27,7 @@ class FolderState:
         self._path = folder.path
         self.damaged: set[str] = set()
         self._open(STORE, store.MIGRATIONS)
-        self._open(TASKS, book.MIGRATIONS)
+        self._open(TASKS, task_store.MIGRATIONS)
         self.sources = self._records(STORE, "record FROM sources", Source)
         self.readers = self._records(STORE, "record FROM readers", Reader)
         self.erasures = [str(mark) for (mark,) in self._rows(STORE, "mark FROM erasures")]

@@ -4,11 +4,11 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from harvester.book import Book
-from indexer_service import machine
+from harvester.task_store import Book
 from indexer_service.cluster.snapshot import is_sound
 from indexer_service.index import Status
-from indexer_service.store import Store
+from indexer_service.storage import state_machine
+from indexer_service.storage.store import Store
 from sheaf.database import UNDECODABLE, Damaged, connect, delete_database, transaction
 from sheaf.errors import SheafError
 from sheaf.folder import DataFolder
@@ -40,7 +40,7 @@ def back_up(folder: DataFolder, target: Path) -> Status:
                 raise Damaged(store.path)
             position, tally = store.summary()
             with transaction(store.database):
-                machine.purge(store, position)
+                state_machine.purge(store, position)
         (folder.path / BACKED_UP).touch()
         stage.with_name("draft").symlink_to(container.draft_of(target))
         container.pack(stage, target)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sheaf_cli.app import AsJson, command
-from sheaf_cli.home import Home
+from sheaf_cli.options.common import Home
 from sheaf_cli.terminal import show, show_json
 
 File = Annotated[Path, Argument(dir_okay=False)]

@@ -10,22 +10,22 @@ from typer import Option
 from rendezvous_service.contact import CONTACTS_PATH, DEFAULT_LEASE
 from sheaf.errors import BadInput
 from sheaf_cli.app import AsJson, command
-from sheaf_cli.clustering import (
+from sheaf_cli.options.cluster import (
     DEFAULT_GROUP,
     KafkaOptions,
     Multicast,
     RendezvousUrl,
     directory_for,
 )
-from sheaf_cli.engine_options import EngineOptions
-from sheaf_cli.home import Home
-from sheaf_cli.lifetime import forgive_cancellation, until_signalled
-from sheaf_cli.listener import Listening
-from sheaf_cli.opening import opening
-from sheaf_cli.place import Place
-from sheaf_cli.scheduling import scheduled_tasks
-from sheaf_cli.site import Site
-from sheaf_cli.task_options import Notify
+from sheaf_cli.options.common import Home
+from sheaf_cli.options.connection import Place
+from sheaf_cli.options.engine import EngineOptions
+from sheaf_cli.options.task import Notify
+from sheaf_cli.serving.listener import Listening
+from sheaf_cli.serving.scheduling import scheduled_tasks
+from sheaf_cli.serving.site import Site
+from sheaf_cli.serving.startup import opening
+from sheaf_cli.signals import forgive_cancellation, until_signalled
 from sheaf_cli.terminal import say, show, show_json
 
 if TYPE_CHECKING:
@@ -44,9 +44,9 @@ async def rendezvous(
 ) -> None:
     """Keep the list of indexers, and answer those who look for it."""
     from rendezvous_service.api import challenge_router, serve_contacts
+    from rendezvous_service.known_indexes import Roll
     from rendezvous_service.leases import Leases
     from rendezvous_service.multicast import answering, group_for
-    from rendezvous_service.roll import Roll
 
     with listening.bound(home.folder) as listener:
         group = group_for(multicast, listening.host)
@@ -77,9 +77,9 @@ async def indexer(
     ] = "rest",
 ) -> None:
     """Serve one index: with --kafka a replica, and without it an index of its own."""
-    from indexer_service.api import serve_index
     from indexer_service.cluster.member import take_part
     from indexer_service.local import open_for_writing
+    from indexer_service.web.app import serve_index
 
     await engine.apply(home.folder)
     with listening.bound(home.folder) as listener:
@@ -100,8 +100,8 @@ async def indexer(
 @command()
 async def scheduler(place: Place, listening: Listening, site: Site, notify: Notify = None) -> None:
     """Run tasks, kicks and harvests, and write to an indexer or a cluster."""
-    from indexer_service.api import serve_overview
     from indexer_service.cluster.client import ClusterIndex
+    from indexer_service.web.app import serve_overview
 
     if not (place.multicast or place.folder.server("index")):
         place.multicast = DEFAULT_GROUP
@@ -123,7 +123,7 @@ async def scheduler(place: Place, listening: Listening, site: Site, notify: Noti
 @command()
 async def migrate(home: Home, kafka: KafkaOptions, as_json: AsJson = False) -> None:
     """Move the data folder's index into a Kafka topic, and make the folder its first replica."""
-    from indexer_service.cluster import migration
+    from indexer_service.cluster.kafka import migration
 
     status = await migration.migrate(home.folder, kafka.settings())
     if as_json:
@@ -168,7 +168,7 @@ def _log_opener(options: KafkaOptions, directory: "Directory | None") -> "OpenLo
 
     if options.kafka is None:
         return open_embedded_log
-    from indexer_service.cluster.kafka_log import open_kafka_log
+    from indexer_service.cluster.kafka.log import open_kafka_log
 
     return partial(open_kafka_log, options.settings(), directory)
 

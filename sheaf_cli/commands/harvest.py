@@ -8,15 +8,15 @@ from typer import Argument, Option
 from sheaf.errors import BadInput
 from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, command
-from sheaf_cli.place import Place
+from sheaf_cli.options.connection import Place
+from sheaf_cli.options.task import Notify, TaskOptions, source_or_task
 from sheaf_cli.runs import follow, report
-from sheaf_cli.task_options import Notify, TaskOptions, source_or_task
 from sheaf_cli.terminal import show, show_json
 
 if TYPE_CHECKING:
     from email.message import Message
 
-    from harvester.results import Order
+    from harvester.sync.results import Order
     from schedules.model import Admin
 
 _MAX_HEADERS = 2**20
@@ -43,7 +43,7 @@ async def harvest(
     as_json: AsJson = False,
 ) -> int:
     """Harvest a source once, to the end. A new source becomes a task."""
-    from harvester.results import Order
+    from harvester.sync.results import Order
     from sheaf.dates import period
 
     for typed in filter(None, (since, until)):

@@ -6,8 +6,8 @@ from typer import Option
 
 from sheaf.errors import BadInput
 from sheaf_cli.app import AsJson, command
-from sheaf_cli.engine_options import EngineOptions
-from sheaf_cli.home import Home
+from sheaf_cli.options.common import Home
+from sheaf_cli.options.engine import EngineOptions
 from sheaf_cli.terminal import say, show_json
 
 
@@ -21,11 +21,11 @@ async def reindex(
     as_json: AsJson = False,
 ) -> None:
     """Build a new search index beside the live one, and switch. Searches and writes go on."""
-    from indexer_service.engines import reindexing
+    from indexer_service.reindex import build
 
     if not (home.folder.path / "index/store.db").exists():
         raise BadInput(f"{home.folder.path} holds no index: name an indexer's folder with --data.")
-    done = await reindexing.reindex(home.folder, None if embedded else engine.settings(home.folder))
+    done = await build.reindex(home.folder, None if embedded else engine.settings(home.folder))
     if as_json:
         return show_json(done)
     return say(f"Reindexed {done.documents} documents in {done.seconds} s ({done.engine}).")

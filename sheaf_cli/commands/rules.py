@@ -8,7 +8,7 @@ from typer import Argument, Option
 from sheaf.errors import BadInput, Conflict, NotFound, SheafError
 from sheaf_cli.app import AsJson, Yes, command
 from sheaf_cli.commands.search import DASHES, Query, typed_query
-from sheaf_cli.place import Place
+from sheaf_cli.options.connection import Place
 from sheaf_cli.terminal import agrees, can_ask, say, show, show_json
 
 if TYPE_CHECKING:
@@ -146,8 +146,8 @@ def _show_documents(documents: list["AffectedDocument"]) -> None:
 
 
 def _show_rules(place: Place, as_json: bool) -> None:
-    from indexer_service.rule_file import RuleList
-    from indexer_service.store import Store
+    from indexer_service.storage.rule_file import RuleList
+    from indexer_service.storage.store import Store
 
     path = place.folder.path / "index/store.db"
     if place.server or not path.exists():

@@ -13,7 +13,7 @@ from typer import Argument, Option
 
 from sheaf.errors import BadInput
 from sheaf_cli.app import AsJson, command
-from sheaf_cli.place import Place
+from sheaf_cli.options.connection import Place
 from sheaf_cli.terminal import harmless, say, show, show_json, show_table
 
 if TYPE_CHECKING:

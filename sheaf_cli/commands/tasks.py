@@ -9,9 +9,9 @@ from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, Yes, app, command, group
 from sheaf_cli.commands.harvest import Full, run_to_end
 from sheaf_cli.config import absolute
-from sheaf_cli.place import Place
+from sheaf_cli.options.connection import Place
+from sheaf_cli.options.task import Notify, TaskOptions, source_or_task
 from sheaf_cli.runs import explained, follow, report, summary, target
-from sheaf_cli.task_options import Notify, TaskOptions, source_or_task
 from sheaf_cli.terminal import agrees, can_ask, say, show, show_json, show_table
 
 if TYPE_CHECKING:
@@ -119,7 +119,7 @@ async def run(
     as_json: AsJson = False,
 ) -> int:
     """Run a task now, to the end."""
-    from harvester.results import Order
+    from harvester.sync.results import Order
 
     async with open_tasks(place, notify=notify) as admin:
         return await run_to_end(admin, task, Order(full=full), as_json)
@@ -134,7 +134,7 @@ async def confirm(
     as_json: AsJson = False,
 ) -> int:
     """Look once more, then carry out the removals and replacements that were shown as held."""
-    from harvester.results import Order
+    from harvester.sync.results import Order
 
     async with open_tasks(place, notify=notify) as admin:
         started = await admin.start(task, Order(confirm=True, shown=run))

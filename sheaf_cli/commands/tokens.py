@@ -7,7 +7,7 @@ from typer import Argument, Option
 from sheaf.errors import BadInput, NotFound
 from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, app, command, group
-from sheaf_cli.place import Place
+from sheaf_cli.options.connection import Place
 from sheaf_cli.terminal import show, show_json, show_table
 
 readers = group("Tokens that may search the private sources of some groups.")
@@ -68,7 +68,7 @@ async def add_kicker(
     as_json: AsJson = False,
 ) -> None:
     """Print a new kick token. It cannot be shown again."""
-    from harvester.book import KickToken
+    from harvester.task_store import KickToken
 
     async with open_tasks(place) as admin:
         _show_token(name, await admin.issue_kick_token(KickToken(name, task, site)), as_json)

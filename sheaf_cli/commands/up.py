@@ -10,15 +10,15 @@ from typer import Argument
 
 from sheaf.errors import BadInput
 from sheaf_cli.app import command
-from sheaf_cli.engine_options import EngineOptions
-from sheaf_cli.home import Home
-from sheaf_cli.lifetime import until_signalled
-from sheaf_cli.listener import Listener, Listening
-from sheaf_cli.opening import opening
+from sheaf_cli.options.common import Home
+from sheaf_cli.options.engine import EngineOptions
+from sheaf_cli.options.task import Notify, TaskOptions, source_or_task
 from sheaf_cli.runs import summary
-from sheaf_cli.scheduling import scheduled_tasks
-from sheaf_cli.site import Site
-from sheaf_cli.task_options import Notify, TaskOptions, source_or_task
+from sheaf_cli.serving.listener import Listener, Listening
+from sheaf_cli.serving.scheduling import scheduled_tasks
+from sheaf_cli.serving.site import Site
+from sheaf_cli.serving.startup import opening
+from sheaf_cli.signals import until_signalled
 from sheaf_cli.terminal import say
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ async def up(
     notify: Notify = None,
 ) -> None:
     """Serve the search, and keep every source current."""
-    from harvester.results import Order
+    from harvester.sync.results import Order
 
     if options.name and len(sources or []) > 1:
         raise BadInput("--name fits only one source.")
@@ -55,7 +55,7 @@ async def up(
 @command()
 async def demo(home: Home, listening: Listening, site: Site) -> None:
     """Harvest a small invented archive, and serve the search."""
-    from harvester.results import Order
+    from harvester.sync.results import Order
     from sheaf_cli.demo.host import NAME, demo_archive
 
     with ExitStack() as stack:
@@ -83,8 +83,8 @@ async def demo(home: Home, listening: Listening, site: Site) -> None:
 async def _all_parts(
     home: Home, listening: Listening, site: Site, notify: str | None
 ) -> AsyncIterator[tuple[Listener, "LocalAdmin"]]:
-    from indexer_service.api import serving_alone
     from indexer_service.local import open_for_writing
+    from indexer_service.web.app import serving_alone
 
     with listening.bound(home.folder) as listener:
         async with (

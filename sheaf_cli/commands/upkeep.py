@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, command
-from sheaf_cli.place import Place
+from sheaf_cli.options.connection import Place
 from sheaf_cli.runs import follow, summary
 from sheaf_cli.terminal import say, show, show_json
 

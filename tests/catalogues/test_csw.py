@@ -1,6 +1,6 @@
 import pytest
 
-from harvester.catalogues.filters import conditions_in
+from harvester.spiders.catalogues.filters import conditions_in
 from sheaf.errors import BadInput
 from tests.catalogues.providers import Catalogue, Portal, as_xml
 from tests.catalogues.servers import counts, titles

@@ -3,9 +3,9 @@ import os
 
 import pytest
 
-from harvester import outbox
-from harvester.results import Order
-from harvester.spiders import folder as folder_kind
+from harvester.spiders.files import folder as folder_kind
+from harvester.sync import outbox
+from harvester.sync.results import Order
 from indexer_service.events import Put, Remove
 from sheaf.errors import Unavailable
 from tests.catalogues.records import iso, oai_dc

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from harvester.files import formats
 from harvester.records import xml
+from harvester.spiders.files import formats
 from tests.catalogues import test_folder
 from tests.catalogues.test_folder import by_title
 

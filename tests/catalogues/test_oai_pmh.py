@@ -5,8 +5,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from harvester.catalogues import oai_list
-from harvester.results import Order
+from harvester.spiders.catalogues import oai_list
+from harvester.sync.results import Order
 from harvester.visit import Disallowed
 from tests.catalogues.providers import Entry, Repository, oai_error, oai_page
 from tests.catalogues.servers import counts, titles

@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from indexer_service.cluster.topic import TROUBLE, Kafka, open_topic
+from indexer_service.cluster.kafka.topic import TROUBLE, Kafka, open_topic
 from tests.support.command import eventually, free_port
 from tests.support.needs import need
 

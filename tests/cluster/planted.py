@@ -2,15 +2,15 @@
 
 import sys
 
-from indexer_service import machine
-from indexer_service.cluster.kafka_log import KafkaLog
+from indexer_service.cluster.kafka.log import KafkaLog
 from indexer_service.events import Add, Receipt
+from indexer_service.storage import state_machine
 from sheaf_cli.main import main
 
 
 def forgetful():
     """A retry is not recognised, and so is applied twice."""
-    machine.REMEMBERED_EVENTS = 0
+    state_machine.REMEMBERED_EVENTS = 0
 
 
 def presumptuous():

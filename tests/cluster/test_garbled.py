@@ -11,15 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from indexer_service.cluster import merging, snapshot
-from indexer_service.cluster.cursor import Cursor, Diverged
-from indexer_service.cluster.topic import Record, Topic
+from indexer_service.cluster.kafka.cursor import Cursor, Diverged
+from indexer_service.cluster.kafka.topic import Record, Topic
 from indexer_service.search.model import Search
-from indexer_service.store import Store
+from indexer_service.storage.store import Store
 from rendezvous_service import multicast
 from rendezvous_service.client import discover
 from rendezvous_service.contact import Contact
+from rendezvous_service.known_indexes import Roll
 from rendezvous_service.leases import Leases
-from rendezvous_service.roll import Roll
 from sheaf import wire
 from sheaf.errors import BadInput, SheafError, Unavailable
 from tests.cluster.garbling import garbled, strung, values, words

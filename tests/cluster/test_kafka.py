@@ -12,11 +12,11 @@ from functools import partial
 import pytest
 import trustme
 
-from indexer_service.cluster import migration, snapshot
-from indexer_service.cluster.cursor import Diverged
-from indexer_service.cluster.kafka_log import open_kafka_log
-from indexer_service.cluster.topic import Kafka, topic_settings
-from indexer_service.erasure import author_mark
+from indexer_service.cluster import snapshot
+from indexer_service.cluster.kafka import migration
+from indexer_service.cluster.kafka.cursor import Diverged
+from indexer_service.cluster.kafka.log import open_kafka_log
+from indexer_service.cluster.kafka.topic import Kafka, topic_settings
 from indexer_service.events import (
     Add,
     Admit,
@@ -31,10 +31,11 @@ from indexer_service.events import (
 )
 from indexer_service.index import perform
 from indexer_service.local import open_for_writing
+from indexer_service.storage.erasure import author_mark
 from sheaf.document import Document
 from sheaf.errors import BadInput, Conflict, SheafError
 from sheaf.folder import DataFolder
-from sheaf_cli.clustering import KafkaOptions
+from sheaf_cli.options.cluster import KafkaOptions
 from tests.cluster.broker import Broker
 from tests.cluster.rig import Rig, agreed_status
 from tests.support.command import Sheaf, eventually, free_port

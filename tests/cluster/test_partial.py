@@ -7,11 +7,11 @@ import io
 import pytest
 import zeep
 
+from indexer_service.cluster import soap_envelope
 from indexer_service.cluster.client import ClusterIndex
 from indexer_service.cluster.directory import Directory
 from indexer_service.cluster.merging import merge
 from indexer_service.search.model import Bucket, Hit, Results, Search
-from indexer_service.soap import envelope
 from rendezvous_service.client import Rendezvous
 from sheaf.document import id_of_url
 from sheaf.errors import Unavailable
@@ -101,8 +101,10 @@ def test_a_removal_reaches_an_indexer_of_another_make(rig, kind):
         assert rig.rest.anonymous.delete("/v1/indexador/a%2Fb").status_code == 404
         if kind == "rest":
             return 204 if path == "/v1/indexador/a%2Fb" else 404, b""
-        held = envelope.text_of(envelope.content(body)) == "a/b"
-        return 200, envelope.message("urn:other", "removerResponse", "return", [str(held).lower()])
+        held = soap_envelope.text_of(soap_envelope.content(body)) == "a/b"
+        return 200, soap_envelope.message(
+            "urn:other", "removerResponse", "return", [str(held).lower()]
+        )
 
     with stranger(answer) as other:
         url = other.url + ("/indexer" if kind == "soap" else "")

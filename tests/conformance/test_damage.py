@@ -16,21 +16,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harvester.catalogues.oai import answer_in
-from harvester.feeds import feed_in
-from harvester.files.formats import File, reports_in
-from harvester.irc.keys import StretchKeys
-from harvester.irc.log import Log
-from harvester.irc.privacy import Origin, Screen
-from harvester.keywords import keywords_of
-from harvester.kinds import kinds
+from harvester.fetch.robots import Robots
 from harvester.mail.message import document_of
+from harvester.parsing.keywords import keywords_of
 from harvester.records.validation import Validator
+from harvester.registry import kinds
 from harvester.spider import Found, Listed, Mismatch, Rejected
+from harvester.spiders.catalogues.oai_protocol import answer_in
+from harvester.spiders.files.formats import File, reports_in
+from harvester.spiders.irc.keys import StretchKeys
+from harvester.spiders.irc.log import Log
+from harvester.spiders.irc.privacy import Origin, Screen
+from harvester.spiders.lists.feed_formats import feed_in
 from harvester.task import Task
 from harvester.unpacking import unpacked
 from harvester.visit import FetchFailed, Gone, Page, Probe, Ticket, Visit
-from harvester.web.robots import Robots
 from sheaf.document import checked
 from tests.catalogues.test_folder import AS_SAVED
 from tests.catalogues.test_mappings import SAMPLES

@@ -5,8 +5,8 @@ from itertools import count
 
 import pytest
 
-from harvester import bound
-from harvester.results import Order
+from harvester import listing_limit
+from harvester.sync.results import Order
 from tests.catalogues import providers
 from tests.catalogues.records import iso, oai_dc
 from tests.conformance.kinds import (
@@ -133,7 +133,7 @@ def test_it_ends_is_counted_and_removes_nothing(
     assert station.harvest(task).added == 7
     before = station.documents()
 
-    monkeypatch.setattr(bound, limit, value)
+    monkeypatch.setattr(listing_limit, limit, value)
     make_endless(host, KINDS[sample], each)
     result = station.full(task)
     assert result.status in ("partial", "failed") and (result.removed, result.held) == (0, 0)
@@ -143,7 +143,7 @@ def test_it_ends_is_counted_and_removes_nothing(
 
 
 def test_an_endless_list_of_lists_ends(host, station, monkeypatch):
-    monkeypatch.setattr(bound, "MAX_IDLE_REQUESTS", 10)
+    monkeypatch.setattr(listing_limit, "MAX_IDLE_REQUESTS", 10)
     make_endless(host, hyperkitty_hosts, 0)
     result = station.harvest(f"{host.url}/archives/")
     assert result.status == "failed" and "no new item" in result.errors[0].reason
@@ -153,7 +153,7 @@ def test_an_endless_list_of_lists_ends(host, station, monkeypatch):
 def test_a_forum_whose_newest_id_is_far_off(
     host, station, tmp_path, monkeypatch, shows_the_rest, status
 ):
-    monkeypatch.setattr(bound, "MAX_IDLE_REQUESTS", 20)
+    monkeypatch.setattr(listing_limit, "MAX_IDLE_REQUESTS", 20)
     source = (discourse.Discourse if shows_the_rest else discourse.OlderDiscourse)(host, tmp_path)
     source.id_step = 500_000
     source.add("2015-01-01T12:00")
@@ -165,14 +165,14 @@ def test_a_forum_whose_newest_id_is_far_off(
 
 
 def test_a_long_name_counts_as_several(monkeypatch):
-    monkeypatch.setattr(bound, "MAX_NAMES", 100)
-    one = bound.Bound()
+    monkeypatch.setattr(listing_limit, "MAX_NAMES", 100)
+    one = listing_limit.Bound()
     one.meet("x" * 30_000)
     assert "over 100 items" in one.objection("")
 
 
 def test_reading_what_was_listed_is_not_idle(host, station, tmp_path, monkeypatch):
-    monkeypatch.setattr(bound, "MAX_IDLE_REQUESTS", 5)
+    monkeypatch.setattr(listing_limit, "MAX_IDLE_REQUESTS", 5)
     source = folders.WebFolder(host, tmp_path)
     for year in range(2000, 2020):
         source.add(f"{year}-01-01T12:00")

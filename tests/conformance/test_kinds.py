@@ -7,8 +7,8 @@ from itertools import repeat
 import pytest
 
 from harvester import unpacking
-from harvester.outbox import Outbox
-from harvester.web import downloader
+from harvester.fetch import downloader
+from harvester.sync.outbox import Outbox
 from indexer_service.events import Put
 from tests.conformance.sample import samples
 from tests.support.host import Answer

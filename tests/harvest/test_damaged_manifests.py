@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from harvester.results import Order
+from harvester.sync.results import Order
 
 PAGE = 4096
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harvester.results import Order
+from harvester.sync.results import Order
 from tests.lists.test_mailboxes import CLEAN
 from tests.support.command import eventually
 from tests.support.host import Answer
@@ -65,7 +65,7 @@ def assert_refused_once(result, host, reason):
 def nearly_full(monkeypatch):
     disk = SimpleNamespace(total=2**40, free=100 * MIB)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: disk)
-    monkeypatch.setattr("harvester.web.downloader.MAX_DOWNLOAD", 64 * MIB)
+    monkeypatch.setattr("harvester.fetch.downloader.MAX_DOWNLOAD", 64 * MIB)
 
 
 @pytest.mark.parametrize(
@@ -96,10 +96,10 @@ def test_a_failed_write_is_not_retried(sheaf, host):
 
 
 def test_a_download_past_its_size_or_time_is_not_retried(station, host, task, monkeypatch):
-    monkeypatch.setattr("harvester.web.downloader.MAX_DOWNLOAD", MIB)
+    monkeypatch.setattr("harvester.fetch.downloader.MAX_DOWNLOAD", MIB)
     host.pages["/keepers.mbox"] = lambda _: endless()
     assert_refused_once(station.harvest(task), host, "over the limit of 1 MiB")
-    monkeypatch.setattr("harvester.web.downloader.DOWNLOAD_PATIENCE", 0.02)
+    monkeypatch.setattr("harvester.fetch.downloader.DOWNLOAD_PATIENCE", 0.02)
     host.pages["/keepers.mbox"] = lambda _: endless(0.01)
     host.log.clear()
     assert_refused_once(station.harvest(task), host, "did not end within")
@@ -145,6 +145,6 @@ def test_a_killed_download_leaves_no_file(sheaf, host, temporary):
 def test_a_kick_does_not_download_it_again_for_each_look(
     station, host, task, nearly_full, monkeypatch
 ):
-    monkeypatch.setattr("harvester.kicks.PATIENCE_WITHOUT_CONTEXT", 1.5)
+    monkeypatch.setattr("harvester.runs.kicks.PATIENCE_WITHOUT_CONTEXT", 1.5)
     host.pages["/keepers.mbox"] = lambda _: endless()
     assert_refused_once(station.kick(task), host, "the disk is nearly full")

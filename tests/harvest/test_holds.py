@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from harvester.results import Order
-from harvester.spiders.pipermail import Pipermail
+from harvester.spiders.pipermail.spider import Pipermail
+from harvester.sync.results import Order
 from schedules.notifier import Notifier
 from tests.support.host import Answer, Host
 

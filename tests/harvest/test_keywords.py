@@ -1,4 +1,4 @@
-from harvester.keywords import keywords_of
+from harvester.parsing.keywords import keywords_of
 
 POST = """On Monday 2 March 2015, South Pier wrote:
 > The barometer and the anemometer both failed.

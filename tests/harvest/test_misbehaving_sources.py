@@ -10,14 +10,14 @@ from aiohttp.abc import AbstractResolver
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harvester.decoding import decode_words
-from harvester.keywords import keywords_of
-from harvester.pipermail import index, listing, post, textfile
-from harvester.results import Order
+from harvester.fetch import scope
+from harvester.fetch.robots import Robots
+from harvester.fetch.scope import is_within
+from harvester.parsing.charsets import decode_words
+from harvester.parsing.keywords import keywords_of
+from harvester.spiders.pipermail import index, listing, post, textfile
+from harvester.sync.results import Order
 from harvester.visit import FetchFailed
-from harvester.web import scope
-from harvester.web.robots import Robots
-from harvester.web.scope import is_within
 from sheaf.errors import SheafError
 from sheaf_cli.demo.host import demo_posts
 from sheaf_cli.demo.render import render
@@ -61,7 +61,7 @@ def test_one_bad_page_costs_one_post(station, archive, host, answer, reason):
 
 
 def test_a_dripping_download_is_given_up(station, host, monkeypatch):
-    monkeypatch.setattr("harvester.web.downloader.DOWNLOAD_PATIENCE", 0.02)
+    monkeypatch.setattr("harvester.fetch.downloader.DOWNLOAD_PATIENCE", 0.02)
     host.pages["/a.mbox"] = "From a Thu Jan  1 12:00:00 2015\nSubject: Lamps\n\nLit.\n"
     task = station.task(f"{host.url}/a.mbox", retries=0)
     host.pages["/a.mbox"] = lambda _: Answer(stream=dripping())
@@ -174,9 +174,11 @@ class StandIn(AbstractResolver):
 
 def test_a_public_name_never_leads_to_a_private_address(station, monkeypatch):
     """127.0.0.2 stands for the public internet, and 127.0.0.1 for the private network."""
-    monkeypatch.setattr("harvester.web.names.is_public", lambda address: address == "127.0.0.2")
+    monkeypatch.setattr(
+        "harvester.fetch.resolver.is_public", lambda address: address == "127.0.0.2"
+    )
     names = {"lists.test": "127.0.0.2", "inner.test": "127.0.0.1"}
-    monkeypatch.setattr("harvester.web.names.ThreadedResolver", lambda: StandIn(names))
+    monkeypatch.setattr("harvester.fetch.resolver.ThreadedResolver", lambda: StandIn(names))
     with Host("127.0.0.2") as public, Host(port=public.port) as private:
         url = Archive(public).fill(1, 1).url.replace("127.0.0.2", "lists.test")
         Archive(private).fill(1, 2)
@@ -199,7 +201,9 @@ def test_a_public_name_never_leads_to_a_private_address(station, monkeypatch):
 
 def test_robots_txt_is_followed_to_that_of_a_public_host(station, archive, host, monkeypatch):
     """127.0.0.2 stands for the public internet, and the first host's port for port 80."""
-    monkeypatch.setattr("harvester.web.names.is_public", lambda address: address == "127.0.0.2")
+    monkeypatch.setattr(
+        "harvester.fetch.resolver.is_public", lambda address: address == "127.0.0.2"
+    )
     monkeypatch.setitem(scope._PORTS, "http", host.port)
     with Host("127.0.0.2", port=host.port) as public, Host("127.0.0.2") as service:
         public.pages["/robots.txt"] = "User-agent: *\nDisallow: /"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from harvester.pipermail.index import period_of, volumes_in
-from harvester.pipermail.listing import rows_in
-from harvester.pipermail.post import attachment_text, post_in, printed_time, stub_targets
+from harvester.spiders.pipermail.index import period_of, volumes_in
+from harvester.spiders.pipermail.listing import rows_in
+from harvester.spiders.pipermail.post import attachment_text, post_in, printed_time, stub_targets
 from sheaf.dates import iso_at
 
 

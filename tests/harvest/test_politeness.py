@@ -12,10 +12,10 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
-from harvester.results import Order
+from harvester.fetch.gate import Gate
+from harvester.fetch.robots import MAX_BYTES, Robots
+from harvester.sync.results import Order
 from harvester.visit import Burst, Page, Ticket
-from harvester.web.gate import Gate
-from harvester.web.robots import MAX_BYTES, Robots
 from sheaf.errors import SheafError
 from tests.support.archive import Archive
 from tests.support.host import Answer, Host
@@ -131,7 +131,7 @@ def test_a_clock_that_was_a_year_ahead_stops_nothing(station, archive, host, mon
     host.fault = lambda _: len(host.log) == 3 and Answer("", 429, {"Retry-After": "1"})
     with monkeypatch.context() as ahead:
         clock = SimpleNamespace(time=lambda: time.time() + 365 * 86400)
-        ahead.setattr("harvester.web.gate.time", clock)
+        ahead.setattr("harvester.fetch.gate.time", clock)
         station.harvest(archive.fill(1, 1).url, delay=0.01)
         archive.post()
         assert station.kick("keepers", url=archive.publish().url_of(archive.posts[-1])).added == 1

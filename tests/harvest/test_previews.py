@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from harvester.results import Order
+from harvester.sync.results import Order
 from tests.support.host import Answer
 from tests.support.needs import unpack_corpus
 from tests.support.station import Station
@@ -125,7 +125,7 @@ def test_real_previews_have_the_addresses_of_their_pages(station, host, tmp_path
 
 
 def test_the_page_of_a_huge_post_is_read_in_part_and_reported(station, archive, monkeypatch):
-    monkeypatch.setattr("harvester.pipermail.post.MAX_PART", 1000)
+    monkeypatch.setattr("harvester.spiders.pipermail.post.MAX_PART", 1000)
     post = archive.post("wick " * 1000)
     [problem] = station.harvest(archive.publish().url).errors
     [document] = station.documents().values()

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 from msgspec.structs import replace
 
-from harvester.holds import HANDFUL, HELD_SHARE
-from harvester.results import Order
+from harvester.sync.holds import HANDFUL, HELD_SHARE
+from harvester.sync.results import Order
 from indexer_service.rules import RuleRequest
 from indexer_service.search.visibility import ANONYMOUS
 from schedules.model import SiteKick
@@ -49,10 +49,10 @@ class Harvesting(RuleBasedStateMachine):
         self.folder = Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
         self.host = self.stack.enter_context(Host())
         for name, quick in [
-            ("kicks.PATIENCE", 0),
-            ("kicks.PATIENCE_WITHOUT_CONTEXT", 0),
-            ("lookout._MERGE_WINDOW", 0),
-            ("web.gate.MAX_BACKOFF", 0),
+            ("runs.kicks.PATIENCE", 0),
+            ("runs.kicks.PATIENCE_WITHOUT_CONTEXT", 0),
+            ("runs.kick_poller._MERGE_WINDOW", 0),
+            ("fetch.gate.MAX_BACKOFF", 0),
         ]:
             self.stack.enter_context(patch(f"harvester.{name}", quick))
         self.archive = Archive(self.host).fill(3, 3)

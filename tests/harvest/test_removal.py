@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from harvester.manifest import Manifest
-from harvester.results import Order
+from harvester.sync.manifest import Manifest
+from harvester.sync.results import Order
 from tests.support.host import Answer
 
 LOGIN = '<html><title>Private Archives</title><form><input type="password"></form></html>'

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from harvester.results import Order
+from harvester.sync.results import Order
 from indexer_service.events import Claim, Put, Remove, TakeOver
 from indexer_service.index import perform
 from sheaf.document import Document
@@ -252,7 +252,7 @@ def test_a_dry_run_shows_the_plan_and_changes_nothing(station, archive):
 
 def test_a_new_parser_version_reads_every_page_again(station, archive, host, monkeypatch):
     station.harvest(archive.fill(2, 2).url)
-    monkeypatch.setattr("harvester.spiders.pipermail.Pipermail.version", 999)
+    monkeypatch.setattr("harvester.spiders.pipermail.spider.Pipermail.version", 999)
     host.log.clear()
     assert station.harvest(archive.url).unchanged == 4
     assert [visit.status for visit in host.log if visit.path in posts_in(host)] == [200] * 4

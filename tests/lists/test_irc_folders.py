@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from harvester.irc.keys import StretchKeys
-from harvester.spiders.irc import Irc
+from harvester.spiders.irc.keys import StretchKeys
+from harvester.spiders.irc.spider import Irc
 from tests.support.mail import listed
 
 OPENED = "--- Log opened Mon Mar 02 09:00:00 2015\n"

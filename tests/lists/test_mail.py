@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from harvester.mail.headers import sender_in
 from harvester.mail.message import MAX_ATTACHMENT, document_of
-from harvester.mail.times import first_date
+from harvester.parsing.dates import first_date
 from sheaf.document import checked
 
 HEAD = b"From: North Station <north@example.org>\nSubject: Lamp\nMessage-ID: <1@example.org>\n"

@@ -8,9 +8,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from harvester import disk, unpacking
-from harvester.mail import mailbox, mbox, message
-from harvester.results import Order
+from harvester import unpacking
+from harvester.fetch import disk
+from harvester.mail import mbox, message
+from harvester.spiders.lists import mailbox
+from harvester.sync.results import Order
 from sheaf.errors import SheafError
 from tests.conformance.sample import Item
 from tests.support.large_mail import HEAD, SHAPES, large_mail
@@ -97,7 +99,7 @@ def test_only_appended_mail_is_parsed_and_an_edit_is_noticed(station, file, pars
 
 def test_a_run_that_stops_inside_a_file_goes_on_from_there(station, file, parsed, monkeypatch):
     monkeypatch.setattr(mailbox, "_CHECKPOINT_EVERY", 1)
-    monkeypatch.setattr("sheaf.turns._MOST", 1)
+    monkeypatch.setattr("sheaf.concurrency._MOST", 1)
     with monkeypatch.context() as broken:
         parse = mailbox.document_of
         broken.setattr(

@@ -8,11 +8,11 @@ from unittest.mock import patch
 import httpx
 import pytest
 
-from harvester.mail.indexes import Indexed
-from harvester.results import Order
-from indexer_service.erasure import document_marks
+from harvester.spiders.lists.indexes import Indexed
+from harvester.sync.results import Order
 from indexer_service.events import Forget
 from indexer_service.index import perform
+from indexer_service.storage.erasure import document_marks
 from tests.conformance.kinds.indexed import Hypermail
 from tests.conformance.sample import Item
 from tests.support.host import Answer

@@ -5,8 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harvester.kinds import kinds
-from harvester.spiders.hypermail import Hypermail
+from harvester.registry import kinds
+from harvester.spiders.lists.hypermail import Hypermail
 from harvester.task import Task
 from tests.conformance.kinds.discourse import FRONT, Discourse
 from tests.conformance.kinds.feed import Feed

@@ -8,7 +8,7 @@ import pytest
 from lxml import etree
 from protego import Protego
 
-from indexer_service.pages.session import Tickets, new_session
+from indexer_service.web.session import Tickets, new_session
 from sheaf.tokens import proof
 from tests.pages import documents
 from tests.pages.browser import login_link, tree

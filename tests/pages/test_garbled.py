@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
-from indexer_service.search.analysis import terms
+from indexer_service.analysis.tokens import terms
 from indexer_service.search.narrowing import narrowed
-from indexer_service.search.query import Text, parse
+from indexer_service.search.parser import Text, parse
 from schedules.pages.task_form import EDITABLE
 from tests.cluster.garbling import garbled, strung, values, words
 from tests.cluster.test_soap import procurar, wrapped

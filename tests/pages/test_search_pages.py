@@ -5,7 +5,7 @@ import mailbox
 import pytest
 from playwright.sync_api import expect
 
-from indexer_service.search.keys import message_key
+from indexer_service.analysis.keys import message_key
 from tests.pages import documents
 from tests.pages.browser import assert_accessible, follow, login_link, press
 from tests.pages.proxy import PrefixProxy

@@ -3,7 +3,7 @@
 import os
 from uuid import uuid4
 
-from indexer_service.engines.choice import CHOICE, Choice, OpenSearchSettings, save
+from indexer_service.engines.config import CHOICE, Choice, OpenSearchSettings, save
 from indexer_service.events import Describe, Put, Source
 from indexer_service.index import perform
 from indexer_service.search.model import Search

@@ -8,15 +8,15 @@ from contextlib import ExitStack
 import httpx
 import pytest
 
-from indexer_service.api import serving_alone
-from indexer_service.search import finder, meaning, streaming
-from indexer_service.search.tree import EVERYTHING
+from indexer_service.engines.query_tree import EVERYTHING
+from indexer_service.search import compiler, searcher, streaming
 from indexer_service.search.visibility import ANONYMOUS, OWNER
-from sheaf.budgets import AT_A_TIME
+from indexer_service.web.app import serving_alone
 from sheaf.errors import Unavailable
+from sheaf.server.rate_limit import AT_A_TIME
 from sheaf_cli import terminal
-from sheaf_cli.listener import Listening
-from sheaf_cli.site import Site
+from sheaf_cli.serving.listener import Listening
+from sheaf_cli.serving.site import Site
 from tests.search.shelf import post
 from tests.support.command import eventually
 
@@ -47,9 +47,9 @@ def running(monkeypatch):
         finally:
             threads.remove(threading.get_ident())
 
-    for module in (finder, meaning):
+    for module in (searcher, compiler):
         monkeypatch.setattr(module, "check_effort", work)
-    monkeypatch.setattr(finder, "VISITOR_SECONDS", 600)
+    monkeypatch.setattr(searcher, "VISITOR_SECONDS", 600)
     monkeypatch.setattr("indexer_service.search.workers._COUNT", 0)
     yield threads
     over.set()
@@ -86,7 +86,7 @@ def sent(client, method, path, body, header="Accept: */*"):
 
 
 def test_every_interface_stops_at_the_deadline(client, running, monkeypatch):
-    monkeypatch.setattr(finder, "VISITOR_SECONDS", 0.2)
+    monkeypatch.setattr(searcher, "VISITOR_SECONDS", 0.2)
     for method, path, body in REQUESTS:
         answer = client.request(method, path, content=body)
         assert answer.is_server_error and "stopped after 0.2 s" in answer.text, path
@@ -122,11 +122,11 @@ def test_when_visitors_hold_every_thread_the_owner_works_on_and_health_fails(
     with ExitStack() as stack:
         for _ in range(40):
             stack.enter_context(sent(client, *REQUESTS[0]))
-        eventually(lambda: len(running) == finder.VISITOR_THREADS)
+        eventually(lambda: len(running) == searcher.VISITOR_THREADS)
         client.post("/v1/documents", json={"url": "u", "text": "tide"}, headers=owner)
         assert client.get("/v1/search?q=tide", headers=owner).json()["total"] == 2
         with monkeypatch.context() as impatient:
-            impatient.setattr(finder, "HEALTH_SECONDS", 0.2)
+            impatient.setattr(searcher, "HEALTH_SECONDS", 0.2)
             health = client.get("/healthz")
         assert (health.status_code, health.json()["detail"]) == (
             503,
@@ -139,8 +139,8 @@ def test_when_visitors_hold_every_thread_the_owner_works_on_and_health_fails(
 def test_an_export_outlasts_the_deadline_of_its_steps(shelf, monkeypatch):
     shelf.write(*(post(f"p{n}") for n in range(3)))
     monkeypatch.setattr(streaming, "_PAGE", 1)
-    monkeypatch.setattr(finder, "_TURN", 0)
-    monkeypatch.setattr(finder, "VISITOR_SECONDS", 1)
+    monkeypatch.setattr(searcher, "_TURN", 0)
+    monkeypatch.setattr(searcher, "VISITOR_SECONDS", 1)
 
     async def read_slowly():
         ids = []
@@ -154,7 +154,7 @@ def test_an_export_outlasts_the_deadline_of_its_steps(shelf, monkeypatch):
 
 def test_the_owners_exports_and_plans_have_no_deadline(shelf, monkeypatch):
     shelf.write(post("a"))
-    monkeypatch.setattr(finder, "OWNER_SECONDS", 0)
+    monkeypatch.setattr(searcher, "OWNER_SECONDS", 0)
     with pytest.raises(Unavailable, match="stopped after 0 s"):
         shelf.search("", OWNER)
     assert shelf.download("", viewer=OWNER).count(b"\n") == 1

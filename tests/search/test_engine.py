@@ -4,12 +4,13 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from indexer_service.erasure import message_mark
+from indexer_service.engines.tantivy import engine
 from indexer_service.events import Forget
 from indexer_service.local import open_for_reading
-from indexer_service.search import paging, tantivy_engine
+from indexer_service.search import paging
 from indexer_service.search.model import Search
 from indexer_service.search.visibility import OWNER
+from indexer_service.storage.erasure import message_mark
 from tests.search.shelf import Shelf, post
 
 
@@ -52,7 +53,7 @@ def test_damaged_files_are_rebuilt(shelf, damage):
 def test_another_format_is_rebuilt(shelf, monkeypatch):
     shelf.write(post("a", "valve"))
     shelf.close()
-    monkeypatch.setattr(tantivy_engine, "FORMAT", 999)
+    monkeypatch.setattr(engine, "FORMAT", 999)
     shelf.open()
     assert shelf.index.replica.engine.snapshot().checkpoint.format == 999
     assert shelf.ids("valve") == {"a"}
@@ -79,7 +80,7 @@ def test_no_erased_word_stays_on_disk(shelf, monkeypatch, is_interrupted):
     assert holds_it()
     if is_interrupted:
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-            patch.setattr(tantivy_engine, "_fill", lambda *_: 1 / 0)
+            patch.setattr(engine, "_fill", lambda *_: 1 / 0)
             shelf.write(Forget([message_mark("m@x")]))
         shelf.close()
         shelf.open()
@@ -95,7 +96,7 @@ def rebuilding(number=0):
 
 
 def test_duplicates_are_found_across_the_steps_of_a_rebuild(shelf, monkeypatch):
-    monkeypatch.setattr(tantivy_engine, "_REBUILT_AT_ONCE", 1)
+    monkeypatch.setattr(engine, "_REBUILT_AT_ONCE", 1)
     shelf.write(*(post(f"p{n}", source=f"s{n // 3}", message_id=f"m{n % 3}") for n in range(6)))
     shelf.write(*rebuilding())
     assert shelf.search().total == 3
@@ -138,7 +139,7 @@ def test_a_commit_that_died_before_its_list_of_files_is_repeated(shelf, tmp_path
     shelf.write(post("a", "pump"))
     shelf.close()
     shutil.copytree(before, files_of(shelf), dirs_exist_ok=True)
-    monkeypatch.delattr(tantivy_engine, "_fill")  # A rebuild would hide the fault.
+    monkeypatch.delattr(engine, "_fill")  # A rebuild would hide the fault.
     shelf.open()
     assert (shelf.ids("valve"), shelf.ids("pump")) == ({"b"}, {"a"})
 

@@ -12,11 +12,11 @@ from itertools import pairwise, product
 import pytest
 import trustme
 
-from indexer_service.engines import opensearch_engine
-from indexer_service.engines.choice import choice_of
-from indexer_service.erasure import message_mark
+from indexer_service.engines.config import choice_of
+from indexer_service.engines.opensearch import engine
 from indexer_service.events import Forget, Remove
 from indexer_service.search.visibility import OWNER
+from indexer_service.storage.erasure import message_mark
 from sheaf.errors import Unavailable
 from tests.cluster.broker import Broker
 from tests.search.agreement import compared
@@ -166,7 +166,7 @@ def test_an_erasure_or_another_format_makes_a_new_index(opensearch, remote, monk
     remote.open()
     assert opensearch.indexes(remote.alias) == [second] != [first]
     remote.close()
-    monkeypatch.setattr(opensearch_engine, "FORMAT", 999)
+    monkeypatch.setattr(engine, "FORMAT", 999)
     remote.open()
     [third] = opensearch.indexes(remote.alias)
     assert "-v999-" in third

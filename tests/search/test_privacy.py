@@ -1,11 +1,11 @@
 import msgspec
 import pytest
 
-from indexer_service import machine
+from indexer_service.analysis.masking import masked
 from indexer_service.events import Drop, Event
-from indexer_service.search import finder
-from indexer_service.search.addresses import masked
+from indexer_service.search import searcher
 from indexer_service.search.visibility import ANONYMOUS, OWNER
+from indexer_service.storage import state_machine
 from tests.search.shelf import STAFF, post, record
 
 STOCK = [
@@ -126,7 +126,7 @@ def apply_to_the_store_alone(shelf, operation):
     """As between a writer's two commits."""
     store = shelf.index.store
     event = Event(operation_id="half", operations=[operation])
-    machine.apply(store, [(store.state().position + 1, event)], purge_to=0)
+    state_machine.apply(store, [(store.state().position + 1, event)], purge_to=0)
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_a_source_stays_closed_while_the_engine_lags(shelf, groups, change):
 
 def test_a_source_that_closes_during_a_search_is_left_out(shelf, monkeypatch):
     shelf.write(record("s", "public"), post("a", source="s"))
-    totals, results_of = [], finder.results_of
+    totals, results_of = [], searcher.results_of
 
     def overtaken(view, search):
         results = results_of(view, search)
@@ -149,7 +149,7 @@ def test_a_source_that_closes_during_a_search_is_left_out(shelf, monkeypatch):
         totals.append(results.total)
         return results
 
-    monkeypatch.setattr(finder, "results_of", overtaken)
+    monkeypatch.setattr(searcher, "results_of", overtaken)
     assert shelf.search().hits == []
     assert totals == [1, 0]
 

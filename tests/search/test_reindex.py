@@ -8,17 +8,18 @@ import httpx
 import pytest
 import uvloop
 
-from indexer_service.engines import reindexing
-from indexer_service.engines.pinned import PinnedStore
-from indexer_service.erasure import message_mark
+from indexer_service.engines import progress
+from indexer_service.engines.tantivy.engine import TantivyEngine
 from indexer_service.events import Forget, Remove
 from indexer_service.index import perform
-from indexer_service.search import progress
-from indexer_service.search.tantivy_engine import TantivyEngine
+from indexer_service.reindex import build as reindexing
+from indexer_service.storage.erasure import message_mark
+from indexer_service.storage.frozen_store import PinnedStore
 from sheaf.errors import Conflict, SheafError
 from sheaf.folder import DataFolder
-from sheaf_cli import opening, terminal
-from sheaf_cli.listener import Listening
+from sheaf_cli import terminal
+from sheaf_cli.serving import startup
+from sheaf_cli.serving.listener import Listening
 from tests.search.shelf import Shelf, post
 from tests.search.traffic import Traffic, note
 from tests.support.command import eventually
@@ -150,7 +151,7 @@ def test_a_long_build_tells_its_progress(monkeypatch, caplog):
 
 
 def test_a_server_says_why_it_is_not_serving_yet(tmp_path, monkeypatch):
-    monkeypatch.setattr(opening, "BRIEF", 0)
+    monkeypatch.setattr(startup, "BRIEF", 0)
     monkeypatch.setattr(terminal, "log_as", lambda json: None)
 
     async def statuses(listener, client):
@@ -158,7 +159,7 @@ def test_a_server_says_why_it_is_not_serving_yet(tmp_path, monkeypatch):
         async def slow_index():
             yield await client.get("/docs")
 
-        async with opening.opening(listener, slow_index()) as early, listener.serving():
+        async with startup.opening(listener, slow_index()) as early, listener.serving():
             await client.aclose()
             return early, await asyncio.to_thread(httpx.get, f"{listener.url}/docs", timeout=60)
 

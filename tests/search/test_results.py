@@ -3,7 +3,7 @@ from itertools import pairwise
 import pytest
 
 from indexer_service.events import Remove
-from indexer_service.search import effort, threads
+from indexer_service.search import cost, threads
 from indexer_service.search.visibility import OWNER
 from sheaf.errors import BadInput, NotFound
 from tests.search.shelf import STAFF, post, record
@@ -217,8 +217,8 @@ def test_references_make_threads_despite_gaps_copies_and_loops(shelf):
 
 
 def test_a_query_of_too_many_common_words_is_refused(shelf, monkeypatch):
-    monkeypatch.setattr(effort, "_FEWEST", 2)
-    monkeypatch.setattr(effort, "MAX_EFFORT", 2000)
+    monkeypatch.setattr(cost, "_FEWEST", 2)
+    monkeypatch.setattr(cost, "MAX_EFFORT", 2000)
     common = [f"tide{n}" for n in range(30)]
     shelf.write(*(post(f"p{n}", " ".join([*common, f"rare{n}"])) for n in range(30)))
     assert len(shelf.ids(" OR ".join(common))) == 30

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from harvester.results import Order
+from harvester.sync.results import Order
 from indexer_service.local import open_for_writing
 from schedules.local import open_admin
 from schedules.model import SiteKick

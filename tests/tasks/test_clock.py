@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from harvester.book import Standing
 from harvester.task import Task
+from harvester.task_store import Standing
 from schedules.scheduler import Scheduler
 from schedules.timetable import is_full_due, next_run
 

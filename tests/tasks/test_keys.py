@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from harvester.outbox import describe
+from harvester.sync.outbox import describe
 from harvester.task import Task
 from rendezvous_service.contact import SOAP_PATH
 from sheaf.errors import SheafError

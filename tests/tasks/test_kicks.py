@@ -3,9 +3,9 @@ from itertools import pairwise
 
 import pytest
 
-from harvester.results import Order
+from harvester.fetch import gate
+from harvester.sync.results import Order
 from harvester.task import Task
-from harvester.web import gate
 from schedules.model import SiteKick
 from schedules.routing import task_for
 from tests.support.archive import Archive
@@ -98,7 +98,7 @@ def test_a_kick_for_a_known_url_reads_it_again(station, current):
 
 
 def test_a_context_supplies_nothing_and_is_never_fetched(station, current, host, monkeypatch):
-    monkeypatch.setattr("harvester.kicks.PATIENCE", 0)
+    monkeypatch.setattr("harvester.runs.kicks.PATIENCE", 0)
     host.pages[current.root + "unlisted.html"] = host.pages[current.root + current.posts[0].path]
     for url in (host.url + "/secret", current.url + "unlisted.html"):
         assert station.kick("keepers", url=url).added == 0

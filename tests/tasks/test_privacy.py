@@ -4,7 +4,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
-from harvester.runner import HIDE_AFTER
+from harvester.runs.runner import HIDE_AFTER
 from sheaf.errors import SheafError
 from tests.support.archive import Archive
 from tests.support.command import eventually

@@ -2,8 +2,8 @@ import json
 import sys
 import time
 
-from harvester.book import Book
-from harvester.results import Order
+from harvester.sync.results import Order
+from harvester.task_store import Book
 from schedules.notifier import Notifier
 from tests.support.command import eventually
 from tests.support.host import Answer, Host

@@ -3,8 +3,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from harvester.book import Standing
 from harvester.task import Task
+from harvester.task_store import Standing
 from schedules import timetable
 from sheaf.dates import iso_at, timestamp
 from sheaf.errors import BadInput

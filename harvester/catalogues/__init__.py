@@ -1,1 +1,0 @@
-"""The requests and answers of catalogue protocols, as pure functions."""

@@ -1,0 +1,1 @@
+"""Fetching from disk, or politely over HTTP: the host gate, robots.txt and Scrapy."""

@@ -1,0 +1,165 @@
+"""The host gate: however many tasks and kicks point at a host, it sees one polite client."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from sqlite3 import Connection
+from urllib.parse import urlsplit
+
+from harvester.fetch.resolver import Names
+from harvester.fetch.robots import MAX_PAUSE
+from harvester.visit import HostDown, Ticket
+from sheaf import dates
+from sheaf.database import open_database, transaction
+
+CONNECTIONS = 4
+"""For a burst, or with no delay. Otherwise a host has one."""
+BURST_BUDGET = 150
+BURST_REFILL_SECONDS = 4
+MAX_BACKOFF = 30
+MAX_WAIT = 600
+"""A run ends rather than wait out a longer Retry-After. The host is still left alone."""
+
+MIGRATIONS = [
+    """
+    CREATE TABLE hosts (
+        name TEXT PRIMARY KEY, last REAL NOT NULL, not_before REAL NOT NULL,
+        crawl_delay REAL NOT NULL, spent_until REAL NOT NULL);
+    CREATE TABLE public (name TEXT PRIMARY KEY)
+    """
+]
+
+
+@dataclass(eq=False)
+class _Waiter:
+    ticket: Ticket
+    delay: float
+    turn: asyncio.Future[None]
+
+
+class Host:
+    def __init__(self, name: str, database: Connection) -> None:
+        self.name = name
+        self._database = database
+        saved = database.execute("SELECT * FROM hosts WHERE name = ?", (name,)).fetchone()
+        times: tuple[float, ...] = saved[1:] if saved else (0, 0, 0, 0)
+        self._last, self._not_before, self.crawl_delay, self._spent_until = times
+        self._waiters: list[_Waiter] = []
+        self._busy = 0
+        self._timer: asyncio.TimerHandle | None = None
+        self._failed_at = 0.0
+        self.failures = 0
+
+    @asynccontextmanager
+    async def turn(self, ticket: Ticket, delay: float) -> AsyncIterator[float]:
+        """Wait for the next free step, the most urgent first. Gives the time at which it came."""
+        waiter = _Waiter(ticket, delay, asyncio.get_running_loop().create_future())
+        self._waiters.append(waiter)
+        self._admit()
+        paced = bool(delay or self.crawl_delay)
+        try:
+            await waiter.turn
+            if paced:
+                self._save()
+            yield time.time()
+        finally:
+            if waiter in self._waiters:
+                self._waiters.remove(waiter)
+            elif not waiter.turn.exception():
+                self._busy -= 1
+                # Counting from the answer lets a slow host rest as long as a quick one.
+                self._last = self._now()
+                if paced:
+                    self._save()
+            self._admit()
+
+    def answered(self) -> None:
+        self.failures = 0
+
+    def failed(self, started: float, delay: float) -> None:
+        # Requests that were under way together count as one failure.
+        if started >= self._failed_at:
+            self.failures += 1
+            self._failed_at = self._now()
+            self.stay_away(min(MAX_BACKOFF, max(delay, 0.1) * 2 ** min(self.failures - 1, 12)))
+
+    def stay_away(self, seconds: float) -> None:
+        until = self._now() + seconds
+        self._not_before = max(self._not_before, until)
+        self._save()
+
+    def _now(self) -> float:
+        """The time. If the clock was set back, the kept times are moved back with it first."""
+        now = time.time()
+        if (ahead := self._last - now) > 0:
+            self._last = now
+            self._not_before -= ahead
+            self._spent_until -= ahead
+            self._failed_at -= ahead
+            self._save()
+        # No host can have asked for these, and no kicks can have spent them.
+        if self._not_before > now + MAX_PAUSE:
+            self._not_before = 0
+        if self._spent_until > now + BURST_BUDGET * BURST_REFILL_SECONDS:
+            self._spent_until = 0
+        return now
+
+    def _admit(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        while waiting := [waiter for waiter in self._waiters if not waiter.turn.done()]:
+            now = self._now()
+            waiter = min(
+                waiting, key=lambda one: (not self._may_burst(one, now), one.ticket.urgency)
+            )
+            if self._not_before - now > MAX_WAIT:
+                self._waiters.remove(waiter)
+                until = dates.iso_at(self._not_before)
+                waiter.turn.set_exception(HostDown(f"{self.name} asked for a pause until {until}."))
+                continue
+            bursting = self._may_burst(waiter, now)
+            step = max(self.crawl_delay, 0 if bursting else waiter.delay)
+            if self._busy >= (1 if step else CONNECTIONS):
+                return
+            if (wait := max(self._not_before, self._last + step) - now) > 0:
+                self._timer = asyncio.get_running_loop().call_later(wait, self._admit)
+                return
+            if bursting and waiter.ticket.burst:
+                waiter.ticket.burst.requests -= 1
+                self._spent_until = max(now, self._spent_until) + BURST_REFILL_SECONDS
+            self._waiters.remove(waiter)
+            self._busy += 1
+            self._last = now
+            waiter.turn.set_result(None)
+
+    def _may_burst(self, waiter: _Waiter, now: float) -> bool:
+        """`_spent_until` is the time at which the host's budget will be whole again."""
+        if not (waiter.delay and (burst := waiter.ticket.burst) and burst.requests > 0):
+            return False
+        return self._spent_until - now <= (BURST_BUDGET - 1) * BURST_REFILL_SECONDS
+
+    def _save(self) -> None:
+        with transaction(self._database):
+            self._database.execute(
+                "REPLACE INTO hosts VALUES (?, ?, ?, ?, ?)",
+                (self.name, self._last, self._not_before, self.crawl_delay, self._spent_until),
+            )
+
+
+class Gate:
+    def __init__(self, path: Path) -> None:
+        self._database = open_database(path, MIGRATIONS, durable=False)
+        self.names = Names(self._database)
+        self._hosts: dict[str, Host] = {}
+
+    def host(self, url: str) -> Host:
+        name = urlsplit(url).netloc.lower().removesuffix(":80").removesuffix(":443")
+        if name not in self._hosts:
+            self._hosts[name] = Host(name, self._database)
+        return self._hosts[name]
+
+    def close(self) -> None:
+        self._database.close()

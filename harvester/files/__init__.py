@@ -1,1 +1,0 @@
-"""Folders of files, on disk or on the web."""

@@ -1,1 +1,0 @@
-"""IRC logs: their lines, their days, and the stretches that become documents."""

@@ -1,0 +1,1 @@
+"""Parsers that many sources share: charsets, dates, HTML and keywords."""

@@ -1,1 +1,0 @@
-"""Pipermail's pages, parsed by pure functions of their bytes."""

@@ -1,0 +1,1 @@
+"""Runs: starting them, planning and crawling their volumes, and polling for kicks."""

@@ -1,0 +1,371 @@
+"""Has a spider read one index, listing or item, and hands what it reports to the aligner."""
+
+import asyncio
+import logging
+import sqlite3
+from collections import Counter, defaultdict
+from collections.abc import AsyncIterator, Callable
+
+from msgspec import Struct
+
+from harvester.runs.listing import Listing
+from harvester.spider import Failure, Mismatch, Rejected, Report, Spider, Volume
+from harvester.sync.aligner import Aligner, time_of
+from harvester.sync.manifest import Absence, Bounds, Coverage, Entry, Manifest, pack, unpack
+from harvester.sync.posts import PostMatcher
+from harvester.sync.results import Problem
+from harvester.visit import (
+    Denied,
+    Disallowed,
+    Endless,
+    Fetcher,
+    FetchFailed,
+    Gone,
+    HostDown,
+    Oversized,
+    Ticket,
+    Unanswered,
+    Unchanged,
+    Urgency,
+    Visit,
+)
+from sheaf.document import Document
+from sheaf.errors import SheafError
+
+MAX_FAILURES_IN_A_ROW = 100
+_FALSE_ALARMS = 3
+_WORTH_A_PREVIEW = 3
+log = logging.getLogger(__name__)
+
+
+class _Index(Struct):
+    validators: dict[str, str]
+    volumes: list[Volume]
+
+
+class Reader:
+    def __init__(
+        self, spider: Spider, fetcher: Fetcher, manifest: Manifest, aligner: Aligner, bounds: Bounds
+    ) -> None:
+        self._spider = spider
+        self._fetcher = fetcher
+        self._manifest = manifest
+        self._aligner = aligner
+        self._bounds = bounds
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._mending = asyncio.Lock()
+        self._attempts: dict[str, int] = {}
+        self._odd_pages: Counter[str] = Counter()
+        self._retrying: set[str] = set()
+        self._sound: set[str] = set()
+        self._oversized: set[str] = set()
+        """The volumes that passed a limit of size, which one run does not download twice."""
+        self._failures_in_a_row = 0
+        self.renumbered = False
+        self.volumes: list[Volume] = []
+        self.listed: set[str] = set()
+        """The volumes whose listing this run has tried."""
+        self.whole: set[str] = set()
+        self.problems: dict[str, Problem] = {}
+        """By volume: why its listing could not be read to the end."""
+        self.gone: set[str] = set()
+        """The volumes that answer 404 or 410, as they did in an earlier run."""
+        self._missing: set[str] = set()
+        """The volumes that answer so for the first time."""
+        self.has_fresh_failures = False
+        """An item failed that had not failed before."""
+        self.done = 0
+        self.news = 0
+        """Grows whenever a listing changes what is due."""
+        self.denied = self.admitted = False
+        self.on_document: Callable[[Document], None] = lambda _: None
+
+    async def index(self, ticket: Ticket) -> None:
+        known = self._manifest.fact("index", _Index)
+        with Visit(self._fetcher, ticket, known.validators if known else None) as visit:
+            try:
+                self.volumes = await self._spider.volumes(visit)
+            except Unchanged:
+                assert known
+                self.volumes = known.volumes
+            except (FetchFailed, Rejected) as error:
+                self.denied |= isinstance(error, Denied)
+                raise HostDown(str(error)) from error
+            else:
+                self._manifest.note("index", _Index(visit.validators, self.volumes))
+
+    async def listing(
+        self, volume: Volume, ticket: Ticket, due: Urgency, *, anew: bool = False
+    ) -> int:
+        """Gives the number of items that are new, changed or missing."""
+        async with self._locks[volume.key]:
+            if volume.key in self._oversized:
+                self.listed.add(volume.key)
+                return 0
+            if volume.key in self.listed:
+                await self._aligner.settled()
+            coverage = None if anew else self._manifest.coverage(volume.key)
+            coverage = coverage or Coverage(None, None, "")
+            known, urgent = self._manifest.ids_in(volume.key), ticket.urgency == Urgency.KICK
+            listing = Listing(
+                volume, known, self._aligner, self._bounds, due, self._on_found, urgent=urgent
+            )
+            self.listed.add(volume.key)
+            self.problems.pop(volume.key, None)
+            self._retrying.discard(volume.key)
+            self._sound.discard(volume.key)
+            self.gone.discard(volume.key)
+            validators = unpack(coverage.validators) if coverage.row == volume.row else None
+            with Visit(self._fetcher, ticket, validators) as visit:
+                try:
+                    await self._follow(volume, listing, visit, coverage.state)
+                except Unchanged:
+                    self.admitted = True
+                    self._sound.add(volume.key)
+                    return 0
+                except Exception as error:
+                    self.denied |= isinstance(error, Denied)
+                    if isinstance(error, Oversized):
+                        self._oversized.add(volume.key)
+                    if isinstance(error, Gone) and listing.is_blank:
+                        await self._volume_gone(volume.key)
+                    await listing.take(await self._failure(error, volume.url), "")
+            self._judge(volume.key, listing)
+            await listing.finish(pack(visit.validators))
+            if self._aligner.posts and listing.news:
+                await self._aligner.settled()  # Before a post that it lacked can move.
+        self.news += listing.news
+        await self.mend(volume)
+        return listing.news
+
+    async def item(self, id: str, ticket: Ticket, *, dry_run: bool = False) -> None:
+        entry = self._manifest.entry(id)
+        is_due = entry and entry.due and entry.listed and entry.is_listed
+        if not (entry and is_due and self._is_first_attempt(entry)):
+            return
+        self.done += 1
+        item, posts = entry.item, self._aligner.posts
+        # Where pages are renumbered, only a new page itself tells whether its post is new.
+        may_be_known = dry_run and posts and (posts.shifted or self._manifest.lacks_documents())
+        if dry_run and not (entry.hash or entry.counter or may_be_known):
+            await self._aligner.presume_added(entry)
+            return
+        with Visit(self._fetcher, ticket, unpack(entry.validators)) as visit:
+            try:
+                document = await self._spider.read(item, visit)
+            except Unchanged:
+                await self._aligner.unchanged(entry)
+                return
+            except Gone as error:
+                await self._item_gone(entry, error, ticket)
+                return
+            except Mismatch as mismatch:
+                if not await self._row_stands(entry, ticket):
+                    await self._try_new_row(entry, ticket)
+                    return
+                document = mismatch.document
+            except Exception as error:
+                await self._item_failed(entry, error)
+                return
+        self._failures_in_a_row = 0
+        if posts and not (entry := await self._match(posts, entry, document, ticket)):
+            return
+        if entry.time is None and time_of(document) not in self._bounds:
+            await self._aligner.postpone(entry, document)
+            return
+        self.on_document(document)
+        await self._aligner.read(entry, document, visit.validators, ticket.urgency == Urgency.KICK)
+
+    async def previews(self, volume: Volume, ids: list[str]) -> set[str]:
+        """Index previews for those of the items that have no document yet. Gives their ids."""
+        entries = {entry.id: entry for entry in self._manifest.listed_in(volume.key)}
+        wanted = {
+            id
+            for id in ids
+            if not (entries[id].hash or entries[id].counter or id in self._attempts)
+            and self._fetcher.allows(entries[id].url)
+        }
+        if len(wanted) < _WORTH_A_PREVIEW or volume.key in self.problems:
+            return set()
+        with Visit(self._fetcher, Ticket(Urgency.BACKFILL)) as visit:
+            try:
+                # All rows take part, or a mail could be paired with its twin's row.
+                items = [entry.item for entry in entries.values()]
+                previews = await self._spider.previews(volume, items, visit)
+            except Exception as error:
+                await self._failure(error, volume.bulk_url)
+                return set()  # Nothing is lost: the pages are read instead.
+        documents = {self._spider.id_of(found.key): found.document for found in previews}
+        previewed = [id for id in ids if id in wanted and id in documents]
+        for id in previewed:
+            await self._aligner.preview(entries[id], documents[id])
+        self.done += len(previewed)
+        return set(previewed)
+
+    async def settled(self) -> None:
+        await self._aligner.settled()
+
+    @property
+    def pace(self) -> float:
+        return self._fetcher.pace
+
+    @property
+    def is_incomplete(self) -> bool:
+        return bool(self.problems.keys() - self.gone or self._retrying)
+
+    def allow_retry(self, ids: list[str]) -> None:
+        for id in ids:
+            self._attempts.pop(id, None)
+
+    async def _follow(self, volume: Volume, listing: Listing, visit: Visit, state: str) -> None:
+        async def take(reports: AsyncIterator[Report]) -> None:
+            async for report in reports:
+                if (key := getattr(report, "key", None)) is not None:
+                    visit.bound.meet(key)
+                await listing.take(report, "" if key is None else self._aligner.id_of(report, key))
+
+        await take(self._spider.listing(volume, visit, state))
+        if listing.is_whole and (keys := self._manifest.keys_of(listing.unseen)):
+            visit.bound.expect(len(keys))
+            await take(self._spider.recheck(keys, visit))
+
+    async def _match(
+        self, posts: PostMatcher, page: Entry, document: Document, ticket: Ticket
+    ) -> Entry | None:
+        """The entry of the post that a page shows. None if that cannot be told in this run."""
+        left = []
+        for rival in posts.rivals(page, document):
+            with Visit(self._fetcher, ticket) as visit:
+                try:
+                    if posts.stays(rival, await self._spider.read(rival.item, visit), document):
+                        continue
+                except Gone:
+                    pass
+                except Exception as error:
+                    await self._item_failed(page, error)
+                    return None
+            left.append(rival)
+        async with self._locks[page.volume or ""]:
+            now = self._manifest.entry_with(page.key or "")
+            if not (now and now.is_listed and (now.url, now.row) == (page.url, page.row)):
+                return None
+            entry = posts.match(now, document, left)
+        self._is_first_attempt(entry)
+        if posts.shifted and entry.id != page.id:
+            self.news += 1
+            await self._relist_others(entry.volume or "")
+        return entry
+
+    async def _volume_gone(self, volume: str) -> None:
+        """It takes two runs to hold a volume's documents. A source of one volume fails instead."""
+        missing = self._manifest.fact("missing", set[str]) or set()
+        if volume in missing - self._missing and len(self.volumes) > 1:
+            self.gone.add(volume)
+            await self._aligner.absent(self._manifest.ids_in(volume), Absence.VOLUME_GONE, volume)
+            self._manifest.uncover(volume)  # If it returns, all of it must be listed.
+        elif volume not in missing:
+            self._missing.add(volume)
+            self._manifest.note("missing", missing | {volume})
+
+    def _judge(self, volume: str, listing: Listing) -> None:
+        if listing.flaw:
+            self.problems[volume] = listing.flaw
+        if listing.awaits_retry:
+            self._retrying.add(volume)
+        if listing.is_sound:
+            self.admitted = True
+            self._sound.add(volume)
+            if volume in (missing := self._manifest.fact("missing", set[str]) or set()):
+                self._manifest.note("missing", missing - {volume})
+        if listing.is_whole:
+            self.whole.add(volume)
+
+    def _on_found(self, document: Document) -> None:
+        self.done += 1
+        self.admitted = True
+        self.on_document(document)
+
+    def _is_first_attempt(self, entry: Entry) -> bool:
+        attempt = hash((entry.url, entry.row))
+        is_first = self._attempts.get(entry.id) != attempt
+        self._attempts[entry.id] = attempt
+        return is_first
+
+    async def _row_stands(self, entry: Entry, ticket: Ticket) -> bool:
+        """List again. If the row is still the same, its page is merely odd."""
+        volume = next((one for one in self.volumes if one.key == entry.volume), None)
+        if not volume:
+            return False
+        if self._row_is_current(entry) and self._odd_pages[volume.key] < _FALSE_ALARMS:
+            await self.listing(volume, ticket, Urgency.BACKFILL, anew=True)
+        stands = volume.key not in self.problems and self._row_is_current(entry)
+        self._odd_pages[volume.key] += stands
+        return stands
+
+    async def _try_new_row(self, entry: Entry, ticket: Ticket) -> None:
+        if self._row_is_current(entry):
+            reason = f"{entry.url} is not what its listing says, and that could not be read again."
+            await self._aligner.failed(entry.id, Failure(entry.url, reason), "", entry)
+        else:
+            await self.item(entry.id, ticket)
+
+    def _row_is_current(self, entry: Entry) -> bool:
+        now = self._manifest.entry(entry.id)
+        return bool(now and now.is_listed and (now.url, now.row) == (entry.url, entry.row))
+
+    async def _item_gone(self, entry: Entry, error: Gone, ticket: Ticket) -> None:
+        """A 404 may only mean a renumbering, so it takes a sound listing to remove anything."""
+        if entry.preview and not await self._row_stands(entry, ticket):
+            await self._try_new_row(entry, ticket)
+        else:
+            entry = await self._without_preview(entry)
+            await self._aligner.gone(entry, str(error), entry.volume in self._sound)
+
+    async def _without_preview(self, entry: Entry) -> Entry:
+        if not entry.preview:
+            return entry
+        await self._aligner.withdraw(entry)
+        return entry._replace(hash=None, preview=None)
+
+    async def _item_failed(self, entry: Entry, error: Exception) -> None:
+        if isinstance(error, Disallowed):
+            entry = await self._without_preview(entry)
+        failure = await self._failure(error, entry.url)
+        await self._aligner.failed(entry.id, failure, entry.volume or "", entry)
+        # Items that failed before do not count, or they could block the rest for ever.
+        if not (entry.counter or failure.lasting or isinstance(error, Disallowed)):
+            self._failures_in_a_row += 1
+            self.has_fresh_failures = True
+        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
+            raise HostDown(f"{MAX_FAILURES_IN_A_ROW} items failed in a row. The last: {error}")
+
+    async def _failure(self, error: Exception, url: str) -> Failure:
+        """What an error costs one listing or item. One that concerns the whole run is raised."""
+        if isinstance(error, Rejected):
+            return Failure(url, str(error), error.counter, lasting=error.lasting)
+        if isinstance(error, Unanswered):
+            await self.index(Ticket(Urgency.KICK))  # Is it this page, or the host?
+        is_for_all = isinstance(error, HostDown) and not isinstance(error, Endless)
+        if isinstance(error, FetchFailed) and not is_for_all:
+            return Failure(url, str(error))
+        if isinstance(error, SheafError | sqlite3.Error):
+            raise error
+        log.debug("The %s spider failed on %s", self._spider.kind, url, exc_info=error)
+        return Failure(url, f"It could not be parsed: {error!r:.300}.", "bad_format")
+
+    async def _relist_others(self, volume: str) -> None:
+        """A rebuild renumbers every volume, and may leave the index as it was."""
+        if not self.renumbered:
+            self.renumbered = True
+            await self._aligner.settled()
+            self.listed &= {volume}
+            for key in self._manifest.volumes() - self.listed:
+                self._manifest.uncover(key)
+
+    async def mend(self, volume: Volume | None = None) -> None:
+        if not self._manifest.moved(1):
+            return
+        if volume:
+            await self._relist_others(volume.key)
+        async with self._mending:
+            await self._aligner.mend_urls()

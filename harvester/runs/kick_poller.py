@@ -1,0 +1,84 @@
+"""Looks for what kicks have announced, beside whatever else the run is doing."""
+
+import asyncio
+
+from harvester.runs.crawler import Reader
+from harvester.runs.kicks import Kicks
+from harvester.runs.planner import Walk
+from harvester.runs.queue import ItemQueue
+from harvester.sync.manifest import Bounds, Manifest
+from harvester.sync.outbox import Outbox
+from harvester.visit import HostDown, Urgency
+
+# Late mail lands in an old volume, whose row in the index may not show it.
+_LATE_MAIL_LOOK, _LATE_MAIL_DEPTH = 4, 12
+_MERGE_WINDOW = 0.3
+_MAX_FAILED_LOOKS = 3
+
+
+class Lookout:
+    def __init__(
+        self,
+        kicks: Kicks,
+        walk: Walk,
+        queue: ItemQueue,
+        reader: Reader,
+        manifest: Manifest,
+        outbox: Outbox,
+    ) -> None:
+        self._kicks, self._walk, self._queue = kicks, walk, queue
+        self._reader, self._manifest, self._outbox = reader, manifest, outbox
+        self.has_looked = asyncio.Event()
+        self.is_busy = False
+
+    async def serve(self, bounds: Bounds) -> None:
+        kicks = self._kicks
+        while await kicks.arrived.wait():
+            self.is_busy, fruitless, failures = True, 0, 0
+            while kicks:
+                try:
+                    news = await self._look(bounds)
+                    failures = 0
+                    self.has_looked.set()
+                except HostDown:
+                    # The archiver may be rewriting the very page that failed.
+                    if (failures := failures + 1) == _MAX_FAILED_LOOKS:
+                        raise
+                    await asyncio.sleep(failures / 2)
+                    continue
+                await self._until_read_or_kicked()
+                await self._outbox.drain()
+                kicks.end_look(self._manifest, news)
+                # Looks that find nothing slow down, however many kicks ask for them.
+                fruitless = 0 if news else min(fruitless + 1, 8)
+                await asyncio.sleep(0.016 * 2**fruitless if fruitless else 0)
+                await kicks.wait(min(8, 0.3 * 1.6**kicks.looks) if kicks else _MERGE_WINDOW)
+            await self._until_read_or_kicked()
+            self.is_busy = False
+
+    async def _look(self, bounds: Bounds) -> int:
+        named = self._kicks.begin_look()
+        left_over = self._manifest.due(Urgency.NEW, bounds)
+        failed = (self._manifest.entry(id) for id in left_over)
+        self._reader.allow_retry([entry.id for entry in failed if entry and entry.counter])
+        depth = _LATE_MAIL_DEPTH if self._kicks.looks == _LATE_MAIL_LOOK else 1
+        news = await self._walk.catch_up(Urgency.KICK, self._kicks.urls, depth)
+        self._queue.push(left_over, Urgency.KICK)
+        # A named post goes first. If it is known already, it was edited or taken down.
+        still_awaited = set(named).intersection(self._kicks.urls)
+        for entry in filter(None, map(self._manifest.entry_at, still_awaited)):
+            if entry.listed and entry.time in bounds:
+                if not entry.due or entry.counter:
+                    self._reader.allow_retry([entry.id])
+                self._manifest.save(entry.id, due=Urgency.NEW)
+                self._queue.push([entry.id], Urgency.KICK, first=True)
+        return news
+
+    async def _until_read_or_kicked(self) -> None:
+        read = asyncio.create_task(self._queue.done(Urgency.KICK))
+        kicked = asyncio.create_task(self._kicks.arrived.wait())
+        try:
+            await asyncio.wait([read, kicked], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            read.cancel()
+            kicked.cancel()

@@ -1,0 +1,147 @@
+"""Which volumes a run reads, and in which order."""
+
+import time
+from collections.abc import Collection
+
+from harvester.runs.crawler import Reader
+from harvester.runs.queue import ItemQueue
+from harvester.spider import Volume
+from harvester.sync.manifest import Bounds, Manifest
+from harvester.visit import Burst, Ticket, Urgency
+
+# A volume's period is in the archive's own time zone.
+_ZONE_MARGIN = 86400
+# At a quicker pace the pages arrive about as fast as previews could be indexed.
+_PREVIEW_PACE = 0.005
+# So many new posts in one volume are left to the backfill, which can preview them.
+_A_BACKFILL = 20
+
+
+class Walk:
+    def __init__(
+        self,
+        reader: Reader,
+        manifest: Manifest,
+        queue: ItemQueue,
+        bounds: Bounds,
+        burst: Burst,
+        *,
+        full: bool,
+        preview: str,
+    ) -> None:
+        self._reader = reader
+        self._manifest = manifest
+        self._queue = queue
+        self._bounds = bounds
+        self._burst = burst
+        self._full = full
+        self._preview = preview
+        self.stage = "pages"
+
+    @property
+    def volumes(self) -> list[Volume]:
+        return [one for one in self._reader.volumes if overlaps(one, self._bounds)]
+
+    async def catch_up(self, urgency: Urgency, urls: Collection[str] = (), depth: int = 1) -> int:
+        """Read changed volumes, and go back from today until `depth` of them show nothing new."""
+        ticket, news = Ticket(urgency, self._burst), 0
+        await self._reader.index(ticket)
+        known = self._manifest.volumes()
+        volumes = self.volumes
+        oldest_known = max((n for n, one in enumerate(volumes) if one.key in known), default=-1)
+        for number, volume in enumerate(volumes):
+            # A bad clock puts a volume on top, which says nothing of where new posts appear.
+            in_turn = depth > 0 and (volume.start or 0) < time.time() + _ZONE_MARGIN
+            is_named = any(f"/{volume.key}/" in url or url.startswith(volume.url) for url in urls)
+            if (
+                in_turn
+                or is_named
+                or (volume.is_live and volume.key in known)
+                or self._has_changed(volume)
+            ):
+                due = Urgency.NEW if known else Urgency.BACKFILL
+                found = await self._list(volume, ticket, due)
+                ids = self._manifest.due(due, self._bounds, volume.key)
+                if urgency == Urgency.KICK or (known and len(ids) < _A_BACKFILL):
+                    self._queue.push(ids, urgency, first=not news)
+                news += found
+                if in_turn and number >= oldest_known:
+                    depth = 0  # Older ones are the backfill's.
+                elif in_turn and not found:
+                    depth -= 1
+        return news
+
+    async def backfill(self) -> None:
+        """List what is unread, and fetch what is due: one volume after the other, newest first."""
+        await self._reader.mend()
+        for volume in self.volumes:
+            await self._list_if_unread(volume)
+            for due in (Urgency.NEW, Urgency.BACKFILL):
+                self._queue.push(await self._pages_wanted(volume, due), due)
+            await self._queue.taken()
+            await self._follow_rebuild()
+        # A page that disagrees with its row has its volume listed again, which can make more due.
+        news = None
+        while news != self._reader.news:
+            news = self._reader.news
+            await self._sweep()
+
+    async def _sweep(self) -> None:
+        replacing = [] if self._preview == "only" else [Urgency.REPLACEMENT]
+        for due in (Urgency.NEW, Urgency.BACKFILL, Urgency.REVALIDATION, *replacing):
+            await self._queue.done()
+            await self._follow_rebuild()
+            await self._reader.settled()
+            if due == Urgency.REPLACEMENT and self.stage == "previews":
+                self.stage, self._reader.done = "pages", 0
+            self._queue.push(self._manifest.due(due, self._bounds), due)
+        await self._queue.done()
+
+    async def _pages_wanted(self, volume: Volume, due: Urgency) -> list[str]:
+        """The volume's due items, less those that a preview can stand for until later."""
+        ids = self._manifest.due(due, self._bounds, volume.key)
+        saves_time = self._preview == "auto" and self._reader.pace >= _PREVIEW_PACE
+        is_backfill = due == Urgency.BACKFILL or len(ids) >= _A_BACKFILL
+        if ids and is_backfill and volume.bulk_url and (saves_time or self._preview == "only"):
+            if previewed := await self._reader.previews(volume, ids):
+                self.stage = "previews"
+            return [id for id in ids if id not in previewed]
+        return ids
+
+    def has_work(self) -> bool:
+        """A kick or a rebuild can turn up work behind the backfill's back."""
+        return any(map(self._is_unread, self.volumes))
+
+    async def _follow_rebuild(self) -> None:
+        """Wrong links are mended before anything else is fetched."""
+        if self._reader.renumbered:
+            for volume in self.volumes:
+                if self._manifest.coverage(volume.key):
+                    await self._list_if_unread(volume)
+
+    async def _list_if_unread(self, volume: Volume) -> None:
+        if self._is_unread(volume):
+            await self._list(volume, Ticket(Urgency.BACKFILL), Urgency.BACKFILL)
+
+    async def _list(self, volume: Volume, ticket: Ticket, due: Urgency) -> int:
+        anew = self._full and volume.key not in self._reader.listed
+        return await self._reader.listing(volume, ticket, due, anew=anew)
+
+    def _has_changed(self, volume: Volume) -> bool:
+        coverage = self._manifest.coverage(volume.key)
+        if not coverage or coverage.row == volume.row:
+            return False
+        return coverage.row is not None or volume.key not in self._reader.listed
+
+    def _is_unread(self, volume: Volume) -> bool:
+        if volume.key in self._reader.listed:
+            return False
+        coverage = self._manifest.coverage(volume.key)
+        is_covered = coverage and coverage.row == volume.row
+        return self._full or not is_covered or self._manifest.is_in_doubt(volume.key)
+
+
+def overlaps(volume: Volume, bounds: Bounds) -> bool:
+    if volume.start is None or volume.end is None:
+        return True
+    return volume.start - _ZONE_MARGIN < bounds.until and volume.end + _ZONE_MARGIN > bounds.since

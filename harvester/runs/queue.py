@@ -1,0 +1,55 @@
+"""The items that a run is about to read, by urgency."""
+
+import asyncio
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable, Sequence
+
+from harvester.fetch.gate import CONNECTIONS
+from harvester.visit import Urgency
+
+WORKERS = CONNECTIONS + 2
+
+
+class ItemQueue:
+    """Each urgency has its own few workers, so the gate always has the most urgent to choose."""
+
+    def __init__(
+        self, read: Callable[[str, Urgency], Awaitable[None]], group: asyncio.TaskGroup
+    ) -> None:
+        self._read = read
+        self._group = group
+        self._lanes: dict[Urgency, deque[str]] = {urgency: deque() for urgency in Urgency}
+        self._workers: Counter[Urgency] = Counter()
+        self._moved_on = asyncio.Event()
+
+    def push(self, ids: Sequence[str], urgency: Urgency, *, first: bool = False) -> None:
+        """Reading an item twice must be harmless."""
+        lane = self._lanes[urgency]
+        waiting = dict.fromkeys([*ids, *lane] if first else [*lane, *ids])
+        lane.clear()
+        lane.extend(waiting)
+        for _ in range(min(len(ids), WORKERS - self._workers[urgency])):
+            self._workers[urgency] += 1
+            self._group.create_task(self._work(urgency))
+
+    async def taken(self) -> None:
+        """Wait until every item is at least under way."""
+        await self._until(lambda: not any(self._lanes.values()))
+
+    async def done(self, up_to: Urgency = Urgency.REPLACEMENT) -> None:
+        await self._until(lambda: not any(self._workers[one] for one in Urgency if one <= up_to))
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self._moved_on.clear()
+            await self._moved_on.wait()
+
+    async def _work(self, urgency: Urgency) -> None:
+        lane = self._lanes[urgency]
+        while lane:
+            id = lane.popleft()
+            if not lane:
+                self._moved_on.set()
+            await self._read(id, urgency)
+        self._workers[urgency] -= 1
+        self._moved_on.set()

@@ -1,0 +1,81 @@
+"""From a task to the spider and the fetcher that read its source."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from harvester.fetch.disk import DiskFetcher
+from harvester.registry import kinds, spider_for, unrecognised
+from harvester.spider import Spider
+from harvester.task import Task
+from harvester.visit import Fetcher, FetchFailed, Probe, Ticket, Visit
+
+if TYPE_CHECKING:
+    from harvester.fetch.http import Web
+
+
+class Sources:
+    def __init__(self, gate_path: Path) -> None:
+        self._gate_path = gate_path
+        self._web: Web | None = None
+
+    @property
+    def web(self) -> "Web":
+        if not self._web:
+            from harvester.fetch.http import Web  # Scrapy takes half a second to import.
+
+            self._web = Web(self._gate_path)
+        return self._web
+
+    def open(self, task: Task) -> tuple[Spider, Fetcher]:
+        spider = spider_for(task.kind)(task)
+        return spider, self._fetcher(task, spider.scope(), spider.obeys_disallow)
+
+    async def recognise(self, task: Task) -> tuple[Task, int]:
+        """The task with its kind and its source's own address, and the requests that this took."""
+        if task.is_local and not Path(task.address).exists():
+            raise FetchFailed(f"{task.address} does not exist, and is no URL or task either.")
+        candidates = [spider_for(task.kind)] if task.kind else list(kinds().values())
+        self.forget_robots(task)
+        scope = [] if task.is_local else _whole_host(task.address)
+        probes: dict[bool, tuple[Probe, Fetcher]] = {}
+        for kind in candidates:
+            obeys = kind.obeys_disallow or not (task.kind or kind.is_endpoint(task.address))
+            if obeys not in probes:
+                fetcher = self._fetcher(task, scope, obeys)
+                probes[obeys] = Probe(task, Visit(fetcher, Ticket())), fetcher
+            probe = probes[obeys][0]
+            with probe.visit:
+                url = await kind.recognise(probe)
+            if url:
+                requests = sum(fetcher.requests for _, fetcher in probes.values())
+                return replace(
+                    task, kind=kind.kind, address=task.address if task.is_local else url
+                ), requests
+        raise unrecognised(list(probes.values())[-1][0])
+
+    async def recognise_as_typed(self, task: Task) -> tuple[Task, int]:
+        """For an address that the user has just given, which may lead wherever it likes."""
+        if not task.is_local:
+            await self.web.gate.names.judge_anew(urlsplit(task.address).hostname or "")
+        return await self.recognise(task)
+
+    def forget_robots(self, task: Task) -> None:
+        if self._web and not task.is_local:
+            self._web.forget_robots(task.address)
+
+    async def close(self) -> None:
+        if self._web:
+            await self._web.close()
+
+    def _fetcher(self, task: Task, scope: list[str], obeys_disallow: bool) -> Fetcher:
+        if task.is_local:
+            return DiskFetcher(task)
+        return self.web.fetcher(task, scope, obeys_disallow)
+
+
+def _whole_host(url: str) -> list[str]:
+    parts = urlsplit(url)
+    return [f"{parts.scheme}://{parts.netloc}/"]

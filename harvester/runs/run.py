@@ -1,0 +1,241 @@
+"""One run of one task, from its first request to its result."""
+
+import asyncio
+import logging
+import sqlite3
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from harvester.parsing import keywords
+from harvester.runs.crawler import Reader
+from harvester.runs.kick_poller import Lookout
+from harvester.runs.kicks import Kicks
+from harvester.runs.planner import Walk, overlaps
+from harvester.runs.queue import ItemQueue
+from harvester.spider import Spider
+from harvester.sync.aligner import Aligner
+from harvester.sync.manifest import Absence, Bounds, Manifest
+from harvester.sync.outbox import Outbox, describe
+from harvester.sync.results import Order, Problem, Progress, RunResult, Status, Step
+from harvester.task import Task
+from harvester.visit import Fetcher, HostDown, Ticket, Urgency, Visit
+from indexer_service.events import Claim, Source
+from indexer_service.index import Index
+from sheaf import dates
+from sheaf.errors import BadInput, SheafError
+
+ROLLING_SHARE = 0.1
+"""Of the items, for a full run that a schedule started."""
+log = logging.getLogger(__name__)
+
+
+class Run:
+    def __init__(
+        self,
+        spider: Spider,
+        fetcher: Fetcher,
+        index: Index,
+        manifest_path: Path | None,
+        record: Callable[[], Source],
+        order: Order,
+        result: RunResult,
+        kicks: Kicks,
+        pending: Sequence[Step],
+        shown: Sequence[Step],
+    ) -> None:
+        """`pending` is what the last run held, and `shown` what the order confirms."""
+        self._pending, self._shown = pending, shown
+        self.has_judged = False
+        """It came so far that its result says what is held."""
+        self.met_damage = False
+        """Its manifest is damaged, so the result says nothing of the source."""
+        self._suspects_damage = False
+        self._spider, self._fetcher, self._index = spider, fetcher, index
+        self._record, self._order, self._result, self._kicks = record, order, result, kicks
+        self._bounds = bounds_of(spider.task, order)
+        self._manifest = Manifest(manifest_path, scratch=order.dry_run)
+        claim = None if order.dry_run else Claim(spider.task.name, result.id)
+        self._outbox = Outbox(index, self._manifest, claim, record)
+        self._aligner = Aligner(
+            spider, self._manifest, index, self._outbox, result, dry_run=order.dry_run
+        )
+        self.reader = Reader(spider, fetcher, self._manifest, self._aligner, self._bounds)
+        self.reader.on_document = kicks.meet
+        self._walk: Walk | None = None
+        self._full = result.mode == "full"
+
+    async def perform(self) -> None:
+        """Fills in the result, whatever happens."""
+        try:
+            await self._prepare()
+            await self._harvest()
+            await self._remove()
+            self._result.members = await self._members()
+            status: Status = "complete"
+        except asyncio.CancelledError:
+            status = "cancelled"
+        except Exception as error:
+            status = self._stopped_by(error)
+        self._kicks.is_open = False
+        try:
+            await self._outbox.drain()
+        except (Exception, asyncio.CancelledError) as error:
+            self._outbox.abandon()
+            if isinstance(error, Exception) and status != "failed":
+                status = self._stopped_by(error)
+        try:
+            self._conclude(status)
+        except Exception as error:
+            self._result.status = self._stopped_by(error)
+        try:
+            if self._suspects_damage:
+                self.met_damage = await asyncio.to_thread(self._manifest.is_damaged)
+        finally:
+            self._manifest.close()
+
+    def progress(self) -> Progress:
+        volumes = [one for one in self.reader.volumes if overlaps(one, self._bounds)]
+        known = self._manifest.volumes() | self.reader.listed
+        listed_size = sum(one.size for one in volumes if one.key in known)
+        unlisted_size = sum(one.size for one in volumes) - listed_size
+        items = max(self._manifest.count_items(), self.reader.done) if unlisted_size else 0
+        unlisted = items * unlisted_size // max(1, listed_size)
+        stage = self._walk.stage if self._walk else "pages"
+        up_to = Urgency.REVALIDATION if stage == "previews" else Urgency.REPLACEMENT
+        due = max(0, self._manifest.count_due(self._bounds, up_to) - self._outbox.waiting)
+        return Progress(self.reader.done, self.reader.done + due + unlisted, stage)
+
+    async def _prepare(self) -> None:
+        task, manifest = self._spider.task, self._manifest
+        holding = await self._index.holding(task.name)
+        if not self._order.dry_run and holding.record not in (None, self._record()):
+            await describe(self._index, self._record())
+        if self._full or holding.digest != manifest.digest:
+            await self._aligner.reload()
+        recipe = [task.kind, self._spider.version, keywords.VERSION, task.settings, task.validation]
+        await self._aligner.begin()
+        with manifest.changing():
+            had_recipe = manifest.fact("recipe", str) is not None
+            if self._differs("recipe", recipe):
+                manifest.void_validators(is_upgrade=had_recipe)
+                manifest.revalidate(Bounds(), 1)
+                manifest.uncover_all()
+            if self._differs("url", self._spider.url):
+                manifest.uncover_all()
+            if not manifest.ids_in(None).isdisjoint(step.id for step in self._pending):
+                manifest.uncover_all()  # Only all listings can prove that they are absent.
+            if self._order.confirm:
+                manifest.revalidate_replaced()
+            if self._full:
+                rolling = self._result.trigger == "schedule" and task.incremental
+                manifest.revalidate(self._bounds, ROLLING_SHARE if rolling else 1)
+                manifest.forget("index")
+
+    def _differs(self, fact: str, value: object) -> bool:
+        spelled = msgspec.json.encode(value, order="sorted").decode()
+        differs = self._manifest.fact(fact, str) != spelled
+        if differs:
+            self._manifest.note(fact, spelled)
+        return differs
+
+    async def _harvest(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            queue = ItemQueue(self._read_item, group)
+            burst = self._kicks.burst
+            preview = "never" if self._order.dry_run else self._order.preview
+            walk = self._walk = Walk(
+                self.reader,
+                self._manifest,
+                queue,
+                self._bounds,
+                burst,
+                full=self._full,
+                preview=preview,
+            )
+            lookout = Lookout(self._kicks, walk, queue, self.reader, self._manifest, self._outbox)
+            kicked = group.create_task(lookout.serve(self._bounds))
+            if self._kicks:
+                await lookout.has_looked.wait()
+            else:
+                await walk.catch_up(Urgency.NEW)
+            await walk.backfill()
+            while self._kicks or lookout.is_busy or walk.has_work():
+                await (walk.backfill() if walk.has_work() else asyncio.sleep(0.05))
+            self._kicks.is_open = False
+            kicked.cancel()
+
+    async def _read_item(self, id: str, urgency: Urgency) -> None:
+        ticket = Ticket(urgency, self._kicks.burst if urgency == Urgency.KICK else None)
+        await self.reader.item(id, ticket, dry_run=self._order.dry_run)
+
+    async def _remove(self) -> None:
+        await self._outbox.drain()
+        current = {volume.key for volume in self.reader.volumes}
+        for vanished in (self._manifest.volumes() | self._manifest.volumes_with_items()) - current:
+            await self._aligner.absent(self._manifest.ids_in(vanished), Absence.UNLISTED, vanished)
+            await self._outbox.drain()
+            self._manifest.drop_volume(vanished)
+        reader = self.reader
+        if current <= reader.whole | reader.gone and self._bounds == Bounds():
+            absence = Absence.VOLUME_GONE if reader.gone else Absence.UNLISTED
+            await self._aligner.absent(self._manifest.ids_in(None), absence, None)
+        read_all = not (reader.is_incomplete or reader.has_fresh_failures)
+        await self._aligner.settle_losses(
+            self._bounds, self._pending, self._shown, read_all=read_all
+        )
+        self.has_judged = True
+
+    async def _members(self) -> list[str]:
+        with Visit(self._fetcher, Ticket()) as visit:
+            return await self._spider.members(visit)
+
+    def _stopped_by(self, error: BaseException) -> Status:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        reason = str(error)
+        self._suspects_damage |= not isinstance(error, SheafError) or any(
+            isinstance(one, sqlite3.Error) for one in (error, error.__cause__)
+        )
+        if isinstance(error, sqlite3.OperationalError):
+            reason = f"Cannot write to the data folder, which may be full: {error}."
+        elif not isinstance(error, SheafError):
+            log.debug("The run failed", exc_info=error)
+            reason = f"The run failed unexpectedly: {error!r:.300}."
+        self._result.errors.insert(0, Problem(self._spider.task.address, reason))
+        return "partial" if isinstance(error, HostDown) and self.reader.admitted else "failed"
+
+    def _conclude(self, status: Status) -> None:
+        result = self._result
+        problems = [*self.reader.problems.values()]
+        if status != "failed":
+            problems += self._manifest.problems(self._bounds)
+            listed, sound = self._manifest.census(self._bounds)
+            result.ignored += self._manifest.count_erased(self._bounds)
+            result.total = listed + len(self.reader.problems)
+            result.unchanged = max(0, sound - result.added - result.updated)
+        for problem in problems:
+            setattr(result, problem.counter, getattr(result, problem.counter) + 1)
+        result.errors += problems
+        result.requests += self._fetcher.requests
+        if status == "complete":
+            if self.reader.problems.keys() - self.reader.gone and not self.reader.admitted:
+                status = "failed"
+            elif result.held:
+                status = "held"
+            elif self.reader.is_incomplete or self._manifest.awaits_retry(self._bounds):
+                status = "partial"
+        result.status = status
+
+
+def bounds_of(task: Task, order: Order) -> Bounds:
+    """Both ends count: `until` 2004 includes all of 2004."""
+    since, until = order.since or task.since, order.until or task.until
+    bounds = Bounds(
+        dates.period(since)[0] if since else Bounds.since,
+        dates.period(until)[1] if until else Bounds.until,
+    )
+    if bounds.since >= bounds.until:
+        raise BadInput(f"Nothing lies between since {since} and until {until}.")
+    return bounds

@@ -1,0 +1,287 @@
+"""Starts runs, one at a time for each task, and books their results."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections import OrderedDict, defaultdict
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from uuid import uuid4
+
+from msgspec.structs import replace
+from prometheus_client import Histogram
+
+from harvester.registry import spider_for
+from harvester.runs.erasures import clear_erased
+from harvester.runs.kicks import Kicks
+from harvester.runs.recognition import Sources
+from harvester.runs.run import Run, bounds_of
+from harvester.sync.outbox import describe
+from harvester.sync.results import Kick, Order, Problem, RunResult, Step, Trigger
+from harvester.task import Task
+from harvester.task_store import Book
+from indexer_service.events import Source
+from indexer_service.index import Index
+from sheaf import dates, wire
+from sheaf.database import delete_database
+from sheaf.errors import BadInput, Conflict, SheafError, Unavailable
+from sheaf.folder import DataFolder
+
+HIDE_AFTER = 7 * 86400
+"""A source that has only refused us for so long is hidden."""
+_UNBOOKED_KEPT = 20
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class Job:
+    """A run from the moment that it is asked for."""
+
+    task: Task
+    order: Order
+    result: RunResult
+    kicks: Kicks
+    shown: list[Step]
+    """What the order confirms."""
+    run: Run | None = None
+    work: asyncio.Task[None] = field(init=False)
+
+
+class Runner:
+    def __init__(self, folder: DataFolder, book: Book, sources: Sources, index: Index) -> None:
+        self._folder = folder
+        self._book = book
+        self._sources = sources
+        self._index = index
+        self._jobs: defaultdict[str, list[Job]] = defaultdict(list)
+        self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._unbooked: OrderedDict[str, RunResult] = OrderedDict()
+        self._closing = False
+        self.kick_latency = Histogram(
+            "sheaf_kick_seconds",
+            "From a kick until the posts that it found are searchable.",
+            buckets=(0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60),
+            registry=None,
+        )
+        self.unbilled: dict[str, int] = {}
+        """By task: the requests that recognised its source, which count for its first run."""
+        self.after_run: list[Callable[[RunResult], Awaitable[None]]] = []
+
+    def manifest_path(self, task: Task) -> Path:
+        return self._folder.part("harvest") / "manifests" / f"{task.uuid}.db"
+
+    def record_of(self, name: str) -> Source:
+        return self._book.task(name).record(hidden=self._book.standing(name).hidden)
+
+    def turn(self, name: str) -> asyncio.Lock:
+        """Whoever holds it has the task's manifest to themselves."""
+        return self._turns[name]
+
+    def start(self, task: Task, order: Order, trigger: Trigger) -> Job:
+        """The run waits for any that the task has already. An equal one that waits is shared."""
+        if task.state == "frozen":
+            raise Conflict(f"The task {task.name} is frozen: 'sheaf tasks resume' thaws it.")
+        if self._closing:
+            raise Unavailable("The server is shutting down.")
+        bounds_of(task, order)
+        jobs, shown = self._jobs[task.name], self._confirmed_by(order, task.name)
+        for job in jobs[1:]:
+            is_equal = (job.order, job.task, job.shown) == (order, task, shown)
+            if is_equal and not job.run and job.kicks.is_open:
+                return job
+        result = RunResult(
+            id=uuid4().hex,
+            task=task.name,
+            trigger=trigger,
+            mode="full" if order.full or not task.incremental else "quick",
+            started=dates.now(),
+        )
+        job = Job(task, order, result, Kicks(self.kick_latency.observe), shown)
+        job.work = asyncio.create_task(self._work(job))
+        job.work.add_done_callback(lambda _: jobs.remove(job))
+        jobs.append(job)
+        return job
+
+    def kick(self, task: Task, kick: Kick) -> Job:
+        for job in self._jobs[task.name]:
+            if job.kicks.is_open and not (job.order.dry_run or job.order.since or job.order.until):
+                break
+        else:
+            job = self.start(task, Order(), "kick")
+        job.kicks.add(kick)
+        return job
+
+    async def clear_erased(self, name: str) -> bool:
+        """Drop what a task knows of erased documents. False if a run is under way, which will."""
+        if self._jobs.get(name):
+            return False
+        async with self.turn(name):
+            if name in self._book:
+                await self._clear_erased(self._book.task(name))
+        return True
+
+    def is_busy(self, name: str) -> bool:
+        """Whether a run that counts is under way or waiting."""
+        jobs = self._jobs.get(name, [])
+        return any(not (job.result.finished or job.order.dry_run) for job in jobs)
+
+    def active(self, name: str) -> RunResult | None:
+        jobs = self._jobs.get(name)
+        return self._so_far(jobs[0]) if jobs else None
+
+    async def result(self, id: str, wait: float = 0) -> RunResult:
+        for job in (job for jobs in self._jobs.values() for job in jobs if job.result.id == id):
+            await asyncio.wait([job.work], timeout=wait)
+            return self._so_far(job)
+        return self._unbooked.get(id) or self._book.run(id)
+
+    async def cancel(self, name: str) -> int:
+        """Gives the number of runs that were stopped. What they had fetched is indexed."""
+        works = [job.work for job in self._jobs.get(name, [])]
+        await asyncio.sleep(0)  # A task that has not begun would end without a result.
+        for work in works:
+            if not work.cancelling():
+                work.cancel()
+        await asyncio.gather(*works, return_exceptions=True)
+        return len(works)
+
+    async def close(self) -> None:
+        self._closing = True
+        await asyncio.gather(*map(self.cancel, list(self._jobs)))
+
+    def _confirmed_by(self, order: Order, name: str) -> list[Step]:
+        """Settled when the order is given: nobody has seen what a later run holds."""
+        if order.shown and not order.confirm:
+            raise BadInput("shown names the run to confirm, so it needs confirm.")
+        id = order.confirm and (order.shown or self._book.announced_hold(name))
+        if not id:
+            return []
+        if (run := self._book.run(id)).task != name:
+            raise BadInput(f"The run {id} is not one of the task {name}.")
+        return run.plan
+
+    def _pending(self, name: str) -> list[Step]:
+        last = self._book.last_run(name)
+        return self._book.run(last.id).plan if last and last.held else []
+
+    async def _clear_erased(self, task: Task) -> None:
+        if ids := await self._index.erased_ids(task.name):
+            path = self.manifest_path(task)
+            await asyncio.to_thread(clear_erased, self._book.path, task.name, path, ids)
+
+    def _so_far(self, job: Job) -> RunResult:
+        if job.work.done():
+            return job.result
+        progress = None
+        with suppress(sqlite3.DatabaseError):  # The run itself replaces a damaged manifest.
+            progress = job.run.progress() if job.run and job.result.status == "running" else None
+        return replace(job.result, status="running", progress=progress, errors=[], plan=[])
+
+    async def _work(self, job: Job) -> None:
+        result, began = job.result, time.time()
+        try:
+            async with self.turn(job.task.name):
+                result.started, began = dates.now(), time.time()
+                await self._clear_erased(job.task)
+                await self._perform(job)
+                with suppress(Unavailable):  # The next run, or the schedule, does it then.
+                    await self._clear_erased(job.task)
+        except asyncio.CancelledError:
+            result.status = "cancelled"
+        except Exception as error:
+            log.debug("The run could not start", exc_info=error)
+            result.status = "failed"
+            result.errors.append(Problem(job.task.address, str(error)))
+        job.kicks.is_open = False
+        result.finished = dates.now()
+        try:
+            if not job.order.dry_run:
+                return await self._book_result(job, began)
+        except SheafError as error:
+            log.error("%s: the run's result could not be kept: %s", result.task, error)
+        self._unbooked[result.id] = result
+        if len(self._unbooked) > _UNBOOKED_KEPT:
+            self._unbooked.popitem(last=False)
+        return None
+
+    async def _perform(self, job: Job) -> None:
+        name = job.task.name
+        task = job.task if job.order.dry_run else self._book.task(name)
+        if not job.order.dry_run:
+            self._book.amend(name, interrupted=True)
+        if not task.kind or (name in self._book and not self._book.standing(name).recognised):
+            task, self.unbilled[name] = await self._sources.recognise(task)
+            if not job.order.dry_run:
+                # A whole host hands its settings to members of any kind.
+                own = spider_for(task.kind).Settings.__struct_fields__
+                settings = {key: value for key, value in task.settings.items() if key in own}
+                if self._book.standing(name).declared:
+                    wire.convert(task.settings, spider_for(task.kind).Settings)
+                task = replace(
+                    self._book.task(name), kind=task.kind, address=task.address, settings=settings
+                )
+                self._book.save(task, replace(self._book.standing(name), recognised=True))
+        if name not in self.unbilled and job.result.trigger == "manual":
+            self._sources.forget_robots(task)
+        job.result.requests = self.unbilled.pop(name, 0)
+        path = self.manifest_path(task)
+        if await self._run(job, task, path):
+            log.warning("%s: its manifest was damaged, and is rebuilt.", name)
+            if not job.order.dry_run:
+                delete_database(path)
+            job.result.restart(dry_run=job.order.dry_run)
+            job.kicks.is_open = True
+            await self._run(job, task, None if job.order.dry_run else path)
+
+    async def _run(self, job: Job, task: Task, manifest: Path | None) -> bool:
+        """Gives whether a damaged manifest stopped it."""
+        spider, fetcher = self._sources.open(task)
+        job.run = Run(
+            spider,
+            fetcher,
+            self._index,
+            manifest,
+            lambda: self.record_of(task.name),
+            job.order,
+            job.result,
+            job.kicks,
+            self._pending(task.name),
+            job.shown,
+        )
+        await job.run.perform()
+        return job.run.met_damage
+
+    async def _book_result(self, job: Job, began: float) -> None:
+        result, name = job.result, job.task.name
+        standing = self._book.standing(name)
+        was_hidden = standing.hidden
+        if not (job.run and job.run.has_judged):
+            result.plan = self._pending(name)
+            result.held = len(result.plan)
+        standing.last_run = began
+        standing.interrupted = self._closing and result.status == "cancelled"
+        if result.status in ("complete", "held"):
+            standing.last_complete, standing.failures = began, 0
+        elif result.status != "cancelled":
+            standing.failures += 1
+        unbounded = not (job.order.since or job.order.until)
+        if result.mode == "full" and unbounded and result.status not in ("failed", "cancelled"):
+            standing.last_full = began
+        if job.run and job.run.reader.admitted:
+            standing.denied_since, standing.hidden = 0, False
+        elif job.run and job.run.reader.denied:
+            standing.denied_since = min(standing.denied_since or began, began)
+            standing.hidden |= began - standing.denied_since >= HIDE_AFTER
+        task = self._book.task(name)
+        self._book.save(task, standing)
+        if standing.hidden != was_hidden:
+            with suppress(Unavailable):  # The next run sees that the record differs.
+                await describe(self._index, self.record_of(name))
+        try:
+            for listener in self.after_run:
+                await listener(result)
+        finally:
+            self._book.record(result, task.keep_runs)

@@ -1,0 +1,1 @@
+"""Spiders for OAI-PMH, CSW and GeoNetwork, with their requests and answers."""

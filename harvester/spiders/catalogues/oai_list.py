@@ -1,0 +1,214 @@
+"""One OAI-PMH list, followed to its end through whatever becomes of its resumption tokens."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from urllib.parse import quote
+
+from msgspec import Struct
+
+from harvester.spider import Rejected
+from harvester.spiders.catalogues.endpoint import with_query
+from harvester.spiders.catalogues.oai_protocol import Answer, Item, answer_in
+from harvester.visit import Denied, Disallowed, FetchFailed, HostDown, Unanswered, Visit
+
+MAX_IDLE_PAGES = 100
+"""In a row, each with a token and no new record."""
+MAX_RESTARTS = 2
+_DAY = len("2004-03-27")
+
+
+class Place(Struct):
+    """How far a list has been read. It outlives the run."""
+
+    start: str = ""
+    """The list's `from`."""
+    token: str = ""
+    is_ordered: bool = True
+    """Whether the datestamps have only risen so far."""
+    latest: str = ""
+    before: int = 0
+    """The records read whose datestamp is earlier than `latest`."""
+    count: int = 0
+
+    def pass_over(self, item: Item) -> None:
+        if item.datestamp > self.latest:
+            self.latest, self.before = item.datestamp, self.count
+        elif item.datestamp < self.latest and not item.is_broken:
+            self.is_ordered = False
+        self.count += 1
+
+
+class _Expired(Exception):
+    pass
+
+
+class Repository:
+    def __init__(self, url: str, prefix: str, visit: Visit) -> None:
+        self._url, self._prefix, self._visit = url, prefix, visit
+        self._spelling = 0
+
+    async def ask(self, verb: str, parameters: dict[str, str] | None = None) -> Answer:
+        asked = {} if parameters is None else {"metadataPrefix": self._prefix, **parameters}
+        return await self._get(with_query(self._url, {"verb": verb, **asked}), verb)
+
+    async def has_seconds(self) -> bool:
+        """Every server must take days, so one that will not identify itself gets those."""
+        try:
+            return (await self.ask("Identify")).has_seconds
+        except (HostDown, Unanswered):
+            raise
+        except (FetchFailed, Rejected):
+            return False
+
+    async def resume(self, verb: str, token: str) -> Answer:
+        """Tries the protocol's own spelling, then those that some servers insist on."""
+        base = with_query(self._url, {"verb": verb})
+        proper = with_query(base, {"resumptionToken": token})
+        spellings = [
+            proper,
+            f"{base}&resumptionToken={quote(token, safe='%')}",  # It came percent-encoded.
+            with_query(proper, {"metadataPrefix": self._prefix}),  # pycsw 2
+        ]
+        reason = ""
+        for url in dict.fromkeys([spellings[self._spelling], *spellings]):
+            if url == spellings[2] and self._spelling != 2 and reason != "badArgument":
+                continue
+            try:
+                answer = await self._get(url, verb)
+            except (HostDown, Unanswered, Denied, Disallowed):
+                raise
+            except FetchFailed as error:
+                reason = str(error).rstrip(".")
+                continue
+            if answer.error in ("", "noRecordsMatch"):
+                self._spelling = spellings.index(url)
+                return answer
+            reason = answer.error
+        raise _Expired(reason)
+
+    async def _get(self, url: str, verb: str) -> Answer:
+        return await asyncio.to_thread(answer_in, await self._visit.get(url), verb)
+
+
+class RecordList:
+    def __init__(self, repository: Repository, set_spec: str, place: Place) -> None:
+        self._repository, self._set = repository, set_spec
+        self.place = place
+        self.is_whole = not (place.start or place.token)
+        self.is_short = False
+        """It had fewer records than the server announced."""
+        self._seen: set[str] = set()
+        self._size: int | None = None
+
+    async def pages(self) -> AsyncIterator[Answer]:
+        """When a page is yielded, `place` is already behind it."""
+        restarts = 0
+        while True:
+            try:
+                async for answer in self._follow():
+                    yield answer
+                return
+            except _Expired as error:
+                leaps = await self._is_covered_to_latest()
+                self.place = Place(self.place.latest if leaps else self.place.start)
+                restarts += not leaps
+                if restarts > MAX_RESTARTS:
+                    raise Rejected(
+                        f"The server keeps refusing its own resumption tokens ({error}).",
+                        "unretrievable",
+                    ) from None
+
+    async def _follow(self) -> AsyncIterator[Answer]:
+        tokens: set[str] = set()
+        met: set[str] = set()
+        idle, answer = 0, await self._first()
+        while not answer.error:
+            known = len(met)
+            for item in answer.items:
+                if item.identifier not in met:
+                    met.add(item.identifier)
+                    self.place.pass_over(item)
+            self._seen.update(item.identifier for item in answer.items)
+            self._size = self._size or answer.size
+            self.is_short = len(self._seen) < (self._size or 0)
+            idle = 0 if len(met) > known else idle + 1
+            # pycsw 2 ends a list with the token 0.
+            is_last = not answer.token or (answer.token == "0" and self._size is not None)
+            is_loop = answer.token in tokens or (idle >= MAX_IDLE_PAGES and bool(answer.items))
+            self.place.token = "" if is_last or is_loop else answer.token
+            if is_last or is_loop or idle >= MAX_IDLE_PAGES:
+                yield answer
+                if is_last:
+                    return
+                raise Rejected(
+                    "The server's resumption tokens go round in a loop.", "unretrievable"
+                )
+            tokens.add(answer.token)
+            # The server prepares the next page while this one is indexed.
+            following = asyncio.create_task(self._repository.resume("ListRecords", answer.token))
+            following.add_done_callback(lambda done: done.cancelled() or done.exception())
+            try:
+                yield answer
+                answer = await following
+            finally:
+                following.cancel()
+        self._end_on(answer)
+        yield answer
+
+    def _end_on(self, answer: Answer) -> None:
+        if answer.error != "noRecordsMatch":
+            raise Rejected(
+                f"The server answered {answer.error}: {answer.message}.", "unretrievable"
+            )
+        # Servers also say this when their database is away, so it proves no absence.
+        self.is_whole = False
+        if self.place.token and self.place.count < (answer.size or self._size or 0):
+            raise _Expired(answer.error)
+
+    async def _first(self) -> Answer:
+        if self.place.token:
+            try:
+                answer = await self._repository.resume("ListRecords", self.place.token)
+            except (Rejected, Unanswered) as error:
+                raise _Expired(str(error).rstrip(".")) from None
+            if answer.error:
+                raise _Expired(answer.error)
+            return answer
+        self.place = Place(self.place.start)
+        answer = await self._begin("ListRecords", self.place.start)
+        if answer.error == "badArgument" and len(self.place.start) > _DAY:
+            self.place.start = self.place.start[:_DAY]  # Every server must take days.
+            answer = await self._begin("ListRecords", self.place.start)
+        return answer
+
+    async def _begin(self, verb: str, start: str, until: str = "") -> Answer:
+        if start and until and len(start) != len(until):
+            start, until = start[:_DAY], until[:_DAY]
+        return await self._repository.ask(verb, {"set": self._set, "from": start, "until": until})
+
+    async def _is_covered_to_latest(self) -> bool:
+        """The protocol promises no order, so the earlier headers are counted before a leap."""
+        place, earlier = self.place, set[str]()
+        if not (place.is_ordered and place.before):
+            return False
+        try:
+            answer = await self._begin("ListIdentifiers", place.start, place.latest)
+            for _ in range(place.count + MAX_IDLE_PAGES):
+                earlier.update(
+                    one.identifier
+                    for one in answer.items
+                    if place.start <= one.datestamp < place.latest
+                )
+                if answer.error or len(earlier) > place.before:
+                    return False
+                if not answer.token:
+                    return True
+                answer = await self._repository.resume("ListIdentifiers", answer.token)
+        except _Expired:
+            self.is_whole = False
+            return True  # No token lasts, so the order is all there is to go by.
+        except HostDown:
+            raise
+        except (FetchFailed, Rejected):
+            pass
+        return False

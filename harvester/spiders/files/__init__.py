@@ -1,0 +1,1 @@
+"""Spiders for folders of files, on disk or on the web."""

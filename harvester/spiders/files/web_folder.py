@@ -1,0 +1,149 @@
+"""Folders on the web: WebDAV, and the listings that web servers generate."""
+
+import asyncio
+import re
+from abc import abstractmethod
+from collections.abc import AsyncIterator, Mapping
+from typing import ClassVar
+
+from harvester.links import is_listing, not_a
+from harvester.spider import Rejected
+from harvester.spiders.files import listings
+from harvester.spiders.files.formats import WEB_PAGES, suffix_of
+from harvester.spiders.files.listings import Row
+from harvester.spiders.files.selection import MAX_DEPTH
+from harvester.spiders.files.tree import Copy, Reading, Survey, Tree
+from harvester.visit import (
+    Disallowed,
+    FetchFailed,
+    HostDown,
+    Page,
+    Probe,
+    Request,
+    Unanswered,
+    Visit,
+)
+
+_DAV = re.compile(r"(?<![a-z])(?:web|wsgi|sabre/?)?dav(?![a-z])", re.I)
+_WEB_PAGE = re.compile(rb"\s*<(?:!doctype\s+html|html)", re.I)
+
+
+class _Remote(Tree):
+    precision: ClassVar[int]
+    """The seconds within which two changes to a file can leave it the same stamp."""
+
+    @abstractmethod
+    async def rows(self, url: str, visit: Visit) -> list[Row]: ...
+
+    async def survey(self, visit: Visit) -> Survey:
+        survey, folders = Survey(), [""]
+        while folders:
+            folder = folders.pop()  # Depth first, which soon comes to files or to the bound.
+            try:
+                if folder.count("/") > MAX_DEPTH:
+                    raise Rejected(f"It lies more than {MAX_DEPTH} folders deep.")
+                rows = await self.rows(self.link(folder), visit)
+            except (FetchFailed, Rejected) as error:
+                if not folder or isinstance(error, HostDown):
+                    raise
+                survey.faults[folder] = str(error)
+                continue
+            for name, is_folder, stamp in rows:
+                visit.bound.meet(folder + name + stamp, is_item=not is_folder)
+                if is_folder and self.selection.enters(name, folder + name):
+                    folders.append(f"{folder}{name}/")
+                elif not is_folder and self.selection.takes(name, folder + name):
+                    survey.add(folder + name, stamp)
+        return survey
+
+    async def readings(
+        self, stamps: Mapping[str, str], known: Mapping[str, Copy], visit: Visit
+    ) -> AsyncIterator[Reading]:
+        for path in sorted(stamps):
+            visit.bound.expect(1)
+            copy = known.get(path)
+            validators = copy.validators if copy and not stamps[path] else None
+            try:
+                reading = await self._read(path, stamps[path], validators, visit)
+            except (FetchFailed, Rejected) as error:
+                if isinstance(error, HostDown):
+                    raise
+                if isinstance(error, Unanswered):
+                    visit.bound.expect(1)
+                    await self.rows(self.url, visit)  # Is it this file, or the host?
+                reading = self.unread(path, str(error))
+            yield reading
+
+    async def _read(
+        self, path: str, stamp: str, validators: Mapping[str, str] | None, visit: Visit
+    ) -> Reading:
+        page = await visit.send(Request(self.link(path), headers=dict(validators or {})))
+        if page.status == 304 and validators:
+            return Reading(path, is_unchanged=True)
+        if not self._is_the_file(page, path):
+            raise not_a("the file that was listed", page)
+        content_type = page.headers.get("content-type", "")
+        reading = await asyncio.to_thread(self.parsed, path, page.body, content_type)
+        if page.age is None or abs(page.age) > self.precision:
+            reading.stamp, reading.validators = stamp, None if stamp else page.validators()
+        return reading
+
+    def _is_the_file(self, page: Page, path: str) -> bool:
+        """A login form or a bot check can stand in for any file, and then has no date or tag."""
+        is_labelled = "last-modified" in page.headers or "etag" in page.headers
+        is_html = "html" in page.headers.get("content-type", "")
+        if suffix_of(path) in WEB_PAGES:
+            return page.status == 200 and is_labelled
+        return page.status == 200 and not (
+            is_html and (_WEB_PAGE.match(page.body) or not page.body)
+        )
+
+
+class WebDav(_Remote):
+    kind = "webdav"
+    rank = 80
+    precision = 2
+
+    @classmethod
+    async def recognise(cls, probe: Probe) -> str | None:
+        if probe.task.is_local or not (probe.task.kind or await _may_be_dav(probe)):
+            return None
+        try:
+            url = probe.url.partition("?")[0].rstrip("/") + "/"
+            page = await probe.visit.send(listings.propfind(url, 0))
+            listings.dav_rows(page)
+        except (FetchFailed, Rejected) as error:
+            if isinstance(error, HostDown):
+                raise
+            if probe.task.kind and isinstance(error, FetchFailed):
+                probe.answers[probe.url] = error
+            return None
+        return page.url
+
+    async def rows(self, url: str, visit: Visit) -> list[Row]:
+        """One level at a time: servers refuse, or choke on, an infinite depth."""
+        return await asyncio.to_thread(
+            listings.dav_rows, await visit.send(listings.propfind(url, 1))
+        )
+
+
+class WebFolder(_Remote):
+    kind = "web-folder"
+    rank = 85
+    precision = 61
+
+    @classmethod
+    async def recognise(cls, probe: Probe) -> str | None:
+        page = None if probe.task.is_local else await probe.page()
+        return page.url.partition("?")[0].rstrip("/") + "/" if page and is_listing(page) else None
+
+    async def rows(self, url: str, visit: Visit) -> list[Row]:
+        return await asyncio.to_thread(listings.html_rows, await visit.get(url))
+
+
+async def _may_be_dav(probe: Probe) -> bool:
+    """GET on a collection gives an error, a listing, or a page that speaks of WebDAV."""
+    if not (page := await probe.page()):
+        return not isinstance(probe.answers[probe.url], Disallowed | Unanswered)
+    said = f"{page.url} {page.headers.get('server', '')} {page.body[:2048].decode('latin-1')}"
+    return "dav" in page.headers or is_listing(page) or bool(_DAV.search(said))

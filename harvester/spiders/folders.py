@@ -1,0 +1,126 @@
+"""Sources that are one file, or a folder of such files."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from pathlib import Path
+from urllib.parse import unquote
+
+from harvester.links import Link, entries_in, is_listing, not_a
+from harvester.parsing.dated_paths import MONTHS, by_period, has_year, is_period
+from harvester.spider import Rejected, Spider, Volume
+from harvester.unpacking import peek
+from harvester.visit import Probe, Visit
+
+MAX_DEPTH = 8
+_SAMPLED_DEPTH = 4
+_DATE_PART = re.compile(rf"\d|(?:{'|'.join(MONTHS)})[a-z]*", re.I)
+
+
+async def files_of(
+    spider: Spider,
+    visit: Visit,
+    wanted: Callable[[str], object],
+    skips: Callable[[str], bool] | None = None,
+) -> dict[str, Link]:
+    """By path, the newest first as far as their names tell. A lone file's path is empty."""
+    url, task = spider.url, spider.task
+    if not url.endswith("/"):
+        if task.is_local and not Path(task.address).is_file():  # It may have been a folder.
+            raise Rejected(f"{task.address} is not there.")
+        return {"": Link(url, "")}
+    files = await files_below(visit, url, wanted, skips)
+    if not files:
+        raise Rejected(f"{unquote(url)} holds no files of this kind.")
+    return {path: files[path] for path in sorted(files, key=by_period, reverse=True)}
+
+
+async def files_below(
+    visit: Visit,
+    root: str,
+    wanted: Callable[[str], object],
+    skips: Callable[[str], bool] | None = None,
+) -> dict[str, Link]:
+    """The files with wanted names below a folder, by path, less the subfolders that it skips."""
+    files: dict[str, Link] = {}
+    folders = [("", root)]
+    while folders:
+        path, url = folders.pop()
+        if path.count("/") > MAX_DEPTH:
+            raise Rejected(f"{root} has over {MAX_DEPTH} levels of folders.")
+        page = await visit.get(url)
+        entries = await asyncio.to_thread(entries_in, page)
+        for name, link in entries.items():
+            visit.bound.meet(link.url + link.row, is_item=not name.endswith("/"))
+        inner = [(path + name, link.url) for name, link in entries.items() if name.endswith("/")]
+        found = {
+            path + name: link
+            for name, link in entries.items()
+            if not name.endswith("/") and wanted(name)
+        }
+        # A page that is no listing says nothing of what the folder holds.
+        if not (found or inner or is_listing(page) or (path and url.startswith("file:"))):
+            raise not_a("the listing of a folder", page)
+        files |= found
+        # Maildir moves mail from new/ to cur/, so new/ must be taken first.
+        folders += sorted(one for one in inner if not (skips and skips(one[0].rstrip("/"))))
+    return files
+
+
+def series_of(path: str) -> str:
+    """What the files of one list or channel have in common."""
+    return _DATE_PART.sub("", path)
+
+
+def volumes_of(files: dict[str, Link]) -> list[Volume]:
+    """One for each file. The newest of each series may grow, which an index need not show."""
+    volumes, series = [], set[str]()
+    for key, link in files.items():
+        name = series_of(key)
+        # Its row changes when another follows it, so that its last lines are fetched too.
+        row = link.row if name in series else f"{link.row} (newest)"
+        volumes.append(Volume(key, link.url, row, is_live=name not in series))
+        series.add(name)
+    return volumes
+
+
+async def folder_named(probe: Probe) -> str | None:
+    """The folder that the user named, or named the index of."""
+    page = await probe.page()
+    url = page.url.removesuffix("index.html") if page else ""
+    return url if url.endswith("/") and (url == probe.url or not probe.task.is_local) else None
+
+
+async def samples_in(
+    probe: Probe,
+    wanted: Callable[[str], object],
+    descends: Callable[[str], object] = is_period,
+    folder: str | None = None,
+) -> list[Link]:
+    """Some files of the named folder, or else of its newest subfolder."""
+    page = await probe.page(folder)
+    for _ in range(_SAMPLED_DEPTH):
+        entries = await asyncio.to_thread(entries_in, page) if page else {}
+        names = sorted(entries, key=by_period, reverse=True)
+        files = [name for name in names if not name.endswith("/") and wanted(name)]
+        folders = [name for name in names if name.endswith("/") and descends(name)]
+        if files and (not folders or any(map(str.isdigit, "".join(files)))):
+            # Files that are no part of it, such as a README, seldom have a number in their name.
+            files.sort(key=lambda name: not has_year(name))
+            return [entries[name] for name in files[: 50 if probe.task.is_local else 2]]
+        if not folders:
+            break
+        page = await probe.page(entries[folders[0]].url)
+    return []
+
+
+async def are_typical(
+    probe: Probe, samples: list[Link], fits: Callable[[bytes, str], bool]
+) -> bool:
+    """Whether a third of the files fit. One mail or log among documents makes no archive."""
+    count = 0
+    for link in samples:
+        count += fits(await peek(probe, link.url), link.name)
+        if count * 3 >= len(samples):
+            return True
+    return False

@@ -1,0 +1,85 @@
+"""A log cut into stretches of conversation.
+
+Each cut depends only on the lines before it, so earlier stretches stay as they are while the
+log grows, and reading can go on from the start of the last one.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+
+from harvester.spiders.irc.days import DAY, day_in_marker, day_in_stamp
+from harvester.spiders.irc.lines import Line
+
+# From so many lines on, a silence of so many seconds ends a stretch.
+_SILENCES = ((200, 0), (120, 60), (60, 180), (20, 600), (0, 1800))
+_MIDNIGHT_DROP = 2 * 3600
+"""A clock that goes back by more than summer time explains has passed midnight."""
+
+
+class Clock(Struct):
+    day: int | None = None
+    seconds: int = 0
+    midnights: int = 0
+    """Passed while the day was unknown."""
+
+    def follow(self, line: Line) -> None:
+        if not line.stamp:
+            if day := day_in_marker(line.text, self.day):
+                self.day, self.seconds = day, 0
+            return
+        if line.stamp.date and (day := day_in_stamp(line.stamp.date, self.day)):
+            self.day = day
+        elif line.stamp.seconds < self.seconds - _MIDNIGHT_DROP:
+            self.day, self.midnights = self.day and self.day + 1, self.midnights + 1
+        self.seconds = line.stamp.seconds
+
+    @property
+    def time(self) -> int:
+        """Local seconds since 1970."""
+        return (self.day or self.midnights) * DAY + self.seconds
+
+
+@dataclass
+class Stretch:
+    offset: int
+    """Of its first line in the file."""
+    clock: Clock
+    lines: list[Line] = field(default_factory=list)
+    end: int = 0
+
+
+Reading = Callable[[], Iterable[tuple[int, int, Line]]]
+"""A log's lines from the top, each with the offsets of its start and end."""
+
+
+def first_day(reading: Reading) -> int | None:
+    """For a log whose name has no date: counted back from the first date in it."""
+    clock, has_lines = Clock(), False
+    for _, _, line in reading():
+        clock.follow(line)
+        if clock.day:
+            return clock.day - clock.midnights - (has_lines and "Day changed" in line.text[:20])
+        has_lines = has_lines or bool(line.stamp)
+    return None
+
+
+def stretches_in(reading: Reading, clock: Clock) -> Iterator[Stretch]:
+    stretch, last = None, 0
+    for start, end, line in reading():
+        clock.follow(line)
+        if not line.nick:
+            continue
+        if stretch and _ends(len(stretch.lines), clock.time - last):
+            yield stretch
+            stretch = None
+        stretch = stretch or Stretch(start, Clock(clock.day, clock.seconds))
+        stretch.lines.append(line)
+        stretch.end, last = end, clock.time
+    if stretch:
+        yield stretch
+
+
+def _ends(lines: int, silence: int) -> bool:
+    return abs(silence) >= next(seconds for least, seconds in _SILENCES if lines >= least)

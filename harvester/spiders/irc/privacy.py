@@ -1,0 +1,142 @@
+"""Whether a log is a channel's. Clients keep private conversations beside those, in one format."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+from msgspec import Struct
+
+from harvester.parsing.dated_paths import MONTHS, has_year, is_period
+from harvester.spiders.irc.days import day_in_path
+from harvester.spiders.irc.lines import Line
+from harvester.spiders.irc.rotation import day_in_ending, unrotated
+
+_DAY = re.compile(r"[-_.]?(?<!\d)(?:19|20)\d\d[-_.]?\d\d[-_.]?\d\d(?!\d)[-_.]?")
+_MONTH = re.compile(rf"(?:{'|'.join(MONTHS)})(?:r?uary|ch|il|e|y|ust|tember|ober|ember)?", re.I)
+_TYPE = re.compile(r"(?:\.(?:log|txt|weechatlog|html?)){1,8}$", re.I)
+_CHANNEL = re.compile(r"(?:^|[-._ ])(#.*)|(?:^|\.)([&!].+)")
+_SERVICE = re.compile(
+    r"(?:^|[._])(?:(?:nick|chan|memo|oper|host|bot|auth|sasl)serv|\*\w+|&bitlbee)$"
+    r"|^\(?(?:status|server|away|auth|msgs|notices|highlights?|hilights?)\)?$"
+)
+_WEECHAT_BUFFER = re.compile(r"(?:^|/)(?:irc|core|xfer|relay|python|perl)[./].*\.weechatlog$")
+_ZNC_FOLDER = "/moddata/log/"
+_JOIN = re.compile(
+    r"\s*(?:-!-|\*{1,3}|-->|<--|--|===|-:-)[\s|]+"
+    r"(?:(?:Joins|Parts): |(?:\S+ (?:[(\[<]\S*[)\]>] )?(?:has )?(?:joined|left)|Now talking [io]n) "
+    r"(?:channel )?([#&!+][^\s,]*))"
+)
+_QUERY = re.compile(r"\s*-!-\s+(?:Irssi: )?(?:Starting|Closing) query")
+# Services, a bouncer's modules, and the marks of notices and of messages to or from one person.
+_PRIVATE_SPEAKER = re.compile(r"(?:nick|memo)serv$|[-*]|\[\S*\(\S*\)\]$")
+_NICK_ENDING = re.compile(r"(?<=.)(?:[|\[].*|[_`^\d]+)$")
+_CROWD = 3
+
+
+def window_in(path: str) -> str:
+    """The channel or nick that a log is named for: in its own name, or else in a folder's."""
+    *folders, name = _TYPE.sub("", unrotated(path)).lower().split("/")
+    for one, above in pairwise([name, *reversed(folders), ""]):
+        if (window := _DAY.sub("", one)) and not names_a_period(window, above):
+            return window
+    return ""
+
+
+def names_a_period(name: str, above: str) -> bool:
+    """A nick can begin as a month does, so a month counts only with its year."""
+    is_dated = name[:1].isdecimal() or (has_year(above) and bool(_MONTH.fullmatch(name)))
+    return is_dated and is_period(f"{name}/")
+
+
+def is_kept_by_client(paths: Iterable[str]) -> bool:
+    """Whether the names are a client's, which would have put a # before a channel's."""
+    return any(_CHANNEL.search(one) or _SERVICE.search(one) for one in map(window_in, paths))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a log's name and place tell."""
+
+    path: str
+    is_declared: bool = False
+    """The task's settings name it as a channel's."""
+    is_among_windows: bool = False
+    """It lies in a client's folder."""
+    is_offered: bool = False
+    """It is on the web, or the owner named its own folder."""
+
+
+class Evidence(Struct):
+    """What a log's lines tell, as far as they were read."""
+
+    speakers: set[str] = set()
+    joined: set[str] = set()
+    """The channels that its joins and parts name. ZNC's name none."""
+    has_query: bool = False
+    has_partner: bool = False
+    """The log is named for one who speaks in it, as a query is."""
+
+
+class Screen:
+    """Follows a log's lines, and says what of it may be public."""
+
+    def __init__(self, origin: Origin, evidence: Evidence | None = None) -> None:
+        self._origin, self._window = origin, window_in(origin.path)
+        named = _CHANNEL.search(self._window)
+        self._channel = (named[1] or named[2]) if named else ""
+        self.evidence = evidence or Evidence()
+
+    @property
+    def goes_by_name(self) -> bool:
+        return self._verdict_by_name() is not None
+
+    @property
+    def is_channel(self) -> bool:
+        if (verdict := self._verdict_by_name()) is not None:
+            return verdict
+        seen, origin = self.evidence, self._origin
+        channels = {channel.lstrip("#&!+") for channel in seen.joined - {""}}
+        if seen.has_query or len(channels) > 1:
+            return False  # It holds several windows, whose lines look alike.
+        if seen.joined and (not seen.has_partner or channels <= {self._window}):
+            return True
+        if seen.has_partner or len(seen.speakers) >= _CROWD:
+            return not seen.has_partner
+        if origin.is_among_windows or _ZNC_FOLDER in origin.path:
+            return False
+        is_daily = bool(day_in_path(unrotated(origin.path)) or day_in_ending(origin.path))
+        return is_daily and (origin.is_offered or len(seen.speakers) > 1)
+
+    def follow(self, line: Line) -> None:
+        seen = self.evidence
+        if line.nick:
+            nick = _NICK_ENDING.sub("", line.nick.lower())
+            if len(seen.speakers) < _CROWD:
+                seen.speakers.add(nick)
+            names = (self._window, _NICK_ENDING.sub("", self._window))
+            seen.has_partner |= any(
+                re.split("[._]", one)[-1] == nick or one == nick for one in names
+            )
+        elif line.stamp and (join := _JOIN.match(line.text)):
+            if len(seen.joined) < _CROWD:
+                seen.joined.add((join[1] or "").lower())
+        elif _QUERY.match(line.text):
+            seen.has_query = True
+
+    def admits(self, line: Line) -> bool:
+        """Not a line that a client showed in a channel's window, but that was sent elsewhere."""
+        nick, _, target = line.nick.lower().partition(":")
+        if target[:1] in tuple("#&@%+~!"):
+            return target == (self._channel or f"#{self._window}")
+        return not _PRIVATE_SPEAKER.match(nick)
+
+    def _verdict_by_name(self) -> bool | None:
+        if self._origin.is_declared:
+            return True
+        if self._channel:
+            return self._channel != "&bitlbee"
+        if _SERVICE.search(self._window) or _WEECHAT_BUFFER.search(unrotated(self._origin.path)):
+            return False
+        # A page of irclog2html's is made to be published.
+        return True if unrotated(self._origin.path).lower().endswith((".html", ".htm")) else None

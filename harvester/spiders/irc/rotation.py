@@ -1,0 +1,37 @@
+"""The names that logrotate and WeeChat give the older parts of a log."""
+
+import re
+
+from harvester.spiders.irc.days import day_in_path
+
+COMPRESSED = re.compile(r"\.(?:gz|bz2|xz|zst|zip|7z|lz4|lzo|lz|br|Z)$", re.I)
+_ROTATED = re.compile(
+    r"(.*\.(?:log|weechatlog|txt)|(?:.*/)?#[^./]*(?=\.))"
+    r"(?:\.(\d{1,5}|old)|[-_.](\d[-\d_.T]{5,24}))",
+    re.I | re.S,
+)
+
+
+def unrotated(path: str) -> str:
+    """The name under which the file was written."""
+    path = COMPRESSED.sub("", path)
+    return match[1] if (match := _ROTATED.fullmatch(path)) else path
+
+
+def is_rotated(path: str) -> bool:
+    return unrotated(path) != COMPRESSED.sub("", path)
+
+
+def day_in_ending(path: str) -> int | None:
+    """That of a.log.2015-03-02. After a dash, logrotate gives the day of the rotation instead."""
+    match = _ROTATED.fullmatch(COMPRESSED.sub("", path))
+    return day_in_path(match[3]) if match and match[3] and path[match.end(1)] != "-" else None
+
+
+def by_age(path: str) -> tuple[int, int, str, bool]:
+    """Sorts a log's files, the oldest first. Numbers count back, and dates forward."""
+    plain = COMPRESSED.sub("", path)
+    if not (match := _ROTATED.fullmatch(plain)):
+        return 2, 0, "", plain == path
+    number = int(match[2]) if (match[2] or "").isdecimal() else 0
+    return bool(match[3]), -number, match[3] or "", plain == path

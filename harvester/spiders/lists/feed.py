@@ -1,0 +1,68 @@
+"""An RSS or Atom feed, and its older pages."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from urllib.parse import quote, urljoin
+
+import msgspec
+
+from harvester.links import not_a
+from harvester.spider import End, Found, Report, Spider, Tombstone, Volume
+from harvester.spiders.lists.feed_formats import Entry, feed_in
+from harvester.visit import Gone, Probe, Visit
+from sheaf.document import Document
+
+
+class Feed(Spider):
+    kind = "feed"
+    version = 2
+    rank = 28
+
+    @classmethod
+    async def recognise(cls, probe: Probe) -> str | None:
+        page = await probe.page()
+        feed = await asyncio.to_thread(feed_in, page) if page else None
+        return page.url if page and feed else None
+
+    def scope(self) -> list[str]:
+        return [urljoin(self.url, "/")]
+
+    async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
+        """Never whole: an entry that scrolls off is not a removal."""
+        known = set(msgspec.json.decode(state or "[]", type=list[str]))
+        urls, seen, newest = [self.url], set[str](), list[str]()
+        visit.bound.meet(self.url, is_item=False)
+        for url in urls:
+            try:
+                page = await visit.get(url, if_changed=url == self.url)
+            except Gone:
+                if url == self.url:
+                    raise
+                break  # Some feeds link to a page after their last.
+            if not (feed := await asyncio.to_thread(feed_in, page)):
+                raise not_a("a whole RSS or Atom feed", page)
+            ids = [entry.id for entry in feed.entries]
+            newest = newest or ids
+            is_new = not seen.issuperset(ids) and ids[-1] not in known
+            for entry in feed.entries:
+                if entry.id not in seen:
+                    seen.add(entry.id)
+                    yield Found(entry.id, self._document(entry))
+            for id in set(feed.deleted) - seen:
+                seen.add(id)
+                yield Tombstone(id)
+            goes_on = feed.older and (is_new or not ids)
+            if goes_on and visit.bound.meet(feed.older, is_item=False):
+                urls.append(feed.older)
+        yield End(whole=False, state=msgspec.json.encode(newest).decode())
+
+    def _document(self, entry: Entry) -> Document:
+        return Document(
+            url=entry.link or f"{self.url}#{quote(entry.id, safe='')}",
+            title=entry.title,
+            text=entry.text,
+            author=entry.author,
+            address=entry.address,
+            date=entry.date,
+            parent=entry.parent and self.id_of(entry.parent),
+        )

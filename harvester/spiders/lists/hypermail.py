@@ -1,0 +1,63 @@
+"""Hypermail, whose pages carry each message's headers in comments."""
+
+import re
+
+from harvester.mail import headers
+from harvester.parsing.charsets import decode_words
+from harvester.parsing.dates import first_date
+from harvester.parsing.html import text_of_html, unescape
+from harvester.spiders.lists.indexes import Indexed
+from sheaf.document import Document
+
+_COMMENT = re.compile(r'<!-- (\w+)="([^\n]{0,1000}?)" -->')
+_FURNITURE = re.compile(
+    r'\A.{0,400}?<address class="headers">.*?</address>|<span id="received">[^\n]{0,200}?</span>',
+    re.S,
+)
+
+
+class Hypermail(Indexed):
+    kind = "hypermail"
+    version = 2
+    rank = 31
+    message_name = re.compile(r"(?:\d{4,}|[0-9a-f]{16})\.s?html?")
+    signature = re.compile(rb'(?:content="|>)hypermail \d|<!-- body="start" -->', re.I)
+    front_pages = ("date.html", "thread.html")
+
+    def document_in(self, text: str, url: str) -> Document | None:
+        head, _, rest = text.partition('<!-- body="start" -->')
+        body, ended, _ = rest.rpartition('<!-- body="end" -->')
+        if not ended:
+            return None
+        said = {name: unescape(value) for name, value in reversed(_COMMENT.findall(head))}
+        name = said.get("name", "").replace("<", "(").replace(">", ")")
+        author, address = headers.sender_in(f"{name} <{said.get('email', '')}>")
+        message_id, parent = _id(said.get("id", "")), _id(said.get("inreplyto", ""))
+        body = text_of_html(_FURNITURE.sub("", body))
+        return Document(
+            url=url,
+            title=decode_words(said.get("subject", "")),
+            text=body,
+            author=author,
+            address=address,
+            date=first_date(
+                _iso(said.get("isosent", "")),
+                said.get("sent", ""),
+                _iso(said.get("isoreceived", "")),
+                said.get("received", ""),
+            ),
+            message_id=message_id,
+            references=headers.references_of([parent] if parent else [], [], message_id),
+            hidden=headers.declines_archiving(body),
+        )
+
+
+def _id(text: str) -> str:
+    """Without an In-Reply-To, Hypermail puts the subject in its place."""
+    text = text.strip("<> ")
+    text = text if "@" in text else "@".join(text.rsplit("_at_", 1))
+    return "" if " " in text else text
+
+
+def _iso(digits: str) -> str:
+    return re.sub(r"^(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)$", r"\1-\2-\3T\4:\5:\6", digits)

@@ -1,0 +1,227 @@
+"""Archives of one page for each message, with indexes: flat, or in a folder for each period."""
+
+import asyncio
+import hashlib
+import re
+from abc import abstractmethod
+from collections.abc import AsyncIterator
+from typing import ClassVar
+
+import msgspec
+
+from harvester import links
+from harvester.batches import aside
+from harvester.links import Link, folder_of, is_listing, is_whole, not_a
+from harvester.parsing.dated_paths import by_period, has_year, is_period
+from harvester.spider import End, Failure, Listed, Report, Spider, Volume
+from harvester.visit import Denied, Gone, Page, Probe, Request, Visit
+from sheaf.document import Document
+
+_BY_DATE = re.compile(r"(?:maillist|mail|date|index)[-_]?(\d*)\.(?:s?html?|php)", re.I)
+_BY_THREAD = re.compile(r"(?:threads?|thrd)[-_]?(\d*)\.(?:s?html?|php)", re.I)
+
+
+class _Mark(msgspec.Struct, array_like=True):
+    """How an index page was."""
+
+    validators: dict[str, str]
+    digest: str
+
+
+class _Index(msgspec.Struct):
+    """What the pages of one volume's index have shown."""
+
+    root: str = ""
+    links: dict[str, Link] = {}
+    marks: dict[str, _Mark] = {}
+    dead: list[str] = []
+    """The pages that are linked to and are not there."""
+
+
+class Indexed(Spider):
+    is_renumbered = True
+    message_name: ClassVar[re.Pattern[str]]
+    signature: ClassVar[re.Pattern[bytes]]
+    """What the archiver leaves in its pages."""
+    front_pages: ClassVar[tuple[str, ...]]
+    """To try where the folder itself shows nothing."""
+
+    @abstractmethod
+    def document_in(self, text: str, url: str) -> Document | None:
+        """None for any page that is not a whole message."""
+
+    @classmethod
+    async def recognise(cls, probe: Probe) -> str | None:
+        page = await probe.page()
+        if probe.task.is_local and not probe.url.endswith("/"):
+            return None
+        if (
+            not page
+            and probe.url.endswith("/")
+            and isinstance(probe.answers[probe.url], Gone | Denied)
+        ):
+            page = await probe.page(probe.url + cls.front_pages[0])
+        root = folder_of(page.url) if page else ""
+        for _ in range(4):
+            if not page:
+                break
+            entries = await asyncio.to_thread(links.entries_in, page)
+            messages = [link for name, link in entries.items() if cls.message_name.fullmatch(name)]
+            if cls.signature.search(page.body) and not is_listing(page):
+                return root
+            inner = [
+                *messages[:1],
+                *(one for one in entries.values() if one.name == "maillist.html"),
+            ]
+            inner += [Link(volume.url, "") for volume in cls._periods(page)]
+            page = await probe.page(inner[0].url) if inner else None
+        return None
+
+    async def volumes(self, visit: Visit) -> list[Volume]:
+        errors: list[Exception] = []
+        for name in ("", *self.front_pages):
+            try:
+                page = await visit.get(self.url + name, if_changed=not name)
+            except (Gone, Denied) as error:
+                errors.append(error)
+            else:
+                if volumes := await asyncio.to_thread(self._volumes_in, page):
+                    return volumes
+                errors.append(not_a("an index of messages", page))
+            visit.validators = {}
+        raise errors[0]
+
+    async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
+        fetched: dict[str, Page] = {}
+        if state and await _is_as_before(visit, state, fetched):
+            yield End(whole=False, state=state)
+            return
+        index = await self._index(volume, visit, fetched)
+        paths = {volume.key + url.removeprefix(index.root): one for url, one in index.links.items()}
+        for path in sorted(paths, key=_by_number, reverse=True):
+            yield Listed(path.rpartition(".")[0], paths[path].url, paths[path].row)
+        for url in index.dead:
+            yield Failure(url, f"The index page {url} is missing.", key=url, lasting=True)
+        marks = {url: index.marks[url] for url in _ends(list(index.marks))}
+        yield End(whole=not index.dead, state=msgspec.json.encode(marks).decode())
+
+    async def read(self, item: Listed, visit: Visit) -> Document:
+        page = await visit.get(item.url, if_changed=True)
+        document = await aside(len(page.body), self.document_in, links.text_of(page), item.url)
+        if not document:
+            raise not_a("a whole message", page)
+        return document
+
+    @classmethod
+    def _periods(cls, page: Page) -> list[Volume]:
+        """Newest first, each at the best index that the page links to."""
+        periods: dict[str, Link] = {}
+        for path, link in links.links_below(page).items():
+            folder, name = path[: path.rfind("/") + 1], path.rpartition("/")[2]
+            if cls.message_name.fullmatch(name) and is_period(
+                folder[folder.rfind("/", 0, -1) + 1 :]
+            ):
+                name, link = "", Link(folder_of(link.url), "")
+            is_index = not name or _BY_DATE.fullmatch(name) or _BY_THREAD.fullmatch(name)
+            is_dated = any(is_period(f"{part}/") for part in folder.split("/"))
+            is_better = folder not in periods or _BY_THREAD.fullmatch(periods[folder].name)
+            if folder and is_index and (is_dated or name not in ("", "index.html")) and is_better:
+                periods[folder] = link
+        # A year's page lists its months, and is not needed where they are listed already.
+        outer = {folder[: folder.rstrip("/").rfind("/") + 1] for folder in periods}
+        keys = sorted(periods.keys() - outer, key=by_period, reverse=True)
+        # Where names such as 9912/ and 0001/ do not tell, the newest is at one end of the page.
+        ends = {key for key in [*periods][:1] + [*periods][-1:] if not has_year(key)}
+        return [
+            Volume(key, periods[key].url, periods[key].row, is_live=key in ends) for key in keys
+        ]
+
+    def _volumes_in(self, page: Page) -> list[Volume]:
+        if not _is_complete(page):
+            return []
+        names = links.entries_in(page).keys() - {"index.html"}
+        periods = self._periods(page)
+        is_flat = any(map(self.message_name.fullmatch, names)) or (
+            not periods and any(_BY_DATE.fullmatch(n) or _BY_THREAD.fullmatch(n) for n in names)
+        )
+        return [Volume("", page.url), *periods] if is_flat else periods
+
+    async def _index(self, volume: Volume, visit: Visit, fetched: dict[str, Page]) -> _Index:
+        index, queue, queued = _Index(), [volume.url], {volume.url}
+        for url in queue:
+            try:
+                page = fetched.pop(url, None) or await visit.get(url)
+            except Gone:
+                if url == volume.url:
+                    raise
+                index.dead.append(url)
+                continue
+            index.root, index.marks[url] = index.root or folder_of(page.url), _mark_of(page)
+            messages, more = await asyncio.to_thread(self._index_in, page, bool(volume.key))
+            for link in messages:
+                if index.links.setdefault(link.url, link) is link:
+                    visit.bound.meet(link.url + link.row)
+            for one in more:
+                if one not in queued and one != f"{url}index.html":
+                    visit.bound.meet(one, is_item=False)
+                    queued.add(one)
+                    queue.append(one)
+        return index
+
+    def _index_in(self, page: Page, descends: bool) -> tuple[list[Link], list[str]]:
+        """Its messages, and further index pages. A thread index can omit messages."""
+        entries = links.entries_in(page)
+        messages = [link for name, link in entries.items() if self.message_name.fullmatch(name)]
+        more = [link.url for name, link in entries.items() if _BY_DATE.fullmatch(name)]
+        own_name = page.url.rpartition("/")[2]
+        if messages and own_name in ("date.html", "maillist.html"):
+            more = [url for url in more if not url.endswith("/index.html")]  # It is by thread.
+        is_threaded = _BY_THREAD.fullmatch(own_name)
+        if not more and (is_threaded or is_listing(page) or not messages):
+            more = [link.url for name, link in entries.items() if _BY_THREAD.fullmatch(name)]
+        if is_listing(page) and more:
+            messages = []  # A file that no index links to was withdrawn.
+        if descends and not messages:
+            more += [volume.url for volume in self._periods(page)]
+        is_index = messages or more or is_listing(page) or self.signature.search(page.body)
+        if not (is_index and _is_complete(page)):
+            raise not_a("a whole index of messages", page)
+        return messages, more
+
+
+async def _is_as_before(visit: Visit, state: str, fetched: dict[str, Page]) -> bool:
+    """Leaves in `fetched` the first page that it read, and the one that differs."""
+    for url, mark in msgspec.json.decode(state, type=dict[str, _Mark]).items():
+        visit.bound.expect(1)
+        try:
+            page = await visit.send(Request(url, headers=mark.validators))
+        except Gone:
+            return False
+        differs = page.status != 304 and _mark_of(page).digest != mark.digest
+        if differs or (page.status != 304 and not fetched):
+            fetched[url] = page
+        if differs:
+            return False
+    return True
+
+
+def _ends(urls: list[str]) -> list[str]:
+    """A message that comes or goes anywhere in an index shifts its first page or its last."""
+    numbered = [url for url in urls if re.search(r"\d\.\w+$", url)]
+    last = max(numbered, key=_by_number, default=None)
+    return [url for url in urls if url == last or url not in numbered]
+
+
+def _mark_of(page: Page) -> _Mark:
+    return _Mark(page.validators(), hashlib.sha256(page.body).hexdigest()[:24])
+
+
+def _is_complete(page: Page) -> bool:
+    """Custom templates may never close the page, but then they do not open it either."""
+    closed = is_whole(page) or page.body.rstrip().endswith(b"-->")
+    return closed or not re.search(rb"<html|<body", page.body, re.I)
+
+
+def _by_number(path: str) -> tuple[object, ...]:
+    folder, _, name = path.rpartition("/")
+    return by_period(folder), len(name), name

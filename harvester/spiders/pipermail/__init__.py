@@ -1,0 +1,1 @@
+"""The Pipermail spider, and the parsers of Pipermail's pages."""

@@ -1,0 +1,173 @@
+"""Pipermail, the archiver of Mailman 2."""
+
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
+from urllib.parse import urljoin, urlsplit
+
+from harvester.batches import aside
+from harvester.links import is_whole, links_in, not_a, text_of
+from harvester.mail.headers import declines_archiving
+from harvester.mail.message import MAX_PART
+from harvester.parsing.charsets import charsets_of
+from harvester.spider import End, Failure, Found, Listed, Mismatch, Rejected, Report, Spider, Volume
+from harvester.spiders.pipermail import index, listing, post, textfile
+from harvester.unpacking import unpacked
+from harvester.visit import MAX_PAGE, Denied, Disallowed, Gone, Page, Probe, Visit
+from sheaf import dates, process_pool
+from sheaf.document import Document
+
+_INSIDE = re.compile(
+    rf"(.*?/)(?:attachments/\d{{8}}/.*|index\.html|(?:{index.VOLUME_NAME})"
+    r"(?:\.txt(?:\.gz)?|/(?:\d+|index|thread|date|subject|author)\.html|/?))"
+)
+_LISTINFO = re.compile(r"(.*?)(?:/cgi-bin)?(?:/mailman)?/listinfo(?:\.cgi)?/([^/]+)/?")
+_MAX_ATTACHMENTS = 3
+_VALID_TIMES = range(-(10**10), 10**11)
+
+
+class Pipermail(Spider):
+    kind = "pipermail"
+    version = 2
+    rank = 10
+    _charsets: Sequence[str] = ()
+    """Of the latest listing. A text file declares none."""
+
+    @classmethod
+    async def recognise(cls, probe: Probe) -> str | None:
+        url = probe.url.partition("?")[0]
+        if listinfo := _LISTINFO.fullmatch(url):
+            roots = await _archives_of(probe, listinfo)
+        else:
+            inside = _INSIDE.fullmatch(url)
+            roots = [inside[1]] if inside else []
+            if not re.search(r"\.(?:html|txt|gz)$", url):
+                roots.append(url if url.endswith("/") or roots else probe.url)
+        for root in roots:
+            if page := await probe.page(root):
+                text = text_of(page)
+                root = page.url.partition("?")[0].removesuffix("index.html").rstrip("/") + "/"
+                empty = re.search("/(pipermail|private)/[^/]+/$", root) and _is_index(page, text)
+                # Hypermail has a thread.html for each period too, but no text files.
+                if empty or (index.volumes_in(text, root) and "hypermail" not in text.lower()):
+                    return root
+        return None
+
+    async def volumes(self, visit: Visit) -> list[Volume]:
+        page = await visit.get(self.url, if_changed=True)
+        text = text_of(page)
+        volumes = await aside(len(text), index.volumes_in, text, self.url)
+        if not volumes and not _is_index(page, text):
+            raise not_a("a whole Pipermail front page", page)
+        if not is_whole(page):
+            raise Rejected(f"{page.url} is cut off.")
+        return volumes
+
+    async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
+        page = await visit.get(volume.url, if_changed=True)
+        text = text_of(page)
+        self._charsets = charsets_of(page.body)
+        rows = await aside(len(text), listing.rows_in, text, volume.key)
+        if not rows and (page.asks_for_password or not listing.looks_like_listing(text)):
+            raise not_a("a whole Pipermail listing", page)
+        if not is_whole(page):
+            yield Failure(volume.url, f"{volume.url} is cut off.", "bad_format")
+        folder = volume.url.removesuffix("thread.html")
+        for row in rows:
+            thread, parent = (row.root or row).key, row.parent.key if row.parent else ""
+            context = {
+                "subject": row.subject,
+                "author": row.author,
+                "thread": thread,
+                "parent": parent,
+                "message_id": row.message_id,
+                "in_reply_to": row.parent.message_id if row.parent else "",
+                "start": volume.start,
+            }
+            said = "\n".join(map(str, context.values()))
+            yield Listed(row.key, folder + row.file, said, row.time, context)
+        yield End()
+
+    async def read(self, item: Listed, visit: Visit) -> Document:
+        page = await visit.get(item.url, if_changed=True)
+        found = post.post_in(page.body, page.headers.get("content-type", ""))
+        if not found:
+            raise not_a("a whole Pipermail post", page)
+        time = item.time
+        if time is None or time not in _VALID_TIMES:
+            time = post.printed_time(found.printed_date, item.context["start"])
+        scrubbed = await self._scrubbed(found, visit)
+        document = self._document(item, found, time, "\n\n".join([*scrubbed, found.text]))
+        if not _agrees(found, item):
+            raise Mismatch(document)
+        return document
+
+    async def previews(self, volume: Volume, items: list[Listed], visit: Visit) -> list[Found]:
+        async with unpacked(await visit.get(volume.bulk_url)) as file:
+            data = file.read(MAX_PAGE)
+        if len(data) == MAX_PAGE:
+            return []
+        posts = await process_pool.call(textfile.previews_in, data, self._charsets, items)
+        return [
+            Found(item.key, self._document(item, posts[item.key], item.time))
+            for item in items
+            if item.key in posts
+        ]
+
+    def _document(
+        self, item: Listed, found: post.Post, time: int | None, text: str = ""
+    ) -> Document:
+        row = item.context
+        replied_to = found.in_reply_to or row["in_reply_to"]
+        return Document(
+            url=item.url,
+            title=found.subject,
+            text=text or found.text,
+            author=found.author or row["author"],
+            address=found.address,
+            date=None if time is None else dates.iso_at(time),
+            message_id=found.message_id or row["message_id"],
+            references=[replied_to] if replied_to else [],
+            thread=self.id_of(row["thread"]),
+            parent=row["parent"] and self.id_of(row["parent"]),
+            hidden=declines_archiving(text or found.text),
+            extra={"truncated": True} if found.is_truncated else {},
+        )
+
+    async def _scrubbed(self, found: post.Post, visit: Visit) -> list[str]:
+        texts, paths = [], post.stub_targets(found.text)
+        found.is_truncated |= len(paths) > _MAX_ATTACHMENTS
+        for path in paths[:_MAX_ATTACHMENTS]:
+            # The link names the host that the list had then, so only its path is used.
+            with suppress(Gone, Denied, Disallowed):
+                page = await visit.get(self.url + path)
+                found.is_truncated |= len(page.body) > MAX_PART
+                kind = page.headers.get("content-type", "")
+                texts.append(post.attachment_text(path, page.body, kind))
+        return [text for text in texts if text]
+
+
+async def _archives_of(probe: Probe, listinfo: re.Match[str]) -> list[str]:
+    """Where a list's information page says its archive is, and where Mailman puts it."""
+    page = await probe.page()
+    links = [link.url for link in links_in(page)] if page else []
+    paths = [urlsplit(url).path for url in links if re.search("/(?:pipermail|private)/.", url)][:3]
+    return [
+        *(urljoin(probe.url, "/") + path.lstrip("/") for path in paths),
+        f"{listinfo[1]}/pipermail/{listinfo[2]}/",
+    ]
+
+
+def _is_index(page: Page, text: str) -> bool:
+    return index.looks_like_index(text) and not page.asks_for_password
+
+
+def _agrees(found: post.Post, item: Listed) -> bool:
+    row = item.context
+    if found.message_id and row["message_id"]:
+        return found.message_id == str(row["message_id"])
+    # Replies share a subject, so the time counts too.
+    if item.time is not None and not post.may_be_time(found.printed_date, item.time, row["start"]):
+        return False
+    subjects = found.subject, row["subject"]
+    return subjects[0] == subjects[1] or len(set(map(textfile.letters_of, subjects))) == 1

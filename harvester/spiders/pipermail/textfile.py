@@ -1,0 +1,160 @@
+"""A volume's text file. It has no URLs and is lossy, so its mails only ever serve as previews."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from harvester.mail.message import MAX_PART
+from harvester.parsing.charsets import decode_words, to_text
+from harvester.spider import Listed
+from harvester.spiders.pipermail.post import (
+    Post,
+    printed_time,
+    spelled_address,
+    without_quoted_printable,
+)
+
+# "From " lines in bodies are not escaped, and a separator need not start a line. So a mail is
+# known by the few headers that Pipermail keeps, with nothing else among them.
+_START = re.compile(
+    rb"From \S[^\n]{0,300}? "
+    rb"((?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|\d\d?),? [^\n]{0,60}\d:\d\d[^\n]{0,40})\n"
+    rb"((?:(?:From|Date|Subject|In-Reply-To|References|Message-I[Dd]):"
+    rb"[^\n]*\n(?:[ \t][^\n]*\n)*+){3,6})\n"
+)
+_HEADER = re.compile(r"^([\w-]+):(.*(?:\n[ \t].*)*)", re.M)
+_NOT_COMPARED = re.compile(r"[^A-Za-z0-9]+")
+# The file's times are in an unknown zone, and zones differ by whole quarters of an hour.
+_QUARTER, _WIDEST_ZONE = 900, 14 * 3600
+_CROWD = 100
+_PLACEHOLDER = "bogus@does.not.exist.com"
+"""Written for a mail without a sender."""
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class Mail:
+    subject: str
+    sender: str
+    message_id: str
+    in_reply_to: str
+    times: list[int]
+    """Of the "From " line and of the Date header: either may be the day of a rebuild."""
+    body: bytes
+    charsets: Sequence[str]
+
+    def post(self, row: Listed) -> Post:
+        """The row's subject has the accents that the file lacks."""
+        text = to_text(self.body, self.charsets)[:MAX_PART].strip("\n").rstrip()
+        return Post(
+            subject=row.context["subject"],
+            author="",
+            address=_address_in(self.sender),
+            printed_date="",
+            message_id=self.message_id,
+            in_reply_to=self.in_reply_to,
+            text=without_quoted_printable(text, self.charsets),
+        )
+
+
+def _address_in(sender: str) -> str:
+    """The address that the post's page shows, so that an author's erasure covers both."""
+    if sender.endswith(")"):
+        written = sender.partition(" (")[0]
+    elif sender.endswith(">"):
+        written = sender[:-1].rpartition("<")[2]
+    else:  # Version 0.05 writes the name and then the address, with no mark between them.
+        words = sender.split()
+        written = " ".join(words[-1:] if "@" in "".join(words[-1:]) else words[-3:])
+    return "" if written == _PLACEHOLDER else spelled_address(written)
+
+
+def previews_in(data: bytes, charsets: Sequence[str], rows: Sequence[Listed]) -> dict[str, Post]:
+    """By the keys of their rows."""
+    return {row.key: mail.post(row) for row, mail in pair(rows, mails_in(data, charsets))}
+
+
+def mails_in(data: bytes, charsets: Sequence[str]) -> list[Mail]:
+    """A mail that the file holds twice is given once."""
+    data = data.replace(b"\r\n", b"\n")
+    mails: dict[Hashable, Mail] = {}
+    starts = list(_START.finditer(data))
+    for start, following in zip(starts, [*starts[1:], None], strict=False):
+        headers = {
+            name.lower(): value for name, value in _HEADER.findall(to_text(start[2], charsets))
+        }
+        body = data[start.end() : following.start() if following else None]
+        printed = (start[1].decode("latin-1"), headers.get("date", "").strip())
+        message_id = headers.get("message-id", "").strip().strip("<>")
+        times = [time for one in printed if (time := printed_time(one, None)) is not None]
+        subject = decode_words(headers.get("subject", ""))
+        # The second copy may be in another zone.
+        is_same_as = (
+            letters_of(subject),
+            *(time % _QUARTER for time in times[:1]),
+            message_id or body.strip(),
+        )
+        mails[is_same_as] = Mail(
+            subject=subject,
+            sender=decode_words(headers.get("from", "")),
+            message_id=message_id,
+            in_reply_to=headers.get("in-reply-to", "").partition("<")[2].partition(">")[0],
+            times=times,
+            body=body,
+            charsets=charsets,
+        )
+    return list(mails.values())
+
+
+def pair(rows: Sequence[Listed], mails: Sequence[Mail]) -> Iterator[tuple[Listed, Mail]]:
+    """Only pairs that are certain: no other row fits the mail, and no other mail the row."""
+    by_mark = _grouped(mails, _marks_of_mail)
+    # Comparing each of a crowd with each would take long, and could make none of them certain.
+    crowds = [by_mark.pop(mark) for mark in list(by_mark) if mark and len(by_mark[mark]) > _CROWD]
+    crowded = {id(mail) for crowd in crowds for mail in crowd}
+    fitting = {
+        row.key: {
+            id(mail): mail for mail in by_mark.get(_mark_of_row(row), ()) if _is_near(row, mail)
+        }
+        for row in rows
+    }
+    claims = _grouped(rows, lambda row: fitting[row.key])
+    for row in rows:
+        if len(fits := fitting[row.key]) == 1:
+            [(identity, mail)] = fits.items()
+            if len(claims[identity]) == 1 and identity not in crowded:
+                yield row, mail
+
+
+def _mark_of_row(row: Listed) -> Hashable:
+    subject, message_id = row.context["subject"], row.context["message_id"]
+    return message_id or (letters_of(subject), (row.time or 0) % _QUARTER)
+
+
+def _is_near(row: Listed, mail: Mail) -> bool:
+    return row.time is not None and any(abs(row.time - time) <= _WIDEST_ZONE for time in mail.times)
+
+
+def _marks_of_mail(mail: Mail) -> list[Hashable]:
+    subject = letters_of(mail.subject)
+    return [
+        mail.message_id,
+        *((subject, clock) for clock in {time % _QUARTER for time in mail.times}),
+    ]
+
+
+def _grouped(
+    things: Iterable[T], marks: Callable[[T], Iterable[Hashable]]
+) -> dict[Hashable, list[T]]:
+    groups: defaultdict[Hashable, list[T]] = defaultdict(list)
+    for thing in things:
+        for mark in marks(thing):
+            groups[mark].append(thing)
+    return groups
+
+
+def letters_of(subject: str) -> str:
+    """What survives the file's question marks for accents, and its folding."""
+    return _NOT_COMPARED.sub("", subject)

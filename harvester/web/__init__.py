@@ -1,1 +1,0 @@
-"""Fetching politely: the host gate, robots.txt and Scrapy."""

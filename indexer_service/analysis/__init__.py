@@ -1,0 +1,1 @@
+"""What indexing and querying derive from text: tokens, keys and masked addresses."""

@@ -1,0 +1,104 @@
+"""The tags and numbers that a document is filed under, spelled alike for indexing and querying."""
+
+import re
+from hashlib import blake2b
+from typing import Any
+
+from indexer_service.analysis.tokens import label
+from sheaf import dates
+from sheaf.document import Document
+
+RESTRICTED = "restricted"
+"""On a document that is not for the public, whatever its source's record says."""
+HIDDEN = "hidden"
+TWIN = "twin"
+"""On a document that had a duplicate when it was indexed."""
+KEY_COLUMNS = ("key1", "key2", "key3")
+EDGES = ("west", "south", "east", "north")
+DEGREE = 10**6
+LAST_ORDER = 2**63 - 1
+_LONGEST_TAG = 200
+_TIE_BITS = 24
+_YEAR_ZERO = -62_167_219_200
+_SCHEMES = ("doi:", "hdl:", "uuid:")
+_STAND_IN = re.compile(r"([0-7][0-9a-f]{15})@masked\.invalid")
+"""What a visitor is shown for a Message-ID: its key."""
+_LINK_START = re.compile(r"^(?:[a-z]+://)?(?:www\.)?")
+_LINK_BREAK = re.compile(r"[/?#&;]+")
+
+
+def number_for(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest()) >> 1
+
+
+def tag(name: str, value: str | int) -> str:
+    """Engines limit a term's length. A long one keeps its start, for prefixes."""
+    whole = f"{name}:{value}"
+    return whole if len(whole) <= _LONGEST_TAG else f"{whole[:_LONGEST_TAG]}{number_for(whole)}"
+
+
+def strings(document: Document, name: str) -> list[str]:
+    """A list from `extra`, where anything at all may have been posted."""
+    value: Any = document.extra.get(name)
+    values = value if isinstance(value, list) else [value]
+    return [one for one in values if isinstance(one, str)]
+
+
+def bare_id(message_id: str) -> str:
+    return message_id.strip().strip("<>")
+
+
+def message_key(message_id: str) -> int:
+    """Odd, unlike a record's key: within one source, posts that share an id are no duplicates."""
+    stand_in = _STAND_IN.fullmatch(bare := bare_id(message_id))
+    return (int(stand_in[1], 16) if stand_in else number_for(bare)) | 1
+
+
+def duplicate_keys(document: Document) -> list[int]:
+    keys = [message_key(document.message_id)] if bare_id(document.message_id) else []
+    if "identifiers" in document.extra:
+        names = sorted({label(one) for one in strings(document, "identifiers")})
+        by_scheme = [[name for name in names if name.startswith(one)] for one in _SCHEMES]
+        ordered = [name for same in by_scheme for name in same[:1]]
+        ordered += [name for same in by_scheme for name in same[1:]]
+        keys += [number_for(name) & ~1 for name in ordered]
+    return keys[: len(KEY_COLUMNS)]
+
+
+def link_key(url: str) -> str:
+    """Every part ends in a slash, so that `ticket/12/` is no prefix of `ticket/123/`."""
+    bare = _LINK_START.sub("", url.lower().lstrip("<(").rstrip(".,;:!?)]>'\""))
+    return _LINK_BREAK.sub("/", f"{bare}/")
+
+
+def order_at(seconds: int) -> int:
+    """The lowest `newest` number of that second."""
+    return (seconds - _YEAR_ZERO) << _TIE_BITS
+
+
+def seconds_of(newest: int) -> int:
+    return (newest >> _TIE_BITS) + _YEAR_ZERO
+
+
+def orders(document: Document) -> tuple[int, int]:
+    """`newest` and `oldest`. The highest comes first, the undated last, and ids settle ties."""
+    tie = number_for(document.id) % 2**_TIE_BITS
+    if not document.date:
+        return tie, tie
+    newest = order_at(dates.timestamp(document.date)) + tie
+    return newest, LAST_ORDER - newest
+
+
+FIRST_DATED = 2**_TIE_BITS
+
+
+def box(edges: Any) -> tuple[int, ...] | None:
+    """West, south, east and north. Across the date line, east runs on past 180 degrees."""
+    match edges:
+        case [int() | float(), int() | float(), int() | float(), int() | float()]:
+            west, south, east, north = edges
+        case _:
+            return None
+    if not (abs(west) <= 360 and abs(east) <= 360 and -90 <= south <= north <= 90):
+        return None
+    return tuple(round(one * DEGREE) for one in (west, south, east + 360 * (east < west), north))

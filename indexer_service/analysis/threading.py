@@ -1,0 +1,56 @@
+"""What a single post says about the thread that it belongs to."""
+
+import re
+from functools import lru_cache
+
+from indexer_service.analysis.keys import bare_id, message_key, number_for, tag
+from indexer_service.analysis.masking import masked
+from indexer_service.analysis.tokens import label
+from sheaf.document import Document
+
+_DAY = 86_400
+_REPLY = r"(?:re|aw|sv|odp|res|antw)(?:\[\d+\])? ?:"
+_LEADERS = re.compile(rf"(?: ?(?:\[[^\]]{{0,40}}\]|{_REPLY}))* ?")
+_IS_REPLY = re.compile(rf"(?:\[[^\]]{{0,40}}\] ?)?{_REPLY}", re.I)
+_NO_SUBJECT = {"", "no subject", "(no subject)", "none"}
+
+
+def names_of(document: Document) -> list[str]:
+    """The tags by which replies reach it, and by which it reaches what it answers."""
+    names = [tag("post", id) for id in {document.id, document.thread, document.parent} if id]
+    references = document.references
+    for reference in {*references[:1], *references[-3:]}:
+        if bare_id(reference):
+            names.append(tag("reference", message_key(reference)))
+    return names
+
+
+def topic_of(document: Document) -> int | None:
+    """The number of a source's posts on one subject."""
+    is_post = document.thread or document.message_id or document.parent or document.references
+    return _topic(document.source, document.title[:300]) if is_post and document.date else None
+
+
+def reach_of(document: Document) -> int:
+    """For how many seconds after an earlier post on its topic it is taken for a reply to that.
+
+    Pipermail threads each volume alone, and tells a post's own id or its parent's but never both.
+    """
+    if document.parent or (document.message_id and document.references):
+        return 0
+    if is_reply(document):
+        return 90 * _DAY
+    # The archiver may have dropped a "Re:", but this may as well be a weekly report.
+    return 3 * _DAY if document.thread else 0
+
+
+def is_reply(document: Document) -> bool:
+    if document.parent or document.references or _IS_REPLY.match(document.title):
+        return True
+    return bool(document.thread) and ("\n>" in document.text or document.text[:1] == ">")
+
+
+@lru_cache(2**10)
+def _topic(source: str, title: str) -> int | None:
+    subject = _LEADERS.sub("", label(masked(title)), count=1)
+    return None if subject in _NO_SUBJECT else number_for(f"{source}\n{subject}")

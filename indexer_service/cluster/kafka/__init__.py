@@ -1,0 +1,1 @@
+"""Kafka as the log that orders the writes of replicas."""

@@ -1,0 +1,107 @@
+"""A replica's place in the topic, and the checks that keep it from ever skipping an event."""
+
+from dataclasses import dataclass
+from secrets import token_hex
+
+import msgspec
+
+from indexer_service.cluster.kafka.topic import Record, Topic
+from indexer_service.events import EVENT_VERSION, Event
+from sheaf.errors import SheafError
+
+RECOVERY = (
+    "To go on, run `sheaf migrate` with a new --topic on the replica that has the highest position."
+)
+_decode = msgspec.json.Decoder(Event).decode
+
+
+class Diverged(SheafError):
+    """The topic does not continue what this replica has applied."""
+
+
+class Gap(Diverged):
+    """The topic no longer holds the next event."""
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def first_event() -> bytes:
+    """Its id names the log, so a recreated topic has another name. Any later one does nothing."""
+    return msgspec.json.encode(Event(operation_id=token_hex(6), operations=[]))
+
+
+def name_prefix(topic: Topic) -> str:
+    return f"{topic.name}/{topic.cluster[:8]}/"
+
+
+@dataclass
+class Cursor:
+    """Positions count from 1 and offsets from 0: the position is the next offset to read."""
+
+    log: str
+    position: int
+    operation_id: str
+
+    async def verify(self, topic: Topic, start: int, end: int) -> None:
+        """Offsets are reused after a loss, so only the last event itself shows that all is well."""
+        if self.position and not self.log.startswith(name_prefix(topic)):
+            raise Diverged(
+                f"This data folder is a replica of {self.log}, but --kafka and --topic name "
+                f"another log, {name_prefix(topic)}: they are wrong, or Kafka was recreated. "
+                + RECOVERY
+            )
+        if end < self.position:
+            raise Diverged(
+                f"The topic {topic.name} ends at position {end}, but this replica has reached "
+                f"{self.position}: it was recreated, or Kafka lost its tail. {RECOVERY}"
+            )
+        if start > self.position:
+            raise self._gap(topic, start)
+        if start < self.position:
+            while not (records := await topic.read(self.position - 1, 1)):
+                pass
+            if _event(topic, records[0]).operation_id != self.operation_id:
+                raise self._replaced(topic, self.position)
+
+    def advance(self, topic: Topic, record: Record) -> Event:
+        if record.offset != self.position:
+            raise self._gap(topic, record.offset)
+        event = _event(topic, record)
+        if not self.position:
+            self.log = name_prefix(topic) + event.operation_id
+        if record.log != self.log and (record.log or event.operations):
+            raise self._replaced(topic, record.offset + 1)
+        self.position, self.operation_id = record.offset + 1, event.operation_id
+        return event
+
+    def _gap(self, topic: Topic, offset: int) -> Gap:
+        return Gap(
+            f"The topic {topic.name} has a gap: it goes on at position {offset + 1}, but this "
+            f"replica needs {self.position + 1}. Start it on an empty data folder while another "
+            "replica runs, and it copies that one."
+        )
+
+    def _replaced(self, topic: Topic, position: int) -> Diverged:
+        return Diverged(
+            f"Position {position} of the topic {topic.name} is not from the log that this replica "
+            f"has followed: the topic was recreated, or Kafka lost its tail. {RECOVERY}"
+        )
+
+
+def _event(topic: Topic, record: Record) -> Event:
+    where = f"Position {record.offset + 1} of the topic {topic.name}"
+    try:
+        try:
+            event = _decode(record.value)
+            if event.version <= EVENT_VERSION:
+                return event
+        except msgspec.ValidationError:
+            if msgspec.json.decode(record.value, type=_Versioned).version <= EVENT_VERSION:
+                raise
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise Diverged(
+            f"{where} is not a Sheaf event: another program writes to the topic. {RECOVERY}"
+        ) from None
+    raise Diverged(f"{where} was written by a newer Sheaf: upgrade this replica.")

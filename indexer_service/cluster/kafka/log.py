@@ -1,0 +1,241 @@
+"""Kafka as the log: a write is published, applied when Kafka delivers it, and then answered."""
+
+import asyncio
+import logging
+import ssl
+import time
+from collections.abc import Awaitable, Sequence
+from typing import TypeVar
+
+from aiokafka import errors
+
+from indexer_service.cluster import snapshot
+from indexer_service.cluster.directory import Directory
+from indexer_service.cluster.kafka.cursor import (
+    RECOVERY,
+    Cursor,
+    Diverged,
+    Gap,
+    first_event,
+    name_prefix,
+)
+from indexer_service.cluster.kafka.incoming import Backlog
+from indexer_service.cluster.kafka.outgoing import Outgoing
+from indexer_service.cluster.kafka.topic import TROUBLE, Kafka, Topic, open_topic
+from indexer_service.cluster.racing import first_of
+from indexer_service.events import Event, Receipt
+from indexer_service.replica import Replica
+from sheaf.errors import Conflict, SheafError, Unavailable
+
+PATIENCE = 7
+"""A write is given up after so many seconds in which the log has not moved."""
+_PAUSE = 0.25
+_PULSE = 3
+# Just after a topic is made, some brokers may not have heard of it.
+_ABSENCES = 20
+_REFUSALS = (
+    errors.SaslAuthenticationFailed,
+    errors.UnsupportedSaslMechanismError,
+    errors.IllegalSaslStateError,
+    errors.TopicAuthorizationFailedError,
+    errors.ClusterAuthorizationFailedError,
+    errors.InvalidTopicError,
+    errors.PolicyViolationError,
+    ssl.SSLCertVerificationError,
+)
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class KafkaLog:
+    def __init__(self, replica: Replica, kafka: Kafka, directory: Directory | None) -> None:
+        state = replica.store.state()
+        if state.position and not state.log:
+            raise Conflict(
+                "This data folder holds an embedded index: move it into the cluster with "
+                "`sheaf migrate`, or choose an empty folder with --data."
+            )
+        self._replica, self._kafka, self._directory = replica, kafka, directory
+        self._cursor = Cursor(state.log, state.position, state.operation_id)
+        self._joined = bool(state.joined)
+        self._outgoing = Outgoing()
+        self._backlog = Backlog(replica, self._outgoing.applied)
+        self._topic: Topic | None = None
+        self._ready, self._connected = asyncio.Event(), asyncio.Event()
+        self._was_connected = False
+        self._published_at = 0.0
+        self._down_since: float | None = None
+        self._absences = 0
+        self.trouble = ""
+        """Why Kafka was last out of reach."""
+        self._running = asyncio.create_task(
+            first_of(self._stay_connected(), self._backlog.apply_forever())
+        )
+
+    async def append(self, events: Sequence[Event]) -> list[Receipt]:
+        self._check_reachable()
+        with self._outgoing.holding(events) as outcomes:
+            receipts = [await self._patiently(asyncio.shield(outcome)) for outcome in outcomes]
+        if refusal := next((one for one in receipts if isinstance(one, str)), None):
+            raise Unavailable(refusal)
+        return [one for one in receipts if isinstance(one, Receipt)]
+
+    async def settle(self) -> None:
+        self._check_reachable()
+        await self._patiently(self._reach_end())
+
+    def check_ready(self) -> None:
+        if self._running.done():
+            raise Unavailable("The replica has stopped.")
+        if not self._ready.is_set():
+            raise Unavailable("The replica is catching up with the log.")
+
+    async def ready(self) -> None:
+        await first_of(self._ready.wait(), self.failure())
+
+    async def failure(self) -> None:
+        """Waits for whatever stops the replica, and raises it."""
+        await asyncio.shield(self._running)
+
+    async def close(self) -> None:
+        self._outgoing.refuse_all("The indexer is shutting down.")
+        self._running.cancel()
+        await asyncio.gather(self._running, return_exceptions=True)
+
+    def _check_reachable(self) -> None:
+        self.check_ready()
+        if self._down_since and time.monotonic() - self._down_since > PATIENCE:
+            raise Unavailable(self.trouble)
+
+    async def _patiently(self, awaitable: Awaitable[T]) -> T:
+        work, began = asyncio.ensure_future(awaitable), time.monotonic()
+        try:
+            while not work.done():
+                moved_at = max(began, self._published_at, self._backlog.moved_at)
+                if (left := moved_at + PATIENCE - time.monotonic()) <= 0 or self._running.done():
+                    raise Unavailable(self.trouble or "Kafka did not answer in time.")
+                await asyncio.wait(
+                    [work, self._running], timeout=left, return_when="FIRST_COMPLETED"
+                )
+            return work.result()
+        finally:
+            work.cancel()
+
+    async def _reach_end(self) -> None:
+        while True:
+            await self._connected.wait()
+            assert self._topic
+            try:
+                return await self._backlog.reach(await self._topic.end())
+            except TROUBLE:
+                await asyncio.sleep(_PAUSE)
+
+    async def _stay_connected(self) -> None:
+        while True:
+            try:
+                async with open_topic(self._kafka, create=not self._cursor.position) as topic:
+                    self._absences = 0
+                    await self._follow(topic)
+            except TROUBLE as error:
+                self._connected.clear()
+                self._lost(error)
+            await asyncio.sleep(_PAUSE)
+
+    def _lost(self, error: Exception) -> None:
+        kafka, cause = self._kafka, _cause(error)
+        if isinstance(error, errors.UnknownTopicOrPartitionError):
+            self._absences += 1
+            if self._absences < _ABSENCES:
+                return
+            if self._cursor.position:
+                raise Diverged(f"Kafka has no topic {kafka.topic}, as it had before. {RECOVERY}")
+        if isinstance(error, _REFUSALS) and not self._was_connected:
+            raise SheafError(f"Cannot use {kafka.topic} on Kafka at {kafka.servers}: {cause}.")
+        self.trouble = f"Cannot reach Kafka at {kafka.servers}: {cause}."
+        if not self._down_since:
+            self._down_since = time.monotonic()
+            log.warning("%s Writes are refused until it is back.", self.trouble)
+        if self._joined:
+            self._ready.set()  # What it has is whole, if old, and searches must go on.
+
+    async def _follow(self, topic: Topic) -> None:
+        end = await self._find_place(topic)
+        if self._down_since:
+            log.info("Reached Kafka at %s.", self._kafka.servers)
+        self._topic, self._down_since, self.trouble, self._was_connected = topic, None, "", True
+        self._connected.set()
+        self._outgoing.send_again()
+        await first_of(self._read(topic), self._publish(topic), self._open_at(end))
+
+    async def _find_place(self, topic: Topic) -> int:
+        """Gives the position at which the replica has caught up."""
+        start, end = await topic.start(), await topic.end()
+        try:
+            await self._cursor.verify(topic, start, end)
+        except Gap:
+            if self._joined:
+                raise
+            await self._start_from_peer(topic, start, end)
+            start, end = await topic.start(), await topic.end()
+            await self._cursor.verify(topic, start, end)
+        if not end:
+            await topic.write("", [first_event()])
+        return max(end, 1)
+
+    async def _start_from_peer(self, topic: Topic, start: int, end: int) -> None:
+        await self._backlog.reach(self._cursor.position)
+        records = await topic.read(start, 1) if start < end else []
+        name = (records[0].log if records else "") or name_prefix(topic)
+        await snapshot.copy_peer(self._directory, self._replica, name)
+        state = self._replica.store.state()
+        self._cursor = Cursor(state.log, state.position, state.operation_id)
+        self._backlog.position = state.position
+
+    async def _open_at(self, position: int) -> None:
+        await self._backlog.reach(position)
+        if not self._joined:
+            await self._replica.join()
+            self._joined = True
+        if not self._ready.is_set():
+            log.info("Caught up with %s at position %d.", self._cursor.log, position)
+        self._ready.set()
+        await asyncio.Future()
+
+    async def _read(self, topic: Topic) -> None:
+        while True:
+            await self._backlog.room()
+            try:
+                for record in await topic.read(self._cursor.position):
+                    event = self._cursor.advance(topic, record)
+                    self._backlog.add(self._cursor.log, record.offset + 1, event, len(record.value))
+            except Diverged:
+                await self._backlog.reach(self._cursor.position)
+                raise
+            await self._backlog.announce()
+
+    async def _publish(self, topic: Topic) -> None:
+        while True:
+            if not (batch := await self._outgoing.next_batch(_PULSE)):
+                await topic.end()  # Brokers and firewalls close a connection that stays silent.
+                continue
+            try:
+                await topic.write(self._cursor.log, batch)
+                self._published_at = time.monotonic()
+            except errors.BrokerResponseError as error:
+                if error.retriable:
+                    raise
+                self._outgoing.refuse_all(f"Kafka refused the write: {_cause(error)}.")
+
+
+async def open_kafka_log(kafka: Kafka, directory: Directory | None, replica: Replica) -> KafkaLog:
+    return KafkaLog(replica, kafka, directory)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, errors.BrokerResponseError):
+        return f"it answered {error.message or type(error).__name__}"
+    if isinstance(error, errors.KafkaConnectionError):
+        return "the connection closed"
+    return (getattr(error, "strerror", None) or str(error) or "it did not answer in time").rstrip(
+        "."
+    )

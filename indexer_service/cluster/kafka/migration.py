@@ -1,0 +1,99 @@
+"""Moving an index into a topic, as ordinary events that any new replica can replay."""
+
+import asyncio
+from collections.abc import Iterator
+from functools import partial
+from itertools import groupby
+
+from indexer_service.cluster import snapshot
+from indexer_service.cluster.kafka.log import PATIENCE, KafkaLog, open_kafka_log
+from indexer_service.cluster.kafka.topic import Kafka
+from indexer_service.events import (
+    Admit,
+    Describe,
+    Forget,
+    Hide,
+    Operation,
+    Put,
+    TakeOver,
+    Unhide,
+    Write,
+    rule_operations,
+)
+from indexer_service.index import Status
+from indexer_service.local import LocalIndex, open_for_writing, open_replica
+from indexer_service.storage.store import Store, scratch_folder
+from sheaf.document import canonical
+from sheaf.errors import Conflict, SheafError, Unavailable
+from sheaf.folder import DataFolder
+
+_STEP_BYTES = 16 * 2**20
+
+
+async def migrate(folder: DataFolder, kafka: Kafka) -> Status:
+    """The folder becomes the topic's first replica. Until the last step it stays as it was."""
+    async with open_replica(folder) as old:
+        if not old.store.state().position:
+            raise Conflict(f"There is no index in {folder.path} to move.")
+        with scratch_folder(old.store) as scratch:
+            open_log = partial(open_kafka_log, kafka, None)
+            async with open_for_writing(DataFolder(scratch), open_log) as new:
+                await _publish(old.store, new, kafka.topic)
+                status = await new.status()
+            await snapshot.install(old, new.store.path)
+            await old.join()
+        return status
+
+
+async def _publish(old: Store, new: LocalIndex, topic: str) -> None:
+    assert isinstance(new.log, KafkaLog)
+    await _caught_up(new.log)
+    state = old.state()
+    if state.log == new.name:
+        raise Conflict(f"This data folder is a replica of the topic {topic} already.")
+    # With these ids, a move that is begun again repeats nothing.
+    move = f"move-{state.identity}-{state.position}"
+    _check_alone(new.store, move, topic)
+    operations = _operations(old)
+    while step := await asyncio.to_thread(_next_step, operations):
+        await new.write(Write(operation_id=move, operations=step), is_checked=True)
+    _check_alone(new.store, move, topic)
+    if new.store.summary()[1] != old.summary()[1]:
+        raise SheafError(f"The digest of {topic} is not this index's: the folder stays as it was.")
+
+
+async def _caught_up(log: KafkaLog) -> None:
+    while True:
+        try:
+            return await asyncio.wait_for(log.ready(), PATIENCE)
+        except TimeoutError:
+            if log.trouble:
+                raise Unavailable(log.trouble) from None
+
+
+def _check_alone(store: Store, move: str, topic: str) -> None:
+    """Written over an index in use, a move would bring back what was removed there."""
+    query = "SELECT 1 FROM receipts WHERE operation_id LIKE '%/%' AND operation_id NOT LIKE ?"
+    if store.database.execute(query, (f"{move}/%",)).fetchone():
+        raise Conflict(f"The topic {topic} is in use by an index: choose a new one with --topic.")
+
+
+def _next_step(operations: Iterator[Operation]) -> list[Operation]:
+    step, size = [], 0
+    for operation in operations:
+        step.append(operation)
+        if (size := size + len(canonical(operation))) > _STEP_BYTES:
+            break
+    return step
+
+
+def _operations(store: Store) -> Iterator[Operation]:
+    """Who may see a document comes before it, so that none is ever public by mistake."""
+    yield from rule_operations(Forget, store.erasures())
+    for hides, rules in groupby(store.hidings().items(), lambda rule: rule[1]):
+        yield from rule_operations(Hide if hides else Unhide, [mark for mark, _ in rules])
+    yield from map(Describe, store.sources())
+    yield from map(TakeOver, store.claims())
+    yield from map(Admit, store.readers())
+    for _, document in store.written_after(0):
+        yield Put(document)

@@ -1,0 +1,81 @@
+"""The events that this replica has taken from clients and not yet seen come back."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from indexer_service.cluster.kafka.topic import MAX_BATCH
+from indexer_service.events import Event, Receipt
+
+_RECORD_OVERHEAD = 400
+
+
+@dataclass
+class _Pending:
+    value: bytes
+    outcome: asyncio.Future[Receipt | str]
+    clients: int = 0
+    sent: bool = False
+
+
+class Outgoing:
+    def __init__(self) -> None:
+        self._pending: dict[str, _Pending] = {}
+        self._added = asyncio.Event()
+
+    @contextmanager
+    def holding(self, events: Sequence[Event]) -> Iterator[list[asyncio.Future[Receipt | str]]]:
+        """Each event's receipt, or why Kafka refused it. Nothing is sent after the block."""
+        loop = asyncio.get_running_loop()
+        for event in events:
+            if event.operation_id not in self._pending:
+                value = msgspec.json.encode(event)
+                self._pending[event.operation_id] = _Pending(value, loop.create_future())
+            self._pending[event.operation_id].clients += 1
+        self._added.set()
+        try:
+            yield [self._pending[event.operation_id].outcome for event in events]
+        finally:
+            for event in events:
+                self._pending[event.operation_id].clients -= 1
+                if not self._pending[event.operation_id].clients:
+                    del self._pending[event.operation_id]
+
+    async def next_batch(self, wait: float) -> list[bytes]:
+        """Writes that wait together travel together, in their order. Empty if none came in time."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(wait):
+                while not (batch := self._take()):
+                    self._added.clear()
+                    await self._added.wait()
+        return batch
+
+    def send_again(self) -> None:
+        """For a new connection. An event that reaches the log twice is applied once."""
+        for pending in self._pending.values():
+            pending.sent = False
+
+    def applied(self, event: Event, receipt: Receipt) -> None:
+        pending = self._pending.get(event.operation_id)
+        if pending and not pending.outcome.done():
+            pending.outcome.set_result(receipt)
+
+    def refuse_all(self, reason: str) -> None:
+        for pending in self._pending.values():
+            if not pending.outcome.done():
+                pending.outcome.set_result(reason)
+
+    def _take(self) -> list[bytes]:
+        batch: list[bytes] = []
+        size = 0
+        for pending in self._pending.values():
+            if not (pending.sent or pending.outcome.done()):
+                size += len(pending.value) + _RECORD_OVERHEAD
+                if batch and size > MAX_BATCH:
+                    break
+                pending.sent = True
+                batch.append(pending.value)
+        return batch

@@ -1,0 +1,77 @@
+"""What is asked of a search engine: a projection of the store that can always be rebuilt.
+
+An engine files `entries.Entry` values and evaluates `tree.Node` queries. It knows nothing of the
+query language, analysis, visibility, threads or duplicates.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
+
+from msgspec import Struct
+
+from indexer_service.engines.query_tree import Node
+from indexer_service.events import Source
+from indexer_service.storage.store import Store
+from sheaf.errors import Unavailable
+
+
+class EngineDown(Unavailable):
+    """An engine in another process cannot be used just now. The store goes on without it."""
+
+
+class Checkpoint(Struct, frozen=True):
+    """What an engine commits together with its entries."""
+
+    format: int
+    identity: str
+    position: int
+    sources: tuple[Source, ...]
+    """As of that position: a dropped source's record must outlast its entries."""
+
+
+class Ranked(Struct):
+    total: int
+    rows: list[int]
+    values: list[Any]
+    """Each row's score, or the number that it was ordered by."""
+
+
+class Snapshot(Protocol):
+    """The entries at one position. Later writes change none of its answers."""
+
+    @property
+    def checkpoint(self) -> Checkpoint: ...
+
+    def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> Ranked:
+        """Highest first, by a number or by weighted score. Equal calls settle ties alike."""
+
+    def count(self, query: Node) -> int: ...
+
+    def numbers(self, query: Node, names: Sequence[str]) -> list[tuple[Any, ...]]:
+        """Those numbers of every match, in any order, with None for one that it lacks."""
+
+    def tally(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
+        """The most frequent values of a facet or a number among the matches, counted exactly."""
+
+    def known(self, terms: Iterable[str], fields: Sequence[str], times: int = 1) -> list[str]:
+        """At least those of the terms that so many entries have in one field, seen or unseen."""
+
+
+class Engine(Protocol):
+    @property
+    def position(self) -> int:
+        """The log position that searches reflect."""
+
+    def is_level(self, store: Store) -> bool: ...
+
+    def catch_up(self, store: Store) -> None:
+        """Make all that the store holds searchable. Only the store's writer calls this."""
+
+    def rebuild(self, store: Store) -> None:
+        """Start again from the store, leaving no word of a removed document behind."""
+
+    def snapshot(self) -> Snapshot:
+        """The latest commit, even if another process made it."""
+
+    def close(self) -> None:
+        """Stop writing. Searches still work."""

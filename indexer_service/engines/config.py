@@ -1,0 +1,118 @@
+"""Which search index a data folder uses. Replacing this one small file is what switches it."""
+
+import shutil
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from indexer_service.engines.base import Engine, Snapshot
+from indexer_service.engines.tantivy.engine import TantivyEngine
+from indexer_service.storage.store import Store
+from sheaf.errors import SheafError
+from sheaf.folder import write_atomically
+
+T = TypeVar("T")
+CHOICE = "engine.json"
+
+
+class OpenSearchSettings(Struct, frozen=True):
+    """The password is never among them: each process takes it from its environment."""
+
+    url: str
+    user: str | None = None
+    ca_file: str | None = None
+    shards: int = 1
+
+
+class Choice(Struct, frozen=True):
+    generation: str = ""
+    """Each reindex makes a new one."""
+    opensearch: OpenSearchSettings | None = None
+    alias: str = ""
+    """The folder's own name in OpenSearch."""
+    format: Literal[1] = 1
+
+    def open(self, home: Path, *, live: bool) -> Engine:
+        if not self.opensearch:
+            return TantivyEngine(self._folder(home))
+        from indexer_service.engines.opensearch.engine import OpenSearchEngine
+
+        return OpenSearchEngine(self, live=live)
+
+    def promote(self) -> None:
+        """Doing it twice does no harm."""
+        if self.opensearch:
+            from indexer_service.engines.opensearch.indexes import Indexes
+
+            with Indexes(self) as indexes:
+                indexes.promote()
+
+    def discard(self) -> None:
+        if self.opensearch:
+            from indexer_service.engines.opensearch.indexes import Indexes
+
+            with Indexes(self) as indexes:
+                indexes.discard()
+
+    def discard_other_folders(self, home: Path) -> None:
+        """What they hold would outlive an erasure."""
+        for folder in home.glob("tantivy*"):
+            if self.opensearch or folder.stem != self._folder(home).name:
+                shutil.rmtree(folder, ignore_errors=True)
+
+    def _folder(self, home: Path) -> Path:
+        return home / (f"tantivy-{self.generation}" if self.generation else "tantivy")
+
+
+def choice_of(home: Path) -> Choice:
+    return load(home / CHOICE, Choice) or Choice()
+
+
+def load(path: Path, kind: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError:
+        raise SheafError(
+            f"{path} is damaged, or from a newer Sheaf: delete it, and run `sheaf reindex`."
+        ) from None
+
+
+def save(path: Path, value: Struct) -> None:
+    write_atomically(path, msgspec.json.encode(value).decode())
+
+
+class FollowingEngine:
+    """For a process that only reads, while another may switch the folder's index."""
+
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._choice = choice_of(home)
+        self._engine = self._choice.open(home, live=True)
+
+    @property
+    def position(self) -> int:
+        return self._current().position
+
+    def is_level(self, store: Store) -> bool:
+        return self._current().is_level(store)
+
+    def catch_up(self, store: Store) -> None:
+        self._current().catch_up(store)
+
+    def rebuild(self, store: Store) -> None:
+        self._current().rebuild(store)
+
+    def snapshot(self) -> Snapshot:
+        return self._current().snapshot()
+
+    def close(self) -> None:
+        self._engine.close()
+
+    def _current(self) -> Engine:
+        if (choice := choice_of(self._home)) != self._choice:
+            self._engine, self._choice = choice.open(self._home, live=True), choice
+        return self._engine

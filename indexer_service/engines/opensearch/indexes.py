@@ -1,0 +1,91 @@
+"""The mapping, and the versioned indexes behind a data folder's alias."""
+
+import secrets
+from contextlib import suppress
+from typing import Any, Self
+
+from indexer_service.engines.config import Choice
+from indexer_service.engines.entries import FACETS, NUMBERS, TEXTS
+from indexer_service.engines.opensearch.client import Client, Missing
+
+MARK = "checkpoint"
+"""The id of the one document that is no entry, and its field."""
+_UNLIMITED = 2**31 - 1
+_LONGEST_TERM = 10_000  # Lucene refuses a document with a term of more than 32,766 bytes.
+
+_MAPPING = {
+    "dynamic": "strict",
+    "_source": {"includes": [MARK]},
+    "properties": {
+        **{name: {"type": "text", "analyzer": "terms"} for name in TEXTS},
+        **{name: {"type": "keyword", "index": False} for name in FACETS},
+        **{name: {"type": "long"} for name in NUMBERS},
+        "tag": {"type": "keyword", "doc_values": False},
+        "weight": {"type": "float", "index": False},
+        MARK: {"type": "keyword", "index": False, "doc_values": False},
+    },
+}
+_SETTINGS = {
+    "auto_expand_replicas": "0-1",
+    "refresh_interval": "-1",  # Only whole commits are to be seen.
+    "max_result_window": _UNLIMITED,
+    "max_terms_count": _UNLIMITED,
+    "gc_deletes": "10m",  # So long a deletion outranks a request that was held up on its way.
+    "analysis": {
+        "tokenizer": {"spaces": {"type": "whitespace", "max_token_length": 2**20}},
+        "filter": {"storable": {"type": "length", "max": _LONGEST_TERM}},
+        "analyzer": {"terms": {"tokenizer": "spaces", "filter": ["storable"]}},
+    },
+}
+
+
+class Indexes:
+    """Those of one generation, which has an alias of its own until it goes live."""
+
+    def __init__(self, choice: Choice) -> None:
+        assert choice.opensearch
+        self.client = Client(choice.opensearch)
+        self.shards = choice.opensearch.shards
+        self.live_alias = choice.alias
+        self.own_alias = f"{choice.alias}-{choice.generation}"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.client.close()
+
+    def create(self, format: int) -> str:
+        name = f"{self.own_alias}-v{format}-{secrets.token_hex(3)}"
+        settings = {**_SETTINGS, "number_of_shards": self.shards}
+        self.client.call("PUT", f"/{name}", {"settings": settings, "mappings": _MAPPING})
+        return name
+
+    def behind(self, alias: str) -> list[str]:
+        return self._named(alias, ignore_unavailable="true")
+
+    def point(self, alias: str, index: str, *also: Any) -> None:
+        """In one step. An index that somebody made under the alias's name gives way."""
+        actions = [
+            {"remove_index": {"index": old}}
+            if old == alias
+            else {"remove": {"index": old, "alias": alias}}
+            for old in self.behind(alias)
+        ]
+        actions += [{"add": {"index": index, "alias": alias}}, *also]
+        self.client.call("POST", "/_aliases", {"actions": actions})
+
+    def promote(self) -> None:
+        for index in self.behind(self.own_alias):
+            self.point(
+                self.live_alias, index, {"remove": {"index": index, "alias": self.own_alias}}
+            )
+
+    def discard(self, *keep: str) -> None:
+        # One by one, since a cluster may forbid deleting by a pattern.
+        for name in {*self._named(f"{self.own_alias}-*", expand_wildcards="all")} - {*keep}:
+            with suppress(Missing):
+                self.client.call("DELETE", f"/{name}")
+
+    def _named(self, pattern: str, **options: str) -> list[str]:
+        return [*self.client.call("GET", f"/{pattern}/_settings/index.uuid", **options)]

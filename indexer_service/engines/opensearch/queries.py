@@ -1,0 +1,114 @@
+"""Query trees in OpenSearch's query language."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import assert_never
+
+from indexer_service.engines import query_tree
+from indexer_service.engines.opensearch.clauses import (
+    MOST,
+    Json,
+    clauses_in,
+    either,
+    matching_all,
+    matching_any,
+    roughly,
+)
+from indexer_service.engines.query_tree import Node
+
+Frequencies = Mapping[tuple[str, str], int]
+"""By field and term. The empty term counts the entries that have the field."""
+_EVERY_COMPLETION = 2**30  # The default of 50 would drop matches in silence.
+
+
+def terms_in(node: Node) -> Iterator[tuple[str, str]]:
+    """The fields and terms whose rarity a score depends on."""
+    match node:
+        case query_tree.Term(forms, fields):
+            yield from ((field, form) for field, _ in fields for form, _ in forms)
+        case query_tree.All(required, _, preferred):
+            for one in required + preferred:
+                yield from terms_in(one)
+        case query_tree.AnyOf(options):
+            for one in options:
+                yield from terms_in(one)
+
+
+def matching(node: Node) -> Json:
+    """Its scores mean nothing."""
+    match node:
+        case query_tree.Term(forms, fields):
+            return either([{"terms": {f: [form for form, _ in forms]}} for f, _ in fields])
+        case query_tree.Phrase(_, fields):
+            return either([_phrase(node, field, weight) for field, weight in fields])
+        case query_tree.All(required, excluded):
+            return matching_all([*map(matching, required)], [*map(matching, excluded)])
+        case query_tree.AnyOf(options):
+            return matching_any([*map(matching, options)])
+        case _:
+            return {"constant_score": {"filter": _filter(node), "boost": 0}}
+
+
+def ranking(whole: Node, frequencies: Frequencies, size: int) -> Json:
+    def scored(node: Node) -> Json:
+        match node:
+            case query_tree.Term():
+                return _scored(node, frequencies, size)
+            case query_tree.All(required, excluded, preferred):
+                must, should = [*map(scored, required)], [*map(scored, preferred)]
+                must_not = [*map(matching, excluded)]
+                return {"bool": {"must": must, "must_not": must_not, "should": should}}
+            case query_tree.AnyOf(options):
+                return either([*map(scored, options)])
+            case _:
+                return matching(node)
+
+    query = scored(whole)
+    return query if clauses_in(query) <= MOST else roughly(query, matching(whole))
+
+
+def _scored(term: query_tree.Term, frequencies: Frequencies, size: int) -> Json:
+    """Each boost takes out the rarity that Lucene gives field by field, and puts in the word's."""
+    totals = (sum(frequencies[field, form] for form, _ in term.forms) for field, _ in term.fields)
+    worth = _rarity(max(totals), size) ** query_tree.RARITY_POWER
+    options: list[Json] = []
+    for field, weight in term.fields:
+        for form, share in term.forms:
+            if count := frequencies[field, form]:
+                boost = weight * share * worth / _rarity(count, frequencies[field, ""])
+                options.append({"term": {field: {"value": form, "boost": boost}}})
+        # Frequencies are the index's latest, so they must not decide what matches.
+        if unseen := [form for form, _ in term.forms if not frequencies[field, form]]:
+            options.append({"terms": {field: unseen, "boost": 0}})
+    return either(options)
+
+
+def _rarity(count: int, size: int) -> float:
+    return math.log1p((max(size - count, 0) + 0.5) / (count + 0.5))
+
+
+def _phrase(phrase: query_tree.Phrase, field: str, weight: float) -> Json:
+    text = {"query": " ".join(phrase.terms), "boost": weight}
+    if not phrase.open_ended:
+        return {"match_phrase": {field: text}}
+    if len(phrase.terms) == 1:
+        return {"prefix": {field: {"value": phrase.terms[0], "boost": weight}}}
+    return {"match_phrase_prefix": {field: {**text, "max_expansions": _EVERY_COMPLETION}}}
+
+
+def _filter(
+    node: query_tree.Tagged | query_tree.TagPrefix | query_tree.Between | query_tree.Rows,
+) -> Json:
+    match node:
+        case query_tree.Tagged((one,)):
+            return {"term": {"tag": one}}
+        case query_tree.Tagged(tags):
+            return {"terms": {"tag": tags}}
+        case query_tree.TagPrefix(prefix):
+            return {"prefix": {"tag": prefix}}
+        case query_tree.Between(number, low, high):
+            return {"range": {number: {"gte": low, "lte": high}}}
+        case query_tree.Rows(rows):
+            return {"terms": {"row": rows}}
+        case _:
+            assert_never(node)

@@ -1,0 +1,1 @@
+"""Tantivy, the embedded default engine."""

@@ -1,0 +1,188 @@
+"""The embedded engine's files and writer. They hold terms and rows; the text stays in the store."""
+
+import re
+import shutil
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, count, islice
+from pathlib import Path
+
+import msgspec
+import tantivy
+
+from indexer_service.engines.base import Checkpoint
+from indexer_service.engines.entries import FORMAT, entries_for
+from indexer_service.engines.progress import reported
+from indexer_service.engines.tantivy.files import is_intact, open_snapshot, stamp_of
+from indexer_service.engines.tantivy.snapshot import CHECKPOINT, SCHEMA, TantivySnapshot
+from indexer_service.storage.store import Store
+from sheaf.document import Document
+from sheaf.errors import Unavailable
+
+_HEAP = 96_000_000
+_REBUILT_AT_ONCE = 200_000
+_OLD_CHECKPOINTS = 32
+_ANALYSED_AT_ONCE = 100
+"""Few, so that Tantivy's thread indexes these while the next are analysed."""
+_SYSTEMS_FAULT = re.compile(r"os error|Os \{|Errno")
+"""Such as a full disk, which a rebuild would not cure."""
+
+
+class TantivyEngine:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._writer: _Writer | None = None
+        self._snapshot: TantivySnapshot | None = None
+        self._stamp: tuple[int, int] | None = None
+        self._is_checked = False
+        self._opening = threading.Lock()
+        self._reopen()
+
+    @property
+    def position(self) -> int:
+        return self._snapshot.checkpoint.position if self._snapshot else 0
+
+    def is_level(self, store: Store) -> bool:
+        return self._continues(store) and self.position == store.state().position
+
+    def catch_up(self, store: Store) -> None:
+        if not self._writer:
+            self._reopen()
+        if not self._is_checked and not is_intact(self._path):
+            self._snapshot = None
+        self._is_checked = True
+        if not self._continues(store):
+            self.rebuild(store)
+        elif self.position < store.state().position:
+            is_first = not self._writer
+            try:
+                self._commit_changes(store)
+            except Unavailable as error:
+                if not is_first or _SYSTEMS_FAULT.search(str(error)):
+                    raise
+                self.rebuild(store)
+
+    def rebuild(self, store: Store) -> None:
+        """In a new folder, since Tantivy keeps deleted terms. Searches go on in the old one."""
+        self.close()
+        fresh, stale = (self._path.with_name(f"{self._path.name}.{end}") for end in ("new", "old"))
+        with self._writing():
+            for leftover in (fresh, stale):
+                shutil.rmtree(leftover, ignore_errors=True)
+            fresh.mkdir(parents=True)
+            _fill(fresh, store)
+            with self._opening:
+                with suppress(FileNotFoundError):
+                    self._path.rename(stale)
+                fresh.rename(self._path)
+                self._snapshot, self._stamp = (
+                    open_snapshot(self._path, FORMAT),
+                    stamp_of(self._path),
+                )
+            shutil.rmtree(stale, ignore_errors=True)
+
+    def snapshot(self) -> TantivySnapshot:
+        if not self._writer:
+            self._reopen()
+        if not self._snapshot:
+            raise Unavailable("The search index is being built.")
+        return self._snapshot
+
+    def close(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer:
+            writer.close()
+
+    def _commit_changes(self, store: Store) -> None:
+        with self._writing():
+            writer = self._writer = self._writer or _Writer(tantivy.Index.open(str(self._path)))
+            writer.remove(store.retired_after(self.position))
+            writer.add(store.written_after(self.position), self._snapshot)
+            self._snapshot = writer.commit(_checkpoint(store))
+
+    def _continues(self, store: Store) -> bool:
+        """Whether the store's later changes are all that the index lacks."""
+        if not self._snapshot or not (self._writer or self._stamp == stamp_of(self._path)):
+            return False
+        state, checkpoint = store.state(), self._snapshot.checkpoint
+        return (
+            checkpoint.identity == state.identity
+            and state.purged <= checkpoint.position <= state.position
+        )
+
+    def _reopen(self) -> None:
+        if stamp_of(self._path) == self._stamp:
+            return
+        with self._opening:
+            # Absent or damaged files are the writer's to rebuild. But a writer's merge also
+            # deletes files under a reader, and then there is a newer list of them.
+            tried = self._stamp
+            while (stamp := stamp_of(self._path)) != tried:
+                tried = stamp
+                with suppress(ValueError, OSError, Unavailable):
+                    self._snapshot, self._stamp = open_snapshot(self._path, FORMAT), stamp
+                    return
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.close()  # What was added must not slip into the next commit.
+            if isinstance(error, ValueError | OSError):
+                raise Unavailable(f"Cannot write the search index: {error}.") from error
+            raise
+
+
+class _Writer:
+    def __init__(self, index: tantivy.Index) -> None:
+        index.config_reader("manual")
+        self._index = index
+        self._writer = index.writer(_HEAP, 1)
+        self._commits = count()
+        # A commit that died left files under the very names that its repetition needs.
+        self._writer.garbage_collect_files()
+
+    def remove(self, rows: Iterable[int]) -> None:
+        for row in rows:
+            self._writer.delete_documents_by_term("row", row)
+
+    def add(self, written: Iterable[tuple[int, Document]], held: TantivySnapshot | None) -> None:
+        for entry in entries_for(written, held, _ANALYSED_AT_ONCE):
+            fields = entry.fields()
+            fields["weight"] = 2.0**entry.weight - 2  # Tantivy takes log2(2 + this).
+            self._writer.add_json(msgspec.json.encode(fields).decode())
+
+    def commit(self, checkpoint: Checkpoint) -> TantivySnapshot:
+        """Tantivy has no commit payload, so a document holds it. The latest weighs most."""
+        if next(self._commits) % _OLD_CHECKPOINTS == 0:  # A deletion opens every segment.
+            self._writer.delete_documents_by_term("tag", CHECKPOINT)
+        document = tantivy.Document(tag=CHECKPOINT, weight=float(checkpoint.position))
+        document.add_bytes(CHECKPOINT, msgspec.json.encode(checkpoint))
+        self._writer.add_document(document)
+        self._writer.commit()
+        self._index.reload()
+        return TantivySnapshot(self._index.searcher(), checkpoint)
+
+    def close(self) -> None:
+        with suppress(ValueError):
+            self._writer.wait_merging_threads()
+
+
+def _checkpoint(store: Store) -> Checkpoint:
+    state = store.state()
+    return Checkpoint(FORMAT, state.identity, state.position, tuple(store.sources()))
+
+
+def _fill(path: Path, store: Store) -> None:
+    writer = _Writer(tantivy.Index(SCHEMA, str(path)))
+    try:
+        written, held = reported(store.written_after(0), store.summary()[1].documents), None
+        for first in written:
+            writer.add(chain([first], islice(written, _REBUILT_AT_ONCE)), held)
+            held = writer.commit(_checkpoint(store))
+        if not held:
+            writer.commit(_checkpoint(store))
+    finally:
+        writer.close()

@@ -1,0 +1,132 @@
+"""Builds a new search index beside the live one, checks it, and has the writer switch to it."""
+
+import asyncio
+import logging
+import secrets
+import time
+from contextlib import closing, suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from indexer_service.engines.base import Engine, Snapshot
+from indexer_service.engines.config import CHOICE, Choice, OpenSearchSettings, choice_of, save
+from indexer_service.engines.query_tree import EVERYTHING, Between
+from indexer_service.local import replica_of
+from indexer_service.reindex.switch import Handover, Plan
+from indexer_service.storage.frozen_store import PinnedStore
+from indexer_service.storage.store import Store
+from sheaf.errors import Conflict, SheafError
+from sheaf.folder import DataFolder
+
+_ROUNDS = 10
+_BRIEF = 1
+"""Seconds of catching up that the writer may be left with."""
+_GRACE = 2
+"""Seconds in which searches may end in an old OpenSearch index."""
+_CHECKED_AT_ONCE = 50_000
+log = logging.getLogger(__name__)
+
+
+class Reindexed(Struct):
+    documents: int
+    engine: str
+    seconds: float
+
+
+async def reindex(folder: DataFolder, opensearch: OpenSearchSettings | None) -> Reindexed:
+    home, began = folder.part("index"), time.monotonic()
+    handover = Handover(home)
+    with handover.building(wait=2), closing(Store(home / "store.db")) as store:
+        handover.clear()
+        old = choice_of(home)
+        new = Choice(secrets.token_hex(4), opensearch, old.alias or f"sheaf-{secrets.token_hex(6)}")
+        with closing(new.open(home, live=False)) as engine:
+            engine.is_level(store)  # A wrong address fails here, with nothing to clear up.
+            try:
+                handover.announce(plan := Plan(old, new))
+                # The writer sends an index back that was begun before the last erasure.
+                while handover.is_at("building"):
+                    with closing(PinnedStore(store.path)) as pinned:
+                        erasures = await _build_until_cancelled(engine, pinned)
+                    handover.announce(replace(plan, stage="built", erasures=erasures))
+                    await _await_switch(folder, handover)
+                if old.opensearch and folder.server("index"):
+                    await asyncio.sleep(_GRACE)
+            finally:
+                handover.clear()
+        name = opensearch.url if opensearch else "embedded"
+        return Reindexed(store.summary()[1].documents, name, round(time.monotonic() - began, 1))
+
+
+async def move_to(folder: DataFolder, wanted: OpenSearchSettings) -> None:
+    """For a server that is about to start. Another login alone needs no new index."""
+    home = folder.part("index")
+    with folder.own("index"):
+        choice = choice_of(home)
+        if (used := choice.opensearch) and (used.url, used.shards) == (wanted.url, wanted.shards):
+            return save(home / CHOICE, replace(choice, opensearch=wanted))
+    log.info("Moving the search index to %s.", wanted.url)
+    await reindex(folder, wanted)
+    return None
+
+
+async def _build_until_cancelled(engine: Engine, store: PinnedStore) -> int:
+    building = asyncio.create_task(asyncio.to_thread(_build, engine, store))
+    try:
+        return await asyncio.shield(building)
+    finally:
+        store.is_abandoned = True
+        await asyncio.gather(building, return_exceptions=True)
+        engine.close()
+
+
+def _build(engine: Engine, store: PinnedStore) -> int:
+    """Starts again after an erasure, whose words must not stay. Gives the last one's position."""
+    while True:
+        store.advance()
+        erasures = store.state().erased
+        engine.rebuild(store)
+        _catch_up(engine, store)
+        is_whole = _holds_exactly(engine.snapshot(), store)
+        if store.latest_state().erased == erasures and _is_undisturbed(store):
+            if not is_whole:
+                raise SheafError("The new index differs from the store, so the old one stays.")
+            _catch_up(engine, store)
+            return erasures
+
+
+def _catch_up(engine: Engine, store: PinnedStore) -> None:
+    for _ in range(_ROUNDS):
+        began = time.monotonic()
+        store.advance()
+        engine.catch_up(store)
+        if time.monotonic() - began < _BRIEF:
+            return
+
+
+def _is_undisturbed(store: PinnedStore) -> bool:
+    latest, pinned = store.latest_state(), store.state()
+    return latest.identity == pinned.identity and latest.purged <= pinned.position
+
+
+def _holds_exactly(snapshot: Snapshot, store: PinnedStore) -> bool:
+    return snapshot.count(EVERYTHING) == store.summary()[1].documents and all(
+        sorted(snapshot.numbers(Between("row", rows[0], rows[-1]), ["row"])) == [*zip(rows)]
+        for rows in store.rows_after(0, _CHECKED_AT_ONCE)
+    )
+
+
+async def _await_switch(folder: DataFolder, handover: Handover) -> None:
+    """A running writer does it. Where there is none, this process becomes the writer."""
+    while (plan := handover.plan()) and plan.stage == "built":
+        with suppress(Conflict), folder.own("index", wait=0):
+            replica = replica_of(folder)
+            try:
+                handover.attend(replica)
+            finally:
+                await replica.close()
+            continue
+        await asyncio.sleep(0.1)
+    if plan and plan.stage == "failed":
+        raise SheafError(plan.error)

@@ -1,0 +1,60 @@
+"""Clears erased words from a large search index, by a reindex in a process of its own.
+
+Engines keep a deleted document's words until they rebuild. The process outlives the command that
+started it, and if it dies, the folder's next writer starts another.
+"""
+
+import logging
+import os
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+from indexer_service.storage.store import Store
+
+_RETRY_SECONDS = 60
+
+log = logging.getLogger(__name__)
+
+
+class ClearingProcess:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._process: subprocess.Popen[bytes] | None = None
+        self._not_before = 0.0
+
+    def start_if_due(self) -> None:
+        if self._process and self._process.poll() is None:
+            return
+        if self._process and self._process.returncode:
+            log.warning("Erased words are still on the disk: 'sheaf reindex' will say why.")
+            self._not_before = time.monotonic() + _RETRY_SECONDS
+        self._process = None
+        if self._store.state().holds_erased_words and time.monotonic() >= self._not_before:
+            log.info("Clearing erased words from the disk, in the background.")
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, self._store.path],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+
+
+def main(path: Path) -> None:
+    import asyncio
+
+    from indexer_service.engines.config import choice_of
+    from indexer_service.reindex.build import reindex
+    from sheaf.folder import DataFolder
+
+    os.nice(10)
+    with closing(Store(path)) as store:
+        while store.state().holds_erased_words:
+            asyncio.run(reindex(DataFolder(path.parent.parent), choice_of(path.parent).opensearch))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,117 @@
+"""What a reindex and the folder's writer tell each other, in one file and two locks."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock, Timeout
+from msgspec import Struct
+from msgspec.structs import replace
+
+from indexer_service.engines.config import CHOICE, Choice, choice_of, load, save
+from indexer_service.engines.query_tree import EVERYTHING
+from indexer_service.replica import Replica
+from indexer_service.storage.store import Store
+from sheaf.errors import Conflict, SheafError, Unavailable
+
+log = logging.getLogger(__name__)
+
+
+class Plan(Struct, frozen=True):
+    old: Choice
+    new: Choice
+    stage: Literal["building", "built", "switched", "failed"] = "building"
+    erasures: int = 0
+    """The position of the store's last erasure when the new index was begun."""
+    error: str = ""
+    format: Literal[1] = 1
+
+
+class Handover:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._path = home / "reindex.json"
+
+    def is_planned(self) -> bool:
+        return self._path.exists()
+
+    def plan(self) -> Plan | None:
+        return load(self._path, Plan)
+
+    def is_at(self, stage: str) -> bool:
+        return bool((plan := self.plan()) and plan.stage == stage)
+
+    def announce(self, plan: Plan) -> None:
+        save(self._path, plan)
+
+    @contextmanager
+    def building(self, wait: float) -> Iterator[None]:
+        """The system frees the lock if the reindex dies, which is how the writer learns of it."""
+        try:
+            held = FileLock(self._home / "reindex.lock").acquire(timeout=wait)
+        except Timeout:
+            raise Conflict("Another reindex is running on this data folder.") from None
+        with held:
+            yield
+
+    def attend(self, replica: Replica) -> None:
+        """The writer's part, on its thread: take a finished index, or clear up after a dead one."""
+        try:
+            with self.building(wait=0):
+                self.clear()
+        except Conflict:
+            with self._alone():
+                if (plan := self.plan()) and plan.stage == "built":
+                    self.announce(self._switch(replica, plan))
+
+    def clear(self) -> None:
+        """Delete whichever of the two indexes is not in use. It needs the `building` lock."""
+        with self._alone():
+            live = choice_of(self._home)
+            live.discard_other_folders(self._home)
+            if not (plan := self.plan()):
+                return
+            try:
+                live.promote()
+            except Unavailable as error:
+                log.warning("%s", error)
+            spare = plan.old if live.generation == plan.new.generation else plan.new
+            try:
+                spare.discard()
+            except SheafError as error:
+                names = f"{spare.alias}-{spare.generation}-*"
+                log.warning("%s Delete any indexes %s there yourself.", error, names)
+            self._path.unlink()
+
+    def _alone(self) -> AbstractContextManager[object]:
+        return FileLock(self._home / "switch.lock")
+
+    def _switch(self, replica: Replica, plan: Plan) -> Plan:
+        is_live = choice_of(self._home) == plan.new  # Only if a writer died while it switched.
+        if not is_live and replica.store.state().erased != plan.erasures:
+            return replace(plan, stage="building")
+        try:
+            if not is_live:
+                self._finish(plan, replica.store)
+                save(self._home / CHOICE, plan.new)
+        except (SheafError, OSError) as error:
+            return replace(plan, stage="failed", error=str(error))
+        try:
+            plan.new.promote()
+        finally:
+            replica.use(plan.new.open(self._home, live=True))
+        replica.note_cleared(plan.erasures)
+        log.info("Switched to the new search index.")
+        return replace(plan, stage="switched")
+
+    def _finish(self, plan: Plan, store: Store) -> None:
+        """Writes wait meanwhile, so the new index ends level with the store."""
+        engine = plan.new.open(self._home, live=False)
+        try:
+            engine.catch_up(store)
+            if engine.snapshot().count(EVERYTHING) != store.summary()[1].documents:
+                raise SheafError("The new index lacks documents, so the old one stays in use.")
+        finally:
+            engine.close()

@@ -1,0 +1,198 @@
+"""What a typed query asks of an engine, for one viewer."""
+
+from collections import Counter
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from indexer_service.analysis import keys
+from indexer_service.analysis.keys import DEGREE, tag
+from indexer_service.analysis.masking import masked, masked_name, with_at_signs
+from indexer_service.analysis.tokens import label
+from indexer_service.engines.query_tree import (
+    EVERYTHING,
+    NOTHING,
+    All,
+    Between,
+    Node,
+    Rows,
+    Tagged,
+    TagPrefix,
+    all_of,
+    any_of,
+    without,
+)
+from indexer_service.search import ranking
+from indexer_service.search.cost import check_effort
+from indexer_service.search.model import MAX_QUERY
+from indexer_service.search.parser import And, Clause, Not, Or, Text, parse, wanted_texts
+from indexer_service.search.threads import Threads
+from indexer_service.search.view import View
+from sheaf import dates
+from sheaf.errors import BadInput
+
+_MOST = {"prefixes": 32, "thread: filters": 8, "link: filters": 32}
+_MOST_PAIRS = 64
+_FAR = 1000 * DEGREE
+
+
+class Meaning:
+    def __init__(self, view: View, typed: str, *, any_word: bool = False) -> None:
+        self.typed = with_at_signs(checked_query(typed))
+        self.any_word = any_word
+        self._view = view
+        self._spent: Counter[str] = Counter()
+        clause = parse(self.typed)
+        self.words = [text for text in wanted_texts(clause) if text.field in ("", "subject")]
+        """What results are ranked by, and what is highlighted in them."""
+        node = self._any_word(clause) if any_word else self._node(clause)
+        self.node: Node = node or (NOTHING if clause.clauses else EVERYTHING)
+        self._plain = _plain(clause)
+        check_effort(view, typed, self.node)
+
+    def ranked(self, node: Node) -> Node:
+        """With a bonus for words in the typed order, which mere counting can do without."""
+        runs = map(list, pairwise(self._plain[:_MOST_PAIRS])) if self.any_word else [self._plain]
+        phrases = dict.fromkeys(filter(None, (ranking.together(run) for run in runs if run[1:])))
+        return All((node,), (), tuple(phrases)) if phrases else node
+
+    def _any_word(self, clause: And) -> Node | None:
+        """Filters, phrases and exclusions still hold."""
+        plain = _plain(clause)
+        options = [node for text in plain for node in (self._node(text), *ranking.pieces(text))]
+        rest = self._node(And(tuple(one for one in clause.clauses if not _is_plain(one))))
+        if not any(options):
+            return rest
+        return all_of(any_of(dict.fromkeys(filter(None, options))), *filter(None, [rest]))
+
+    def _node(self, clause: Clause) -> Node | None:
+        """None for what holds nothing to look for."""
+        match clause:
+            case Text():
+                return self._text(clause)
+            case Not(inner):
+                node = self._node(inner)
+                return node and without(EVERYTHING, node)
+            case Or(clauses):
+                options = self._nodes(clauses)
+                return any_of(options) if options else None
+            case And(clauses):
+                required = self._nodes(tuple(one for one in clauses if not isinstance(one, Not)))
+                excluded = self._nodes(tuple(one.clause for one in clauses if isinstance(one, Not)))
+                return without(all_of(*required), *excluded) if required or excluded else None
+
+    def _nodes(self, clauses: tuple[Clause, ...]) -> list[Node]:
+        distinct = {replace(one, start=0) if isinstance(one, Text) else one: 0 for one in clauses}
+        return list(dict.fromkeys(filter(None, map(self._node, distinct))))
+
+    def _text(self, text: Text) -> Node | None:
+        if text.open_ended:
+            self._spend("prefixes")
+        if text.field == "from" and text.whole:
+            # A name that holds its author's domain is filed without it.
+            names = masked(text.value), masked_name(text.value, text.value)
+            return Tagged(tuple(tag("author", name) for name in dict.fromkeys(names)))
+        if text.field in ("", "subject", "from", "keyword"):
+            node = ranking.text_node(text, sees_addresses=self._view.viewer.is_known)
+            if text.field and not node:
+                return Tagged((tag(text.field, label(text.value)),))
+            return node
+        return self._filter(text)
+
+    def _filter(self, text: Text) -> Node:
+        match text.field:
+            case "after" | "before" | "date":
+                return _period(text.field, text.value)
+            case "bbox":
+                return _overlapping(text.value)
+            case "mid":
+                return Tagged((tag("key", keys.message_key(text.value)),))
+            case "thread":
+                self._spend("thread: filters")
+                start = self._view.by_id(text.value) or self._view.by_message_id(text.value)
+                named = Tagged((tag("post", text.value),))
+                start = start or self._view.tagged(*named.tags, limit=1)
+                return Rows(tuple(Threads(self._view).around(start)))
+            case "link":
+                self._spend("link: filters")
+                address = keys.link_key(masked(text.value))
+                return _starting("link", address[:-1] if text.open_ended else address)
+            case "source":
+                return self._source(text)
+            case "category":
+                return category(self._view, text.value)
+            case _:
+                value = label(masked(text.value))
+                exact = Tagged((tag(text.field, value),))
+                return _starting(text.field, value) if text.open_ended else exact
+
+    def _source(self, text: Text) -> Node:
+        if text.open_ended:
+            return _starting("source", text.value)
+        alike = [one.name for one in self._view.sources if label(one.name) == label(text.value)]
+        return Tagged(tuple(tag("source", one) for one in {text.value, text.value.lower(), *alike}))
+
+    def _spend(self, what: str) -> None:
+        self._spent[what] += 1
+        if self._spent[what] > _MOST[what]:
+            raise BadInput(f"A query holds at most {_MOST[what]} {what}.")
+
+
+def checked_query(typed: str) -> str:
+    if len(typed) > MAX_QUERY:
+        raise BadInput(f"A query has at most {MAX_QUERY} characters.")
+    return typed.encode(errors="replace").decode()
+
+
+def category(view: View, name: str) -> Node:
+    """A document's own, or one that its source's record gives it."""
+    wanted = label(masked(name))
+    sources = [one.name for one in view.sources if wanted in map(label, one.categories)]
+    return Tagged((tag("category", wanted), *(tag("source", source) for source in sources)))
+
+
+def _is_plain(clause: Clause) -> bool:
+    return isinstance(clause, Text) and not (clause.field or clause.quoted or clause.open_ended)
+
+
+def _plain(clause: And) -> list[Text]:
+    return [one for one in clause.clauses if isinstance(one, Text) and _is_plain(one)]
+
+
+def _starting(name: str, value: str) -> Node:
+    whole = tag(name, value)
+    return TagPrefix(whole) if whole == f"{name}:{value}" else Tagged((whole,))
+
+
+def _period(field: str, value: str) -> Node:
+    low, high = keys.FIRST_DATED, keys.LAST_ORDER
+    if field == "date":
+        first, dots, last = value.partition("..")
+        last = last if dots else first
+        if first or not last:
+            low = keys.order_at(dates.period(first)[0])
+        if last:
+            high = keys.order_at(dates.period(last)[1]) - 1
+    elif field == "after":
+        low = keys.order_at(dates.period(value)[0])
+    else:
+        high = keys.order_at(dates.period(value)[0]) - 1
+    return Between("newest", low, high) if low <= high else NOTHING
+
+
+def _overlapping(value: str) -> Node:
+    try:
+        box = keys.box([float(edge) for edge in value.split(",")])
+    except ValueError:
+        box = None
+    if not box:
+        raise BadInput(
+            f"Cannot read the box {value[:60]!r}: write west,south,east,north in degrees, "
+            "as in bbox:-9.5,37,-6.2,42.2."
+        )
+    west, south, east, north = box
+    across = any_of(
+        all_of(Between("west", -_FAR, east + turn), Between("east", west + turn, _FAR))
+        for turn in (-360 * DEGREE, 0, 360 * DEGREE)
+    )
+    return all_of(Between("south", -_FAR, north), Between("north", south, _FAR), across)

@@ -1,0 +1,103 @@
+"""Where typed words are looked for, and how much each place counts."""
+
+import re
+from itertools import pairwise
+
+from indexer_service.analysis.keys import tag
+from indexer_service.analysis.masking import masked, without_addresses
+from indexer_service.analysis.stemming import other_forms
+from indexer_service.analysis.tokens import UNSPACED, label, terms
+from indexer_service.engines.query_tree import Fields, Node, Phrase, Tagged, Term, all_of, any_of
+from indexer_service.search.parser import Text
+
+# Tuned with benchmarks/relevance.py.
+WEIGHTS = {"title": 1.2, "own": 1.0, "quoted": 0.1, "keywords": 0.2, "parts": 0.2, "people": 0.8}
+OTHER_FORM = 0.7
+ADJACENT = 0.5
+PIECE = 0.6
+
+_LONGEST_PREFIX = 100
+_LONGEST_PHRASE = 32
+_WHOLE_WORDS: Fields = (("title", 1), ("own", 1), ("quoted", 1), ("keywords", 1))
+# The plain interface splits on plus signs, but those of C++ are the word's own.
+_PLAIN_WORD = re.compile(r"[A-Za-z]\+\+(?![^\s+])|[^\s+]+")
+
+
+def text_node(text: Text, *, sees_addresses: bool) -> Node | None:
+    """None for mere punctuation. Addresses are masked as in the index: guessing gains nothing."""
+    shown, addresses = without_addresses(text.value)
+    if not (found := terms(shown)):
+        return None
+    fields = _fields(text.field)
+    if not sees_addresses:
+        return _sequence(found, fields, text)
+    secret: Fields = (("sender", 0.3),)
+    if text.field != "from":
+        secret += (("addresses", 0.3),)
+    if addresses:
+        whole = [exactly(terms(address), secret) for address in addresses]
+        return all_of(_sequence(found, fields, text), *whole)
+    return _sequence(found, fields + secret if text.field in ("", "from") else fields, text)
+
+
+def pieces(text: Text) -> list[Node]:
+    """When any word will do, so will a piece of `twisted.web.client` or of a Chinese sentence."""
+    found = terms(without_addresses(text.value)[0])
+    if len(found) < 2 or text.quoted or text.open_ended:
+        return []
+    fields = tuple((name, weight * PIECE) for name, weight in WEIGHTS.items())
+    pairs = [pair for pair in pairwise(found) if UNSPACED.match(pair[0])]
+    spaced = [term for term in found if not UNSPACED.match(term)]
+    return [exactly(one, fields) for one in [*map(list, pairs), *([term] for term in spaced)]]
+
+
+def together(texts: list[Text]) -> Node | None:
+    """Favours documents that have the words as they were typed, like a pasted message."""
+    found = terms(without_addresses(" ".join(text.value for text in texts))[0])
+    fields = tuple((name, WEIGHTS[name] * ADJACENT) for name in ("title", "own"))
+    return Phrase(tuple(found[:_LONGEST_PHRASE]), fields) if len(found) > 1 else None
+
+
+def whole_words(typed: str, *, sees_addresses: bool) -> Node:
+    """All the words as written, in keywords, title or text; or one keyword as it was posted."""
+
+    def posted(word: str) -> Node:
+        return Tagged((tag("keyword", label(word) if sees_addresses else masked(label(word))),))
+
+    def written(word: str) -> Node:
+        found = terms(word)
+        fields = (*_WHOLE_WORDS, ("addresses", 1)) if sees_addresses else _WHOLE_WORDS
+        return any_of([exactly(found, fields), posted(word)] if found else [posted(word)])
+
+    words = dict.fromkeys(_PLAIN_WORD.findall(typed if sees_addresses else masked(typed)))
+    as_keyword = [posted(typed)] if typed.strip() else []
+    return any_of([all_of(*map(written, words)), *as_keyword] if words else as_keyword)
+
+
+def exactly(found: list[str], fields: Fields) -> Node:
+    if len(found) > _LONGEST_PHRASE:
+        # In overlapping stretches, so that one word repeated a thousand times is asked for once.
+        starts = range(0, len(found) - 1, _LONGEST_PHRASE - 1)
+        stretches = (exactly(found[start : start + _LONGEST_PHRASE], fields) for start in starts)
+        return all_of(*dict.fromkeys(stretches))
+    return Phrase(tuple(found), fields) if len(found) > 1 else Term(((found[0], 1),), fields)
+
+
+def _fields(field: str) -> Fields:
+    if not field:
+        return tuple(WEIGHTS.items())
+    if field == "subject":
+        return (("title", WEIGHTS["title"]),)
+    return (("people" if field == "from" else "keywords", 0),)
+
+
+def _sequence(found: list[str], fields: Fields, text: Text) -> Node:
+    if text.open_ended and len(found[-1]) <= _LONGEST_PREFIX:
+        if len(found) > 1 and (len(found[-1]) < 3 or len("".join(found)) > _LONGEST_PREFIX):
+            # Engines refuse a phrase with that many endings, so the prefix may be anywhere.
+            return all_of(exactly(found[:-1], fields), Phrase((found[-1],), fields, True))
+        return Phrase(tuple(found), fields, open_ended=True)
+    if len(found) > 1 or text.quoted or text.field in ("from", "keyword"):
+        return exactly(found, fields)
+    others = ((form, OTHER_FORM) for form in other_forms(found[0]))
+    return Term(((found[0], 1), *others), fields)

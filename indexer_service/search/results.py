@@ -1,0 +1,90 @@
+"""A search's results, put together."""
+
+from urllib.parse import quote
+
+from indexer_service.analysis.keys import strings
+from indexer_service.analysis.masking import masked, masked_name
+from indexer_service.engines.deadline import check_deadline
+from indexer_service.engines.query_tree import Rows
+from indexer_service.search.compiler import Meaning
+from indexer_service.search.disclosure import shown_url, without_source_keys
+from indexer_service.search.duplicates import copies_of, once_each
+from indexer_service.search.facets import count_by, facets_of, histogram_of
+from indexer_service.search.model import Hit, Results, Search
+from indexer_service.search.paging import page_of
+from indexer_service.search.snippets import Highlighter
+from indexer_service.search.spelling import suggestion_for
+from indexer_service.search.view import View
+from sheaf.document import Document
+
+_FEW = 200
+
+
+def results_of(view: View, search: Search) -> Results:
+    meaning = Meaning(view, search.q, any_word=search.match == "any")
+    merged = once_each(view, meaning.node)
+    by = search.sort if search.sort != "relevance" else None if meaning.words else "newest"
+    page, cursor = page_of(view, merged if by else meaning.ranked(merged), search, by)
+    results = Results(page.total, [], cursor)
+    documents = view.documents(list(page.scores))
+    has_lines = any("anchors" in document.extra for document in documents.values())
+    highlighter = Highlighter(meaning.words if search.snippets or has_lines else [])
+    for row, document in documents.items():
+        check_deadline()
+        hit = _hit(view, document, highlighter, search.snippets)
+        hit.in_thread = page.in_thread.get(row, 0)
+        # A score tells how rare a word is among all documents, the private ones too.
+        hit.score = page.scores[row] if view.viewer.is_owner else 0
+        results.hits.append(hit)
+    if search.facets or search.histogram:
+        query = meaning.node
+        if page.total <= _FEW and len(meaning.words) > 3:
+            # Each count runs the query again, and a short list of rows is quicker than many words.
+            query, merged = (Rows(sum(view.numbers(one, "row"), ())) for one in (query, merged))
+        months = count_by(view, merged, "month")
+        results.facets = facets_of(view, query, merged, months) if search.facets else {}
+        results.histogram = histogram_of(view, merged, months) if search.histogram else []
+    if not page.total:
+        results.suggestion = suggestion_for(view, meaning)
+    return results
+
+
+def _hit(view: View, document: Document, highlighter: Highlighter, with_snippet: bool) -> Hit:
+    url, document = shown_url(view, document), without_source_keys(view, document)
+    title, author, text = document.title, document.author, document.text
+    anchors = strings(document, "anchors") if document.extra else []
+    if not view.viewer.is_known:
+        title, author = masked(title), masked_name(author, document.address)
+        text = masked(text) if with_snippet or anchors else ""
+    hit = Hit(
+        id=document.id,
+        url=url,
+        title=title,
+        author=author,
+        date=document.date,
+        source=document.source,
+        kind=document.kind,
+        preview=document.preview,
+        hidden=document.hidden,
+        copies=copies_of(view, document),
+    )
+    if anchors and (anchor := _anchor(text, anchors, highlighter)):
+        hit.url = f"{hit.url.partition('#')[0]}#{quote(anchor.lstrip('#'), safe='%:/+@')}"
+    elif "speakers" in document.extra and "#" not in hit.url:
+        # The file holds many conversations, and an erasure by URL must be able to name this one.
+        hit.url += f"#{quote(document.id, safe='')}"
+    if with_snippet:
+        hit.snippet, hit.highlights = highlighter.snippet(text)
+        hit.title_highlights = highlighter.spans(title)
+    return hit
+
+
+def _anchor(text: str, anchors: list[str], highlighter: Highlighter) -> str:
+    """That of the line with the most different matches, or of the nearest one above it."""
+    lines: dict[int, set[str]] = {}
+    for start, end in highlighter.spans(text):
+        lines.setdefault(text.count("\n", 0, start), set()).add(text[start:end].lower())
+    if not lines:
+        return ""
+    best = max(lines, key=lambda line: len(lines[line]))
+    return next(filter(None, reversed(anchors[: best + 1])), "")

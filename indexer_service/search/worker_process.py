@@ -1,0 +1,49 @@
+"""A process that searches an index for the server at the other end of its standard input."""
+
+import gc
+import os
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from msgspec import msgpack
+
+from indexer_service.engines.base import Engine
+from indexer_service.engines.config import FollowingEngine
+from indexer_service.engines.deadline import Deadline
+from indexer_service.search.results import results_of
+from indexer_service.search.view import View, with_view
+from indexer_service.search.workers import IDLE_SECONDS, Job
+from indexer_service.storage.store import Store
+
+
+def main(home: Path) -> None:
+    """It ends with the server, even a killed one, since that closes the pipe."""
+    store, engine = Store(home / "store.db"), FollowingEngine(home)
+    gc.freeze()
+    with Connection(sys.stdin.fileno()) as server, suppress(EOFError, OSError):
+        server.send_bytes(b"")
+        while server.poll(IDLE_SECONDS):
+            server.send_bytes(_answer(store, engine, server.recv()))
+    # The last to close the store rewrites its files, which must not happen after the server's end.
+    os._exit(0)
+
+
+def _answer(store: Store, engine: Engine, job: Job) -> bytes:
+    """Nothing, if it is behind or fails: the server then searches, and reports any error."""
+
+    def encoded(view: View) -> bytes:
+        is_behind = view.checkpoint.position < job.position
+        return b"" if is_behind else msgpack.encode(results_of(view, job.search))
+
+    try:
+        return Deadline(job.seconds).run(
+            lambda: with_view(store, engine.snapshot, job.viewer, encoded)
+        )
+    except Exception:
+        return b""
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

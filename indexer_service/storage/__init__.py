@@ -1,0 +1,1 @@
+"""The store, and the state machine that applies events to it."""

@@ -1,0 +1,64 @@
+"""A store as it was at one position, for building an index while its writer goes on."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from indexer_service.events import Source
+from indexer_service.storage.store import State, Store, Tally
+from sheaf.document import Document
+from sheaf.errors import Unavailable
+
+_PAGE = 500
+
+
+class PinnedStore(Store):
+    """It holds no transaction open, and counts on the writer to put off its purges."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.is_abandoned = False
+        """Set from another thread, to end a build."""
+        self.advance()
+
+    def advance(self) -> None:
+        with self.database as database:
+            database.execute("BEGIN")
+            self._pinned = super().state(), super().summary(), super().sources()
+
+    def state(self) -> State:
+        return self._pinned[0]
+
+    def latest_state(self) -> State:
+        return super().state()
+
+    def summary(self) -> tuple[int, Tally]:
+        return self._pinned[1]
+
+    def sources(self) -> list[Source]:
+        return self._pinned[2]
+
+    def written_after(self, position: int) -> Iterator[tuple[int, Document]]:
+        for rows in self.rows_after(position, _PAGE):
+            yield from sorted(self.by_rows(rows).items())
+
+    def retired_after(self, position: int) -> list[int]:
+        query = "SELECT row FROM documents WHERE retired > ? AND retired <= ?"
+        return [row for (row,) in self.database.execute(query, (position, self.state().position))]
+
+    def rows_after(self, position: int, size: int) -> Iterator[list[int]]:
+        """Pages of the rows written after a position, and live at the pinned one."""
+        execute = self.database.execute
+        first = execute(
+            "SELECT row FROM documents WHERE position > ? ORDER BY position, row LIMIT 1",
+            (position,),
+        ).fetchone()
+        query = (
+            "SELECT row FROM documents WHERE row >= :start AND +position <= :pinned "
+            "AND coalesce(retired > :pinned, true) ORDER BY row LIMIT :size"
+        )
+        values = {"start": first and first[0], "pinned": self.state().position, "size": size}
+        while rows := [row for (row,) in execute(query, values)]:
+            if self.is_abandoned:
+                raise Unavailable("The reindex was stopped.")
+            yield rows
+            values["start"] = rows[-1] + 1

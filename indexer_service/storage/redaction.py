@@ -1,0 +1,116 @@
+"""What erasure rules leave of a document: all of it, nothing, or all but some lines or names."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+from msgspec.structs import replace
+
+from indexer_service.storage import erasure
+from indexer_service.storage.erasure import (
+    author_mark,
+    letters,
+    line_mark,
+    person_marks,
+    quote_mark,
+)
+from sheaf.document import Document
+from sheaf.mailtext import is_quote, split_own
+
+Barred = Callable[[Iterable[str]], set[str]]
+"""Gives those of some marks that have an erasure rule."""
+
+_ORIGINAL = ("raw", "raw_type")
+
+
+def redacted(document: Document, barred: Barred) -> Document | None:
+    """The same object if no rule matches, and None if nothing is left of it."""
+    whole = erasure.document_marks(document)
+    if not erasure.is_chat(document):
+        whole += [author_mark(one) for one in (document.author, document.address) if one]
+    people = {name: person_marks(name, document) for name in erasure.people_in(document)}
+    found = barred(chain(whole, *people.values(), [erasure.HAS_QUOTE_RULES]))
+    erased = {name for name, marks in people.items() if not found.isdisjoint(marks)}
+    if not found.isdisjoint(whole):
+        return None
+    if erasure.is_chat(document):
+        return _without_lines(document, erased, barred)
+    if erased:
+        return _without_names(document, [name for name in people if name not in erased], erased)
+    return _without_quotes(document, barred) if erasure.HAS_QUOTE_RULES in found else document
+
+
+def hiding_marks(document: Document) -> list[str]:
+    """The marks by which a rule can hide a document. A growing chat keeps its id and first line."""
+    if not erasure.is_chat(document):
+        return erasure.document_marks(document)
+    first_line = document.text.partition("\n")[0]
+    return [erasure.mark("chat", document.id), line_mark(document, first_line)]
+
+
+def quoted_lines(text: str) -> Iterator[tuple[int, str]]:
+    """The lines that are not the author's own words, with their numbers."""
+    own = set(split_own(text)[0].split("\n"))
+    for number, line in enumerate(text.split("\n")):
+        if (is_quote(line) or line not in own) and erasure.unquoted(line):
+            yield number, line
+
+
+def _without_lines(document: Document, speakers: set[str], barred: Barred) -> Document | None:
+    lines = erasure.chat_lines(document)
+    marks = [{line_mark(document, *one), line_mark(document, one[0])} for one in lines]
+    found = barred(set[str]().union(*marks))
+    kept = [
+        (line, anchor)
+        for (line, anchor), its in zip(lines, marks, strict=True)
+        if found.isdisjoint(its) and erasure.speaker_of(line) not in speakers
+    ]
+    if len(kept) in (0, len(lines)):
+        return document if kept else None
+    left = list(dict.fromkeys(erasure.speaker_of(line) for line, _ in kept))
+    extra = document.extra | {"speakers": left}
+    if "anchors" in extra:
+        extra["anchors"] = [anchor for _, anchor in kept]
+    return _with_text(replace(document, author=left[0], extra=extra), [line for line, _ in kept])
+
+
+def _without_quotes(document: Document, barred: Barred) -> Document:
+    marks = {number: quote_mark(document, line) for number, line in quoted_lines(document.text)}
+    if not (marks and (found := barred(marks.values()))):
+        return document
+    lines = enumerate(document.text.split("\n"))
+    return _with_text(document, [line for number, line in lines if marks.get(number) not in found])
+
+
+def _with_text(document: Document, lines: list[str]) -> Document:
+    """Keywords come from the text, so those of the erased lines go too."""
+    text = "\n".join(lines)
+    before, after = (letters(f"{document.title} {one}") for one in (document.text, text))
+    keywords = [
+        one for one in document.keywords if letters(one) in after or letters(one) not in before
+    ]
+    return replace(document, text=text, keywords=keywords)
+
+
+def _without_names(document: Document, others: list[str], names: set[str]) -> Document | None:
+    if not others:
+        return None
+    pattern = re.compile("|".join(rf"(?<!\w){re.escape(name)}(?!\w)" for name in names), re.I)
+
+    def cleaned(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: cleaned(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [one for one in map(cleaned, value) if one != ""]
+        return pattern.sub("", value) if isinstance(value, str) else value
+
+    # An original record can spell a name in parts, or give an identifier for it.
+    extra = {key: value for key, value in document.extra.items() if key not in _ORIGINAL}
+    return replace(
+        document,
+        author="; ".join(others),
+        text=cleaned(document.text),
+        keywords=cleaned(document.keywords),
+        extra=cleaned(extra),
+    )

@@ -1,0 +1,234 @@
+"""The state machine. Equal events in equal order leave equal stores and equal outcomes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, assert_never
+
+import msgspec
+import zstandard
+from msgspec.structs import replace
+
+from indexer_service import events
+from indexer_service.events import Event, Operation, Outcome, Receipt, Source
+from indexer_service.storage.erasure import format_1_marks
+from indexer_service.storage.redaction import hiding_marks, redacted
+from indexer_service.storage.store import Store
+from sheaf.database import transaction
+from sheaf.document import Document, add_hashes, canonical, content_hash
+
+# A retry is recognised for this many positions after the original.
+REMEMBERED_EVENTS = 100_000
+
+
+def apply(store: Store, entries: Sequence[tuple[int, Event]], purge_to: int) -> list[Receipt]:
+    """Apply events at their positions, in one transaction."""
+    with transaction(store.database):
+        purge(store, purge_to)
+        machine = _Machine(store)
+        receipts = [machine.apply(position, event) for position, event in entries]
+        machine.save_tallies()
+    return receipts
+
+
+def purge(store: Store, position: int) -> None:
+    store.database.execute("PRAGMA secure_delete = ON")
+    store.database.execute("DELETE FROM documents WHERE retired <= ?", (position,))
+    store.database.execute("UPDATE state SET purged = max(purged, ?)", (position,))
+
+
+class _Machine:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._execute = store.database.execute
+        self._compress = zstandard.ZstdCompressor(level=1).compress
+        self._position, self._version = 0, 0
+        self._erasing = bool(self._one("SELECT 1 FROM erasures"))
+        self._hiding = bool(self._one("SELECT 1 FROM hidings"))
+        self._gained: defaultdict[str, list[str]] = defaultdict(list)
+        self._lost: defaultdict[str, list[str]] = defaultdict(list)
+
+    def apply(self, position: int, event: Event) -> Receipt:
+        self._position, self._version = position, event.version
+        self._execute(
+            "UPDATE state SET position = ?, operation_id = ?", (position, event.operation_id)
+        )
+        self._execute("DELETE FROM receipts WHERE position < ?", (position - REMEMBERED_EVENTS,))
+        query = "SELECT position, outcomes FROM receipts WHERE operation_id = ?"
+        if earlier := self._one(query, event.operation_id):
+            return Receipt(earlier[0], msgspec.json.decode(zstandard.decompress(earlier[1])))
+        allowed = not event.claim or self._one(
+            "SELECT 1 FROM sources WHERE name = ? AND run = ?", event.claim.source, event.claim.run
+        )
+        outcomes: list[Outcome] = [
+            self._perform(operation) if allowed else "refused" for operation in event.operations
+        ]
+        self._execute(
+            "INSERT INTO receipts VALUES (?, ?, ?)",
+            (position, event.operation_id, self._compress(canonical(outcomes))),
+        )
+        return Receipt(position, outcomes)
+
+    def save_tallies(self) -> None:
+        for source in self._gained.keys() | self._lost.keys():
+            before, gained, lost = (
+                self._store.tally(source),
+                self._gained[source],
+                self._lost[source],
+            )
+            count = before.documents + len(gained) - len(lost)
+            digest = add_hashes([before.digest, *gained], minus=lost)
+            self._execute("REPLACE INTO tallies VALUES (?, ?, ?)", (source, count, digest))
+            self._execute("DELETE FROM tallies WHERE source = ? AND documents = 0", (source,))
+
+    def _perform(self, operation: Operation) -> Outcome:
+        match operation:
+            case events.Put(document):
+                return self._write(document, replacing=True)
+            case events.Add(document):
+                return self._write(document, replacing=False)
+            case events.Remove(id):
+                return "removed" if self._retire(id) else "missing"
+            case events.Describe(source):
+                return self._describe(source)
+            case events.TakeOver(claim):
+                return self._change(
+                    "UPDATE sources SET run = ? WHERE name = ?", claim.run, claim.source
+                )
+            case events.Drop(name, task):
+                return self._drop(name, task)
+            case events.Forget() | events.Hide() | events.Unhide():
+                return self._enforce(operation)
+            case events.Admit(reader):
+                values = (reader.name, reader.fingerprint, canonical(reader))
+                return self._change("REPLACE INTO readers VALUES (?, ?, ?)", *values)
+            case events.Dismiss(name):
+                return self._change("DELETE FROM readers WHERE name = ?", name)
+            case _:
+                assert_never(operation)
+
+    def _write(self, document: Document, *, replacing: bool) -> Outcome:
+        old = self._one("SELECT hash FROM documents WHERE id = ? AND retired IS NULL", document.id)
+        if old and not replacing:
+            return "exists"
+        if not (ruled := self._with_hiding(self._without_erased(document))):
+            self._erase(document)
+            return "erased"
+        body = canonical(ruled)
+        new_hash = content_hash(body)
+        is_unchanged = bool(old) and old[0].hex() == new_hash
+        if old and not is_unchanged:
+            self._retire(document.id)
+        if not is_unchanged:
+            self._insert(ruled, body, new_hash)
+        if ruled is not document:
+            self._note_altered(ruled, content_hash(canonical(document)), new_hash)
+        elif is_unchanged:
+            self._execute("DELETE FROM altered WHERE id = ?", (document.id,))
+        return "unchanged" if is_unchanged else "updated" if old else "added"
+
+    def _insert(self, document: Document, body: bytes, hash: str) -> None:
+        id, source = document.id, document.source
+        self._execute(
+            "INSERT INTO documents (id, source, hash, position, body) VALUES (?, ?, ?, ?, ?)",
+            (id, source, bytes.fromhex(hash), self._position, self._compress(body)),
+        )
+        self._gained[source].append(hash)
+        if self._erasing:
+            self._execute("DELETE FROM erased WHERE source = ? AND id = ?", (source, id))
+
+    def _retire(self, id: str) -> bool:
+        retired = self._execute(
+            "UPDATE documents SET retired = ? WHERE id = ? AND retired IS NULL "
+            "RETURNING source, hash",
+            (self._position, id),
+        ).fetchall()
+        for source, old_hash in retired:
+            self._lost[source].append(old_hash.hex())
+            self._execute("DELETE FROM altered WHERE id = ?", (id,))
+        return bool(retired)
+
+    def _describe(self, source: Source) -> Outcome:
+        known = self._store.source(source.name)
+        if known and known.task != source.task and known.address != source.address:
+            return "refused"
+        return self._change(
+            "INSERT INTO sources (name, record) VALUES (?, ?) "
+            "ON CONFLICT DO UPDATE SET record = excluded.record",
+            source.name,
+            canonical(source),
+        )
+
+    def _drop(self, name: str, task: str) -> Outcome:
+        known = self._store.source(name)
+        if not known or known.task != task:
+            return "missing"
+        for id, _ in self._store.hashes(name):
+            self._retire(id)
+        self._execute("DELETE FROM erased WHERE source = ?", (name,))
+        return self._change("DELETE FROM sources WHERE name = ?", name)
+
+    def _enforce(self, rule: events.Rule) -> Outcome:
+        if isinstance(rule, events.Forget):
+            statement = "INSERT OR IGNORE INTO erasures VALUES (?)"
+            self._erasing = True
+        else:
+            hidden = isinstance(rule, events.Hide)
+            statement = f"REPLACE INTO hidings (mark, hidden) VALUES (?, {hidden})"
+            self._hiding = True
+        self._store.database.executemany(statement, zip(rule.marks))
+        later = () if rule.since is None else self._store.written_after(rule.since)
+        for document in chain(self._store.by_ids(rule.ids), (one for _, one in later)):
+            self._review(document)
+        if rule.since == 0:
+            self._execute("UPDATE state SET unchecked = ?", (self._version == 1 and self._erasing,))
+        return "done"
+
+    def _review(self, document: Document) -> None:
+        """Apply the rules to a document that is in the store."""
+        left = self._without_erased(document)
+        if not (ruled := self._with_hiding(left)):
+            return self._erase(document)
+        if left is not document:
+            self._execute("UPDATE state SET erased = ?", (self._position,))
+        if ruled is not document:
+            earlier = self._one("SELECT written FROM altered WHERE id = ?", document.id)
+            written = earlier[0].hex() if earlier else content_hash(canonical(document))
+            body = canonical(ruled)
+            self._retire(document.id)
+            self._insert(ruled, body, content_hash(body))
+            self._note_altered(ruled, written, content_hash(body))
+        return None
+
+    def _without_erased(self, document: Document) -> Document | None:
+        if not self._erasing:
+            return document
+        if self._version == 1:  # A new replica must replay old events as the others applied them.
+            return None if self._store.barred(format_1_marks(document)) else document
+        return redacted(document, self._store.barred)
+
+    def _with_hiding(self, document: Document | None) -> Document | None:
+        if not (document and self._hiding):
+            return document
+        hidden = self._store.hiding(hiding_marks(document))
+        return document if hidden in (None, document.hidden) else replace(document, hidden=hidden)
+
+    def _erase(self, document: Document) -> None:
+        if self._retire(document.id):
+            self._execute("UPDATE state SET erased = ?", (self._position,))
+        # A preview that is refused on suspicion leaves it to its page to decide.
+        if not (document.preview and self._without_erased(replace(document, preview=False))):
+            self._execute(
+                "INSERT OR IGNORE INTO erased SELECT name, ? FROM sources WHERE name = ?",
+                (document.id, document.source),
+            )
+
+    def _note_altered(self, document: Document, written: str, stored: str) -> None:
+        values = (document.id, document.source, bytes.fromhex(written), bytes.fromhex(stored))
+        self._execute("REPLACE INTO altered VALUES (?, ?, ?, ?)", values)
+
+    def _change(self, statement: str, *values: object) -> Outcome:
+        return "done" if self._execute(statement, values).rowcount else "missing"
+
+    def _one(self, query: str, *values: object) -> Any:
+        return self._execute(query, values).fetchone()

@@ -1,0 +1,1 @@
+"""The indexer's HTTP interfaces: the REST API, the pages and SOAP."""

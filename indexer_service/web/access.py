@@ -1,0 +1,41 @@
+"""The index behind a request, and who is asking."""
+
+from fastapi import Request
+
+from indexer_service.local import LocalIndex
+from indexer_service.search.visibility import ANONYMOUS, OWNER, Viewer
+from indexer_service.web.session import has_owner_session
+from sheaf.errors import NotAuthorised
+from sheaf.server import app as web
+from sheaf.tokens import fingerprint, same_token
+
+READER_COOKIE = "sheaf_reader"
+
+
+def index_of(request: Request) -> LocalIndex:
+    """Refuses while the replica must take no traffic."""
+    index: LocalIndex = request.app.state.index
+    if index.log:
+        index.log.check_ready()
+    return index
+
+
+def viewer_of(request: Request) -> Viewer:
+    if token := web.bearer(request):
+        if viewer := viewer_for(request, token):
+            return viewer
+        raise NotAuthorised("This server does not know that token.")
+    # A browser sends cookies unasked, so they only ever open what is read.
+    if request.method not in ("GET", "HEAD") or "cookie" not in request.headers:
+        return ANONYMOUS
+    if has_owner_session(request):
+        return OWNER
+    return viewer_for(request, request.cookies.get(READER_COOKIE, "")) or ANONYMOUS
+
+
+def viewer_for(request: Request, token: str) -> Viewer | None:
+    """Whose token it is, if anybody's."""
+    if token and same_token(token, web.server_of(request).token):
+        return OWNER
+    reader = index_of(request).store.reader(fingerprint(token))
+    return Viewer(ANONYMOUS.groups | set(reader.groups), is_known=True) if reader else None

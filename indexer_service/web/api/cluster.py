@@ -1,0 +1,14 @@
+"""What members of a cluster ask of each other."""
+
+from fastapi import APIRouter, Request, Response
+
+from indexer_service.cluster import overview
+from sheaf.server import app as web
+
+router = APIRouter(tags=["cluster"], dependencies=web.OWNER)
+
+
+@router.get("/v1/replicas")
+async def replicas(request: Request) -> Response:
+    """Each replica's lease, position, lag, number of documents and digest."""
+    return web.answer(await overview.replicas(request.app))

@@ -1,0 +1,104 @@
+"""Searching, reading and exporting, for anyone. A token shows more."""
+
+import re
+from typing import Any, Literal
+
+import msgspec
+from fastapi import APIRouter, Request, Response
+
+from indexer_service.analysis.keys import strings
+from indexer_service.search.exports import MEDIA_TYPES, escaped_record
+from indexer_service.search.model import Format, Search
+from indexer_service.web.access import index_of, viewer_of
+from sheaf import wire
+from sheaf.errors import NotFound
+from sheaf.server import app as web
+
+router = APIRouter(tags=["search"])
+
+# An answer depends on who asks, and a source can be closed at any time.
+_UNCACHED = {"Cache-Control": "private, no-store"}
+_ORIGINAL_TYPES = re.compile(r"(?:text|application|message)/[\w.+-]{1,80}", re.A)
+
+
+def _parameters(kind: type[msgspec.Struct]) -> dict[str, Any]:
+    """For OpenAPI. FastAPI would take longer to read them than a search takes."""
+    _, schemas = msgspec.json.schema_components([kind])
+    return {
+        "parameters": [
+            {"name": name, "in": "query", "description": schema["description"], "schema": schema}
+            for name, schema in schemas[kind.__name__]["properties"].items()
+        ]
+    }
+
+
+@router.get("/v1/search", openapi_extra=_parameters(Search))
+async def search(request: Request) -> Response:
+    """Documents that match `q`, best first, as `{total, hits, next}`."""
+    asked = wire.convert(dict(request.query_params), Search)
+    return _answer(await index_of(request).finder.search(asked, viewer_of(request)))
+
+
+@router.get("/v1/export")
+async def export(
+    request: Request, q: str = "", format: Format = "jsonl", match: Literal["all", "any"] = "all"
+) -> Response:
+    """Every document that matches `q`, oldest first."""
+    chunks = await index_of(request).finder.download(
+        q, format, viewer_of(request), any_word=match == "any"
+    )
+    name = f"sheaf.{'txt' if format == 'raw' else format}"
+    return await web.streamed(chunks, MEDIA_TYPES[format], _saved_as(name))
+
+
+@router.get("/v1/sources")
+async def sources(request: Request) -> Response:
+    """Each source, with its number of documents and their first and last date."""
+    return _answer(await index_of(request).finder.sources(viewer_of(request)))
+
+
+@router.get("/v1/documents/{id:path}")
+async def document(request: Request, id: str) -> Response:
+    """A document, and where else it is held."""
+    return _answer(await index_of(request).finder.document(id, viewer_of(request)))
+
+
+@router.get("/v1/messages/{message_id:path}")
+async def message(request: Request, message_id: str) -> Response:
+    """The post with a Message-ID, given with or without its angle brackets."""
+    return _answer(await index_of(request).finder.message(message_id, viewer_of(request)))
+
+
+@router.get("/v1/threads/{id:path}")
+async def thread(request: Request, id: str) -> Response:
+    """The thread that a post belongs to, in reading order."""
+    return _answer(await index_of(request).finder.thread(id, viewer_of(request)))
+
+
+@router.get("/v1/originals/{id:path}")
+async def original(request: Request, id: str) -> Response:
+    """A record as its catalogue gave it."""
+    found = await index_of(request).finder.document(id, viewer_of(request))
+    if not (raw := strings(found.document, "raw")):
+        raise NotFound("That document has no original record.")
+    declared = _ORIGINAL_TYPES.match("".join(strings(found.document, "raw_type")))
+    media_type = declared[0] if declared else "text/plain"
+    ending = next((one for one in ("xml", "json") if media_type.endswith(one)), "txt")
+    record = escaped_record(raw[0], found.document)
+    return Response(record, media_type=media_type, headers=_saved_as(f"record.{ending}"))
+
+
+def _answer(content: Any) -> Response:
+    response = web.answer(content)
+    response.headers.update(_UNCACHED)
+    return response
+
+
+def _saved_as(name: str) -> dict[str, str]:
+    """A browser must never run harvested markup as a page of this site."""
+    return {
+        "Content-Disposition": f'attachment; filename="{name}"',
+        "Content-Security-Policy": "sandbox; default-src 'none'",
+        "X-Content-Type-Options": "nosniff",
+        **_UNCACHED,
+    }

@@ -1,0 +1,42 @@
+"""The sources, and each one's months."""
+
+from fastapi import Request, Response
+
+from indexer_service.search.model import Bucket, Search
+from indexer_service.web.access import index_of, viewer_of
+from indexer_service.web.pages.layout import page_router, render
+from indexer_service.web.pages.search_parameters import Asked
+from sheaf.errors import NotFound
+
+LATEST = 30
+
+router = page_router()
+
+
+async def front_page(request: Request) -> Response:
+    finder, viewer = index_of(request).finder, viewer_of(request)
+    sources = await finder.sources(viewer)
+    latest = await finder.search(Search(limit=LATEST, histogram=True, snippets=False), viewer)
+    logos = [source.logo for source in sources]
+    return render(request, "front.html", logos=logos, sources=sources, latest=latest, asked=Asked())
+
+
+@router.get("/sources/{name:path}")
+async def source_page(request: Request, name: str) -> Response:
+    finder, viewer = index_of(request).finder, viewer_of(request)
+    source = next((one for one in await finder.sources(viewer) if one.name == name), None)
+    if not source:
+        raise NotFound("There is no such source here. If it is private, log in first.")
+    months = await finder.months(source.filter, viewer)
+    years: dict[str, list[Bucket | None]] = {}
+    for month in months:
+        years.setdefault(month.value[:4], [None] * 12)[int(month.value[5:]) - 1] = month
+    return render(
+        request,
+        "source.html",
+        logos=[source.logo],
+        source=source,
+        years=sorted(years.items(), reverse=True),
+        busiest=max((month.count for month in months), default=0),
+        asked=Asked(q=source.filter, sort="oldest"),
+    )

@@ -1,0 +1,70 @@
+"""A document's text and `extra`, arranged for reading. Any client may have written `extra`."""
+
+from collections.abc import Iterator
+from itertools import chain, groupby, repeat
+from typing import Literal, NamedTuple
+from urllib.parse import quote
+
+from indexer_service.web.pages.template_filters import web_url
+from sheaf.document import Document
+from sheaf.mailtext import is_quote
+
+LONGEST_OPEN_QUOTE = 4
+_RESOLVERS = {"doi": "https://doi.org/", "hdl": "https://hdl.handle.net/"}
+_RECORD_KEYS = {"schema", "identifiers", "bbox", "publisher"}
+
+
+class Passage(NamedTuple):
+    text: str
+    quoted: int
+    """How many lines it quotes."""
+
+    @property
+    def is_folded(self) -> bool:
+        return self.quoted > LONGEST_OPEN_QUOTE
+
+
+class Line(NamedTuple):
+    text: str
+    anchor: str
+    is_first: bool
+    """Anchors repeat, and only the first line that has one can be its target."""
+
+
+def shape(document: Document) -> Literal["chat", "record", "mail"]:
+    if document.extra.keys() & {"speakers", "anchors"}:
+        return "chat"
+    return "record" if document.extra.keys() & _RECORD_KEYS else "mail"
+
+
+def listed(document: Document, key: str) -> list[str]:
+    value = document.extra.get(key)
+    values = value if isinstance(value, list) else [value]
+    return [str(one) for one in values if isinstance(one, str | int | float)]
+
+
+def passages(text: str) -> Iterator[Passage]:
+    """A blank line belongs to the passage above it, so that it splits no quote."""
+    quoting = False
+
+    def is_quoted(line: str) -> bool:
+        nonlocal quoting
+        quoting = is_quote(line) if line.strip() else quoting
+        return quoting
+
+    for quoted, group in groupby(text.split("\n"), is_quoted):
+        if passage := "\n".join(group).rstrip().lstrip("\n"):
+            yield Passage(passage, passage.count("\n") + 1 if quoted else 0)
+
+
+def lines(document: Document) -> Iterator[Line]:
+    seen = {""}
+    anchors = chain(listed(document, "anchors"), repeat(""))
+    for text, anchor in zip(document.text.split("\n"), anchors, strict=False):
+        yield Line(text, anchor, anchor not in seen)
+        seen.add(anchor)
+
+
+def resolver(identifier: str) -> str:
+    scheme, _, rest = identifier.partition(":")
+    return _RESOLVERS[scheme] + quote(rest) if scheme in _RESOLVERS else web_url(identifier)

@@ -1,0 +1,42 @@
+"""Reading a posted form, unless another site made the browser send it."""
+
+from urllib.parse import parse_qsl, urlsplit
+
+from fastapi import Request
+
+from indexer_service.web.session import form_key
+from sheaf.errors import SheafError
+from sheaf.server import app as web
+from sheaf.tokens import same_token
+
+MAX_FORM = 64 * 1024
+Form = dict[str, str]
+
+
+class Forged(SheafError):
+    status = 403
+
+
+async def read_form(request: Request) -> Form:
+    if not _is_from_here(request):
+        raise Forged("This form was sent from another site, so nothing was done.")
+    body = (await web.read_body(request, MAX_FORM)).decode(errors="replace")
+    return dict(parse_qsl(body, keep_blank_values=True))
+
+
+async def read_owners_form(request: Request) -> Form:
+    """No other site can make a browser send the token, so a caller that has it needs no key."""
+    form = await read_form(request)
+    if not (same_token(form.pop("form_key", ""), form_key(request)) or web.is_owner(request)):
+        raise Forged("This form is from an earlier login, so nothing was done: reload its page.")
+    return form
+
+
+def _is_from_here(request: Request) -> bool:
+    """Browsers send Sec-Fetch-Site over HTTPS and to loopback, and Origin with every POST."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site in ("same-origin", "none")
+    if (origin := request.headers.get("origin")) is None:
+        return True
+    hosts = (request.headers.get("host"), urlsplit(web.server_of(request).url).netloc)
+    return origin.partition("://")[2] in hosts

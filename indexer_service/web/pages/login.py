@@ -1,0 +1,67 @@
+"""Logging in and out, for the owner and for readers."""
+
+import re
+
+from fastapi import Request, Response
+
+from indexer_service.web.access import READER_COOKIE, viewer_for
+from indexer_service.web.pages.forms import read_form
+from indexer_service.web.pages.layout import is_owner, layout_of, login_page, page_router, redirect
+from indexer_service.web.session import OWNER_COOKIE, SESSION_SECONDS, new_session
+from sheaf.server import app as web
+from sheaf.tokens import same_token
+
+READER_SECONDS = 30 * 86400
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+router = page_router()
+
+
+@router.get("/login")
+async def show_login(request: Request, then: str = "", ticket: str = "") -> Response:
+    if not ticket or request.method == "HEAD":
+        return login_page(request, then, status=200)
+    if request.app.state.tickets.redeem(ticket) or is_owner(request):
+        return _as_owner(request, "/admin")
+    return login_page(request, "", "That link has been used or has expired. Use the token instead.")
+
+
+@router.post("/login")
+async def log_in(request: Request) -> Response:
+    form = await read_form(request)
+    token = form.get("token", "").strip()
+    then = form["then"] if _OWN_PATH.fullmatch(form.get("then", "")) else ""
+    if same_token(token, web.server_of(request).token):
+        return _as_owner(request, then or "/admin")
+    if hasattr(request.app.state, "index") and token and viewer_for(request, token):
+        return _leaving(request, then or "/", READER_COOKIE, token, READER_SECONDS)
+    return login_page(request, then, "This server does not know that token.")
+
+
+@router.post("/logout")
+async def log_out(request: Request) -> Response:
+    await read_form(request)
+    return _leaving(request, "/")
+
+
+def _as_owner(request: Request, path: str) -> Response:
+    session = new_session(web.server_of(request).token)
+    return _leaving(request, path, OWNER_COOKIE, session, SESSION_SECONDS)
+
+
+def _leaving(
+    request: Request, path: str, cookie: str = "", value: str = "", seconds: int = 0
+) -> Response:
+    """A redirect after which the browser holds this login and no other."""
+    response = redirect(request, path)
+    for name in (OWNER_COOKIE, READER_COOKIE):
+        response.set_cookie(
+            name,
+            value if name == cookie else "",
+            max_age=seconds if name == cookie else 0,
+            path=layout_of(request).root or "/",
+            secure=web.server_of(request).url.lower().startswith("https:"),
+            httponly=True,
+            samesite="lax",
+        )
+    return response

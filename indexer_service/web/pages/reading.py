@@ -1,0 +1,49 @@
+"""One document, or a whole thread."""
+
+from itertools import accumulate
+from typing import Any
+
+from fastapi import Request, Response
+
+from indexer_service.search.model import Found
+from indexer_service.search.parser import filter_for
+from indexer_service.web.access import index_of, viewer_of
+from indexer_service.web.pages import document_view
+from indexer_service.web.pages.layout import page_router, render
+
+MAX_THREAD_TEXT = 2_000_000
+"""Characters on one page. Later posts are only linked to."""
+
+router = page_router()
+
+
+@router.get("/documents/{id:path}")
+async def document_page(request: Request, id: str) -> Response:
+    return await _show(request, await index_of(request).finder.document(id, viewer_of(request)))
+
+
+@router.get("/messages/{message_id:path}")
+async def message_page(request: Request, message_id: str) -> Response:
+    found = await index_of(request).finder.message(message_id, viewer_of(request))
+    return await _show(request, found)
+
+
+@router.get("/threads/{id:path}")
+async def thread_page(request: Request, id: str) -> Response:
+    thread = await index_of(request).finder.thread(id, viewer_of(request))
+    sizes = accumulate(len(post.document.text) for post in thread.posts)
+    in_full = sum(size <= MAX_THREAD_TEXT for size in sizes)
+    return await _render(request, "thread.html", thread=thread, in_full=in_full)
+
+
+async def _show(request: Request, found: Found) -> Response:
+    document, copies = found.document, found.copies
+    thread = await index_of(request).finder.thread(document.id, viewer_of(request))
+    return await _render(request, "document.html", document=document, copies=copies, thread=thread)
+
+
+async def _render(request: Request, template: str, **values: Any) -> Response:
+    """A long text can take a second, for which other requests must not wait."""
+    values |= {"shapes": document_view, "filter_for": filter_for}
+    finder = index_of(request).finder
+    return await finder.run(viewer_of(request), lambda: render(request, template, **values))

@@ -1,0 +1,67 @@
+"""The front page, results, their feed, and ways to search from elsewhere."""
+
+from fastapi import Request, Response
+
+from indexer_service.search.model import Results, Search
+from indexer_service.search.searcher import Finder
+from indexer_service.search.visibility import Viewer
+from indexer_service.web.access import index_of, viewer_of
+from indexer_service.web.pages.browsing import front_page
+from indexer_service.web.pages.layout import page_router, redirect, render
+from indexer_service.web.pages.search_parameters import PAGE, Asked
+from sheaf import wire
+from sheaf.errors import BadInput
+
+FEED_ENTRIES = 50
+PASTED_LENGTH = 120
+
+router = page_router()
+
+
+@router.get("/")
+async def search(request: Request) -> Response:
+    given = dict(request.query_params)
+    if "q" not in given:
+        return await front_page(request)
+    asked = wire.convert(given, Asked)
+    if within := given.get("within"):
+        return redirect(request, asked.link(q=f"{within} {asked.q}".strip()))
+    finder, viewer = index_of(request).finder, viewer_of(request)
+    try:
+        results = await _results(finder, asked, viewer)
+    except BadInput as error:
+        # The query stays in the box, to be mended.
+        return render(request, "results.html", error.status, asked=asked, problem=str(error))
+    offers = []
+    for words, other in asked.alternatives().items() if not results.total else ():
+        counting = Search(q=other.q, match=other.match, limit=0)
+        if total := (await finder.search(counting, viewer)).total:
+            offers.append((total, words, other.link()))
+    return render(request, "results.html", asked=asked, problem="", results=results, offers=offers)
+
+
+async def _results(finder: Finder, asked: Asked, viewer: Viewer) -> Results:
+    """Each facet runs the query again, which for a pasted passage with few hits is a waste."""
+    if len(asked.q) > PASTED_LENGTH:
+        results = await finder.search(asked.search(counting=False), viewer)
+        if results.total <= PAGE:
+            return results
+    return await finder.search(asked.search(counting=True), viewer)
+
+
+@router.get("/feed.atom")
+async def feed(request: Request) -> Response:
+    asked = wire.convert(dict(request.query_params), Asked)
+    newest = Search(q=asked.q, match=asked.match, sort="newest", limit=FEED_ENTRIES)
+    hits = (await index_of(request).finder.search(newest, viewer_of(request))).hits
+    return render(request, "feed.xml", media_type="application/atom+xml", asked=asked, hits=hits)
+
+
+@router.get("/opensearch.xml")
+async def description(request: Request) -> Response:
+    return render(request, "opensearch.xml", media_type="application/opensearchdescription+xml")
+
+
+@router.get("/help")
+async def search_help(request: Request) -> Response:
+    return render(request, "help.html")

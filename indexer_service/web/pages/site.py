@@ -1,0 +1,80 @@
+"""Puts the pages on an app."""
+
+from collections.abc import Sequence
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exception_handlers import http_exception_handler
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from indexer_service.web.pages import browsing, login, reading, searching
+from indexer_service.web.pages.layout import (
+    Layout,
+    Look,
+    error_page,
+    layout_of,
+    page_router,
+    render,
+)
+from indexer_service.web.session import Tickets
+from sheaf.errors import NotFound
+
+_NO_PAGE = "There is no page at this address."
+
+router = page_router()
+
+
+def serve_pages(app: FastAPI, look: Look, more_templates: Sequence[str]) -> None:
+    """`more_templates` names the packages whose templates extend the layout."""
+    searches = hasattr(app.state, "index")
+    packages = ["indexer_service.web.pages", *more_templates]
+    app.state.layout = layout = Layout(look, app.state.server.url, packages, searches=searches)
+    app.state.tickets = Tickets()
+    app.include_router(router)
+    app.include_router(login.router)
+    for routes in (searching, reading, browsing) if searches else ():
+        app.include_router(routes.router)
+    for status in (404, 405):
+        app.add_exception_handler(status, _no_route)
+    if layout.root:
+        app.add_middleware(_Prefixed, root=layout.root)
+
+
+@router.get("/static/{name}")
+async def static(request: Request, name: str) -> Response:
+    if not (asset := layout_of(request).assets.get(name)):
+        raise NotFound(_NO_PAGE)
+    headers = {
+        "Cache-Control": "max-age=31536000, immutable",
+        # An SVG that is opened by itself is a page, and could hold a script.
+        "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox",
+        "X-Content-Type-Options": "nosniff",
+    }
+    return Response(asset.content, headers=headers, media_type=asset.media_type)
+
+
+@router.get("/robots.txt")
+async def robots(request: Request) -> Response:
+    return render(request, "robots.txt", media_type="text/plain")
+
+
+async def _no_route(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    if "text/html" in request.headers.get("accept", "") and request.scope["path"][:4] != "/v1/":
+        response = error_page(request, error.status_code, _NO_PAGE)
+        response.headers.update(error.headers or {})
+        return response
+    return await http_exception_handler(request, error)
+
+
+class _Prefixed:
+    """Tells FastAPI the prefix where it makes a link itself, to drop a last slash."""
+
+    def __init__(self, app: ASGIApp, root: str) -> None:
+        self._app, self._root = app, root
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope.get("path", "")
+        if path[1:].endswith("/"):
+            scope = {**scope, "root_path": self._root, "path": self._root + path}
+        await self._app(scope, receive, send)

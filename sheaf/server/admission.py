@@ -1,0 +1,113 @@
+"""Keeps a server answering: it limits each visitor's rate, and sheds what it has no room for."""
+
+import time
+from collections import Counter
+from contextlib import ExitStack
+from urllib.parse import urlsplit
+
+from starlette.requests import HTTPConnection
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from sheaf.concurrency import CLIENT_HAS_LEFT
+from sheaf.server import app as web
+from sheaf.server.protocol import EXCHANGE, Exchange
+from sheaf.server.rate_limit import Budgets
+from sheaf.server.visitors import Visitors, address_in, host_in
+from sheaf.tokens import same_token
+
+MAX_VISITORS_AT_ONCE = 128
+MAX_BODIES_AT_ONCE = 128 * 2**20
+MAX_QUERY_STRING = 64 * 1024
+_WAIT_FOR_SOURCES = ("/admin", "/v1/kick", "/v1/tasks")
+
+
+class Guard:
+    def __init__(
+        self, app: ASGIApp, server: web.Server, rate: float, public_url: str | None
+    ) -> None:
+        self._app = app
+        self._budgets = Budgets(rate)
+        self._names = Visitors(urlsplit(public_url or "").netloc)
+        self._token = server.token
+        self._own_name = urlsplit(server.url).hostname
+        self._visitors: dict[Exchange, None] = {}
+        self._body_bytes = 0
+        self.answers: Counter[int] = Counter()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+
+        async def counted(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                self.answers[message["status"]] += 1
+                timed.close()
+            await send(message)
+
+        exchange: Exchange = scope.pop(EXCHANGE)  # Left there, it would be a reference cycle.
+        timed, headers = ExitStack(), dict(scope["headers"])
+        token = web.bearer(HTTPConnection(scope))
+        is_visitor = not (token and same_token(token, self._token))
+        is_limited = is_visitor and self._budgets.rate and scope["path"] != "/healthz"
+        limited = self._names.name(scope, exchange.peer) if is_limited else ""
+        size = min(int(headers.get(b"content-length", 0)), MAX_BODIES_AT_ONCE) * (not is_visitor)
+        if refusal := self._refusal(scope, headers, is_visitor, limited, size):
+            response = web.answer({"detail": refusal[1]}, refusal[0])
+            if b"text/html" in headers.get(b"accept", b"") and not scope["path"].startswith("/v1/"):
+                response = PlainTextResponse(refusal[1], refusal[0])
+            if refusal[0] in (429, 503):
+                response.headers["Retry-After"] = "1"
+            return await response(scope, receive, counted)
+        if is_visitor:
+            self._visitors[exchange] = None
+        self._body_bytes += size
+        context = CLIENT_HAS_LEFT.set(exchange.client_has_left)
+        try:
+            with timed:
+                if limited and not scope["path"].startswith(_WAIT_FOR_SOURCES):
+                    await self._take_place(limited, timed)
+                await self._app(scope, receive, counted)
+            return await exchange.delivered()
+        finally:
+            CLIENT_HAS_LEFT.reset(context)
+            self._visitors.pop(exchange, None)
+            self._body_bytes -= size
+
+    async def _take_place(self, visitor: str, until: ExitStack) -> None:
+        """Hold one of a visitor's places until the stack closes, and charge for that time."""
+        places = self._budgets.places(visitor)
+        await places.acquire()
+        began = time.monotonic()
+        until.callback(places.release)
+        until.callback(lambda: self._budgets.note(visitor, time.monotonic() - began))
+
+    def _refusal(
+        self, scope: Scope, headers: dict[bytes, bytes], is_visitor: bool, limited: str, size: int
+    ) -> tuple[int, str] | None:
+        if len(scope["query_string"]) > MAX_QUERY_STRING:
+            return 414, f"The query string is over {MAX_QUERY_STRING // 1024} KiB."
+        if self._body_bytes + size > MAX_BODIES_AT_ONCE:
+            return 503, "The server is busy with other writes: try again shortly."
+        if not is_visitor or scope["path"] == "/healthz":
+            return None
+        if scope["path"].startswith("/admin") and not self._is_own(headers.get(b"host", b"")):
+            return 421, "This server does not go by that name: if it should, set --public-url."
+        if limited and not self._budgets.admits(limited):
+            rate = self._budgets.rate
+            return 429, f"Please stay under {rate:g} requests a second, and fewer slow ones."
+        if len(self._visitors) >= MAX_VISITORS_AT_ONCE and not self._make_room():
+            return 503, "The server is busy: try again shortly."
+        return None
+
+    def _make_room(self) -> bool:
+        """Drop the oldest request that only waits for its client, so that no place can be held."""
+        if slow := next((one for one in self._visitors if one.waits_for_client), None):
+            del self._visitors[slow]
+            slow.abort()
+        return bool(slow)
+
+    def _is_own(self, host: bytes) -> bool:
+        """A page that rebinds its own name to our address still has to send that name."""
+        name = host_in(host.decode("latin-1"))
+        return name in ("localhost", self._own_name) or bool(address_in(name))

@@ -1,0 +1,136 @@
+"""What every Sheaf server does alike: errors, the owner's token, bounded bodies."""
+
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import msgspec
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.openapi.models import HTTPBearer
+from fastapi.responses import StreamingResponse
+from fastapi.security.base import SecurityBase
+from starlette.requests import ClientDisconnect, HTTPConnection
+
+from sheaf import wire
+from sheaf.errors import Abandoned, BadInput, NotAuthorised, SheafError, TooLarge
+from sheaf.server.openapi import serve_docs
+from sheaf.tokens import same_token
+
+MAX_BODY = 4 * 2**20
+_SHORT = 2**20
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    """The address at which others reach this server."""
+    token: str
+    no_auth: bool = False
+    """Opens the contact, indexador and SOAP interfaces to clients without the token."""
+
+
+def create_app(server: Server) -> FastAPI:
+    # A proxy strips the prefix, so only links need it.
+    prefix = urlsplit(server.url).path
+    servers = [{"url": prefix}] if prefix else None
+    app = FastAPI(
+        title="Sheaf", version=version("sheaf"), docs_url=None, redoc_url=None, servers=servers
+    )
+    serve_docs(app, prefix)
+    app.state.server = server
+    app.add_exception_handler(SheafError, _refuse)
+    app.add_exception_handler(RequestValidationError, _refuse)
+    return app
+
+
+def server_of(request: Request) -> Server:
+    server: Server = request.app.state.server
+    return server
+
+
+def bearer(request: HTTPConnection) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
+def is_owner(request: Request) -> bool:
+    token = bearer(request)
+    return bool(token) and same_token(token, server_of(request).token)
+
+
+class _NeedsToken(SecurityBase):
+    def __init__(self, *, waivable: bool) -> None:
+        self.model = HTTPBearer()
+        self.scheme_name = "token"
+        self._waivable = waivable
+
+    async def __call__(self, request: Request) -> None:
+        # Any web page could have its reader's browser write to an open server on their network.
+        is_waived = (
+            self._waivable and server_of(request).no_auth and "origin" not in request.headers
+        )
+        if not (is_owner(request) or is_waived):
+            raise NotAuthorised("This needs the server's token, sent as 'Authorization: Bearer'.")
+
+
+OWNER = [Depends(_NeedsToken(waivable=False))]
+OWNER_UNLESS_NO_AUTH = [Depends(_NeedsToken(waivable=True))]
+
+
+async def read_body(request: Request, limit: int = MAX_BODY) -> bytes:
+    too_large = TooLarge(f"The request's body is over the limit of {limit // 1024} KiB.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    chunks: list[bytes] = []
+    try:
+        async for chunk in request.stream():
+            chunks.append(chunk)
+            if (limit := limit - len(chunk)) < 0:
+                raise too_large
+    except ClientDisconnect:
+        raise BadInput("The request's body was cut off.") from None
+    return b"".join(chunks)
+
+
+async def read_json(request: Request, kind: type[T], limit: int = MAX_BODY) -> T:
+    return wire.decode(await read_body(request, limit), kind)
+
+
+def answer(content: Any, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(content), status, media_type="application/json")
+
+
+async def streamed(
+    chunks: AsyncIterator[bytes], media_type: str, headers: dict[str, str] | None = None
+) -> Response:
+    """A short answer goes out whole, with its length, or else as the error that it met."""
+    start = bytearray()
+    async for chunk in chunks:
+        start += chunk
+        if len(start) > _SHORT:
+            break
+    else:
+        return Response(bytes(start), headers=headers, media_type=media_type)
+
+    async def whole() -> AsyncIterator[bytes]:
+        yield bytes(start)
+        with suppress(Abandoned):
+            async for chunk in chunks:
+                yield chunk
+
+    return StreamingResponse(whole(), headers=headers, media_type=media_type)
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        error = BadInput(f"{first['loc'][-1]}: {first['msg']}.")
+    assert isinstance(error, SheafError)
+    response = answer({"detail": str(error)}, error.status)
+    response.headers.update(error.headers)
+    return response

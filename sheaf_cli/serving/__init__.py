@@ -1,0 +1,1 @@
+"""What the commands that start a server share: the listener, pages and metrics."""

@@ -1,0 +1,30 @@
+"""Tasks that keep their schedules for as long as a server runs."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from sheaf_cli.admin import own_tasks
+from sheaf_cli.options.common import Home
+from sheaf_cli.serving.listener import Listener
+
+if TYPE_CHECKING:
+    from indexer_service.index import Index
+    from schedules.local import LocalAdmin
+
+
+@asynccontextmanager
+async def scheduled_tasks(
+    home: Home, index: "Index", listener: Listener, notify: str | None
+) -> AsyncIterator["LocalAdmin"]:
+    from schedules.api import serve_tasks
+    from schedules.scheduler import Scheduler
+
+    async with own_tasks(home, index, notify) as admin:
+        serve_tasks(listener.app, admin)
+        scheduler = Scheduler(admin)
+        scheduler.start()
+        try:
+            yield admin
+        finally:
+            await scheduler.stop()

@@ -1,0 +1,39 @@
+"""A server answers even while it opens its index, which takes long when that must be rebuilt."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from typing import TypeVar
+
+from sheaf_cli.serving.listener import Listener
+from sheaf_cli.terminal import say
+
+T = TypeVar("T")
+BRIEF = 5
+"""For so many seconds a request just waits."""
+_REFUSAL = "Sheaf is bringing its search index up to date, and serves once that is done."
+
+
+@asynccontextmanager
+async def opening(listener: Listener, index: AbstractAsyncContextManager[T]) -> AsyncIterator[T]:
+    async with AsyncExitStack() as stack:
+        refusing = asyncio.create_task(_refuse(listener))
+        try:
+            opened = await stack.enter_async_context(index)
+        finally:
+            refusing.cancel()
+            await asyncio.gather(refusing, return_exceptions=True)
+        yield opened
+
+
+async def _refuse(listener: Listener) -> None:
+    from starlette.responses import JSONResponse
+
+    await asyncio.sleep(BRIEF)
+    say(f"{_REFUSAL} Until then it answers 503.")
+    refusal = JSONResponse({"detail": _REFUSAL}, 503, {"Retry-After": "10", "Connection": "close"})
+    # A server closes its socket when it ends.
+    with listener.sock.dup() as sock:
+        async with replace(listener, guarded_app=refusal, sock=sock).serving():
+            await asyncio.Future()
