@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 
 from sheaf.document import Document
-from tests.search.agreement import compared
-from tests.search.shelf import Shelf
+from tests.indexer_service.engines.agreement import compared
+from tests.support.index_fixture import Shelf
 from tests.support.opensearch import running_opensearch
 
 

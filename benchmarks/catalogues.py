@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.compare import alternate, measured, report
-from tests.catalogues.providers import oai_page
-from tests.catalogues.servers import program
+from tests.harvester.spiders.catalogues.providers import oai_page
+from tests.harvester.spiders.catalogues.servers import program
 from tests.support.command import SHEAF
 from tests.support.host import Host
 from tests.support.needs import unpack_corpus

@@ -17,8 +17,8 @@ from statistics import median, quantiles
 
 import psutil
 
-from tests.cluster.broker import SCRIPT, Broker
-from tests.cluster.rig import Member, Rig, agreed_status
+from tests.indexer_service.cluster.broker import SCRIPT, Broker
+from tests.indexer_service.cluster.rig import Member, Rig, agreed_status
 
 SINGLE_WRITES = 100
 REQUEST_BYTES = 16 * 2**20

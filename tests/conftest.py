@@ -1,11 +1,17 @@
+import shutil
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.support.archive import Archive
+from tests.support.browser import Visitor
 from tests.support.command import Sheaf
+from tests.support.harvester_fixture import Station
 from tests.support.host import Host
-from tests.support.station import Station
+from tests.support.needs import need
 
+# No name resolves, so nothing leaves loopback whatever a page links to.
+FLAGS = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -36,3 +42,29 @@ def sheaf(tmp_path):
 def station(tmp_path):
     with Station(tmp_path / "station") as station:
         yield station
+
+
+# No wider than a module: Playwright keeps an event loop running in this thread.
+@pytest.fixture(scope="module")
+def chromium():
+    from playwright.sync_api import expect, sync_playwright
+
+    need(path := shutil.which("chromium"), "install Chromium: .ci/setup/chromium.sh")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=FLAGS)
+
+
+@pytest.fixture
+def browse(chromium):
+    """Opens a page in a new profile. The test fails if any page broke a rule of `Visitor`."""
+    visitors = []
+
+    def open(url, **options):
+        visitors.append(Visitor(chromium, url, **options))
+        return visitors[-1].page
+
+    yield open
+    for visitor in visitors:
+        visitor.page.context.close()
+    assert [fault for visitor in visitors for fault in visitor.faults] == []

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The browser that Playwright drives in tests/pages.
+# The browser that Playwright drives in tests/indexer_service/web/pages.
 set -euo pipefail
 command -v chromium >/dev/null && exit 0
 apt-get update -qq

@@ -8,7 +8,7 @@ if ! command -v mvn >/dev/null || ! command -v javac >/dev/null; then
 fi
 scripts/kafka --fetch
 if [ ! -d .cache/jaxws ]; then
-  mvn --batch-mode --quiet --file tests/cluster/jaxws/pom.xml dependency:copy-dependencies \
+  mvn --batch-mode --quiet --file tests/indexer_service/web/soap/jaxws/pom.xml dependency:copy-dependencies \
     -DoutputDirectory="$PWD/.cache/jaxws.new"
   mv .cache/jaxws.new .cache/jaxws
 fi

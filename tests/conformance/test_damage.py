@@ -32,11 +32,11 @@ from harvester.task import Task
 from harvester.unpacking import unpacked
 from harvester.visit import FetchFailed, Gone, Page, Probe, Ticket, Visit
 from sheaf.document import checked
-from tests.catalogues.test_folder import AS_SAVED
-from tests.catalogues.test_mappings import SAMPLES
 from tests.conformance.sample import samples
-from tests.lists.test_irc import LOGS
-from tests.lists.test_sources import ATOM
+from tests.harvester.records.test_mappings import SAMPLES
+from tests.harvester.spiders.files.test_folder import AS_SAVED
+from tests.harvester.spiders.irc.test_irc import LOGS
+from tests.harvester.spiders.lists.test_sources import ATOM
 from tests.support import host as hosts
 
 TIMES = int(os.environ.get("FUZZ", 1))

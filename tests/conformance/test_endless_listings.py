@@ -7,8 +7,6 @@ import pytest
 
 from harvester import listing_limit
 from harvester.sync.results import Order
-from tests.catalogues import providers
-from tests.catalogues.records import iso, oai_dc
 from tests.conformance.kinds import (
     catalogues,
     discourse,
@@ -19,6 +17,8 @@ from tests.conformance.kinds import (
     irc,
     mailboxes,
 )
+from tests.harvester.spiders.catalogues import providers
+from tests.harvester.spiders.catalogues.records import iso, oai_dc
 from tests.support.archive import Archive
 from tests.support.host import Answer, Host
 

@@ -11,8 +11,8 @@ from harvester.fetch import downloader
 from harvester.sync.outbox import Outbox
 from indexer_service.events import Put
 from tests.conformance.sample import samples
+from tests.support.harvester_fixture import Station
 from tests.support.host import Answer
-from tests.support.station import Station
 
 BOT_CHECK = "<html><head><title>One moment</title></head><body>Are you human?</body></html>"
 

@@ -1,5 +1,5 @@
-from tests.catalogues import providers
 from tests.conformance.sample import Sample
+from tests.harvester.spiders.catalogues import providers
 
 
 class OaiPmh(Sample):

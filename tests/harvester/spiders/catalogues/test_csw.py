@@ -1,0 +1,96 @@
+import pytest
+
+from harvester.spiders.catalogues.filters import conditions_in
+from sheaf.errors import BadInput
+from tests.harvester.spiders.catalogues.providers import Catalogue, Portal, as_xml
+from tests.harvester.spiders.catalogues.servers import counts, titles
+
+
+@pytest.fixture
+def catalogue(host):
+    catalogue = Catalogue(host)
+    for number in range(12):
+        catalogue.put(f"r{number:02}", f"2015-03-{number + 1:02}", title=f"Report {number}")
+    return catalogue
+
+
+@pytest.mark.parametrize(
+    "next_record",
+    [lambda following, _: following, lambda *_: 1, lambda *_: 0, lambda *_: 9999],
+    ids=["past the end", "back at 1", "0 too early", "far ahead"],
+)
+def test_paging_does_not_trust_next_record(catalogue, station, next_record):
+    catalogue.next_record = next_record
+    assert counts(station.harvest(catalogue.url)) == ("complete", 12, 0, 0)
+
+
+def test_an_absence_from_shifting_pages_is_confirmed_by_id(catalogue, station):
+    station.harvest(catalogue.url)
+    del catalogue.records["r00"]
+    catalogue.order = lambda ids, start: ids if start == 1 else ids[::-1]
+    result = station.full(catalogue.url)
+    assert counts(result) == ("partial", 0, 0, 1)
+    assert "pages shift" in result.errors[0].reason
+    assert len(titles(station)) == 11
+    catalogue.order = lambda ids, start: ids
+    assert station.harvest(catalogue.url).errors == []
+
+
+def test_a_server_that_ignores_the_position_is_not_followed_for_ever(catalogue, station):
+    catalogue.order = lambda ids, start: [ids[0]] * 99
+    assert counts(station.harvest(catalogue.url)) == ("partial", 1, 0, 0)
+
+
+def test_a_record_that_arrives_with_an_old_date_is_found(catalogue, station):
+    station.harvest(catalogue.url)
+    catalogue.put("late", "2001-01-01")
+    assert counts(station.harvest(catalogue.url)) == ("complete", 1, 0, 0)
+
+
+def test_a_server_that_refuses_sorting_and_dates_is_read_whole(host, catalogue, station):
+    refusal = as_xml('<ExceptionReport><Exception exceptionCode="Invalid"/></ExceptionReport>')
+    host.fault = lambda visit: (b"SortBy" in visit.body or b"modified" in visit.body) and refusal
+    assert station.harvest(catalogue.url).added == 12
+    catalogue.put("r03", "2015-04-01", title="Revised")
+    assert counts(station.harvest(catalogue.url)) == ("complete", 0, 1, 0)
+
+
+def test_a_broken_record_keeps_its_last_good_copy(catalogue, station):
+    station.harvest(catalogue.url)
+    modified, record = catalogue.records["r03"]
+    catalogue.records["r03"] = modified, record.replace("Report", "Salt & wind")
+    result = station.full(catalogue.url)
+    assert (counts(result), result.bad_format, result.unchanged) == (("complete", 0, 0, 0), 1, 11)
+
+
+def test_a_filter_stays_text_and_a_wrong_one_is_refused(catalogue, station):
+    first, second = conditions_in("dc:title = 'Salt & <wind> AND ''rain''' and dc:type=dataset")
+    assert "<ogc:Literal>Salt &amp; &lt;wind&gt; AND 'rain'</ogc:Literal>" in first
+    assert "<ogc:Literal>dataset</ogc:Literal>" in second
+    with pytest.raises(BadInput, match="comparisons joined by AND"):
+        station.task(catalogue.url, kind="csw", settings={"filter": "a = 1 OR b = 2"})
+
+
+@pytest.mark.parametrize("version", ["3.12.11", "4.4.5"])
+def test_geonetwork_brings_its_categories(host, station, version):
+    portal = Portal(host, version)
+    portal.put("a", categories=["maps", "datasets"])
+    portal.put("b", categories=["maps"])
+    task = station.task(f"{portal.url}/srv/eng/catalog.search#/home")
+    station.harvest(task)
+    portal.put("b", categories=["photo"])
+    assert counts(station.harvest(task)) == ("complete", 0, 1, 0)
+    assert {one.url: one.categories for one in station.documents().values()} == {
+        f"{portal.url}/srv/api/records/a": ["datasets", "maps"],
+        f"{portal.url}/srv/api/records/b": ["photo"],
+    }
+
+
+def test_a_geonetwork_search_that_timed_out_removes_nothing(host, station):
+    portal = Portal(host, "4.4.5")
+    portal.put("a")
+    portal.put("b")
+    station.harvest(portal.url)
+    del portal.records["a"]
+    portal.timed_out = True
+    assert counts(station.harvest(portal.url)) == ("failed", 0, 0, 0)

@@ -1,0 +1,192 @@
+"""Against the archivers themselves, loaded with invented mail."""
+
+import json
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.conformance.sample import Item
+from tests.support.command import eventually, free_port
+from tests.support.host import Host
+from tests.support.mail import mail_of, mbox_of
+from tests.support.needs import need
+
+ROOT = Path(__file__).parents[4]
+ADVICE = "run .ci/setup/archivers.sh"
+NOW = datetime.now(UTC).replace(microsecond=0)
+LIST = "keepers@example.org"
+
+
+def item(number, days_ago):
+    return Item(number, NOW - timedelta(days=days_ago), f"marker{number}x")
+
+
+@pytest.fixture
+def mails():
+    """Over several months, of which some are empty."""
+    question, answer = item(0, 170), item(1, 169)
+    return [
+        mail_of(question, Subject="=?utf-8?q?Farol_a_=C3=B3leo?=") + "\nFrom here on it is dark.\n",
+        mail_of(answer, In_Reply_To=f"<{question.message_id}>"),
+        mail_of(item(2, 1), Message_ID="<odd/id+%2?@example.org>"),
+    ]
+
+
+def assert_as_sent(documents):
+    by_id = {document.message_id: document for document in documents.values()}
+    question, answer = by_id["0.keepers@example.org"], by_id["1.keepers@example.org"]
+    assert (question.title, question.author) == ("Farol a óleo", "North Station")
+    assert question.text == "The lantern is lit. marker0x\n\nFrom here on it is dark."
+    assert datetime.fromisoformat(question.date) == NOW - timedelta(days=170)
+    assert answer.references == [question.message_id]
+    for document in documents.values():
+        assert document.text.split()[4] in httpx.get(document.url, timeout=60).text, document.url
+
+
+@pytest.fixture(scope="module")
+def hyperkitty(tmp_path_factory):
+    python = ROOT / ".cache/hyperkitty/bin/python"
+    need(python.exists(), f"HyperKitty is missing: {ADVICE}")
+    site, folder = ROOT / "tests/support/hyperkitty_site.py", tmp_path_factory.mktemp("hyperkitty")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with (
+        Host() as mailman,
+        subprocess.Popen([python, "-I", site, folder, mailman.url], **pipes) as process,
+    ):
+
+        def order(*words):
+            print(json.dumps(words), file=process.stdin, flush=True)
+            assert process.stdout.readline() == "done\n"
+
+        order.url = f"http://127.0.0.1:{int(process.stdout.readline())}/"
+        yield order
+
+
+@pytest.mark.parametrize("exports", [True, False])
+def test_hyperkitty(hyperkitty, station, mails, exports):
+    name = f"{exports}-{LIST}".lower()
+    hyperkitty("export", exports)
+    for mail in mails:
+        hyperkitty("add", name, mail)
+    task = station.task(f"{hyperkitty.url}list/{name}/latest")
+    first = station.harvest(task)
+    assert (first.status, first.added, first.errors) == ("complete", 3, [])
+    assert_as_sent(station.documents())
+    assert station.harvest(task).requests <= 3
+
+    late = item(3, 100)
+    hyperkitty("add", name, mail_of(late))
+    assert station.kick(task, message_id=late.message_id).added == 1
+    hyperkitty("delete", name, late.message_id)
+    full = station.full(task)
+    assert (full.status, full.removed, full.updated, full.unchanged) == ("complete", 1, 0, 3)
+
+
+def test_hyperkittys_permalinks_hold_for_ids_that_its_export_alters(hyperkitty, station):
+    name, odd = (
+        f"odd-{LIST}",
+        ["<a(1)@example.org>", "<b@example.org> (added by relay)", "<c@d(e).org>"],
+    )
+    hyperkitty("export", True)
+    for number, id in enumerate([*odd, *(f"<{n}@example.org>" for n in range(22))]):
+        hyperkitty("add", name, mail_of(item(number, 40 - number), Message_ID=id))
+    assert station.harvest(f"{hyperkitty.url}list/{name}/").added == 25
+    for document in sorted(station.documents().values(), key=lambda one: one.date)[:4]:
+        assert document.text.split()[4] in httpx.get(document.url, timeout=60).text, document.url
+    assert "b@example.org" in {one.message_id for one in station.documents().values()}
+
+
+def test_hyperkittys_front_page_becomes_a_task_for_each_list(hyperkitty, station):
+    names = {f"tower{number}@example.org" for number in range(12)}  # Over one page.
+    for name in names:
+        hyperkitty("add", name, mail_of(item(0, 1)))
+    assert names <= set(station.harvest(hyperkitty.url).members)
+
+
+class Inbox:
+    def __init__(self, folder, level):
+        need(shutil.which("public-inbox-httpd"), f"public-inbox is missing: {ADVICE}")
+        self.path, self.port = folder / "keepers", free_port()
+        self.url = f"http://127.0.0.1:{self.port}/keepers/"
+        self.environment = {"PATH": os.environ["PATH"], "HOME": folder, "ORIGINAL_RECIPIENT": LIST}
+        self.run("public-inbox-init", "-V2", "-L", level, "keepers", self.path, self.url, LIST)
+        config = folder / ".public-inbox/config"
+        self.run("git", "config", "-f", config, "publicinboxmda.spamcheck", "none")
+
+    def run(self, *command, mail=""):
+        subprocess.run(command, input=mail.encode(), env=self.environment, check=True)
+
+    def add(self, mail):
+        self.run("public-inbox-mda", "--no-precheck", mail=mail)
+
+    @contextmanager
+    def served(self):
+        command = ["public-inbox-httpd", "-W0", "-l", f"127.0.0.1:{self.port}"]
+        with subprocess.Popen(command, env=self.environment, stdout=subprocess.DEVNULL) as process:
+            try:
+                eventually(self._answers, 90)
+                yield
+            finally:
+                process.terminate()
+
+    def _answers(self):
+        try:
+            return httpx.get(self.url, timeout=60).is_success
+        except httpx.TransportError:
+            return False
+
+
+@pytest.mark.parametrize("way", ["search", "no search", "mirror"])
+def test_public_inbox(tmp_path, station, mails, way):
+    inbox = Inbox(tmp_path, "medium" if way == "search" else "basic")
+    for mail in mails:
+        inbox.add(mail)
+    with inbox.served():
+        if way == "mirror":
+            task = station.task(inbox.path, base_url=inbox.url)
+        else:
+            task = station.task(f"{inbox.url}1.keepers@example.org/T/")
+        first = station.harvest(task)
+        assert (first.status, first.added, first.errors) == ("complete", 3, [])
+        assert_as_sent(station.documents())
+        assert station.harvest(task).requests <= 4
+
+        late = item(3, 100)  # The search of a server that is running does not find it yet.
+        inbox.add(mail_of(late))
+        assert station.kick(task, message_id=late.message_id).added == 1
+    inbox.run("public-inbox-learn", "rm", mail=mail_of(late))
+    with inbox.served():
+        last = station.harvest(task) if way == "mirror" else station.full(task)
+        assert (last.status, last.removed, last.updated, last.unchanged) == ("complete", 1, 0, 3)
+
+
+@pytest.mark.parametrize("options", [[], ["-reverse", "-spammode"]])
+def test_mhonarc_with_an_index_of_many_pages(tmp_path, host, station, mails, options):
+    need(shutil.which("mhonarc"), f"MHonArc is missing: {ADVICE}")
+    host.folders["/keepers/"] = tmp_path
+
+    def archive(mbox, *more):
+        (tmp_path / "mbox").write_bytes(mbox)
+        paged = ["-multipg", "-idxsize", "2", "-quiet", "-outdir", tmp_path]
+        subprocess.run(["mhonarc", *paged, *options, *more, tmp_path / "mbox"], check=True)
+
+    envelope = "From north@example.org Thu Jan  1 12:00:00 2015\n"
+    escaped = [mail.replace("\nFrom here", "\n From here") for mail in mails]
+    others = mbox_of(item(number, 50 - number) for number in range(3, 9))
+    archive("".join(f"{envelope}{mail}\n" for mail in escaped).encode() + others)
+    task = station.task(f"{host.url}/keepers/msg00001.html")
+    assert station.harvest(task).added == 9
+    question = next(iter(station.documents("marker0x").values()))
+    assert (question.title, question.author) == ("Farol a óleo", "North Station")
+    assert question.address == ("" if options else "north@example.org")
+    assert next(iter(station.documents("marker1x").values())).references == [question.message_id]
+
+    archive(mbox_of([item(9, 45)]), "-add")
+    late = station.harvest(task)
+    assert (late.status, late.added, late.updated, late.removed) == ("complete", 1, 0, 0)

@@ -1,0 +1,77 @@
+"""An index in the test's own process, asked as any viewer."""
+
+import os
+from uuid import uuid4
+
+from indexer_service.engines.config import CHOICE, Choice, OpenSearchSettings, save
+from indexer_service.events import Describe, Put, Source
+from indexer_service.index import perform
+from indexer_service.search.model import Search
+from indexer_service.search.visibility import ANONYMOUS, Viewer
+from sheaf.document import Document
+from sheaf.folder import DataFolder
+from tests.support.harvester_fixture import OpenIndex
+
+OPENSEARCH = os.environ.get("TEST_OPENSEARCH")
+"""With this URL, the tests of search run on that engine."""
+STAFF = Viewer(frozenset({"public", "staff"}), is_known=True)
+
+
+def post(id, text="", **fields):
+    return Document(**{"id": id, "url": f"http://example.org/{id}", "text": text, **fields})
+
+
+def record(name, *groups, **fields):
+    return Describe(Source(name=name, task=name, address=f"/{name}", groups=groups, **fields))
+
+
+class Shelf(OpenIndex):
+    def __init__(self, path, opensearch=OPENSEARCH, shards=1):
+        self.alias = f"sheaf-{uuid4().hex}"
+        if opensearch:
+            choice = Choice("first", OpenSearchSettings(opensearch, shards=shards), self.alias)
+            save(DataFolder(path).part("index") / CHOICE, choice)
+        super().__init__(path)
+
+    @property
+    def finder(self):
+        return self.index.finder
+
+    def write(self, *things):
+        operations = [Put(one) if isinstance(one, Document) else one for one in things]
+        return self.do(perform(self.index, operations))
+
+    def search(self, q="", viewer=ANONYMOUS, **options):
+        return self.do(self.finder.search(Search(q=q, **options), viewer))
+
+    def ranked(self, q="", viewer=ANONYMOUS, **options):
+        return [hit.id for hit in self.search(q, viewer, **{"limit": 1000, **options}).hits]
+
+    def ids(self, q="", viewer=ANONYMOUS, **options):
+        return set(self.ranked(q, viewer, **options))
+
+    def paged(self, q="", **options):
+        pages = [self.search(q, **options)]
+        while pages[-1].next:
+            pages.append(self.search(q, cursor=pages[-1].next, **options))
+        return [hit.id for page in pages for hit in page.hits]
+
+    def thread(self, id, viewer=ANONYMOUS):
+        posts = self.do(self.finder.thread(id, viewer)).posts
+        return [(one.document.id, one.depth) for one in posts]
+
+    def download(self, q="", format="jsonl", viewer=ANONYMOUS):
+        return self.drain(self.do(self.finder.download(q, format, viewer)))
+
+    def drain(self, chunks):
+        async def collect():
+            return b"".join([chunk async for chunk in chunks])
+
+        return self.do(collect())
+
+    def plain(self, words, viewer=ANONYMOUS):
+        async def collect():
+            pages = await self.finder.url_pages(words, viewer)
+            return {url.rpartition("/")[2] async for page in pages for url in page}
+
+        return self.do(collect())
