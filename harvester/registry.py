@@ -1,4 +1,4 @@
-"""The kinds of source, and which of them an address is."""
+"""The spider registry: the spider of each kind of source, built in or from a plugin."""
 
 import inspect
 import pkgutil

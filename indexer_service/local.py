@@ -153,7 +153,7 @@ async def open_embedded_log(replica: Replica) -> Log:
 @asynccontextmanager
 async def open_replica(folder: DataFolder) -> AsyncIterator[Replica]:
     """As the folder's only writer."""
-    from indexer_service.engines.keeper import kept  # A search starts sooner without it.
+    from indexer_service.reindex.switch import kept  # A search starts sooner without it.
 
     with folder.own("index"):
         replica = replica_of(folder)

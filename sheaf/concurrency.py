@@ -1,12 +1,14 @@
-"""Long work in a thread, a little at a time, so that other requests go on and it can be stopped."""
+"""The number of cores, long work offloaded to a thread, and jobs that end together."""
 
 import asyncio
+import os
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from concurrent.futures import Executor
 from contextvars import ContextVar, copy_context
-from typing import TypeVar
+from typing import Any, TypeVar
 
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 T = TypeVar("T")
 CLIENT_HAS_LEFT: ContextVar[Callable[[], bool]] = ContextVar("client_has_left", default=bool)
 """Within a request, it tells any thread whether the client has closed the connection."""
@@ -37,3 +39,15 @@ def _some(work: Iterator[T], seconds: float) -> tuple[list[T], bool]:
         if len(batch) == _MOST or time.monotonic() > deadline:
             return batch, True
     return batch, False
+
+
+async def first_of(*coroutines: Coroutine[Any, Any, object]) -> None:
+    """Run them until one ends. Unlike a task group, it raises that one's error as it is."""
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
+        next(task for task in tasks if task in done).result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from typing import Any, TypeVar
 
-from sheaf.cores import CORES
+from sheaf.concurrency import CORES
 from sheaf.errors import Unavailable
 
 WORTH_A_PROCESS = 200

@@ -4,10 +4,10 @@ import asyncio
 from contextlib import suppress
 
 from indexer_service.cluster.directory import Directory
-from indexer_service.cluster.racing import first_of
 from indexer_service.local import LocalIndex
 from rendezvous_service.contact import RENEWAL, SOAP_PATH, Contact
 from rendezvous_service.membership import Membership
+from sheaf.concurrency import first_of
 from sheaf.errors import SheafError
 
 

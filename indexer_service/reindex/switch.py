@@ -1,8 +1,10 @@
-"""What a reindex and the folder's writer tell each other, in one file and two locks."""
+"""Switches a folder's writer to a rebuilt index, through one plan file and two locks."""
 
+import asyncio
 import logging
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Literal
 
@@ -12,10 +14,13 @@ from msgspec.structs import replace
 
 from indexer_service.engines.config import CHOICE, Choice, choice_of, load, save
 from indexer_service.engines.query_tree import EVERYTHING
+from indexer_service.reindex.clearing import ClearingProcess
 from indexer_service.replica import Replica
 from indexer_service.storage.store import Store
 from sheaf.errors import Conflict, SheafError, Unavailable
 
+_TICK = 0.5
+_TICKS_BETWEEN_CHECKS = 4
 log = logging.getLogger(__name__)
 
 
@@ -115,3 +120,37 @@ class Handover:
                 raise SheafError("The new index lacks documents, so the old one stays in use.")
         finally:
             engine.close()
+
+
+@asynccontextmanager
+async def kept(replica: Replica) -> AsyncIterator[None]:
+    """The engine is level on entry."""
+    handover = Handover(replica.store.path.parent)
+    replica.is_reindexing = handover.is_planned
+    await replica.exclusively(lambda: handover.attend(replica))
+    await replica.catch_up()
+    clearing = ClearingProcess(replica.store)
+    keeping = asyncio.create_task(_keep(replica, handover, clearing))
+    try:
+        yield
+    finally:
+        keeping.cancel()
+        await asyncio.gather(keeping, return_exceptions=True)
+        if not handover.is_planned():
+            clearing.start_if_due()
+
+
+async def _keep(replica: Replica, handover: Handover, clearing: ClearingProcess) -> None:
+    for tick in count(1):
+        await asyncio.sleep(_TICK)
+        try:
+            if handover.is_planned():
+                await replica.exclusively(lambda: handover.attend(replica))
+            elif not replica.trouble:
+                await replica.exclusively(clearing.start_if_due)
+            await replica.exclusively(replica.empty_journal)
+            is_due = replica.trouble or tick % _TICKS_BETWEEN_CHECKS == 0
+            if is_due and choice_of(replica.store.path.parent).opensearch:
+                await replica.exclusively(replica.heal)
+        except (SheafError, OSError) as error:
+            log.warning("%s", error)

@@ -17,7 +17,7 @@ from msgspec import Struct, msgpack
 from indexer_service.engines.deadline import Deadline
 from indexer_service.search.model import Results, Search
 from indexer_service.search.visibility import Viewer
-from sheaf.cores import CORES
+from sheaf.concurrency import CORES
 
 WORTH_STARTING = 1.0
 """Seconds that the server has spent on searches, with no long pause between them."""

@@ -22,9 +22,9 @@ from indexer_service.cluster.kafka.cursor import (
 from indexer_service.cluster.kafka.incoming import Backlog
 from indexer_service.cluster.kafka.outgoing import Outgoing
 from indexer_service.cluster.kafka.topic import TROUBLE, Kafka, Topic, open_topic
-from indexer_service.cluster.racing import first_of
 from indexer_service.events import Event, Receipt
 from indexer_service.replica import Replica
+from sheaf.concurrency import first_of
 from sheaf.errors import Conflict, SheafError, Unavailable
 
 PATIENCE = 7

@@ -7,7 +7,7 @@ import httpx
 import psutil
 import pytest
 
-from sheaf.cores import CORES
+from sheaf.concurrency import CORES
 from tests.support.command import Sheaf, eventually
 
 pytestmark = pytest.mark.skipif(CORES < 2, reason="one core needs no workers")
