@@ -18,7 +18,8 @@ import msgspec
 import psutil
 
 from benchmarks.features import tell
-from indexer_service.engines.config import Choice, OpenSearchSettings
+from indexer_service.engines.config import Choice
+from indexer_service.engines.settings import OpenSearchSettings
 from indexer_service.events import Put
 from indexer_service.index import perform
 from indexer_service.local import open_for_writing

@@ -6,11 +6,10 @@ A source has up to three levels: an index of volumes, a listing for each, and th
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import lru_cache
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from msgspec import Struct
 
-from harvester.sync.results import Counter
 from harvester.task import Task
 from harvester.visit import Probe, Visit, location_of
 from sheaf import wire
@@ -19,6 +18,8 @@ from sheaf.document import Document, harvested_id
 S = TypeVar("S")
 # An id is asked for several times in a row: for the row, the document and each reply.
 _recent_id = lru_cache(4096)(harvested_id)
+
+Counter = Literal["unretrievable", "bad_format", "unknown_schema", "does_not_validate", "ignored"]
 
 
 class Volume(Struct, frozen=True):

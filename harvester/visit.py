@@ -8,16 +8,13 @@ from email.utils import parsedate_to_datetime
 from enum import IntEnum
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 from weakref import WeakSet
 
 from harvester.listing_limit import MAX_REQUESTS, Bound
 from harvester.task import Task
 from sheaf import dates
 from sheaf.errors import SheafError
-
-if TYPE_CHECKING:
-    from harvester.fetch.scratch import ScratchFile
 
 MAX_PAGE = 32 * 2**20
 _PASSWORD_FIELD = re.compile(rb"<input[^<>]+type\s*=\s*[\"']?password", re.I)
@@ -92,6 +89,14 @@ class Request:
     """If set, a download may stop after so many bytes."""
 
 
+class DownloadedFile(Protocol):
+    """The temporary file that holds a page's body."""
+
+    def rewind(self) -> None: ...
+
+    def close(self) -> object: ...
+
+
 @dataclass(slots=True)
 class Page:
     url: str
@@ -102,7 +107,7 @@ class Page:
     body: bytes = b""
     file: Path | None = None
     """Holds the body of a download, until the visit ends or this page is dropped."""
-    scratch: "ScratchFile | None" = None
+    scratch: DownloadedFile | None = None
     """What `file` leads to, unless the source is on disk."""
 
     @property
@@ -149,7 +154,7 @@ class Visit:
     ) -> None:
         self._fetcher = fetcher
         self._ticket = ticket
-        self._downloads: WeakSet[ScratchFile] = WeakSet()
+        self._downloads: WeakSet[DownloadedFile] = WeakSet()
         self.validators = dict(validators or {})
         self.bound = Bound()
 

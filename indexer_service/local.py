@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 
 from msgspec.structs import replace
 
-from indexer_service.engines.config import FollowingEngine, choice_of
+from indexer_service.engines.config import FollowingEngine
 from indexer_service.events import (
     Add,
     Event,
@@ -24,7 +24,7 @@ from indexer_service.events import (
 )
 from indexer_service.index import Holding, Status, perform
 from indexer_service.log import EmbeddedLog, Log
-from indexer_service.replica import Replica
+from indexer_service.replica import Replica, replica_of
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
 from indexer_service.search.model import Format, Results, Search
 from indexer_service.search.rules import affected_by, plan_for
@@ -197,8 +197,3 @@ async def open_for_reading(folder: DataFolder) -> AsyncIterator[LocalIndex]:
         yield LocalIndex(replica, None)
     finally:
         await replica.close()
-
-
-def replica_of(folder: DataFolder) -> Replica:
-    path = folder.part("index")
-    return Replica(Store(path / "store.db"), choice_of(path).open(path, live=True))

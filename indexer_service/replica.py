@@ -7,7 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from indexer_service.engines.base import Engine, EngineDown
-from indexer_service.events import Event, Receipt, Rule
+from indexer_service.engines.config import choice_of
+from indexer_service.events import (
+    Event,
+    Receipt,
+    Rule,
+)
 from indexer_service.storage import rule_file, state_machine
 from indexer_service.storage.store import Store
 from sheaf.database import transaction, truncate_journal
@@ -118,3 +123,8 @@ class Replica:
         if trouble != self.trouble:
             log.warning("%s", trouble or "The search index is in service again.")
         self.trouble = trouble
+
+
+def replica_of(folder: DataFolder) -> Replica:
+    path = folder.part("index")
+    return Replica(Store(path / "store.db"), choice_of(path).open(path, live=True))

@@ -5,10 +5,10 @@ from typing import Annotated, Literal, get_args
 from msgspec import Meta, Struct
 from msgspec.structs import force_setattr
 
+from harvester.spider import Counter
 from sheaf.urlkeys import with_keys_hidden
 
 Status = Literal["running", "complete", "partial", "held", "failed", "cancelled"]
-Counter = Literal["unretrievable", "bad_format", "unknown_schema", "does_not_validate", "ignored"]
 Trigger = Literal["manual", "schedule", "kick"]
 
 

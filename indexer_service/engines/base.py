@@ -75,3 +75,7 @@ class Engine(Protocol):
 
     def close(self) -> None:
         """Stop writing. Searches still work."""
+
+
+class Outdated(Exception):
+    """The store has moved on so far that the answer must be worked out again."""

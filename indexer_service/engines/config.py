@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from indexer_service.engines.base import Engine, Snapshot
+from indexer_service.engines.settings import IndexLocation
 from indexer_service.engines.tantivy.engine import TantivyEngine
 from indexer_service.storage.store import Store
 from sheaf.errors import SheafError
@@ -17,21 +18,7 @@ T = TypeVar("T")
 CHOICE = "engine.json"
 
 
-class OpenSearchSettings(Struct, frozen=True):
-    """The password is never among them: each process takes it from its environment."""
-
-    url: str
-    user: str | None = None
-    ca_file: str | None = None
-    shards: int = 1
-
-
-class Choice(Struct, frozen=True):
-    generation: str = ""
-    """Each reindex makes a new one."""
-    opensearch: OpenSearchSettings | None = None
-    alias: str = ""
-    """The folder's own name in OpenSearch."""
+class Choice(IndexLocation, frozen=True):
     format: Literal[1] = 1
 
     def open(self, home: Path, *, live: bool) -> Engine:

@@ -10,10 +10,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from indexer_service.engines.base import Engine, Snapshot
-from indexer_service.engines.config import CHOICE, Choice, OpenSearchSettings, choice_of, save
+from indexer_service.engines.config import CHOICE, Choice, choice_of, save
 from indexer_service.engines.query_tree import EVERYTHING, Between
-from indexer_service.local import replica_of
+from indexer_service.engines.settings import OpenSearchSettings
 from indexer_service.reindex.switch import Handover, Plan
+from indexer_service.replica import replica_of
 from indexer_service.storage.frozen_store import PinnedStore
 from indexer_service.storage.store import Store
 from sheaf.errors import Conflict, SheafError

@@ -5,12 +5,9 @@ started it, and if it dies, the folder's next writer starts another.
 """
 
 import logging
-import os
 import subprocess
 import sys
 import time
-from contextlib import closing
-from pathlib import Path
 
 from indexer_service.storage.store import Store
 
@@ -35,26 +32,9 @@ class ClearingProcess:
         if self._store.state().holds_erased_words and time.monotonic() >= self._not_before:
             log.info("Clearing erased words from the disk, in the background.")
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, self._store.path],
+                [sys.executable, "-P", "-m", f"{__package__}.clearing_main", self._store.path],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
                 start_new_session=True,
             )
-
-
-def main(path: Path) -> None:
-    import asyncio
-
-    from indexer_service.engines.config import choice_of
-    from indexer_service.reindex.build import reindex
-    from sheaf.folder import DataFolder
-
-    os.nice(10)
-    with closing(Store(path)) as store:
-        while store.state().holds_erased_words:
-            asyncio.run(reindex(DataFolder(path.parent.parent), choice_of(path.parent).opensearch))
-
-
-if __name__ == "__main__":
-    main(Path(sys.argv[1]))

@@ -5,8 +5,9 @@ masked too, and so are Message-IDs, whose domain is often that of their author's
 """
 
 import re
+from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Protocol
 from urllib.parse import quote, unquote
 
 from msgspec.structs import replace
@@ -19,19 +20,29 @@ from indexer_service.analysis.masking import (
     masked_document,
     with_texts,
 )
-from indexer_service.engines.query_tree import Tagged
+from indexer_service.engines.query_tree import Node, Tagged
+from indexer_service.events import Source
+from indexer_service.search.visibility import Viewer
 from sheaf.document import Document
 from sheaf.urlkeys import HIDDEN, keys_in, without_keys
-
-if TYPE_CHECKING:
-    from indexer_service.search.view import View
 
 _SHORTEST_KEY = 6
 """A shorter one could be any word of a text."""
 _LIKE_AN_ADDRESS = re.compile(r"[^\W\d][^\d@]{0,40}\d{0,4}[^\d@]{0,20}(?:@| at )[\w.-]+")
 
 
-def shown_document(view: "View", document: Document) -> Document:
+class ViewerContext(Protocol):
+    """The members of `View` that disclosure reads."""
+
+    viewer: Viewer
+
+    @property
+    def records(self) -> Mapping[str, Source]: ...
+
+    def count(self, query: Node) -> int: ...
+
+
+def shown_document(view: ViewerContext, document: Document) -> Document:
     if view.viewer.is_owner:
         return document
     shown = replace(without_source_keys(view, document), url=shown_url(view, document))
@@ -43,7 +54,7 @@ def shown_document(view: "View", document: Document) -> Document:
     return shown
 
 
-def without_source_keys(view: "View", document: Document) -> Document:
+def without_source_keys(view: ViewerContext, document: Document) -> Document:
     return (
         document if view.viewer.is_owner else without_keys_of(_address_of(view, document), document)
     )
@@ -58,7 +69,7 @@ def without_keys_of(address: str, document: Document) -> Document:
     return with_texts(document, partial(pattern.sub, HIDDEN)) if values else document
 
 
-def shown_url(view: "View", document: Document) -> str:
+def shown_url(view: ViewerContext, document: Document) -> str:
     """The path of the document's own page stands in for a URL that cannot be shown."""
     url = document.url
     if view.viewer.is_owner or not document.source:
@@ -79,12 +90,12 @@ def shown_url(view: "View", document: Document) -> str:
     return page + mark + fragment
 
 
-def shown_message_id(view: "View", message_id: str) -> str:
+def shown_message_id(view: ViewerContext, message_id: str) -> str:
     is_shown = view.viewer.is_known or not keys.bare_id(message_id)
     return message_id if is_shown else _stand_in(message_id)
 
 
-def shown_reference(view: "View", reference: str) -> str:
+def shown_reference(view: ViewerContext, reference: str) -> str:
     """Old mailers put an address in In-Reply-To, and its stand-in would confirm a guess at it."""
     if not view.viewer.is_known and _LIKE_AN_ADDRESS.fullmatch(bare := keys.bare_id(reference)):
         is_a_post = view.count(Tagged((keys.tag("key", keys.message_key(bare)),)))
@@ -97,6 +108,6 @@ def _stand_in(message_id: str) -> str:
     return f"{keys.message_key(message_id):016x}@masked.invalid"
 
 
-def _address_of(view: "View", document: Document) -> str:
+def _address_of(view: ViewerContext, document: Document) -> str:
     record = view.records.get(document.source)
     return record.address if record else ""

@@ -12,11 +12,12 @@ from urllib.parse import quote
 import msgspec
 
 from indexer_service.analysis.keys import bare_id, strings
+from indexer_service.engines.base import Outdated
 from indexer_service.portable import with_restriction
 from indexer_service.search.disclosure import shown_message_id, shown_reference
 from indexer_service.search.model import Format
 from indexer_service.search.threads import Threads
-from indexer_service.search.view import Outdated, View
+from indexer_service.search.view import View
 from sheaf.document import PUBLIC, Document
 
 MEDIA_TYPES: dict[Format, str] = {

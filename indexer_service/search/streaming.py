@@ -4,10 +4,11 @@ from array import array
 from collections.abc import Callable, Iterator
 
 from indexer_service.analysis.keys import LAST_ORDER
+from indexer_service.engines.base import Outdated
 from indexer_service.engines.query_tree import EVERYTHING, Between, Node, all_of
 from indexer_service.search.disclosure import shown_url
 from indexer_service.search.paging import every_row
-from indexer_service.search.view import Outdated, View
+from indexer_service.search.view import View
 from sheaf.document import Document
 from sheaf.errors import Unavailable
 

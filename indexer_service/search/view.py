@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from indexer_service.analysis import keys
-from indexer_service.engines.base import Ranked, Snapshot
+from indexer_service.engines.base import Outdated, Ranked, Snapshot
 from indexer_service.engines.deadline import check_deadline
 from indexer_service.engines.query_tree import Node, Tagged, without
 from indexer_service.events import Source
@@ -19,10 +19,6 @@ from sheaf.errors import Unavailable
 
 T = TypeVar("T")
 _PAUSES = (0, 0, 0.01, 0.05, 0.2, 0.5, 1)
-
-
-class Outdated(Exception):
-    """The store has moved on so far that the answer must be worked out again."""
 
 
 class View:

@@ -11,7 +11,7 @@ from sheaf.folder import DataFolder
 from sheaf_cli.config import absolute
 
 if TYPE_CHECKING:
-    from indexer_service.engines.config import OpenSearchSettings
+    from indexer_service.engines.settings import OpenSearchSettings
 
 
 @dataclass
@@ -31,7 +31,8 @@ class EngineOptions:
 
     def settings(self, folder: DataFolder) -> "OpenSearchSettings | None":
         """What is not given stays as the folder has it, but a login never goes to a new address."""
-        from indexer_service.engines.config import OpenSearchSettings, choice_of
+        from indexer_service.engines.config import choice_of
+        from indexer_service.engines.settings import OpenSearchSettings
 
         used = choice_of(folder.part("index")).opensearch
         if self.opensearch and (url := _address(self.opensearch)) != (used and used.url):

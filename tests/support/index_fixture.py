@@ -3,7 +3,8 @@
 import os
 from uuid import uuid4
 
-from indexer_service.engines.config import CHOICE, Choice, OpenSearchSettings, save
+from indexer_service.engines.config import CHOICE, Choice, save
+from indexer_service.engines.settings import OpenSearchSettings
 from indexer_service.events import Describe, Put, Source
 from indexer_service.index import perform
 from indexer_service.search.model import Search

@@ -12,7 +12,7 @@ from opensearchpy import Urllib3HttpConnection, exceptions
 from yarl import URL
 
 from indexer_service.engines.base import EngineDown
-from indexer_service.engines.config import OpenSearchSettings
+from indexer_service.engines.settings import OpenSearchSettings
 from sheaf.errors import BadInput
 
 PASSWORD = "SHEAF_OPENSEARCH_PASSWORD"

@@ -10,7 +10,6 @@ from itertools import chain, islice
 import msgspec
 
 from indexer_service.engines.base import Checkpoint, EngineDown
-from indexer_service.engines.config import Choice
 from indexer_service.engines.entries import FORMAT, Entry, entries_for
 from indexer_service.engines.opensearch.client import Missing
 from indexer_service.engines.opensearch.indexes import MARK, Indexes
@@ -22,6 +21,7 @@ from indexer_service.engines.opensearch.snapshot import (
 )
 from indexer_service.engines.progress import reported
 from indexer_service.engines.query_tree import EVERYTHING
+from indexer_service.engines.settings import IndexLocation
 from indexer_service.storage.store import Store
 
 _REBUILT_AT_ONCE = 200_000
@@ -33,8 +33,8 @@ _MARK = b'{"index":{"_id":"%b","version":%d,"version_type":"external_gte"}}\n%b\
 
 
 class OpenSearchEngine:
-    def __init__(self, choice: Choice, *, live: bool) -> None:
-        self._indexes = Indexes(choice)
+    def __init__(self, location: IndexLocation, *, live: bool) -> None:
+        self._indexes = Indexes(location)
         self._client = self._indexes.client
         self._alias = self._indexes.live_alias if live else self._indexes.own_alias
         self._snapshot: OpenSearchSnapshot | None = None

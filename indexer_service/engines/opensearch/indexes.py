@@ -4,9 +4,9 @@ import secrets
 from contextlib import suppress
 from typing import Any, Self
 
-from indexer_service.engines.config import Choice
 from indexer_service.engines.entries import FACETS, NUMBERS, TEXTS
 from indexer_service.engines.opensearch.client import Client, Missing
+from indexer_service.engines.settings import IndexLocation
 
 MARK = "checkpoint"
 """The id of the one document that is no entry, and its field."""
@@ -42,12 +42,12 @@ _SETTINGS = {
 class Indexes:
     """Those of one generation, which has an alias of its own until it goes live."""
 
-    def __init__(self, choice: Choice) -> None:
-        assert choice.opensearch
-        self.client = Client(choice.opensearch)
-        self.shards = choice.opensearch.shards
-        self.live_alias = choice.alias
-        self.own_alias = f"{choice.alias}-{choice.generation}"
+    def __init__(self, location: IndexLocation) -> None:
+        assert location.opensearch
+        self.client = Client(location.opensearch)
+        self.shards = location.opensearch.shards
+        self.live_alias = location.alias
+        self.own_alias = f"{location.alias}-{location.generation}"
 
     def __enter__(self) -> Self:
         return self

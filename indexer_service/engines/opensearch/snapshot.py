@@ -7,13 +7,12 @@ from typing import Any
 
 from msgspec import Struct
 
-from indexer_service.engines.base import Checkpoint, EngineDown, Ranked
+from indexer_service.engines.base import Checkpoint, EngineDown, Outdated, Ranked
 from indexer_service.engines.deadline import check_deadline, seconds_left
 from indexer_service.engines.opensearch.clauses import Json
 from indexer_service.engines.opensearch.indexes import Indexes
 from indexer_service.engines.opensearch.queries import Frequencies, matching, ranking, terms_in
 from indexer_service.engines.query_tree import Node
-from indexer_service.search.view import Outdated
 
 KEEP_ALIVE = "5m"
 _PAGE = 10_000

@@ -3,7 +3,8 @@
 import random
 import re
 
-from indexer_service.engines.config import Choice, OpenSearchSettings
+from indexer_service.engines.config import Choice
+from indexer_service.engines.settings import OpenSearchSettings
 from indexer_service.search.compiler import Meaning
 from indexer_service.search.view import View
 from indexer_service.search.visibility import ANONYMOUS, OWNER

@@ -1,0 +1,20 @@
+"""Where a search index is kept: the server, and the generation of the index."""
+
+from msgspec import Struct
+
+
+class OpenSearchSettings(Struct, frozen=True):
+    """The password is never among them: each process takes it from its environment."""
+
+    url: str
+    user: str | None = None
+    ca_file: str | None = None
+    shards: int = 1
+
+
+class IndexLocation(Struct, frozen=True):
+    generation: str = ""
+    """Each reindex makes a new one."""
+    opensearch: OpenSearchSettings | None = None
+    alias: str = ""
+    """The folder's own name in OpenSearch."""

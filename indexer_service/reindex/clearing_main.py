@@ -1,0 +1,23 @@
+"""The process that `ClearingProcess` starts: it reindexes until no erased words remain."""
+
+import asyncio
+import os
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from indexer_service.engines.config import choice_of
+from indexer_service.reindex.build import reindex
+from indexer_service.storage.store import Store
+from sheaf.folder import DataFolder
+
+
+def main(path: Path) -> None:
+    os.nice(10)
+    with closing(Store(path)) as store:
+        while store.state().holds_erased_words:
+            asyncio.run(reindex(DataFolder(path.parent.parent), choice_of(path.parent).opensearch))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
