@@ -12,7 +12,7 @@ import msgspec
 
 from sheaf.document import Document
 from tests.indexer_service.engines.agreement import compared
-from tests.support.index_fixture import Shelf
+from tests.support.index_fixture import IndexFixture
 from tests.support.opensearch import running_opensearch
 
 
@@ -22,7 +22,7 @@ def main(export: Path) -> int:
     with (
         running_opensearch() as server,
         tempfile.TemporaryDirectory() as data,
-        Shelf(Path(data)) as shelf,
+        IndexFixture(Path(data)) as shelf,
     ):
         shelf.write(*documents)
         for query, ours, theirs in compared(shelf.index.replica, server.url, 1000):

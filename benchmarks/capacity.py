@@ -18,14 +18,14 @@ import msgspec
 import psutil
 
 from benchmarks.features import tell
-from indexer_service.engines.config import Choice
+from indexer_service.engines.config import EngineConfig
 from indexer_service.engines.settings import OpenSearchSettings
-from indexer_service.events import Put
+from indexer_service.events import PutDocument
 from indexer_service.index import perform
 from indexer_service.local import open_for_writing
 from indexer_service.replica import Replica
-from indexer_service.search.model import Search
-from indexer_service.search.searcher import Finder
+from indexer_service.search.model import SearchRequest
+from indexer_service.search.searcher import Searcher
 from indexer_service.search.visibility import ANONYMOUS
 from sheaf.document import Document
 from sheaf.folder import DataFolder
@@ -61,7 +61,7 @@ def posts(words: list[str], authors: list[str]) -> Iterator[Document]:
 
 
 async def latencies(replica: Replica, words: list[str]) -> None:
-    chance, finder = random.Random(1), Finder(replica)
+    chance, finder = random.Random(1), Searcher(replica)
     long = [word for word in words if len(word) > 4]
 
     def two() -> str:
@@ -69,7 +69,7 @@ async def latencies(replica: Replica, words: list[str]) -> None:
         return " ".join(long[start : start + 2])
 
     def search(q: str, **options: bool) -> object:
-        return finder.search(Search(q=q, **options), ANONYMOUS)
+        return finder.search(SearchRequest(q=q, **options), ANONYMOUS)
 
     for name, ask in {
         "warming up": lambda: search(two()),
@@ -91,7 +91,7 @@ async def run(options: argparse.Namespace, data: Path, server: OpenSearch) -> No
     stream = posts(words, sorted({one.author for one in real}))
     del real
     java = psutil.Process(server.process.pid)
-    remote = Choice("g", OpenSearchSettings(server.url), "capacity").open(data, live=True)
+    remote = EngineConfig("g", OpenSearchSettings(server.url), "capacity").open(data, live=True)
     spent = dict.fromkeys(["store and Tantivy", "feeding OpenSearch", "OpenSearch"], 0.0)
     count, characters, began, java_before = 0, 0, time.monotonic(), sum(java.cpu_times()[:2])
     async with open_for_writing(DataFolder(data)) as index:
@@ -103,7 +103,7 @@ async def run(options: argparse.Namespace, data: Path, server: OpenSearch) -> No
             batch = [*itertools.islice(stream, STEP)]
             count, characters = count + STEP, characters + sum(len(one.text) for one in batch)
             first = time.process_time()
-            await perform(index, [*map(Put, batch)])
+            await perform(index, [*map(PutDocument, batch)])
             second = time.process_time()
             remote.catch_up(index.store)
             spent["store and Tantivy"] += second - first
@@ -117,7 +117,7 @@ async def run(options: argparse.Namespace, data: Path, server: OpenSearch) -> No
             ("Tantivy", index.replica),
             ("OpenSearch", Replica(index.store, remote)),
         ):
-            total = (await Finder(replica).search(Search(), ANONYMOUS)).total
+            total = (await Searcher(replica).search(SearchRequest(), ANONYMOUS)).total
             print(f"{name} finds {total:,}")
             await latencies(replica, words)
 

@@ -18,7 +18,7 @@ from statistics import median, quantiles
 import psutil
 
 from tests.indexer_service.cluster.broker import SCRIPT, Broker
-from tests.indexer_service.cluster.rig import Member, Rig, agreed_status
+from tests.indexer_service.cluster.rig import ClusterMember, ClusterRig, agreed_status
 
 SINGLE_WRITES = 100
 REQUEST_BYTES = 16 * 2**20
@@ -39,11 +39,11 @@ def invented(count: int = 20_000) -> list[bytes]:
     return [json.dumps(post).encode() + b"\n" for post in posts]
 
 
-def cpu(member: Member) -> float:
+def cpu(member: ClusterMember) -> float:
     return sum(psutil.Process(member.process.pid).cpu_times()[:2])
 
 
-def bulk_load(member: Member, lines: list[bytes]) -> tuple[float, float]:
+def bulk_load(member: ClusterMember, lines: list[bytes]) -> tuple[float, float]:
     step = max(1, REQUEST_BYTES * len(lines) // sum(map(len, lines)))
     bodies = [b"".join(lines[start : start + step]) for start in range(0, len(lines), step)]
     began, used = time.perf_counter(), cpu(member)
@@ -52,7 +52,7 @@ def bulk_load(member: Member, lines: list[bytes]) -> tuple[float, float]:
     return time.perf_counter() - began, cpu(member) - used
 
 
-def single_write(member: Member, word: str) -> float:
+def single_write(member: ClusterMember, word: str) -> float:
     """Milliseconds from sending an add to having found it."""
     began = time.perf_counter()
     member.owner.post(f"/v1/indexador/{word}", json={"url": word, "keywords": [word]})
@@ -62,7 +62,7 @@ def single_write(member: Member, word: str) -> float:
     return 1000 * elapsed
 
 
-def single_writes(label: str, members: dict[str, Member]) -> None:
+def single_writes(label: str, members: dict[str, ClusterMember]) -> None:
     """In turns, so that whatever else the machine does slows each alike."""
     times: dict[str, list[float]] = {name: [] for name in members}
     used = {name: cpu(member) for name, member in members.items()}
@@ -79,7 +79,7 @@ def single_writes(label: str, members: dict[str, Member]) -> None:
         )
 
 
-def catch_up(rig: Rig, broker: Broker) -> tuple[Member, tuple[float, float]]:
+def catch_up(rig: ClusterRig, broker: Broker) -> tuple[ClusterMember, tuple[float, float]]:
     """From the start of the process."""
     began = time.perf_counter()
     member = rig.start("indexer", "--kafka", broker.address)
@@ -89,7 +89,7 @@ def catch_up(rig: Rig, broker: Broker) -> tuple[Member, tuple[float, float]]:
     return member, (time.perf_counter() - began, cpu(member))
 
 
-def measure(rig: Rig, broker: Broker, lines: list[bytes]) -> None:
+def measure(rig: ClusterRig, broker: Broker, lines: list[bytes]) -> None:
     embedded = rig.start("indexer").wait()
     first = rig.start("indexer", "--kafka", broker.address).wait()
     both = {"embedded": embedded, "Kafka": first}
@@ -119,7 +119,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         Broker(Path(folder, "kafka")) as broker,
-        Rig(folder) as rig,
+        ClusterRig(folder) as rig,
     ):
         measure(rig, broker, lines)
 

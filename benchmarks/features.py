@@ -25,7 +25,7 @@ from benchmarks.asking import Request, huge_requests, requests_about
 from benchmarks.posts import Posts, queries_from
 from sheaf import dates
 from sheaf.document import Document
-from tests.support.command import Server, Sheaf
+from tests.support.command import RunningServer, Sheaf
 
 SAMPLES = 40
 BATCH = 10_000
@@ -85,7 +85,9 @@ def write_mbox(path: Path, posts: Iterator[Document]) -> None:
             )
 
 
-def fill(sheaf: Sheaf, server: Server, posts: Posts, posted: int, words: Iterator[str]) -> None:
+def fill(
+    sheaf: Sheaf, server: RunningServer, posts: Posts, posted: int, words: Iterator[str]
+) -> None:
     with watched("REST: loading nine tenths", psutil.Process(server.process.pid)):
         for start in range(0, posted, BATCH):
             lines = _encode([posts[one] for one in range(start, min(posted, start + BATCH))])
@@ -101,7 +103,7 @@ def fill(sheaf: Sheaf, server: Server, posts: Posts, posted: int, words: Iterato
     tell("REST: two words, meanwhile", times)
 
 
-def ask(server: Server, sample: list[Document]) -> None:
+def ask(server: RunningServer, sample: list[Document]) -> None:
     asked = [*map(requests_about, sample)]
     for work in asked[0]:
         tell(work, [timed(server.anonymous, requests[work]) for requests in asked])

@@ -12,9 +12,9 @@ from tests.support.large_mail import SHAPES, large_mail
 
 READ = """
 import re, sys
-from harvester.mail.mbox import Mbox
+from harvester.mail.mbox import MboxFile
 from harvester.mail.message import document_of
-mbox = Mbox(sys.stdin.buffer)
+mbox = MboxFile(sys.stdin.buffer)
 list(mbox.scan())
 assert "wick" in document_of(mbox.message(0)).text
 print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])

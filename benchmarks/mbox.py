@@ -20,7 +20,7 @@ from pathlib import Path
 
 from benchmarks.compare import alternate, measured, report
 from harvester.mail.headers import split_head
-from harvester.mail.mbox import Mbox
+from harvester.mail.mbox import MboxFile
 from tests.support.command import SHEAF
 from tests.support.mail import write_epoch
 from tests.support.needs import unpack_corpus
@@ -36,7 +36,7 @@ def real_posts(folder: Path) -> list[bytes]:
             data = path.read_bytes()
             file.write(gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data)
         file.flush()
-        mbox = Mbox(file)
+        mbox = MboxFile(file)
         posts = [mbox.message(number) for number, _ in enumerate(mbox.scan())]
     named = (post for post in posts if re.search(rb"(?mi)^Message-ID: <[^<>\s]+>", post[:2000]))
     return [post.decode(errors="replace").encode() for post in named]

@@ -23,11 +23,11 @@ import msgspec
 from msgspec.structs import replace
 
 from benchmarks.relevance_peer import opensearch, peer_rankings
-from benchmarks.relevance_trials import Trial, cisi_trial, question_trial, thread_trials
-from indexer_service.events import Put
+from benchmarks.relevance_trials import RelevanceTrial, cisi_trial, question_trial, thread_trials
+from indexer_service.events import PutDocument
 from indexer_service.index import perform
 from indexer_service.local import LocalIndex, open_for_writing
-from indexer_service.search.model import Search
+from indexer_service.search.model import SearchRequest
 from indexer_service.search.visibility import ANONYMOUS
 from sheaf.document import Document
 from sheaf.errors import BadInput
@@ -35,14 +35,14 @@ from sheaf.folder import DataFolder
 
 
 @asynccontextmanager
-async def index_of(trial: Trial) -> AsyncIterator[LocalIndex]:
+async def index_of(trial: RelevanceTrial) -> AsyncIterator[LocalIndex]:
     with tempfile.TemporaryDirectory() as data:
         async with open_for_writing(DataFolder(Path(data))) as index:
-            await perform(index, [Put(one) for one in trial.documents])
+            await perform(index, [PutDocument(one) for one in trial.documents])
             yield index
 
 
-async def ranking_of(index: LocalIndex, search: Search) -> list[str]:
+async def ranking_of(index: LocalIndex, search: SearchRequest) -> list[str]:
     """The ids that a visitor gets. A refused query finds nothing."""
     try:
         return [hit.id for hit in (await index.finder.search(search, ANONYMOUS)).hits]
@@ -56,7 +56,10 @@ async def whole_threads(index: LocalIndex, ids: set[str]) -> set[str]:
 
 
 async def report(
-    trial: Trial, search: Search, peer: httpx.Client | None, options: argparse.Namespace
+    trial: RelevanceTrial,
+    search: SearchRequest,
+    peer: httpx.Client | None,
+    options: argparse.Namespace,
 ) -> None:
     print(f"{trial.name}: {len(trial.queries)} queries, {len(trial.documents)} documents")
     rankings, seconds = [], []
@@ -84,7 +87,7 @@ async def report(
                 print(f"  missed: {text!r}")
 
 
-def chosen_trials(options: argparse.Namespace) -> list[Trial]:
+def chosen_trials(options: argparse.Namespace) -> list[RelevanceTrial]:
     if options.cisi:
         return [cisi_trial(options.cisi)]
     posts = msgspec.json.Decoder(Document).decode_lines(options.export.read_bytes())
@@ -121,7 +124,7 @@ def main() -> None:
     options = parser.parse_args()
     if not (trials := chosen_trials(options)):
         parser.error(f"the export holds too few threads from the source {options.source}")
-    search = Search(match=options.match) if options.match else Search()
+    search = SearchRequest(match=options.match) if options.match else SearchRequest()
     with nullcontext() if options.no_peer else opensearch() as peer:
         if peer:
             print("OpenSearch", peer.get("/").json()["version"]["number"])

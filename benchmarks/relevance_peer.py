@@ -9,7 +9,7 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.relevance_trials import Trial
+from benchmarks.relevance_trials import RelevanceTrial
 from tests.support.command import eventually, free_port
 
 # OpenSearch is given each of these, and Sheaf is compared with the best.
@@ -22,7 +22,7 @@ PEER_QUERIES = {
 
 
 def peer_rankings(
-    peer: httpx.Client, trial: Trial, language: str
+    peer: httpx.Client, trial: RelevanceTrial, language: str
 ) -> Iterator[tuple[str, list[list[str]]]]:
     def post(path: str, lines: Iterator[object]) -> dict:
         body = "".join(json.dumps(line) + "\n" for line in lines)

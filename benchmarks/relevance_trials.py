@@ -40,7 +40,7 @@ MEASURES: dict[str, Callable[[list[str], set[str]], float]] = {
 
 
 @dataclass
-class Trial:
+class RelevanceTrial:
     name: str
     measure: str
     documents: list[Document]
@@ -52,15 +52,17 @@ class Trial:
         return [MEASURES[self.measure](ranking, answers) for ranking, (_, answers) in pairs]
 
 
-def thread_trials(posts: list[Document], size: int) -> Iterator[Trial]:
+def thread_trials(posts: list[Document], size: int) -> Iterator[RelevanceTrial]:
     """Queries that a list's posters wrote. The archive's own threading says what is right."""
 
-    def trial(name: str, documents: list[Document], asked: list[tuple[str, str]]) -> Trial:
+    def trial(name: str, documents: list[Document], asked: list[tuple[str, str]]) -> RelevanceTrial:
         members = defaultdict(set)
         for one in documents:
             members[one.thread or one.id].add(one.id)
         sample = random.Random(0).sample(sorted(asked), min(size, len(asked)))
-        return Trial(name, "MRR@10", documents, [(text, members[id]) for text, id in sample])
+        return RelevanceTrial(
+            name, "MRR@10", documents, [(text, members[id]) for text, id in sample]
+        )
 
     starts = {one.id: one for one in posts if not one.parent and not quotes(one)}
     openings = [(opening(one.text), one.thread) for one in posts if one.parent in starts]
@@ -93,7 +95,7 @@ def as_words(text: str) -> str:
     return " ".join(re.sub(r'["()*:]|(?<!\w)-|\b(?:OR|AND)\b', " ", text).split())
 
 
-def cisi_trial(folder: Path) -> Trial:
+def cisi_trial(folder: Path) -> RelevanceTrial:
     """The abstracts of CISI, and those of its questions that have judgements."""
     documents = [
         Document(
@@ -115,7 +117,7 @@ def cisi_trial(folder: Path) -> Trial:
         for id, fields in cisi_records(folder / "CISI.QRY")
         if id in relevant
     ]
-    return Trial("CISI", "nDCG@10", documents, queries)
+    return RelevanceTrial("CISI", "nDCG@10", documents, queries)
 
 
 def cisi_records(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
@@ -126,7 +128,7 @@ def cisi_records(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
         yield id.strip(), dict(zip(parts[::2], texts, strict=True))
 
 
-def question_trial(posts: list[Document]) -> Trial:
+def question_trial(posts: list[Document]) -> RelevanceTrial:
     """The questions and errors as typed. An answer is one post, which stands for its thread."""
     labelled = tomllib.loads(QUESTIONS.read_text())
     ids = {f"{one.source}/{'/'.join(one.url.split('/')[-2:])}": one.id for one in posts}
@@ -135,4 +137,4 @@ def question_trial(posts: list[Document]) -> Trial:
         if absent := [page for page in one["answers"] if page not in ids]:
             raise SystemExit(f"The export lacks the post {absent[0]}.")
         queries.append((one["text"], {ids[page] for page in one["answers"]}))
-    return Trial("questions and pasted errors", "top five", posts, queries)
+    return RelevanceTrial("questions and pasted errors", "top five", posts, queries)

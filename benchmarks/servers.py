@@ -21,7 +21,7 @@ FIELDS = ["id", "url", "title", "author", "date", "source"]
 SEARCHED = ["title", "text", "keywords", "author"]
 
 
-class Server(ABC):
+class MeasuredServer(ABC):
     name: str
 
     def __init__(self, folder: Path) -> None:
@@ -87,7 +87,7 @@ class Server(ABC):
         return sum(sum(one.cpu_times()[:4]) for one in self.processes())
 
 
-class Sheaf(Server):
+class MeasuredSheaf(MeasuredServer):
     name = "Sheaf"
 
     def command(self) -> list[object]:
@@ -114,7 +114,7 @@ class Sheaf(Server):
         return answer["total"]
 
 
-class OpenSearch(Server):
+class MeasuredOpenSearch(MeasuredServer):
     name = "OpenSearch"
 
     def command(self) -> list[object]:

@@ -23,7 +23,7 @@ from uuid import uuid4
 from benchmarks import crawl
 from benchmarks.compare import alternate, report
 from benchmarks.posts import queries_from
-from benchmarks.servers import OpenSearch, Server, Sheaf
+from benchmarks.servers import MeasuredOpenSearch, MeasuredServer, MeasuredSheaf
 
 BATCH = 2000
 WRITERS = 2
@@ -37,13 +37,15 @@ Figures = dict[tuple[str, str], float]
 """By what was measured, and its unit."""
 
 
-def compare(servers: Sequence[Server], work: Callable[[Server], Figures], rounds: int) -> None:
+def compare(
+    servers: Sequence[MeasuredServer], work: Callable[[MeasuredServer], Figures], rounds: int
+) -> None:
     taken = alternate({server.name: partial(work, server) for server in servers}, rounds)
-    for key in taken[Sheaf.name][0]:
+    for key in taken[MeasuredSheaf.name][0]:
         report(*key, {name: [one[key] for one in figures] for name, figures in taken.items()})
 
 
-def load(lines: list[bytes], server: Server) -> Figures:
+def load(lines: list[bytes], server: MeasuredServer) -> Figures:
     batches = (lines[start : start + BATCH] for start in range(0, len(lines), BATCH))
     *bodies, last = map(server.body_for, batches)
     server.empty()
@@ -58,7 +60,7 @@ def load(lines: list[bytes], server: Server) -> Figures:
 
 
 def search(
-    queries: dict[str, Iterator[str]], snippets: bool, seconds: int, server: Server
+    queries: dict[str, Iterator[str]], snippets: bool, seconds: int, server: MeasuredServer
 ) -> Figures:
     """Each server goes through the same queries, and never sees one twice."""
     with tempfile.NamedTemporaryFile("w") as file:
@@ -78,7 +80,7 @@ def search(
     }
 
 
-def write_singly(lines: list[bytes], server: Server) -> Figures:
+def write_singly(lines: list[bytes], server: MeasuredServer) -> Figures:
     times = []
     for line in lines[:: max(1, len(lines) // WRITES)]:
         word = uuid4().hex
@@ -91,13 +93,13 @@ def write_singly(lines: list[bytes], server: Server) -> Figures:
     return {("One write until searchable", "ms"): median(times) * 1e3}
 
 
-def memory(server: Server) -> Figures:
+def memory(server: MeasuredServer) -> Figures:
     """Resident in all its processes, with each page that they share counted once."""
     size = sum(one.memory_full_info().pss for one in server.processes())
     return {("Memory while serving", "MB"): size / 2**20}
 
 
-def restart(words: str, server: Server) -> Figures:
+def restart(words: str, server: MeasuredServer) -> Figures:
     server.stop()
     started = time.perf_counter()
     server.start()
@@ -108,12 +110,14 @@ def restart(words: str, server: Server) -> Figures:
     return {("Start until first answer", "ms"): seconds * 1e3}
 
 
-def compare_searches(servers: Sequence[Server], lines: list[bytes], options: Namespace) -> str:
+def compare_searches(
+    servers: Sequence[MeasuredServer], lines: list[bytes], options: Namespace
+) -> str:
     """Gives a query that has matches."""
     drawn = queries_from([json.loads(line).get("text", "") for line in lines])
     for server in reversed(servers):
         # A JVM is several times slower until it has compiled the code that it runs.
-        seconds = options.warm_up // 2 if isinstance(server, OpenSearch) else 2
+        seconds = options.warm_up // 2 if isinstance(server, MeasuredOpenSearch) else 2
         for snippets in (True, False):
             search({server.name: drawn}, snippets, seconds, server)
     queries = dict(zip((server.name for server in servers), tee(drawn, len(servers)), strict=True))
@@ -122,7 +126,7 @@ def compare_searches(servers: Sequence[Server], lines: list[bytes], options: Nam
     return next(words for words in drawn if all(server.total(words) for server in servers))
 
 
-def run(servers: Sequence[Server], options: Namespace) -> None:
+def run(servers: Sequence[MeasuredServer], options: Namespace) -> None:
     lines = options.export.read_bytes().splitlines()
     slow_rounds = min(2, options.rounds)
     load(lines, servers[-1])  # To warm the JVM.
@@ -142,7 +146,7 @@ def main() -> None:
     parser.add_argument("--warm-up", type=int, default=30, help="seconds of searches for the JVM")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
-        servers = [Sheaf(Path(ours) / "data"), OpenSearch(Path(theirs))]
+        servers = [MeasuredSheaf(Path(ours) / "data"), MeasuredOpenSearch(Path(theirs))]
         try:
             run(servers, options)
         finally:

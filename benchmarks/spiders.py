@@ -14,7 +14,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from benchmarks.catalogues import timed
-from harvester.registry import kinds
+from harvester.registry import spider_classes
 from tests.conformance.sample import Sample, samples
 from tests.support.command import SHEAF
 from tests.support.host import Host
@@ -67,7 +67,7 @@ def growth(start: float, small: float, large: float) -> str:
 
 def main(items: str = "100", *wanted: str) -> None:
     chosen = {one.kind: one for one in reversed([*samples(), Archives])}
-    assert chosen.keys() >= kinds().keys()
+    assert chosen.keys() >= spider_classes().keys()
     size = int(items)
     columns = "1 item", f"{size:,}", f"{size * 10:,}", "growth", "repeat", "repeat", "growth"
     print(f"{'':16}{''.join(f'{one:>9}' for one in columns)}")

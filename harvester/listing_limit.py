@@ -10,7 +10,7 @@ _ONE_NAME = 250
 _REMEMBERED = 200_000
 
 
-class Bound:
+class ListingLimit:
     def __init__(self) -> None:
         self._met: set[int] = set()
         self._names = self._requests = self._idle = self._expected = 0

@@ -12,7 +12,7 @@ from sheaf.errors import BadInput
 
 
 @cache
-def kinds() -> dict[str, type[Spider]]:
+def spider_classes() -> dict[str, type[Spider]]:
     found: list[type[Spider]] = [point.load() for point in entry_points(group="sheaf.spiders")]
     spiders = import_module("harvester.spiders")  # By name, since they import this module.
     for module in pkgutil.walk_packages(spiders.__path__, f"{spiders.__name__}."):
@@ -23,9 +23,11 @@ def kinds() -> dict[str, type[Spider]]:
 
 
 def spider_for(kind: str) -> type[Spider]:
-    if kind not in kinds():
-        raise BadInput(f"There is no kind {kind!r}; the kinds are {', '.join(sorted(kinds()))}.")
-    return kinds()[kind]
+    if kind not in spider_classes():
+        raise BadInput(
+            f"There is no kind {kind!r}; the kinds are {', '.join(sorted(spider_classes()))}."
+        )
+    return spider_classes()[kind]
 
 
 def unrecognised(probe: Probe) -> FetchFailed:
@@ -48,5 +50,5 @@ def unrecognised(probe: Probe) -> FetchFailed:
         return FetchFailed(f"{probe.task.address} is not an archive of the kind {probe.task.kind}.")
     return FetchFailed(
         f"{probe.task.address} is not an archive of any kind that Sheaf knows: "
-        f"{', '.join(sorted(kinds()))}."
+        f"{', '.join(sorted(spider_classes()))}."
     )

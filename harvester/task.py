@@ -7,7 +7,7 @@ from urllib.parse import unquote, urlsplit
 from msgspec import Meta, Struct, field
 from msgspec.structs import asdict, replace
 
-from indexer_service.events import Source
+from indexer_service.events import SourceRecord
 from sheaf.document import PUBLIC
 from sheaf.errors import BadInput
 from sheaf.urlkeys import HIDDEN as HIDDEN
@@ -70,9 +70,9 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
             self.is_local or secret or self.password or self.groups or keys_in(self.address)
         )
 
-    def record(self, *, hidden: bool) -> Source:
+    def record(self, *, hidden: bool) -> SourceRecord:
         groups = {*self.groups, PUBLIC} if self.is_public else set(self.groups)
-        return Source(
+        return SourceRecord(
             name=self.name,
             task=self.uuid,
             address=self.address,

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from harvester.sync.results import RunResult
 from harvester.task import Task
-from sheaf.database import UNDECODABLE, Damaged, compact, open_database, transaction
+from sheaf.database import UNDECODABLE, DamagedDatabase, compact, open_database, transaction
 from sheaf.errors import NotFound
 
 MIGRATIONS = [
@@ -27,7 +27,7 @@ MIGRATIONS = [
 T = TypeVar("T")
 
 
-class Standing(Struct, kw_only=True):
+class TaskState(Struct, kw_only=True):
     """What Sheaf, not the user, knows of a task. Times are Unix seconds."""
 
     created: float = 0
@@ -57,7 +57,7 @@ class KickToken(Struct, frozen=True):
     """A URL prefix: the token may kick every task under it."""
 
 
-class Book:
+class TaskStore:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._database = open_database(path, MIGRATIONS)
@@ -76,10 +76,10 @@ class Book:
     def task(self, name: str) -> Task:
         return self._decoded(self._column("task", name), Task)
 
-    def standing(self, name: str) -> Standing:
-        return self._decoded(self._column("standing", name), Standing)
+    def standing(self, name: str) -> TaskState:
+        return self._decoded(self._column("standing", name), TaskState)
 
-    def save(self, task: Task, standing: Standing) -> None:
+    def save(self, task: Task, standing: TaskState) -> None:
         values = (task.name, msgspec.json.encode(task), msgspec.json.encode(standing))
         with transaction(self._database):
             self._execute("REPLACE INTO tasks VALUES (?, ?, ?)", values)
@@ -184,7 +184,7 @@ class Book:
                 zstandard.decompress(stored) if packed else stored, type=kind
             )
         except (*UNDECODABLE, TypeError) as error:
-            raise Damaged(self.path) from error
+            raise DamagedDatabase(self.path) from error
 
 
 def _stored(result: RunResult) -> tuple[bytes, bytes]:

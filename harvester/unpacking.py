@@ -76,14 +76,14 @@ def _reader_of(file: IO[bytes]) -> Any:
     """What takes one layer off the file, if it has any."""
     start = start_of(file)
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return _Recoded(file, "utf-16", "utf-8")
+        return _RecodedFile(file, "utf-16", "utf-8")
     opener = next((one for sign, one in _OPENERS.items() if start.startswith(sign)), None)
     if not opener and b"\r" in start and b"\n" not in start:
-        return _Recoded(file, "latin-1", "latin-1")
+        return _RecodedFile(file, "latin-1", "latin-1")
     return opener and opener(file)
 
 
-class _Recoded:
+class _RecodedFile:
     """Lines are found by their bytes, which UTF-16 and the old Mac's line ends would defeat."""
 
     def __init__(self, file: IO[bytes], old: str, new: str) -> None:

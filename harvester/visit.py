@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Protocol
 from weakref import WeakSet
 
-from harvester.listing_limit import MAX_REQUESTS, Bound
+from harvester.listing_limit import MAX_REQUESTS, ListingLimit
 from harvester.task import Task
 from sheaf import dates
 from sheaf.errors import SheafError
@@ -56,7 +56,7 @@ class Unchanged(Exception):
     """The answer to `if_changed`. Spiders let it pass."""
 
 
-class Urgency(IntEnum):
+class PriorityLevel(IntEnum):
     KICK = 0
     NEW = 1
     BACKFILL = 2
@@ -66,16 +66,16 @@ class Urgency(IntEnum):
 
 
 @dataclass
-class Burst:
+class KickBurst:
     """The requests that a kick may still make without waiting for the step."""
 
     requests: int
 
 
 @dataclass(frozen=True)
-class Ticket:
-    urgency: Urgency = Urgency.NEW
-    burst: Burst | None = None
+class RequestPriority:
+    urgency: PriorityLevel = PriorityLevel.NEW
+    burst: KickBurst | None = None
 
 
 @dataclass(slots=True)
@@ -142,7 +142,7 @@ class Fetcher(Protocol):
     def allows(self, url: str) -> bool:
         """As far as is known without a request."""
 
-    async def fetch(self, request: Request, ticket: Ticket) -> Page:
+    async def fetch(self, request: Request, ticket: RequestPriority) -> Page:
         """Answers with a 2xx, 304 or 416 page, or raises `FetchFailed`."""
 
 
@@ -150,13 +150,13 @@ class Visit:
     """The requests made for one index, listing or item."""
 
     def __init__(
-        self, fetcher: Fetcher, ticket: Ticket, validators: Mapping[str, str] | None = None
+        self, fetcher: Fetcher, ticket: RequestPriority, validators: Mapping[str, str] | None = None
     ) -> None:
         self._fetcher = fetcher
         self._ticket = ticket
         self._downloads: WeakSet[DownloadedFile] = WeakSet()
         self.validators = dict(validators or {})
-        self.bound = Bound()
+        self.bound = ListingLimit()
 
     def __enter__(self) -> "Visit":
         return self

@@ -15,7 +15,7 @@ MAX_OPERATION_ID = 200
 _MARKS_AT_ONCE, _IDS_AT_ONCE = 20_000, 100
 
 
-class Source(Struct, frozen=True, kw_only=True):
+class SourceRecord(Struct, frozen=True, kw_only=True):
     """Who may see a source's documents, and under which categories. Applied at query time."""
 
     name: str
@@ -28,49 +28,49 @@ class Source(Struct, frozen=True, kw_only=True):
     hidden: bool = False
 
 
-class Claim(Struct, frozen=True):
+class SourceClaim(Struct, frozen=True):
     source: str
     run: str
 
 
-class Reader(Struct, frozen=True):
+class ReaderAccount(Struct, frozen=True):
     name: str
     fingerprint: str
     groups: tuple[str, ...]
 
 
-class Put(Struct, tag="put"):
+class PutDocument(Struct, tag="put"):
     document: Document
 
 
-class Add(Struct, tag="add"):
-    """Unlike `Put`, it leaves a document with the same id alone."""
+class AddDocument(Struct, tag="add"):
+    """Unlike `PutDocument`, it leaves a document with the same id alone."""
 
     document: Document
 
 
-class Remove(Struct, tag="remove"):
+class RemoveDocument(Struct, tag="remove"):
     id: str
 
 
-class Describe(Struct, tag="describe"):
-    source: Source
+class DescribeSource(Struct, tag="describe"):
+    source: SourceRecord
 
 
-class TakeOver(Struct, tag="take_over"):
+class TakeOverSource(Struct, tag="take_over"):
     """From here on, events under any other claim on the source are refused."""
 
-    claim: Claim
+    claim: SourceClaim
 
 
-class Drop(Struct, tag="drop"):
+class DropSource(Struct, tag="drop"):
     """Remove a source's record together with its documents."""
 
     source: str
     task: str
 
 
-class Rule(Struct):
+class RuleOperation(Struct):
     """Acts on every document that has one of these marks, now and whenever it is written again.
 
     Of the documents held now it looks only at `ids`, and at those written after the position
@@ -82,53 +82,63 @@ class Rule(Struct):
     since: int | None = 0
 
 
-class Forget(Rule, tag="forget"):
+class ForgetMarks(RuleOperation, tag="forget"):
     pass
 
 
-class Hide(Rule, tag="hide"):
+class HideMarks(RuleOperation, tag="hide"):
     pass
 
 
-class Unhide(Rule, tag="unhide"):
+class UnhideMarks(RuleOperation, tag="unhide"):
     pass
 
 
-class Admit(Struct, tag="admit"):
-    reader: Reader
+class AdmitReader(Struct, tag="admit"):
+    reader: ReaderAccount
 
 
-class Dismiss(Struct, tag="dismiss"):
+class DismissReader(Struct, tag="dismiss"):
     reader: str
 
 
 Operation = (
-    Put | Add | Remove | Describe | TakeOver | Drop | Forget | Hide | Unhide | Admit | Dismiss
+    PutDocument
+    | AddDocument
+    | RemoveDocument
+    | DescribeSource
+    | TakeOverSource
+    | DropSource
+    | ForgetMarks
+    | HideMarks
+    | UnhideMarks
+    | AdmitReader
+    | DismissReader
 )
 Outcome = Literal[
     "added", "updated", "unchanged", "removed", "exists", "missing", "erased", "refused", "done"
 ]
 
 
-class Write(Struct, kw_only=True):
+class WriteRequest(Struct, kw_only=True):
     """A client's request. Sent again with the same id and operations, it is applied once."""
 
     operation_id: str
     operations: list[Operation]
-    claim: Claim | None = None
+    claim: SourceClaim | None = None
 
 
-class Event(Write, kw_only=True):
+class LogEvent(WriteRequest, kw_only=True):
     version: int = EVENT_VERSION
 
 
-class Receipt(Struct):
+class WriteReceipt(Struct):
     position: int
     outcomes: list[Outcome]
 
 
 def rule_operations(
-    kind: type[Forget | Hide | Unhide],
+    kind: type[ForgetMarks | HideMarks | UnhideMarks],
     marks: Sequence[str],
     ids: Sequence[str] = (),
     since: int | None = None,
@@ -142,13 +152,13 @@ def rule_operations(
     ]
 
 
-def events_for(write: Write) -> list[Event]:
+def events_for(write: WriteRequest) -> list[LogEvent]:
     """Split a write into events that fit the log."""
     if max(len(write.operation_id), len(canonical(write.claim)) // 4) > MAX_OPERATION_ID:
         raise TooLarge(f"An operation id or a claim has at most {MAX_OPERATION_ID} characters.")
     return [
         # The checksum keeps a reused id from answering for other operations.
-        Event(
+        LogEvent(
             operation_id=f"{write.operation_id}/{number}/{checksum}",
             operations=operations,
             claim=write.claim,

@@ -6,32 +6,40 @@ from uuid import uuid4
 
 from msgspec import Struct
 
-from indexer_service.events import Claim, Operation, Outcome, Reader, Receipt, Source, Write
+from indexer_service.events import (
+    Operation,
+    Outcome,
+    ReaderAccount,
+    SourceClaim,
+    SourceRecord,
+    WriteReceipt,
+    WriteRequest,
+)
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
-from indexer_service.search.model import Format, Results, Search
+from indexer_service.search.model import Format, SearchRequest, SearchResults
 from sheaf.document import Document
 
 
-class Status(Struct):
+class IndexStatus(Struct):
     documents: int
     position: int
     digest: str
 
 
-class Holding(Struct):
+class SourceStatus(Struct):
     """What an index holds under one source name."""
 
-    record: Source | None
+    record: SourceRecord | None
     documents: int
     digest: str
 
 
 class Index(Protocol):
-    async def write(self, write: Write) -> Receipt: ...
+    async def write(self, write: WriteRequest) -> WriteReceipt: ...
 
-    async def status(self) -> Status: ...
+    async def status(self) -> IndexStatus: ...
 
-    async def holding(self, source: str) -> Holding: ...
+    async def holding(self, source: str) -> SourceStatus: ...
 
     async def hashes(self, source: str) -> list[tuple[str, str]]:
         """The id and content hash of each of a source's documents."""
@@ -39,9 +47,9 @@ class Index(Protocol):
     async def documents(self, ids: Sequence[str]) -> list[Document]:
         """Those of the ids that the index holds."""
 
-    async def readers(self) -> list[Reader]: ...
+    async def readers(self) -> list[ReaderAccount]: ...
 
-    async def records(self) -> list[Source]:
+    async def records(self) -> list[SourceRecord]:
         """Those of all sources."""
 
     async def plan_rules(self, request: RuleRequest) -> RulePlan: ...
@@ -53,7 +61,7 @@ class Index(Protocol):
 
     async def erased_ids(self, source: str) -> list[str]: ...
 
-    async def search(self, search: Search) -> Results: ...
+    async def search(self, search: SearchRequest) -> SearchResults: ...
 
     def export(self, query: str) -> AsyncIterator[Document]:
         """Every match; every document for an empty query."""
@@ -63,7 +71,7 @@ class Index(Protocol):
 
 
 async def perform(
-    index: Index, operations: Sequence[Operation], claim: Claim | None = None
+    index: Index, operations: Sequence[Operation], claim: SourceClaim | None = None
 ) -> list[Outcome]:
-    write = Write(operation_id=uuid4().hex, operations=list(operations), claim=claim)
+    write = WriteRequest(operation_id=uuid4().hex, operations=list(operations), claim=claim)
     return (await index.write(write)).outcomes

@@ -8,46 +8,50 @@ from msgspec.structs import replace
 
 from indexer_service.engines.config import FollowingEngine
 from indexer_service.events import (
-    Add,
-    Event,
-    Forget,
-    Hide,
+    AddDocument,
+    ForgetMarks,
+    HideMarks,
+    LogEvent,
     Operation,
-    Put,
-    Reader,
-    Receipt,
-    Source,
-    Unhide,
-    Write,
+    PutDocument,
+    ReaderAccount,
+    SourceRecord,
+    UnhideMarks,
+    WriteReceipt,
+    WriteRequest,
     events_for,
     rule_operations,
 )
-from indexer_service.index import Holding, Status, perform
-from indexer_service.log import EmbeddedLog, Log
+from indexer_service.index import IndexStatus, SourceStatus, perform
+from indexer_service.log import EmbeddedLog, EventLog
 from indexer_service.replica import Replica, replica_of
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
-from indexer_service.search.model import Format, Results, Search
+from indexer_service.search.model import Format, SearchRequest, SearchResults
 from indexer_service.search.rules import affected_by, plan_for
-from indexer_service.search.searcher import Finder
+from indexer_service.search.searcher import Searcher
 from indexer_service.search.visibility import OWNER
 from indexer_service.storage import rule_file
-from indexer_service.storage.store import Store, clear_scratch
+from indexer_service.storage.store import DocumentStore, clear_scratch
 from sheaf.document import Document, checked
 from sheaf.errors import Conflict, Unavailable
 from sheaf.folder import DataFolder
 
-OpenLog = Callable[[Replica], Awaitable[Log]]
+OpenLog = Callable[[Replica], Awaitable[EventLog]]
 _FEW = 100
 """More operations would hold up the event loop."""
-_RULES: dict[str, type[Forget | Hide | Unhide]] = {"forget": Forget, "hide": Hide, "unhide": Unhide}
+_RULES: dict[str, type[ForgetMarks | HideMarks | UnhideMarks]] = {
+    "forget": ForgetMarks,
+    "hide": HideMarks,
+    "unhide": UnhideMarks,
+}
 
 
 class LocalIndex:
-    def __init__(self, replica: Replica, log: Log | None) -> None:
+    def __init__(self, replica: Replica, log: EventLog | None) -> None:
         self.replica = replica
         self.store = replica.store
         self.log = log
-        self.finder = Finder(replica)
+        self.finder = Searcher(replica)
 
     @property
     def name(self) -> str:
@@ -55,13 +59,13 @@ class LocalIndex:
         state = self.store.state()
         return state.log or state.identity
 
-    async def write(self, write: Write, *, is_checked: bool = False) -> Receipt:
+    async def write(self, write: WriteRequest, *, is_checked: bool = False) -> WriteReceipt:
         """`is_checked` says that the caller has passed each document through `checked`."""
         assert self.log, "the index was opened for reading"
         if not write.operations:
-            return Receipt(self.store.state().position, [])
+            return WriteReceipt(self.store.state().position, [])
 
-        def events() -> list[Event]:
+        def events() -> list[LogEvent]:
             operations = write.operations if is_checked else [*map(_checked, write.operations)]
             return events_for(replace(write, operations=operations))
 
@@ -70,16 +74,16 @@ class LocalIndex:
         if self.replica.trouble:
             raise Unavailable(self.replica.trouble)
         outcomes = [outcome for receipt in receipts for outcome in receipt.outcomes]
-        return Receipt(max(receipt.position for receipt in receipts), outcomes)
+        return WriteReceipt(max(receipt.position for receipt in receipts), outcomes)
 
-    async def status(self) -> Status:
+    async def status(self) -> IndexStatus:
         position, tally = self.store.summary()
-        return Status(tally.documents, position, tally.digest)
+        return IndexStatus(tally.documents, position, tally.digest)
 
-    async def holding(self, source: str) -> Holding:
+    async def holding(self, source: str) -> SourceStatus:
         await self._settle()
         tally = self.store.written_tally(source)
-        return Holding(self.store.source(source), tally.documents, tally.digest)
+        return SourceStatus(self.store.source(source), tally.documents, tally.digest)
 
     async def hashes(self, source: str) -> list[tuple[str, str]]:
         await self._settle()
@@ -88,10 +92,10 @@ class LocalIndex:
     async def documents(self, ids: Sequence[str]) -> list[Document]:
         return await asyncio.to_thread(self.store.by_ids, ids)
 
-    async def readers(self) -> list[Reader]:
+    async def readers(self) -> list[ReaderAccount]:
         return self.store.readers()
 
-    async def records(self) -> list[Source]:
+    async def records(self) -> list[SourceRecord]:
         await self._settle()
         return self.store.sources()
 
@@ -124,7 +128,7 @@ class LocalIndex:
         await self.replica.exclusively(lambda: rule_file.save_copy(self.store))
         await perform(self, rule_file.read_copy(self.store).lacking_in(self.store))
 
-    async def search(self, search: Search) -> Results:
+    async def search(self, search: SearchRequest) -> SearchResults:
         return await self.finder.search(search, OWNER)
 
     def export(self, query: str) -> AsyncIterator[Document]:
@@ -141,25 +145,25 @@ class LocalIndex:
 
 
 def _checked(operation: Operation) -> Operation:
-    if isinstance(operation, Put | Add):
+    if isinstance(operation, PutDocument | AddDocument):
         return type(operation)(checked(operation.document)[0])
     return operation
 
 
-async def open_embedded_log(replica: Replica) -> Log:
+async def open_embedded_log(replica: Replica) -> EventLog:
     return EmbeddedLog(replica)
 
 
 @asynccontextmanager
 async def open_replica(folder: DataFolder) -> AsyncIterator[Replica]:
     """As the folder's only writer."""
-    from indexer_service.reindex.switch import kept  # A search starts sooner without it.
+    from indexer_service.reindex.switch import watching_engine  # A search starts sooner without it.
 
     with folder.own("index"):
         replica = replica_of(folder)
         try:
             clear_scratch(replica.store)
-            async with kept(replica):
+            async with watching_engine(replica):
                 yield replica
         finally:
             await replica.close()
@@ -187,7 +191,7 @@ async def open_for_writing(
 async def open_for_reading(folder: DataFolder) -> AsyncIterator[LocalIndex]:
     """Works beside a writer in another process, and sees all that it has acknowledged."""
     path = folder.part("index")
-    replica = Replica(Store(path / "store.db"), FollowingEngine(path))
+    replica = Replica(DocumentStore(path / "store.db"), FollowingEngine(path))
     try:
         if not replica.engine.is_level(replica.store):
             # Either a writer died, or a live one is in the middle of a commit.

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Sequence
 from typing import Protocol
 
-from indexer_service.events import Event, Receipt
+from indexer_service.events import LogEvent, WriteReceipt
 from indexer_service.replica import Replica
 from sheaf.errors import Conflict, Unavailable
 
 
-class Log(Protocol):
-    async def append(self, events: Sequence[Event]) -> list[Receipt]:
+class EventLog(Protocol):
+    async def append(self, events: Sequence[LogEvent]) -> list[WriteReceipt]:
         """Add events in their order, and answer once this replica has applied them."""
 
     def check_ready(self) -> None:
@@ -38,13 +38,13 @@ class EmbeddedLog:
                 "start it with `sheaf indexer --kafka`."
             )
         self._replica = replica
-        self._waiting: list[tuple[Sequence[Event], asyncio.Future[list[Receipt]]]] = []
+        self._waiting: list[tuple[Sequence[LogEvent], asyncio.Future[list[WriteReceipt]]]] = []
         self._committing: asyncio.Task[None] | None = None
         self._closed = False
 
-    async def append(self, events: Sequence[Event]) -> list[Receipt]:
+    async def append(self, events: Sequence[LogEvent]) -> list[WriteReceipt]:
         self.check_ready()
-        answer: asyncio.Future[list[Receipt]] = asyncio.get_running_loop().create_future()
+        answer: asyncio.Future[list[WriteReceipt]] = asyncio.get_running_loop().create_future()
         self._waiting.append((events, answer))
         if not self._committing or self._committing.done():
             self._committing = asyncio.create_task(self._commit_waiting())

@@ -5,18 +5,18 @@ Anywhere else, `checked` narrows the document's audience to it.
 
 from msgspec.structs import replace
 
-from indexer_service.events import Source
-from indexer_service.storage.store import Store
+from indexer_service.events import SourceRecord
+from indexer_service.storage.store import DocumentStore
 from sheaf.document import PUBLIC, Document
 
 
-def with_restriction(document: Document, source: Source | None) -> Document:
+def with_restriction(document: Document, source: SourceRecord | None) -> Document:
     """The document as it is exported."""
     groups = _groups_of(source)
     return document if PUBLIC in groups else replace(document, restricted_to=groups)
 
 
-def as_stored(document: Document, store: Store) -> Document:
+def as_stored(document: Document, store: DocumentStore) -> Document:
     """Without the restriction, if its source here enforces that or it is held here just so."""
     if document.restricted_to is None:
         return document
@@ -25,7 +25,7 @@ def as_stored(document: Document, store: Store) -> Document:
     return bare if is_enforced or store.by_ids([document.id]) == [bare] else document
 
 
-def _groups_of(source: Source | None) -> list[str]:
+def _groups_of(source: SourceRecord | None) -> list[str]:
     if not source:
         return [PUBLIC]
     return [] if source.hidden else list(source.groups)

@@ -5,11 +5,18 @@ from collections.abc import AsyncIterator, Sequence
 
 from msgspec.structs import asdict
 
-from indexer_service.events import Drop, Reader, Receipt, Rule, Source, Write
-from indexer_service.index import Holding, Status
+from indexer_service.events import (
+    DropSource,
+    ReaderAccount,
+    RuleOperation,
+    SourceRecord,
+    WriteReceipt,
+    WriteRequest,
+)
+from indexer_service.index import IndexStatus, SourceStatus
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
-from indexer_service.search.model import Format, Results, Search
-from sheaf.client import Client
+from indexer_service.search.model import Format, SearchRequest, SearchResults
+from sheaf.client import ServerClient
 from sheaf.document import Document
 from sheaf.errors import Unavailable
 
@@ -17,12 +24,12 @@ _RETRY_PAUSES = (0.2, 1, 2, 4)
 
 
 class RemoteIndex:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: ServerClient) -> None:
         self._client = client
 
-    async def write(self, write: Write) -> Receipt:
+    async def write(self, write: WriteRequest) -> WriteReceipt:
         # These can take minutes on a large index, and a retry would only queue behind them.
-        is_slow = any(isinstance(one, Rule | Drop) for one in write.operations)
+        is_slow = any(isinstance(one, RuleOperation | DropSource) for one in write.operations)
         index = RemoteIndex(self._client.patient()) if is_slow else self
         for pause in _RETRY_PAUSES:
             try:
@@ -31,14 +38,14 @@ class RemoteIndex:
                 await asyncio.sleep(pause)
         return await index.write_once(write)
 
-    async def write_once(self, write: Write) -> Receipt:
-        return await self._client.call("POST", "/v1/operations", Receipt, write)
+    async def write_once(self, write: WriteRequest) -> WriteReceipt:
+        return await self._client.call("POST", "/v1/operations", WriteReceipt, write)
 
-    async def status(self) -> Status:
-        return await self._client.call("GET", "/v1/status", Status)
+    async def status(self) -> IndexStatus:
+        return await self._client.call("GET", "/v1/status", IndexStatus)
 
-    async def holding(self, source: str) -> Holding:
-        return await self._client.call("GET", "/v1/holding", Holding, source=source)
+    async def holding(self, source: str) -> SourceStatus:
+        return await self._client.call("GET", "/v1/holding", SourceStatus, source=source)
 
     async def hashes(self, source: str) -> list[tuple[str, str]]:
         return await self._client.call("GET", "/v1/hashes", list[tuple[str, str]], source=source)
@@ -46,11 +53,11 @@ class RemoteIndex:
     async def documents(self, ids: Sequence[str]) -> list[Document]:
         return await self._client.call("POST", "/v1/lookup", list[Document], ids)
 
-    async def readers(self) -> list[Reader]:
-        return await self._client.call("GET", "/v1/readers", list[Reader])
+    async def readers(self) -> list[ReaderAccount]:
+        return await self._client.call("GET", "/v1/readers", list[ReaderAccount])
 
-    async def records(self) -> list[Source]:
-        return await self._client.call("GET", "/v1/records", list[Source])
+    async def records(self) -> list[SourceRecord]:
+        return await self._client.call("GET", "/v1/records", list[SourceRecord])
 
     async def plan_rules(self, request: RuleRequest) -> RulePlan:
         return await self._client.patient().call("POST", "/v1/rules/plan", RulePlan, request)
@@ -65,8 +72,8 @@ class RemoteIndex:
     async def erased_ids(self, source: str) -> list[str]:
         return await self._client.call("GET", "/v1/erased/ids", list[str], source=source)
 
-    async def search(self, search: Search) -> Results:
-        return await self._client.call("GET", "/v1/search", Results, **asdict(search))
+    async def search(self, search: SearchRequest) -> SearchResults:
+        return await self._client.call("GET", "/v1/search", SearchResults, **asdict(search))
 
     def export(self, query: str) -> AsyncIterator[Document]:
         return self._client.lines("/v1/export", Document, q=query)

@@ -6,15 +6,15 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from indexer_service.engines.base import Engine, EngineDown
-from indexer_service.engines.config import choice_of
+from indexer_service.engines.base import EngineDown, SearchEngine
+from indexer_service.engines.config import engine_config_of
 from indexer_service.events import (
-    Event,
-    Receipt,
-    Rule,
+    LogEvent,
+    RuleOperation,
+    WriteReceipt,
 )
 from indexer_service.storage import rule_file, state_machine
-from indexer_service.storage.store import Store
+from indexer_service.storage.store import DocumentStore
 from sheaf.database import transaction, truncate_journal
 from sheaf.errors import SheafError
 from sheaf.folder import DataFolder
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 class Replica:
-    def __init__(self, store: Store, engine: Engine) -> None:
+    def __init__(self, store: DocumentStore, engine: SearchEngine) -> None:
         self.store = store
         self.engine = engine
         self.trouble = ""
@@ -43,11 +43,11 @@ class Replica:
     async def catch_up(self) -> None:
         await self.exclusively(self._catch_up)
 
-    async def apply(self, entries: Sequence[tuple[int, Event]]) -> list[Receipt]:
+    async def apply(self, entries: Sequence[tuple[int, LogEvent]]) -> list[WriteReceipt]:
         """Apply what the log delivered. It is then durable, and searchable but for `trouble`."""
         return await self.exclusively(lambda: self._apply(entries))
 
-    def use(self, engine: Engine) -> None:
+    def use(self, engine: SearchEngine) -> None:
         """On the writer's thread. Searches that have begun end in the old engine."""
         old, self.engine = self.engine, engine
         old.close()
@@ -89,11 +89,11 @@ class Replica:
         with transaction(self.store.database):
             self.store.database.execute(f"UPDATE state SET {assignment}", (value,))
 
-    def _apply(self, entries: Sequence[tuple[int, Event]]) -> list[Receipt]:
+    def _apply(self, entries: Sequence[tuple[int, LogEvent]]) -> list[WriteReceipt]:
         purge_to = 0 if self.is_reindexing() else self.engine.position
         receipts = state_machine.apply(self.store, entries, purge_to=purge_to)
         self._level()
-        if any(isinstance(one, Rule) for _, event in entries for one in event.operations):
+        if any(isinstance(one, RuleOperation) for _, event in entries for one in event.operations):
             try:
                 rule_file.save_copy(self.store)
             except (OSError, SheafError) as error:
@@ -127,4 +127,4 @@ class Replica:
 
 def replica_of(folder: DataFolder) -> Replica:
     path = folder.part("index")
-    return Replica(Store(path / "store.db"), choice_of(path).open(path, live=True))
+    return Replica(DocumentStore(path / "store.db"), engine_config_of(path).open(path, live=True))

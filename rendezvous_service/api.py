@@ -6,7 +6,7 @@ from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
 
 from rendezvous_service.challenge import CHALLENGE_PATH, NONCE_PATTERN, answer_for
 from rendezvous_service.contact import CONTACTS_PATH, LEASE_HEADER, UPTIME_HEADER, Contact
-from rendezvous_service.leases import Leases
+from rendezvous_service.leases import LeaseTable
 from sheaf.errors import BadInput
 from sheaf.server import app as web
 
@@ -18,7 +18,7 @@ _router = APIRouter(tags=["contacts"])
 _ONE = CONTACTS_PATH + "/{id:path}"
 
 
-def serve_contacts(app: FastAPI, leases: Leases) -> None:
+def serve_contacts(app: FastAPI, leases: LeaseTable) -> None:
     app.state.leases = leases
     app.include_router(_router)
 
@@ -76,8 +76,8 @@ async def deregister(request: Request, id: Id, returning: bool = False) -> None:
     _leases(request).deregister(id, returning=returning)
 
 
-def _leases(request: Request) -> Leases:
-    leases: Leases = request.app.state.leases
+def _leases(request: Request) -> LeaseTable:
+    leases: LeaseTable = request.app.state.leases
     return leases
 
 

@@ -17,7 +17,7 @@ _PATIENCE = 5
 _MAX_ANSWER = 1024
 
 
-class Stranger(Unavailable):
+class UntrustedServer(Unavailable):
     """A server that answers, but does not show that it holds the token."""
 
 
@@ -42,7 +42,7 @@ async def challenge(url: str, token: str) -> None:
     except (aiohttp.ClientError, TimeoutError) as error:
         raise Unavailable(f"Cannot reach the server at {url}: {cause_of(error)}.") from error
     if not same_token(given, answer_for(token, nonce, url)):
-        raise Stranger(
+        raise UntrustedServer(
             f"The server at {url} failed the challenge: it has another token, "
             "or another --public-url."
         )

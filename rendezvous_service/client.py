@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from rendezvous_service import multicast
-from rendezvous_service.challenge import Stranger, challenge
+from rendezvous_service.challenge import UntrustedServer, challenge
 from rendezvous_service.contact import (
     CONTACTS_PATH,
     LEASE_HEADER,
@@ -16,9 +16,9 @@ from rendezvous_service.contact import (
     Contact,
     Lease,
 )
-from rendezvous_service.leases import Leases
+from rendezvous_service.leases import LeaseTable
 from sheaf import wire
-from sheaf.client import Client
+from sheaf.client import ServerClient
 from sheaf.errors import BadInput, Conflict, NotFound, Unavailable
 
 _LISTENING = 0.5
@@ -28,15 +28,17 @@ _FILLING = 2 * RENEWAL + _LISTENING
 _ANSWER = re.compile(rf"(https?://[!-~]{{1,500}}){CONTACTS_PATH}")
 
 
-class Rendezvous:
-    def __init__(self, token: str, where: str | multicast.Group) -> None:
+class RendezvousClient:
+    def __init__(self, token: str, where: str | multicast.MulticastGroup) -> None:
         self.token = token
         self._where = where
-        self._client: Client | None = None
+        self._client: ServerClient | None = None
         self._finding: asyncio.Task[None] | None = None
         self._was_found = False
         if isinstance(where, str):
-            self._client = Client(where.rstrip("/").removesuffix(CONTACTS_PATH), token, timeout=5)
+            self._client = ServerClient(
+                where.rstrip("/").removesuffix(CONTACTS_PATH), token, timeout=5
+            )
 
     @property
     def is_expected(self) -> bool:
@@ -99,7 +101,7 @@ class Rendezvous:
                 raise
             raise BadInput(f"The server at {client.url} is not a rendezvous.") from None
 
-    async def _found(self) -> Client:
+    async def _found(self) -> ServerClient:
         """All who wait share one search."""
         while not self._client:
             if not self._finding or self._finding.done():
@@ -109,14 +111,14 @@ class Rendezvous:
 
     async def _find(self) -> None:
         assert not isinstance(self._where, str)
-        self._client = Client(await discover(self._where, self.token), self.token, timeout=5)
+        self._client = ServerClient(await discover(self._where, self.token), self.token, timeout=5)
         self._was_found = True
 
 
-class HostedRendezvous(Rendezvous):
+class HostedRendezvous(RendezvousClient):
     """The one in this process. It matters only while another indexer is registered with it."""
 
-    def __init__(self, token: str, url: str, leases: Leases) -> None:
+    def __init__(self, token: str, url: str, leases: LeaseTable) -> None:
         super().__init__(token, url)
         self._leases = leases
 
@@ -131,7 +133,7 @@ class HostedRendezvous(Rendezvous):
         return self._leases.current(absent=True)
 
 
-async def discover(group: multicast.Group, token: str) -> str:
+async def discover(group: multicast.MulticastGroup, token: str) -> str:
     """The URL of the first server that answers the multicast and passes the challenge."""
     found: asyncio.Future[str] = asyncio.get_running_loop().create_future()
     trials: dict[str, asyncio.Task[None]] = {}
@@ -163,5 +165,5 @@ async def discover(group: multicast.Group, token: str) -> str:
             task.cancel()
     if found.done():
         return found.result()
-    strangers = (error for error in failures if isinstance(error, Stranger))
+    strangers = (error for error in failures if isinstance(error, UntrustedServer))
     raise next(strangers, Unavailable(f"No rendezvous answers on {group} from {group.interface}."))

@@ -13,18 +13,18 @@ from sheaf.folder import write_atomically
 log = logging.getLogger(__name__)
 
 
-class _Stored(msgspec.Struct):
+class _StoredIndexes(msgspec.Struct):
     contacts: list[Contact]
     format: Literal[1] = 1
 
 
-class Roll:
+class KnownIndexes:
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
         self.contacts: list[Contact] = []
         if path and path.exists():
             try:
-                self.contacts = msgspec.json.decode(path.read_bytes(), type=_Stored).contacts
+                self.contacts = msgspec.json.decode(path.read_bytes(), type=_StoredIndexes).contacts
             except (msgspec.DecodeError, UnicodeDecodeError):
                 raise SheafError(f"{path} is damaged, or from a newer Sheaf: delete it.") from None
 
@@ -41,6 +41,6 @@ class Roll:
         is_new, self.contacts = contacts != self.contacts, contacts
         try:
             if is_new and self._path:
-                write_atomically(self._path, msgspec.json.encode(_Stored(contacts)).decode())
+                write_atomically(self._path, msgspec.json.encode(_StoredIndexes(contacts)).decode())
         except OSError as error:
             log.warning("Cannot write %s: %s.", self._path, error.strerror)

@@ -4,24 +4,24 @@ import time
 from collections.abc import Callable
 
 from rendezvous_service.contact import ABSENT, Contact, Lease
-from rendezvous_service.known_indexes import Roll
+from rendezvous_service.known_indexes import KnownIndexes
 from sheaf.errors import Conflict, NotFound, TooLarge
 
 MAX_CONTACTS = 1000
 
 
-class Leases:
+class LeaseTable:
     def __init__(
         self,
         seconds: float,
         clock: Callable[[], float] = time.monotonic,
         host: Contact | None = None,
-        roll: Roll | None = None,
+        roll: KnownIndexes | None = None,
     ) -> None:
         """`host` is an indexer in the same process, which needs no lease."""
         self.seconds = seconds
         self._hosted = [Lease(host, seconds)] if host else []
-        self._roll = roll or Roll()
+        self._roll = roll or KnownIndexes()
         self._clock = clock
         self._started = clock()
         self._held: dict[str, tuple[Contact, float]] = {}

@@ -5,8 +5,8 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
-from rendezvous_service.challenge import Stranger
-from rendezvous_service.client import Rendezvous
+from rendezvous_service.challenge import UntrustedServer
+from rendezvous_service.client import RendezvousClient
 from rendezvous_service.contact import RENEWAL, Contact
 from sheaf.errors import NotFound, SheafError
 from sheaf.tokens import fingerprint
@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 class Membership:
-    def __init__(self, rendezvous: Rendezvous, contact: Contact) -> None:
+    def __init__(self, rendezvous: RendezvousClient, contact: Contact) -> None:
         self._rendezvous = rendezvous
         self._contact = contact
         self._id = fingerprint(contact.server)[:32]
@@ -39,7 +39,7 @@ class Membership:
             await self._renew()
             self._complaint = ""
         except SheafError as error:
-            matters = self._rendezvous.is_expected or isinstance(error, Stranger)
+            matters = self._rendezvous.is_expected or isinstance(error, UntrustedServer)
             if matters and not self._complaint:
                 self._complaint = str(error)
                 log.warning("%s This indexer keeps trying to register.", error)

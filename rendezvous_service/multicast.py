@@ -16,7 +16,7 @@ _IP_MULTICAST_ALL = 49  # Linux alone has it, and Python does not name it.
 
 
 @dataclass(frozen=True)
-class Group:
+class MulticastGroup:
     address: str
     port: int
     interface: str
@@ -25,7 +25,7 @@ class Group:
         return f"{self.address}:{self.port}"
 
 
-def group_for(typed: str, host: str) -> Group | None:
+def group_for(typed: str, host: str) -> MulticastGroup | None:
     """Reads GROUP:PORT, GROUP:PORT@INTERFACE or "off". The interface defaults to the host's."""
     if typed.strip().lower() == "off":
         return None
@@ -33,7 +33,7 @@ def group_for(typed: str, host: str) -> Group | None:
     address, _, port = where.partition(":")
     try:
         if IPv4Address(address).is_multicast and 0 < int(port) < 2**16:
-            return Group(address, int(port), _interface_of(interface or host))
+            return MulticastGroup(address, int(port), _interface_of(interface or host))
     except ValueError:
         pass
     raise BadInput("--multicast takes a group and port such as 239.255.20.17:6969, or off.")
@@ -49,7 +49,7 @@ def _interface_of(host: str) -> str:
 
 
 @asynccontextmanager
-async def answering(group: Group, url: str) -> AsyncIterator[None]:
+async def answering(group: MulticastGroup, url: str) -> AsyncIterator[None]:
     def listen(sock: socket.socket) -> None:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         if sys.platform == "linux":
@@ -68,7 +68,7 @@ async def answering(group: Group, url: str) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def asking(group: Group, heard: Callable[[str], None]) -> AsyncIterator[None]:
+async def asking(group: MulticastGroup, heard: Callable[[str], None]) -> AsyncIterator[None]:
     """Ask once, and pass on each answer for as long as the block lasts."""
 
     def ask(sock: socket.socket) -> None:
@@ -84,7 +84,9 @@ async def asking(group: Group, heard: Callable[[str], None]) -> AsyncIterator[No
 
 @asynccontextmanager
 async def _endpoint(
-    group: Group, prepare: Callable[[socket.socket], None], receive: Callable[[bytes, Any], None]
+    group: MulticastGroup,
+    prepare: Callable[[socket.socket], None],
+    receive: Callable[[bytes, Any], None],
 ) -> AsyncIterator[asyncio.DatagramTransport]:
     class Receiver(asyncio.DatagramProtocol):
         def datagram_received(self, data: bytes, addr: Any) -> None:

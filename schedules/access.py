@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from harvester.task import Task
-from indexer_service.events import Source
+from indexer_service.events import SourceRecord
 from sheaf.document import PUBLIC
 
 
@@ -23,7 +23,7 @@ def narrowed_task(task: Task, limit: tuple[str, ...]) -> Task:
     return replace(task, public=False, groups=list(allowed))
 
 
-def inheriting(task: Task, record: Source) -> Task:
+def inheriting(task: Task, record: SourceRecord) -> Task:
     """A new task that opens its source to nobody whom an older task's record shuts out."""
     if task.public is None and not task.groups and PUBLIC not in record.groups:
         return replace(task, public=False, groups=list(record.groups))
@@ -34,7 +34,7 @@ def is_same_address(one: str, other: str) -> bool:
     return _bare(one) == _bare(other)
 
 
-def nearest_records(address: str, records: Sequence[Source]) -> list[Source]:
+def nearest_records(address: str, records: Sequence[SourceRecord]) -> list[SourceRecord]:
     """The records of the source at an address, or else of the nearest source that holds it."""
     holding = [one for one in records if _bare(address).startswith(_bare(one.address))]
     longest = max((len(_bare(one.address)) for one in holding), default=0)

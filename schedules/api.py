@@ -5,7 +5,7 @@ from typing import Annotated, TypeVar
 from fastapi import APIRouter, FastAPI, Query, Request, Response
 from msgspec import Struct
 
-from harvester.sync.results import Kick, Order
+from harvester.sync.results import Kick, RunOptions
 from harvester.task import Task
 from harvester.task_store import KickToken
 from schedules.local import LocalAdmin
@@ -24,10 +24,10 @@ tasks = APIRouter(prefix="/v1", tags=["tasks"], dependencies=web.OWNER)
 kicks = APIRouter(prefix="/v1", tags=["kicks"])
 
 
-class _Wanted(Struct):
+class _TaskRequest(Struct):
     source: str
     fields: Fields = {}
-    order: Order = Order()
+    order: RunOptions = RunOptions()
 
 
 def serve_tasks(app: FastAPI, admin: LocalAdmin) -> None:
@@ -53,10 +53,10 @@ async def add_task(request: Request) -> Response:
     return web.answer(await admin_of(request).add(await web.read_json(request, Fields)), 201)
 
 
-@tasks.put("/tasks", openapi_extra=body_of(_Wanted))
+@tasks.put("/tasks", openapi_extra=body_of(_TaskRequest))
 async def ensure_task(request: Request) -> Response:
     """`{source, fields}`: change the task with that name or address, or else add it."""
-    wanted = await web.read_json(request, _Wanted)
+    wanted = await web.read_json(request, _TaskRequest)
     return web.answer(await admin_of(request).ensure(wanted.source, wanted.fields))
 
 
@@ -83,10 +83,14 @@ async def remove_task(request: Request, name: str) -> None:
     await admin_of(request).remove(name)
 
 
-@tasks.post("/tasks/{name}/runs", status_code=202, openapi_extra=body_of(Order, required=False))
+@tasks.post(
+    "/tasks/{name}/runs", status_code=202, openapi_extra=body_of(RunOptions, required=False)
+)
 async def start_run(request: Request, name: str) -> Response:
     """Start a run. The body may set `full`, `since`, `until`, `dry_run`, `confirm`, `shown`."""
-    return web.answer(await admin_of(request).start(name, await _optional(request, Order)), 202)
+    return web.answer(
+        await admin_of(request).start(name, await _optional(request, RunOptions)), 202
+    )
 
 
 @tasks.get("/tasks/{name}/runs")
@@ -114,10 +118,10 @@ async def history(request: Request, limit: Annotated[int, Query(ge=1, le=10_000)
     return web.answer(await admin_of(request).history(None, limit))
 
 
-@tasks.post("/runs", status_code=202, openapi_extra=body_of(_Wanted))
+@tasks.post("/runs", status_code=202, openapi_extra=body_of(_TaskRequest))
 async def rehearse(request: Request) -> Response:
     """`{source, fields, order}`: start a dry run, which makes or changes no task."""
-    wanted = await web.read_json(request, _Wanted)
+    wanted = await web.read_json(request, _TaskRequest)
     result = await admin_of(request).rehearse(wanted.source, wanted.fields, wanted.order)
     return web.answer(result, 202)
 

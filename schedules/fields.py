@@ -11,8 +11,8 @@ from urllib.parse import unquote, urlsplit
 from msgspec.structs import asdict, replace
 
 from harvester.registry import spider_for
-from harvester.runs.run import bounds_of
-from harvester.sync.results import Order
+from harvester.runs.run import date_range_of
+from harvester.sync.results import RunOptions
 from harvester.task import HIDDEN, NAME, Task, is_url, without_userinfo
 from schedules.model import Fields
 from schedules.timetable import cron_after, seconds_in
@@ -88,7 +88,7 @@ def _validated(task: Task) -> Task:
     seconds_in(task.full_period)
     if task.cron:
         cron_after(task.cron, 0)
-    bounds_of(task, Order())
+    date_range_of(task, RunOptions())
     return task
 
 

@@ -2,7 +2,7 @@
 
 from harvester.sync.results import RunResult
 from harvester.task import Task
-from harvester.task_store import Standing
+from harvester.task_store import TaskState
 from schedules.timetable import next_run
 from sheaf import dates
 
@@ -10,7 +10,7 @@ FAILURES_BEFORE_TROUBLE = 3
 OVERDUE_AFTER = 3600
 
 
-def trouble_of(task: Task, standing: Standing, last: RunResult | None) -> tuple[str, str]:
+def error_of(task: Task, standing: TaskState, last: RunResult | None) -> tuple[str, str]:
     """A word for the trouble and a sentence about it, both empty for a healthy task."""
     if task.state != "active" or not last:
         return "", ""
@@ -32,9 +32,9 @@ def advice_on_hold(run: RunResult) -> str:
     )
 
 
-def complaint_about(task: Task, standing: Standing, last: RunResult | None, now: float) -> str:
+def complaint_about(task: Task, standing: TaskState, last: RunResult | None, now: float) -> str:
     """What `sheaf tasks check` says. It speaks up sooner than a notification does."""
-    if sentence := trouble_of(task, standing, last)[1]:
+    if sentence := error_of(task, standing, last)[1]:
         return sentence
     if task.state == "active" and last and last.status in ("failed", "partial"):
         return f"The last run was {last.status}. {last.errors[0].reason if last.errors else ''}"

@@ -8,21 +8,21 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
-from harvester.runs.recognition import Sources
-from harvester.runs.runner import HIDE_AFTER, Runner
+from harvester.runs.recognition import SourceRecognition
+from harvester.runs.runner import HIDE_AFTER, TaskRunner
 from harvester.sync.aligner import confirmed_hashes
 from harvester.sync.outbox import describe
-from harvester.sync.results import Kick, Order, RunResult
+from harvester.sync.results import Kick, RunOptions, RunResult
 from harvester.task import NAME, Task, is_url
-from harvester.task_store import Book, KickToken, Standing
-from indexer_service.events import Drop
+from harvester.task_store import KickToken, TaskState, TaskStore
+from indexer_service.events import DropSource
 from indexer_service.index import Index, perform
 from schedules.access import inheriting, is_same_address, nearest_records
 from schedules.defaults import for_task, split
 from schedules.fields import names_for, task_from
 from schedules.health import complaint_about
 from schedules.members import following, members_at
-from schedules.model import Audit, Fields, Kicked, SiteKick, TaskView
+from schedules.model import AuditResult, Fields, KickReceipt, SiteKick, TaskView
 from schedules.routing import task_for
 from schedules.timetable import is_ahead, next_run
 from sheaf import dates
@@ -37,9 +37,9 @@ _WRONG_CLOCK = "Its last run is dated in the future, so a run is due: check the 
 class LocalAdmin:
     def __init__(self, folder: DataFolder, index: Index) -> None:
         self.index = index
-        self.book = Book(folder.part("harvest") / "tasks.db")
-        self.sources = Sources(folder.part("harvest") / "gate.db")
-        self.runner = Runner(folder, self.book, self.sources, index)
+        self.book = TaskStore(folder.part("harvest") / "tasks.db")
+        self.sources = SourceRecognition(folder.part("harvest") / "gate.db")
+        self.runner = TaskRunner(folder, self.book, self.sources, index)
         self.runner.after_run.append(self._add_members)
         self.after_change: list[Callable[[str], None]] = []
         self._cleared: dict[str, int] = {}
@@ -89,7 +89,7 @@ class LocalAdmin:
         async with self._naming:
             uuids = {one.uuid for one in self.book.tasks()}
             orphans = [one for one in await self.index.records() if one.task not in uuids]
-            standing = Standing(
+            standing = TaskState(
                 created=time.time(), aliases=aliases, recognised=requests is not None
             )
             is_chosen = ("public" in given and task.public) or (
@@ -126,27 +126,29 @@ class LocalAdmin:
         task = self.book.task(name)
         await self.runner.cancel(name)
         async with self.runner.turn(name):
-            await perform(self.index, [Drop(name, task.uuid)])
+            await perform(self.index, [DropSource(name, task.uuid)])
             self.book.remove(name)
             path = self.runner.manifest_path(task)
             for file in path.parent.glob(f"{path.name}*"):
                 file.unlink()
         self._changed(name)
 
-    async def start(self, name: str, order: Order) -> RunResult:
+    async def start(self, name: str, order: RunOptions) -> RunResult:
         return self.runner.start(self.book.task(name), order, "manual").result
 
-    async def rehearse(self, source: str, fields: Fields, order: Order) -> RunResult:
+    async def rehearse(self, source: str, fields: Fields, order: RunOptions) -> RunResult:
         task, _ = await self._resolve(source, fields)
         if not task.uuid:
             task = replace(task, uuid=str(uuid4()), name=await self._name_for(task))
         return self.runner.start(task, replace(order, dry_run=True), "manual").result
 
-    async def kick(self, name: str | None, kick: SiteKick) -> Kicked:
+    async def kick(self, name: str | None, kick: SiteKick) -> KickReceipt:
         task = self.book.task(name) if name else task_for(kick, self.book.tasks())
         if task.state != "active":
             raise Conflict(f"The task {task.name} is {task.state}, so it takes no kicks.")
-        return Kicked(task.name, self.runner.kick(task, Kick(kick.url, kick.message_id)).result.id)
+        return KickReceipt(
+            task.name, self.runner.kick(task, Kick(kick.url, kick.message_id)).result.id
+        )
 
     async def cancel(self, name: str) -> int:
         return await self.runner.cancel(self.book.task(name).name)
@@ -157,7 +159,7 @@ class LocalAdmin:
     async def history(self, name: str | None, limit: int) -> list[RunResult]:
         return self.book.history(name and self.book.task(name).name, limit)
 
-    async def audit(self, name: str, repair: bool) -> Audit:
+    async def audit(self, name: str, repair: bool) -> AuditResult:
         task = self.book.task(name)
         if self.runner.active(name):
             raise Conflict(f"The task {name} is running: audit it afterwards, or cancel the run.")
@@ -167,7 +169,7 @@ class LocalAdmin:
             path = self.runner.manifest_path(task)
             confirmed = await asyncio.to_thread(confirmed_hashes, path, held)
         confirmed = {id: hash for id, hash in confirmed.items() if id not in erased}
-        audit = Audit(
+        audit = AuditResult(
             name,
             documents=len(held),
             missing=sorted(confirmed.keys() - held.keys()),
@@ -176,7 +178,7 @@ class LocalAdmin:
         )
         if repair and confirmed != held:
             # Any run fetches again what the index lost. Only all listings can prove a stray.
-            audit.repair = (await self.start(name, Order(full=bool(audit.unknown)))).id
+            audit.repair = (await self.start(name, RunOptions(full=bool(audit.unknown)))).id
         return audit
 
     async def clear_erased(self) -> None:

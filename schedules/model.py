@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from harvester.sync.results import Kick, Order, RunResult
+from harvester.sync.results import Kick, RunOptions, RunResult
 from harvester.task_store import KickToken
 
 Fields = dict[str, Any]
@@ -12,7 +12,7 @@ TaskView = dict[str, Any]
 """A task's fields less its credentials, with `status`, `last_run`, `next_run` and `trouble`."""
 
 
-class Audit(Struct):
+class AuditResult(Struct):
     task: str
     documents: int
     missing: list[str]
@@ -31,12 +31,12 @@ class SiteKick(Kick, frozen=True):
     list_id: str | None = None
 
 
-class Kicked(Struct):
+class KickReceipt(Struct):
     task: str
     run: str
 
 
-class Admin(Protocol):
+class TaskAdmin(Protocol):
     async def tasks(self) -> list[TaskView]: ...
 
     async def task(self, name: str) -> TaskView: ...
@@ -53,12 +53,12 @@ class Admin(Protocol):
     async def remove(self, name: str) -> None:
         """Its documents go with it."""
 
-    async def start(self, name: str, order: Order) -> RunResult: ...
+    async def start(self, name: str, order: RunOptions) -> RunResult: ...
 
-    async def rehearse(self, source: str, fields: Fields, order: Order) -> RunResult:
+    async def rehearse(self, source: str, fields: Fields, order: RunOptions) -> RunResult:
         """Start a dry run, which makes or changes no task."""
 
-    async def kick(self, name: str | None, kick: SiteKick) -> Kicked: ...
+    async def kick(self, name: str | None, kick: SiteKick) -> KickReceipt: ...
 
     async def cancel(self, name: str) -> int: ...
 
@@ -66,7 +66,7 @@ class Admin(Protocol):
 
     async def history(self, name: str | None, limit: int) -> list[RunResult]: ...
 
-    async def audit(self, name: str, repair: bool) -> Audit: ...
+    async def audit(self, name: str, repair: bool) -> AuditResult: ...
 
     async def kick_tokens(self) -> list[KickToken]: ...
 

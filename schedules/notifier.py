@@ -12,8 +12,8 @@ import msgspec
 
 from harvester.sync.results import RunResult
 from harvester.task import is_url
-from harvester.task_store import Book
-from schedules.health import trouble_of
+from harvester.task_store import TaskStore
+from schedules.health import error_of
 from sheaf.errors import BadInput
 
 TIMEOUT = 20
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 
 class Notifier:
-    def __init__(self, book: Book, target: str) -> None:
+    def __init__(self, book: TaskStore, target: str) -> None:
         self._book = book
         self._target = target
         try:
@@ -32,7 +32,7 @@ class Notifier:
 
     async def after_run(self, result: RunResult) -> None:
         task, standing = self._book.task(result.task), self._book.standing(result.task)
-        event, sentence = trouble_of(task, standing, result)
+        event, sentence = error_of(task, standing, result)
         if event == standing.told or not (event or result.status == "complete"):
             return
         notice = {

@@ -2,14 +2,14 @@
 
 from urllib.parse import quote
 
-from harvester.sync.results import Order, RunResult
+from harvester.sync.results import RunOptions, RunResult
 from harvester.task_store import KickToken
-from schedules.model import Audit, Fields, Kicked, SiteKick, TaskView
-from sheaf.client import Client
+from schedules.model import AuditResult, Fields, KickReceipt, SiteKick, TaskView
+from sheaf.client import ServerClient
 
 
 class RemoteAdmin:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: ServerClient) -> None:
         self._call = client.call
 
     async def tasks(self) -> list[TaskView]:
@@ -33,15 +33,15 @@ class RemoteAdmin:
     async def remove(self, name: str) -> None:
         await self._call("DELETE", _task(name), type(None))
 
-    async def start(self, name: str, order: Order) -> RunResult:
+    async def start(self, name: str, order: RunOptions) -> RunResult:
         return await self._call("POST", f"{_task(name)}/runs", RunResult, order)
 
-    async def rehearse(self, source: str, fields: Fields, order: Order) -> RunResult:
+    async def rehearse(self, source: str, fields: Fields, order: RunOptions) -> RunResult:
         wanted = {"source": source, "fields": fields, "order": order}
         return await self._call("POST", "/v1/runs", RunResult, wanted)
 
-    async def kick(self, name: str | None, kick: SiteKick) -> Kicked:
-        return await self._call("POST", f"{_task(name) if name else '/v1'}/kick", Kicked, kick)
+    async def kick(self, name: str | None, kick: SiteKick) -> KickReceipt:
+        return await self._call("POST", f"{_task(name) if name else '/v1'}/kick", KickReceipt, kick)
 
     async def cancel(self, name: str) -> int:
         return await self._call("POST", f"{_task(name)}/cancel", int)
@@ -53,8 +53,8 @@ class RemoteAdmin:
         path = f"{_task(name) if name else '/v1'}/runs"
         return await self._call("GET", path, list[RunResult], limit=limit)
 
-    async def audit(self, name: str, repair: bool) -> Audit:
-        return await self._call("POST", f"{_task(name)}/audit", Audit, repair=repair)
+    async def audit(self, name: str, repair: bool) -> AuditResult:
+        return await self._call("POST", f"{_task(name)}/audit", AuditResult, repair=repair)
 
     async def kick_tokens(self) -> list[KickToken]:
         return await self._call("GET", "/v1/kick-tokens", list[KickToken])

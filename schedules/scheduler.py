@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from apscheduler.jobstores.base import JobLookupError
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
-from harvester.sync.results import Order, RunResult
+from harvester.sync.results import RunOptions, RunResult
 from schedules.local import LocalAdmin
 from schedules.timetable import is_full_due, next_run
 from sheaf.errors import SheafError
@@ -106,4 +106,4 @@ class Scheduler:
         is_due = due is not None and due <= now
         self._plan(name, _SAFETY_NET * is_due)
         if is_due and not runner.is_busy(name):
-            runner.start(task, Order(full=is_full_due(task, standing, now)), "schedule")
+            runner.start(task, RunOptions(full=is_full_due(task, standing, now)), "schedule")

@@ -10,7 +10,7 @@ from cronsim import CronSim, CronSimError
 from tzlocal import get_localzone
 
 from harvester.task import Task
-from harvester.task_store import Standing
+from harvester.task_store import TaskState
 from sheaf.errors import BadInput
 
 NEVER = "never"
@@ -64,7 +64,7 @@ def is_ahead(moment: float) -> bool:
     return moment > time.time() + _CLOCK_SLACK
 
 
-def next_run(task: Task, standing: Standing) -> float | None:
+def next_run(task: Task, standing: TaskState) -> float | None:
     """In the past if a run was missed, and however many were, the next lies after this one."""
     if task.state != "active":
         return None
@@ -84,7 +84,7 @@ def next_run(task: Task, standing: Standing) -> float | None:
     return standing.last_run if standing.interrupted else due
 
 
-def is_full_due(task: Task, standing: Standing, now: float) -> bool:
+def is_full_due(task: Task, standing: TaskState, now: float) -> bool:
     period = seconds_in(task.full_period)
     last = standing.last_full or standing.created
     return bool(period and (is_ahead(last) or now >= _slot_from(task, period, last + period / 2)))

@@ -13,7 +13,7 @@ from sheaf.errors import BadInput, SheafError, Unavailable, error_for
 T = TypeVar("T")
 
 
-class Client:
+class ServerClient:
     def __init__(self, url: str, token: str, timeout: float = 60) -> None:
         if not url.startswith(("http://", "https://")):
             raise BadInput(f"A server's address starts with http:// or https://; {url!r} does not.")

@@ -15,7 +15,7 @@ CLIENT_HAS_LEFT: ContextVar[Callable[[], bool]] = ContextVar("client_has_left", 
 _MOST = 2000
 
 
-async def in_turns(
+async def iterate_in_thread(
     work: Iterator[T], seconds: float, threads: Executor | None = None
 ) -> AsyncIterator[T]:
     loop, has_more = asyncio.get_running_loop(), True
@@ -41,7 +41,7 @@ def _some(work: Iterator[T], seconds: float) -> tuple[list[T], bool]:
     return batch, False
 
 
-async def first_of(*coroutines: Coroutine[Any, Any, object]) -> None:
+async def first_completed(*coroutines: Coroutine[Any, Any, object]) -> None:
     """Run them until one ends. Unlike a task group, it raises that one's error as it is."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:

@@ -24,7 +24,7 @@ _CURES = {
 }
 
 
-class Damaged(SheafError, sqlite3.DatabaseError):
+class DamagedDatabase(SheafError, sqlite3.DatabaseError):
     """A database that is cut off or garbled. Visitors see the message, so it has no folder."""
 
     def __init__(self, path: Path) -> None:
@@ -39,7 +39,7 @@ def _reporting_damage(method: Callable[..., Any]) -> Any:
             return method(cursor, *arguments)
         except (sqlite3.DatabaseError, UnicodeDecodeError) as error:
             if _is_damage(error):
-                raise Damaged(cursor.connection.path) from error
+                raise DamagedDatabase(cursor.connection.path) from error
             raise
 
     return call
@@ -66,7 +66,7 @@ class _CheckedCursor(sqlite3.Cursor):
 
 
 class _CheckedConnection(sqlite3.Connection):
-    """Raises `Damaged` from whichever statement first meets a bad page."""
+    """Raises `DamagedDatabase` from whichever statement first meets a bad page."""
 
     path: Path
 
@@ -101,7 +101,7 @@ def open_database(
     """
     try:
         return _open(path, migrations, durable)
-    except Damaged:
+    except DamagedDatabase:
         if durable:
             raise
     delete_database(path)

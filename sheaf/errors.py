@@ -36,7 +36,7 @@ class TooLarge(SheafError):
     status = 413
 
 
-class Abandoned(SheafError):
+class RequestAbandoned(SheafError):
     """The client has left. The status, which is nginx's, shows only in metrics."""
 
     status = 499

@@ -19,7 +19,7 @@ WORKERS = min(4, CORES - 1)
 T = TypeVar("T")
 
 
-class _Pool:
+class _ProcessPool:
     def __init__(self) -> None:
         self._executor: ProcessPoolExecutor | None = None
         self._users = 0
@@ -81,5 +81,5 @@ def _bind_to_parent() -> None:
     threading.Thread(target=leave_with_parent, daemon=True).start()
 
 
-_pool = _Pool()
+_pool = _ProcessPool()
 starmap, call = _pool.starmap, _pool.call

@@ -6,26 +6,28 @@ from typing import TYPE_CHECKING
 
 from sheaf.errors import NotAuthorised, NotFound
 from sheaf_cli import config
-from sheaf_cli.options.common import Home
-from sheaf_cli.options.connection import Place
+from sheaf_cli.options.common import CommonOptions
+from sheaf_cli.options.connection import ConnectionOptions
 from sheaf_cli.options.task import task_defaults
 
 if TYPE_CHECKING:
     from indexer_service.index import Index
     from schedules.local import LocalAdmin
-    from schedules.model import Admin
+    from schedules.model import TaskAdmin
 
 
 @asynccontextmanager
 async def open_tasks(
-    place: Place, *, writing: bool = True, notify: str | None = None
-) -> AsyncIterator["Admin"]:
+    place: ConnectionOptions, *, writing: bool = True, notify: str | None = None
+) -> AsyncIterator["TaskAdmin"]:
     async with AsyncExitStack() as stack:
         if url := place.server or place.folder.server("harvest"):
             from schedules.remote import RemoteAdmin
-            from sheaf.client import Client
+            from sheaf.client import ServerClient
 
-            client = await stack.enter_async_context(Client(url, place.folder.token, timeout=900))
+            client = await stack.enter_async_context(
+                ServerClient(url, place.folder.token, timeout=900)
+            )
             try:
                 # A kick token is refused here, which shows just as well that there are tasks.
                 with suppress(NotAuthorised):
@@ -41,7 +43,7 @@ async def open_tasks(
 
 @asynccontextmanager
 async def own_tasks(
-    home: Home, index: "Index", notify: str | None, *, writing: bool = True
+    home: CommonOptions, index: "Index", notify: str | None, *, writing: bool = True
 ) -> AsyncIterator["LocalAdmin"]:
     from schedules.declared import declare
     from schedules.local import open_admin

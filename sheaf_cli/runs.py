@@ -11,8 +11,8 @@ from sheaf_cli.signals import forgive_cancellation
 from sheaf_cli.terminal import harmless, say, show, show_json
 
 if TYPE_CHECKING:
-    from harvester.sync.results import Progress, RunResult, Step
-    from schedules.model import Admin
+    from harvester.sync.results import PlannedStep, RunProgress, RunResult
+    from schedules.model import TaskAdmin
 
 _COUNTERS = (
     "unretrievable",
@@ -26,9 +26,9 @@ _LINE_EVERY = 10
 _SHOWN = 20
 
 
-async def follow(admin: "Admin", task: str, run: str) -> "RunResult":
+async def follow(admin: "TaskAdmin", task: str, run: str) -> "RunResult":
     """Ctrl-C cancels the run."""
-    with closing(_Bar(task)) as bar:
+    with closing(_ProgressBar(task)) as bar:
         try:
             while (result := await admin.result(run, wait=0.5)).status == "running":
                 if result.progress:
@@ -42,7 +42,7 @@ async def follow(admin: "Admin", task: str, run: str) -> "RunResult":
     return result
 
 
-class _Bar:
+class _ProgressBar:
     """On a terminal a bar, and elsewhere a line now and then."""
 
     def __init__(self, task: str) -> None:
@@ -54,7 +54,7 @@ class _Bar:
         self._told = time.monotonic()
         self._stage, self._began, self._done_before = "", 0.0, 0
 
-    def show(self, now: "Progress") -> None:
+    def show(self, now: "RunProgress") -> None:
         from rich.columns import Columns
         from rich.progress_bar import ProgressBar
         from rich.text import Text
@@ -71,7 +71,7 @@ class _Bar:
     def close(self) -> None:
         self._live.stop()
 
-    def _left(self, now: "Progress") -> str:
+    def _left(self, now: "RunProgress") -> str:
         """Rich's own estimate starts afresh whenever the total changes, which is all the time."""
         if now.stage != self._stage or now.done < self._done_before:
             self._stage, self._began, self._done_before = now.stage, time.monotonic(), now.done
@@ -107,7 +107,7 @@ def summary(result: "RunResult") -> str:
     return f"{result.status}; {counts}; {result.requests} requests"
 
 
-def target(step: "Step") -> str:
+def target(step: "PlannedStep") -> str:
     return f"{step.url} (to be replaced)" if step.replaced else step.url
 
 

@@ -22,7 +22,7 @@ def harmless(text: str) -> str:
     return _CONTROLS.sub(" ", text).encode(errors="replace").decode()
 
 
-class _Handler(logging.Handler):
+class _LogHandler(logging.Handler):
     as_json = False
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -40,7 +40,7 @@ class _Handler(logging.Handler):
 
 
 def log_as(*, json: bool) -> None:
-    handler = _Handler()
+    handler = _LogHandler()
     handler.as_json = json
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
     logging.captureWarnings(True)

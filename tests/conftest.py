@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.archive import Archive
 from tests.support.browser import Visitor
 from tests.support.command import Sheaf
-from tests.support.harvester_fixture import Station
+from tests.support.harvester_fixture import HarvesterFixture
 from tests.support.host import Host
 from tests.support.needs import need
 
@@ -40,7 +40,7 @@ def sheaf(tmp_path):
 
 @pytest.fixture
 def station(tmp_path):
-    with Station(tmp_path / "station") as station:
+    with HarvesterFixture(tmp_path / "station") as station:
         yield station
 
 

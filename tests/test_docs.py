@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harvester.registry import kinds
+from harvester.registry import spider_classes
 from harvester.task import Task
 from sheaf_cli.config import options_of
 from sheaf_cli.main import build
@@ -29,8 +29,10 @@ def test_every_command_and_option_is_documented():
 
 
 def test_every_task_field_kind_and_setting_is_documented():
-    settings = [name for kind in kinds().values() for name in kind.Settings.__struct_fields__]
-    assert undocumented(f"`{name}" for name in [*Task.__struct_fields__, *kinds()]) == []
+    settings = [
+        name for kind in spider_classes().values() for name in kind.Settings.__struct_fields__
+    ]
+    assert undocumented(f"`{name}" for name in [*Task.__struct_fields__, *spider_classes()]) == []
     assert [name for name in settings if not re.search(rf"`(--setting )?{name}[`=]", MANUAL)] == []
 
 

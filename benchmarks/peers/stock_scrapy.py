@@ -8,7 +8,7 @@ from bs4 import BeautifulSoup
 from scrapy.crawler import CrawlerProcess
 
 
-class Posts(scrapy.Spider):
+class PostsSpider(scrapy.Spider):
     name = "posts"
     parsed = 0
 
@@ -24,7 +24,7 @@ class Posts(scrapy.Spider):
 
     def post(self, response):
         soup = BeautifulSoup(response.body, "lxml")
-        Posts.parsed += 1
+        PostsSpider.parsed += 1
         yield {
             tag: found.get_text() for tag in ("h1", "b", "i", "pre") if (found := soup.find(tag))
         }
@@ -34,6 +34,6 @@ if __name__ == "__main__":
     unthrottled = {"DOWNLOAD_DELAY": 0, "CONCURRENT_REQUESTS_PER_DOMAIN": 8}
     no_ports = {"TELNETCONSOLE_ENABLED": False, "REMOTE_CONTROL_ENABLED": False}
     process = CrawlerProcess({"LOG_LEVEL": "ERROR", **unthrottled, **no_ports})
-    process.crawl(Posts, start_urls=[sys.argv[1]])
+    process.crawl(PostsSpider, start_urls=[sys.argv[1]])
     process.start()
-    print(Posts.parsed)
+    print(PostsSpider.parsed)

@@ -13,7 +13,7 @@ from harvester.visit import (
     Gone,
     Page,
     Request,
-    Ticket,
+    RequestPriority,
     location_of,
 )
 
@@ -36,7 +36,7 @@ class DiskFetcher:
     def allows(self, url: str) -> bool:
         return url.startswith(self._url)
 
-    async def fetch(self, request: Request, ticket: Ticket) -> Page:
+    async def fetch(self, request: Request, ticket: RequestPriority) -> Page:
         path = self.path_of(request.url)
         try:
             if not path.is_dir():

@@ -33,20 +33,20 @@ DOWNLOAD_PATIENCE = 60
 _PLAIN_URL = re.compile(r"[A-Za-z0-9:/._-]+")
 
 
-class _Request(ClientRequest):
+class _AiohttpRequest(ClientRequest):
     def update_body_from_data(self, body: Any, _stacklevel: int = 3) -> None:
         """Scrapy always gives a body, and aiohttp starts a task to send even an empty one."""
         super().update_body_from_data(body or None)
 
 
-class _Handler(AiohttpDownloadHandler):
+class _DownloadHandler(AiohttpDownloadHandler):
     experimental = False
     lazy = False
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
         # Scrapy has no setting for any of these.
-        self._session._request_class = _Request
+        self._session._request_class = _AiohttpRequest
         self._session.connector._resolver = crawler.spider.resolver  # type: ignore[union-attr]
         if ca_file := crawler.settings.get("SHEAF_CA_FILE"):
             self._ssl_context.load_verify_locations(ca_file)
@@ -94,7 +94,7 @@ _SETTINGS = {
     },
     "DOWNLOAD_HANDLERS": {
         **dict.fromkeys(("data", "file", "ftp", "ftps", "s3")),
-        **dict.fromkeys(("http", "https"), _Handler),
+        **dict.fromkeys(("http", "https"), _DownloadHandler),
     },
     "DOWNLOAD_VERIFY_CERTIFICATES": True,
     "DOWNLOAD_MAXSIZE": MAX_PAGE,
@@ -122,7 +122,7 @@ class _StandingSpider(scrapy.Spider):
             yield request
 
 
-class Downloader:
+class ScrapyDownloader:
     def __init__(self, ca_file: str, resolver: AbstractResolver) -> None:
         logging.getLogger("scrapy").setLevel(logging.CRITICAL)
         self._crawler = Crawler(_StandingSpider, {**_SETTINGS, "SHEAF_CA_FILE": ca_file})

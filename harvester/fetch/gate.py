@@ -9,9 +9,9 @@ from pathlib import Path
 from sqlite3 import Connection
 from urllib.parse import urlsplit
 
-from harvester.fetch.resolver import Names
+from harvester.fetch.resolver import DnsResolver
 from harvester.fetch.robots import MAX_PAUSE
-from harvester.visit import HostDown, Ticket
+from harvester.visit import HostDown, RequestPriority
 from sheaf import dates
 from sheaf.database import open_database, transaction
 
@@ -34,29 +34,29 @@ MIGRATIONS = [
 
 
 @dataclass(eq=False)
-class _Waiter:
-    ticket: Ticket
+class _WaitingRequest:
+    ticket: RequestPriority
     delay: float
     turn: asyncio.Future[None]
 
 
-class Host:
+class GatedHost:
     def __init__(self, name: str, database: Connection) -> None:
         self.name = name
         self._database = database
         saved = database.execute("SELECT * FROM hosts WHERE name = ?", (name,)).fetchone()
         times: tuple[float, ...] = saved[1:] if saved else (0, 0, 0, 0)
         self._last, self._not_before, self.crawl_delay, self._spent_until = times
-        self._waiters: list[_Waiter] = []
+        self._waiters: list[_WaitingRequest] = []
         self._busy = 0
         self._timer: asyncio.TimerHandle | None = None
         self._failed_at = 0.0
         self.failures = 0
 
     @asynccontextmanager
-    async def turn(self, ticket: Ticket, delay: float) -> AsyncIterator[float]:
+    async def turn(self, ticket: RequestPriority, delay: float) -> AsyncIterator[float]:
         """Wait for the next free step, the most urgent first. Gives the time at which it came."""
-        waiter = _Waiter(ticket, delay, asyncio.get_running_loop().create_future())
+        waiter = _WaitingRequest(ticket, delay, asyncio.get_running_loop().create_future())
         self._waiters.append(waiter)
         self._admit()
         paced = bool(delay or self.crawl_delay)
@@ -135,7 +135,7 @@ class Host:
             self._last = now
             waiter.turn.set_result(None)
 
-    def _may_burst(self, waiter: _Waiter, now: float) -> bool:
+    def _may_burst(self, waiter: _WaitingRequest, now: float) -> bool:
         """`_spent_until` is the time at which the host's budget will be whole again."""
         if not (waiter.delay and (burst := waiter.ticket.burst) and burst.requests > 0):
             return False
@@ -149,16 +149,16 @@ class Host:
             )
 
 
-class Gate:
+class HostGate:
     def __init__(self, path: Path) -> None:
         self._database = open_database(path, MIGRATIONS, durable=False)
-        self.names = Names(self._database)
-        self._hosts: dict[str, Host] = {}
+        self.names = DnsResolver(self._database)
+        self._hosts: dict[str, GatedHost] = {}
 
-    def host(self, url: str) -> Host:
+    def host(self, url: str) -> GatedHost:
         name = urlsplit(url).netloc.lower().removesuffix(":80").removesuffix(":443")
         if name not in self._hosts:
-            self._hosts[name] = Host(name, self._database)
+            self._hosts[name] = GatedHost(name, self._database)
         return self._hosts[name]
 
     def close(self) -> None:

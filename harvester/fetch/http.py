@@ -12,9 +12,9 @@ from http.client import responses
 from pathlib import Path
 from urllib.parse import urlencode, urljoin, urlsplit
 
-from harvester.fetch.downloader import Downloader
-from harvester.fetch.gate import CONNECTIONS, Gate
-from harvester.fetch.robots import MAX_PAUSE, Robots
+from harvester.fetch.downloader import ScrapyDownloader
+from harvester.fetch.gate import CONNECTIONS, HostGate
+from harvester.fetch.robots import MAX_PAUSE, RobotsRules
 from harvester.fetch.scope import is_within, origin_of
 from harvester.task import Task, is_url
 from harvester.visit import (
@@ -25,7 +25,7 @@ from harvester.visit import (
     HostDown,
     Page,
     Request,
-    Ticket,
+    RequestPriority,
     Unanswered,
 )
 
@@ -36,18 +36,18 @@ _TEXT_FILE = re.compile(r"[\w/.~-]+\.txt")
 _MAILMAN_LOGIN = re.compile(rb"<input[^<>]+name\s*=\s*[\"']?username", re.I)
 
 
-class Web:
+class WebResources:
     """What all tasks of a data folder share."""
 
     def __init__(self, gate_path: Path) -> None:
-        self.gate = Gate(gate_path)
-        self.robots: dict[str, Robots] = {}
+        self.gate = HostGate(gate_path)
+        self.robots: dict[str, RobotsRules] = {}
         self.robots_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._downloaders: dict[str, Downloader] = {}
+        self._downloaders: dict[str, ScrapyDownloader] = {}
 
-    def downloader(self, ca_file: str) -> Downloader:
+    def downloader(self, ca_file: str) -> ScrapyDownloader:
         if ca_file not in self._downloaders:
-            self._downloaders[ca_file] = Downloader(ca_file, self.gate.names)
+            self._downloaders[ca_file] = ScrapyDownloader(ca_file, self.gate.names)
         return self._downloaders[ca_file]
 
     def fetcher(self, task: Task, scope: Sequence[str], obeys_disallow: bool) -> "WebFetcher":
@@ -63,7 +63,9 @@ class Web:
 
 
 class WebFetcher:
-    def __init__(self, web: Web, task: Task, scope: Sequence[str], obeys_disallow: bool) -> None:
+    def __init__(
+        self, web: WebResources, task: Task, scope: Sequence[str], obeys_disallow: bool
+    ) -> None:
         self._web = web
         self._task = task
         self._scope = scope
@@ -82,7 +84,7 @@ class WebFetcher:
         robots = self._web.robots.get(origin_of(url))
         return not self._obeys_disallow or bool(robots and robots.allows(url))
 
-    async def fetch(self, request: Request, ticket: Ticket) -> Page:
+    async def fetch(self, request: Request, ticket: RequestPriority) -> Page:
         page = await self._follow(request, ticket)
         if self._task.password and page.asks_for_password and _MAILMAN_LOGIN.search(page.body):
             await self._log_in(page.url, ticket)
@@ -97,7 +99,7 @@ class WebFetcher:
             raise Denied(f"{answered}: {_credentials_advice(self._task)}.")
         raise FetchFailed(f"{answered}.")
 
-    async def _log_in(self, url: str, ticket: Ticket) -> None:
+    async def _log_in(self, url: str, ticket: RequestPriority) -> None:
         """Mailman's private archives take their form at any of their URLs, and set a cookie."""
         form = urlencode({"username": self._task.username, "password": self._task.password})
         headers = {"Content-Type": "application/x-www-form-urlencoded"}
@@ -105,7 +107,7 @@ class WebFetcher:
         if page.asks_for_password:
             raise Denied(f"{url} is a login page: {_credentials_advice(self._task)}.")
 
-    async def _follow(self, request: Request, ticket: Ticket) -> Page:
+    async def _follow(self, request: Request, ticket: RequestPriority) -> Page:
         asked = request.url
         for _ in range(MAX_REDIRECTS + 1):
             if not is_within(request.url, self._scope):
@@ -139,7 +141,7 @@ class WebFetcher:
             )
         return replace(request, headers=headers) if headers else request
 
-    async def _ask_robots(self, url: str, ticket: Ticket) -> None:
+    async def _ask_robots(self, url: str, ticket: RequestPriority) -> None:
         origin = origin_of(url)
         if self._lacks_robots(origin):
             async with self._web.robots_locks[origin]:
@@ -155,7 +157,7 @@ class WebFetcher:
         robots = self._web.robots.get(origin)
         return (not robots or robots.is_stale) and origin not in self._without_robots
 
-    async def _learn_robots(self, origin: str, ticket: Ticket) -> None:
+    async def _learn_robots(self, origin: str, ticket: RequestPriority) -> None:
         try:
             robots = self._web.robots[origin] = await self._read_robots(origin, ticket)
         except FetchFailed as error:
@@ -166,18 +168,18 @@ class WebFetcher:
         else:
             self._web.gate.host(origin).crawl_delay = robots.crawl_delay
 
-    async def _read_robots(self, origin: str, ticket: Ticket) -> Robots:
+    async def _read_robots(self, origin: str, ticket: RequestPriority) -> RobotsRules:
         url = f"{origin}/robots.txt"
         for _ in range(MAX_REDIRECTS + 1):
             page = await self._persist(Request(url), ticket)
             if page.status < 300:
-                return Robots(page.body)
+                return RobotsRules(page.body)
             if not (target := _redirection(page)):
-                return Robots(b"")
+                return RobotsRules(b"")
             if not await self._may_hold_robots(origin, target):
-                return Robots(b"", f"redirects to {target[:500]}, which is not followed")
+                return RobotsRules(b"", f"redirects to {target[:500]}, which is not followed")
             url = target
-        return Robots(b"", f"redirects more than {MAX_REDIRECTS} times")
+        return RobotsRules(b"", f"redirects more than {MAX_REDIRECTS} times")
 
     async def _may_hold_robots(self, origin: str, target: str) -> bool:
         """A text file of the same site, or the robots.txt of a public host on its usual port.
@@ -195,7 +197,7 @@ class WebFetcher:
         is_robots = parts.path == "/robots.txt" and is_within(target, [usual])
         return is_robots and await self._web.gate.names.leads_to_public(host)
 
-    async def _persist(self, request: Request, ticket: Ticket) -> Page:
+    async def _persist(self, request: Request, ticket: RequestPriority) -> Page:
         for _ in range(self._task.retries):
             try:
                 return await self._attempt(request, ticket)
@@ -204,7 +206,7 @@ class WebFetcher:
                     raise
         return await self._attempt(request, ticket)
 
-    async def _attempt(self, request: Request, ticket: Ticket) -> Page:
+    async def _attempt(self, request: Request, ticket: RequestPriority) -> Page:
         task, host = self._task, self._web.gate.host(request.url)
         async with host.turn(ticket, task.delay) as started:
             self.requests += 1

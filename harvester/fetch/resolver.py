@@ -16,7 +16,7 @@ def is_public(address: str) -> bool:
     return (getattr(parsed, "ipv4_mapped", None) or parsed).is_global
 
 
-class Names(AbstractResolver):
+class DnsResolver(AbstractResolver):
     def __init__(self, database: Connection) -> None:
         self._database = database
         self.resolver: AbstractResolver = ThreadedResolver()

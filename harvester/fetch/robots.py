@@ -15,7 +15,7 @@ _DISALLOW = re.compile(r"disallow\s*:", re.I)
 _NAMED_RULES, _SUSPECTS = 1000, 3
 
 
-class Robots:
+class RobotsRules:
     def __init__(self, body: bytes, obstacle: str = "") -> None:
         """`obstacle` says why the rules could not be had. Nothing is allowed then."""
         self._obstacle = obstacle

@@ -36,7 +36,7 @@ def key_of(message_id: str) -> str:
     return f"{_number(message_id.encode()):x}"
 
 
-class Mbox:
+class MboxFile:
     """Keeps 24 bytes for each message, so that a file of any size can be read from its end."""
 
     def __init__(self, file: IO[bytes]) -> None:

@@ -24,7 +24,7 @@ _TEXT_TYPE = re.compile(r"text/|message/|multipart/|application/(?:x-)?(?:patch|
 _CHARSETS = {"windows-874": "cp874", "iso-8859-8-i": "iso-8859-8", "gb2312": "gb18030"}
 
 
-class _Part(NamedTuple):
+class _TextPart(NamedTuple):
     name: str
     text: str
 
@@ -77,16 +77,16 @@ class _TextReader:
         # Attachments have room of their own, or they could crowd out a body that follows them.
         self._room = {"body": MAX_BYTES, "attachments": MAX_BYTES}
 
-    def read(self) -> tuple[MimeEntity, list[_Part]]:
+    def read(self) -> tuple[MimeEntity, list[_TextPart]]:
         mail = mime.outermost(self.raw)
         try:
             mime.find_parts(self.raw, mail)
             return mail, list(self._parts_of(mail, with_body=True))
         except (ValueError, LookupError, TypeError):
             mail.parts, self.is_truncated = [], True
-            return mail, [_Part("", to_text(self._start_of(mail)))]
+            return mail, [_TextPart("", to_text(self._start_of(mail)))]
 
-    def _parts_of(self, entity: MimeEntity, with_body: bool) -> Iterator[_Part]:
+    def _parts_of(self, entity: MimeEntity, with_body: bool) -> Iterator[_TextPart]:
         kind = entity.fields.get_content_type()
         if kind.endswith(("-signature", "/delivery-status")):
             return
@@ -104,20 +104,20 @@ class _TextReader:
                     yield self._kept("", decode_words(_text(subject, _charsets_of(one))))
                 yield from self._parts_of(one, with_body)
 
-    def _leaf(self, part: MimeEntity, kind: str, with_body: bool) -> _Part:
+    def _leaf(self, part: MimeEntity, kind: str, with_body: bool) -> _TextPart:
         charsets = _charsets_of(part)
         name = decode_words(_text(part.fields.get_filename(""), charsets))[:255]
         is_wanted = part.end - part.start <= MAX_PART if name else with_body
         is_text = _TEXT_TYPE.match(kind) or _TEXT_NAME.search(name)
         if not (is_wanted and is_text and self._room[_share(name)] > 0):
-            return _Part(name, "")
+            return _TextPart(name, "")
         message = copy(part.fields)
         if encoding := message["Content-Transfer-Encoding"]:
             message.replace_header("Content-Transfer-Encoding", encoding.strip(' \t\n";'))
         message.set_payload(self._start_of(part).decode("ascii", "surrogateescape"))
         data = message.get_payload(decode=True)
         if not isinstance(data, bytes) or (name and len(data) > MAX_ATTACHMENT):
-            return _Part(name, "")
+            return _TextPart(name, "")
         if part.end - part.start > MAX_PART and self.is_truncated:
             data = _without_stump(data)
         if kind == "text/html":
@@ -137,11 +137,11 @@ class _TextReader:
         self.is_truncated = True
         return _without_stump(start)
 
-    def _kept(self, name: str, text: str) -> _Part:
+    def _kept(self, name: str, text: str) -> _TextPart:
         """Once the room is used up, the document is too large: its cut is then reported."""
         text = text.rstrip() if name else text.rstrip().lstrip("\n")
         self._room[_share(name)] -= len(text)
-        return _Part(name, text)
+        return _TextPart(name, text)
 
 
 def _without_stump(cut: bytes) -> bytes:
@@ -159,7 +159,7 @@ def _is_not_plain(part: MimeEntity) -> bool:
     return part.fields.get_content_type() != "text/plain"
 
 
-def _joined(parts: list[_Part]) -> str:
+def _joined(parts: list[_TextPart]) -> str:
     body = [text for name, text in parts if not name]
     attached = [f"{ATTACHMENT_MARKER}\n{name}\n{text}" for name, text in parts if name]
     return "\n\n".join(filter(None, (text.rstrip().lstrip("\n") for text in body + attached)))

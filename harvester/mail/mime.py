@@ -28,14 +28,14 @@ _TO_LAST_FIELD = re.compile(rb"(?s:.*)^%b.*+(?:\n[ \t].*+)*+" % FIELD, re.M)
 _PART_HEAD = re.compile(rb"(?:(?:From |[!-9;-~]*+:|[ \t]).*+\n?)*+\n?")
 
 
-class _Verbatim(Compat32):
+class _VerbatimPolicy(Compat32):
     """Leaves the raw bytes of a header in it, for the message's own charset to decode."""
 
     def header_fetch_parse(self, name: str, value: str) -> str:
         return value
 
 
-_VERBATIM = _Verbatim()
+_VERBATIM = _VerbatimPolicy()
 
 
 class MimeEntity:

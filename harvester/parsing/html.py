@@ -32,7 +32,7 @@ def unescape(markup: str) -> str:
 
 def text_of_html(markup: str) -> str:
     """Quoted blocks get the marks that they would have in plain mail."""
-    return _written(markup, _Writer())
+    return _written(markup, _TextWriter())
 
 
 def page_in(markup: str) -> tuple[str, str, list[tuple[str, str]]]:
@@ -52,7 +52,7 @@ def _written(markup: str, writer: Any) -> str:
     return re.sub(r"\n{3,}", "\n\n", parser.close()).strip("\n")
 
 
-class _Writer:
+class _TextWriter:
     def __init__(self) -> None:
         self._lines: list[str] = []
         self._waiting: list[str] = []
@@ -97,7 +97,7 @@ class _Writer:
             self._lines += [(marks + line.replace("\xa0", " ")).rstrip() for line in lines]
 
 
-class _PageWriter(_Writer):
+class _PageWriter(_TextWriter):
     def __init__(self) -> None:
         super().__init__()
         self.metas: list[tuple[str, str]] = []

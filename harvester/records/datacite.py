@@ -1,11 +1,11 @@
 """The DataCite kernel, versions 2 to 4."""
 
 from harvester.records import values
-from harvester.records.record import Record
+from harvester.records.record import MetadataRecord
 from harvester.records.xml import Element, find, first, text_of, texts
 
 
-def read(element: Element) -> Record:
+def read(element: Element) -> MetadataRecord:
     titles = sorted(find(element, "titles/title"), key=lambda title: "titleType" in title.attrib)
     names = [text_of(title) for title in titles] or [""]
     issued = [
@@ -13,7 +13,7 @@ def read(element: Element) -> Record:
     ]
     places = find(element, ".//geoLocationBox") + find(element, ".//geoLocationPoint")
     rights = find(element, ".//rights")
-    return Record(
+    return MetadataRecord(
         schema="datacite",
         id=first(element, "identifier"),
         title=names[0],

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from harvester.records import values
-from harvester.records.record import Record
+from harvester.records.record import MetadataRecord
 from harvester.records.xml import Element, first, name_of, text_of
 
 NAMESPACES = ("http://purl.org/dc/elements/1.1/", "http://purl.org/dc/terms/")
@@ -15,7 +15,7 @@ _EPRINT = re.compile(r"https?://[^/]+/(?:id/eprint/)?\d+/")
 _GEOGRAPHIC = re.compile(r"(?:^|\D)(?:4326|4258|4269|84)$|^$")
 
 
-def read(element: Element) -> Record:
+def read(element: Element) -> MetadataRecord:
     said: defaultdict[str, list[str]] = defaultdict(list)
     boxes = []
     for child in element:
@@ -27,7 +27,7 @@ def read(element: Element) -> Record:
     places = said["coverage"] + said["spatial"]
     boxes += [_limits(place) for place in places if "limit" in place]
     titles, identifiers = said["title"] or [""], said["identifier"]
-    return Record(
+    return MetadataRecord(
         schema="dc",
         id=identifiers[0] if identifiers else "",
         title=titles[0],

@@ -1,7 +1,7 @@
 """ISO 19139 and ISO 19115-3, which name most things alike."""
 
 from harvester.records import values
-from harvester.records.record import Record
+from harvester.records.record import MetadataRecord
 from harvester.records.xml import Element, find, first, namespace_of, text_of
 
 _ABOUT = "identificationInfo/*"
@@ -10,7 +10,7 @@ _CREATORS = {"author", "coAuthor", "originator", "principalInvestigator"}
 _XLINK = "{http://www.w3.org/1999/xlink}href"
 
 
-def read(element: Element) -> Record:
+def read(element: Element) -> MetadataRecord:
     id = _value(element, "fileIdentifier", "metadataIdentifier/*/code")
     parties = find(element, f"{_CITATION}/citedResponsibleParty/*")
     parties += find(element, f"{_ABOUT}/pointOfContact/*")
@@ -23,7 +23,7 @@ def read(element: Element) -> Record:
     codes = f"{_CITATION}/identifier/*/code"
     anchors = [one.get(_XLINK, "") for one in find(element, f"{codes}/Anchor")]
     names = [*_values(element, "dataSetURI", codes), *anchors]
-    return Record(
+    return MetadataRecord(
         schema="iso19115-3" if "/19115/-3/" in namespace_of(element) else "iso19139",
         id=id,
         title=_value(element, f"{_CITATION}/title"),

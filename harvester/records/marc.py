@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from harvester.records import values
-from harvester.records.record import Record
+from harvester.records.record import MetadataRecord
 from harvester.records.xml import Element, find, first, joined, text_of
 
 # By position 6 of the leader.
@@ -27,7 +27,7 @@ _PACKED = re.compile(r"([NSEW+-])(\d{3})(\d\d(?:\.\d+)?)(\d\d(?:\.\d+)?)?")
 _STATED = re.compile(r"([NSEW])\s*([\d.]+)(?:[°⁰º]\s*(?:([\d.]+)['ʹ′]\s*(?:([\d.]+)[\"ʺ″])?)?)?")
 
 
-class _Fields:
+class _MarcFields:
     def __init__(self, element: Element) -> None:
         self.control = {one.get("tag"): one.text or "" for one in find(element, "controlfield")}
         self.data: defaultdict[str, list[Element]] = defaultdict(list)
@@ -41,8 +41,8 @@ class _Fields:
         return [text for text in found if text]
 
 
-def read(element: Element) -> Record:
-    fields = _Fields(element)
+def read(element: Element) -> MetadataRecord:
+    fields = _MarcFields(element)
     number, agency, fixed = (fields.control.get(tag, "") for tag in ("001", "003", "008"))
     # With 2 as its second indicator, a link leads to a related resource.
     links = [_subfields(one, "u") for one in fields.data["856"] if one.get("ind2") != "2"]
@@ -51,7 +51,7 @@ def read(element: Element) -> Record:
         for one in fields.data["024"]
     ]
     subjects = fields.get("600 610 611 630 650 651 653", "abtvxyz", " -- ")
-    return Record(
+    return MetadataRecord(
         schema="marcxml",
         id=joined([agency.strip(), number.strip()], ":") if number.strip() else "",
         title=joined(fields.get("245", "abnp")).removesuffix("."),

@@ -1,13 +1,13 @@
 """MODS 3."""
 
 from harvester.records import marc, values
-from harvester.records.record import Record
+from harvester.records.record import MetadataRecord
 from harvester.records.xml import Element, find, first, joined, text_of, texts
 
 _CREATORS = {"aut", "author", "cre", "creator"}
 
 
-def read(element: Element) -> Record:
+def read(element: Element) -> MetadataRecord:
     infos = sorted(find(element, "titleInfo"), key=lambda info: "type" in info.attrib)
     titles = [_title(info) for info in infos] or [""]
     names = find(element, "name")
@@ -16,7 +16,7 @@ def read(element: Element) -> Record:
     identifiers = [
         _identifier(one) for one in find(element, "identifier") if not one.get("invalid")
     ]
-    return Record(
+    return MetadataRecord(
         schema="mods",
         id=first(element, "recordInfo/recordIdentifier"),
         title=titles[0],

@@ -13,7 +13,7 @@ MAX_RAW = 600 * 1024
 _MAX_FACET = 200
 
 
-class Record(Struct, kw_only=True):
+class MetadataRecord(Struct, kw_only=True):
     schema: str
     id: str = ""
     """What the record calls itself."""

@@ -6,11 +6,11 @@ from functools import lru_cache
 from itertools import islice
 
 from harvester.records import datacite, dublin_core, iso, marc, mods
-from harvester.records.record import Record
+from harvester.records.record import MetadataRecord
 from harvester.records.xml import Element, name_of, namespace_of
 from harvester.spider import Rejected
 
-Mapping = Callable[[Element], Record]
+Mapping = Callable[[Element], MetadataRecord]
 
 _MAX_WRAPPERS = 6
 _ROOTS: dict[str, Mapping] = {
@@ -26,7 +26,7 @@ _ROOTS: dict[str, Mapping] = {
 _DUBLIN_CORE_TITLES = [f"{{{namespace}}}title" for namespace in dublin_core.NAMESPACES]
 
 
-def records_in(root: Element, most: int | None = None) -> list[tuple[Element, Record]]:
+def records_in(root: Element, most: int | None = None) -> list[tuple[Element, MetadataRecord]]:
     """The root itself, or the records that it wraps, as a collection or an envelope does."""
     if found := list(islice(_search(root, _MAX_WRAPPERS), most)):
         return found
@@ -38,7 +38,7 @@ def records_in(root: Element, most: int | None = None) -> list[tuple[Element, Re
     )
 
 
-def _search(element: Element, depth: int) -> Iterator[tuple[Element, Record]]:
+def _search(element: Element, depth: int) -> Iterator[tuple[Element, MetadataRecord]]:
     if mapping := _by_name(str(element.tag)) or _by_content(element):
         yield element, mapping(element)
     elif depth:

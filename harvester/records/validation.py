@@ -6,9 +6,9 @@ from pathlib import Path
 from lxml import etree
 from msgspec import Struct
 
-from harvester.records.record import Record
+from harvester.records.record import MetadataRecord
 from harvester.records.xml import Element
-from harvester.records.xsd import Schemas
+from harvester.records.xsd import XsdSchemas
 from harvester.spider import Failure, Found, Rejected
 from harvester.task import Task
 from sheaf.document import Document
@@ -34,31 +34,33 @@ class RecordSettings(Struct, forbid_unknown_fields=True):
             raise ValueError("The setting schemas needs the folder's full path")
 
 
-class Validator:
+class RecordValidator:
     def __init__(self, task: Task) -> None:
         self._mode = task.validation
         self._folder = task.settings.get("schemas", "")
 
     @cached_property
-    def _schemas(self) -> Schemas:
+    def _schemas(self) -> XsdSchemas:
         if not self._folder:
             raise BadInput(
                 "The validation mode xsd needs a folder of XSD files: --setting schemas=FOLDER."
             )
-        return Schemas(Path(self._folder))
+        return XsdSchemas(Path(self._folder))
 
     def require(self, **fields: object) -> None:
         if self._mode != "none" and (missing := [name for name in fields if not fields[name]]):
             raise _invalid(f"It lacks required fields: {', '.join(missing)}.")
 
-    def document(self, element: Element, record: Record, url: str) -> Document:
+    def document(self, element: Element, record: MetadataRecord, url: str) -> Document:
         if self._mode != "none":
             self.require(**{name: getattr(record, name) for name in _REQUIRED[record.schema]})
         if self._mode == "xsd" and (fault := self._schemas.fault_in(element)):
             raise _invalid(fault)
         return record.document(etree.tostring(element, encoding="unicode", with_tail=False), url)
 
-    def report(self, key: str, element: Element, record: Record, url: str) -> Found | Failure:
+    def report(
+        self, key: str, element: Element, record: MetadataRecord, url: str
+    ) -> Found | Failure:
         try:
             return Found(key, self.document(element, record, url))
         except Rejected as error:

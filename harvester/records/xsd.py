@@ -12,7 +12,7 @@ from sheaf.errors import BadInput
 _XSD = "http://www.w3.org/2001/XMLSchema"
 
 
-class Schemas:
+class XsdSchemas:
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
         self._files = sorted(self._folder.rglob("*.xsd"))
@@ -41,7 +41,7 @@ class Schemas:
 
     def _compile(self, namespaces: tuple[str, ...]) -> etree.XMLSchema:
         reader = parser()
-        reader.resolvers.add(_Within(self._files))
+        reader.resolvers.add(_FolderResolver(self._files))
         root = etree.fromstring(f'<schema xmlns="{_XSD}" targetNamespace="urn:sheaf"/>', reader)
         for namespace in namespaces:
             location = self._entries[namespace].as_uri()
@@ -57,7 +57,7 @@ class Schemas:
             ) from None
 
 
-class _Within(etree.Resolver):
+class _FolderResolver(etree.Resolver):
     """Answers each import with the file whose path ends most like its location."""
 
     def __init__(self, files: list[Path]) -> None:

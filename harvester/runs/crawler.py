@@ -8,12 +8,20 @@ from collections.abc import AsyncIterator, Callable
 
 from msgspec import Struct
 
-from harvester.runs.listing import Listing
+from harvester.runs.listing import ListingPass
 from harvester.spider import Failure, Mismatch, Rejected, Report, Spider, Volume
 from harvester.sync.aligner import Aligner, time_of
-from harvester.sync.manifest import Absence, Bounds, Coverage, Entry, Manifest, pack, unpack
+from harvester.sync.manifest import (
+    Absence,
+    DateRange,
+    Manifest,
+    ManifestEntry,
+    VolumeState,
+    pack,
+    unpack,
+)
 from harvester.sync.posts import PostMatcher
-from harvester.sync.results import Problem
+from harvester.sync.results import RunProblem
 from harvester.visit import (
     Denied,
     Disallowed,
@@ -23,10 +31,10 @@ from harvester.visit import (
     Gone,
     HostDown,
     Oversized,
-    Ticket,
+    PriorityLevel,
+    RequestPriority,
     Unanswered,
     Unchanged,
-    Urgency,
     Visit,
 )
 from sheaf.document import Document
@@ -38,14 +46,19 @@ _WORTH_A_PREVIEW = 3
 log = logging.getLogger(__name__)
 
 
-class _Index(Struct):
+class _SavedVolumes(Struct):
     validators: dict[str, str]
     volumes: list[Volume]
 
 
-class Reader:
+class Crawler:
     def __init__(
-        self, spider: Spider, fetcher: Fetcher, manifest: Manifest, aligner: Aligner, bounds: Bounds
+        self,
+        spider: Spider,
+        fetcher: Fetcher,
+        manifest: Manifest,
+        aligner: Aligner,
+        bounds: DateRange,
     ) -> None:
         self._spider = spider
         self._fetcher = fetcher
@@ -66,7 +79,7 @@ class Reader:
         self.listed: set[str] = set()
         """The volumes whose listing this run has tried."""
         self.whole: set[str] = set()
-        self.problems: dict[str, Problem] = {}
+        self.problems: dict[str, RunProblem] = {}
         """By volume: why its listing could not be read to the end."""
         self.gone: set[str] = set()
         """The volumes that answer 404 or 410, as they did in an earlier run."""
@@ -80,8 +93,8 @@ class Reader:
         self.denied = self.admitted = False
         self.on_document: Callable[[Document], None] = lambda _: None
 
-    async def index(self, ticket: Ticket) -> None:
-        known = self._manifest.fact("index", _Index)
+    async def index(self, ticket: RequestPriority) -> None:
+        known = self._manifest.fact("index", _SavedVolumes)
         with Visit(self._fetcher, ticket, known.validators if known else None) as visit:
             try:
                 self.volumes = await self._spider.volumes(visit)
@@ -92,10 +105,10 @@ class Reader:
                 self.denied |= isinstance(error, Denied)
                 raise HostDown(str(error)) from error
             else:
-                self._manifest.note("index", _Index(visit.validators, self.volumes))
+                self._manifest.note("index", _SavedVolumes(visit.validators, self.volumes))
 
     async def listing(
-        self, volume: Volume, ticket: Ticket, due: Urgency, *, anew: bool = False
+        self, volume: Volume, ticket: RequestPriority, due: PriorityLevel, *, anew: bool = False
     ) -> int:
         """Gives the number of items that are new, changed or missing."""
         async with self._locks[volume.key]:
@@ -105,9 +118,9 @@ class Reader:
             if volume.key in self.listed:
                 await self._aligner.settled()
             coverage = None if anew else self._manifest.coverage(volume.key)
-            coverage = coverage or Coverage(None, None, "")
-            known, urgent = self._manifest.ids_in(volume.key), ticket.urgency == Urgency.KICK
-            listing = Listing(
+            coverage = coverage or VolumeState(None, None, "")
+            known, urgent = self._manifest.ids_in(volume.key), ticket.urgency == PriorityLevel.KICK
+            listing = ListingPass(
                 volume, known, self._aligner, self._bounds, due, self._on_found, urgent=urgent
             )
             self.listed.add(volume.key)
@@ -138,7 +151,7 @@ class Reader:
         await self.mend(volume)
         return listing.news
 
-    async def item(self, id: str, ticket: Ticket, *, dry_run: bool = False) -> None:
+    async def item(self, id: str, ticket: RequestPriority, *, dry_run: bool = False) -> None:
         entry = self._manifest.entry(id)
         is_due = entry and entry.due and entry.listed and entry.is_listed
         if not (entry and is_due and self._is_first_attempt(entry)):
@@ -174,7 +187,9 @@ class Reader:
             await self._aligner.postpone(entry, document)
             return
         self.on_document(document)
-        await self._aligner.read(entry, document, visit.validators, ticket.urgency == Urgency.KICK)
+        await self._aligner.read(
+            entry, document, visit.validators, ticket.urgency == PriorityLevel.KICK
+        )
 
     async def previews(self, volume: Volume, ids: list[str]) -> set[str]:
         """Index previews for those of the items that have no document yet. Gives their ids."""
@@ -187,7 +202,7 @@ class Reader:
         }
         if len(wanted) < _WORTH_A_PREVIEW or volume.key in self.problems:
             return set()
-        with Visit(self._fetcher, Ticket(Urgency.BACKFILL)) as visit:
+        with Visit(self._fetcher, RequestPriority(PriorityLevel.BACKFILL)) as visit:
             try:
                 # All rows take part, or a mail could be paired with its twin's row.
                 items = [entry.item for entry in entries.values()]
@@ -217,7 +232,7 @@ class Reader:
         for id in ids:
             self._attempts.pop(id, None)
 
-    async def _follow(self, volume: Volume, listing: Listing, visit: Visit, state: str) -> None:
+    async def _follow(self, volume: Volume, listing: ListingPass, visit: Visit, state: str) -> None:
         async def take(reports: AsyncIterator[Report]) -> None:
             async for report in reports:
                 if (key := getattr(report, "key", None)) is not None:
@@ -230,8 +245,8 @@ class Reader:
             await take(self._spider.recheck(keys, visit))
 
     async def _match(
-        self, posts: PostMatcher, page: Entry, document: Document, ticket: Ticket
-    ) -> Entry | None:
+        self, posts: PostMatcher, page: ManifestEntry, document: Document, ticket: RequestPriority
+    ) -> ManifestEntry | None:
         """The entry of the post that a page shows. None if that cannot be told in this run."""
         left = []
         for rival in posts.rivals(page, document):
@@ -267,7 +282,7 @@ class Reader:
             self._missing.add(volume)
             self._manifest.note("missing", missing | {volume})
 
-    def _judge(self, volume: str, listing: Listing) -> None:
+    def _judge(self, volume: str, listing: ListingPass) -> None:
         if listing.flaw:
             self.problems[volume] = listing.flaw
         if listing.awaits_retry:
@@ -285,35 +300,35 @@ class Reader:
         self.admitted = True
         self.on_document(document)
 
-    def _is_first_attempt(self, entry: Entry) -> bool:
+    def _is_first_attempt(self, entry: ManifestEntry) -> bool:
         attempt = hash((entry.url, entry.row))
         is_first = self._attempts.get(entry.id) != attempt
         self._attempts[entry.id] = attempt
         return is_first
 
-    async def _row_stands(self, entry: Entry, ticket: Ticket) -> bool:
+    async def _row_stands(self, entry: ManifestEntry, ticket: RequestPriority) -> bool:
         """List again. If the row is still the same, its page is merely odd."""
         volume = next((one for one in self.volumes if one.key == entry.volume), None)
         if not volume:
             return False
         if self._row_is_current(entry) and self._odd_pages[volume.key] < _FALSE_ALARMS:
-            await self.listing(volume, ticket, Urgency.BACKFILL, anew=True)
+            await self.listing(volume, ticket, PriorityLevel.BACKFILL, anew=True)
         stands = volume.key not in self.problems and self._row_is_current(entry)
         self._odd_pages[volume.key] += stands
         return stands
 
-    async def _try_new_row(self, entry: Entry, ticket: Ticket) -> None:
+    async def _try_new_row(self, entry: ManifestEntry, ticket: RequestPriority) -> None:
         if self._row_is_current(entry):
             reason = f"{entry.url} is not what its listing says, and that could not be read again."
             await self._aligner.failed(entry.id, Failure(entry.url, reason), "", entry)
         else:
             await self.item(entry.id, ticket)
 
-    def _row_is_current(self, entry: Entry) -> bool:
+    def _row_is_current(self, entry: ManifestEntry) -> bool:
         now = self._manifest.entry(entry.id)
         return bool(now and now.is_listed and (now.url, now.row) == (entry.url, entry.row))
 
-    async def _item_gone(self, entry: Entry, error: Gone, ticket: Ticket) -> None:
+    async def _item_gone(self, entry: ManifestEntry, error: Gone, ticket: RequestPriority) -> None:
         """A 404 may only mean a renumbering, so it takes a sound listing to remove anything."""
         if entry.preview and not await self._row_stands(entry, ticket):
             await self._try_new_row(entry, ticket)
@@ -321,13 +336,13 @@ class Reader:
             entry = await self._without_preview(entry)
             await self._aligner.gone(entry, str(error), entry.volume in self._sound)
 
-    async def _without_preview(self, entry: Entry) -> Entry:
+    async def _without_preview(self, entry: ManifestEntry) -> ManifestEntry:
         if not entry.preview:
             return entry
         await self._aligner.withdraw(entry)
         return entry._replace(hash=None, preview=None)
 
-    async def _item_failed(self, entry: Entry, error: Exception) -> None:
+    async def _item_failed(self, entry: ManifestEntry, error: Exception) -> None:
         if isinstance(error, Disallowed):
             entry = await self._without_preview(entry)
         failure = await self._failure(error, entry.url)
@@ -344,7 +359,7 @@ class Reader:
         if isinstance(error, Rejected):
             return Failure(url, str(error), error.counter, lasting=error.lasting)
         if isinstance(error, Unanswered):
-            await self.index(Ticket(Urgency.KICK))  # Is it this page, or the host?
+            await self.index(RequestPriority(PriorityLevel.KICK))  # Is it this page, or the host?
         is_for_all = isinstance(error, HostDown) and not isinstance(error, Endless)
         if isinstance(error, FetchFailed) and not is_for_all:
             return Failure(url, str(error))

@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from harvester.sync.manifest import Manifest
-from harvester.task_store import Book
+from harvester.task_store import TaskStore
 from sheaf.database import delete_database
 
 
@@ -20,7 +20,7 @@ def clear_erased(
         with closing(Manifest(manifest_path)) as manifest:
             if entries := manifest.uncleared(erased_ids):
                 # The history first: only the manifest knows which URLs to look for there.
-                with closing(Book(book_path)) as book:
+                with closing(TaskStore(book_path)) as book:
                     book.drop_items(task, {one.id for one in entries}, {one.url for one in entries})
                 manifest.clear(entries)
     except sqlite3.DatabaseError:

@@ -2,13 +2,13 @@
 
 import asyncio
 
-from harvester.runs.crawler import Reader
-from harvester.runs.kicks import Kicks
-from harvester.runs.planner import Walk
+from harvester.runs.crawler import Crawler
+from harvester.runs.kicks import PendingKicks
+from harvester.runs.planner import CrawlPlanner
 from harvester.runs.queue import ItemQueue
-from harvester.sync.manifest import Bounds, Manifest
+from harvester.sync.manifest import DateRange, Manifest
 from harvester.sync.outbox import Outbox
-from harvester.visit import HostDown, Urgency
+from harvester.visit import HostDown, PriorityLevel
 
 # Late mail lands in an old volume, whose row in the index may not show it.
 _LATE_MAIL_LOOK, _LATE_MAIL_DEPTH = 4, 12
@@ -16,13 +16,13 @@ _MERGE_WINDOW = 0.3
 _MAX_FAILED_LOOKS = 3
 
 
-class Lookout:
+class KickPoller:
     def __init__(
         self,
-        kicks: Kicks,
-        walk: Walk,
+        kicks: PendingKicks,
+        walk: CrawlPlanner,
         queue: ItemQueue,
-        reader: Reader,
+        reader: Crawler,
         manifest: Manifest,
         outbox: Outbox,
     ) -> None:
@@ -31,7 +31,7 @@ class Lookout:
         self.has_looked = asyncio.Event()
         self.is_busy = False
 
-    async def serve(self, bounds: Bounds) -> None:
+    async def serve(self, bounds: DateRange) -> None:
         kicks = self._kicks
         while await kicks.arrived.wait():
             self.is_busy, fruitless, failures = True, 0, 0
@@ -56,26 +56,26 @@ class Lookout:
             await self._until_read_or_kicked()
             self.is_busy = False
 
-    async def _look(self, bounds: Bounds) -> int:
+    async def _look(self, bounds: DateRange) -> int:
         named = self._kicks.begin_look()
-        left_over = self._manifest.due(Urgency.NEW, bounds)
+        left_over = self._manifest.due(PriorityLevel.NEW, bounds)
         failed = (self._manifest.entry(id) for id in left_over)
         self._reader.allow_retry([entry.id for entry in failed if entry and entry.counter])
         depth = _LATE_MAIL_DEPTH if self._kicks.looks == _LATE_MAIL_LOOK else 1
-        news = await self._walk.catch_up(Urgency.KICK, self._kicks.urls, depth)
-        self._queue.push(left_over, Urgency.KICK)
+        news = await self._walk.catch_up(PriorityLevel.KICK, self._kicks.urls, depth)
+        self._queue.push(left_over, PriorityLevel.KICK)
         # A named post goes first. If it is known already, it was edited or taken down.
         still_awaited = set(named).intersection(self._kicks.urls)
         for entry in filter(None, map(self._manifest.entry_at, still_awaited)):
             if entry.listed and entry.time in bounds:
                 if not entry.due or entry.counter:
                     self._reader.allow_retry([entry.id])
-                self._manifest.save(entry.id, due=Urgency.NEW)
-                self._queue.push([entry.id], Urgency.KICK, first=True)
+                self._manifest.save(entry.id, due=PriorityLevel.NEW)
+                self._queue.push([entry.id], PriorityLevel.KICK, first=True)
         return news
 
     async def _until_read_or_kicked(self) -> None:
-        read = asyncio.create_task(self._queue.done(Urgency.KICK))
+        read = asyncio.create_task(self._queue.done(PriorityLevel.KICK))
         kicked = asyncio.create_task(self._kicks.arrived.wait())
         try:
             await asyncio.wait([read, kicked], return_when=asyncio.FIRST_COMPLETED)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from harvester.sync.manifest import Manifest
 from harvester.sync.results import Kick
-from harvester.visit import Burst
+from harvester.visit import KickBurst
 from sheaf.document import Document
 
 BURST_REQUESTS = 120
@@ -17,12 +17,12 @@ PATIENCE_WITHOUT_CONTEXT = 15
 MAX_WAITING = 1000
 
 
-class Kicks:
+class PendingKicks:
     def __init__(self, on_served: Callable[[float], None]) -> None:
         """`on_served` gets the seconds from a kick until its news was searchable."""
         self._on_served = on_served
         self._waiting_since: float | None = None
-        self.burst = Burst(0)
+        self.burst = KickBurst(0)
         self.is_open = True
         """False once the run is too near its end to look again."""
         self.arrived = asyncio.Event()

@@ -5,23 +5,23 @@ from collections.abc import Callable
 from harvester import spider as reports
 from harvester.spider import Listed, Report, Volume
 from harvester.sync.aligner import Aligner, time_of
-from harvester.sync.manifest import Absence, Bounds, Coverage
-from harvester.sync.results import Problem
-from harvester.visit import Urgency
+from harvester.sync.manifest import Absence, DateRange, VolumeState
+from harvester.sync.results import RunProblem
+from harvester.visit import PriorityLevel
 from sheaf.document import Document
 
 _ROWS_AT_ONCE = 5000
 _CHARACTERS_AT_ONCE = 2**22
 
 
-class Listing:
+class ListingPass:
     def __init__(
         self,
         volume: Volume,
         known: set[str],
         aligner: Aligner,
-        bounds: Bounds,
-        due: Urgency,
+        bounds: DateRange,
+        due: PriorityLevel,
         on_document: Callable[[Document], None],
         *,
         urgent: bool,
@@ -36,7 +36,7 @@ class Listing:
         self.unseen = known
         """The ids that the volume had, and that have not been reported yet."""
         self.news = 0
-        self.flaw: Problem | None = None
+        self.flaw: RunProblem | None = None
         self.awaits_retry = False
         self.is_blank = True
         """Nothing has been reported."""
@@ -71,14 +71,14 @@ class Listing:
                 await self._aligner.absent([id], Absence.DELETED, volume)
             case reports.Failure(url, reason, counter, None):
                 self._complete = False
-                self.flaw = self.flaw or Problem(url, reason, counter)
+                self.flaw = self.flaw or RunProblem(url, reason, counter)
             case reports.Failure():
                 if not report.lasting:
                     self._complete, self.awaits_retry = False, True
                 await self._aligner.failed(id, report, volume, None)
             case reports.Checkpoint(state) if self._complete:
                 self._note_rows()
-                await self._aligner.cover(volume, Coverage(None, None, state))
+                await self._aligner.cover(volume, VolumeState(None, None, state))
             case reports.End():
                 self._end = report
 
@@ -90,7 +90,9 @@ class Listing:
             self.news += len(missing)
             await self._aligner.absent(missing, Absence.UNLISTED, volume.key)
         if self._end and self._complete:
-            await self._aligner.cover(volume.key, Coverage(volume.row, validators, self._end.state))
+            await self._aligner.cover(
+                volume.key, VolumeState(volume.row, validators, self._end.state)
+            )
         else:
             await self._aligner.leave_open(volume.key)
 

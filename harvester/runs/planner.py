@@ -3,11 +3,11 @@
 import time
 from collections.abc import Collection
 
-from harvester.runs.crawler import Reader
+from harvester.runs.crawler import Crawler
 from harvester.runs.queue import ItemQueue
 from harvester.spider import Volume
-from harvester.sync.manifest import Bounds, Manifest
-from harvester.visit import Burst, Ticket, Urgency
+from harvester.sync.manifest import DateRange, Manifest
+from harvester.visit import KickBurst, PriorityLevel, RequestPriority
 
 # A volume's period is in the archive's own time zone.
 _ZONE_MARGIN = 86400
@@ -17,14 +17,14 @@ _PREVIEW_PACE = 0.005
 _A_BACKFILL = 20
 
 
-class Walk:
+class CrawlPlanner:
     def __init__(
         self,
-        reader: Reader,
+        reader: Crawler,
         manifest: Manifest,
         queue: ItemQueue,
-        bounds: Bounds,
-        burst: Burst,
+        bounds: DateRange,
+        burst: KickBurst,
         *,
         full: bool,
         preview: str,
@@ -42,9 +42,11 @@ class Walk:
     def volumes(self) -> list[Volume]:
         return [one for one in self._reader.volumes if overlaps(one, self._bounds)]
 
-    async def catch_up(self, urgency: Urgency, urls: Collection[str] = (), depth: int = 1) -> int:
+    async def catch_up(
+        self, urgency: PriorityLevel, urls: Collection[str] = (), depth: int = 1
+    ) -> int:
         """Read changed volumes, and go back from today until `depth` of them show nothing new."""
-        ticket, news = Ticket(urgency, self._burst), 0
+        ticket, news = RequestPriority(urgency, self._burst), 0
         await self._reader.index(ticket)
         known = self._manifest.volumes()
         volumes = self.volumes
@@ -59,10 +61,10 @@ class Walk:
                 or (volume.is_live and volume.key in known)
                 or self._has_changed(volume)
             ):
-                due = Urgency.NEW if known else Urgency.BACKFILL
+                due = PriorityLevel.NEW if known else PriorityLevel.BACKFILL
                 found = await self._list(volume, ticket, due)
                 ids = self._manifest.due(due, self._bounds, volume.key)
-                if urgency == Urgency.KICK or (known and len(ids) < _A_BACKFILL):
+                if urgency == PriorityLevel.KICK or (known and len(ids) < _A_BACKFILL):
                     self._queue.push(ids, urgency, first=not news)
                 news += found
                 if in_turn and number >= oldest_known:
@@ -76,7 +78,7 @@ class Walk:
         await self._reader.mend()
         for volume in self.volumes:
             await self._list_if_unread(volume)
-            for due in (Urgency.NEW, Urgency.BACKFILL):
+            for due in (PriorityLevel.NEW, PriorityLevel.BACKFILL):
                 self._queue.push(await self._pages_wanted(volume, due), due)
             await self._queue.taken()
             await self._follow_rebuild()
@@ -87,21 +89,26 @@ class Walk:
             await self._sweep()
 
     async def _sweep(self) -> None:
-        replacing = [] if self._preview == "only" else [Urgency.REPLACEMENT]
-        for due in (Urgency.NEW, Urgency.BACKFILL, Urgency.REVALIDATION, *replacing):
+        replacing = [] if self._preview == "only" else [PriorityLevel.REPLACEMENT]
+        for due in (
+            PriorityLevel.NEW,
+            PriorityLevel.BACKFILL,
+            PriorityLevel.REVALIDATION,
+            *replacing,
+        ):
             await self._queue.done()
             await self._follow_rebuild()
             await self._reader.settled()
-            if due == Urgency.REPLACEMENT and self.stage == "previews":
+            if due == PriorityLevel.REPLACEMENT and self.stage == "previews":
                 self.stage, self._reader.done = "pages", 0
             self._queue.push(self._manifest.due(due, self._bounds), due)
         await self._queue.done()
 
-    async def _pages_wanted(self, volume: Volume, due: Urgency) -> list[str]:
+    async def _pages_wanted(self, volume: Volume, due: PriorityLevel) -> list[str]:
         """The volume's due items, less those that a preview can stand for until later."""
         ids = self._manifest.due(due, self._bounds, volume.key)
         saves_time = self._preview == "auto" and self._reader.pace >= _PREVIEW_PACE
-        is_backfill = due == Urgency.BACKFILL or len(ids) >= _A_BACKFILL
+        is_backfill = due == PriorityLevel.BACKFILL or len(ids) >= _A_BACKFILL
         if ids and is_backfill and volume.bulk_url and (saves_time or self._preview == "only"):
             if previewed := await self._reader.previews(volume, ids):
                 self.stage = "previews"
@@ -121,9 +128,11 @@ class Walk:
 
     async def _list_if_unread(self, volume: Volume) -> None:
         if self._is_unread(volume):
-            await self._list(volume, Ticket(Urgency.BACKFILL), Urgency.BACKFILL)
+            await self._list(
+                volume, RequestPriority(PriorityLevel.BACKFILL), PriorityLevel.BACKFILL
+            )
 
-    async def _list(self, volume: Volume, ticket: Ticket, due: Urgency) -> int:
+    async def _list(self, volume: Volume, ticket: RequestPriority, due: PriorityLevel) -> int:
         anew = self._full and volume.key not in self._reader.listed
         return await self._reader.listing(volume, ticket, due, anew=anew)
 
@@ -141,7 +150,7 @@ class Walk:
         return self._full or not is_covered or self._manifest.is_in_doubt(volume.key)
 
 
-def overlaps(volume: Volume, bounds: Bounds) -> bool:
+def overlaps(volume: Volume, bounds: DateRange) -> bool:
     if volume.start is None or volume.end is None:
         return True
     return volume.start - _ZONE_MARGIN < bounds.until and volume.end + _ZONE_MARGIN > bounds.since

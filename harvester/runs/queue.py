@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Sequence
 
 from harvester.fetch.gate import CONNECTIONS
-from harvester.visit import Urgency
+from harvester.visit import PriorityLevel
 
 WORKERS = CONNECTIONS + 2
 
@@ -14,15 +14,17 @@ class ItemQueue:
     """Each urgency has its own few workers, so the gate always has the most urgent to choose."""
 
     def __init__(
-        self, read: Callable[[str, Urgency], Awaitable[None]], group: asyncio.TaskGroup
+        self, read: Callable[[str, PriorityLevel], Awaitable[None]], group: asyncio.TaskGroup
     ) -> None:
         self._read = read
         self._group = group
-        self._lanes: dict[Urgency, deque[str]] = {urgency: deque() for urgency in Urgency}
-        self._workers: Counter[Urgency] = Counter()
+        self._lanes: dict[PriorityLevel, deque[str]] = {
+            urgency: deque() for urgency in PriorityLevel
+        }
+        self._workers: Counter[PriorityLevel] = Counter()
         self._moved_on = asyncio.Event()
 
-    def push(self, ids: Sequence[str], urgency: Urgency, *, first: bool = False) -> None:
+    def push(self, ids: Sequence[str], urgency: PriorityLevel, *, first: bool = False) -> None:
         """Reading an item twice must be harmless."""
         lane = self._lanes[urgency]
         waiting = dict.fromkeys([*ids, *lane] if first else [*lane, *ids])
@@ -36,15 +38,17 @@ class ItemQueue:
         """Wait until every item is at least under way."""
         await self._until(lambda: not any(self._lanes.values()))
 
-    async def done(self, up_to: Urgency = Urgency.REPLACEMENT) -> None:
-        await self._until(lambda: not any(self._workers[one] for one in Urgency if one <= up_to))
+    async def done(self, up_to: PriorityLevel = PriorityLevel.REPLACEMENT) -> None:
+        await self._until(
+            lambda: not any(self._workers[one] for one in PriorityLevel if one <= up_to)
+        )
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not condition():
             self._moved_on.clear()
             await self._moved_on.wait()
 
-    async def _work(self, urgency: Urgency) -> None:
+    async def _work(self, urgency: PriorityLevel) -> None:
         lane = self._lanes[urgency]
         while lane:
             id = lane.popleft()

@@ -7,26 +7,26 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from harvester.fetch.disk import DiskFetcher
-from harvester.registry import kinds, spider_for, unrecognised
+from harvester.registry import spider_classes, spider_for, unrecognised
 from harvester.spider import Spider
 from harvester.task import Task
-from harvester.visit import Fetcher, FetchFailed, Probe, Ticket, Visit
+from harvester.visit import Fetcher, FetchFailed, Probe, RequestPriority, Visit
 
 if TYPE_CHECKING:
-    from harvester.fetch.http import Web
+    from harvester.fetch.http import WebResources
 
 
-class Sources:
+class SourceRecognition:
     def __init__(self, gate_path: Path) -> None:
         self._gate_path = gate_path
-        self._web: Web | None = None
+        self._web: WebResources | None = None
 
     @property
-    def web(self) -> "Web":
+    def web(self) -> "WebResources":
         if not self._web:
-            from harvester.fetch.http import Web  # Scrapy takes half a second to import.
+            from harvester.fetch.http import WebResources  # Scrapy takes half a second to import.
 
-            self._web = Web(self._gate_path)
+            self._web = WebResources(self._gate_path)
         return self._web
 
     def open(self, task: Task) -> tuple[Spider, Fetcher]:
@@ -37,7 +37,7 @@ class Sources:
         """The task with its kind and its source's own address, and the requests that this took."""
         if task.is_local and not Path(task.address).exists():
             raise FetchFailed(f"{task.address} does not exist, and is no URL or task either.")
-        candidates = [spider_for(task.kind)] if task.kind else list(kinds().values())
+        candidates = [spider_for(task.kind)] if task.kind else list(spider_classes().values())
         self.forget_robots(task)
         scope = [] if task.is_local else _whole_host(task.address)
         probes: dict[bool, tuple[Probe, Fetcher]] = {}
@@ -45,7 +45,7 @@ class Sources:
             obeys = kind.obeys_disallow or not (task.kind or kind.is_endpoint(task.address))
             if obeys not in probes:
                 fetcher = self._fetcher(task, scope, obeys)
-                probes[obeys] = Probe(task, Visit(fetcher, Ticket())), fetcher
+                probes[obeys] = Probe(task, Visit(fetcher, RequestPriority())), fetcher
             probe = probes[obeys][0]
             with probe.visit:
                 url = await kind.recognise(probe)

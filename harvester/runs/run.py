@@ -9,19 +9,26 @@ from pathlib import Path
 import msgspec
 
 from harvester.parsing import keywords
-from harvester.runs.crawler import Reader
-from harvester.runs.kick_poller import Lookout
-from harvester.runs.kicks import Kicks
-from harvester.runs.planner import Walk, overlaps
+from harvester.runs.crawler import Crawler
+from harvester.runs.kick_poller import KickPoller
+from harvester.runs.kicks import PendingKicks
+from harvester.runs.planner import CrawlPlanner, overlaps
 from harvester.runs.queue import ItemQueue
 from harvester.spider import Spider
 from harvester.sync.aligner import Aligner
-from harvester.sync.manifest import Absence, Bounds, Manifest
+from harvester.sync.manifest import Absence, DateRange, Manifest
 from harvester.sync.outbox import Outbox, describe
-from harvester.sync.results import Order, Problem, Progress, RunResult, Status, Step
+from harvester.sync.results import (
+    PlannedStep,
+    RunOptions,
+    RunProblem,
+    RunProgress,
+    RunResult,
+    Status,
+)
 from harvester.task import Task
-from harvester.visit import Fetcher, HostDown, Ticket, Urgency, Visit
-from indexer_service.events import Claim, Source
+from harvester.visit import Fetcher, HostDown, PriorityLevel, RequestPriority, Visit
+from indexer_service.events import SourceClaim, SourceRecord
 from indexer_service.index import Index
 from sheaf import dates
 from sheaf.errors import BadInput, SheafError
@@ -31,19 +38,19 @@ ROLLING_SHARE = 0.1
 log = logging.getLogger(__name__)
 
 
-class Run:
+class HarvestRun:
     def __init__(
         self,
         spider: Spider,
         fetcher: Fetcher,
         index: Index,
         manifest_path: Path | None,
-        record: Callable[[], Source],
-        order: Order,
+        record: Callable[[], SourceRecord],
+        order: RunOptions,
         result: RunResult,
-        kicks: Kicks,
-        pending: Sequence[Step],
-        shown: Sequence[Step],
+        kicks: PendingKicks,
+        pending: Sequence[PlannedStep],
+        shown: Sequence[PlannedStep],
     ) -> None:
         """`pending` is what the last run held, and `shown` what the order confirms."""
         self._pending, self._shown = pending, shown
@@ -54,16 +61,16 @@ class Run:
         self._suspects_damage = False
         self._spider, self._fetcher, self._index = spider, fetcher, index
         self._record, self._order, self._result, self._kicks = record, order, result, kicks
-        self._bounds = bounds_of(spider.task, order)
+        self._bounds = date_range_of(spider.task, order)
         self._manifest = Manifest(manifest_path, scratch=order.dry_run)
-        claim = None if order.dry_run else Claim(spider.task.name, result.id)
+        claim = None if order.dry_run else SourceClaim(spider.task.name, result.id)
         self._outbox = Outbox(index, self._manifest, claim, record)
         self._aligner = Aligner(
             spider, self._manifest, index, self._outbox, result, dry_run=order.dry_run
         )
-        self.reader = Reader(spider, fetcher, self._manifest, self._aligner, self._bounds)
+        self.reader = Crawler(spider, fetcher, self._manifest, self._aligner, self._bounds)
         self.reader.on_document = kicks.meet
-        self._walk: Walk | None = None
+        self._walk: CrawlPlanner | None = None
         self._full = result.mode == "full"
 
     async def perform(self) -> None:
@@ -95,7 +102,7 @@ class Run:
         finally:
             self._manifest.close()
 
-    def progress(self) -> Progress:
+    def progress(self) -> RunProgress:
         volumes = [one for one in self.reader.volumes if overlaps(one, self._bounds)]
         known = self._manifest.volumes() | self.reader.listed
         listed_size = sum(one.size for one in volumes if one.key in known)
@@ -103,9 +110,9 @@ class Run:
         items = max(self._manifest.count_items(), self.reader.done) if unlisted_size else 0
         unlisted = items * unlisted_size // max(1, listed_size)
         stage = self._walk.stage if self._walk else "pages"
-        up_to = Urgency.REVALIDATION if stage == "previews" else Urgency.REPLACEMENT
+        up_to = PriorityLevel.REVALIDATION if stage == "previews" else PriorityLevel.REPLACEMENT
         due = max(0, self._manifest.count_due(self._bounds, up_to) - self._outbox.waiting)
-        return Progress(self.reader.done, self.reader.done + due + unlisted, stage)
+        return RunProgress(self.reader.done, self.reader.done + due + unlisted, stage)
 
     async def _prepare(self) -> None:
         task, manifest = self._spider.task, self._manifest
@@ -120,7 +127,7 @@ class Run:
             had_recipe = manifest.fact("recipe", str) is not None
             if self._differs("recipe", recipe):
                 manifest.void_validators(is_upgrade=had_recipe)
-                manifest.revalidate(Bounds(), 1)
+                manifest.revalidate(DateRange(), 1)
                 manifest.uncover_all()
             if self._differs("url", self._spider.url):
                 manifest.uncover_all()
@@ -145,7 +152,7 @@ class Run:
             queue = ItemQueue(self._read_item, group)
             burst = self._kicks.burst
             preview = "never" if self._order.dry_run else self._order.preview
-            walk = self._walk = Walk(
+            walk = self._walk = CrawlPlanner(
                 self.reader,
                 self._manifest,
                 queue,
@@ -154,20 +161,24 @@ class Run:
                 full=self._full,
                 preview=preview,
             )
-            lookout = Lookout(self._kicks, walk, queue, self.reader, self._manifest, self._outbox)
+            lookout = KickPoller(
+                self._kicks, walk, queue, self.reader, self._manifest, self._outbox
+            )
             kicked = group.create_task(lookout.serve(self._bounds))
             if self._kicks:
                 await lookout.has_looked.wait()
             else:
-                await walk.catch_up(Urgency.NEW)
+                await walk.catch_up(PriorityLevel.NEW)
             await walk.backfill()
             while self._kicks or lookout.is_busy or walk.has_work():
                 await (walk.backfill() if walk.has_work() else asyncio.sleep(0.05))
             self._kicks.is_open = False
             kicked.cancel()
 
-    async def _read_item(self, id: str, urgency: Urgency) -> None:
-        ticket = Ticket(urgency, self._kicks.burst if urgency == Urgency.KICK else None)
+    async def _read_item(self, id: str, urgency: PriorityLevel) -> None:
+        ticket = RequestPriority(
+            urgency, self._kicks.burst if urgency == PriorityLevel.KICK else None
+        )
         await self.reader.item(id, ticket, dry_run=self._order.dry_run)
 
     async def _remove(self) -> None:
@@ -178,7 +189,7 @@ class Run:
             await self._outbox.drain()
             self._manifest.drop_volume(vanished)
         reader = self.reader
-        if current <= reader.whole | reader.gone and self._bounds == Bounds():
+        if current <= reader.whole | reader.gone and self._bounds == DateRange():
             absence = Absence.VOLUME_GONE if reader.gone else Absence.UNLISTED
             await self._aligner.absent(self._manifest.ids_in(None), absence, None)
         read_all = not (reader.is_incomplete or reader.has_fresh_failures)
@@ -188,7 +199,7 @@ class Run:
         self.has_judged = True
 
     async def _members(self) -> list[str]:
-        with Visit(self._fetcher, Ticket()) as visit:
+        with Visit(self._fetcher, RequestPriority()) as visit:
             return await self._spider.members(visit)
 
     def _stopped_by(self, error: BaseException) -> Status:
@@ -203,7 +214,7 @@ class Run:
         elif not isinstance(error, SheafError):
             log.debug("The run failed", exc_info=error)
             reason = f"The run failed unexpectedly: {error!r:.300}."
-        self._result.errors.insert(0, Problem(self._spider.task.address, reason))
+        self._result.errors.insert(0, RunProblem(self._spider.task.address, reason))
         return "partial" if isinstance(error, HostDown) and self.reader.admitted else "failed"
 
     def _conclude(self, status: Status) -> None:
@@ -229,12 +240,12 @@ class Run:
         result.status = status
 
 
-def bounds_of(task: Task, order: Order) -> Bounds:
+def date_range_of(task: Task, order: RunOptions) -> DateRange:
     """Both ends count: `until` 2004 includes all of 2004."""
     since, until = order.since or task.since, order.until or task.until
-    bounds = Bounds(
-        dates.period(since)[0] if since else Bounds.since,
-        dates.period(until)[1] if until else Bounds.until,
+    bounds = DateRange(
+        dates.period(since)[0] if since else DateRange.since,
+        dates.period(until)[1] if until else DateRange.until,
     )
     if bounds.since >= bounds.until:
         raise BadInput(f"Nothing lies between since {since} and until {until}.")

@@ -16,14 +16,14 @@ from prometheus_client import Histogram
 
 from harvester.registry import spider_for
 from harvester.runs.erasures import clear_erased
-from harvester.runs.kicks import Kicks
-from harvester.runs.recognition import Sources
-from harvester.runs.run import Run, bounds_of
+from harvester.runs.kicks import PendingKicks
+from harvester.runs.recognition import SourceRecognition
+from harvester.runs.run import HarvestRun, date_range_of
 from harvester.sync.outbox import describe
-from harvester.sync.results import Kick, Order, Problem, RunResult, Step, Trigger
+from harvester.sync.results import Kick, PlannedStep, RunOptions, RunProblem, RunResult, Trigger
 from harvester.task import Task
-from harvester.task_store import Book
-from indexer_service.events import Source
+from harvester.task_store import TaskStore
+from indexer_service.events import SourceRecord
 from indexer_service.index import Index
 from sheaf import dates, wire
 from sheaf.database import delete_database
@@ -37,26 +37,28 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
-class Job:
+class RunJob:
     """A run from the moment that it is asked for."""
 
     task: Task
-    order: Order
+    order: RunOptions
     result: RunResult
-    kicks: Kicks
-    shown: list[Step]
+    kicks: PendingKicks
+    shown: list[PlannedStep]
     """What the order confirms."""
-    run: Run | None = None
+    run: HarvestRun | None = None
     work: asyncio.Task[None] = field(init=False)
 
 
-class Runner:
-    def __init__(self, folder: DataFolder, book: Book, sources: Sources, index: Index) -> None:
+class TaskRunner:
+    def __init__(
+        self, folder: DataFolder, book: TaskStore, sources: SourceRecognition, index: Index
+    ) -> None:
         self._folder = folder
         self._book = book
         self._sources = sources
         self._index = index
-        self._jobs: defaultdict[str, list[Job]] = defaultdict(list)
+        self._jobs: defaultdict[str, list[RunJob]] = defaultdict(list)
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._unbooked: OrderedDict[str, RunResult] = OrderedDict()
         self._closing = False
@@ -73,20 +75,20 @@ class Runner:
     def manifest_path(self, task: Task) -> Path:
         return self._folder.part("harvest") / "manifests" / f"{task.uuid}.db"
 
-    def record_of(self, name: str) -> Source:
+    def record_of(self, name: str) -> SourceRecord:
         return self._book.task(name).record(hidden=self._book.standing(name).hidden)
 
     def turn(self, name: str) -> asyncio.Lock:
         """Whoever holds it has the task's manifest to themselves."""
         return self._turns[name]
 
-    def start(self, task: Task, order: Order, trigger: Trigger) -> Job:
+    def start(self, task: Task, order: RunOptions, trigger: Trigger) -> RunJob:
         """The run waits for any that the task has already. An equal one that waits is shared."""
         if task.state == "frozen":
             raise Conflict(f"The task {task.name} is frozen: 'sheaf tasks resume' thaws it.")
         if self._closing:
             raise Unavailable("The server is shutting down.")
-        bounds_of(task, order)
+        date_range_of(task, order)
         jobs, shown = self._jobs[task.name], self._confirmed_by(order, task.name)
         for job in jobs[1:]:
             is_equal = (job.order, job.task, job.shown) == (order, task, shown)
@@ -99,18 +101,18 @@ class Runner:
             mode="full" if order.full or not task.incremental else "quick",
             started=dates.now(),
         )
-        job = Job(task, order, result, Kicks(self.kick_latency.observe), shown)
+        job = RunJob(task, order, result, PendingKicks(self.kick_latency.observe), shown)
         job.work = asyncio.create_task(self._work(job))
         job.work.add_done_callback(lambda _: jobs.remove(job))
         jobs.append(job)
         return job
 
-    def kick(self, task: Task, kick: Kick) -> Job:
+    def kick(self, task: Task, kick: Kick) -> RunJob:
         for job in self._jobs[task.name]:
             if job.kicks.is_open and not (job.order.dry_run or job.order.since or job.order.until):
                 break
         else:
-            job = self.start(task, Order(), "kick")
+            job = self.start(task, RunOptions(), "kick")
         job.kicks.add(kick)
         return job
 
@@ -152,7 +154,7 @@ class Runner:
         self._closing = True
         await asyncio.gather(*map(self.cancel, list(self._jobs)))
 
-    def _confirmed_by(self, order: Order, name: str) -> list[Step]:
+    def _confirmed_by(self, order: RunOptions, name: str) -> list[PlannedStep]:
         """Settled when the order is given: nobody has seen what a later run holds."""
         if order.shown and not order.confirm:
             raise BadInput("shown names the run to confirm, so it needs confirm.")
@@ -163,7 +165,7 @@ class Runner:
             raise BadInput(f"The run {id} is not one of the task {name}.")
         return run.plan
 
-    def _pending(self, name: str) -> list[Step]:
+    def _pending(self, name: str) -> list[PlannedStep]:
         last = self._book.last_run(name)
         return self._book.run(last.id).plan if last and last.held else []
 
@@ -172,7 +174,7 @@ class Runner:
             path = self.manifest_path(task)
             await asyncio.to_thread(clear_erased, self._book.path, task.name, path, ids)
 
-    def _so_far(self, job: Job) -> RunResult:
+    def _so_far(self, job: RunJob) -> RunResult:
         if job.work.done():
             return job.result
         progress = None
@@ -180,7 +182,7 @@ class Runner:
             progress = job.run.progress() if job.run and job.result.status == "running" else None
         return replace(job.result, status="running", progress=progress, errors=[], plan=[])
 
-    async def _work(self, job: Job) -> None:
+    async def _work(self, job: RunJob) -> None:
         result, began = job.result, time.time()
         try:
             async with self.turn(job.task.name):
@@ -194,7 +196,7 @@ class Runner:
         except Exception as error:
             log.debug("The run could not start", exc_info=error)
             result.status = "failed"
-            result.errors.append(Problem(job.task.address, str(error)))
+            result.errors.append(RunProblem(job.task.address, str(error)))
         job.kicks.is_open = False
         result.finished = dates.now()
         try:
@@ -207,7 +209,7 @@ class Runner:
             self._unbooked.popitem(last=False)
         return None
 
-    async def _perform(self, job: Job) -> None:
+    async def _perform(self, job: RunJob) -> None:
         name = job.task.name
         task = job.task if job.order.dry_run else self._book.task(name)
         if not job.order.dry_run:
@@ -236,10 +238,10 @@ class Runner:
             job.kicks.is_open = True
             await self._run(job, task, None if job.order.dry_run else path)
 
-    async def _run(self, job: Job, task: Task, manifest: Path | None) -> bool:
+    async def _run(self, job: RunJob, task: Task, manifest: Path | None) -> bool:
         """Gives whether a damaged manifest stopped it."""
         spider, fetcher = self._sources.open(task)
-        job.run = Run(
+        job.run = HarvestRun(
             spider,
             fetcher,
             self._index,
@@ -254,7 +256,7 @@ class Runner:
         await job.run.perform()
         return job.run.met_damage
 
-    async def _book_result(self, job: Job, began: float) -> None:
+    async def _book_result(self, job: RunJob, began: float) -> None:
         result, name = job.result, job.task.name
         standing = self._book.standing(name)
         was_hidden = standing.hidden

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 from harvester.fetch.disk import DiskFetcher
 from harvester.links import entries_in, is_listing, links_in, not_a
 from harvester.parsing.dated_paths import by_period
-from harvester.registry import kinds
+from harvester.registry import spider_classes
 from harvester.spider import End, Report, Spider, Volume
 from harvester.spiders.folders import folder_named
 from harvester.task import Task
-from harvester.visit import FetchFailed, Page, Probe, Ticket, Visit
+from harvester.visit import FetchFailed, Page, Probe, RequestPriority, Visit
 
 _LAST_ARCHIVE_RANK = 49
 _SAMPLES = 3
@@ -30,7 +30,7 @@ class MemberSettings(Struct):
     """Any: each member takes those that its kind has."""
 
 
-class Host(Spider):
+class HostSpider(Spider):
     kind = "host"
     rank = 70
     Settings = MemberSettings
@@ -110,7 +110,7 @@ async def _archives_on_disk(task: Task, most: int | None = None) -> list[str]:
     for name in _without_twins(names):
         base_url = task.base_url and f"{task.base_url.rstrip('/')}/{quote(name)}"
         inner = replace(task, address=str(root / name), kind="", base_url=base_url)
-        if await _is_archive(Probe(inner, Visit(DiskFetcher(inner), Ticket()))):
+        if await _is_archive(Probe(inner, Visit(DiskFetcher(inner), RequestPriority()))):
             found.append(inner.address)
         if len(found) == most:
             break
@@ -124,7 +124,7 @@ def _belongs(path: Path, root: Path) -> bool:
 
 
 async def _is_archive(probe: Probe) -> bool:
-    for kind in kinds().values():
+    for kind in spider_classes().values():
         if kind.rank <= _LAST_ARCHIVE_RANK and await kind.recognise(probe):
             return True
     return False

@@ -13,12 +13,12 @@ from msgspec.structs import replace
 
 from harvester.spider import Closed, Failure, Found, Listed, Report, Spider
 from harvester.sync.holds import named_in, to_hold
-from harvester.sync.manifest import Absence, Bounds, Coverage, Entry, Manifest, pack
+from harvester.sync.manifest import Absence, DateRange, Manifest, ManifestEntry, VolumeState, pack
 from harvester.sync.outbox import Outbox
-from harvester.sync.pending import Writes, hash_of
+from harvester.sync.pending import PendingWrites, hash_of
 from harvester.sync.posts import PostMatcher
-from harvester.sync.results import Problem, RunResult, Step
-from harvester.visit import Urgency
+from harvester.sync.results import PlannedStep, RunProblem, RunResult
+from harvester.visit import PriorityLevel
 from indexer_service.events import Outcome
 from indexer_service.index import Index
 from indexer_service.search.disclosure import without_keys_of
@@ -48,7 +48,7 @@ class Aligner:
         self._index = index
         self._outbox = outbox
         self._result = result
-        self._writes = Writes(manifest, outbox, result, dry_run)
+        self._writes = PendingWrites(manifest, outbox, result, dry_run)
         self.posts = PostMatcher(spider, manifest) if spider.is_renumbered else None
         self._documents = 0
         """How many the source had before this run."""
@@ -70,7 +70,9 @@ class Aligner:
         held = dict(await self._index.hashes(self._spider.task.name))
         await asyncio.to_thread(adopt, self._manifest, held)
 
-    def listed(self, volume: str, items: Iterable[Listed], due: Urgency, trusted: bool) -> int:
+    def listed(
+        self, volume: str, items: Iterable[Listed], due: PriorityLevel, trusted: bool
+    ) -> int:
         """Note a listing's rows, and make the new and changed ones due. Gives how many differ."""
         changes = 0
         with self._manifest.changing():
@@ -101,7 +103,7 @@ class Aligner:
                 if entry.hash == hash_of(document):
                     await self._writes.put(replace(document, url=entry.url), {}, urgent=False)
                 elif document.url != entry.url:  # A rule has altered the index's copy.
-                    self._manifest.save(id, due=entry.due or Urgency.BACKFILL)
+                    self._manifest.save(id, due=entry.due or PriorityLevel.BACKFILL)
             await self._outbox.drain()
             with self._manifest.changing():
                 for entry in entries:
@@ -116,7 +118,7 @@ class Aligner:
         return await self._take(id, document, {**columns, "key": found.key, **_SOUND}, None, urgent)
 
     async def read(
-        self, entry: Entry, document: Document, validators: Mapping[str, str], urgent: bool
+        self, entry: ManifestEntry, document: Document, validators: Mapping[str, str], urgent: bool
     ) -> None:
         columns = {"validators": pack(validators), "due": None, **_checked_now()}
         columns |= {"moved": None, "preview": None}
@@ -124,29 +126,31 @@ class Aligner:
             columns["time"] = time_of(document)
         await self._take(entry.id, document, columns, entry, urgent)
 
-    async def preview(self, entry: Entry, document: Document) -> None:
+    async def preview(self, entry: ManifestEntry, document: Document) -> None:
         document.preview = True
         await self._take(
-            entry.id, document, {"due": Urgency.REPLACEMENT, "preview": 1}, entry, False
+            entry.id, document, {"due": PriorityLevel.REPLACEMENT, "preview": 1}, entry, False
         )
 
-    async def withdraw(self, entry: Entry) -> None:
+    async def withdraw(self, entry: ManifestEntry) -> None:
         """A preview whose page cannot be had has no last good copy to be."""
         await self._writes.withdraw(entry)
 
-    async def postpone(self, entry: Entry, document: Document) -> None:
+    async def postpone(self, entry: ManifestEntry, document: Document) -> None:
         """Only its page could tell that it lies outside this run's bounds. It stays due."""
         await self._writes.settle(entry.id, {"time": time_of(document)}, entry)
 
-    async def unchanged(self, entry: Entry) -> None:
+    async def unchanged(self, entry: ManifestEntry) -> None:
         await self._writes.settle(entry.id, {"due": None, **_checked_now()}, entry)
 
-    async def presume_added(self, entry: Entry) -> None:
+    async def presume_added(self, entry: ManifestEntry) -> None:
         """A dry run need not fetch a new item to know what would become of it."""
         self._writes.count("added", entry.id, entry.url)
         await self._writes.settle(entry.id, {"due": None, "hash": "0"}, entry)
 
-    async def failed(self, id: str, failure: Failure, volume: str, entry: Entry | None) -> None:
+    async def failed(
+        self, id: str, failure: Failure, volume: str, entry: ManifestEntry | None
+    ) -> None:
         """The last good copy stays."""
         columns: dict[str, Any] = {
             "counter": failure.counter,
@@ -161,7 +165,7 @@ class Aligner:
             columns |= {"validators": None}
         await self._writes.settle(id, columns, entry)
 
-    async def gone(self, entry: Entry, reason: str, is_row_fresh: bool) -> None:
+    async def gone(self, entry: ManifestEntry, reason: str, is_row_fresh: bool) -> None:
         """404 or 410. It takes two runs to remove a document, or to give up on a new post."""
         columns: dict[str, Any] = {"counter": "unretrievable", "reason": reason, "validators": None}
         again = entry.struck not in (None, self._result.id)
@@ -171,7 +175,7 @@ class Aligner:
             columns["absence"] = Absence.GONE
         elif entry.hash and entry.volume is not None:
             await self.leave_open(entry.volume)
-        elif not entry.hash and (again or entry.due != Urgency.NEW):
+        elif not entry.hash and (again or entry.due != PriorityLevel.NEW):
             columns["due"] = None
         await self._writes.settle(entry.id, columns, entry)
 
@@ -217,7 +221,7 @@ class Aligner:
 
         await self._outbox.send(None, partial(mark, list(ids)), urgent=False)
 
-    async def cover(self, volume: str, coverage: Coverage) -> None:
+    async def cover(self, volume: str, coverage: VolumeState) -> None:
         """Takes effect once all that was reported before it is confirmed."""
         await self._outbox.send(None, lambda _: self._manifest.cover(volume, coverage), False)
 
@@ -226,7 +230,7 @@ class Aligner:
 
         def reopen(_: Outcome) -> None:
             known = self._manifest.coverage(volume)
-            self._manifest.cover(volume, Coverage(None, None, known.state if known else ""))
+            self._manifest.cover(volume, VolumeState(None, None, known.state if known else ""))
 
         await self._outbox.send(None, reopen, urgent=False)
 
@@ -235,7 +239,12 @@ class Aligner:
         await self._outbox.drain()
 
     async def settle_losses(
-        self, bounds: Bounds, pending: Sequence[Step], shown: Sequence[Step], *, read_all: bool
+        self,
+        bounds: DateRange,
+        pending: Sequence[PlannedStep],
+        shown: Sequence[PlannedStep],
+        *,
+        read_all: bool,
     ) -> None:
         """Remove and replace documents, unless they are so many that someone should look first.
 
@@ -268,16 +277,23 @@ class Aligner:
         self._result.held = len(held)
         urls = {step.id: step.url for step in pending}  # A new manifest lacks them.
         self._result.plan += [
-            Step("held", one.url or urls.get(one.id, one.id), one.id, replaced=not one.absence)
+            PlannedStep(
+                "held", one.url or urls.get(one.id, one.id), one.id, replaced=not one.absence
+            )
             for one in held
         ]
 
-    async def _replace(self, entry: Entry) -> None:
+    async def _replace(self, entry: ManifestEntry) -> None:
         document = replace(self._manifest.replacement(entry.id), url=entry.url)
         await self._writes.put(document, {"replacement": None}, urgent=False)
 
     async def _take(
-        self, id: str, document: Document, columns: dict[str, Any], read: Entry | None, urgent: bool
+        self,
+        id: str,
+        document: Document,
+        columns: dict[str, Any],
+        read: ManifestEntry | None,
+        urgent: bool,
     ) -> bool:
         document.id, document.source = id, self._spider.task.name
         document.kind = document.kind or self._spider.kind
@@ -290,10 +306,10 @@ class Aligner:
             return False
         if cut:
             reason = f"The text was cut to fit {MAX_BYTES // 1024} KiB."
-            self._result.errors.append(Problem(document.url, reason))
+            self._result.errors.append(RunProblem(document.url, reason))
         elif document.extra.get("truncated") is True:
             reason = "The mail is too large to be read whole, so its text may lack something."
-            self._result.errors.append(Problem(document.url, reason))
+            self._result.errors.append(RunProblem(document.url, reason))
         # Keywords follow from the rest, so an equal draft needs none to be known as unchanged.
         draft = hash_of(document)
         columns |= {"message_id": document.message_id or None, "replacement": None}
@@ -324,7 +340,9 @@ def adopt(manifest: Manifest, held: Mapping[str, str]) -> None:
                 if id in held:
                     manifest.save(id, post=None)
             if entry and entry.listed:
-                manifest.save(id, due=min(entry.due or Urgency.BACKFILL, Urgency.BACKFILL))
+                manifest.save(
+                    id, due=min(entry.due or PriorityLevel.BACKFILL, PriorityLevel.BACKFILL)
+                )
             elif entry and entry.volume is not None:
                 manifest.uncover(entry.volume)
 
@@ -350,7 +368,9 @@ def _row_of(item: Listed) -> str:
     return hashlib.sha256(item.row.encode(errors="replace")).hexdigest()[:24]
 
 
-def _news(entry: Entry | None, volume: str, item: Listed, due: Urgency) -> dict[str, Any]:
+def _news(
+    entry: ManifestEntry | None, volume: str, item: Listed, due: PriorityLevel
+) -> dict[str, Any]:
     """The columns that a listing's row changes."""
     row = _row_of(item)
     if (

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from harvester.sync.manifest import Absence, Entry
-from harvester.sync.results import Step
+from harvester.sync.manifest import Absence, ManifestEntry
+from harvester.sync.results import PlannedStep
 from sheaf.document import Document
 from sheaf.urlkeys import with_keys_hidden
 
@@ -32,13 +32,13 @@ def is_replacement(old: Document, new: Document) -> bool:
 
 
 def to_hold(
-    losses: list[Entry],
+    losses: list[ManifestEntry],
     documents: int,
-    pending: Sequence[Step],
-    shown: Sequence[Step],
+    pending: Sequence[PlannedStep],
+    shown: Sequence[PlannedStep],
     *,
     unjudged: int,
-) -> list[Entry]:
+) -> list[ManifestEntry]:
     """Those of the absent and replaced documents that must wait.
 
     The source had `documents` before this run, the last run held `pending`, and the owner has
@@ -54,7 +54,7 @@ def to_hold(
     return [one for one in doubted if one.id in stands or one.absence == Absence.VOLUME_GONE]
 
 
-def named_in(steps: Sequence[Step], entries: list[Entry]) -> set[str]:
+def named_in(steps: Sequence[PlannedStep], entries: list[ManifestEntry]) -> set[str]:
     """The ids of the entries that the steps name. Steps in an old history have only a URL."""
     named = {(step.id or step.url, step.replaced) for step in steps}
     return {

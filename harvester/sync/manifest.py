@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from harvester.spider import Listed
-from harvester.sync.results import Problem
-from harvester.visit import Urgency
+from harvester.sync.results import RunProblem
+from harvester.visit import PriorityLevel
 from sheaf.database import compact, open_database, transaction
 from sheaf.document import EMPTY_DIGEST, Document, add_hashes
 
@@ -61,13 +61,13 @@ class Absence(IntEnum):
     """Its volume's listing was 404 or 410 in two runs. Such a removal is always held."""
 
 
-class Erasure(IntEnum):
+class ErasureStage(IntEnum):
     REFUSED = 1
     """The index refused it, and the manifest still has its row."""
     CLEARED = 2
 
 
-class Entry(NamedTuple):
+class ManifestEntry(NamedTuple):
     id: str
     volume: str | None
     """None for a document of the index that no listing has claimed yet."""
@@ -102,7 +102,7 @@ class Entry(NamedTuple):
         return msgspec.json.decode(self.listed or b"", type=Listed)
 
 
-class Coverage(NamedTuple):
+class VolumeState(NamedTuple):
     row: str | None
     """The volume's row in the index when it was last read to its end; None if it must be read."""
     validators: bytes | None
@@ -110,17 +110,17 @@ class Coverage(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Bounds:
+class DateRange:
     since: int = -(2**62)
     until: int = 2**62
     """The first second that lies outside."""
 
     def __contains__(self, time: int | None) -> bool:
-        return self == Bounds() if time is None else self.since <= time < self.until
+        return self == DateRange() if time is None else self.since <= time < self.until
 
     @property
     def sql(self) -> str:
-        return "true" if self == Bounds() else f"time >= {self.since} AND time < {self.until}"
+        return "true" if self == DateRange() else f"time >= {self.since} AND time < {self.until}"
 
     @property
     def sql_or_undated(self) -> str:
@@ -129,7 +129,7 @@ class Bounds:
 
 _LISTED = f"coalesce(absence, {Absence.GONE}) = {Absence.GONE}"
 _UNREAD = f"due IS NOT NULL AND listed IS NOT NULL AND struck IS NULL AND {_LISTED}"
-_ENTRIES = f"SELECT {', '.join(Entry._fields)} FROM items WHERE "
+_ENTRIES = f"SELECT {', '.join(ManifestEntry._fields)} FROM items WHERE "
 _JSON_VALUES = [f"SELECT * FROM {table}" for table in ("facts", "volumes", "items")]
 _CLEARED = (
     *("key", "listed", "hash", "validators", "due", "struck", "counter", "reason", "moved"),
@@ -208,12 +208,12 @@ class Manifest:
     def forget(self, name: str) -> None:
         self._execute("DELETE FROM facts WHERE name = ?", (name,))
 
-    def coverage(self, volume: str) -> Coverage | None:
+    def coverage(self, volume: str) -> VolumeState | None:
         query = "SELECT row, validators, state FROM volumes WHERE key = ?"
         found = self._execute(query, (volume,)).fetchone()
-        return Coverage(*found) if found else None
+        return VolumeState(*found) if found else None
 
-    def cover(self, volume: str, coverage: Coverage) -> None:
+    def cover(self, volume: str, coverage: VolumeState) -> None:
         self._execute("REPLACE INTO volumes VALUES (?, ?, ?, ?)", (volume, *coverage))
 
     def uncover(self, volume: str) -> None:
@@ -236,9 +236,9 @@ class Manifest:
     def drop_volume(self, volume: str) -> None:
         self._execute("DELETE FROM volumes WHERE key = ?", (volume,))
 
-    def entry(self, id: str) -> Entry | None:
+    def entry(self, id: str) -> ManifestEntry | None:
         found = self._execute(_ENTRY, (id,)).fetchone()
-        return Entry._make(found) if found else None
+        return ManifestEntry._make(found) if found else None
 
     def hash_of(self, id: str) -> str | None:
         found = self._execute("SELECT hash FROM items WHERE id = ?", (id,)).fetchone()
@@ -266,13 +266,13 @@ class Manifest:
     def times_in(self, volume: str) -> dict[str, int | None]:
         return dict(self._execute("SELECT id, time FROM items WHERE volume = ?", (volume,)))
 
-    def entry_at(self, url: str) -> Entry | None:
+    def entry_at(self, url: str) -> ManifestEntry | None:
         return next(iter(self._entries("url = ? AND absence IS NULL", url)), None)
 
-    def entry_with(self, key: str) -> Entry | None:
+    def entry_with(self, key: str) -> ManifestEntry | None:
         return next(iter(self._entries("key = ? AND listed IS NOT NULL", key)), None)
 
-    def entries_of(self, post: str) -> list[Entry]:
+    def entries_of(self, post: str) -> list[ManifestEntry]:
         return self._entries("post = ?", post)
 
     def unidentified(self, most: int) -> list[str]:
@@ -291,7 +291,7 @@ class Manifest:
             self._count(f"counter IS NOT NULL AND listed IS NULL AND post IS NULL AND {_LISTED}")
         )
 
-    def unread(self) -> list[Entry]:
+    def unread(self) -> list[ManifestEntry]:
         return self._entries(_UNREAD)
 
     def doubt_rows_like(self, ids: Iterable[str], volume: str) -> None:
@@ -299,7 +299,7 @@ class Manifest:
         rows = {entry.row for entry in map(self.entry, ids) if entry}
         for entry in self.listed_in(volume) if rows else []:
             if entry.row in rows and not entry.due:
-                self.save(entry.id, due=Urgency.BACKFILL)
+                self.save(entry.id, due=PriorityLevel.BACKFILL)
 
     def holds_message(self, message_id: str) -> bool:
         query = "SELECT 1 FROM items WHERE message_id = ? AND hash IS NOT NULL"
@@ -309,7 +309,9 @@ class Manifest:
         query = f"SELECT id FROM items WHERE volume IS ? AND {_LISTED}"
         return {id for (id,) in self._execute(query, (volume,))}
 
-    def due(self, urgency: Urgency, bounds: Bounds, volume: str | None = None) -> list[str]:
+    def due(
+        self, urgency: PriorityLevel, bounds: DateRange, volume: str | None = None
+    ) -> list[str]:
         """Newest first."""
         query = (
             f"SELECT id FROM items INDEXED BY by_due WHERE due = ?1 AND {_LISTED} "
@@ -318,10 +320,10 @@ class Manifest:
         )
         return [id for (id,) in self._execute(query, (urgency, volume))]
 
-    def count_due(self, bounds: Bounds, up_to: Urgency) -> int:
+    def count_due(self, bounds: DateRange, up_to: PriorityLevel) -> int:
         return self._count(f"due <= {up_to} AND {_LISTED} AND {bounds.sql}")
 
-    def awaits_retry(self, bounds: Bounds) -> bool:
+    def awaits_retry(self, bounds: DateRange) -> bool:
         """A 404 does not count: as far as anyone knows, nothing is missing there."""
         unsettled = f"{_UNREAD} AND {bounds.sql}"
         return bool(self._count(f"{unsettled} AND (counter IS NOT NULL OR preview IS NULL)"))
@@ -329,13 +331,13 @@ class Manifest:
     def count_items(self) -> int:
         return self._count("true")
 
-    def listed_in(self, volume: str) -> list[Entry]:
+    def listed_in(self, volume: str) -> list[ManifestEntry]:
         return self._entries(f"volume = ? AND listed IS NOT NULL AND {_LISTED}", volume)
 
-    def moved(self, most: int) -> list[Entry]:
+    def moved(self, most: int) -> list[ManifestEntry]:
         return self._entries("moved AND hash IS NOT NULL LIMIT ?", most)
 
-    def losses(self) -> list[Entry]:
+    def losses(self) -> list[ManifestEntry]:
         """The documents that are absent, or that another is to replace."""
         absent = self._entries("absence IS NOT NULL")
         return absent + self._entries("replacement IS NOT NULL AND absence IS NULL")
@@ -348,7 +350,7 @@ class Manifest:
         self._execute(
             "UPDATE items SET due = coalesce(due, ?) "
             "WHERE replacement IS NOT NULL AND listed IS NOT NULL",
-            (Urgency.REVALIDATION,),
+            (PriorityLevel.REVALIDATION,),
         )
 
     def is_in_doubt(self, volume: str) -> bool:
@@ -363,14 +365,14 @@ class Manifest:
     def hashes(self) -> dict[str, str]:
         return dict(self._execute("SELECT id, hash FROM items WHERE hash IS NOT NULL"))
 
-    def problems(self, bounds: Bounds) -> list[Problem]:
+    def problems(self, bounds: DateRange) -> list[RunProblem]:
         query = (
             "SELECT url, reason, counter FROM items WHERE counter IS NOT NULL "
             f"AND {_LISTED} AND {bounds.sql} ORDER BY time DESC"
         )
-        return [Problem(*row) for row in self._execute(query)]
+        return [RunProblem(*row) for row in self._execute(query)]
 
-    def census(self, bounds: Bounds) -> tuple[int, int]:
+    def census(self, bounds: DateRange) -> tuple[int, int]:
         """How many items are listed, and how many of them are indexed without a problem."""
         listed, sound = self._execute(
             "SELECT count(*), count(hash) FILTER (WHERE counter IS NULL) FROM items "
@@ -378,22 +380,22 @@ class Manifest:
         ).fetchone()
         return listed, sound
 
-    def count_erased(self, bounds: Bounds) -> int:
+    def count_erased(self, bounds: DateRange) -> int:
         return self._count(f"erased IS NOT NULL AND {_LISTED} AND {bounds.sql}")
 
-    def uncleared(self, erased_ids: Sequence[str]) -> list[Entry]:
+    def uncleared(self, erased_ids: Sequence[str]) -> list[ManifestEntry]:
         """The erased items that still have their row. One that is due may be another post now."""
         return self._entries(
-            f"erased = {Erasure.REFUSED} OR (id IN (SELECT value FROM json_each(?)) "
+            f"erased = {ErasureStage.REFUSED} OR (id IN (SELECT value FROM json_each(?)) "
             "AND (hash IS NOT NULL OR preview))",
             msgspec.json.encode(erased_ids).decode(),
         )
 
-    def clear(self, entries: Iterable[Entry]) -> None:
+    def clear(self, entries: Iterable[ManifestEntry]) -> None:
         """Keep only hashes of these items, by which later listings pass over them."""
         with self.changing():
             for entry in entries:
-                blank = {**dict.fromkeys(_CLEARED), "url": "", "erased": Erasure.CLEARED}
+                blank = {**dict.fromkeys(_CLEARED), "url": "", "erased": ErasureStage.CLEARED}
                 if entry.post and entry.listed:  # Its page's number may pass to another post.
                     page = pack(Listed(entry.item.key, entry.url))
                     blank |= {"url": entry.url, "key": entry.key, "listed": page}
@@ -414,7 +416,7 @@ class Manifest:
         self._forget_hash(id)
         self._execute("DELETE FROM items WHERE id = ?", (id,))
 
-    def revalidate(self, bounds: Bounds, share: float) -> None:
+    def revalidate(self, bounds: DateRange, share: float) -> None:
         """Make the share of items due that has gone longest without a check, and all failures."""
         ours = (
             f"listed IS NOT NULL AND coalesce(due, erased) IS NULL AND {_LISTED} AND {bounds.sql}"
@@ -423,7 +425,7 @@ class Manifest:
         self._execute(
             f"UPDATE items SET due = ? WHERE {ours} AND (counter IS NOT NULL OR id IN "
             f"(SELECT id FROM items WHERE {ours} ORDER BY checked <= ?, checked LIMIT ?))",
-            (Urgency.REVALIDATION, time.time(), most),  # A wrong clock dates a check ahead.
+            (PriorityLevel.REVALIDATION, time.time(), most),  # A wrong clock dates a check ahead.
         )
 
     def void_validators(self, *, is_upgrade: bool) -> None:
@@ -443,8 +445,8 @@ class Manifest:
     def _forget_hash(self, id: str) -> None:
         self._lost += filter(None, [self.hash_of(id)])
 
-    def _entries(self, condition: str, *values: object) -> list[Entry]:
-        return [Entry(*row) for row in self._execute(_ENTRIES + condition, values)]
+    def _entries(self, condition: str, *values: object) -> list[ManifestEntry]:
+        return [ManifestEntry(*row) for row in self._execute(_ENTRIES + condition, values)]
 
     def _count(self, condition: str) -> int:
         return int(self._execute(f"SELECT count(*) FROM items WHERE {condition}").fetchone()[0])

@@ -6,7 +6,15 @@ from contextlib import suppress
 
 from harvester.parsing.keywords import READ, keywords_of
 from harvester.sync.manifest import Manifest
-from indexer_service.events import Claim, Describe, Operation, Outcome, Put, Source, TakeOver
+from indexer_service.events import (
+    DescribeSource,
+    Operation,
+    Outcome,
+    PutDocument,
+    SourceClaim,
+    SourceRecord,
+    TakeOverSource,
+)
 from indexer_service.index import Index, perform
 from sheaf import process_pool
 from sheaf.document import Document, canonical
@@ -23,7 +31,7 @@ _LARGE = 100
 Confirmed = Callable[[Outcome], None]
 
 
-class Draft(Put):
+class DraftPut(PutDocument):
     """A document that may still lack its keywords, which are made a batch at a time."""
 
     decide: Callable[[Document | None], Operation | None]
@@ -31,14 +39,18 @@ class Draft(Put):
     compares: bool
 
 
-async def describe(index: Index, source: Source) -> None:
-    if await perform(index, [Describe(source)]) != ["done"]:
+async def describe(index: Index, source: SourceRecord) -> None:
+    if await perform(index, [DescribeSource(source)]) != ["done"]:
         raise Conflict(f"The index has another source named {source.name}: use another --name.")
 
 
 class Outbox:
     def __init__(
-        self, index: Index, manifest: Manifest, claim: Claim | None, record: Callable[[], Source]
+        self,
+        index: Index,
+        manifest: Manifest,
+        claim: SourceClaim | None,
+        record: Callable[[], SourceRecord],
     ) -> None:
         """Without a claim, every write is taken for done."""
         self._index = index
@@ -48,7 +60,7 @@ class Outbox:
         self._claimed = False
         self._waiting: list[tuple[Operation | None, Confirmed]] = []
         self._bytes = 0
-        self._keywords = _Keywords()
+        self._keywords = _KeywordBatch()
         self._hurry = asyncio.Event()
         self._taken = asyncio.Event()
         self._sender: asyncio.Task[None] | None = None
@@ -60,7 +72,7 @@ class Outbox:
     async def send(self, operation: Operation | None, confirmed: Confirmed, urgent: bool) -> None:
         """With no operation, `confirmed` only keeps its place behind the earlier writes."""
         self._waiting.append((operation, confirmed))
-        if isinstance(operation, Draft):
+        if isinstance(operation, DraftPut):
             self._bytes += len(canonical(operation.document))
             self._keywords.add(operation.document)
         if self._sender and self._sender.done():
@@ -111,7 +123,7 @@ class Outbox:
             return ["done"] * len(operations)
         if not self._claimed:
             await describe(self._index, self._record())
-            await perform(self._index, [TakeOver(self._claim)])
+            await perform(self._index, [TakeOverSource(self._claim)])
             self._claimed = True
         outcomes = await perform(self._index, operations, self._claim)
         if "refused" in outcomes:
@@ -123,21 +135,21 @@ class Outbox:
 
 
 async def _decided(index: Index, drafts: list[Operation | None]) -> list[Operation | None]:
-    ids = [one.document.id for one in drafts if isinstance(one, Draft) and one.compares]
+    ids = [one.document.id for one in drafts if isinstance(one, DraftPut) and one.compares]
     former: dict[str, Document] = {}
     for start in range(0, len(ids), _LARGE):
         former |= {one.id: one for one in await index.documents(ids[start : start + _LARGE])}
     operations = []
     for number, one in enumerate(drafts, 1):
         operations.append(
-            one.decide(former.get(one.document.id)) if isinstance(one, Draft) else one
+            one.decide(former.get(one.document.id)) if isinstance(one, DraftPut) else one
         )
         if number % _LARGE == 0:
             await asyncio.sleep(0)  # The event loop also serves searches.
     return operations
 
 
-class _Keywords:
+class _KeywordBatch:
     """Made on a spare core while the batch before theirs is being indexed."""
 
     def __init__(self) -> None:

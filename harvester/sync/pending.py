@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from harvester.sync.holds import is_replacement
-from harvester.sync.manifest import Absence, Entry, Erasure, Manifest
-from harvester.sync.outbox import Draft, Outbox
-from harvester.sync.results import RunResult, Step
-from harvester.visit import Urgency
-from indexer_service.events import Outcome, Put, Remove
+from harvester.sync.manifest import Absence, ErasureStage, Manifest, ManifestEntry
+from harvester.sync.outbox import DraftPut, Outbox
+from harvester.sync.results import PlannedStep, RunResult
+from harvester.visit import PriorityLevel
+from indexer_service.events import Outcome, PutDocument, RemoveDocument
 from sheaf.document import Document, canonical, content_hash
 
 
@@ -17,7 +17,7 @@ def hash_of(document: Document) -> str:
     return content_hash(canonical(document))
 
 
-class Writes:
+class PendingWrites:
     def __init__(
         self, manifest: Manifest, outbox: Outbox, result: RunResult, dry_run: bool
     ) -> None:
@@ -32,10 +32,12 @@ class Writes:
         """Whether a document with this id is on its way."""
         return id in self._drafts
 
-    async def remove(self, entry: Entry) -> None:
-        await self._outbox.send(Remove(entry.id), partial(self._removed, entry), urgent=False)
+    async def remove(self, entry: ManifestEntry) -> None:
+        await self._outbox.send(
+            RemoveDocument(entry.id), partial(self._removed, entry), urgent=False
+        )
 
-    async def withdraw(self, entry: Entry) -> None:
+    async def withdraw(self, entry: ManifestEntry) -> None:
         def confirmed(_: Outcome) -> None:
             self._manifest.save(entry.id, hash=None, preview=None)
             if not entry.hash:  # The index had refused it.
@@ -46,14 +48,14 @@ class Writes:
             else:
                 self.count("removed", entry.id, entry.url)
 
-        await self._outbox.send(Remove(entry.id), confirmed, urgent=False)
+        await self._outbox.send(RemoveDocument(entry.id), confirmed, urgent=False)
 
     async def put(
         self,
         document: Document,
         columns: dict[str, Any],
         urgent: bool,
-        read: Entry | None = None,
+        read: ManifestEntry | None = None,
         draft: str | None = None,
         *,
         compares: bool = False,
@@ -62,7 +64,7 @@ class Writes:
         id, old_hash, new_hash, waits = document.id, None, None, False
         self._drafts[id] += 1
 
-        def decide(former: Document | None) -> Put | None:
+        def decide(former: Document | None) -> PutDocument | None:
             nonlocal old_hash, new_hash, waits
             old_hash, new_hash = self._latest_hash(id), hash_of(document)
             if read and document.preview and old_hash:  # A preview never replaces a page.
@@ -71,7 +73,7 @@ class Writes:
             elif compares and old_hash and former and is_replacement(former, document):
                 new_hash, waits = old_hash, True
             self._unconfirmed[id] = new_hash
-            return None if new_hash == old_hash else Put(document)
+            return None if new_hash == old_hash else PutDocument(document)
 
         def confirmed(outcome: Outcome) -> None:
             self._unconfirmed.pop(id, None)
@@ -85,7 +87,7 @@ class Writes:
                 self._save(id, columns, read, hash=None)
                 return
             if outcome == "erased":
-                self._save(id, columns, read, hash=None, draft=draft, erased=Erasure.REFUSED)
+                self._save(id, columns, read, hash=None, draft=draft, erased=ErasureStage.REFUSED)
                 return
             self._save(id, columns, read, hash=new_hash, draft=None if document.preview else draft)
             if new_hash != old_hash:
@@ -93,20 +95,22 @@ class Writes:
                 if document.preview:
                     self._counted.add(id)
 
-        await self._outbox.send(Draft(document, decide, compares), confirmed, urgent)
+        await self._outbox.send(DraftPut(document, decide, compares), confirmed, urgent)
 
     def _latest_hash(self, id: str) -> str | None:
         return self._unconfirmed.get(id) or self._manifest.hash_of(id)
 
-    async def settle(self, id: str, columns: dict[str, Any], read: Entry | None) -> None:
+    async def settle(self, id: str, columns: dict[str, Any], read: ManifestEntry | None) -> None:
         if columns:
             await self._outbox.send(None, lambda _: self._save(id, columns, read), urgent=False)
 
-    def _save(self, id: str, columns: dict[str, Any], read: Entry | None, **sure: Any) -> None:
+    def _save(
+        self, id: str, columns: dict[str, Any], read: ManifestEntry | None, **sure: Any
+    ) -> None:
         """`columns` describe the item as it was `read`, and are void if it was relisted since."""
         now = self._manifest.entry(id) if read else None
         if read and not (now and now.is_listed and (now.url, now.row) == (read.url, read.row)):
-            columns = {"due": now.due or Urgency.NEW} if now and now.listed else {}
+            columns = {"due": now.due or PriorityLevel.NEW} if now and now.listed else {}
         if columns or sure:
             self._manifest.save(id, **(columns | sure))
 
@@ -117,9 +121,9 @@ class Writes:
             self._counted.add(id)
         setattr(self._result, action, getattr(self._result, action) + 1)
         if self._dry_run:
-            self._result.plan.append(Step(action, url))
+            self._result.plan.append(PlannedStep(action, url))
 
-    def _removed(self, entry: Entry, _: Outcome) -> None:
+    def _removed(self, entry: ManifestEntry, _: Outcome) -> None:
         self.count("removed", entry.id, entry.url or entry.id)
         if entry.absence == Absence.GONE:
             self._manifest.save(entry.id, hash=None, absence=None, replacement=None, due=None)

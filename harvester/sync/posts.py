@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from itertools import count
 
 from harvester.spider import Spider
-from harvester.sync.manifest import Absence, Entry, Manifest
-from harvester.visit import Urgency
+from harvester.sync.manifest import Absence, Manifest, ManifestEntry
+from harvester.visit import PriorityLevel
 from indexer_service.index import Index
 from sheaf import dates
 from sheaf.document import Document
@@ -44,7 +44,7 @@ class PostMatcher:
         entry = self._manifest.entry_with(key)
         return entry.id if entry else self._provisional_id(key)
 
-    def vacate(self, entry: Entry) -> str:
+    def vacate(self, entry: ManifestEntry) -> str:
         """Part a post from its page, which may show another now. Gives the page's new id."""
         assert entry.key
         if entry.post or entry.hash:
@@ -53,7 +53,7 @@ class PostMatcher:
             self._manifest.delete(entry.id)
         return self._provisional_id(entry.key)
 
-    def rivals(self, entry: Entry, document: Document) -> list[Entry]:
+    def rivals(self, entry: ManifestEntry, document: Document) -> list[ManifestEntry]:
         """The other pages that had this post. Each must be read to tell a move from a twin."""
         if self._is_own(entry, document):
             return []
@@ -64,7 +64,9 @@ class PostMatcher:
         ]
         return rivals[:1]
 
-    def match(self, entry: Entry, document: Document, left: Iterable[Entry]) -> Entry:
+    def match(
+        self, entry: ManifestEntry, document: Document, left: Iterable[ManifestEntry]
+    ) -> ManifestEntry:
         """Give the entry's page to the document's post. `left` are rivals that have moved."""
         marks, manifest = _marks(document), self._manifest
         vacant = {(one.id, one.key) for one in (entry, *left)}
@@ -87,12 +89,12 @@ class PostMatcher:
         assert matched
         return matched
 
-    def stays(self, rival: Entry, shown: Document, elsewhere: Document) -> bool:
+    def stays(self, rival: ManifestEntry, shown: Document, elsewhere: Document) -> bool:
         """Whether a rival's page, which has `shown` now, still has the rival's post."""
         is_alike = rival.post == _marks(shown)["post"]
         return self._is_own(rival, shown) or (is_alike and not self._is_own(rival, elsewhere))
 
-    def unaccounted(self, losses: list[Entry], *, read_all: bool) -> set[str]:
+    def unaccounted(self, losses: list[ManifestEntry], *, read_all: bool) -> set[str]:
         """Those absent posts that may be on a page that could not be listed or read."""
         absent = [one for one in losses if one.absence == Absence.UNLISTED]
         unread = self._manifest.unread() if absent else []
@@ -104,11 +106,11 @@ class PostMatcher:
             if not read_all or one.row in rows or one.url in urls or (unread and not one.row)
         }
 
-    def _is_own(self, entry: Entry, document: Document) -> bool:
+    def _is_own(self, entry: ManifestEntry, document: Document) -> bool:
         marks = _marks(document)
         return (entry.post, entry.body) == (marks["post"], marks["body"])
 
-    def _candidates(self, page: Entry, document: Document) -> list[Entry]:
+    def _candidates(self, page: ManifestEntry, document: Document) -> list[ManifestEntry]:
         """The known posts that the document may be, the likeliest first."""
         marks = _marks(document)
         named = self._manifest.entries_of(marks["post"])
@@ -118,7 +120,7 @@ class PostMatcher:
             alike = [one for one in named if one.url == page.url or one.time == _time(document)]
         return sorted(alike, key=lambda one: (one.url != page.url, _has_page(one), not one.hash))
 
-    def _move(self, page: Entry, id: str, post: Entry | None) -> None:
+    def _move(self, page: ManifestEntry, id: str, post: ManifestEntry | None) -> None:
         if post and _has_page(post):
             self._place(self.vacate(post), post)
         self.vacate(page)
@@ -126,10 +128,10 @@ class PostMatcher:
         if page.post or (post and post.url != page.url):
             self._doubt(page.volume)
 
-    def _place(self, id: str, page: Entry) -> None:
+    def _place(self, id: str, page: ManifestEntry) -> None:
         columns = {name: getattr(page, name) for name in ("key", "volume", "url", "row", "listed")}
         cleared = dict.fromkeys(("absence", "validators", "struck", "counter", "reason"))
-        self._manifest.save(id, **columns, **cleared, due=page.due or Urgency.BACKFILL)
+        self._manifest.save(id, **columns, **cleared, due=page.due or PriorityLevel.BACKFILL)
 
     def _doubt(self, volume: str | None) -> None:
         """Posts with one subject and sender have equal rows, so any page may have changed."""
@@ -137,7 +139,7 @@ class PostMatcher:
             self.shifted.add(volume)
             for entry in self._manifest.listed_in(volume):
                 if not entry.due and entry.id not in self._matched:
-                    self._manifest.save(entry.id, due=Urgency.BACKFILL)
+                    self._manifest.save(entry.id, due=PriorityLevel.BACKFILL)
 
     def _new_id(self, document: Document) -> str:
         """Distinct posts can share every header, and then their words tell them apart."""
@@ -152,7 +154,7 @@ class PostMatcher:
         return self._spider.id_of(f"page\n{key}")
 
 
-def _has_page(entry: Entry) -> bool:
+def _has_page(entry: ManifestEntry) -> bool:
     return bool(entry.key and entry.listed and entry.is_listed)
 
 

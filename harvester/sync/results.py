@@ -12,7 +12,7 @@ Status = Literal["running", "complete", "partial", "held", "failed", "cancelled"
 Trigger = Literal["manual", "schedule", "kick"]
 
 
-class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     full: bool = False
     since: str = ""
     until: str = ""
@@ -31,7 +31,7 @@ class Kick(Struct, frozen=True):
     message_id: Annotated[str, Meta(max_length=1000)] | None = None
 
 
-class Problem(Struct, frozen=True):
+class RunProblem(Struct, frozen=True):
     url: str
     reason: str
     counter: str = ""
@@ -41,7 +41,7 @@ class Problem(Struct, frozen=True):
         force_setattr(self, "reason", with_keys_hidden(self.reason))
 
 
-class Step(Struct, frozen=True):
+class PlannedStep(Struct, frozen=True):
     action: str
     url: str
     id: str = ""
@@ -52,7 +52,7 @@ class Step(Struct, frozen=True):
         force_setattr(self, "url", with_keys_hidden(self.url))
 
 
-class Progress(Struct):
+class RunProgress(Struct):
     done: int = 0
     total: int = 0
     """An estimate until every listing has been read."""
@@ -79,12 +79,12 @@ class RunResult(Struct, kw_only=True):
     ignored: int = 0
     held: int = 0
     requests: int = 0
-    errors: list[Problem] = []
-    plan: list[Step] = []
+    errors: list[RunProblem] = []
+    plan: list[PlannedStep] = []
     """What a dry run would do, or the removals and replacements that are held."""
     members: list[str] = []
     """The tasks that this one, a whole host, stands for."""
-    progress: Progress | None = None
+    progress: RunProgress | None = None
 
     def restart(self, *, dry_run: bool) -> None:
         """Keep only what the run has written so far, and the requests that it has made."""

@@ -11,7 +11,7 @@ from sheaf.document import Document
 RESTRICTED = "restricted"
 """On a document that is not for the public, whatever its source's record says."""
 HIDDEN = "hidden"
-TWIN = "twin"
+DUPLICATE = "twin"
 """On a document that had a duplicate when it was indexed."""
 KEY_COLUMNS = ("key1", "key2", "key3")
 EDGES = ("west", "south", "east", "north")

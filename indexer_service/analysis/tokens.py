@@ -106,13 +106,13 @@ def _spelled(text: str) -> bytes:
     return spelled
 
 
-def _with_runs(text: str, table: "_Runs") -> str:
+def _with_runs(text: str, table: "_NonAsciiRuns") -> str:
     pieces = _FOREIGN.split(text)
     pieces[1::2] = map(table.__getitem__, pieces[1::2])
     return "".join(pieces)
 
 
-class _Runs(dict[str, str]):
+class _NonAsciiRuns(dict[str, str]):
     """What becomes of a run of characters beyond ASCII. Most are one accented letter."""
 
     def __init__(self, rule: Callable[[str], str]) -> None:
@@ -129,7 +129,7 @@ def _folded_run(run: str) -> str:
     return unicodedata.normalize("NFKC", run.translate(_LETTERS)).translate(_FOLDED)
 
 
-class _Characters(dict[int, str]):
+class _CharacterTable(dict[int, str]):
     """A table for `str.translate` that is filled in as characters turn up."""
 
     def __init__(self, rule: Callable[[str], str]) -> None:
@@ -160,5 +160,12 @@ def _shadow(character: str) -> str:
     return folded if len(folded) == 1 else "\ufffd" if folded else " "
 
 
-_LETTERS, _FOLDED, _SHADOWS = _Characters(_letter), _Characters(_folded), _Characters(_shadow)
-_FOLDED_RUNS, _SHADOW_RUNS = _Runs(_folded_run), _Runs(lambda run: run.translate(_SHADOWS))
+_LETTERS, _FOLDED, _SHADOWS = (
+    _CharacterTable(_letter),
+    _CharacterTable(_folded),
+    _CharacterTable(_shadow),
+)
+_FOLDED_RUNS, _SHADOW_RUNS = (
+    _NonAsciiRuns(_folded_run),
+    _NonAsciiRuns(lambda run: run.translate(_SHADOWS)),
+)

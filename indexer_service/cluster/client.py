@@ -12,12 +12,19 @@ from msgspec.structs import replace
 
 from indexer_service import events
 from indexer_service.cluster import merging
-from indexer_service.cluster.directory import Directory
-from indexer_service.events import Operation, Outcome, Reader, Receipt, Source, Write
-from indexer_service.index import Holding, Status
+from indexer_service.cluster.directory import IndexDirectory
+from indexer_service.events import (
+    Operation,
+    Outcome,
+    ReaderAccount,
+    SourceRecord,
+    WriteReceipt,
+    WriteRequest,
+)
+from indexer_service.index import IndexStatus, SourceStatus
 from indexer_service.remote import RemoteIndex
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
-from indexer_service.search.model import Format, Results, Search
+from indexer_service.search.model import Format, SearchRequest, SearchResults
 from sheaf.document import Document, add_hashes
 from sheaf.errors import Unavailable
 
@@ -30,11 +37,11 @@ log = logging.getLogger(__name__)
 
 
 class ClusterIndex:
-    def __init__(self, directory: Directory, patience: float = 0) -> None:
+    def __init__(self, directory: IndexDirectory, patience: float = 0) -> None:
         self.directory, self._patience = directory, patience
         self._homes: dict[str, str] = {}
 
-    async def write(self, write: Write) -> Receipt:
+    async def write(self, write: WriteRequest) -> WriteReceipt:
         shares: dict[str, list[int]] = {}
         names = await self._names()
         for number, operation in enumerate(write.operations):
@@ -50,14 +57,14 @@ class ClusterIndex:
             for number, outcome in zip(numbers, receipt.outcomes, strict=True):
                 if outcome != "missing":
                     outcomes[number] = outcome
-        return Receipt(position, outcomes)
+        return WriteReceipt(position, outcomes)
 
-    async def status(self) -> Status:
+    async def status(self) -> IndexStatus:
         parts = await self._ask_all(RemoteIndex.status)
         digest = add_hashes(part.digest for part in parts)
-        return Status(sum(p.documents for p in parts), sum(p.position for p in parts), digest)
+        return IndexStatus(sum(p.documents for p in parts), sum(p.position for p in parts), digest)
 
-    async def holding(self, source: str) -> Holding:
+    async def holding(self, source: str) -> SourceStatus:
         return await self._ask(await self._home(source), lambda index: index.holding(source))
 
     async def hashes(self, source: str) -> list[tuple[str, str]]:
@@ -67,11 +74,11 @@ class ClusterIndex:
         parts = await self._ask_all(lambda index: index.documents(ids))
         return list({one.id: one for part in parts for one in part}.values())
 
-    async def readers(self) -> list[Reader]:
+    async def readers(self) -> list[ReaderAccount]:
         parts = await self._ask_all(RemoteIndex.readers)
         return sorted({one for part in parts for one in part}, key=lambda reader: reader.name)
 
-    async def records(self) -> list[Source]:
+    async def records(self) -> list[SourceRecord]:
         return [one for part in await self._ask_all(RemoteIndex.records) for one in part]
 
     async def plan_rules(self, request: RuleRequest) -> RulePlan:
@@ -99,7 +106,7 @@ class ClusterIndex:
     async def erased_ids(self, source: str) -> list[str]:
         return await self._ask(await self._home(source), lambda index: index.erased_ids(source))
 
-    async def search(self, search: Search) -> Results:
+    async def search(self, search: SearchRequest) -> SearchResults:
         if len(names := await self._names()) == 1:
             return await self._ask(names[0], lambda index: index.search(search))
         leading = partial(merging.leading, search)
@@ -202,13 +209,13 @@ class ClusterIndex:
 def _source_of(operation: Operation) -> str | None:
     """None for an operation that every index must see."""
     match operation:
-        case events.Put(document) | events.Add(document):
+        case events.PutDocument(document) | events.AddDocument(document):
             return document.source
-        case events.Describe(source):
+        case events.DescribeSource(source):
             return source.name
-        case events.TakeOver(claim):
+        case events.TakeOverSource(claim):
             return claim.source
-        case events.Drop(name):
+        case events.DropSource(name):
             return name
         case _:
             return None

@@ -6,10 +6,10 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Self, TypeVar
 
-from rendezvous_service.challenge import Stranger, challenge
-from rendezvous_service.client import Rendezvous
+from rendezvous_service.challenge import UntrustedServer, challenge
+from rendezvous_service.client import RendezvousClient
 from rendezvous_service.contact import RENEWAL, Contact
-from sheaf.client import Client
+from sheaf.client import ServerClient
 from sheaf.errors import SheafError, Unavailable
 
 T = TypeVar("T")
@@ -18,8 +18,8 @@ _TRUSTED_FOR = 5
 _PULSE = 2
 
 
-class Directory:
-    def __init__(self, rendezvous: Rendezvous) -> None:
+class IndexDirectory:
+    def __init__(self, rendezvous: RendezvousClient) -> None:
         self.rendezvous = rendezvous
         self.known: Indexes = {}
         """As the rendezvous last listed them."""
@@ -27,7 +27,7 @@ class Directory:
         """Why it did not, when it was last asked."""
         self._answering: set[str] = set()
         self._listed_at = -RENEWAL
-        self._clients: dict[str, Client] = {}
+        self._clients: dict[str, ServerClient] = {}
         self._proven_at: dict[str, float] = {}
 
     async def __aenter__(self) -> Self:
@@ -65,7 +65,7 @@ class Directory:
         return self.known
 
     async def ask(
-        self, replicas: Sequence[Contact], question: Callable[[Client], Awaitable[T]]
+        self, replicas: Sequence[Contact], question: Callable[[ServerClient], Awaitable[T]]
     ) -> T:
         """One after another. The one that answered last goes first: it has seen our own writes."""
         replicas = random.sample(replicas, len(replicas))
@@ -81,15 +81,19 @@ class Directory:
                 return answer
         if not failures:
             raise Unavailable("The rendezvous lists no replica of the index.")
-        kind = Stranger if all(isinstance(one, Stranger) for one in failures) else Unavailable
+        kind = (
+            UntrustedServer
+            if all(isinstance(one, UntrustedServer) for one in failures)
+            else Unavailable
+        )
         raise kind(" ".join(map(str, failures)))
 
-    async def _ask_at(self, url: str, question: Callable[[Client], Awaitable[T]]) -> T:
+    async def _ask_at(self, url: str, question: Callable[[ServerClient], Awaitable[T]]) -> T:
         """Waits for a server that is busy, but not for one that is frozen or cut off."""
         if url not in self._proven_at or time.monotonic() - self._proven_at[url] > _TRUSTED_FOR:
             await self._prove(url)
         if url not in self._clients:
-            self._clients[url] = Client(url, self.rendezvous.token, timeout=900)
+            self._clients[url] = ServerClient(url, self.rendezvous.token, timeout=900)
         answer = asyncio.ensure_future(question(self._clients[url]))
         try:
             while not (await asyncio.wait([answer], timeout=_PULSE))[0]:

@@ -3,16 +3,16 @@
 import asyncio
 from contextlib import suppress
 
-from indexer_service.cluster.directory import Directory
+from indexer_service.cluster.directory import IndexDirectory
 from indexer_service.local import LocalIndex
 from rendezvous_service.contact import RENEWAL, SOAP_PATH, Contact
 from rendezvous_service.membership import Membership
-from sheaf.concurrency import first_of
+from sheaf.concurrency import first_completed
 from sheaf.errors import SheafError
 
 
 async def take_part(
-    index: LocalIndex, directory: Directory | None, url: str, interface: str
+    index: LocalIndex, directory: IndexDirectory | None, url: str, interface: str
 ) -> None:
     assert index.log
     await index.log.ready()
@@ -20,7 +20,7 @@ async def take_part(
         return await index.log.failure()
     membership = Membership(directory.rendezvous, contact_for(index, url, interface))
     listed = membership.keep(will_be_missed=lambda: index.store.summary()[1].documents > 0)
-    return await first_of(index.log.failure(), listed, _keep_list(directory))
+    return await first_completed(index.log.failure(), listed, _keep_list(directory))
 
 
 def contact_for(index: LocalIndex, url: str, interface: str) -> Contact:
@@ -28,7 +28,7 @@ def contact_for(index: LocalIndex, url: str, interface: str) -> Contact:
     return Contact(url + path, {"type": interface, "index": index.name})
 
 
-async def _keep_list(directory: Directory) -> None:
+async def _keep_list(directory: IndexDirectory) -> None:
     """So that removals still reach the other indexers while the rendezvous is down."""
     while True:
         await asyncio.sleep(RENEWAL)

@@ -5,17 +5,24 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from indexer_service.index import Index
-from indexer_service.search.model import MAX_LIMIT, MAX_OFFSET, Bucket, Hit, Results, Search
+from indexer_service.search.model import (
+    MAX_LIMIT,
+    MAX_OFFSET,
+    FacetBucket,
+    SearchHit,
+    SearchRequest,
+    SearchResults,
+)
 from indexer_service.search.narrowing import narrowed
 from sheaf.errors import BadInput
 
-Facets = dict[str, list[Bucket]]
+Facets = dict[str, list[FacetBucket]]
 _YEARS = "year"
 _LEADERS = 10
 """The values that an index gives of any other facet."""
 
 
-async def leading(search: Search, index: Index) -> Results:
+async def leading(search: SearchRequest, index: Index) -> SearchResults:
     """All of one index's hits that could be on the page, or before it."""
     if search.cursor:
         raise BadInput("A cursor does not span partial indexes: use an offset.")
@@ -27,31 +34,35 @@ async def leading(search: Search, index: Index) -> Results:
     return results
 
 
-async def recounted(search: Search, facets: Facets, part: Results, index: Index) -> Facets:
+async def recounted(
+    search: SearchRequest, facets: Facets, part: SearchResults, index: Index
+) -> Facets:
     """An index's facets, with its counts of the values that lead only in other indexes."""
     whole = {}
     for name, buckets in facets.items():
         own = whole[name] = [*part.facets.get(name, [])]
         if name != _YEARS and len(own) >= _LEADERS:
             for bucket in (one for one in buckets if all(one.value != its.value for its in own)):
-                counting = Search(q=narrowed(search.q, bucket.filter), match=search.match, limit=0)
+                counting = SearchRequest(
+                    q=narrowed(search.q, bucket.filter), match=search.match, limit=0
+                )
                 own.append(replace(bucket, count=(await index.search(counting)).total))
     return whole
 
 
-def joined(parts: Sequence[Results]) -> Facets:
+def joined(parts: Sequence[SearchResults]) -> Facets:
     names = dict.fromkeys(name for part in parts for name in part.facets)
     return {
         name: _summed(one for part in parts for one in part.facets.get(name, [])) for name in names
     }
 
 
-def merge(search: Search, parts: Sequence[Results]) -> Results:
+def merge(search: SearchRequest, parts: Sequence[SearchResults]) -> SearchResults:
     hits = [hit for part in parts for hit in part.hits]
     distinct = _ranked(search, list({(hit.id, hit.url): hit for hit in hits}.values()))
     total = sum(part.total for part in parts) - (len(hits) - len(distinct))
     suggestions = (part.suggestion for part in parts if part.suggestion and not total)
-    return Results(
+    return SearchResults(
         total=total,
         hits=distinct[search.offset : search.offset + search.limit],
         facets={name: _leaders(name, buckets) for name, buckets in joined(parts).items()},
@@ -60,30 +71,32 @@ def merge(search: Search, parts: Sequence[Results]) -> Results:
     )
 
 
-def _ranked(search: Search, hits: list[Hit]) -> list[Hit]:
+def _ranked(search: SearchRequest, hits: list[SearchHit]) -> list[SearchHit]:
     hits.sort(key=lambda hit: hit.date or "", reverse=search.sort != "oldest")
     hits.sort(key=lambda hit: -hit.score if search.sort == "relevance" else not hit.date)
     return hits
 
 
-def _leaders(name: str, buckets: list[Bucket]) -> list[Bucket]:
+def _leaders(name: str, buckets: list[FacetBucket]) -> list[FacetBucket]:
     if name == _YEARS:
         return sorted(buckets, key=lambda bucket: bucket.value, reverse=True)
     return sorted(buckets, key=lambda bucket: (-bucket.count, bucket.value))[:_LEADERS]
 
 
-def _histogram(buckets: list[Bucket]) -> list[Bucket]:
+def _histogram(buckets: list[FacetBucket]) -> list[FacetBucket]:
     """In the coarsest of the periods that the indexes chose."""
     length = min((len(bucket.value) for bucket in buckets), default=0)
     coarse = (
-        Bucket(one.value[:length], one.count, one.filter.replace(one.value, one.value[:length]))
+        FacetBucket(
+            one.value[:length], one.count, one.filter.replace(one.value, one.value[:length])
+        )
         for one in buckets
     )
     return sorted(_summed(coarse), key=lambda bucket: bucket.value)
 
 
-def _summed(buckets: Iterable[Bucket]) -> list[Bucket]:
-    sums: dict[str, Bucket] = {}
+def _summed(buckets: Iterable[FacetBucket]) -> list[FacetBucket]:
+    sums: dict[str, FacetBucket] = {}
     for bucket in buckets:
         sums.setdefault(bucket.value, replace(bucket, count=0)).count += bucket.count
     return list(sums.values())

@@ -6,8 +6,8 @@ from contextlib import suppress
 from fastapi import FastAPI
 from msgspec import Struct
 
-from indexer_service.cluster.directory import Directory
-from indexer_service.index import Status
+from indexer_service.cluster.directory import IndexDirectory
+from indexer_service.index import IndexStatus
 from indexer_service.local import LocalIndex
 from indexer_service.remote import RemoteIndex
 from rendezvous_service.contact import Lease
@@ -27,14 +27,14 @@ class ReplicaView(Struct, kw_only=True):
     diverged: bool = False
     error: str = ""
 
-    def show(self, status: Status) -> None:
+    def show(self, status: IndexStatus) -> None:
         self.position, self.documents = status.position, status.documents
         self.digest = status.digest
 
 
 async def replicas(app: FastAPI) -> list[ReplicaView]:
     """Those that the app's rendezvous lists, and the app's own index."""
-    directory: Directory | None = getattr(app.state, "directory", None)
+    directory: IndexDirectory | None = getattr(app.state, "directory", None)
     index: LocalIndex | None = getattr(app.state, "index", None)
     views, trouble = [], ""
     if directory and directory.rendezvous.is_expected:
@@ -52,12 +52,12 @@ async def replicas(app: FastAPI) -> list[ReplicaView]:
     return _with_lags(views)
 
 
-async def listed_replicas(directory: Directory) -> list[ReplicaView]:
+async def listed_replicas(directory: IndexDirectory) -> list[ReplicaView]:
     leases = await directory.rendezvous.leases()
     return _with_lags(await asyncio.gather(*(_view(directory, lease) for lease in leases)))
 
 
-async def _view(directory: Directory, lease: Lease) -> ReplicaView:
+async def _view(directory: IndexDirectory, lease: Lease) -> ReplicaView:
     contact = lease.contact
     view = ReplicaView(url=contact.server, index=contact.index, lease=round(lease.seconds_left, 1))
     try:

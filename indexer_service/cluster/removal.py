@@ -9,11 +9,11 @@ import aiohttp
 from yarl import URL
 
 from indexer_service.cluster import soap_envelope
-from indexer_service.cluster.directory import Directory, Indexes
-from indexer_service.events import Remove, Write
+from indexer_service.cluster.directory import IndexDirectory, Indexes
+from indexer_service.events import RemoveDocument, WriteRequest
 from indexer_service.local import LocalIndex
 from indexer_service.remote import RemoteIndex
-from rendezvous_service.challenge import Stranger, start_of, with_strangers
+from rendezvous_service.challenge import UntrustedServer, start_of, with_strangers
 from rendezvous_service.contact import Contact
 from sheaf.client import cause_of
 from sheaf.errors import SheafError, Unavailable
@@ -22,14 +22,14 @@ _PLAIN_PATIENCE = 10
 _MAX_ANSWER = 64 * 1024
 
 
-class Remover:
-    def __init__(self, index: LocalIndex, own_url: str, directory: Directory | None) -> None:
+class ClusterRemover:
+    def __init__(self, index: LocalIndex, own_url: str, directory: IndexDirectory | None) -> None:
         self._index, self._own_url, self._directory = index, own_url, directory
         self._passed_on: set[tuple[str, str]] = set()
 
     async def remove(self, id: str, operation_id: str) -> bool:
         """Whether any index had it. If one cannot be asked, it raises once the rest are done."""
-        write = Write(operation_id=operation_id, operations=[Remove(id)])
+        write = WriteRequest(operation_id=operation_id, operations=[RemoveDocument(id)])
         removed = (await self._index.write(write)).outcomes == ["removed"]
         if not (self._directory and self._directory.rendezvous.is_expected):
             return removed
@@ -53,13 +53,13 @@ class Remover:
             and (others := [one for one in replicas if one.server != self._own_url])
         }
 
-    async def _remove_from(self, replicas: list[Contact], id: str, write: Write) -> bool:
+    async def _remove_from(self, replicas: list[Contact], id: str, write: WriteRequest) -> bool:
         assert self._directory
         try:
             receipt = await self._directory.ask(
                 replicas, lambda client: RemoteIndex(client).write_once(write)
             )
-        except Stranger:
+        except UntrustedServer:
             return await self._pass_on(replicas[0], id)
         return receipt.outcomes == ["removed"]
 

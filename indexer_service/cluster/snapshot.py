@@ -10,11 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from indexer_service.cluster.directory import Directory
+from indexer_service.cluster.directory import IndexDirectory
 from indexer_service.replica import Replica
-from indexer_service.storage.store import Store, scratch_folder
-from sheaf.client import Client
-from sheaf.database import Damaged, transaction
+from indexer_service.storage.store import DocumentStore, scratch_folder
+from sheaf.client import ServerClient
+from sheaf.database import DamagedDatabase, transaction
 from sheaf.document import add_hashes, canonical, content_hash
 from sheaf.errors import SheafError, Unavailable
 
@@ -23,7 +23,7 @@ _CHUNK = 2**20
 log = logging.getLogger(__name__)
 
 
-def take(store: Store) -> BinaryIO:
+def take(store: DocumentStore) -> BinaryIO:
     """The store at one position, while writes go on. The file has no name, so none is left."""
     with scratch_folder(store) as folder:
         path = folder / "store.db"
@@ -39,7 +39,7 @@ def chunks(file: BinaryIO) -> Iterator[bytes]:
         yield from iter(partial(file.read, _CHUNK), b"")
 
 
-async def copy_peer(directory: Directory | None, replica: Replica, log_prefix: str) -> None:
+async def copy_peer(directory: IndexDirectory | None, replica: Replica, log_prefix: str) -> None:
     deadline = time.monotonic() + PEER_PATIENCE
     trouble = "There is no rendezvous to ask."
     while directory and time.monotonic() < deadline:
@@ -57,7 +57,7 @@ async def copy_peer(directory: Directory | None, replica: Replica, log_prefix: s
     )
 
 
-async def _copy(replica: Replica, log_prefix: str, peer: Client) -> None:
+async def _copy(replica: Replica, log_prefix: str, peer: ServerClient) -> None:
     log.info("The topic no longer reaches back to its start: copying %s.", peer.url)
     with scratch_folder(replica.store) as folder:
         path = folder / "store.db"
@@ -72,7 +72,7 @@ async def install(replica: Replica, path: Path, log_prefix: str = "") -> None:
     """Put a snapshot in the place of all that a replica holds, in one transaction."""
 
     def work() -> None:
-        with closing(Store(path)) as snapshot:
+        with closing(DocumentStore(path)) as snapshot:
             adopt(snapshot, log_prefix)
             snapshot.database.backup(replica.store.database)
         replica.store.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -81,7 +81,7 @@ async def install(replica: Replica, path: Path, log_prefix: str = "") -> None:
     await replica.catch_up()
 
 
-def adopt(snapshot: Store, log_prefix: str) -> None:
+def adopt(snapshot: DocumentStore, log_prefix: str) -> None:
     """Check a snapshot and give it an identity of its own, so that engines are rebuilt from it."""
     check(snapshot, log_prefix)
     with transaction(snapshot.database):
@@ -90,13 +90,13 @@ def adopt(snapshot: Store, log_prefix: str) -> None:
         )
 
 
-def check(snapshot: Store, log_prefix: str) -> None:
+def check(snapshot: DocumentStore, log_prefix: str) -> None:
     state = snapshot.state() if is_sound(snapshot) else None
     if not (state and state.position > 0 and state.log.startswith(log_prefix)):
         raise Unavailable("The snapshot is damaged, or is of another index.")
 
 
-def is_sound(store: Store) -> bool:
+def is_sound(store: DocumentStore) -> bool:
     """The digest is worked out anew, or damage on a disk would be copied unseen."""
     try:
         hashes = (content_hash(canonical(document)) for _, document in store.written_after(0))
@@ -107,7 +107,7 @@ def is_sound(store: Store) -> bool:
             store.database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
             and add_hashes(hashes) == store.summary()[1].digest
         )
-    except Damaged:
+    except DamagedDatabase:
         return False
     except SheafError:
         raise

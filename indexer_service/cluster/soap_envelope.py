@@ -20,7 +20,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 Element = etree._Element
 
 
-class Fault(BadInput):
+class SoapFault(BadInput):
     def __init__(self, message: str, code: str = "Client") -> None:
         super().__init__(message)
         self.code = code
@@ -32,18 +32,18 @@ def content(xml: bytes, charset: str | None = None) -> Element:
         parser = etree.XMLParser(encoding=charset, resolve_entities=False, no_network=True)
         root = etree.fromstring(xml, parser)
     except (etree.XMLSyntaxError, LookupError, ValueError) as error:
-        raise Fault(f"The message is not well-formed XML: {error}.") from None
+        raise SoapFault(f"The message is not well-formed XML: {error}.") from None
     if root.getroottree().docinfo.internalDTD is not None:
-        raise Fault("A SOAP message may not have a document type declaration.")
+        raise SoapFault("A SOAP message may not have a document type declaration.")
     if root.tag != f"{{{_SOAP}}}Envelope":
         code = "VersionMismatch" if name_of(root) == "Envelope" else "Client"
-        raise Fault("The message is not a SOAP 1.1 envelope.", code)
+        raise SoapFault("The message is not a SOAP 1.1 envelope.", code)
     for header in root.iterfind(f"{{{_SOAP}}}Header/*"):
         is_for_us = header.get(f"{{{_SOAP}}}actor", _NEXT_ACTOR) == _NEXT_ACTOR
         if is_for_us and header.get(f"{{{_SOAP}}}mustUnderstand") in ("1", "true"):
-            raise Fault(f"The header {name_of(header)} is not understood.", "MustUnderstand")
+            raise SoapFault(f"The header {name_of(header)} is not understood.", "MustUnderstand")
     if (found := root.find(f"{{{_SOAP}}}Body/*")) is None:
-        raise Fault("The message's body is empty.")
+        raise SoapFault("The message's body is empty.")
     return found
 
 

@@ -10,8 +10,8 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from indexer_service.engines.query_tree import Node
-from indexer_service.events import Source
-from indexer_service.storage.store import Store
+from indexer_service.events import SourceRecord
+from indexer_service.storage.store import DocumentStore
 from sheaf.errors import Unavailable
 
 
@@ -19,30 +19,30 @@ class EngineDown(Unavailable):
     """An engine in another process cannot be used just now. The store goes on without it."""
 
 
-class Checkpoint(Struct, frozen=True):
+class EngineCheckpoint(Struct, frozen=True):
     """What an engine commits together with its entries."""
 
     format: int
     identity: str
     position: int
-    sources: tuple[Source, ...]
+    sources: tuple[SourceRecord, ...]
     """As of that position: a dropped source's record must outlast its entries."""
 
 
-class Ranked(Struct):
+class RankedRows(Struct):
     total: int
     rows: list[int]
     values: list[Any]
     """Each row's score, or the number that it was ordered by."""
 
 
-class Snapshot(Protocol):
+class EngineSnapshot(Protocol):
     """The entries at one position. Later writes change none of its answers."""
 
     @property
-    def checkpoint(self) -> Checkpoint: ...
+    def checkpoint(self) -> EngineCheckpoint: ...
 
-    def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> Ranked:
+    def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> RankedRows:
         """Highest first, by a number or by weighted score. Equal calls settle ties alike."""
 
     def count(self, query: Node) -> int: ...
@@ -57,25 +57,25 @@ class Snapshot(Protocol):
         """At least those of the terms that so many entries have in one field, seen or unseen."""
 
 
-class Engine(Protocol):
+class SearchEngine(Protocol):
     @property
     def position(self) -> int:
         """The log position that searches reflect."""
 
-    def is_level(self, store: Store) -> bool: ...
+    def is_level(self, store: DocumentStore) -> bool: ...
 
-    def catch_up(self, store: Store) -> None:
+    def catch_up(self, store: DocumentStore) -> None:
         """Make all that the store holds searchable. Only the store's writer calls this."""
 
-    def rebuild(self, store: Store) -> None:
+    def rebuild(self, store: DocumentStore) -> None:
         """Start again from the store, leaving no word of a removed document behind."""
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> EngineSnapshot:
         """The latest commit, even if another process made it."""
 
     def close(self) -> None:
         """Stop writing. Searches still work."""
 
 
-class Outdated(Exception):
+class SnapshotOutdated(Exception):
     """The store has moved on so far that the answer must be worked out again."""

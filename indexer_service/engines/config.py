@@ -7,21 +7,21 @@ from typing import Literal, TypeVar
 import msgspec
 from msgspec import Struct
 
-from indexer_service.engines.base import Engine, Snapshot
+from indexer_service.engines.base import EngineSnapshot, SearchEngine
 from indexer_service.engines.settings import IndexLocation
 from indexer_service.engines.tantivy.engine import TantivyEngine
-from indexer_service.storage.store import Store
+from indexer_service.storage.store import DocumentStore
 from sheaf.errors import SheafError
 from sheaf.folder import write_atomically
 
 T = TypeVar("T")
-CHOICE = "engine.json"
+CONFIG_FILE = "engine.json"
 
 
-class Choice(IndexLocation, frozen=True):
+class EngineConfig(IndexLocation, frozen=True):
     format: Literal[1] = 1
 
-    def open(self, home: Path, *, live: bool) -> Engine:
+    def open(self, home: Path, *, live: bool) -> SearchEngine:
         if not self.opensearch:
             return TantivyEngine(self._folder(home))
         from indexer_service.engines.opensearch.engine import OpenSearchEngine
@@ -31,16 +31,16 @@ class Choice(IndexLocation, frozen=True):
     def promote(self) -> None:
         """Doing it twice does no harm."""
         if self.opensearch:
-            from indexer_service.engines.opensearch.indexes import Indexes
+            from indexer_service.engines.opensearch.indexes import OpenSearchIndexes
 
-            with Indexes(self) as indexes:
+            with OpenSearchIndexes(self) as indexes:
                 indexes.promote()
 
     def discard(self) -> None:
         if self.opensearch:
-            from indexer_service.engines.opensearch.indexes import Indexes
+            from indexer_service.engines.opensearch.indexes import OpenSearchIndexes
 
-            with Indexes(self) as indexes:
+            with OpenSearchIndexes(self) as indexes:
                 indexes.discard()
 
     def discard_other_folders(self, home: Path) -> None:
@@ -53,8 +53,8 @@ class Choice(IndexLocation, frozen=True):
         return home / (f"tantivy-{self.generation}" if self.generation else "tantivy")
 
 
-def choice_of(home: Path) -> Choice:
-    return load(home / CHOICE, Choice) or Choice()
+def engine_config_of(home: Path) -> EngineConfig:
+    return load(home / CONFIG_FILE, EngineConfig) or EngineConfig()
 
 
 def load(path: Path, kind: type[T]) -> T | None:
@@ -77,29 +77,29 @@ class FollowingEngine:
 
     def __init__(self, home: Path) -> None:
         self._home = home
-        self._choice = choice_of(home)
+        self._choice = engine_config_of(home)
         self._engine = self._choice.open(home, live=True)
 
     @property
     def position(self) -> int:
         return self._current().position
 
-    def is_level(self, store: Store) -> bool:
+    def is_level(self, store: DocumentStore) -> bool:
         return self._current().is_level(store)
 
-    def catch_up(self, store: Store) -> None:
+    def catch_up(self, store: DocumentStore) -> None:
         self._current().catch_up(store)
 
-    def rebuild(self, store: Store) -> None:
+    def rebuild(self, store: DocumentStore) -> None:
         self._current().rebuild(store)
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> EngineSnapshot:
         return self._current().snapshot()
 
     def close(self) -> None:
         self._engine.close()
 
-    def _current(self) -> Engine:
-        if (choice := choice_of(self._home)) != self._choice:
+    def _current(self) -> SearchEngine:
+        if (choice := engine_config_of(self._home)) != self._choice:
             self._engine, self._choice = choice.open(self._home, live=True), choice
         return self._engine

@@ -7,18 +7,18 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import TypeVar
 
-from sheaf.errors import Abandoned, Unavailable
+from sheaf.errors import RequestAbandoned, Unavailable
 
 T = TypeVar("T")
 _POLL = 0.1
-_current: ContextVar["Deadline | None"] = ContextVar("deadline", default=None)
+_current: ContextVar["QueryDeadline | None"] = ContextVar("deadline", default=None)
 
 
-class TooSlow(Unavailable):
+class QueryTooSlow(Unavailable):
     """A query has reached its deadline."""
 
 
-class Deadline:
+class QueryDeadline:
     """A time limit for one query. Threads cannot be killed, so their work checks it as it goes."""
 
     def __init__(self, seconds: float, client_has_left: Callable[[], bool] = bool) -> None:
@@ -33,9 +33,9 @@ class Deadline:
 
     def check(self) -> None:
         if self._is_cancelled or self._client_has_left():
-            raise Abandoned("Nobody waits for the answer.")
+            raise RequestAbandoned("Nobody waits for the answer.")
         if self.seconds_left <= 0:
-            raise TooSlow(
+            raise QueryTooSlow(
                 f"The search was stopped after {self._seconds:g} s: narrow it, or try again later."
             )
 

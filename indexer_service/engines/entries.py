@@ -12,8 +12,8 @@ from indexer_service.analysis import keys, threading
 from indexer_service.analysis.keys import KEY_COLUMNS, strings, tag
 from indexer_service.analysis.masking import masked, masked_address, masked_name, without_addresses
 from indexer_service.analysis.tokens import analysed, analysed_with_parts, apart, label
-from indexer_service.engines.base import Snapshot
-from indexer_service.engines.query_tree import Tagged
+from indexer_service.engines.base import EngineSnapshot
+from indexer_service.engines.query_tree import TagQuery
 from indexer_service.storage import erasure
 from sheaf.document import PUBLIC, Document
 from sheaf.mailtext import split_own
@@ -41,7 +41,7 @@ OPENER_WEIGHT = 1.25
 _LONGEST_FACET = 1000
 
 
-class Entry(Struct):
+class IndexEntry(Struct):
     texts: dict[str, str]
     """Terms between spaces."""
     tags: list[str]
@@ -59,24 +59,24 @@ class Entry(Struct):
 
 
 def entries_for(
-    written: Iterable[tuple[int, Document]], held: Snapshot | None, at_once: int = 1000
-) -> Iterator[Entry]:
+    written: Iterable[tuple[int, Document]], held: EngineSnapshot | None, at_once: int = 1000
+) -> Iterator[IndexEntry]:
     """`held` is what the engine has so far. Of two duplicates, the later is tagged as a twin."""
     origins: dict[int, int | None] = {}
     written = iter(written)
     while batch := [entry_for(row, document) for row, document in islice(written, at_once)]:
         if held:
             wanted = tuple(tag("key", key) for entry in batch for key in _keys(entry))
-            for origin, *its_keys in held.numbers(Tagged(wanted), ("origin", *KEY_COLUMNS)):
+            for origin, *its_keys in held.numbers(TagQuery(wanted), ("origin", *KEY_COLUMNS)):
                 _note(origins, origin, its_keys)
         for entry in batch:
             if _note(origins, entry.numbers["origin"], _keys(entry)):
-                entry.tags.append(keys.TWIN)
+                entry.tags.append(keys.DUPLICATE)
         yield from batch
 
 
-def entry_for(row: int, document: Document) -> Entry:
-    entry = Entry({}, ["document"], [], {"row": row, "origin": _origin(document.source)})
+def entry_for(row: int, document: Document) -> IndexEntry:
+    entry = IndexEntry({}, ["document"], [], {"row": row, "origin": _origin(document.source)})
     _add_texts(entry, document)
     _add_people(entry, document)
     _add_labels(entry, document)
@@ -93,7 +93,7 @@ def entry_for(row: int, document: Document) -> Entry:
     return entry
 
 
-def _keys(entry: Entry) -> list[int]:
+def _keys(entry: IndexEntry) -> list[int]:
     return [entry.numbers[name] for name in KEY_COLUMNS if name in entry.numbers]
 
 
@@ -116,7 +116,7 @@ def _origin(source: str) -> int:
     return keys.number_for(source)
 
 
-def _add_texts(entry: Entry, document: Document) -> None:
+def _add_texts(entry: IndexEntry, document: Document) -> None:
     text, addresses = without_addresses(document.text)
     own, quoted = split_own(text)
     title, more = without_addresses(document.title)
@@ -138,7 +138,7 @@ def _add_texts(entry: Entry, document: Document) -> None:
     entry.tags += {tag("keyword", one) for one in (*whole, *map(masked, whole))}
 
 
-def _add_people(entry: Entry, document: Document) -> None:
+def _add_people(entry: IndexEntry, document: Document) -> None:
     speakers = tuple(strings(document, "speakers"))
     names, people, sender = _people(document.author, document.address, speakers)
     entry.texts["people"], entry.texts["sender"] = people, sender
@@ -154,7 +154,7 @@ def _people(author: str, address: str, speakers: tuple[str, ...]) -> tuple[list[
     return names, people, apart(map(analysed, [author, address, *speakers]))
 
 
-def _add_labels(entry: Entry, document: Document) -> None:
+def _add_labels(entry: IndexEntry, document: Document) -> None:
     entry.tags += [tag("source", document.source), tag("kind", label(document.kind))]
     if document.source:
         entry.facets.append(("source", document.source[:_LONGEST_FACET]))
@@ -166,7 +166,7 @@ def _add_labels(entry: Entry, document: Document) -> None:
     entry.facets += [(name, one) for name, one in shown.values() if 0 < len(one) < _LONGEST_FACET]
 
 
-def _add_numbers(entry: Entry, document: Document) -> None:
+def _add_numbers(entry: IndexEntry, document: Document) -> None:
     numbers = entry.numbers
     numbers["newest"], numbers["oldest"] = keys.orders(document)
     if document.date:
@@ -176,7 +176,7 @@ def _add_numbers(entry: Entry, document: Document) -> None:
         numbers.update(zip(keys.EDGES, box, strict=True))
 
 
-def _add_relations(entry: Entry, document: Document) -> None:
+def _add_relations(entry: IndexEntry, document: Document) -> None:
     for name, key in zip(KEY_COLUMNS, keys.duplicate_keys(document), strict=False):
         entry.numbers[name] = key
         entry.tags.append(tag("key", key))

@@ -10,31 +10,31 @@ RARITY_POWER = 1.35
 """BM25's inverse document frequency is raised to this, since mail is full of small talk."""
 
 
-class Term(Struct, frozen=True):
+class TermQuery(Struct, frozen=True):
     """Scored as one word, equally rare in each field and form."""
 
     forms: tuple[tuple[str, float], ...]
     fields: Fields
 
 
-class Phrase(Struct, frozen=True):
+class PhraseQuery(Struct, frozen=True):
     terms: tuple[str, ...]
     fields: Fields
     open_ended: bool = False
     """The last term is a prefix. Only then may it be the only one."""
 
 
-class Tagged(Struct, frozen=True):
+class TagQuery(Struct, frozen=True):
     """Has any of the tags. Like the other filters below, it adds nothing to a score."""
 
     tags: tuple[str, ...]
 
 
-class TagPrefix(Struct, frozen=True):
+class TagPrefixQuery(Struct, frozen=True):
     prefix: str
 
 
-class Between(Struct, frozen=True):
+class RangeQuery(Struct, frozen=True):
     """Both ends are included."""
 
     number: str
@@ -42,11 +42,11 @@ class Between(Struct, frozen=True):
     high: int
 
 
-class Rows(Struct, frozen=True):
+class RowsQuery(Struct, frozen=True):
     rows: tuple[int, ...]
 
 
-class All(Struct, frozen=True):
+class AllOf(Struct, frozen=True):
     required: tuple["Node", ...]
     """Never empty."""
     excluded: tuple["Node", ...] = ()
@@ -58,14 +58,14 @@ class AnyOf(Struct, frozen=True):
     options: tuple["Node", ...]
 
 
-Node = Term | Phrase | Tagged | TagPrefix | Between | Rows | All | AnyOf
+Node = TermQuery | PhraseQuery | TagQuery | TagPrefixQuery | RangeQuery | RowsQuery | AllOf | AnyOf
 
-EVERYTHING = Tagged(("document",))
-NOTHING = Tagged(())
+EVERYTHING = TagQuery(("document",))
+NOTHING = TagQuery(())
 
 
 def all_of(*nodes: Node) -> Node:
-    return All(nodes) if len(nodes) > 1 else nodes[0] if nodes else EVERYTHING
+    return AllOf(nodes) if len(nodes) > 1 else nodes[0] if nodes else EVERYTHING
 
 
 def any_of(options: Iterable[Node]) -> Node:
@@ -76,6 +76,6 @@ def any_of(options: Iterable[Node]) -> Node:
 def without(node: Node, *excluded: Node) -> Node:
     if not excluded:
         return node
-    if isinstance(node, All):
-        return All(node.required, node.excluded + excluded, node.preferred)
-    return All((node,), excluded)
+    if isinstance(node, AllOf):
+        return AllOf(node.required, node.excluded + excluded, node.preferred)
+    return AllOf((node,), excluded)

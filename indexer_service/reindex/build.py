@@ -9,14 +9,14 @@ from contextlib import closing, suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
-from indexer_service.engines.base import Engine, Snapshot
-from indexer_service.engines.config import CHOICE, Choice, choice_of, save
-from indexer_service.engines.query_tree import EVERYTHING, Between
+from indexer_service.engines.base import EngineSnapshot, SearchEngine
+from indexer_service.engines.config import CONFIG_FILE, EngineConfig, engine_config_of, save
+from indexer_service.engines.query_tree import EVERYTHING, RangeQuery
 from indexer_service.engines.settings import OpenSearchSettings
-from indexer_service.reindex.switch import Handover, Plan
+from indexer_service.reindex.switch import ReindexPlan, ReindexSwitch
 from indexer_service.replica import replica_of
-from indexer_service.storage.frozen_store import PinnedStore
-from indexer_service.storage.store import Store
+from indexer_service.storage.frozen_store import FrozenStore
+from indexer_service.storage.store import DocumentStore
 from sheaf.errors import Conflict, SheafError
 from sheaf.folder import DataFolder
 
@@ -29,26 +29,28 @@ _CHECKED_AT_ONCE = 50_000
 log = logging.getLogger(__name__)
 
 
-class Reindexed(Struct):
+class ReindexResult(Struct):
     documents: int
     engine: str
     seconds: float
 
 
-async def reindex(folder: DataFolder, opensearch: OpenSearchSettings | None) -> Reindexed:
+async def reindex(folder: DataFolder, opensearch: OpenSearchSettings | None) -> ReindexResult:
     home, began = folder.part("index"), time.monotonic()
-    handover = Handover(home)
-    with handover.building(wait=2), closing(Store(home / "store.db")) as store:
+    handover = ReindexSwitch(home)
+    with handover.building(wait=2), closing(DocumentStore(home / "store.db")) as store:
         handover.clear()
-        old = choice_of(home)
-        new = Choice(secrets.token_hex(4), opensearch, old.alias or f"sheaf-{secrets.token_hex(6)}")
+        old = engine_config_of(home)
+        new = EngineConfig(
+            secrets.token_hex(4), opensearch, old.alias or f"sheaf-{secrets.token_hex(6)}"
+        )
         with closing(new.open(home, live=False)) as engine:
             engine.is_level(store)  # A wrong address fails here, with nothing to clear up.
             try:
-                handover.announce(plan := Plan(old, new))
+                handover.announce(plan := ReindexPlan(old, new))
                 # The writer sends an index back that was begun before the last erasure.
                 while handover.is_at("building"):
-                    with closing(PinnedStore(store.path)) as pinned:
+                    with closing(FrozenStore(store.path)) as pinned:
                         erasures = await _build_until_cancelled(engine, pinned)
                     handover.announce(replace(plan, stage="built", erasures=erasures))
                     await _await_switch(folder, handover)
@@ -57,22 +59,22 @@ async def reindex(folder: DataFolder, opensearch: OpenSearchSettings | None) -> 
             finally:
                 handover.clear()
         name = opensearch.url if opensearch else "embedded"
-        return Reindexed(store.summary()[1].documents, name, round(time.monotonic() - began, 1))
+        return ReindexResult(store.summary()[1].documents, name, round(time.monotonic() - began, 1))
 
 
 async def move_to(folder: DataFolder, wanted: OpenSearchSettings) -> None:
     """For a server that is about to start. Another login alone needs no new index."""
     home = folder.part("index")
     with folder.own("index"):
-        choice = choice_of(home)
+        choice = engine_config_of(home)
         if (used := choice.opensearch) and (used.url, used.shards) == (wanted.url, wanted.shards):
-            return save(home / CHOICE, replace(choice, opensearch=wanted))
+            return save(home / CONFIG_FILE, replace(choice, opensearch=wanted))
     log.info("Moving the search index to %s.", wanted.url)
     await reindex(folder, wanted)
     return None
 
 
-async def _build_until_cancelled(engine: Engine, store: PinnedStore) -> int:
+async def _build_until_cancelled(engine: SearchEngine, store: FrozenStore) -> int:
     building = asyncio.create_task(asyncio.to_thread(_build, engine, store))
     try:
         return await asyncio.shield(building)
@@ -82,7 +84,7 @@ async def _build_until_cancelled(engine: Engine, store: PinnedStore) -> int:
         engine.close()
 
 
-def _build(engine: Engine, store: PinnedStore) -> int:
+def _build(engine: SearchEngine, store: FrozenStore) -> int:
     """Starts again after an erasure, whose words must not stay. Gives the last one's position."""
     while True:
         store.advance()
@@ -97,7 +99,7 @@ def _build(engine: Engine, store: PinnedStore) -> int:
             return erasures
 
 
-def _catch_up(engine: Engine, store: PinnedStore) -> None:
+def _catch_up(engine: SearchEngine, store: FrozenStore) -> None:
     for _ in range(_ROUNDS):
         began = time.monotonic()
         store.advance()
@@ -106,19 +108,19 @@ def _catch_up(engine: Engine, store: PinnedStore) -> None:
             return
 
 
-def _is_undisturbed(store: PinnedStore) -> bool:
+def _is_undisturbed(store: FrozenStore) -> bool:
     latest, pinned = store.latest_state(), store.state()
     return latest.identity == pinned.identity and latest.purged <= pinned.position
 
 
-def _holds_exactly(snapshot: Snapshot, store: PinnedStore) -> bool:
+def _holds_exactly(snapshot: EngineSnapshot, store: FrozenStore) -> bool:
     return snapshot.count(EVERYTHING) == store.summary()[1].documents and all(
-        sorted(snapshot.numbers(Between("row", rows[0], rows[-1]), ["row"])) == [*zip(rows)]
+        sorted(snapshot.numbers(RangeQuery("row", rows[0], rows[-1]), ["row"])) == [*zip(rows)]
         for rows in store.rows_after(0, _CHECKED_AT_ONCE)
     )
 
 
-async def _await_switch(folder: DataFolder, handover: Handover) -> None:
+async def _await_switch(folder: DataFolder, handover: ReindexSwitch) -> None:
     """A running writer does it. Where there is none, this process becomes the writer."""
     while (plan := handover.plan()) and plan.stage == "built":
         with suppress(Conflict), folder.own("index", wait=0):

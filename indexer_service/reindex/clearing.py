@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 
-from indexer_service.storage.store import Store
+from indexer_service.storage.store import DocumentStore
 
 _RETRY_SECONDS = 60
 
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 
 class ClearingProcess:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: DocumentStore) -> None:
         self._store = store
         self._process: subprocess.Popen[bytes] | None = None
         self._not_before = 0.0

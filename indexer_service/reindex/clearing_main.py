@@ -6,17 +6,19 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from indexer_service.engines.config import choice_of
+from indexer_service.engines.config import engine_config_of
 from indexer_service.reindex.build import reindex
-from indexer_service.storage.store import Store
+from indexer_service.storage.store import DocumentStore
 from sheaf.folder import DataFolder
 
 
 def main(path: Path) -> None:
     os.nice(10)
-    with closing(Store(path)) as store:
+    with closing(DocumentStore(path)) as store:
         while store.state().holds_erased_words:
-            asyncio.run(reindex(DataFolder(path.parent.parent), choice_of(path.parent).opensearch))
+            asyncio.run(
+                reindex(DataFolder(path.parent.parent), engine_config_of(path.parent).opensearch)
+            )
 
 
 if __name__ == "__main__":

@@ -12,11 +12,11 @@ from filelock import FileLock, Timeout
 from msgspec import Struct
 from msgspec.structs import replace
 
-from indexer_service.engines.config import CHOICE, Choice, choice_of, load, save
+from indexer_service.engines.config import CONFIG_FILE, EngineConfig, engine_config_of, load, save
 from indexer_service.engines.query_tree import EVERYTHING
 from indexer_service.reindex.clearing import ClearingProcess
 from indexer_service.replica import Replica
-from indexer_service.storage.store import Store
+from indexer_service.storage.store import DocumentStore
 from sheaf.errors import Conflict, SheafError, Unavailable
 
 _TICK = 0.5
@@ -24,9 +24,9 @@ _TICKS_BETWEEN_CHECKS = 4
 log = logging.getLogger(__name__)
 
 
-class Plan(Struct, frozen=True):
-    old: Choice
-    new: Choice
+class ReindexPlan(Struct, frozen=True):
+    old: EngineConfig
+    new: EngineConfig
     stage: Literal["building", "built", "switched", "failed"] = "building"
     erasures: int = 0
     """The position of the store's last erasure when the new index was begun."""
@@ -34,7 +34,7 @@ class Plan(Struct, frozen=True):
     format: Literal[1] = 1
 
 
-class Handover:
+class ReindexSwitch:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._path = home / "reindex.json"
@@ -42,13 +42,13 @@ class Handover:
     def is_planned(self) -> bool:
         return self._path.exists()
 
-    def plan(self) -> Plan | None:
-        return load(self._path, Plan)
+    def plan(self) -> ReindexPlan | None:
+        return load(self._path, ReindexPlan)
 
     def is_at(self, stage: str) -> bool:
         return bool((plan := self.plan()) and plan.stage == stage)
 
-    def announce(self, plan: Plan) -> None:
+    def announce(self, plan: ReindexPlan) -> None:
         save(self._path, plan)
 
     @contextmanager
@@ -74,7 +74,7 @@ class Handover:
     def clear(self) -> None:
         """Delete whichever of the two indexes is not in use. It needs the `building` lock."""
         with self._alone():
-            live = choice_of(self._home)
+            live = engine_config_of(self._home)
             live.discard_other_folders(self._home)
             if not (plan := self.plan()):
                 return
@@ -93,14 +93,16 @@ class Handover:
     def _alone(self) -> AbstractContextManager[object]:
         return FileLock(self._home / "switch.lock")
 
-    def _switch(self, replica: Replica, plan: Plan) -> Plan:
-        is_live = choice_of(self._home) == plan.new  # Only if a writer died while it switched.
+    def _switch(self, replica: Replica, plan: ReindexPlan) -> ReindexPlan:
+        is_live = (
+            engine_config_of(self._home) == plan.new
+        )  # Only if a writer died while it switched.
         if not is_live and replica.store.state().erased != plan.erasures:
             return replace(plan, stage="building")
         try:
             if not is_live:
                 self._finish(plan, replica.store)
-                save(self._home / CHOICE, plan.new)
+                save(self._home / CONFIG_FILE, plan.new)
         except (SheafError, OSError) as error:
             return replace(plan, stage="failed", error=str(error))
         try:
@@ -111,7 +113,7 @@ class Handover:
         log.info("Switched to the new search index.")
         return replace(plan, stage="switched")
 
-    def _finish(self, plan: Plan, store: Store) -> None:
+    def _finish(self, plan: ReindexPlan, store: DocumentStore) -> None:
         """Writes wait meanwhile, so the new index ends level with the store."""
         engine = plan.new.open(self._home, live=False)
         try:
@@ -123,14 +125,14 @@ class Handover:
 
 
 @asynccontextmanager
-async def kept(replica: Replica) -> AsyncIterator[None]:
+async def watching_engine(replica: Replica) -> AsyncIterator[None]:
     """The engine is level on entry."""
-    handover = Handover(replica.store.path.parent)
+    handover = ReindexSwitch(replica.store.path.parent)
     replica.is_reindexing = handover.is_planned
     await replica.exclusively(lambda: handover.attend(replica))
     await replica.catch_up()
     clearing = ClearingProcess(replica.store)
-    keeping = asyncio.create_task(_keep(replica, handover, clearing))
+    keeping = asyncio.create_task(_watch(replica, handover, clearing))
     try:
         yield
     finally:
@@ -140,7 +142,7 @@ async def kept(replica: Replica) -> AsyncIterator[None]:
             clearing.start_if_due()
 
 
-async def _keep(replica: Replica, handover: Handover, clearing: ClearingProcess) -> None:
+async def _watch(replica: Replica, handover: ReindexSwitch, clearing: ClearingProcess) -> None:
     for tick in count(1):
         await asyncio.sleep(_TICK)
         try:
@@ -150,7 +152,7 @@ async def _keep(replica: Replica, handover: Handover, clearing: ClearingProcess)
                 await replica.exclusively(clearing.start_if_due)
             await replica.exclusively(replica.empty_journal)
             is_due = replica.trouble or tick % _TICKS_BETWEEN_CHECKS == 0
-            if is_due and choice_of(replica.store.path.parent).opensearch:
+            if is_due and engine_config_of(replica.store.path.parent).opensearch:
                 await replica.exclusively(replica.heal)
         except (SheafError, OSError) as error:
             log.warning("%s", error)

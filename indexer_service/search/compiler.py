@@ -12,21 +12,29 @@ from indexer_service.analysis.tokens import label
 from indexer_service.engines.query_tree import (
     EVERYTHING,
     NOTHING,
-    All,
-    Between,
+    AllOf,
     Node,
-    Rows,
-    Tagged,
-    TagPrefix,
+    RangeQuery,
+    RowsQuery,
+    TagPrefixQuery,
+    TagQuery,
     all_of,
     any_of,
     without,
 )
 from indexer_service.search import ranking
-from indexer_service.search.cost import check_effort
+from indexer_service.search.cost import check_cost
 from indexer_service.search.model import MAX_QUERY
-from indexer_service.search.parser import And, Clause, Not, Or, Text, parse, wanted_texts
-from indexer_service.search.threads import Threads
+from indexer_service.search.parser import (
+    AndClause,
+    Clause,
+    NotClause,
+    OrClause,
+    TextClause,
+    parse,
+    wanted_texts,
+)
+from indexer_service.search.threads import ThreadBuilder
 from indexer_service.search.view import View
 from sheaf import dates
 from sheaf.errors import BadInput
@@ -36,7 +44,7 @@ _MOST_PAIRS = 64
 _FAR = 1000 * DEGREE
 
 
-class Meaning:
+class QueryCompiler:
     def __init__(self, view: View, typed: str, *, any_word: bool = False) -> None:
         self.typed = with_at_signs(checked_query(typed))
         self.any_word = any_word
@@ -48,19 +56,19 @@ class Meaning:
         node = self._any_word(clause) if any_word else self._node(clause)
         self.node: Node = node or (NOTHING if clause.clauses else EVERYTHING)
         self._plain = _plain(clause)
-        check_effort(view, typed, self.node)
+        check_cost(view, typed, self.node)
 
     def ranked(self, node: Node) -> Node:
         """With a bonus for words in the typed order, which mere counting can do without."""
         runs = map(list, pairwise(self._plain[:_MOST_PAIRS])) if self.any_word else [self._plain]
         phrases = dict.fromkeys(filter(None, (ranking.together(run) for run in runs if run[1:])))
-        return All((node,), (), tuple(phrases)) if phrases else node
+        return AllOf((node,), (), tuple(phrases)) if phrases else node
 
-    def _any_word(self, clause: And) -> Node | None:
+    def _any_word(self, clause: AndClause) -> Node | None:
         """Filters, phrases and exclusions still hold."""
         plain = _plain(clause)
         options = [node for text in plain for node in (self._node(text), *ranking.pieces(text))]
-        rest = self._node(And(tuple(one for one in clause.clauses if not _is_plain(one))))
+        rest = self._node(AndClause(tuple(one for one in clause.clauses if not _is_plain(one))))
         if not any(options):
             return rest
         return all_of(any_of(dict.fromkeys(filter(None, options))), *filter(None, [rest]))
@@ -68,51 +76,57 @@ class Meaning:
     def _node(self, clause: Clause) -> Node | None:
         """None for what holds nothing to look for."""
         match clause:
-            case Text():
+            case TextClause():
                 return self._text(clause)
-            case Not(inner):
+            case NotClause(inner):
                 node = self._node(inner)
                 return node and without(EVERYTHING, node)
-            case Or(clauses):
+            case OrClause(clauses):
                 options = self._nodes(clauses)
                 return any_of(options) if options else None
-            case And(clauses):
-                required = self._nodes(tuple(one for one in clauses if not isinstance(one, Not)))
-                excluded = self._nodes(tuple(one.clause for one in clauses if isinstance(one, Not)))
+            case AndClause(clauses):
+                required = self._nodes(
+                    tuple(one for one in clauses if not isinstance(one, NotClause))
+                )
+                excluded = self._nodes(
+                    tuple(one.clause for one in clauses if isinstance(one, NotClause))
+                )
                 return without(all_of(*required), *excluded) if required or excluded else None
 
     def _nodes(self, clauses: tuple[Clause, ...]) -> list[Node]:
-        distinct = {replace(one, start=0) if isinstance(one, Text) else one: 0 for one in clauses}
+        distinct = {
+            replace(one, start=0) if isinstance(one, TextClause) else one: 0 for one in clauses
+        }
         return list(dict.fromkeys(filter(None, map(self._node, distinct))))
 
-    def _text(self, text: Text) -> Node | None:
+    def _text(self, text: TextClause) -> Node | None:
         if text.open_ended:
             self._spend("prefixes")
         if text.field == "from" and text.whole:
             # A name that holds its author's domain is filed without it.
             names = masked(text.value), masked_name(text.value, text.value)
-            return Tagged(tuple(tag("author", name) for name in dict.fromkeys(names)))
+            return TagQuery(tuple(tag("author", name) for name in dict.fromkeys(names)))
         if text.field in ("", "subject", "from", "keyword"):
             node = ranking.text_node(text, sees_addresses=self._view.viewer.is_known)
             if text.field and not node:
-                return Tagged((tag(text.field, label(text.value)),))
+                return TagQuery((tag(text.field, label(text.value)),))
             return node
         return self._filter(text)
 
-    def _filter(self, text: Text) -> Node:
+    def _filter(self, text: TextClause) -> Node:
         match text.field:
             case "after" | "before" | "date":
                 return _period(text.field, text.value)
             case "bbox":
                 return _overlapping(text.value)
             case "mid":
-                return Tagged((tag("key", keys.message_key(text.value)),))
+                return TagQuery((tag("key", keys.message_key(text.value)),))
             case "thread":
                 self._spend("thread: filters")
                 start = self._view.by_id(text.value) or self._view.by_message_id(text.value)
-                named = Tagged((tag("post", text.value),))
+                named = TagQuery((tag("post", text.value),))
                 start = start or self._view.tagged(*named.tags, limit=1)
-                return Rows(tuple(Threads(self._view).around(start)))
+                return RowsQuery(tuple(ThreadBuilder(self._view).around(start)))
             case "link":
                 self._spend("link: filters")
                 address = keys.link_key(masked(text.value))
@@ -123,14 +137,16 @@ class Meaning:
                 return category(self._view, text.value)
             case _:
                 value = label(masked(text.value))
-                exact = Tagged((tag(text.field, value),))
+                exact = TagQuery((tag(text.field, value),))
                 return _starting(text.field, value) if text.open_ended else exact
 
-    def _source(self, text: Text) -> Node:
+    def _source(self, text: TextClause) -> Node:
         if text.open_ended:
             return _starting("source", text.value)
         alike = [one.name for one in self._view.sources if label(one.name) == label(text.value)]
-        return Tagged(tuple(tag("source", one) for one in {text.value, text.value.lower(), *alike}))
+        return TagQuery(
+            tuple(tag("source", one) for one in {text.value, text.value.lower(), *alike})
+        )
 
     def _spend(self, what: str) -> None:
         self._spent[what] += 1
@@ -148,20 +164,22 @@ def category(view: View, name: str) -> Node:
     """A document's own, or one that its source's record gives it."""
     wanted = label(masked(name))
     sources = [one.name for one in view.sources if wanted in map(label, one.categories)]
-    return Tagged((tag("category", wanted), *(tag("source", source) for source in sources)))
+    return TagQuery((tag("category", wanted), *(tag("source", source) for source in sources)))
 
 
 def _is_plain(clause: Clause) -> bool:
-    return isinstance(clause, Text) and not (clause.field or clause.quoted or clause.open_ended)
+    return isinstance(clause, TextClause) and not (
+        clause.field or clause.quoted or clause.open_ended
+    )
 
 
-def _plain(clause: And) -> list[Text]:
-    return [one for one in clause.clauses if isinstance(one, Text) and _is_plain(one)]
+def _plain(clause: AndClause) -> list[TextClause]:
+    return [one for one in clause.clauses if isinstance(one, TextClause) and _is_plain(one)]
 
 
 def _starting(name: str, value: str) -> Node:
     whole = tag(name, value)
-    return TagPrefix(whole) if whole == f"{name}:{value}" else Tagged((whole,))
+    return TagPrefixQuery(whole) if whole == f"{name}:{value}" else TagQuery((whole,))
 
 
 def _period(field: str, value: str) -> Node:
@@ -177,7 +195,7 @@ def _period(field: str, value: str) -> Node:
         low = keys.order_at(dates.period(value)[0])
     else:
         high = keys.order_at(dates.period(value)[0]) - 1
-    return Between("newest", low, high) if low <= high else NOTHING
+    return RangeQuery("newest", low, high) if low <= high else NOTHING
 
 
 def _overlapping(value: str) -> Node:
@@ -192,7 +210,7 @@ def _overlapping(value: str) -> Node:
         )
     west, south, east, north = box
     across = any_of(
-        all_of(Between("west", -_FAR, east + turn), Between("east", west + turn, _FAR))
+        all_of(RangeQuery("west", -_FAR, east + turn), RangeQuery("east", west + turn, _FAR))
         for turn in (-360 * DEGREE, 0, 360 * DEGREE)
     )
-    return all_of(Between("south", -_FAR, north), Between("north", south, _FAR), across)
+    return all_of(RangeQuery("south", -_FAR, north), RangeQuery("north", south, _FAR), across)

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from indexer_service.engines.query_tree import All, AnyOf, Node, Phrase, Term
+from indexer_service.engines.query_tree import AllOf, AnyOf, Node, PhraseQuery, TermQuery
 from indexer_service.search.view import View
 from sheaf.errors import BadInput
 
-MAX_EFFORT = 500_000_000
+MAX_COST = 500_000_000
 """Documents to look at, word by word. It is about ten seconds' work."""
 _PHRASE = 4
 _FEWEST = 2**13
@@ -14,7 +14,7 @@ _FIELDS = ("own", "quoted", "title", "keywords")
 _ALWAYS_AFFORDABLE = 200
 
 
-def check_effort(view: View, typed: str, query: Node) -> None:
+def check_cost(view: View, typed: str, query: Node) -> None:
     """A word costs its frequency, and a phrase that of its rarest word, to a power of two."""
     if len(typed) <= _ALWAYS_AFFORDABLE:
         return
@@ -24,17 +24,17 @@ def check_effort(view: View, typed: str, query: Node) -> None:
         costly = [words for words in costly if common.issuperset(words)]
         effort += times * sum(_PHRASE if words[1:] else 1 for words in costly)
         times *= 2
-    if effort > MAX_EFFORT:
+    if effort > MAX_COST:
         raise BadInput("The query has too many common words for an index this large: shorten it.")
 
 
 def _words_in(node: Node) -> Iterator[tuple[str, ...]]:
     match node:
-        case Term(forms):
+        case TermQuery(forms):
             yield (forms[0][0],)
-        case Phrase(terms, _, open_ended):
+        case PhraseQuery(terms, _, open_ended):
             yield terms[:-1] if open_ended and terms[1:] else terms
-        case All(required, excluded, preferred):
+        case AllOf(required, excluded, preferred):
             for inner in (*required, *excluded, *preferred):
                 yield from _words_in(inner)
         case AnyOf(options):

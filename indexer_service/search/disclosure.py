@@ -20,8 +20,8 @@ from indexer_service.analysis.masking import (
     masked_document,
     with_texts,
 )
-from indexer_service.engines.query_tree import Node, Tagged
-from indexer_service.events import Source
+from indexer_service.engines.query_tree import Node, TagQuery
+from indexer_service.events import SourceRecord
 from indexer_service.search.visibility import Viewer
 from sheaf.document import Document
 from sheaf.urlkeys import HIDDEN, keys_in, without_keys
@@ -37,7 +37,7 @@ class ViewerContext(Protocol):
     viewer: Viewer
 
     @property
-    def records(self) -> Mapping[str, Source]: ...
+    def records(self) -> Mapping[str, SourceRecord]: ...
 
     def count(self, query: Node) -> int: ...
 
@@ -98,7 +98,7 @@ def shown_message_id(view: ViewerContext, message_id: str) -> str:
 def shown_reference(view: ViewerContext, reference: str) -> str:
     """Old mailers put an address in In-Reply-To, and its stand-in would confirm a guess at it."""
     if not view.viewer.is_known and _LIKE_AN_ADDRESS.fullmatch(bare := keys.bare_id(reference)):
-        is_a_post = view.count(Tagged((keys.tag("key", keys.message_key(bare)),)))
+        is_a_post = view.count(TagQuery((keys.tag("key", keys.message_key(bare)),)))
         reference = reference if is_a_post else masked_address(bare.replace(" at ", "@"))
     return shown_message_id(view, reference)
 

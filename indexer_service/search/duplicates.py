@@ -4,22 +4,22 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from indexer_service.analysis.keys import KEY_COLUMNS, TWIN, duplicate_keys, tag
-from indexer_service.engines.query_tree import Node, Rows, Tagged, all_of, without
+from indexer_service.analysis.keys import DUPLICATE, KEY_COLUMNS, duplicate_keys, tag
+from indexer_service.engines.query_tree import Node, RowsQuery, TagQuery, all_of, without
 from indexer_service.search.disclosure import shown_url
-from indexer_service.search.model import Copy
+from indexer_service.search.model import DuplicateCopy
 from indexer_service.search.view import View
 from sheaf.document import Document
 
 _MOST_COPIES = 50
-_TWINS = Tagged((TWIN,))
+_DUPLICATES = TagQuery((DUPLICATE,))
 
 
 def once_each(view: View, query: Node) -> Node:
     """The query without the matches that repeat another. The work grows with those alone."""
     if not view.has_twins:
         return query
-    twins = view.numbers(all_of(_TWINS, query), "row", *KEY_COLUMNS)
+    twins = view.numbers(all_of(_DUPLICATES, query), "row", *KEY_COLUMNS)
     if not twins:
         return query
     sharing = _with_keys(key for twin in twins for key in twin[1:])
@@ -28,25 +28,27 @@ def once_each(view: View, query: Node) -> Node:
         return query
     # Nearly every twin is spare, so its tag and the exceptions are much shorter than the rows.
     rows = {twin[0] for twin in twins}
-    return without(query, without(_TWINS, Rows(tuple(rows - spare))), Rows(tuple(spare - rows)))
+    return without(
+        query, without(_DUPLICATES, RowsQuery(tuple(rows - spare))), RowsQuery(tuple(spare - rows))
+    )
 
 
-def copies_of(view: View, document: Document) -> list[Copy]:
+def copies_of(view: View, document: Document) -> list[DuplicateCopy]:
     if not view.has_twins or not (its_keys := duplicate_keys(document)):
         return []
     shared = view.might_hold([tag("key", key) for key in its_keys], ["tag"], 2)
     others = view.tagged(*shared, limit=_MOST_COPIES).values() if shared else []
     record_keys = {key for key in its_keys if key % 2 == 0}
     return [
-        Copy(other.id, other.source, shown_url(view, other))
+        DuplicateCopy(other.id, other.source, shown_url(view, other))
         for other in others
         if other.id != document.id
         and (other.source != document.source or record_keys.intersection(duplicate_keys(other)))
     ]
 
 
-def _with_keys(found: Iterable[int | None]) -> Tagged:
-    return Tagged(tuple({tag("key", key) for key in found if key}))
+def _with_keys(found: Iterable[int | None]) -> TagQuery:
+    return TagQuery(tuple({tag("key", key) for key in found if key}))
 
 
 def _spare_rows(matches: Sequence[tuple[Any, ...]]) -> set[int]:
@@ -55,7 +57,7 @@ def _spare_rows(matches: Sequence[tuple[Any, ...]]) -> set[int]:
         for key in filter(None, its_keys):
             sharing[key].append((row, origin))
     spare: set[int] = set()
-    records = Groups()
+    records = DuplicateGroups()
     for key, holders in sharing.items():
         if key % 2:
             # Distinct posts of one source can share an id, and they must all stay.
@@ -69,7 +71,7 @@ def _spare_rows(matches: Sequence[tuple[Any, ...]]) -> set[int]:
     return spare | records.keys()
 
 
-class Groups(dict[int, int]):
+class DuplicateGroups(dict[int, int]):
     """Maps every row but the first of its group to an earlier one."""
 
     def join(self, one: int, other: int) -> None:

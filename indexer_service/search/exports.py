@@ -12,11 +12,11 @@ from urllib.parse import quote
 import msgspec
 
 from indexer_service.analysis.keys import bare_id, strings
-from indexer_service.engines.base import Outdated
+from indexer_service.engines.base import SnapshotOutdated
 from indexer_service.portable import with_restriction
 from indexer_service.search.disclosure import shown_message_id, shown_reference
 from indexer_service.search.model import Format
-from indexer_service.search.threads import Threads
+from indexer_service.search.threads import ThreadBuilder
 from indexer_service.search.view import View
 from sheaf.document import PUBLIC, Document
 
@@ -45,7 +45,7 @@ def opening(format: Format) -> bytes:
 
 def rendered(view: View, documents: list[Document], format: Format) -> bytes:
     if format == "mbox":
-        threads = Threads(view)
+        threads = ThreadBuilder(view)
         mails = (_mail(view.shown(one), _ancestors(view, threads, one)) for one in documents)
         return "".join(mails).encode()
     shown = map(view.shown, documents)
@@ -109,7 +109,7 @@ def _csv(rows: Iterable[Iterable[str]]) -> bytes:
     return file.getvalue().encode()
 
 
-def _ancestors(view: View, threads: Threads, post: Document) -> list[str]:
+def _ancestors(view: View, threads: ThreadBuilder, post: Document) -> list[str]:
     """Message-IDs, oldest first. An archive that hides them gets some made from document ids."""
     own = [_bracketed(shown_reference(view, one)) for one in post.references if bare_id(one)]
     if post.message_id and own:
@@ -117,7 +117,7 @@ def _ancestors(view: View, threads: Threads, post: Document) -> list[str]:
     try:
         root = view.by_id(post.thread).values() if post.parent else []
         known = [_shown_id(view, one) for one in (*root, threads.parent_of(post)) if one]
-    except Outdated:
+    except SnapshotOutdated:
         known = []
     return [one for one in dict.fromkeys(known) if one != _shown_id(view, post)] or own
 

@@ -6,10 +6,10 @@ from collections import Counter
 from indexer_service.analysis import keys
 from indexer_service.analysis.tokens import label
 from indexer_service.engines.entries import RECORD_FACETS
-from indexer_service.engines.query_tree import EVERYTHING, Between, Node, Tagged, all_of
+from indexer_service.engines.query_tree import EVERYTHING, Node, RangeQuery, TagQuery, all_of
 from indexer_service.search.compiler import category
 from indexer_service.search.duplicates import once_each
-from indexer_service.search.model import Bucket, SourceSummary
+from indexer_service.search.model import FacetBucket, SourceSummary
 from indexer_service.search.parser import filter_for
 from indexer_service.search.view import View
 from sheaf import dates
@@ -22,7 +22,9 @@ Periods = Counter[tuple[int, ...]]
 """Matches by year, by year and month, or by year, month and day."""
 
 
-def facets_of(view: View, query: Node, merged: Node, months: Periods) -> dict[str, list[Bucket]]:
+def facets_of(
+    view: View, query: Node, merged: Node, months: Periods
+) -> dict[str, list[FacetBucket]]:
     """A duplicate counts once, but once for each of its sources."""
     sources = dict(view.tally(query, "source", _EVERY))
     counted = {
@@ -32,7 +34,7 @@ def facets_of(view: View, query: Node, merged: Node, months: Periods) -> dict[st
         **{name: _best(_spellings_joined(_leaders(view, merged, name))) for name in RECORD_FACETS},
     }
     facets = {
-        name: [Bucket(value, count, _filter(name, value)) for value, count in best]
+        name: [FacetBucket(value, count, _filter(name, value)) for value, count in best]
         for name, best in counted.items()
     }
     years = _years(months)
@@ -40,11 +42,11 @@ def facets_of(view: View, query: Node, merged: Node, months: Periods) -> dict[st
     return {name: buckets for name, buckets in facets.items() if buckets}
 
 
-def months_of(view: View, merged: Node) -> list[Bucket]:
+def months_of(view: View, merged: Node) -> list[FacetBucket]:
     return [_period(*pair) for pair in sorted(count_by(view, merged, "month").items())]
 
 
-def histogram_of(view: View, merged: Node, months: Periods) -> list[Bucket]:
+def histogram_of(view: View, merged: Node, months: Periods) -> list[FacetBucket]:
     if not (counts := months):
         return []
     first, last = (year * 12 + month - 1 for year, month in (min(counts), max(counts)))
@@ -81,8 +83,8 @@ def sources_of(view: View) -> list[SourceSummary]:
 
 
 def _date_of_first(view: View, source: str, by: str) -> str | None:
-    dated = Between(by, keys.FIRST_DATED, keys.LAST_ORDER)
-    for order in view.find(all_of(Tagged((keys.tag("source", source),)), dated), 1, by=by).values:
+    dated = RangeQuery(by, keys.FIRST_DATED, keys.LAST_ORDER)
+    for order in view.find(all_of(TagQuery((keys.tag("source", source),)), dated), 1, by=by).values:
         return dates.iso_at(keys.seconds_of(order if by == "newest" else keys.LAST_ORDER - order))
     return None
 
@@ -138,6 +140,6 @@ def _years(months: Periods) -> Periods:
     return years
 
 
-def _period(period: tuple[int, ...], count: int) -> Bucket:
+def _period(period: tuple[int, ...], count: int) -> FacetBucket:
     value = "-".join([f"{period[0]:04}", *(f"{part:02}" for part in period[1:])])
-    return Bucket(value, count, f"date:{value}")
+    return FacetBucket(value, count, f"date:{value}")

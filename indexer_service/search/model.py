@@ -16,7 +16,7 @@ Span = tuple[int, int]
 """The first character of a match, and the first one after it."""
 
 
-class Search(Struct, kw_only=True):
+class SearchRequest(Struct, kw_only=True):
     q: Annotated[
         str, Meta(max_length=MAX_QUERY, description="The query. Empty, it matches everything.")
     ] = ""
@@ -35,7 +35,7 @@ class Search(Struct, kw_only=True):
     histogram: Annotated[bool, Meta(description="Count matches by year, month or day.")] = False
 
 
-class Copy(Struct):
+class DuplicateCopy(Struct):
     """The same message or record in another source."""
 
     id: str
@@ -43,7 +43,7 @@ class Copy(Struct):
     url: str
 
 
-class Hit(Struct, kw_only=True, omit_defaults=True):
+class SearchHit(Struct, kw_only=True, omit_defaults=True):
     id: str
     url: str
     """Ends in the anchor of the matching line, or in the id of a chat that has no anchors."""
@@ -61,49 +61,49 @@ class Hit(Struct, kw_only=True, omit_defaults=True):
     highlights: list[Span] = []
     """Within the snippet."""
     title_highlights: list[Span] = []
-    copies: list[Copy] = []
+    copies: list[DuplicateCopy] = []
     in_thread: int = 0
     """When grouped: how many of the thread's posts match, this one included."""
 
 
-class Bucket(Struct):
+class FacetBucket(Struct):
     value: str
     count: int
     filter: str
     """Added to the query, it narrows the search to these documents."""
 
 
-class Results(Struct, omit_defaults=True):
+class SearchResults(Struct, omit_defaults=True):
     total: int
     """How many documents match, whether grouped or not. Copies count once."""
-    hits: list[Hit]
+    hits: list[SearchHit]
     next: str | None = None
     """The cursor of the next page, if there is one."""
-    facets: dict[str, list[Bucket]] = {}
+    facets: dict[str, list[FacetBucket]] = {}
     """By source, author, year, category, type, language and rights; none is empty."""
-    histogram: list[Bucket] = []
+    histogram: list[FacetBucket] = []
     """Oldest first, with the empty periods. Values are as 2004, 2004-03 or 2004-03-27."""
     suggestion: str | None = None
     """A respelled query that has matches, when this one has none."""
 
 
-class Post(Struct):
+class ThreadPost(Struct):
     document: Document
     depth: int
     parent: str
     """The id of the nearest earlier post in the thread that it answers, or nothing."""
 
 
-class Thread(Struct):
-    posts: list[Post]
+class DocumentThread(Struct):
+    posts: list[ThreadPost]
     """In reading order: each post is followed by its replies, oldest first."""
     cut: bool
     """Whether the thread has more posts than these."""
 
 
-class Found(Struct):
+class FoundDocument(Struct):
     document: Document
-    copies: list[Copy]
+    copies: list[DuplicateCopy]
 
 
 class SourceSummary(Struct):

@@ -8,10 +8,10 @@ from itertools import islice
 from msgspec import Struct
 
 from indexer_service.analysis.keys import LAST_ORDER
-from indexer_service.engines.base import Ranked
-from indexer_service.engines.query_tree import Between, Node, Rows, all_of
-from indexer_service.search.model import MAX_LIMIT, Search
-from indexer_service.search.threads import Threads
+from indexer_service.engines.base import RankedRows
+from indexer_service.engines.query_tree import Node, RangeQuery, RowsQuery, all_of
+from indexer_service.search.model import MAX_LIMIT, SearchRequest
+from indexer_service.search.threads import ThreadBuilder
 from indexer_service.search.view import View
 from sheaf.errors import BadInput
 
@@ -23,24 +23,26 @@ _DEEPEST_GROUPED = 100_000
 """Every earlier match is held in memory."""
 
 
-class Cursor(Struct, frozen=True):
+class PageCursor(Struct, frozen=True):
     """Past `passed` matches, counted from the first whose order number is at most `bound`."""
 
     bound: int = LAST_ORDER
     passed: int = 0
 
 
-class Page(Struct):
+class MatchPage(Struct):
     total: int
     scores: dict[int, float]
     """By row, in order."""
-    next: Cursor | None
+    next: PageCursor | None
     in_thread: dict[int, int] = {}
 
 
-def page_of(view: View, query: Node, search: Search, by: str | None) -> tuple[Page, str | None]:
+def page_of(
+    view: View, query: Node, search: SearchRequest, by: str | None
+) -> tuple[MatchPage, str | None]:
     name = (by or "score") + "threads" * search.group
-    cursor = _read(search.cursor, name) if search.cursor else Cursor()
+    cursor = _read(search.cursor, name) if search.cursor else PageCursor()
     if search.group:
         page = _grouped(view, query, search, by, cursor.passed)
     else:
@@ -50,7 +52,7 @@ def page_of(view: View, query: Node, search: Search, by: str | None) -> tuple[Pa
 
 def every_row(view: View, query: Node) -> Iterator["array[int]"]:
     """Oldest first. Each pass runs the whole query, so their number is bounded."""
-    cursor: Cursor | None = Cursor()
+    cursor: PageCursor | None = PageCursor()
     size = _STREAMED_AT_ONCE
     while cursor:
         found, cursor = _from(view, query, size, "oldest", cursor, 0)
@@ -59,42 +61,46 @@ def every_row(view: View, query: Node) -> Iterator["array[int]"]:
         yield rows
 
 
-def _read(text: str, name: str) -> Cursor:
+def _read(text: str, name: str) -> PageCursor:
     match = _CURSOR.fullmatch(text)
     if not match or match[1] != name or int(match[2]) > LAST_ORDER:
         raise BadInput("The cursor is not one that this search gave: start from the first page.")
-    return Cursor(int(match[2]), int(match[3]))
+    return PageCursor(int(match[2]), int(match[3]))
 
 
-def _page(view: View, query: Node, limit: int, by: str | None, cursor: Cursor, skip: int) -> Page:
+def _page(
+    view: View, query: Node, limit: int, by: str | None, cursor: PageCursor, skip: int
+) -> MatchPage:
     found, following = _from(view, query, limit, by, cursor, skip)
     scores = [0.0] * len(found.rows) if by else found.values
     total = view.count(query) if by and cursor.bound < LAST_ORDER else found.total
-    return Page(total, dict(zip(found.rows, scores, strict=True)), following)
+    return MatchPage(total, dict(zip(found.rows, scores, strict=True)), following)
 
 
 def _from(
-    view: View, query: Node, limit: int, by: str | None, cursor: Cursor, skip: int
-) -> tuple[Ranked, Cursor | None]:
+    view: View, query: Node, limit: int, by: str | None, cursor: PageCursor, skip: int
+) -> tuple[RankedRows, PageCursor | None]:
     """By date, a cursor names a place in time: writes shift nothing, and depth costs nothing."""
     if by and cursor.bound < LAST_ORDER:
-        query = all_of(query, Between(by, 0, cursor.bound))
+        query = all_of(query, RangeQuery(by, 0, cursor.bound))
     start = cursor.passed + skip
     found = view.find(query, limit, start, by)
     end = start + len(found.rows)
-    following = Cursor(cursor.bound, end) if found.rows and end < found.total else None
+    following = PageCursor(cursor.bound, end) if found.rows and end < found.total else None
     if by and following and found.values[0] != (last := found.values[-1]):
-        following = Cursor(last, found.values.count(last))
+        following = PageCursor(last, found.values.count(last))
     return found, following
 
 
-def _grouped(view: View, query: Node, search: Search, by: str | None, passed: int) -> Page:
+def _grouped(
+    view: View, query: Node, search: SearchRequest, by: str | None, passed: int
+) -> MatchPage:
     """A match is shown unless an earlier one, on whichever page, is in its thread."""
     if search.offset > MAX_LIMIT:
         raise BadInput(f"Grouped by thread, the offset is at most {MAX_LIMIT}: use the cursor.")
     if passed > _DEEPEST_GROUPED and not view.viewer.is_known:
         raise BadInput(f"Without a token, grouping ends after {_DEEPEST_GROUPED:,} matches.")
-    threads, wanted = Threads(view), search.offset + search.limit
+    threads, wanted = ThreadBuilder(view), search.offset + search.limit
     found = view.find(query, passed + wanted * 10, 0, by)
     earlier = set(found.rows[:passed])
     known: dict[int, set[int]] = {}
@@ -110,11 +116,13 @@ def _grouped(view: View, query: Node, search: Search, by: str | None, passed: in
         if row not in settled:
             settled |= known[row]
             if earlier.isdisjoint(known[row]) and len(firsts) == wanted:
-                following = Cursor(passed=passed)
+                following = PageCursor(passed=passed)
             elif earlier.isdisjoint(known[row]):
                 firsts.append((row, 0 if by else found.values[passed]))
         passed += 1
     scores = dict(firsts[search.offset :])
-    posts = Rows(tuple(post for row in scores for post in known[row]))
+    posts = RowsQuery(tuple(post for row in scores for post in known[row]))
     matching = {row for (row,) in view.numbers(all_of(posts, query), "row")}
-    return Page(found.total, scores, following, {row: len(known[row] & matching) for row in scores})
+    return MatchPage(
+        found.total, scores, following, {row: len(known[row] & matching) for row in scores}
+    )

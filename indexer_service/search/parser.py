@@ -16,7 +16,7 @@ _QUOTED = re.compile(r'(=?)(?:"((?:[^"]|"")*+)"|[“„]([^“”„]*+)[”“]
 _CHUNK = re.compile(r"\S+")
 
 
-class Text(Struct, frozen=True):
+class TextClause(Struct, frozen=True):
     """A word, a phrase or a filter's value."""
 
     value: str
@@ -28,24 +28,24 @@ class Text(Struct, frozen=True):
     start: int = 0
 
 
-class Not(Struct, frozen=True):
+class NotClause(Struct, frozen=True):
     clause: "Clause"
 
 
-class And(Struct, frozen=True):
+class AndClause(Struct, frozen=True):
     clauses: tuple["Clause", ...]
 
 
-class Or(Struct, frozen=True):
+class OrClause(Struct, frozen=True):
     clauses: tuple["Clause", ...]
 
 
-Clause = Text | Not | And | Or
+Clause = TextClause | NotClause | AndClause | OrClause
 
 
-def parse(typed: str) -> And:
+def parse(typed: str) -> AndClause:
     """OR binds more tightly than the space between words: `a b OR c` needs `a`."""
-    return _Parser(typed).group("", 0)
+    return _QueryParser(typed).group("", 0)
 
 
 def filter_for(field: str, value: str, *, whole: bool = False) -> str:
@@ -56,23 +56,23 @@ def filter_for(field: str, value: str, *, whole: bool = False) -> str:
     return f'{field}:{"=" * whole}"{escaped}"'
 
 
-def wanted_texts(clause: Clause) -> Iterator[Text]:
+def wanted_texts(clause: Clause) -> Iterator[TextClause]:
     """Those that are not excluded."""
-    if isinstance(clause, Text):
+    if isinstance(clause, TextClause):
         yield clause
-    elif not isinstance(clause, Not):
+    elif not isinstance(clause, NotClause):
         for inner in clause.clauses:
             yield from wanted_texts(inner)
 
 
-class _Parser:
+class _QueryParser:
     def __init__(self, typed: str) -> None:
         self._typed = typed
         self._at = 0
         # In several pasted lines, `-v` is a program's option and `type:` a part of its output.
         self._is_pasted = "\n" in typed.strip()
 
-    def group(self, field: str, depth: int) -> And:
+    def group(self, field: str, depth: int) -> AndClause:
         runs: list[list[Clause]] = []
         joining = False
         while chunk := _CHUNK.search(self._typed, self._at):
@@ -87,7 +87,7 @@ class _Parser:
                 runs.append([])
             runs[-1].append(self._clause(field, depth))
             joining = False
-        return And(tuple(run[0] if len(run) == 1 else Or(tuple(run)) for run in runs))
+        return AndClause(tuple(run[0] if len(run) == 1 else OrClause(tuple(run)) for run in runs))
 
     def _goes_on(self, at: int) -> bool:
         following = _CHUNK.search(self._typed, at)
@@ -105,7 +105,7 @@ class _Parser:
         elif lead["minus"]:
             self._at += 1
         operand = self._operand(field, depth)
-        return Not(operand) if lead["minus"] else operand
+        return NotClause(operand) if lead["minus"] else operand
 
     def _operand(self, field: str, depth: int) -> Clause:
         start = self._at
@@ -115,15 +115,15 @@ class _Parser:
         if quoted := _QUOTED.match(self._typed, start):
             self._at = quoted.end()
             value = quoted[3] or (quoted[2] or "").replace('""', '"')
-            return Text(value, field, True, bool(quoted[1]), bool(quoted[4]), start)
+            return TextClause(value, field, True, bool(quoted[1]), bool(quoted[4]), start)
         chunk = _CHUNK.match(self._typed, start)
         assert chunk
         word = _until_closed(chunk[0]) if depth else chunk[0]
         self._at += len(word)
         # `*word*` is emphasis, and `char**` a type.
         if word.endswith("*") and word.count("*") == 1:
-            return Text(word[:-1], field, open_ended=True, start=start)
-        return Text(word, field, start=start)
+            return TextClause(word[:-1], field, open_ended=True, start=start)
+        return TextClause(word, field, start=start)
 
 
 def _until_closed(chunk: str) -> str:

@@ -7,8 +7,16 @@ from indexer_service.analysis.keys import tag
 from indexer_service.analysis.masking import masked, without_addresses
 from indexer_service.analysis.stemming import other_forms
 from indexer_service.analysis.tokens import UNSPACED, label, terms
-from indexer_service.engines.query_tree import Fields, Node, Phrase, Tagged, Term, all_of, any_of
-from indexer_service.search.parser import Text
+from indexer_service.engines.query_tree import (
+    Fields,
+    Node,
+    PhraseQuery,
+    TagQuery,
+    TermQuery,
+    all_of,
+    any_of,
+)
+from indexer_service.search.parser import TextClause
 
 # Tuned with benchmarks/relevance.py.
 WEIGHTS = {"title": 1.2, "own": 1.0, "quoted": 0.1, "keywords": 0.2, "parts": 0.2, "people": 0.8}
@@ -23,7 +31,7 @@ _WHOLE_WORDS: Fields = (("title", 1), ("own", 1), ("quoted", 1), ("keywords", 1)
 _PLAIN_WORD = re.compile(r"[A-Za-z]\+\+(?![^\s+])|[^\s+]+")
 
 
-def text_node(text: Text, *, sees_addresses: bool) -> Node | None:
+def text_node(text: TextClause, *, sees_addresses: bool) -> Node | None:
     """None for mere punctuation. Addresses are masked as in the index: guessing gains nothing."""
     shown, addresses = without_addresses(text.value)
     if not (found := terms(shown)):
@@ -40,7 +48,7 @@ def text_node(text: Text, *, sees_addresses: bool) -> Node | None:
     return _sequence(found, fields + secret if text.field in ("", "from") else fields, text)
 
 
-def pieces(text: Text) -> list[Node]:
+def pieces(text: TextClause) -> list[Node]:
     """When any word will do, so will a piece of `twisted.web.client` or of a Chinese sentence."""
     found = terms(without_addresses(text.value)[0])
     if len(found) < 2 or text.quoted or text.open_ended:
@@ -51,18 +59,18 @@ def pieces(text: Text) -> list[Node]:
     return [exactly(one, fields) for one in [*map(list, pairs), *([term] for term in spaced)]]
 
 
-def together(texts: list[Text]) -> Node | None:
+def together(texts: list[TextClause]) -> Node | None:
     """Favours documents that have the words as they were typed, like a pasted message."""
     found = terms(without_addresses(" ".join(text.value for text in texts))[0])
     fields = tuple((name, WEIGHTS[name] * ADJACENT) for name in ("title", "own"))
-    return Phrase(tuple(found[:_LONGEST_PHRASE]), fields) if len(found) > 1 else None
+    return PhraseQuery(tuple(found[:_LONGEST_PHRASE]), fields) if len(found) > 1 else None
 
 
 def whole_words(typed: str, *, sees_addresses: bool) -> Node:
     """All the words as written, in keywords, title or text; or one keyword as it was posted."""
 
     def posted(word: str) -> Node:
-        return Tagged((tag("keyword", label(word) if sees_addresses else masked(label(word))),))
+        return TagQuery((tag("keyword", label(word) if sees_addresses else masked(label(word))),))
 
     def written(word: str) -> Node:
         found = terms(word)
@@ -80,7 +88,9 @@ def exactly(found: list[str], fields: Fields) -> Node:
         starts = range(0, len(found) - 1, _LONGEST_PHRASE - 1)
         stretches = (exactly(found[start : start + _LONGEST_PHRASE], fields) for start in starts)
         return all_of(*dict.fromkeys(stretches))
-    return Phrase(tuple(found), fields) if len(found) > 1 else Term(((found[0], 1),), fields)
+    return (
+        PhraseQuery(tuple(found), fields) if len(found) > 1 else TermQuery(((found[0], 1),), fields)
+    )
 
 
 def _fields(field: str) -> Fields:
@@ -91,13 +101,13 @@ def _fields(field: str) -> Fields:
     return (("people" if field == "from" else "keywords", 0),)
 
 
-def _sequence(found: list[str], fields: Fields, text: Text) -> Node:
+def _sequence(found: list[str], fields: Fields, text: TextClause) -> Node:
     if text.open_ended and len(found[-1]) <= _LONGEST_PREFIX:
         if len(found) > 1 and (len(found[-1]) < 3 or len("".join(found)) > _LONGEST_PREFIX):
             # Engines refuse a phrase with that many endings, so the prefix may be anywhere.
-            return all_of(exactly(found[:-1], fields), Phrase((found[-1],), fields, True))
-        return Phrase(tuple(found), fields, open_ended=True)
+            return all_of(exactly(found[:-1], fields), PhraseQuery((found[-1],), fields, True))
+        return PhraseQuery(tuple(found), fields, open_ended=True)
     if len(found) > 1 or text.quoted or text.field in ("from", "keyword"):
         return exactly(found, fields)
     others = ((form, OTHER_FORM) for form in other_forms(found[0]))
-    return Term(((found[0], 1), *others), fields)
+    return TermQuery(((found[0], 1), *others), fields)

@@ -5,12 +5,12 @@ from urllib.parse import quote
 from indexer_service.analysis.keys import strings
 from indexer_service.analysis.masking import masked, masked_name
 from indexer_service.engines.deadline import check_deadline
-from indexer_service.engines.query_tree import Rows
-from indexer_service.search.compiler import Meaning
+from indexer_service.engines.query_tree import RowsQuery
+from indexer_service.search.compiler import QueryCompiler
 from indexer_service.search.disclosure import shown_url, without_source_keys
 from indexer_service.search.duplicates import copies_of, once_each
 from indexer_service.search.facets import count_by, facets_of, histogram_of
-from indexer_service.search.model import Hit, Results, Search
+from indexer_service.search.model import SearchHit, SearchRequest, SearchResults
 from indexer_service.search.paging import page_of
 from indexer_service.search.snippets import Highlighter
 from indexer_service.search.spelling import suggestion_for
@@ -20,12 +20,12 @@ from sheaf.document import Document
 _FEW = 200
 
 
-def results_of(view: View, search: Search) -> Results:
-    meaning = Meaning(view, search.q, any_word=search.match == "any")
+def results_of(view: View, search: SearchRequest) -> SearchResults:
+    meaning = QueryCompiler(view, search.q, any_word=search.match == "any")
     merged = once_each(view, meaning.node)
     by = search.sort if search.sort != "relevance" else None if meaning.words else "newest"
     page, cursor = page_of(view, merged if by else meaning.ranked(merged), search, by)
-    results = Results(page.total, [], cursor)
+    results = SearchResults(page.total, [], cursor)
     documents = view.documents(list(page.scores))
     has_lines = any("anchors" in document.extra for document in documents.values())
     highlighter = Highlighter(meaning.words if search.snippets or has_lines else [])
@@ -40,7 +40,9 @@ def results_of(view: View, search: Search) -> Results:
         query = meaning.node
         if page.total <= _FEW and len(meaning.words) > 3:
             # Each count runs the query again, and a short list of rows is quicker than many words.
-            query, merged = (Rows(sum(view.numbers(one, "row"), ())) for one in (query, merged))
+            query, merged = (
+                RowsQuery(sum(view.numbers(one, "row"), ())) for one in (query, merged)
+            )
         months = count_by(view, merged, "month")
         results.facets = facets_of(view, query, merged, months) if search.facets else {}
         results.histogram = histogram_of(view, merged, months) if search.histogram else []
@@ -49,14 +51,14 @@ def results_of(view: View, search: Search) -> Results:
     return results
 
 
-def _hit(view: View, document: Document, highlighter: Highlighter, with_snippet: bool) -> Hit:
+def _hit(view: View, document: Document, highlighter: Highlighter, with_snippet: bool) -> SearchHit:
     url, document = shown_url(view, document), without_source_keys(view, document)
     title, author, text = document.title, document.author, document.text
     anchors = strings(document, "anchors") if document.extra else []
     if not view.viewer.is_known:
         title, author = masked(title), masked_name(author, document.address)
         text = masked(text) if with_snippet or anchors else ""
-    hit = Hit(
+    hit = SearchHit(
         id=document.id,
         url=url,
         title=title,

@@ -9,9 +9,9 @@ from urllib.parse import unquote
 
 from indexer_service.analysis import keys, threading
 from indexer_service.analysis.keys import bare_id, tag
-from indexer_service.engines.query_tree import EVERYTHING, Node, Tagged, all_of, without
+from indexer_service.engines.query_tree import EVERYTHING, Node, TagQuery, all_of, without
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
-from indexer_service.search.compiler import Meaning
+from indexer_service.search.compiler import QueryCompiler
 from indexer_service.search.view import View
 from indexer_service.storage import erasure
 from indexer_service.storage.erasure import (
@@ -23,7 +23,7 @@ from indexer_service.storage.erasure import (
     url_tag,
 )
 from indexer_service.storage.redaction import hiding_marks, quoted_lines, redacted
-from indexer_service.storage.store import Store
+from indexer_service.storage.store import DocumentStore
 from sheaf.document import Document
 from sheaf.errors import BadInput
 from sheaf.mailtext import is_quote
@@ -39,7 +39,7 @@ _PERMALINK = re.compile(r"(?:https?://\S*?)?/documents/([^?#]+)")
 _NAME_AND_ADDRESS = re.compile(r"""\s*["']?([^<>]*?)["']?\s*<([^<>]+)>\s*""")
 
 
-def plan_for(view: View, store: Store, request: RuleRequest) -> RulePlan:
+def plan_for(view: View, store: DocumentStore, request: RuleRequest) -> RulePlan:
     planner = _RulePlanner(view, request)
     if request.action == "forget":
         planner.erase_named()
@@ -51,7 +51,7 @@ def plan_for(view: View, store: Store, request: RuleRequest) -> RulePlan:
 def affected_by(view: View, rules: RuleSet) -> list[AffectedDocument]:
     """The documents that the rules would change, oldest first."""
     marks, found = set(rules.marks), []
-    for document in _documents(view, Tagged(tuple(rules.tags))):
+    for document in _documents(view, TagQuery(tuple(rules.tags))):
         if rules.action == "forget":
             if (left := redacted(document, marks.intersection)) is not document:
                 found.append(_affected(document, _difference(document, left)))
@@ -82,9 +82,9 @@ class _RulePlanner:
                 self._plan.unmatched.append(typed)
         self._find_quotes()
 
-    def hide_matches(self, store: Store) -> None:
-        query, hidden = self._request.query, Tagged((keys.HIDDEN,))
-        node = Meaning(self._view, query).node
+    def hide_matches(self, store: DocumentStore) -> None:
+        query, hidden = self._request.query, TagQuery((keys.HIDDEN,))
+        node = QueryCompiler(self._view, query).node
         if self._request.action == "unhide":
             node = all_of(node, hidden)
         elif node == EVERYTHING:
@@ -139,7 +139,7 @@ class _RulePlanner:
         self._marks |= marks
         self._tags |= tags
         own, identities = set(), set(filter(None, [name]))
-        for document in _documents(self._view, Tagged(tuple(tags))):
+        for document in _documents(self._view, TagQuery(tuple(tags))):
             if (left := redacted(document, marks.intersection)) is document:
                 continue
             own.add(document.id)
@@ -148,7 +148,7 @@ class _RulePlanner:
                 identities |= set(filter(None, [document.author, document.address]))
         self._marks |= {erasure.preview_author_mark(one) for one in identities}
         self._tags |= {person_tag(one) for one in identities}
-        others = without(Tagged(tuple(map(person_tag, identities))), *self._by_ids(own))
+        others = without(TagQuery(tuple(map(person_tag, identities))), *self._by_ids(own))
         self._plan.aliases |= Counter(_sender(one) for one in _documents(self._view, others))
         return bool(own)
 
@@ -179,7 +179,7 @@ class _RulePlanner:
         """Records share abstracts, and files a few words, without being copies."""
         if "schema" not in document.extra and len(document.text.split()) >= _DISTINCTIVE_WORDS:
             return True
-        alike = _documents(self._view, Tagged((erasure.text_tag(document),)))
+        alike = _documents(self._view, TagQuery((erasure.text_tag(document),)))
         return all(one.title == document.title for one in alike)
 
     def _find_quotes(self) -> None:
@@ -190,7 +190,7 @@ class _RulePlanner:
                 posts.setdefault(name, []).append(post)
         marks, erased = set[str](), {post.id for post in self._posts}
         words = {post.id: _own_letters(post) for post in self._posts}
-        for reply in _documents(self._view, without(Tagged(tuple(posts)), *self._by_ids(erased))):
+        for reply in _documents(self._view, without(TagQuery(tuple(posts)), *self._by_ids(erased))):
             quoted = {one.id: one for name in _reply_tags(reply) for one in posts.get(name, ())}
             lines = _lines_quoting(reply, [*quoted.values()], [words[id] for id in quoted])
             if lines and redacted(reply, self._marks.intersection):
@@ -209,10 +209,10 @@ class _RulePlanner:
             self._tags |= posts.keys()
 
     def _tagged(self, *tags: str) -> list[Document]:
-        return [*_documents(self._view, Tagged(tags))]
+        return [*_documents(self._view, TagQuery(tags))]
 
     def _by_ids(self, ids: set[str]) -> list[Node]:
-        return [Tagged(tuple(tag("id", id) for id in ids))] if ids else []
+        return [TagQuery(tuple(tag("id", id) for id in ids))] if ids else []
 
 
 def _documents(view: View, query: Node) -> Iterator[Document]:

@@ -7,32 +7,32 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from indexer_service.engines.deadline import Deadline, TooSlow
+from indexer_service.engines.deadline import QueryDeadline, QueryTooSlow
 from indexer_service.engines.query_tree import NOTHING, Node
 from indexer_service.engines.tantivy.engine import TantivyEngine
 from indexer_service.replica import Replica
 from indexer_service.search import exports
-from indexer_service.search.compiler import Meaning, checked_query
-from indexer_service.search.cost import check_effort
+from indexer_service.search.compiler import QueryCompiler, checked_query
+from indexer_service.search.cost import check_cost
 from indexer_service.search.duplicates import copies_of, once_each
 from indexer_service.search.facets import months_of, sources_of
 from indexer_service.search.model import (
-    Bucket,
+    DocumentThread,
+    FacetBucket,
     Format,
-    Found,
-    Results,
-    Search,
+    FoundDocument,
+    SearchRequest,
+    SearchResults,
     SourceSummary,
-    Thread,
 )
 from indexer_service.search.ranking import whole_words
 from indexer_service.search.results import results_of
 from indexer_service.search.streaming import Pages, distinct_urls, pages_of
-from indexer_service.search.threads import Threads
+from indexer_service.search.threads import ThreadBuilder
 from indexer_service.search.view import View, with_view
 from indexer_service.search.visibility import ANONYMOUS, Viewer
-from indexer_service.search.workers import Job, Workers
-from sheaf.concurrency import CLIENT_HAS_LEFT, in_turns
+from indexer_service.search.workers import SearchJob, SearchWorkers
+from sheaf.concurrency import CLIENT_HAS_LEFT, iterate_in_thread
 from sheaf.document import Document
 from sheaf.errors import NotFound, Unavailable
 
@@ -46,21 +46,21 @@ _OWNER_THREADS = 6
 _TURN = 0.02
 
 
-class Finder:
+class Searcher:
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
-        self._workers = Workers(replica.store.path.parent)
+        self._workers = SearchWorkers(replica.store.path.parent)
         # Apart from each other and from asyncio's, so that neither visitors nor searches hold all.
         self._visitor_threads = ThreadPoolExecutor(VISITOR_THREADS, "visitor")
         self._owner_threads = ThreadPoolExecutor(_OWNER_THREADS, "owner")
         self._probe: asyncio.Task[int] | None = None
         self._sources: dict[Viewer, tuple[object, list[SourceSummary]]] = {}
 
-    async def search(self, search: Search, viewer: Viewer) -> Results:
+    async def search(self, search: SearchRequest, viewer: Viewer) -> SearchResults:
         engine, deadline = self._replica.engine, _deadline_for(viewer)
         # An engine in another process is mostly waited for, which threads do better.
         if isinstance(engine, TantivyEngine):
-            job = Job(search, viewer, engine.position, deadline.seconds_left)
+            job = SearchJob(search, viewer, engine.position, deadline.seconds_left)
             if results := await self._workers.answer(job, deadline):
                 return results
         started = time.monotonic()
@@ -69,21 +69,23 @@ class Finder:
         finally:
             self._workers.note_own_work(time.monotonic() - started)
 
-    async def document(self, id: str, viewer: Viewer) -> Found:
+    async def document(self, id: str, viewer: Viewer) -> FoundDocument:
         return await self.ask(viewer, lambda view: _found(view, view.by_id(id)))
 
-    async def message(self, message_id: str, viewer: Viewer) -> Found:
+    async def message(self, message_id: str, viewer: Viewer) -> FoundDocument:
         """The oldest post with that Message-ID."""
         return await self.ask(viewer, lambda view: _found(view, view.by_message_id(message_id)))
 
-    async def thread(self, id: str, viewer: Viewer) -> Thread:
+    async def thread(self, id: str, viewer: Viewer) -> DocumentThread:
         """The whole thread of any of its posts."""
-        return await self.ask(viewer, lambda view: Threads(view).thread(_some(view.by_id(id))))
+        return await self.ask(
+            viewer, lambda view: ThreadBuilder(view).thread(_some(view.by_id(id)))
+        )
 
-    async def months(self, query: str, viewer: Viewer) -> list[Bucket]:
+    async def months(self, query: str, viewer: Viewer) -> list[FacetBucket]:
         """Each month that has matches, oldest first."""
         return await self.ask(
-            viewer, lambda view: months_of(view, once_each(view, Meaning(view, query).node))
+            viewer, lambda view: months_of(view, once_each(view, QueryCompiler(view, query).node))
         )
 
     async def sources(self, viewer: Viewer) -> list[SourceSummary]:
@@ -100,7 +102,7 @@ class Finder:
 
     async def export(self, query: str, viewer: Viewer) -> AsyncIterator[Document]:
         """Every match, oldest first, with each of its copies."""
-        pages = await self._matches(viewer, lambda view: Meaning(view, query).node)
+        pages = await self._matches(viewer, lambda view: QueryCompiler(view, query).node)
         shown = ([*map(view.shown, page)] for view, page in pages)
         async for page in self._stream(viewer, shown):
             for document in page:
@@ -111,7 +113,7 @@ class Finder:
     ) -> AsyncIterator[bytes]:
         """The export as a file. A query that is refused raises before the first byte."""
         pages = await self._matches(
-            viewer, lambda view: Meaning(view, query, any_word=any_word).node
+            viewer, lambda view: QueryCompiler(view, query, any_word=any_word).node
         )
 
         def chunks() -> Iterator[bytes]:
@@ -125,7 +127,7 @@ class Finder:
 
         def query_in(view: View) -> Node:
             query = whole_words(checked_query(typed), sees_addresses=viewer.is_known)
-            check_effort(view, typed, query)
+            check_cost(view, typed, query)
             return query
 
         return self._stream(viewer, distinct_urls(await self._matches(viewer, query_in)))
@@ -134,7 +136,7 @@ class Finder:
         self, viewer: Viewer, question: Callable[[View], T], *, unlimited: bool = False
     ) -> T:
         """Answer from one view, in a thread. `unlimited` is for the owner's own planning."""
-        deadline = Deadline(math.inf) if unlimited else _deadline_for(viewer)
+        deadline = QueryDeadline(math.inf) if unlimited else _deadline_for(viewer)
         return await self._ask(viewer, question, deadline)
 
     async def run(self, viewer: Viewer, work: Callable[[], T]) -> T:
@@ -144,23 +146,27 @@ class Finder:
     async def check_health(self) -> None:
         """Raise Unavailable unless a visitor's simplest query is answered promptly."""
         if not self._probe or self._probe.done():
-            probe = self._ask(ANONYMOUS, lambda view: view.count(NOTHING), Deadline(HEALTH_SECONDS))
+            probe = self._ask(
+                ANONYMOUS, lambda view: view.count(NOTHING), QueryDeadline(HEALTH_SECONDS)
+            )
             self._probe = asyncio.create_task(probe)
         try:
             await asyncio.shield(self._probe)
-        except TooSlow:
+        except QueryTooSlow:
             raise Unavailable(f"Searches wait for over {HEALTH_SECONDS:g} s.") from None
 
-    async def _ask(self, viewer: Viewer, question: Callable[[View], T], deadline: Deadline) -> T:
+    async def _ask(
+        self, viewer: Viewer, question: Callable[[View], T], deadline: QueryDeadline
+    ) -> T:
         return await self._run(viewer, lambda: self._answer(viewer, question), deadline)
 
-    async def _run(self, viewer: Viewer, work: Callable[[], T], deadline: Deadline) -> T:
+    async def _run(self, viewer: Viewer, work: Callable[[], T], deadline: QueryDeadline) -> T:
         started = self._threads_for(viewer).submit(deadline.run, work)
         return await deadline.wait(asyncio.wrap_future(started))
 
     def _stream(self, viewer: Viewer, steps: Iterator[T]) -> AsyncIterator[T]:
         timed = _deadline_for(viewer, is_export=True).for_each(steps)
-        return in_turns(timed, _TURN, self._threads_for(viewer))
+        return iterate_in_thread(timed, _TURN, self._threads_for(viewer))
 
     def _threads_for(self, viewer: Viewer) -> ThreadPoolExecutor:
         return self._owner_threads if viewer.is_owner else self._visitor_threads
@@ -177,9 +183,9 @@ class Finder:
         return pages_of(*first, again=ask)
 
 
-def _deadline_for(viewer: Viewer, *, is_export: bool = False) -> Deadline:
+def _deadline_for(viewer: Viewer, *, is_export: bool = False) -> QueryDeadline:
     owners = math.inf if is_export else OWNER_SECONDS
-    return Deadline(owners if viewer.is_owner else VISITOR_SECONDS, CLIENT_HAS_LEFT.get())
+    return QueryDeadline(owners if viewer.is_owner else VISITOR_SECONDS, CLIENT_HAS_LEFT.get())
 
 
 def _some(documents: dict[int, Document]) -> dict[int, Document]:
@@ -188,6 +194,6 @@ def _some(documents: dict[int, Document]) -> dict[int, Document]:
     return documents
 
 
-def _found(view: View, documents: dict[int, Document]) -> Found:
+def _found(view: View, documents: dict[int, Document]) -> FoundDocument:
     [document] = _some(documents).values()
-    return Found(view.shown(document), copies_of(view, document))
+    return FoundDocument(view.shown(document), copies_of(view, document))

@@ -9,7 +9,7 @@ from indexer_service.analysis.masking import masked
 from indexer_service.analysis.stemming import other_forms
 from indexer_service.analysis.tokens import UNSPACED, shadow, terms
 from indexer_service.search.model import Span
-from indexer_service.search.parser import Text
+from indexer_service.search.parser import TextClause
 from sheaf.mailtext import split_own
 
 LENGTH = 220
@@ -22,7 +22,7 @@ _compiled = lru_cache(2**12)(re.compile)
 
 
 class Highlighter:
-    def __init__(self, words: Sequence[Text]) -> None:
+    def __init__(self, words: Sequence[TextClause]) -> None:
         # One pattern a word: its forms share a literal start, which is quick to scan for.
         self._patterns = [*dict.fromkeys(filter(None, map(_pattern, words[:_MOST_WORDS])))]
 
@@ -73,12 +73,12 @@ def _without_overlaps(spans: list[Span]) -> list[Span]:
     return kept
 
 
-def _pattern(text: Text) -> re.Pattern[str] | None:
+def _pattern(text: TextClause) -> re.Pattern[str] | None:
     options = sorted(_spellings(text), key=len, reverse=True)
     return _compiled("|".join(options)) if options else None
 
 
-def _spellings(text: Text) -> list[str]:
+def _spellings(text: TextClause) -> list[str]:
     found = terms(masked(text.value))[:_MOST_WORDS]
     if not found:
         return []

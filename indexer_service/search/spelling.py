@@ -3,8 +3,8 @@
 import string
 
 from indexer_service.analysis.tokens import terms
-from indexer_service.search.compiler import Meaning
-from indexer_service.search.parser import Text
+from indexer_service.search.compiler import QueryCompiler
+from indexer_service.search.parser import TextClause
 from indexer_service.search.ranking import exactly
 from indexer_service.search.view import View
 
@@ -15,7 +15,7 @@ _FAR_COMMONER = 10
 _LENGTHS = range(3, 31)
 
 
-def suggestion_for(view: View, meaning: Meaning) -> str | None:
+def suggestion_for(view: View, meaning: QueryCompiler) -> str | None:
     if len(meaning.words) > _MOST_WORDS:
         return None
     slips = [(text, *found) for text in meaning.words if (found := _correction(view, text))]
@@ -24,17 +24,17 @@ def suggestion_for(view: View, meaning: Meaning) -> str | None:
         respelled = meaning.typed
         for text, word, _ in reversed(chosen):
             respelled = respelled[: text.start] + word + respelled[text.start + len(text.value) :]
-        if chosen and view.count(Meaning(view, respelled, any_word=meaning.any_word).node):
+        if chosen and view.count(QueryCompiler(view, respelled, any_word=meaning.any_word).node):
             return respelled
     return None
 
 
-def _correction(view: View, text: Text) -> tuple[str, int] | None:
+def _correction(view: View, text: TextClause) -> tuple[str, int] | None:
     """A far commoner word that is one slip away, and how many documents have the typed one."""
     found = terms(text.value)
     if len(found) != 1 or text.quoted or text.open_ended or len(found[0]) not in _LENGTHS:
         return None
-    as_typed = view.count(Meaning(view, found[0]).node)
+    as_typed = view.count(QueryCompiler(view, found[0]).node)
     if as_typed > _RARE:
         return None
     fields = tuple((name, 1.0) for name in _FIELDS)

@@ -4,8 +4,8 @@ from array import array
 from collections.abc import Callable, Iterator
 
 from indexer_service.analysis.keys import LAST_ORDER
-from indexer_service.engines.base import Outdated
-from indexer_service.engines.query_tree import EVERYTHING, Between, Node, all_of
+from indexer_service.engines.base import SnapshotOutdated
+from indexer_service.engines.query_tree import EVERYTHING, Node, RangeQuery, all_of
 from indexer_service.search.disclosure import shown_url
 from indexer_service.search.paging import every_row
 from indexer_service.search.view import View
@@ -34,7 +34,7 @@ def pages_of(view: View, query: Node, again: Callable[[], tuple[View, Node]]) ->
             return
         newest_row = max(view.find(EVERYTHING, 1, by="row").rows, default=0)
         view, query = again()
-        query = all_of(query, Between("row", newest_row + 1, LAST_ORDER))
+        query = all_of(query, RangeQuery("row", newest_row + 1, LAST_ORDER))
         skipped = set(given)
 
 
@@ -51,6 +51,6 @@ def distinct_urls(pages: Pages) -> Iterator[list[str]]:
 def _still_there(view: View, rows: list[int]) -> list[Document]:
     try:
         view.refresh()
-    except Outdated:
+    except SnapshotOutdated:
         raise Unavailable("The index was replaced during the export: try again.") from None
     return list(view.remaining(rows).values())

@@ -7,9 +7,9 @@ from typing import TypeVar
 
 from indexer_service.analysis import keys, threading
 from indexer_service.analysis.keys import bare_id, tag
-from indexer_service.engines.query_tree import Between, Rows, Tagged, all_of
+from indexer_service.engines.query_tree import RangeQuery, RowsQuery, TagQuery, all_of
 from indexer_service.search.duplicates import once_each
-from indexer_service.search.model import Post, Thread
+from indexer_service.search.model import DocumentThread, ThreadPost
 from indexer_service.search.view import View
 from sheaf import dates
 from sheaf.document import Document
@@ -26,7 +26,7 @@ Vertex = int | str
 """A post's row, or a tag that posts share."""
 
 
-class Threads:
+class ThreadBuilder:
     """A graph of posts and their names, which is read from the index as far as it is needed."""
 
     def __init__(self, view: View) -> None:
@@ -62,16 +62,16 @@ class Threads:
                 threads.update(dict.fromkeys(members, members))
         return threads
 
-    def thread(self, start: dict[int, Document]) -> Thread:
+    def thread(self, start: dict[int, Document]) -> DocumentThread:
         posts = self._view.documents(self.around(start, MAX_POSTS + 1))
-        query = once_each(self._view, Rows(tuple(posts)))
+        query = once_each(self._view, RowsQuery(tuple(posts)))
         rows = self._view.find(query, MAX_POSTS, by="oldest").rows
         parents = self._parents(posts, rows)
         ordered = [
-            Post(self._view.shown(posts[row]), depth, posts[parent].id if parent else "")
+            ThreadPost(self._view.shown(posts[row]), depth, posts[parent].id if parent else "")
             for row, depth, parent in _reading_order(rows, parents)
         ]
-        return Thread(ordered, cut=len(posts) > MAX_POSTS)
+        return DocumentThread(ordered, cut=len(posts) > MAX_POSTS)
 
     def parent_of(self, post: Document) -> Document | None:
         """The post that it answers, where its own references may not tell."""
@@ -81,8 +81,10 @@ class Threads:
             return None
         assert post.date
         since = keys.order_at(dates.timestamp(post.date) - reach)
-        earlier = Between("newest", since, keys.orders(post)[0] - 1)
-        rows = self._view.find(all_of(Tagged((tag("topic", topic),)), earlier), 1, by="newest").rows
+        earlier = RangeQuery("newest", since, keys.orders(post)[0] - 1)
+        rows = self._view.find(
+            all_of(TagQuery((tag("topic", topic),)), earlier), 1, by="newest"
+        ).rows
         return next(iter(self._view.documents(rows).values()), None)
 
     def _reach(self, start: list[Vertex], seen: set[Vertex]) -> list[Vertex]:
@@ -98,9 +100,9 @@ class Threads:
     def _named(self, names: list[str], limit: int | None) -> Iterator[int]:
         for some in _batches(names, _NAMES_AT_ONCE):
             if limit:
-                yield from self._view.find(Tagged(some), limit, by="oldest").rows
+                yield from self._view.find(TagQuery(some), limit, by="oldest").rows
             else:
-                yield from (row for (row,) in self._view.numbers(Tagged(some), "row"))
+                yield from (row for (row,) in self._view.numbers(TagQuery(some), "row"))
 
     def _read_ahead(self, gained: list[int], alike: list[int]) -> None:
         """Read posts that may come next in a chain, where each link would cost a query.
@@ -114,7 +116,7 @@ class Threads:
         for end in gained[-2:]:
             guesses.update(range(max(end - width, 0), end + width + 1))
         if guesses := guesses - self._read:
-            self._load(row for (row,) in self._view.numbers(Rows(tuple(guesses)), "row"))
+            self._load(row for (row,) in self._view.numbers(RowsQuery(tuple(guesses)), "row"))
 
     def _load(self, rows: Iterable[int]) -> list[int]:
         unread = [row for row in dict.fromkeys(rows) if row not in self._read]
@@ -131,7 +133,7 @@ class Threads:
         if not (topics := {*filter(None, map(threading.topic_of, posts.values()))} - self._topics):
             return []
         self._topics |= topics
-        on_them = Tagged(tuple(tag("topic", topic) for topic in topics))
+        on_them = TagQuery(tuple(tag("topic", topic) for topic in topics))
         timeline = sorted(self._view.numbers(on_them, "topic", "newest", "row", "reach"))
         for (topic, before, earlier, _), (same, after, later, reach) in pairwise(timeline):
             if (

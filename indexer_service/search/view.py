@@ -7,13 +7,13 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from indexer_service.analysis import keys
-from indexer_service.engines.base import Outdated, Ranked, Snapshot
+from indexer_service.engines.base import EngineSnapshot, RankedRows, SnapshotOutdated
 from indexer_service.engines.deadline import check_deadline
-from indexer_service.engines.query_tree import Node, Tagged, without
-from indexer_service.events import Source
+from indexer_service.engines.query_tree import Node, TagQuery, without
+from indexer_service.events import SourceRecord
 from indexer_service.search.disclosure import shown_document
 from indexer_service.search.visibility import Viewer, restriction_for
-from indexer_service.storage.store import Store
+from indexer_service.storage.store import DocumentStore
 from sheaf.document import Document
 from sheaf.errors import Unavailable
 
@@ -22,7 +22,7 @@ _PAUSES = (0, 0, 0.01, 0.05, 0.2, 0.5, 1)
 
 
 class View:
-    def __init__(self, store: Store, snapshot: Snapshot, viewer: Viewer) -> None:
+    def __init__(self, store: DocumentStore, snapshot: EngineSnapshot, viewer: Viewer) -> None:
         self.viewer = viewer
         self.checkpoint = snapshot.checkpoint
         self.sources = snapshot.checkpoint.sources
@@ -33,7 +33,7 @@ class View:
         self.refresh()
 
     @property
-    def _snapshot(self) -> Snapshot:
+    def _snapshot(self) -> EngineSnapshot:
         """Every call to the engine starts here, and so none starts after the deadline."""
         check_deadline()
         return self._pinned
@@ -42,7 +42,7 @@ class View:
         """Close whatever has been closed since the snapshot. Tell whether there was any."""
         state, before = self._store.state(), self._restriction
         if state.identity != self.checkpoint.identity:
-            raise Outdated
+            raise SnapshotOutdated
         if before and state.position != self._position:
             self._position = state.position
             self.sources = tuple(dict.fromkeys([*self.sources, *self._store.sources()]))
@@ -56,16 +56,16 @@ class View:
         return self.checkpoint, self._restriction
 
     @cached_property
-    def records(self) -> dict[str, Source]:
+    def records(self) -> dict[str, SourceRecord]:
         """The latest record of each source, by name."""
         return {one.name: one for one in self.sources}
 
     @cached_property
     def has_twins(self) -> bool:
         """Whether anybody sees duplicates. It only saves work, and shows in no answer."""
-        return bool(self._snapshot.known([keys.TWIN], ["tag"]))
+        return bool(self._snapshot.known([keys.DUPLICATE], ["tag"]))
 
-    def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> Ranked:
+    def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> RankedRows:
         return self._snapshot.find(without(query, *self._refused), limit, offset, by)
 
     def count(self, query: Node) -> int:
@@ -85,7 +85,7 @@ class View:
         """In the order of the rows, and not yet masked."""
         found = self.remaining(rows)
         if len(found) < len(rows):
-            raise Outdated
+            raise SnapshotOutdated
         return found
 
     def remaining(self, rows: Sequence[int]) -> dict[int, Document]:
@@ -99,7 +99,7 @@ class View:
 
     def tagged(self, *tags: str, limit: int) -> dict[int, Document]:
         """Oldest first."""
-        return self.documents(self.find(Tagged(tags), limit, by="oldest").rows)
+        return self.documents(self.find(TagQuery(tags), limit, by="oldest").rows)
 
     def by_id(self, id: str) -> dict[int, Document]:
         return self.tagged(keys.tag("id", id), limit=1)
@@ -113,12 +113,15 @@ class View:
 
 
 def with_view(
-    store: Store, snapshot: Callable[[], Snapshot], viewer: Viewer, question: Callable[[View], T]
+    store: DocumentStore,
+    snapshot: Callable[[], EngineSnapshot],
+    viewer: Viewer,
+    question: Callable[[View], T],
 ) -> T:
     """An answer is thrown away if a source was closed to the viewer while it was made."""
     for pause in _PAUSES:
         check_deadline()
-        with suppress(Outdated):
+        with suppress(SnapshotOutdated):
             view = View(store, snapshot(), viewer)
             answer = question(view)
             if not view.refresh():

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from indexer_service.analysis.keys import RESTRICTED, tag
-from indexer_service.engines.query_tree import Node, Tagged, without
-from indexer_service.events import Source
+from indexer_service.engines.query_tree import Node, TagQuery, without
+from indexer_service.events import SourceRecord
 from sheaf.document import PUBLIC, Document
 
 
@@ -22,7 +22,7 @@ ANONYMOUS = Viewer()
 
 
 @dataclass(frozen=True)
-class Restriction:
+class VisibilityFilter:
     """Admits published documents for one of the groups, unless their source is closed."""
 
     groups: frozenset[str]
@@ -38,15 +38,15 @@ class Restriction:
 
     def refused(self) -> tuple[Node, ...]:
         """Stated as exclusions, which cost nothing where all is public."""
-        entitled = Tagged(tuple(tag("audience", group) for group in self.groups))
-        closed = Tagged(tuple(tag("source", name) for name in self.closed_sources))
-        others = without(Tagged((RESTRICTED,)), entitled)
+        entitled = TagQuery(tuple(tag("audience", group) for group in self.groups))
+        closed = TagQuery(tuple(tag("source", name) for name in self.closed_sources))
+        others = without(TagQuery((RESTRICTED,)), entitled)
         return (others, closed) if closed.tags else (others,)
 
 
-def restriction_for(viewer: Viewer, sources: Iterable[Source]) -> Restriction | None:
+def restriction_for(viewer: Viewer, sources: Iterable[SourceRecord]) -> VisibilityFilter | None:
     """Given several records of one source, the strictest holds."""
     if viewer.is_owner:
         return None
     closed = (one.name for one in sources if one.hidden or viewer.groups.isdisjoint(one.groups))
-    return Restriction(viewer.groups, frozenset(closed))
+    return VisibilityFilter(viewer.groups, frozenset(closed))

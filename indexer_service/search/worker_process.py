@@ -9,18 +9,18 @@ from pathlib import Path
 
 from msgspec import msgpack
 
-from indexer_service.engines.base import Engine
+from indexer_service.engines.base import SearchEngine
 from indexer_service.engines.config import FollowingEngine
-from indexer_service.engines.deadline import Deadline
+from indexer_service.engines.deadline import QueryDeadline
 from indexer_service.search.results import results_of
 from indexer_service.search.view import View, with_view
-from indexer_service.search.workers import IDLE_SECONDS, Job
-from indexer_service.storage.store import Store
+from indexer_service.search.workers import IDLE_SECONDS, SearchJob
+from indexer_service.storage.store import DocumentStore
 
 
 def main(home: Path) -> None:
     """It ends with the server, even a killed one, since that closes the pipe."""
-    store, engine = Store(home / "store.db"), FollowingEngine(home)
+    store, engine = DocumentStore(home / "store.db"), FollowingEngine(home)
     gc.freeze()
     with Connection(sys.stdin.fileno()) as server, suppress(EOFError, OSError):
         server.send_bytes(b"")
@@ -30,7 +30,7 @@ def main(home: Path) -> None:
     os._exit(0)
 
 
-def _answer(store: Store, engine: Engine, job: Job) -> bytes:
+def _answer(store: DocumentStore, engine: SearchEngine, job: SearchJob) -> bytes:
     """Nothing, if it is behind or fails: the server then searches, and reports any error."""
 
     def encoded(view: View) -> bytes:
@@ -38,7 +38,7 @@ def _answer(store: Store, engine: Engine, job: Job) -> bytes:
         return b"" if is_behind else msgpack.encode(results_of(view, job.search))
 
     try:
-        return Deadline(job.seconds).run(
+        return QueryDeadline(job.seconds).run(
             lambda: with_view(store, engine.snapshot, job.viewer, encoded)
         )
     except Exception:

@@ -14,8 +14,8 @@ from pathlib import Path
 
 from msgspec import Struct, msgpack
 
-from indexer_service.engines.deadline import Deadline
-from indexer_service.search.model import Results, Search
+from indexer_service.engines.deadline import QueryDeadline
+from indexer_service.search.model import SearchRequest, SearchResults
 from indexer_service.search.visibility import Viewer
 from sheaf.concurrency import CORES
 
@@ -27,11 +27,11 @@ _PATIENCE = 0.25
 _GRACE = 0.5
 """A process may finish a search that nobody waits for within this time, and is then killed."""
 _COUNT = min(4, CORES) if CORES > 1 else 0
-_decode = msgpack.Decoder(Results).decode
+_decode = msgpack.Decoder(SearchResults).decode
 
 
-class Job(Struct):
-    search: Search
+class SearchJob(Struct):
+    search: SearchRequest
     viewer: Viewer
     position: int
     """The answer must reflect every write up to here."""
@@ -39,16 +39,16 @@ class Job(Struct):
     """How long the search may take, even if the server dies meanwhile."""
 
 
-class Workers:
+class SearchWorkers:
     def __init__(self, home: Path) -> None:
         self._home = home
-        self._all: set[_Worker] = set()
-        self._free: list[_Worker] = []
-        self._waiting: deque[tuple[Job, asyncio.Future[bytes], asyncio.TimerHandle]] = deque()
+        self._all: set[_WorkerProcess] = set()
+        self._free: list[_WorkerProcess] = []
+        self._waiting: deque[tuple[SearchJob, asyncio.Future[bytes], asyncio.TimerHandle]] = deque()
         self._spent = 0.0
         self._last_used = 0.0
 
-    async def answer(self, job: Job, deadline: Deadline) -> Results | None:
+    async def answer(self, job: SearchJob, deadline: QueryDeadline) -> SearchResults | None:
         now = time.monotonic()
         if now - self._last_used > IDLE_SECONDS:
             self._spent = 0
@@ -70,7 +70,7 @@ class Workers:
         self._spent = 0
         with suppress(OSError):
             while len(self._all) < _COUNT:
-                self._all.add(worker := _Worker(self._home))
+                self._all.add(worker := _WorkerProcess(self._home))
                 asyncio.get_running_loop().add_reader(worker.pipe.fileno(), self._hear, worker)
 
     def _hand_out(self) -> None:
@@ -84,7 +84,7 @@ class Workers:
                 with suppress(OSError):  # Its end is heard like an answer.
                     worker.pipe.send(job)
 
-    def _hear(self, worker: "_Worker") -> None:
+    def _hear(self, worker: "_WorkerProcess") -> None:
         """Each message, the greeting too, says that the worker is free."""
         reply, worker.reply, encoded = worker.reply, None, b""
         try:
@@ -96,14 +96,14 @@ class Workers:
             _settle(reply, encoded)
         self._hand_out()
 
-    def _forget(self, worker: "_Worker") -> None:
+    def _forget(self, worker: "_WorkerProcess") -> None:
         asyncio.get_running_loop().remove_reader(worker.pipe.fileno())
         worker.pipe.close()
         self._all.remove(worker)
         self._free = [one for one in self._free if one is not worker]
 
 
-class _Worker:
+class _WorkerProcess:
     def __init__(self, home: Path) -> None:
         from multiprocessing import Pipe  # A single search starts sooner without it.
 

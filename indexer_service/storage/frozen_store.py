@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from indexer_service.events import Source
-from indexer_service.storage.store import State, Store, Tally
+from indexer_service.events import SourceRecord
+from indexer_service.storage.store import DocumentStore, DocumentTotals, StoreState
 from sheaf.document import Document
 from sheaf.errors import Unavailable
 
 _PAGE = 500
 
 
-class PinnedStore(Store):
+class FrozenStore(DocumentStore):
     """It holds no transaction open, and counts on the writer to put off its purges."""
 
     def __init__(self, path: Path) -> None:
@@ -25,16 +25,16 @@ class PinnedStore(Store):
             database.execute("BEGIN")
             self._pinned = super().state(), super().summary(), super().sources()
 
-    def state(self) -> State:
+    def state(self) -> StoreState:
         return self._pinned[0]
 
-    def latest_state(self) -> State:
+    def latest_state(self) -> StoreState:
         return super().state()
 
-    def summary(self) -> tuple[int, Tally]:
+    def summary(self) -> tuple[int, DocumentTotals]:
         return self._pinned[1]
 
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[SourceRecord]:
         return self._pinned[2]
 
     def written_after(self, position: int) -> Iterator[tuple[int, Document]]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from indexer_service.events import Forget, Hide, Operation, Unhide, rule_operations
-from indexer_service.storage.store import Store
+from indexer_service.events import ForgetMarks, HideMarks, Operation, UnhideMarks, rule_operations
+from indexer_service.storage.store import DocumentStore
 from sheaf.errors import BadInput, SheafError
 from sheaf.folder import write_atomically
 
@@ -24,7 +24,7 @@ class RuleList:
     """Whether each mark hides or shows its documents, the latest rule last."""
 
     @classmethod
-    def of(cls, store: Store) -> Self:
+    def of(cls, store: DocumentStore) -> Self:
         return cls(set(store.erasures()), store.hidings())
 
     @classmethod
@@ -49,15 +49,15 @@ class RuleList:
     def text(self) -> str:
         return "\n".join([f"# sheaf erasures {FORMAT}", *self.lines(), ""])
 
-    def lacking_in(self, store: Store) -> list[Operation]:
+    def lacking_in(self, store: DocumentStore) -> list[Operation]:
         """The operations that bring a store up to these rules. None shows what it hides."""
         held = store.hidings()
         erasures = sorted(self.erasures.difference(store.erasures()))
         hides = [mark for mark, hides in self.hidings.items() if hides and not held.get(mark)]
         shows = [mark for mark, hides in self.hidings.items() if not (hides or mark in held)]
-        operations = rule_operations(Unhide, shows) + rule_operations(Hide, hides)
-        operations += rule_operations(Forget, erasures)
-        return [*operations, Forget([])] if operations or store.state().unchecked else []
+        operations = rule_operations(UnhideMarks, shows) + rule_operations(HideMarks, hides)
+        operations += rule_operations(ForgetMarks, erasures)
+        return [*operations, ForgetMarks([])] if operations or store.state().unchecked else []
 
     def _add(self, action: str | None, mark: str) -> None:
         if action:
@@ -67,16 +67,16 @@ class RuleList:
             self.erasures.add(mark)
 
 
-def copy_path(store: Store) -> Path:
+def copy_path(store: DocumentStore) -> Path:
     """At the top of the data folder, since its index may be deleted as a whole."""
     return store.path.parent.parent / NAME
 
 
-def read_copy(store: Store) -> RuleList:
+def read_copy(store: DocumentStore) -> RuleList:
     return RuleList.read(path) if (path := copy_path(store)).exists() else RuleList()
 
 
-def save_copy(store: Store) -> None:
+def save_copy(store: DocumentStore) -> None:
     """Add the store's rules to the copy. It keeps those that a new store has yet to learn."""
     kept, rules = read_copy(store), RuleList.of(store)
     rules.erasures |= kept.erasures

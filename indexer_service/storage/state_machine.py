@@ -10,10 +10,10 @@ import zstandard
 from msgspec.structs import replace
 
 from indexer_service import events
-from indexer_service.events import Event, Operation, Outcome, Receipt, Source
+from indexer_service.events import LogEvent, Operation, Outcome, SourceRecord, WriteReceipt
 from indexer_service.storage.erasure import format_1_marks
 from indexer_service.storage.redaction import hiding_marks, redacted
-from indexer_service.storage.store import Store
+from indexer_service.storage.store import DocumentStore
 from sheaf.database import transaction
 from sheaf.document import Document, add_hashes, canonical, content_hash
 
@@ -21,24 +21,26 @@ from sheaf.document import Document, add_hashes, canonical, content_hash
 REMEMBERED_EVENTS = 100_000
 
 
-def apply(store: Store, entries: Sequence[tuple[int, Event]], purge_to: int) -> list[Receipt]:
+def apply(
+    store: DocumentStore, entries: Sequence[tuple[int, LogEvent]], purge_to: int
+) -> list[WriteReceipt]:
     """Apply events at their positions, in one transaction."""
     with transaction(store.database):
         purge(store, purge_to)
-        machine = _Machine(store)
+        machine = _StateMachine(store)
         receipts = [machine.apply(position, event) for position, event in entries]
         machine.save_tallies()
     return receipts
 
 
-def purge(store: Store, position: int) -> None:
+def purge(store: DocumentStore, position: int) -> None:
     store.database.execute("PRAGMA secure_delete = ON")
     store.database.execute("DELETE FROM documents WHERE retired <= ?", (position,))
     store.database.execute("UPDATE state SET purged = max(purged, ?)", (position,))
 
 
-class _Machine:
-    def __init__(self, store: Store) -> None:
+class _StateMachine:
+    def __init__(self, store: DocumentStore) -> None:
         self._store = store
         self._execute = store.database.execute
         self._compress = zstandard.ZstdCompressor(level=1).compress
@@ -48,7 +50,7 @@ class _Machine:
         self._gained: defaultdict[str, list[str]] = defaultdict(list)
         self._lost: defaultdict[str, list[str]] = defaultdict(list)
 
-    def apply(self, position: int, event: Event) -> Receipt:
+    def apply(self, position: int, event: LogEvent) -> WriteReceipt:
         self._position, self._version = position, event.version
         self._execute(
             "UPDATE state SET position = ?, operation_id = ?", (position, event.operation_id)
@@ -56,7 +58,7 @@ class _Machine:
         self._execute("DELETE FROM receipts WHERE position < ?", (position - REMEMBERED_EVENTS,))
         query = "SELECT position, outcomes FROM receipts WHERE operation_id = ?"
         if earlier := self._one(query, event.operation_id):
-            return Receipt(earlier[0], msgspec.json.decode(zstandard.decompress(earlier[1])))
+            return WriteReceipt(earlier[0], msgspec.json.decode(zstandard.decompress(earlier[1])))
         allowed = not event.claim or self._one(
             "SELECT 1 FROM sources WHERE name = ? AND run = ?", event.claim.source, event.claim.run
         )
@@ -67,7 +69,7 @@ class _Machine:
             "INSERT INTO receipts VALUES (?, ?, ?)",
             (position, event.operation_id, self._compress(canonical(outcomes))),
         )
-        return Receipt(position, outcomes)
+        return WriteReceipt(position, outcomes)
 
     def save_tallies(self) -> None:
         for source in self._gained.keys() | self._lost.keys():
@@ -83,26 +85,26 @@ class _Machine:
 
     def _perform(self, operation: Operation) -> Outcome:
         match operation:
-            case events.Put(document):
+            case events.PutDocument(document):
                 return self._write(document, replacing=True)
-            case events.Add(document):
+            case events.AddDocument(document):
                 return self._write(document, replacing=False)
-            case events.Remove(id):
+            case events.RemoveDocument(id):
                 return "removed" if self._retire(id) else "missing"
-            case events.Describe(source):
+            case events.DescribeSource(source):
                 return self._describe(source)
-            case events.TakeOver(claim):
+            case events.TakeOverSource(claim):
                 return self._change(
                     "UPDATE sources SET run = ? WHERE name = ?", claim.run, claim.source
                 )
-            case events.Drop(name, task):
+            case events.DropSource(name, task):
                 return self._drop(name, task)
-            case events.Forget() | events.Hide() | events.Unhide():
+            case events.ForgetMarks() | events.HideMarks() | events.UnhideMarks():
                 return self._enforce(operation)
-            case events.Admit(reader):
+            case events.AdmitReader(reader):
                 values = (reader.name, reader.fingerprint, canonical(reader))
                 return self._change("REPLACE INTO readers VALUES (?, ?, ?)", *values)
-            case events.Dismiss(name):
+            case events.DismissReader(name):
                 return self._change("DELETE FROM readers WHERE name = ?", name)
             case _:
                 assert_never(operation)
@@ -148,7 +150,7 @@ class _Machine:
             self._execute("DELETE FROM altered WHERE id = ?", (id,))
         return bool(retired)
 
-    def _describe(self, source: Source) -> Outcome:
+    def _describe(self, source: SourceRecord) -> Outcome:
         known = self._store.source(source.name)
         if known and known.task != source.task and known.address != source.address:
             return "refused"
@@ -168,12 +170,12 @@ class _Machine:
         self._execute("DELETE FROM erased WHERE source = ?", (name,))
         return self._change("DELETE FROM sources WHERE name = ?", name)
 
-    def _enforce(self, rule: events.Rule) -> Outcome:
-        if isinstance(rule, events.Forget):
+    def _enforce(self, rule: events.RuleOperation) -> Outcome:
+        if isinstance(rule, events.ForgetMarks):
             statement = "INSERT OR IGNORE INTO erasures VALUES (?)"
             self._erasing = True
         else:
-            hidden = isinstance(rule, events.Hide)
+            hidden = isinstance(rule, events.HideMarks)
             statement = f"REPLACE INTO hidings (mark, hidden) VALUES (?, {hidden})"
             self._hiding = True
         self._store.database.executemany(statement, zip(rule.marks))

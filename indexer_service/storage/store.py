@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 import msgspec
 import zstandard
 
-from indexer_service.events import Claim, Reader, Source
-from sheaf.database import UNDECODABLE, Damaged, open_database
+from indexer_service.events import ReaderAccount, SourceClaim, SourceRecord
+from sheaf.database import UNDECODABLE, DamagedDatabase, open_database
 from sheaf.document import EMPTY_DIGEST, Document, add_hashes
 
 MIGRATIONS = [
@@ -57,7 +57,7 @@ _SCRATCH = "scratch-"
 _decode_document = msgspec.json.Decoder(Document).decode
 
 
-class State(msgspec.Struct, frozen=True):
+class StoreState(msgspec.Struct, frozen=True):
     identity: str
     """Differs between any two stores that do not share their row numbers."""
     position: int
@@ -81,12 +81,12 @@ class State(msgspec.Struct, frozen=True):
         return self.cleared < self.erased
 
 
-class Tally(msgspec.Struct, frozen=True):
+class DocumentTotals(msgspec.Struct, frozen=True):
     documents: int = 0
     digest: str = EMPTY_DIGEST
 
 
-class Store:
+class DocumentStore:
     """Reads, from any thread. Only the state machine writes.
 
     A replaced or removed version is first retired, and purged once the engines have passed it.
@@ -111,40 +111,40 @@ class Store:
         while self._connections:
             self._connections.pop().close()
 
-    def state(self) -> State:
-        return State(*self.database.execute("SELECT * FROM state").fetchone())
+    def state(self) -> StoreState:
+        return StoreState(*self.database.execute("SELECT * FROM state").fetchone())
 
-    def summary(self) -> tuple[int, Tally]:
+    def summary(self) -> tuple[int, DocumentTotals]:
         """The position, and the tally of all documents at that position."""
         rows = self.database.execute(
             "SELECT position, documents, digest FROM state LEFT JOIN tallies ON true"
         ).fetchall()
         digest = add_hashes(row[2] for row in rows if row[2])
-        return rows[0][0], Tally(sum(row[1] or 0 for row in rows), digest)
+        return rows[0][0], DocumentTotals(sum(row[1] or 0 for row in rows), digest)
 
-    def tally(self, source: str) -> Tally:
+    def tally(self, source: str) -> DocumentTotals:
         found = self._one("SELECT documents, digest FROM tallies WHERE source = ?", source)
-        return Tally(*found) if found else Tally()
+        return DocumentTotals(*found) if found else DocumentTotals()
 
-    def source(self, name: str) -> Source | None:
+    def source(self, name: str) -> SourceRecord | None:
         found = self._one("SELECT record FROM sources WHERE name = ?", name)
-        return self._record(found[0], Source) if found else None
+        return self._record(found[0], SourceRecord) if found else None
 
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[SourceRecord]:
         rows = self.database.execute("SELECT record FROM sources ORDER BY name")
-        return [self._record(record, Source) for (record,) in rows]
+        return [self._record(record, SourceRecord) for (record,) in rows]
 
-    def reader(self, fingerprint: str) -> Reader | None:
+    def reader(self, fingerprint: str) -> ReaderAccount | None:
         found = self._one("SELECT record FROM readers WHERE fingerprint = ?", fingerprint)
-        return self._record(found[0], Reader) if found else None
+        return self._record(found[0], ReaderAccount) if found else None
 
-    def readers(self) -> list[Reader]:
+    def readers(self) -> list[ReaderAccount]:
         rows = self.database.execute("SELECT record FROM readers ORDER BY name")
-        return [self._record(record, Reader) for (record,) in rows]
+        return [self._record(record, ReaderAccount) for (record,) in rows]
 
-    def claims(self) -> list[Claim]:
+    def claims(self) -> list[SourceClaim]:
         rows = self.database.execute("SELECT name, run FROM sources WHERE run IS NOT NULL")
-        return [Claim(*row) for row in rows]
+        return [SourceClaim(*row) for row in rows]
 
     def erasures(self) -> list[str]:
         return [mark for (mark,) in self.database.execute("SELECT mark FROM erasures")]
@@ -192,14 +192,14 @@ class Store:
             (source,),
         ).fetchall()
 
-    def written_tally(self, source: str) -> Tally:
+    def written_tally(self, source: str) -> DocumentTotals:
         """A source's tally as its harvester knows it: before any rule altered a document."""
         query = "SELECT hex(written), hex(stored) FROM altered WHERE source = ?"
         with self.database as database:
             database.execute("BEGIN")
             tally, altered = self.tally(source), database.execute(query, (source,)).fetchall()
         gained, lost = [one[0] for one in altered], [one[1] for one in altered]
-        return Tally(tally.documents, add_hashes([tally.digest, *gained], minus=lost))
+        return DocumentTotals(tally.documents, add_hashes([tally.digest, *gained], minus=lost))
 
     def written_after(self, position: int) -> Iterator[tuple[int, Document]]:
         """The live documents written after a position, with their rows, in the order written."""
@@ -225,23 +225,23 @@ class Store:
         try:
             return _decode_document(self._local.decompress(body))
         except UNDECODABLE as error:
-            raise Damaged(self.path) from error
+            raise DamagedDatabase(self.path) from error
 
     def _record(self, stored: bytes, kind: type[T]) -> T:
         try:
             return msgspec.json.decode(stored, type=kind)
         except UNDECODABLE as error:
-            raise Damaged(self.path) from error
+            raise DamagedDatabase(self.path) from error
 
 
 @contextmanager
-def scratch_folder(store: Store) -> Iterator[Path]:
+def scratch_folder(store: DocumentStore) -> Iterator[Path]:
     """Beside the store, where there is room for a copy and no other user can look."""
     with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=store.path.parent) as folder:
         yield Path(folder)
 
 
-def clear_scratch(store: Store) -> None:
+def clear_scratch(store: DocumentStore) -> None:
     """A copy that a crash left behind would outlive an erasure."""
     for folder in store.path.parent.glob(f"{_SCRATCH}*"):
         shutil.rmtree(folder, ignore_errors=True)

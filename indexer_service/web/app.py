@@ -5,29 +5,29 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 
-from indexer_service.cluster.directory import Directory
+from indexer_service.cluster.directory import IndexDirectory
 from indexer_service.cluster.member import contact_for
-from indexer_service.cluster.removal import Remover
+from indexer_service.cluster.removal import ClusterRemover
 from indexer_service.local import LocalIndex
 from indexer_service.web.api import cluster, documents, indexador, rules, search, status
 from indexer_service.web.soap import routes as soap
 from rendezvous_service.api import challenge_router, serve_contacts
 from rendezvous_service.client import HostedRendezvous
 from rendezvous_service.contact import DEFAULT_LEASE
-from rendezvous_service.known_indexes import Roll
-from rendezvous_service.leases import Leases
-from sheaf.server.app import Server
+from rendezvous_service.known_indexes import KnownIndexes
+from rendezvous_service.leases import LeaseTable
+from sheaf.server.app import ServerSettings
 
 
-def serve_index(app: FastAPI, index: LocalIndex, directory: Directory | None = None) -> None:
+def serve_index(app: FastAPI, index: LocalIndex, directory: IndexDirectory | None = None) -> None:
     app.state.index = index
-    app.state.remover = Remover(index, app.state.server.url, directory)
+    app.state.remover = ClusterRemover(index, app.state.server.url, directory)
     for routes in (search, documents, indexador, rules, soap, status):
         app.include_router(routes.router)
     serve_overview(app, directory)
 
 
-def serve_overview(app: FastAPI, directory: Directory | None) -> None:
+def serve_overview(app: FastAPI, directory: IndexDirectory | None) -> None:
     app.state.directory = directory
     app.include_router(cluster.router)
     app.include_router(challenge_router)
@@ -36,10 +36,10 @@ def serve_overview(app: FastAPI, directory: Directory | None) -> None:
 @asynccontextmanager
 async def serving_alone(app: FastAPI, index: LocalIndex) -> AsyncIterator[None]:
     """An index that is its own rendezvous, with itself as the first contact."""
-    server: Server = app.state.server
-    roll = Roll(index.store.path.with_name("roll.json"))
-    leases = Leases(DEFAULT_LEASE, host=contact_for(index, server.url, "rest"), roll=roll)
+    server: ServerSettings = app.state.server
+    roll = KnownIndexes(index.store.path.with_name("roll.json"))
+    leases = LeaseTable(DEFAULT_LEASE, host=contact_for(index, server.url, "rest"), roll=roll)
     serve_contacts(app, leases)
-    async with Directory(HostedRendezvous(server.token, server.url, leases)) as directory:
+    async with IndexDirectory(HostedRendezvous(server.token, server.url, leases)) as directory:
         serve_index(app, index, directory)
         yield

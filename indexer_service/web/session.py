@@ -40,7 +40,7 @@ def _signature(token: str, purpose: str, message: str) -> str:
     return proof(fingerprint(f"{purpose}\n{token}"), message)
 
 
-class Tickets:
+class LoginTickets:
     """Login links. Each works once, so one that is found in a log later is worthless."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ _FEWEST_COLUMNS = 20
 _THINNEST = 2.0
 
 
-class Bar(NamedTuple):
+class PlotBar(NamedTuple):
     run: RunResult
     counter: str
     amount: int
@@ -19,12 +19,12 @@ class Bar(NamedTuple):
     height: float
 
 
-class Plot(NamedTuple):
-    bars: list[Bar]
+class HistoryPlot(NamedTuple):
+    bars: list[PlotBar]
     most: int
 
 
-def plot(history: Sequence[RunResult]) -> Plot:
+def plot(history: Sequence[RunResult]) -> HistoryPlot:
     """Oldest on the left. A column's height is a square root, or a backfill would flatten all."""
     stacks = [(run, _counts(run)) for run in reversed(history)]
     most = max((sum(counts.values()) for _, counts in stacks), default=0)
@@ -35,8 +35,8 @@ def plot(history: Sequence[RunResult]) -> Plot:
             height = max(_THINNEST, 92 * (total / most) ** 0.5 * count / total if count else 0)
             top -= height
             place = (round(one, 2) for one in (column * step, top, step * 0.8, height))
-            bars.append(Bar(run, counter, count, *place))
-    return Plot(bars, most)
+            bars.append(PlotBar(run, counter, count, *place))
+    return HistoryPlot(bars, most)
 
 
 def _counts(run: RunResult) -> dict[str, int]:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from harvester.sync.results import Step
+from harvester.sync.results import PlannedStep
 from indexer_service.web.pages.layout import render
 from schedules.api import admin_of
 from schedules.pages.guard import admin_router
@@ -16,7 +16,7 @@ ROWS = 200
 router = admin_router()
 
 
-def _reason(step: Step) -> str:
+def _reason(step: PlannedStep) -> str:
     if step.action != "held":
         return ""
     return f"Its {'replacement' if step.replaced else 'removal'} waits to be confirmed."

@@ -12,7 +12,7 @@ SHOWN = "shown-"
 _YES_NO = {"true": "Yes", "false": "No"}
 
 
-class Input(NamedTuple):
+class FormInput(NamedTuple):
     name: str
     label: str
     hint: str = ""
@@ -20,51 +20,55 @@ class Input(NamedTuple):
     choices: dict[str, str] | None = None
 
 
-ADDRESS = Input("address", "Address", "A URL, or an absolute path on the server.")
-ACCESS = Input(
+ADDRESS = FormInput("address", "Address", "A URL, or an absolute path on the server.")
+ACCESS = FormInput(
     "public",
     "Who may search it",
     "Automatic is private for a source on disk, behind a login or in a group.",
     choices={"": "Automatic", "true": "Everybody", "false": "Only the owner and its groups"},
 )
-GROUPS = Input("groups", "Groups", "One on each line.", "list")
-DELAY = Input("delay", "Seconds between requests", "1 unless given.", "number")
+GROUPS = FormInput("groups", "Groups", "One on each line.", "list")
+DELAY = FormInput("delay", "Seconds between requests", "1 unless given.", "number")
 LOGIN = [
-    Input("username", "User name", "For Basic authentication or Mailman's login."),
-    Input("password", "Password", "One that is stored stays if this is left empty.", "password"),
+    FormInput("username", "User name", "For Basic authentication or Mailman's login."),
+    FormInput(
+        "password", "Password", "One that is stored stays if this is left empty.", "password"
+    ),
 ]
-ON_ADDING = [Input("name", "Name", "From its address unless given."), ACCESS, DELAY, *LOGIN]
+ON_ADDING = [FormInput("name", "Name", "From its address unless given."), ACCESS, DELAY, *LOGIN]
 SECTIONS = {
     "Source": [
         ADDRESS,
-        Input("base_url", "Published at", "For a source on disk: its URL on the web."),
-        Input("list_id", "List-Id", "Kicks find the task by it."),
-        Input("logo", "Logo", "The URL of an image."),
-        Input("since", "Leave out what is older than", "Such as 2004 or 2004-03-27."),
-        Input("until", "Leave out what is newer than"),
-        Input(
+        FormInput("base_url", "Published at", "For a source on disk: its URL on the web."),
+        FormInput("list_id", "List-Id", "Kicks find the task by it."),
+        FormInput("logo", "Logo", "The URL of an image."),
+        FormInput("since", "Leave out what is older than", "Such as 2004 or 2004-03-27."),
+        FormInput("until", "Leave out what is newer than"),
+        FormInput(
             "validation",
             "Validation of records",
             choices={"none": "None", "required": "Required fields", "xsd": "XML schema"},
         ),
-        Input("settings", "Settings of its kind", "A JSON object.", "json"),
+        FormInput("settings", "Settings of its kind", "A JSON object.", "json"),
     ],
-    "Access": [ACCESS, GROUPS, Input("categories", "Categories", "One on each line.", "list")],
+    "Access": [ACCESS, GROUPS, FormInput("categories", "Categories", "One on each line.", "list")],
     "Schedule": [
-        Input("period", "Between quick runs", "Such as 15m, 6h, 7d or never."),
-        Input("cron", "Cron line", "Takes the place of the period."),
-        Input("full_period", "Between full runs"),
-        Input("incremental", "Quick runs", "Without them every run is full.", choices=_YES_NO),
-        Input("keep_runs", "Runs kept in the history", type="number"),
+        FormInput("period", "Between quick runs", "Such as 15m, 6h, 7d or never."),
+        FormInput("cron", "Cron line", "Takes the place of the period."),
+        FormInput("full_period", "Between full runs"),
+        FormInput("incremental", "Quick runs", "Without them every run is full.", choices=_YES_NO),
+        FormInput("keep_runs", "Runs kept in the history", type="number"),
     ],
     "Requests": [
         DELAY,
-        Input("timeout", "Seconds to wait for an answer", type="number"),
-        Input("retries", "Retries", type="number"),
+        FormInput("timeout", "Seconds to wait for an answer", type="number"),
+        FormInput("retries", "Retries", type="number"),
         *LOGIN,
-        Input("ca_file", "Further certificates to trust", "A PEM file on the server."),
-        Input("headers", "Headers", "Name: value, one on each line.", "headers"),
-        Input("ignore_robots", "Ignore robots.txt", "Only with the host's leave.", choices=_YES_NO),
+        FormInput("ca_file", "Further certificates to trust", "A PEM file on the server."),
+        FormInput("headers", "Headers", "Name: value, one on each line.", "headers"),
+        FormInput(
+            "ignore_robots", "Ignore robots.txt", "Only with the host's leave.", choices=_YES_NO
+        ),
     ],
 }
 EDITABLE = [one for section in SECTIONS.values() for one in section]
@@ -76,7 +80,7 @@ def form_for(task: TaskView) -> Form:
     }
 
 
-def changes_in(form: Form, inputs: list[Input]) -> Fields:
+def changes_in(form: Form, inputs: list[FormInput]) -> Fields:
     """Only what differs from what the page showed, so that an old page undoes nothing."""
     changes = {}
     for one in inputs:
@@ -90,7 +94,7 @@ def changes_in(form: Form, inputs: list[Input]) -> Fields:
     return changes
 
 
-def _spelled(one: Input, value: Any) -> str:
+def _spelled(one: FormInput, value: Any) -> str:
     match one.type:
         case "password":
             return ""
@@ -103,7 +107,7 @@ def _spelled(one: Input, value: Any) -> str:
     return "" if value is None else json.dumps(value) if isinstance(value, bool) else str(value)
 
 
-def _read(one: Input, text: str) -> Any:
+def _read(one: FormInput, text: str) -> Any:
     """An empty field goes back to its default."""
     lines = [line.strip() for line in text.split("\n") if line.strip()]
     match one.type:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from fastapi import Request, Response
 
-from harvester.sync.results import Order
+from harvester.sync.results import RunOptions
 from indexer_service.web.pages.forms import Form, read_owners_form
 from indexer_service.web.pages.layout import redirect, render
 from indexer_service.web.pages.template_filters import segment
@@ -20,8 +20,8 @@ from sheaf.errors import NotFound, SheafError, Unavailable
 RUNS_SHOWN = 50
 _Action = Callable[[LocalAdmin, str], Awaitable[object]]
 _ACTIONS: dict[str, _Action] = {
-    "run": lambda admin, name: admin.start(name, Order()),
-    "full": lambda admin, name: admin.start(name, Order(full=True)),
+    "run": lambda admin, name: admin.start(name, RunOptions()),
+    "full": lambda admin, name: admin.start(name, RunOptions(full=True)),
     "kick": lambda admin, name: admin.kick(name, SiteKick()),
     "cancel": lambda admin, name: admin.cancel(name),
     "pause": lambda admin, name: admin.change(name, {"state": "paused"}),
@@ -46,7 +46,7 @@ async def add(request: Request) -> Response:
     except SheafError as error:
         return await _overview(request, form, error)
     if not admin.runner.is_busy(name):
-        await admin.start(name, Order())
+        await admin.start(name, RunOptions())
     return _to_task(request, name, "add")
 
 
@@ -99,7 +99,7 @@ async def remove(request: Request, name: str) -> Response:
 @router.post("/tasks/{name}/confirm")
 async def confirm(request: Request, name: str) -> Response:
     form = await read_owners_form(request)
-    await admin_of(request).start(name, Order(confirm=True, shown=form.get("shown", "")))
+    await admin_of(request).start(name, RunOptions(confirm=True, shown=form.get("shown", "")))
     return _to_task(request, name, "confirm")
 
 

@@ -11,9 +11,9 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sheaf.concurrency import CLIENT_HAS_LEFT
 from sheaf.server import app as web
-from sheaf.server.protocol import EXCHANGE, Exchange
-from sheaf.server.rate_limit import Budgets
-from sheaf.server.visitors import Visitors, address_in, host_in
+from sheaf.server.protocol import EXCHANGE, HttpExchange
+from sheaf.server.rate_limit import RateLimiter
+from sheaf.server.visitors import VisitorResolver, address_in, host_in
 from sheaf.tokens import same_token
 
 MAX_VISITORS_AT_ONCE = 128
@@ -22,16 +22,16 @@ MAX_QUERY_STRING = 64 * 1024
 _WAIT_FOR_SOURCES = ("/admin", "/v1/kick", "/v1/tasks")
 
 
-class Guard:
+class AdmissionControl:
     def __init__(
-        self, app: ASGIApp, server: web.Server, rate: float, public_url: str | None
+        self, app: ASGIApp, server: web.ServerSettings, rate: float, public_url: str | None
     ) -> None:
         self._app = app
-        self._budgets = Budgets(rate)
-        self._names = Visitors(urlsplit(public_url or "").netloc)
+        self._budgets = RateLimiter(rate)
+        self._names = VisitorResolver(urlsplit(public_url or "").netloc)
         self._token = server.token
         self._own_name = urlsplit(server.url).hostname
-        self._visitors: dict[Exchange, None] = {}
+        self._visitors: dict[HttpExchange, None] = {}
         self._body_bytes = 0
         self.answers: Counter[int] = Counter()
 
@@ -45,7 +45,7 @@ class Guard:
                 timed.close()
             await send(message)
 
-        exchange: Exchange = scope.pop(EXCHANGE)  # Left there, it would be a reference cycle.
+        exchange: HttpExchange = scope.pop(EXCHANGE)  # Left there, it would be a reference cycle.
         timed, headers = ExitStack(), dict(scope["headers"])
         token = web.bearer(HTTPConnection(scope))
         is_visitor = not (token and same_token(token, self._token))

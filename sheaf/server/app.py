@@ -16,7 +16,7 @@ from fastapi.security.base import SecurityBase
 from starlette.requests import ClientDisconnect, HTTPConnection
 
 from sheaf import wire
-from sheaf.errors import Abandoned, BadInput, NotAuthorised, SheafError, TooLarge
+from sheaf.errors import BadInput, NotAuthorised, RequestAbandoned, SheafError, TooLarge
 from sheaf.server.openapi import serve_docs
 from sheaf.tokens import same_token
 
@@ -26,7 +26,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerSettings:
     url: str
     """The address at which others reach this server."""
     token: str
@@ -34,7 +34,7 @@ class Server:
     """Opens the contact, indexador and SOAP interfaces to clients without the token."""
 
 
-def create_app(server: Server) -> FastAPI:
+def create_app(server: ServerSettings) -> FastAPI:
     # A proxy strips the prefix, so only links need it.
     prefix = urlsplit(server.url).path
     servers = [{"url": prefix}] if prefix else None
@@ -48,8 +48,8 @@ def create_app(server: Server) -> FastAPI:
     return app
 
 
-def server_of(request: Request) -> Server:
-    server: Server = request.app.state.server
+def server_of(request: Request) -> ServerSettings:
+    server: ServerSettings = request.app.state.server
     return server
 
 
@@ -119,7 +119,7 @@ async def streamed(
 
     async def whole() -> AsyncIterator[bytes]:
         yield bytes(start)
-        with suppress(Abandoned):
+        with suppress(RequestAbandoned):
             async for chunk in chunks:
                 yield chunk
 

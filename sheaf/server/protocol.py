@@ -10,11 +10,11 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResp
 MAX_HEAD = 256 * 1024
 HEAD_SECONDS = 30
 EXCHANGE = "sheaf.exchange"
-"""The key of a request's `Exchange` in its ASGI scope."""
+"""The key of a request's `HttpExchange` in its ASGI scope."""
 
 
 @dataclass(eq=False)
-class Exchange:
+class HttpExchange:
     _cycle: RequestResponseCycle
 
     @property
@@ -79,7 +79,7 @@ class BoundedProtocol(HttpToolsProtocol):
         while self._unanswered and self._unanswered[0].response_complete:
             self._unanswered.popleft()
         self._unanswered.append(self.cycle)
-        cast(dict[str, Any], self.scope)[EXCHANGE] = Exchange(self.cycle)
+        cast(dict[str, Any], self.scope)[EXCHANGE] = HttpExchange(self.cycle)
 
     def _await_head(self) -> None:
         if not self._impatience:

@@ -13,7 +13,7 @@ AT_A_TIME = 6
 _MAX_REMEMBERED = 100_000
 
 
-class Budgets:
+class RateLimiter:
     def __init__(self, rate: float) -> None:
         """`rate` is in requests a second for each address. 0 lifts it."""
         self.rate = rate

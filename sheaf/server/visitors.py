@@ -18,7 +18,7 @@ _MOST_DOUBTS = 300
 log = logging.getLogger(__name__)
 
 
-class Visitors:
+class VisitorResolver:
     def __init__(self, public_authority: str) -> None:
         """`public_authority` is the host and port of --public-url, if that is set."""
         self._public_authority = public_authority

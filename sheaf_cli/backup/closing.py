@@ -5,9 +5,15 @@ import time
 from msgspec.structs import replace
 
 from harvester.runs.runner import HIDE_AFTER
-from harvester.task_store import Book
-from indexer_service.events import Describe, Dismiss, Operation, Put, Source
-from indexer_service.storage.store import Store
+from harvester.task_store import TaskStore
+from indexer_service.events import (
+    DescribeSource,
+    DismissReader,
+    Operation,
+    PutDocument,
+    SourceRecord,
+)
+from indexer_service.storage.store import DocumentStore
 from schedules.access import narrowed, narrowed_task
 from schedules.members import is_part_of
 from sheaf_cli.backup.salvage import FolderState
@@ -26,7 +32,7 @@ class AccessFilter:
         """The names of the sources that fewer may see than in the backup."""
         self.revoked: set[str] = set()
 
-    def close_tasks(self, book: Book) -> None:
+    def close_tasks(self, book: TaskStore) -> None:
         members = {task.uuid: standing.members for task, standing in self._present.tasks}
         gone = {address for addresses in members.values() for address in addresses}
         gone -= {one for task, standing in self._present.tasks for one in standing.aliases}
@@ -46,7 +52,7 @@ class AccessFilter:
                 book.revoke_kick_token(token.name)
                 self.revoked.add(token.name)
 
-    def store_operations(self, store: Store, book: Book) -> list[Operation]:
+    def store_operations(self, store: DocumentStore, book: TaskStore) -> list[Operation]:
         records = [self._narrowed(one) for one in store.sources()]
         # A whole host would add a list again that is newer than the backup, and make it public.
         hosts = [task for task in book.tasks() if task.kind == "host"]
@@ -61,19 +67,23 @@ class AccessFilter:
         self.revoked.update(revoked)
         # A document that has closed itself since keeps its present version.
         withdrawn = [
-            Put(document)
+            PutDocument(document)
             for document in self._present.restricted_documents()
             for old in store.by_ids([document.id])
             if (old.published, old.audience) != (document.published, document.audience)
         ]
-        return [*map(Describe, [*records, *later.values()]), *map(Dismiss, revoked), *withdrawn]
+        return [
+            *map(DescribeSource, [*records, *later.values()]),
+            *map(DismissReader, revoked),
+            *withdrawn,
+        ]
 
-    def _narrowed(self, record: Source) -> Source:
+    def _narrowed(self, record: SourceRecord) -> SourceRecord:
         if (strictest := self._strictest(record)) != record:
             self.closed.add(record.name)
         return strictest
 
-    def _strictest(self, record: Source) -> Source:
+    def _strictest(self, record: SourceRecord) -> SourceRecord:
         """A source that the folder does not know was removed, or its records are lost."""
         known = [
             one

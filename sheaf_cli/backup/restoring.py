@@ -10,14 +10,14 @@ from uuid import uuid4
 
 from harvester.runs.erasures import clear_erased
 from harvester.sync.manifest import Manifest
-from harvester.task_store import Book
+from harvester.task_store import TaskStore
 from indexer_service.cluster import snapshot
-from indexer_service.events import Describe, Event, Operation
-from indexer_service.index import Status
+from indexer_service.events import DescribeSource, LogEvent, Operation
+from indexer_service.index import IndexStatus
 from indexer_service.local import open_replica
 from indexer_service.storage import state_machine
 from indexer_service.storage.rule_file import NAME, RuleList, save_copy
-from indexer_service.storage.store import Store
+from indexer_service.storage.store import DocumentStore
 from sheaf.database import connect, delete_database, transaction
 from sheaf.errors import Conflict, SheafError
 from sheaf.folder import DataFolder, sync_path
@@ -28,7 +28,7 @@ from sheaf_cli.backup.taking import BACKED_UP, MANIFESTS, STORE, TASKS
 from sheaf_cli.terminal import say
 
 
-async def restore(folder: DataFolder, source: Path, later: Path | None, force: bool) -> Status:
+async def restore(folder: DataFolder, source: Path, later: Path | None, force: bool) -> IndexStatus:
     """`later` is a file of rules that were made after the backup."""
     own = [path for path in [folder.path / NAME] if path.exists()]
     rules = RuleList.read(*filter(None, [later]), *own)
@@ -49,27 +49,27 @@ async def restore(folder: DataFolder, source: Path, later: Path | None, force: b
         async with open_replica(folder) as replica:
             save_copy(replica.store)
             position, tally = replica.store.summary()
-    return Status(tally.documents, position, tally.digest)
+    return IndexStatus(tally.documents, position, tally.digest)
 
 
 def _prepare(stage: Path, rules: RuleList, access: AccessFilter | None) -> None:
     """Opening each database refuses a newer format, and migrates an older one."""
     for path in (stage / MANIFESTS).glob("*.db"):
         Manifest(path).close()
-    with closing(Book(stage / TASKS)) as book, closing(Store(stage / STORE)) as store:
+    with closing(TaskStore(stage / TASKS)) as book, closing(DocumentStore(stage / STORE)) as store:
         operations: list[Operation] = []
         if access:
             access.close_tasks(book)
             operations += access.store_operations(store, book)
         operations += [
-            Describe(task.record(hidden=book.standing(task.name).hidden))
+            DescribeSource(task.record(hidden=book.standing(task.name).hidden))
             for task in book.tasks()
             if store.source(task.name)
         ]
         operations += rules.lacking_in(store)
         position = store.state().position + 1
         state_machine.apply(
-            store, [(position, Event(operation_id=uuid4().hex, operations=operations))], 0
+            store, [(position, LogEvent(operation_id=uuid4().hex, operations=operations))], 0
         )
         with transaction(store.database):
             state_machine.purge(store, position)

@@ -9,10 +9,10 @@ import zstandard
 
 from harvester import task_store
 from harvester.task import Task
-from harvester.task_store import KickToken, Standing
-from indexer_service.events import Reader, Source
+from harvester.task_store import KickToken, TaskState
+from indexer_service.events import ReaderAccount, SourceRecord
 from indexer_service.storage import store
-from sheaf.database import UNDECODABLE, Damaged, connect, open_database
+from sheaf.database import UNDECODABLE, DamagedDatabase, connect, open_database
 from sheaf.document import Document
 from sheaf.folder import DataFolder
 from sheaf_cli.backup.taking import BACKED_UP, MANIFESTS, STORE, TASKS
@@ -28,16 +28,16 @@ class FolderState:
         self.damaged: set[str] = set()
         self._open(STORE, store.MIGRATIONS)
         self._open(TASKS, task_store.MIGRATIONS)
-        self.sources = self._records(STORE, "record FROM sources", Source)
-        self.readers = self._records(STORE, "record FROM readers", Reader)
+        self.sources = self._records(STORE, "record FROM sources", SourceRecord)
+        self.readers = self._records(STORE, "record FROM readers", ReaderAccount)
         self.erasures = [str(mark) for (mark,) in self._rows(STORE, "mark FROM erasures")]
         hidings = self._rows(STORE, "mark, hidden FROM hidings ORDER BY number")
         self.hidings = {str(mark): bool(hidden) for mark, hidden in hidings}
-        self.tasks: list[tuple[Task, Standing]] = []
+        self.tasks: list[tuple[Task, TaskState]] = []
         for task, standing in self._rows(TASKS, "task, standing FROM tasks"):
             self.tasks += zip(
                 self._decoded(TASKS, task, Task),
-                self._decoded(TASKS, standing, Standing),
+                self._decoded(TASKS, standing, TaskState),
                 strict=False,
             )
         self.kick_tokens = [
@@ -77,7 +77,7 @@ class FolderState:
         try:
             if (self._path / name).exists():
                 open_database(self._path / name, migrations).close()
-        except Damaged:
+        except DamagedDatabase:
             self.damaged.add(name)
 
     def _records(self, name: str, selection: str, kind: type[T]) -> list[T]:
@@ -99,5 +99,5 @@ class FolderState:
                 # With this, SQLite reads a file that is shorter than its header says.
                 database.execute("PRAGMA writable_schema = ON")
                 yield from database.execute(f"SELECT {selection}")
-        except Damaged:
+        except DamagedDatabase:
             self.damaged.add(name)

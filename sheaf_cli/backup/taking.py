@@ -4,12 +4,12 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from harvester.task_store import Book
+from harvester.task_store import TaskStore
 from indexer_service.cluster.snapshot import is_sound
-from indexer_service.index import Status
+from indexer_service.index import IndexStatus
 from indexer_service.storage import state_machine
-from indexer_service.storage.store import Store
-from sheaf.database import UNDECODABLE, Damaged, connect, delete_database, transaction
+from indexer_service.storage.store import DocumentStore
+from sheaf.database import UNDECODABLE, DamagedDatabase, connect, delete_database, transaction
 from sheaf.errors import SheafError
 from sheaf.folder import DataFolder
 from sheaf_cli.backup import container
@@ -19,7 +19,7 @@ BACKED_UP = "backed-up"
 """An empty file that tells a restore that the folder is not new, even if all else is lost."""
 
 
-def back_up(folder: DataFolder, target: Path) -> Status:
+def back_up(folder: DataFolder, target: Path) -> IndexStatus:
     if not any((folder.path / name).exists() for name in (STORE, TASKS)):
         raise SheafError(f"There is nothing to back up in {folder.path}.")
     container.check_target(target)
@@ -35,16 +35,16 @@ def back_up(folder: DataFolder, target: Path) -> Status:
                 _copy(folder.path / name, stage / name)
         # A copy that no restore accepts must not replace the last good backup.
         _check_tasks(stage / TASKS)
-        with closing(Store(stage / STORE)) as store:
+        with closing(DocumentStore(stage / STORE)) as store:
             if not is_sound(store):
-                raise Damaged(store.path)
+                raise DamagedDatabase(store.path)
             position, tally = store.summary()
             with transaction(store.database):
                 state_machine.purge(store, position)
         (folder.path / BACKED_UP).touch()
         stage.with_name("draft").symlink_to(container.draft_of(target))
         container.pack(stage, target)
-    return Status(tally.documents, position, tally.digest)
+    return IndexStatus(tally.documents, position, tally.digest)
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -52,19 +52,19 @@ def _copy(source: Path, target: Path) -> None:
     try:
         with closing(connect(source)) as database:
             database.execute("VACUUM INTO ?", (str(target),))
-    except Damaged:
+    except DamagedDatabase:
         raise
     except sqlite3.IntegrityError as error:
-        raise Damaged(source) from error
+        raise DamagedDatabase(source) from error
     except sqlite3.DatabaseError as error:
         raise SheafError(f"Cannot copy {source}: {error}.") from None
 
 
 def _check_tasks(path: Path) -> None:
-    with closing(Book(path)) as book:
+    with closing(TaskStore(path)) as book:
         try:
             book.kick_tokens()
             for task in book.tasks():
                 book.standing(task.name)
         except UNDECODABLE as error:
-            raise Damaged(path) from error
+            raise DamagedDatabase(path) from error

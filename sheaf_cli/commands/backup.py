@@ -6,14 +6,14 @@ from typing import Annotated
 from typer import Argument, Option
 
 from sheaf_cli.app import AsJson, command
-from sheaf_cli.options.common import Home
+from sheaf_cli.options.common import CommonOptions
 from sheaf_cli.terminal import show, show_json
 
 File = Annotated[Path, Argument(dir_okay=False)]
 
 
 @command()
-async def backup(file: File, home: Home, as_json: AsJson = False) -> None:
+async def backup(file: File, home: CommonOptions, as_json: AsJson = False) -> None:
     """Write documents, tasks, manifests and erasures to one file. A server may be running."""
     import asyncio
 
@@ -26,7 +26,7 @@ async def backup(file: File, home: Home, as_json: AsJson = False) -> None:
 @command()
 async def restore(
     file: File,
-    home: Home,
+    home: CommonOptions,
     force: Annotated[bool, Option("--force", help="Replace what the data folder holds.")] = False,
     erasures: Annotated[
         Path | None, Option(metavar="FILE", help="Later erasures, from 'sheaf forget --list'.")

@@ -17,26 +17,26 @@ from sheaf_cli.options.cluster import (
     RendezvousUrl,
     directory_for,
 )
-from sheaf_cli.options.common import Home
-from sheaf_cli.options.connection import Place
+from sheaf_cli.options.common import CommonOptions
+from sheaf_cli.options.connection import ConnectionOptions
 from sheaf_cli.options.engine import EngineOptions
 from sheaf_cli.options.task import Notify
-from sheaf_cli.serving.listener import Listening
+from sheaf_cli.serving.listener import ListenOptions
 from sheaf_cli.serving.scheduling import scheduled_tasks
-from sheaf_cli.serving.site import Site
+from sheaf_cli.serving.site import SiteOptions
 from sheaf_cli.serving.startup import opening
 from sheaf_cli.signals import forgive_cancellation, until_signalled
 from sheaf_cli.terminal import say, show, show_json
 
 if TYPE_CHECKING:
-    from indexer_service.cluster.directory import Directory
+    from indexer_service.cluster.directory import IndexDirectory
     from indexer_service.local import OpenLog
 
 
 @command()
 async def rendezvous(
-    home: Home,
-    listening: Listening,
+    home: CommonOptions,
+    listening: ListenOptions,
     lease: Annotated[
         float, Option(metavar="S", min=0.5, max=86400, help="How long a silent contact is listed.")
     ] = DEFAULT_LEASE,
@@ -44,14 +44,15 @@ async def rendezvous(
 ) -> None:
     """Keep the list of indexers, and answer those who look for it."""
     from rendezvous_service.api import challenge_router, serve_contacts
-    from rendezvous_service.known_indexes import Roll
-    from rendezvous_service.leases import Leases
+    from rendezvous_service.known_indexes import KnownIndexes
+    from rendezvous_service.leases import LeaseTable
     from rendezvous_service.multicast import answering, group_for
 
     with listening.bound(home.folder) as listener:
         group = group_for(multicast, listening.host)
         serve_contacts(
-            listener.app, Leases(lease, roll=Roll(home.folder.part("index") / "roll.json"))
+            listener.app,
+            LeaseTable(lease, roll=KnownIndexes(home.folder.part("index") / "roll.json")),
         )
         listener.app.include_router(challenge_router)
         listener.app.get("/healthz", tags=["status"])(_health)
@@ -65,9 +66,9 @@ async def rendezvous(
 
 @command()
 async def indexer(
-    home: Home,
-    listening: Listening,
-    site: Site,
+    home: CommonOptions,
+    listening: ListenOptions,
+    site: SiteOptions,
     kafka: KafkaOptions,
     engine: EngineOptions,
     rendezvous: RendezvousUrl = None,
@@ -98,7 +99,9 @@ async def indexer(
 
 
 @command()
-async def scheduler(place: Place, listening: Listening, site: Site, notify: Notify = None) -> None:
+async def scheduler(
+    place: ConnectionOptions, listening: ListenOptions, site: SiteOptions, notify: Notify = None
+) -> None:
     """Run tasks, kicks and harvests, and write to an indexer or a cluster."""
     from indexer_service.cluster.client import ClusterIndex
     from indexer_service.web.app import serve_overview
@@ -121,7 +124,7 @@ async def scheduler(place: Place, listening: Listening, site: Site, notify: Noti
 
 
 @command()
-async def migrate(home: Home, kafka: KafkaOptions, as_json: AsJson = False) -> None:
+async def migrate(home: CommonOptions, kafka: KafkaOptions, as_json: AsJson = False) -> None:
     """Move the data folder's index into a Kafka topic, and make the folder its first replica."""
     from indexer_service.cluster.kafka import migration
 
@@ -136,7 +139,7 @@ async def migrate(home: Home, kafka: KafkaOptions, as_json: AsJson = False) -> N
 
 @command()
 async def replicas(
-    home: Home,
+    home: CommonOptions,
     rendezvous: RendezvousUrl = None,
     multicast: Multicast = DEFAULT_GROUP,
     retire: Annotated[
@@ -163,7 +166,7 @@ async def replicas(
     return int(not views or any(view.error for view in views))
 
 
-def _log_opener(options: KafkaOptions, directory: "Directory | None") -> "OpenLog":
+def _log_opener(options: KafkaOptions, directory: "IndexDirectory | None") -> "OpenLog":
     from indexer_service.local import open_embedded_log
 
     if options.kafka is None:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from sheaf.errors import BadInput
 from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, command
-from sheaf_cli.options.connection import Place
+from sheaf_cli.options.connection import ConnectionOptions
 from sheaf_cli.options.task import Notify, TaskOptions, source_or_task
 from sheaf_cli.runs import follow, report
 from sheaf_cli.terminal import show, show_json
@@ -16,8 +16,8 @@ from sheaf_cli.terminal import show, show_json
 if TYPE_CHECKING:
     from email.message import Message
 
-    from harvester.sync.results import Order
-    from schedules.model import Admin
+    from harvester.sync.results import RunOptions
+    from schedules.model import TaskAdmin
 
 _MAX_HEADERS = 2**20
 
@@ -27,7 +27,7 @@ Full = Annotated[bool, Option("--full", help="Read every listing, and check ever
 @command()
 async def harvest(
     source: Annotated[str, Argument(help="A URL, a file, a folder, or a task's name.")],
-    place: Place,
+    place: ConnectionOptions,
     options: TaskOptions,
     since: Annotated[str, Option(metavar="DATE", help="Leave out what is older.")] = "",
     until: Annotated[str, Option(metavar="DATE", help="Leave out what is newer.")] = "",
@@ -43,14 +43,14 @@ async def harvest(
     as_json: AsJson = False,
 ) -> int:
     """Harvest a source once, to the end. A new source becomes a task."""
-    from harvester.sync.results import Order
+    from harvester.sync.results import RunOptions
     from sheaf.dates import period
 
     for typed in filter(None, (since, until)):
         period(typed)
     if no_preview and preview_only:
         raise BadInput("--no-preview and --preview-only exclude each other.")
-    order = Order(
+    order = RunOptions(
         full=full,
         since=since,
         until=until,
@@ -65,7 +65,7 @@ async def harvest(
         return await run_to_end(admin, task["name"], order, as_json)
 
 
-async def run_to_end(admin: "Admin", name: str, order: "Order", as_json: bool) -> int:
+async def run_to_end(admin: "TaskAdmin", name: str, order: "RunOptions", as_json: bool) -> int:
     """A whole host is followed by each of its lists."""
     result = await follow(admin, name, (await admin.start(name, order)).id)
     status = report(result, as_json)
@@ -78,7 +78,7 @@ async def run_to_end(admin: "Admin", name: str, order: "Order", as_json: bool) -
 
 @command()
 async def kick(
-    place: Place,
+    place: ConnectionOptions,
     task: Annotated[str | None, Argument(help="Found by URL or List-Id if left out.")] = None,
     url: Annotated[str | None, Option(help="The new post's URL.")] = None,
     message_id: Annotated[str | None, Option(help="The new post's Message-ID.")] = None,

@@ -6,14 +6,14 @@ from typer import Option
 
 from sheaf.errors import BadInput
 from sheaf_cli.app import AsJson, command
-from sheaf_cli.options.common import Home
+from sheaf_cli.options.common import CommonOptions
 from sheaf_cli.options.engine import EngineOptions
 from sheaf_cli.terminal import say, show_json
 
 
 @command()
 async def reindex(
-    home: Home,
+    home: CommonOptions,
     engine: EngineOptions,
     embedded: Annotated[
         bool, Option("--embedded", help="Move the index from OpenSearch into the data folder.")

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from sheaf.errors import BadInput, Conflict, NotFound, SheafError
 from sheaf_cli.app import AsJson, Yes, command
 from sheaf_cli.commands.search import DASHES, Query, typed_query
-from sheaf_cli.options.connection import Place
+from sheaf_cli.options.connection import ConnectionOptions
 from sheaf_cli.terminal import agrees, can_ask, say, show, show_json
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _SHOWN_BEFORE_ASKING = 20
 
 @command()
 async def forget(
-    place: Place,
+    place: ConnectionOptions,
     posts: Annotated[list[str] | None, Argument(help="Ids, URLs or Message-IDs.")] = None,
     author: Annotated[
         list[str] | None, Option(help="A whole name, an address, or 'Name <address>'.")
@@ -62,7 +62,7 @@ async def forget(
 
 @command(context_settings=DASHES)
 async def hide(
-    place: Place, query: Query = None, dry_run: DryRun = False, as_json: AsJson = False
+    place: ConnectionOptions, query: Query = None, dry_run: DryRun = False, as_json: AsJson = False
 ) -> None:
     """Take the matching posts and their copies out of all answers but the owner's."""
     from indexer_service.rules import RuleRequest
@@ -72,7 +72,7 @@ async def hide(
 
 @command(context_settings=DASHES)
 async def unhide(
-    place: Place, query: Query = None, dry_run: DryRun = False, as_json: AsJson = False
+    place: ConnectionOptions, query: Query = None, dry_run: DryRun = False, as_json: AsJson = False
 ) -> None:
     """Show the matching hidden posts again; without a query, all that 'sheaf hide' hid."""
     from indexer_service.rules import RuleRequest
@@ -81,7 +81,9 @@ async def unhide(
     await _set_hidden(place, request, dry_run, as_json)
 
 
-async def _set_hidden(place: Place, request: "RuleRequest", dry_run: bool, as_json: bool) -> None:
+async def _set_hidden(
+    place: ConnectionOptions, request: "RuleRequest", dry_run: bool, as_json: bool
+) -> None:
     async with place.index(writing=not dry_run) as index:
         changed = await index.apply_rules((await index.plan_rules(request)).rules, dry_run=dry_run)
     state = "hidden" if request.action == "hide" else "shown"
@@ -109,7 +111,7 @@ async def _confirm_erasure(index: "Index", plan: "RulePlan", quotes: bool) -> No
         raise SheafError("Nothing was erased.")
 
 
-async def _clear_tasks(place: Place) -> None:
+async def _clear_tasks(place: ConnectionOptions) -> None:
     """A scheduler or a harvest that is running does this by itself, as does any later run."""
     from schedules.local import open_admin
 
@@ -145,14 +147,14 @@ def _show_documents(documents: list["AffectedDocument"]) -> None:
         show(f"  {one.url}")
 
 
-def _show_rules(place: Place, as_json: bool) -> None:
+def _show_rules(place: ConnectionOptions, as_json: bool) -> None:
     from indexer_service.storage.rule_file import RuleList
-    from indexer_service.storage.store import Store
+    from indexer_service.storage.store import DocumentStore
 
     path = place.folder.path / "index/store.db"
     if place.server or not path.exists():
         raise BadInput("--list reads an indexer's data folder: name it with --data.")
-    with closing(Store(path)) as store:
+    with closing(DocumentStore(path)) as store:
         rules = RuleList.of(store)
         if store.state().holds_erased_words:
             say("Erased words are still being cleared from the disk.")

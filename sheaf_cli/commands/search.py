@@ -13,11 +13,11 @@ from typer import Argument, Option
 
 from sheaf.errors import BadInput
 from sheaf_cli.app import AsJson, command
-from sheaf_cli.options.connection import Place
+from sheaf_cli.options.connection import ConnectionOptions
 from sheaf_cli.terminal import harmless, say, show, show_json, show_table
 
 if TYPE_CHECKING:
-    from indexer_service.search.model import Hit, Results, Span
+    from indexer_service.search.model import SearchHit, SearchResults, Span
 
 Query = Annotated[
     list[str] | None,
@@ -30,7 +30,7 @@ _BOLD, _DIM, _MARKED, _PLAIN = "\x1b[1m", "\x1b[2m", "\x1b[33m", "\x1b[39m"
 
 @command(context_settings=DASHES)
 async def search(
-    place: Place,
+    place: ConnectionOptions,
     query: Query = None,
     limit: Annotated[int, Option(help="How many results to show.")] = 10,
     offset: Annotated[int, Option(help="How many to skip.")] = 0,
@@ -44,13 +44,13 @@ async def search(
     as_json: AsJson = False,
 ) -> None:
     """Show the documents that match best."""
-    from indexer_service.search.model import Search
+    from indexer_service.search.model import SearchRequest
     from sheaf import wire
 
     match = "any" if any_word else "all"
     values = {"limit": limit, "offset": offset, "cursor": cursor, "sort": sort, "facets": facets}
     asked = wire.convert(
-        {**values, "q": typed_query(query), "match": match, "group": threads}, Search
+        {**values, "q": typed_query(query), "match": match, "group": threads}, SearchRequest
     )
     async with place.index(writing=False) as index:
         results = await index.search(asked)
@@ -66,7 +66,7 @@ async def search(
 
 @command(context_settings=DASHES)
 async def export(
-    place: Place,
+    place: ConnectionOptions,
     query: Query = None,
     format: Annotated[
         Literal["jsonl", "mbox", "csv", "raw"],
@@ -95,7 +95,7 @@ def typed_query(words: Sequence[str] | None) -> str:
     return " ".join(words or []).encode(errors="replace").decode()
 
 
-def _summary(results: "Results") -> str:
+def _summary(results: "SearchResults") -> str:
     if not results.total:
         return "Nothing matches." + (
             f" Did you mean: {results.suggestion}" if results.suggestion else ""
@@ -104,7 +104,7 @@ def _summary(results: "Results") -> str:
     return f"{len(results.hits)} shown, of {results.total:,} matching.{more}"
 
 
-def _show_hit(hit: "Hit") -> None:
+def _show_hit(hit: "SearchHit") -> None:
     facts = [hit.author, (hit.date or "")[:10], hit.source, "preview" * hit.preview]
     facts.append("hidden" * hit.hidden)
     if hit.in_thread > 1:

@@ -9,7 +9,7 @@ from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, Yes, app, command, group
 from sheaf_cli.commands.harvest import Full, run_to_end
 from sheaf_cli.config import absolute
-from sheaf_cli.options.connection import Place
+from sheaf_cli.options.connection import ConnectionOptions
 from sheaf_cli.options.task import Notify, TaskOptions, source_or_task
 from sheaf_cli.runs import explained, follow, report, summary, target
 from sheaf_cli.terminal import agrees, can_ask, say, show, show_json, show_table
@@ -26,7 +26,7 @@ Until = Annotated[str | None, Option(metavar="DATE", help="Every run leaves out 
 
 
 @command(tasks, "list")
-async def list_tasks(place: Place, as_json: AsJson = False) -> None:
+async def list_tasks(place: ConnectionOptions, as_json: AsJson = False) -> None:
     """Show every task."""
     import msgspec
 
@@ -50,7 +50,7 @@ async def list_tasks(place: Place, as_json: AsJson = False) -> None:
 
 
 @command(tasks, "show")
-async def show_task(task: Name, place: Place, as_json: AsJson = False) -> None:
+async def show_task(task: Name, place: ConnectionOptions, as_json: AsJson = False) -> None:
     """Show one task's fields."""
     async with open_tasks(place, writing=False) as admin:
         view = await admin.task(task)
@@ -62,7 +62,7 @@ async def show_task(task: Name, place: Place, as_json: AsJson = False) -> None:
 @command(tasks)
 async def add(
     source: Annotated[str, Argument(help="A URL, a file or a folder.")],
-    place: Place,
+    place: ConnectionOptions,
     options: TaskOptions,
     since: Since = None,
     until: Until = None,
@@ -77,7 +77,7 @@ async def add(
 @command(tasks)
 async def change(
     task: Name,
-    place: Place,
+    place: ConnectionOptions,
     options: TaskOptions,
     address: Annotated[str | None, Option(help="Where the source has moved to.")] = None,
     since: Since = None,
@@ -95,7 +95,7 @@ async def change(
 
 
 def _add_state_command(name: str, state: str, help: str) -> None:
-    async def set_state(task: Name, place: Place, as_json: AsJson = False) -> None:
+    async def set_state(task: Name, place: ConnectionOptions, as_json: AsJson = False) -> None:
         async with open_tasks(place) as admin:
             _acknowledge(await admin.change(task, {"state": state}), state, as_json)
 
@@ -113,44 +113,44 @@ _add_state_command("resume", "active", "Undo pause or freeze.")
 @command(tasks)
 async def run(
     task: Name,
-    place: Place,
+    place: ConnectionOptions,
     full: Full = False,
     notify: Notify = None,
     as_json: AsJson = False,
 ) -> int:
     """Run a task now, to the end."""
-    from harvester.sync.results import Order
+    from harvester.sync.results import RunOptions
 
     async with open_tasks(place, notify=notify) as admin:
-        return await run_to_end(admin, task, Order(full=full), as_json)
+        return await run_to_end(admin, task, RunOptions(full=full), as_json)
 
 
 @command(tasks)
 async def confirm(
     task: Name,
-    place: Place,
+    place: ConnectionOptions,
     run: Annotated[str, Option(metavar="ID", help="The run whose hold you have seen.")] = "",
     notify: Notify = None,
     as_json: AsJson = False,
 ) -> int:
     """Look once more, then carry out the removals and replacements that were shown as held."""
-    from harvester.sync.results import Order
+    from harvester.sync.results import RunOptions
 
     async with open_tasks(place, notify=notify) as admin:
-        started = await admin.start(task, Order(confirm=True, shown=run))
+        started = await admin.start(task, RunOptions(confirm=True, shown=run))
         result = await follow(admin, task, started.id)
     return report(result, as_json)
 
 
 @command(tasks)
-async def cancel(task: Name, place: Place) -> None:
+async def cancel(task: Name, place: ConnectionOptions) -> None:
     """Stop a task's run. What it has fetched is kept."""
     async with open_tasks(place) as admin:
         say(f"{task}: {'cancelled' if await admin.cancel(task) else 'was not running'}")
 
 
 @command(tasks)
-async def remove(task: Name, place: Place, yes: Yes = False) -> int:
+async def remove(task: Name, place: ConnectionOptions, yes: Yes = False) -> int:
     """Remove a task and its documents. To keep them, freeze it."""
     async with open_tasks(place) as admin:
         is_frozen = (await admin.task(task))["state"] == "frozen"
@@ -169,7 +169,7 @@ async def remove(task: Name, place: Place, yes: Yes = False) -> int:
 
 
 @command(tasks)
-async def check(place: Place, as_json: AsJson = False) -> int:
+async def check(place: ConnectionOptions, as_json: AsJson = False) -> int:
     """Exit with 1, and a line for each, if any task is unhealthy."""
     async with open_tasks(place, writing=False) as admin:
         troubles = {
@@ -185,7 +185,7 @@ async def check(place: Place, as_json: AsJson = False) -> int:
 
 @command()
 async def history(
-    place: Place,
+    place: ConnectionOptions,
     task: Annotated[str | None, Argument(help="All tasks if left out.")] = None,
     runs: Annotated[int, Option(min=1, max=10_000, help="How many to show.")] = 20,
     errors: Annotated[bool, Option("--errors", help="List each failed item too.")] = False,

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from sheaf.errors import BadInput, NotFound
 from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, app, command, group
-from sheaf_cli.options.connection import Place
+from sheaf_cli.options.connection import ConnectionOptions
 from sheaf_cli.terminal import show, show_json, show_table
 
 readers = group("Tokens that may search the private sources of some groups.")
@@ -21,12 +21,12 @@ Name = Annotated[str, Argument(help="Your name for the token. Using one again re
 @command(readers, "add")
 async def add_reader(
     name: Name,
-    place: Place,
+    place: ConnectionOptions,
     group: Annotated[list[str] | None, Option(help="A group to read. [default: NAME]")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Print a new reader token. It cannot be shown again."""
-    from indexer_service.events import Admit, Reader
+    from indexer_service.events import AdmitReader, ReaderAccount
     from indexer_service.index import perform
     from sheaf.tokens import fingerprint, new_token
 
@@ -34,12 +34,14 @@ async def add_reader(
         raise BadInput("A token needs a printable name.")
     token = new_token()
     async with place.index(writing=True) as index:
-        await perform(index, [Admit(Reader(name, fingerprint(token), tuple(group or [name])))])
+        await perform(
+            index, [AdmitReader(ReaderAccount(name, fingerprint(token), tuple(group or [name])))]
+        )
     _show_token(name, token, as_json)
 
 
 @command(readers, "list")
-async def list_readers(place: Place, as_json: AsJson = False) -> None:
+async def list_readers(place: ConnectionOptions, as_json: AsJson = False) -> None:
     """Show each reader token's name and groups."""
     async with place.index(writing=False) as index:
         found = await index.readers()
@@ -49,20 +51,20 @@ async def list_readers(place: Place, as_json: AsJson = False) -> None:
 
 
 @command(readers, "remove")
-async def remove_reader(name: Name, place: Place) -> None:
+async def remove_reader(name: Name, place: ConnectionOptions) -> None:
     """Revoke a reader token."""
-    from indexer_service.events import Dismiss
+    from indexer_service.events import DismissReader
     from indexer_service.index import perform
 
     async with place.index(writing=True) as index:
-        if await perform(index, [Dismiss(name)]) != ["done"]:
+        if await perform(index, [DismissReader(name)]) != ["done"]:
             raise NotFound(f"There is no reader token named {name!r}.")
 
 
 @command(kickers, "add")
 async def add_kicker(
     name: Name,
-    place: Place,
+    place: ConnectionOptions,
     task: Annotated[str, Option(help="The one task that it may kick.")] = "",
     site: Annotated[str, Option(metavar="URL", help="It may kick every task under this URL.")] = "",
     as_json: AsJson = False,
@@ -75,7 +77,7 @@ async def add_kicker(
 
 
 @command(kickers, "list")
-async def list_kickers(place: Place, as_json: AsJson = False) -> None:
+async def list_kickers(place: ConnectionOptions, as_json: AsJson = False) -> None:
     """Show each kick token's name and reach."""
     async with open_tasks(place, writing=False) as admin:
         found = await admin.kick_tokens()
@@ -83,7 +85,7 @@ async def list_kickers(place: Place, as_json: AsJson = False) -> None:
 
 
 @command(kickers, "remove")
-async def remove_kicker(name: Name, place: Place) -> None:
+async def remove_kicker(name: Name, place: ConnectionOptions) -> None:
     """Revoke a kick token."""
     async with open_tasks(place) as admin:
         await admin.revoke_kick_token(name)

@@ -10,13 +10,13 @@ from typer import Argument
 
 from sheaf.errors import BadInput
 from sheaf_cli.app import command
-from sheaf_cli.options.common import Home
+from sheaf_cli.options.common import CommonOptions
 from sheaf_cli.options.engine import EngineOptions
 from sheaf_cli.options.task import Notify, TaskOptions, source_or_task
 from sheaf_cli.runs import summary
-from sheaf_cli.serving.listener import Listener, Listening
+from sheaf_cli.serving.listener import HttpListener, ListenOptions
 from sheaf_cli.serving.scheduling import scheduled_tasks
-from sheaf_cli.serving.site import Site
+from sheaf_cli.serving.site import SiteOptions
 from sheaf_cli.serving.startup import opening
 from sheaf_cli.signals import until_signalled
 from sheaf_cli.terminal import say
@@ -27,16 +27,16 @@ if TYPE_CHECKING:
 
 @command()
 async def up(
-    home: Home,
-    listening: Listening,
-    site: Site,
+    home: CommonOptions,
+    listening: ListenOptions,
+    site: SiteOptions,
     options: TaskOptions,
     engine: EngineOptions,
     sources: Annotated[list[str] | None, Argument(help="URLs, files or folders.")] = None,
     notify: Notify = None,
 ) -> None:
     """Serve the search, and keep every source current."""
-    from harvester.sync.results import Order
+    from harvester.sync.results import RunOptions
 
     if options.name and len(sources or []) > 1:
         raise BadInput("--name fits only one source.")
@@ -46,30 +46,30 @@ async def up(
             names = [task.name for task in admin.book.tasks()]
             task = await admin.ensure(source_or_task(typed, names), options.fields())
             if task["state"] == "active" and not admin.runner.is_busy(task["name"]):
-                await admin.start(task["name"], Order())
+                await admin.start(task["name"], RunOptions())
             say(f"Harvesting {task['address']} as {task['name']} ({task['kind']}).")
         site.welcome(listener)
         await until_signalled()
 
 
 @command()
-async def demo(home: Home, listening: Listening, site: Site) -> None:
+async def demo(home: CommonOptions, listening: ListenOptions, site: SiteOptions) -> None:
     """Harvest a small invented archive, and serve the search."""
-    from harvester.sync.results import Order
+    from harvester.sync.results import RunOptions
     from sheaf_cli.demo.host import NAME, demo_archive
 
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sheaf-demo-")))
         # The user's own index and tasks stay out of it unless they name their folder.
         (scratch / "sheaf.toml").touch()
-        home = Home(home.data or scratch / "data", scratch / "sheaf.toml")
+        home = CommonOptions(home.data or scratch / "data", scratch / "sheaf.toml")
         fields = {"address": stack.enter_context(demo_archive()), "delay": 0, "period": "never"}
         async with _all_parts(home, listening, site, None) as (listener, admin):
             if NAME in admin.book:
                 await admin.change(NAME, fields)
             else:
                 await admin.add(fields)
-            run = await admin.start(NAME, Order())
+            run = await admin.start(NAME, RunOptions())
             # Not `follow`, with which a signal would end only the run and leave the server up.
             while (result := await admin.result(run.id, wait=1)).status == "running":
                 pass
@@ -81,8 +81,8 @@ async def demo(home: Home, listening: Listening, site: Site) -> None:
 
 @asynccontextmanager
 async def _all_parts(
-    home: Home, listening: Listening, site: Site, notify: str | None
-) -> AsyncIterator[tuple[Listener, "LocalAdmin"]]:
+    home: CommonOptions, listening: ListenOptions, site: SiteOptions, notify: str | None
+) -> AsyncIterator[tuple[HttpListener, "LocalAdmin"]]:
     from indexer_service.local import open_for_writing
     from indexer_service.web.app import serving_alone
 

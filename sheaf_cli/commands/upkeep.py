@@ -6,14 +6,14 @@ from typer import Argument, Option
 
 from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, command
-from sheaf_cli.options.connection import Place
+from sheaf_cli.options.connection import ConnectionOptions
 from sheaf_cli.runs import follow, summary
 from sheaf_cli.terminal import say, show, show_json
 
 
 @command()
 async def audit(
-    place: Place,
+    place: ConnectionOptions,
     task: Annotated[str | None, Argument(help="All tasks if left out.")] = None,
     repair: Annotated[bool, Option("--repair", help="Fetch again what differs.")] = False,
     as_json: AsJson = False,

@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.resources import files
 
-from sheaf_cli.demo.render import Post, render
+from sheaf_cli.demo.render import DemoPost, render
 
 NAME = "lighthouse-keepers"
 _ROOT = f"/pipermail/{NAME}/"
 
 
-def demo_posts() -> list[Post]:
-    posts: list[Post] = []
+def demo_posts() -> list[DemoPost]:
+    posts: list[DemoPost] = []
     for thread in tomllib.loads(files(__package__).joinpath("posts.toml").read_text("utf-8"))[
         "thread"
     ]:
@@ -24,7 +24,9 @@ def demo_posts() -> list[Post]:
             address = f"{station.lower().replace(' ', '-')}@example.org"
             subject, id = f"[keepers] {thread['subject']}", f"post-{number}@example.org"
             text = f"{written['text'].strip()}\n\n-- \n{station}"
-            posts.append(Post(number, written["at"], subject, station, address, text, id, parent))
+            posts.append(
+                DemoPost(number, written["at"], subject, station, address, text, id, parent)
+            )
             parent = id
     return posts
 

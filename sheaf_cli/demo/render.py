@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 
 @dataclass
-class Post:
+class DemoPost:
     number: int
     time: datetime
     subject: str
@@ -28,7 +28,7 @@ class Post:
         return f"{self.volume}/{self.number:06}.html"
 
 
-def render(name: str, posts: Sequence[Post]) -> dict[str, str]:
+def render(name: str, posts: Sequence[DemoPost]) -> dict[str, str]:
     """The pages, by their paths."""
     pages, rows = {}, []
     in_order = sorted(posts, key=lambda post: (post.time, post.number))
@@ -51,8 +51,8 @@ def _page(title: str, body: str) -> str:
     return f"<HTML>\n{head}\n<BODY>\n{body}\n</BODY></HTML>\n"
 
 
-def _listing(volume: str, posts: Sequence[Post]) -> str:
-    replies: dict[str, list[Post]] = {}
+def _listing(volume: str, posts: Sequence[DemoPost]) -> str:
+    replies: dict[str, list[DemoPost]] = {}
     earlier: set[str] = set()
     for post in posts:
         replies.setdefault(post.in_reply_to if post.in_reply_to in earlier else "", []).append(post)
@@ -73,7 +73,7 @@ def _listing(volume: str, posts: Sequence[Post]) -> str:
     return _page(f"{volume} by thread", f"{heading}\n<ul>\n{''.join(entries('', '', 0))}</ul>")
 
 
-def _post(name: str, post: Post) -> str:
+def _post(name: str, post: DemoPost) -> str:
     reply = f"Subject={quote(post.subject)}&In-Reply-To={quote(f'<{post.message_id}>')}"
     return _page(
         post.subject,
@@ -86,7 +86,7 @@ def _post(name: str, post: Post) -> str:
     )
 
 
-def _as_mail(post: Post) -> str:
+def _as_mail(post: DemoPost) -> str:
     sender = post.address.replace("@", " at ")
     parent = f"In-Reply-To: <{post.in_reply_to}>\n" if post.in_reply_to else ""
     return (

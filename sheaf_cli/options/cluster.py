@@ -13,8 +13,8 @@ from sheaf.folder import DataFolder
 if TYPE_CHECKING:
     from ssl import SSLContext
 
-    from indexer_service.cluster.directory import Directory
-    from indexer_service.cluster.kafka.topic import Kafka
+    from indexer_service.cluster.directory import IndexDirectory
+    from indexer_service.cluster.kafka.topic import KafkaSettings
 
 DEFAULT_GROUP = "239.255.20.17:6969"
 RendezvousUrl = Annotated[
@@ -29,15 +29,15 @@ _TOPIC = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 def directory_for(
     folder: DataFolder, url: str | None, multicast: str | None, host: str
-) -> "Directory | None":
+) -> "IndexDirectory | None":
     if not (url or multicast):
         return None
-    from indexer_service.cluster.directory import Directory
-    from rendezvous_service.client import Rendezvous
+    from indexer_service.cluster.directory import IndexDirectory
+    from rendezvous_service.client import RendezvousClient
     from rendezvous_service.multicast import group_for
 
     where = url or group_for(multicast or "off", host)
-    return Directory(Rendezvous(folder.token, where)) if where else None
+    return IndexDirectory(RendezvousClient(folder.token, where)) if where else None
 
 
 @dataclass
@@ -62,8 +62,8 @@ class KafkaOptions:
         None
     )
 
-    def settings(self) -> "Kafka":
-        from indexer_service.cluster.kafka.topic import Kafka
+    def settings(self) -> "KafkaSettings":
+        from indexer_service.cluster.kafka.topic import KafkaSettings
 
         servers = [one.strip() for one in (self.kafka or "").split(",") if one.strip()]
         if not servers or not all(map(_is_server, servers)):
@@ -74,7 +74,7 @@ class KafkaOptions:
             raise BadInput("--kafka-user and --kafka-password go together.")
         mechanism = self.kafka_sasl if self.kafka_user else None
         login = (mechanism, self.kafka_user, self.kafka_password)
-        return Kafka(",".join(servers), self.topic, self._tls(), *login)
+        return KafkaSettings(",".join(servers), self.topic, self._tls(), *login)
 
     def _tls(self) -> "SSLContext | None":
         import ssl

@@ -12,7 +12,7 @@ from sheaf_cli.config import default_data, find
 
 
 @dataclass
-class Home:
+class CommonOptions:
     data: Annotated[
         Path | None, Option(metavar="DIR", help="The data folder. [default: the user's own]")
     ] = None

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from sheaf_cli.options.cluster import RendezvousUrl, directory_for
-from sheaf_cli.options.common import Home
+from sheaf_cli.options.common import CommonOptions
 
 if TYPE_CHECKING:
     from indexer_service.index import Index
 
 
 @dataclass
-class Place(Home):
+class ConnectionOptions(CommonOptions):
     server: Annotated[
         str | None, Option(metavar="URL", help="Use this server, not the data folder's.")
     ] = None
@@ -38,9 +38,11 @@ class Place(Home):
                 yield ClusterIndex(directory, WRITERS_PATIENCE if writing else 0)
             elif url := self.server or self.folder.server("index"):
                 from indexer_service.remote import RemoteIndex
-                from sheaf.client import Client
+                from sheaf.client import ServerClient
 
-                yield RemoteIndex(await stack.enter_async_context(Client(url, self.folder.token)))
+                yield RemoteIndex(
+                    await stack.enter_async_context(ServerClient(url, self.folder.token))
+                )
             else:
                 from indexer_service.local import open_for_reading, open_for_writing
 

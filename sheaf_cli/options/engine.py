@@ -31,10 +31,10 @@ class EngineOptions:
 
     def settings(self, folder: DataFolder) -> "OpenSearchSettings | None":
         """What is not given stays as the folder has it, but a login never goes to a new address."""
-        from indexer_service.engines.config import choice_of
+        from indexer_service.engines.config import engine_config_of
         from indexer_service.engines.settings import OpenSearchSettings
 
-        used = choice_of(folder.part("index")).opensearch
+        used = engine_config_of(folder.part("index")).opensearch
         if self.opensearch and (url := _address(self.opensearch)) != (used and used.url):
             used = OpenSearchSettings(url)
         if not used:

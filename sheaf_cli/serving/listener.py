@@ -23,7 +23,7 @@ _EVERY_INTERFACE = ("0.0.0.0", "::", "")
 
 
 @dataclass
-class Listening:
+class ListenOptions:
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1"
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8700
     public_url: Annotated[
@@ -44,10 +44,10 @@ class Listening:
     log_json: Annotated[bool, Option("--log-json", help="Log one JSON object a line.")] = False
 
     @contextmanager
-    def bound(self, folder: DataFolder) -> Iterator["Listener"]:
+    def bound(self, folder: DataFolder) -> Iterator["HttpListener"]:
         """Takes the port first of all, so that a busy one is reported before any work is done."""
-        from sheaf.server.admission import Guard
-        from sheaf.server.app import Server, create_app
+        from sheaf.server.admission import AdmissionControl
+        from sheaf.server.app import ServerSettings, create_app
         from sheaf_cli.serving.metrics import serve_metrics
 
         if self.public_url and not self.public_url.startswith(("http://", "https://")):
@@ -70,15 +70,15 @@ class Listening:
             loopback = "::1" if family == socket.AF_INET6 else "127.0.0.1"
             local_url = _url(loopback if everywhere else self.host, port)
             url = self.public_url or (_url(socket.gethostname(), port) if everywhere else local_url)
-            server = Server(url.rstrip("/"), folder.token, self.no_auth)
+            server = ServerSettings(url.rstrip("/"), folder.token, self.no_auth)
             app = create_app(server)
-            guard = Guard(app, server, self.rate_limit, self.public_url)
+            guard = AdmissionControl(app, server, self.rate_limit, self.public_url)
             serve_metrics(app, guard.answers)
-            yield Listener(app, guard, sock, folder, server.url, local_url, self.trusted_proxy)
+            yield HttpListener(app, guard, sock, folder, server.url, local_url, self.trusted_proxy)
 
 
 @dataclass
-class Listener:
+class HttpListener:
     app: "FastAPI"
     guarded_app: "ASGIApp"
     sock: socket.socket

@@ -21,7 +21,7 @@ from sheaf.server import app as web
 _Measures = dict[str, tuple[str, list[float | None]]]
 
 
-class _Collected(Collector):
+class _MetricsCollector(Collector):
     def __init__(self, metrics: Iterable[Metric]) -> None:
         self._metrics = list(metrics)
 
@@ -38,7 +38,7 @@ def serve_metrics(app: FastAPI, answers: Mapping[int, int]) -> None:
         requests = CounterMetricFamily("sheaf_http_answers", "By status.", labels=["status"])
         for status, count in sorted(answers.items()):
             requests.add_metric([str(status)], count)
-        registry.register(_Collected([requests, *await _of_replicas(app), *_of_tasks(app)]))
+        registry.register(_MetricsCollector([requests, *await _of_replicas(app), *_of_tasks(app)]))
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
 

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING
 
 from sheaf_cli.admin import own_tasks
-from sheaf_cli.options.common import Home
-from sheaf_cli.serving.listener import Listener
+from sheaf_cli.options.common import CommonOptions
+from sheaf_cli.serving.listener import HttpListener
 
 if TYPE_CHECKING:
     from indexer_service.index import Index
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @asynccontextmanager
 async def scheduled_tasks(
-    home: Home, index: "Index", listener: Listener, notify: str | None
+    home: CommonOptions, index: "Index", listener: HttpListener, notify: str | None
 ) -> AsyncIterator["LocalAdmin"]:
     from schedules.api import serve_tasks
     from schedules.scheduler import Scheduler

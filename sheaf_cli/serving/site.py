@@ -5,12 +5,12 @@ from typing import Annotated
 
 from typer import Option
 
-from sheaf_cli.serving.listener import Listener
+from sheaf_cli.serving.listener import HttpListener
 from sheaf_cli.terminal import say
 
 
 @dataclass
-class Site:
+class SiteOptions:
     site_title: Annotated[str, Option(metavar="TEXT", help="The name on every page.")] = "Sheaf"
     site_logo: Annotated[
         str | None, Option(metavar="FILE", help="An image to show beside the title.")
@@ -19,19 +19,19 @@ class Site:
         str | None, Option(metavar="TEXT", help="A mail address or URL for the foot of each page.")
     ] = None
 
-    def open(self, listener: Listener) -> None:
+    def open(self, listener: HttpListener) -> None:
         """Called once the app has its index, its tasks or both, and before it serves."""
         from indexer_service.web.pages.assets import read_logo
-        from indexer_service.web.pages.layout import Look
+        from indexer_service.web.pages.layout import Branding
         from indexer_service.web.pages.site import serve_pages
         from schedules.pages.site import serve_admin_pages
 
         logo = read_logo(self.site_logo) if self.site_logo else None
-        look = Look(self.site_title.strip() or "Sheaf", (self.site_contact or "").strip(), logo)
+        look = Branding(self.site_title.strip() or "Sheaf", (self.site_contact or "").strip(), logo)
         serve_pages(listener.app, look, ["schedules.pages"])
         serve_admin_pages(listener.app)
 
-    def welcome(self, listener: Listener) -> None:
+    def welcome(self, listener: HttpListener) -> None:
         ticket = listener.app.state.tickets.issue()
         say(f"Serving at {listener.url}/")
         say(f"Log in as the owner (once, within an hour): {listener.url}/login?ticket={ticket}")

@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontext
 from dataclasses import replace
 from typing import TypeVar
 
-from sheaf_cli.serving.listener import Listener
+from sheaf_cli.serving.listener import HttpListener
 from sheaf_cli.terminal import say
 
 T = TypeVar("T")
@@ -16,7 +16,9 @@ _REFUSAL = "Sheaf is bringing its search index up to date, and serves once that 
 
 
 @asynccontextmanager
-async def opening(listener: Listener, index: AbstractAsyncContextManager[T]) -> AsyncIterator[T]:
+async def opening(
+    listener: HttpListener, index: AbstractAsyncContextManager[T]
+) -> AsyncIterator[T]:
     async with AsyncExitStack() as stack:
         refusing = asyncio.create_task(_refuse(listener))
         try:
@@ -27,7 +29,7 @@ async def opening(listener: Listener, index: AbstractAsyncContextManager[T]) -> 
         yield opened
 
 
-async def _refuse(listener: Listener) -> None:
+async def _refuse(listener: HttpListener) -> None:
     from starlette.responses import JSONResponse
 
     await asyncio.sleep(BRIEF)

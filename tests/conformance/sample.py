@@ -14,7 +14,7 @@ from tests.conformance import kinds
 
 
 @dataclass
-class Item:
+class SampleItem:
     number: int
     time: datetime
     word: str
@@ -64,7 +64,7 @@ class Sample:
 
     def add(self, at):
         time = datetime.fromisoformat(at).replace(tzinfo=UTC)
-        self.items.append(Item(self._added, time, f"marker{self._added}x"))
+        self.items.append(SampleItem(self._added, time, f"marker{self._added}x"))
         self._added += 1
         return self.items[-1]
 

@@ -16,21 +16,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harvester.fetch.robots import Robots
+from harvester.fetch.robots import RobotsRules
 from harvester.mail.message import document_of
 from harvester.parsing.keywords import keywords_of
-from harvester.records.validation import Validator
-from harvester.registry import kinds
+from harvester.records.validation import RecordValidator
+from harvester.registry import spider_classes
 from harvester.spider import Found, Listed, Mismatch, Rejected
 from harvester.spiders.catalogues.oai_protocol import answer_in
-from harvester.spiders.files.formats import File, reports_in
-from harvester.spiders.irc.keys import StretchKeys
-from harvester.spiders.irc.log import Log
-from harvester.spiders.irc.privacy import Origin, Screen
+from harvester.spiders.files.formats import SourceFile, reports_in
+from harvester.spiders.irc.keys import ConversationKeys
+from harvester.spiders.irc.log import IrcLog
+from harvester.spiders.irc.privacy import LogOrigin, PrivacyScreen
 from harvester.spiders.lists.feed_formats import feed_in
 from harvester.task import Task
 from harvester.unpacking import unpacked
-from harvester.visit import FetchFailed, Gone, Page, Probe, Ticket, Visit
+from harvester.visit import FetchFailed, Gone, Page, Probe, RequestPriority, Visit
 from sheaf.document import checked
 from tests.conformance.sample import samples
 from tests.harvester.records.test_mappings import SAMPLES
@@ -81,7 +81,7 @@ class Direct:
             url = urlsplit(request.url)
             query = dict(parse_qsl(url.query, keep_blank_values=True))
             asked = (request.method, unquote(url.path), query, request.headers, request.body)
-            answer = self.host.answer(hosts.Visit(0, *asked))
+            answer = self.host.answer(hosts.LoggedRequest(0, *asked))
         except (ValueError, LookupError, TypeError):
             raise FetchFailed("400") from None
         if answer.status == 301:
@@ -100,9 +100,9 @@ class Direct:
 
 async def harvested(source, fetcher):
     """Gives the documents. Only the errors that a run explains to its user are let pass."""
-    visit, documents = partial(Visit, fetcher, Ticket()), []
+    visit, documents = partial(Visit, fetcher, RequestPriority()), []
     probe = Probe(Task(address=source.address), visit())
-    for kind in kinds().values():
+    for kind in spider_classes().values():
         if url := await kind.recognise(probe):
             break
     spider = kind(Task(address=url)) if url else None
@@ -153,12 +153,14 @@ def rich_mail():
 
 
 def read_file(name, data):
-    file = File(name, "file:///a", "https://example.org/", data, Validator(Task(address="/")))
+    file = SourceFile(
+        name, "file:///a", "https://example.org/", data, RecordValidator(Task(address="/"))
+    )
     return [one.document for one in reports_in(file) if isinstance(one, Found)]
 
 
 def read_log(name, data):
-    log = Log(f"file:///{name}", StretchKeys(""), UTC, "", Screen(Origin(name)))
+    log = IrcLog(f"file:///{name}", ConversationKeys(""), UTC, "", PrivacyScreen(LogOrigin(name)))
     list(log.screened(file := io.BytesIO(data)))
     return [one.document for one in log.found(file)]
 
@@ -167,7 +169,7 @@ def read_feed(name, data):
     feed = feed_in(Page("https://example.org/feed", 200, {}, data))
     return (
         [
-            kinds()["feed"](Task(address="https://example.org/feed"))._document(one)
+            spider_classes()["feed"](Task(address="https://example.org/feed"))._document(one)
             for one in feed.entries
         ]
         if feed
@@ -184,7 +186,7 @@ def read_packed(name, data):
 
 
 def read_robots(name, data):
-    robots = Robots(data)
+    robots = RobotsRules(data)
     assert 0 <= robots.crawl_delay < float("inf")
     assert robots.allows(PAGE) or robots.rule_against(PAGE).lower().startswith("disallow")
     return []

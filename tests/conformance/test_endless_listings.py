@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 
 from harvester import listing_limit
-from harvester.sync.results import Order
+from harvester.sync.results import RunOptions
 from tests.conformance.kinds import (
     catalogues,
     discourse,
@@ -87,19 +87,19 @@ def folders_of(suffix, describe=providers.apache_listing):
 
 
 KINDS = {
-    catalogues.OaiPmh: oai_pmh,
-    catalogues.Csw: csw,
-    catalogues.GeoNetwork4: geonetwork,
-    feed.Feed: rss,
-    hyperkitty.HyperKitty: hyperkitty_api,
-    hyperkitty.HyperKittyWithoutExport: hyperkitty_api,
-    indexed.MHonArc: index_pages("msg"),
-    indexed.Hypermail: index_pages(""),
-    folders.WebFolder: folders_of(".md"),
-    folders.WebDav: folders_of(".md", providers.dav_listing),
-    mailboxes.MboxesByUrl: folders_of(".mbox"),
-    mailboxes.MessagesByUrl: folders_of(".eml"),
-    irc.Irclog2html: folders_of(".log"),
+    catalogues.OaiPmhSample: oai_pmh,
+    catalogues.CswSample: csw,
+    catalogues.GeoNetwork4Sample: geonetwork,
+    feed.FeedSample: rss,
+    hyperkitty.HyperKittySample: hyperkitty_api,
+    hyperkitty.HyperKittyWithoutExportSample: hyperkitty_api,
+    indexed.MHonArcSample: index_pages("msg"),
+    indexed.HypermailSample: index_pages(""),
+    folders.WebFolderSample: folders_of(".md"),
+    folders.WebDavSample: folders_of(".md", providers.dav_listing),
+    mailboxes.MboxesByUrlSample: folders_of(".mbox"),
+    mailboxes.MessagesByUrlSample: folders_of(".eml"),
+    irc.Irclog2htmlSample: folders_of(".log"),
 }
 
 
@@ -154,7 +154,9 @@ def test_a_forum_whose_newest_id_is_far_off(
     host, station, tmp_path, monkeypatch, shows_the_rest, status
 ):
     monkeypatch.setattr(listing_limit, "MAX_IDLE_REQUESTS", 20)
-    source = (discourse.Discourse if shows_the_rest else discourse.OlderDiscourse)(host, tmp_path)
+    source = (discourse.DiscourseSample if shows_the_rest else discourse.OlderDiscourseSample)(
+        host, tmp_path
+    )
     source.id_step = 500_000
     source.add("2015-01-01T12:00")
     source.add("2015-01-02T12:00")
@@ -166,14 +168,14 @@ def test_a_forum_whose_newest_id_is_far_off(
 
 def test_a_long_name_counts_as_several(monkeypatch):
     monkeypatch.setattr(listing_limit, "MAX_NAMES", 100)
-    one = listing_limit.Bound()
+    one = listing_limit.ListingLimit()
     one.meet("x" * 30_000)
     assert "over 100 items" in one.objection("")
 
 
 def test_reading_what_was_listed_is_not_idle(host, station, tmp_path, monkeypatch):
     monkeypatch.setattr(listing_limit, "MAX_IDLE_REQUESTS", 5)
-    source = folders.WebFolder(host, tmp_path)
+    source = folders.WebFolderSample(host, tmp_path)
     for year in range(2000, 2020):
         source.add(f"{year}-01-01T12:00")
     source.publish()
@@ -184,6 +186,6 @@ def test_reading_what_was_listed_is_not_idle(host, station, tmp_path, monkeypatc
 def test_an_endless_listing_delays_no_other_task(station, host):
     with Host() as other:
         make_endless(other, rss, 1)
-        endless = station.do(station.admin.start(station.task(f"{other.url}/feed"), Order()))
+        endless = station.do(station.admin.start(station.task(f"{other.url}/feed"), RunOptions()))
         assert station.harvest(Archive(host).fill(1, 3).url).added == 3
         assert station.do(station.admin.result(endless.id)).status == "running"

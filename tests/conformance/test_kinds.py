@@ -9,9 +9,9 @@ import pytest
 from harvester import unpacking
 from harvester.fetch import downloader
 from harvester.sync.outbox import Outbox
-from indexer_service.events import Put
+from indexer_service.events import PutDocument
 from tests.conformance.sample import samples
-from tests.support.harvester_fixture import Station
+from tests.support.harvester_fixture import HarvesterFixture
 from tests.support.host import Answer
 
 BOT_CHECK = "<html><head><title>One moment</title></head><body>Are you human?</body></html>"
@@ -44,7 +44,7 @@ def written(monkeypatch):
     words, send = [], Outbox.send
 
     async def watched(self, operation, *rest, **named):
-        if isinstance(operation, Put):
+        if isinstance(operation, PutDocument):
             words.extend(words_in([operation.document]))
         await send(self, operation, *rest, **named)
 
@@ -61,7 +61,7 @@ def assert_holds(station, items):
 
 
 def assert_equals_a_fresh_run(station, source):
-    with Station(source.folder.with_name("fresh")) as fresh:
+    with HarvesterFixture(source.folder.with_name("fresh")) as fresh:
         assert fresh.full(source.address, name="sample", **source.fields).status == "complete"
         assert station.documents() == fresh.documents()
 
@@ -110,7 +110,7 @@ def test_any_history_ends_as_a_fresh_full_run_does(source, station, task):
 
 @each(lambda sample: not sample.is_local)
 def test_a_run_that_breaks_off_is_resumed(source, station, task):
-    with Station(source.folder.with_name("trial")) as trial:
+    with HarvesterFixture(source.folder.with_name("trial")) as trial:
         name = trial.task(source.address, **source.fields)
         source.host.log.clear()
         trial.harvest(name)

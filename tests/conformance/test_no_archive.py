@@ -2,13 +2,13 @@
 
 import pytest
 
-from tests.conformance.sample import Item, samples
+from tests.conformance.sample import SampleItem, samples
 
 MAIL = {"pipermail", "hyperkitty", "ponymail", "public-inbox", "public-inbox-v2", "mbox", "maildir"}
 MAIL |= {"mhonarc", "hypermail"}
 
 
-class Declining(Item):
+class Declining(SampleItem):
     @property
     def text(self):
         return f"X-No-Archive: yes\n{super().text}"

@@ -38,19 +38,19 @@ def main(number):
         (kept / "backup.xz").write_bytes(lzma.compress(Path(folder, "backup").read_bytes()))
         with tarfile.open(kept / "data.tar.xz", "w:xz") as data:
             data.add(sheaf.data, ".", filter=ownerless)
-    source = events.Source(name="s", task="t", address="a", groups=("g",))
+    source = events.SourceRecord(name="s", task="t", address="a", groups=("g",))
     operations = [
-        events.Describe(source),
-        events.TakeOver(events.Claim("s", "r")),
-        events.Put(Document(id="1", url="u", source="s")),
-        events.Add(Document(id="2", url="u")),
-        events.Remove("2"),
-        events.Drop("s", "t"),
-        events.Forget(["0" * 32]),
-        events.Admit(events.Reader("r", "f", ("g",))),
-        events.Dismiss("r"),
+        events.DescribeSource(source),
+        events.TakeOverSource(events.SourceClaim("s", "r")),
+        events.PutDocument(Document(id="1", url="u", source="s")),
+        events.AddDocument(Document(id="2", url="u")),
+        events.RemoveDocument("2"),
+        events.DropSource("s", "t"),
+        events.ForgetMarks(["0" * 32]),
+        events.AdmitReader(events.ReaderAccount("r", "f", ("g",))),
+        events.DismissReader("r"),
     ]
-    event = events.Event(operation_id="kept", operations=operations)
+    event = events.LogEvent(operation_id="kept", operations=operations)
     (kept / "event.json").write_bytes(msgspec.json.encode(event) + b"\n")
 
 

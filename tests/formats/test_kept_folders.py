@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from indexer_service.events import Event
+from indexer_service.events import LogEvent
 from tests.support.command import eventually
 
 KEPT = sorted(path.parent for path in Path(__file__).parent.glob("*/facts.json"))
@@ -48,7 +48,7 @@ def test_a_kept_folder_opens_whole(sheaf, archive, kept, bring):
 
 @pytest.mark.parametrize("kept", KEPT, ids=lambda path: path.name)
 def test_a_kept_event_applies(station, kept):
-    event = msgspec.json.decode((kept / "event.json").read_bytes(), type=Event)
+    event = msgspec.json.decode((kept / "event.json").read_bytes(), type=LogEvent)
     [receipt] = station.do(station.index.log.append([event]))
     assert receipt.outcomes == ["done", "done", "added", "added", "removed", *["done"] * 4]
 

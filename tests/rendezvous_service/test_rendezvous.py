@@ -4,12 +4,12 @@ import socket
 import pytest
 
 from rendezvous_service import multicast
-from rendezvous_service.challenge import Stranger
+from rendezvous_service.challenge import UntrustedServer
 from rendezvous_service.client import discover
 from rendezvous_service.contact import Contact
-from rendezvous_service.leases import MAX_CONTACTS, Leases
+from rendezvous_service.leases import MAX_CONTACTS, LeaseTable
 from sheaf.errors import BadInput, Conflict, NotFound, TooLarge
-from tests.indexer_service.cluster.rig import Rig, free_group
+from tests.indexer_service.cluster.rig import ClusterRig, free_group
 from tests.indexer_service.cluster.stranger import stranger
 from tests.support.command import TOKEN, eventually
 
@@ -18,7 +18,7 @@ CONTACT = {"url": "http://127.0.0.1:9", "attributes": {"type": "soap", "weight":
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
-    with Rig(tmp_path_factory.mktemp("rendezvous")) as rig:
+    with ClusterRig(tmp_path_factory.mktemp("rendezvous")) as rig:
         rig.start_rendezvous("--lease", 600).wait()
         yield rig
 
@@ -56,7 +56,7 @@ def test_a_bad_contact_is_refused(rig, body, status):
 
 def test_a_lease_runs_out_unless_it_is_renewed():
     now = 0
-    leases = Leases(10, lambda: now)
+    leases = LeaseTable(10, lambda: now)
     for id in ("silent", "renewed", "repeated"):
         leases.register(id, Contact(id))
     now = 9.9
@@ -78,7 +78,7 @@ def test_an_index_is_absent_only_when_it_has_no_replica_left():
         return [one.contact.url for one in leases.current(absent=True) if one.contact.is_absent]
 
     now = 0
-    leases = Leases(10, lambda: now)
+    leases = LeaseTable(10, lambda: now)
     leases.register("plain", Contact("plain"))
     for name in "abc":
         leases.register(name, Contact(name, {"index": "shared"}))
@@ -118,7 +118,7 @@ def test_an_impostor_gets_no_token_even_by_relaying_the_challenge(rig):
             return await discover(group, TOKEN)
 
     with stranger(relay) as impostor:
-        with pytest.raises(Stranger, match="failed the challenge"):
+        with pytest.raises(UntrustedServer, match="failed the challenge"):
             asyncio.run(find(free_group()))
         assert asyncio.run(find(rig.group)) == rig.rendezvous.url
         rig.rendezvous.owner.post("/v1/contactos/impostor", json={"url": impostor.url})

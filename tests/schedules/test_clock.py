@@ -6,7 +6,7 @@ import time
 import pytest
 
 from harvester.task import Task
-from harvester.task_store import Standing
+from harvester.task_store import TaskState
 from schedules.scheduler import Scheduler
 from schedules.timetable import is_full_due, next_run
 
@@ -16,14 +16,14 @@ YEAR = 365 * 86400
 @pytest.mark.parametrize("schedule", [{}, {"cron": "@daily"}])
 @pytest.mark.parametrize("field", ["last_run", "created"])
 def test_a_time_in_the_future_makes_a_run_due(schedule, field):
-    standing = Standing(**{field: time.time() + YEAR})
+    standing = TaskState(**{field: time.time() + YEAR})
     assert next_run(Task(address="/a", **schedule), standing) <= time.time()
     assert next_run(Task(address="/a", period="never"), standing) is None
 
 
 @pytest.mark.parametrize("field", ["last_full", "created"])
 def test_a_time_in_the_future_makes_a_full_run_due(field):
-    standing = Standing(**{field: time.time() + YEAR})
+    standing = TaskState(**{field: time.time() + YEAR})
     assert is_full_due(Task(address="/a"), standing, time.time())
 
 

@@ -4,7 +4,7 @@ from itertools import pairwise
 import pytest
 
 from harvester.fetch import gate
-from harvester.sync.results import Order
+from harvester.sync.results import RunOptions
 from harvester.task import Task
 from schedules.model import SiteKick
 from schedules.routing import task_for
@@ -55,7 +55,7 @@ def test_a_kick_overtakes_a_backfill_on_the_same_host(station, current, host):
     other = station.task(Archive(host, "other").fill(2, 50).url)
     station.task(other, delay=NO_STEPS)
     station.task("keepers", delay=NO_STEPS)
-    station.do(station.admin.start(other, Order()))
+    station.do(station.admin.start(other, RunOptions()))
     current.post("fresh")
     current.publish()
     until(station, kick(station), lambda: station.urls("fresh"))
@@ -65,7 +65,7 @@ def test_a_kick_overtakes_a_backfill_on_the_same_host(station, current, host):
 def test_a_kick_joins_its_tasks_backfill(station, archive):
     archive.fill(10, 20)
     run = station.do(
-        station.admin.start(station.task(archive.url, delay=0.2), Order(preview="never"))
+        station.admin.start(station.task(archive.url, delay=0.2), RunOptions(preview="never"))
     )
     until(station, run.id, lambda: station.status().documents)
     post = archive.post("fresh")

@@ -2,8 +2,8 @@ import json
 import sys
 import time
 
-from harvester.sync.results import Order
-from harvester.task_store import Book
+from harvester.sync.results import RunOptions
+from harvester.task_store import TaskStore
 from schedules.notifier import Notifier
 from tests.support.command import eventually
 from tests.support.host import Answer, Host
@@ -32,7 +32,7 @@ def test_up_keeps_an_archive_current_across_restarts(sheaf, archive):
 
 def test_missed_runs_happen_once_and_a_scheduled_full_run_rolls(sheaf, archive, host):
     sheaf.harvest(archive.fill(4, 10).url, "--period", "1d")
-    book = Book(sheaf.data / "harvest/tasks.db")
+    book = TaskStore(sheaf.data / "harvest/tasks.db")
     book.amend("keepers", last_run=time.time() - 30 * 86400, created=time.time() - 30 * 86400)
     host.log.clear()
     with sheaf.serve("up") as server:
@@ -58,7 +58,7 @@ def test_a_scheduler_alone_writes_to_an_indexer(sheaf, archive, tmp_path):
 
 def test_runs_of_one_task_take_turns(station, archive, host):
     name = station.task(archive.fill(2, 5).url)
-    started = [station.do(station.admin.start(name, Order())) for _ in range(3)]
+    started = [station.do(station.admin.start(name, RunOptions())) for _ in range(3)]
     assert [station.result(run.id).added for run in started] == [10, 0, 0]
     assert started[1].id == started[2].id
 

@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from harvester.task import Task
-from harvester.task_store import Standing
+from harvester.task_store import TaskState
 from schedules import timetable
 from sheaf.dates import iso_at, timestamp
 from sheaf.errors import BadInput
@@ -47,14 +47,14 @@ def test_periods(text, seconds):
 
 def test_tasks_that_ran_together_spread_out_and_keep_their_period():
     tasks = [Task(address="/a", uuid=f"uuid {number}") for number in range(200)]
-    due = [timetable.next_run(task, Standing(last_run=THURSDAY)) for task in tasks]
+    due = [timetable.next_run(task, TaskState(last_run=THURSDAY)) for task in tasks]
     assert len({iso_at(moment)[:16] for moment in due}) >= 15
-    following = timetable.next_run(tasks[0], Standing(last_run=due[0] + 2))
+    following = timetable.next_run(tasks[0], TaskState(last_run=due[0] + 2))
     assert following - due[0] == pytest.approx(900)
 
 
 def test_a_full_run_is_occasional():
-    task, standing = Task(address="/a"), Standing(created=THURSDAY)
+    task, standing = Task(address="/a"), TaskState(created=THURSDAY)
     assert not timetable.is_full_due(task, standing, THURSDAY + 3 * 86400)
     assert timetable.is_full_due(task, standing, THURSDAY + 11 * 86400)
 
@@ -71,7 +71,7 @@ def test_a_time_zone_without_a_name_is_reported(sheaf):
 
 
 def test_frequent_kicks_do_not_put_off_the_full_run():
-    task, standing = Task(address="/a", uuid="u", period="1d"), Standing(created=THURSDAY)
+    task, standing = Task(address="/a", uuid="u", period="1d"), TaskState(created=THURSDAY)
     full_runs = 0
     for hour in range(30 * 24):
         standing.last_run = kicked = THURSDAY + hour * 3600

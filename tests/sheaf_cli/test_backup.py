@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harvester.task_store import KickToken
-from indexer_service.events import Admit, Dismiss, Reader
+from indexer_service.events import AdmitReader, DismissReader, ReaderAccount
 from indexer_service.index import perform
 from sheaf.errors import SheafError
 from sheaf.folder import DataFolder
@@ -17,7 +17,7 @@ from sheaf_cli.backup import container, restoring
 from sheaf_cli.backup.taking import STORE, TASKS, back_up
 from tests.support.archive import Archive
 from tests.support.command import Sheaf, eventually
-from tests.support.harvester_fixture import Station
+from tests.support.harvester_fixture import HarvesterFixture
 
 
 @pytest.fixture
@@ -108,7 +108,7 @@ def restore(data, file):
 
 def access_in(data):
     """Each source's groups after one more harvest, and the names of the tokens."""
-    with Station(data) as station:
+    with HarvesterFixture(data) as station:
         store = station.index.store
         before = {one.name: one.groups for one in store.sources()}
         for task in station.admin.book.tasks():
@@ -121,12 +121,15 @@ def access_in(data):
 @pytest.fixture
 def closed_since(tmp_path, host, file):
     """A folder in which much was closed after its backup."""
-    with Station(tmp_path / "data") as station:
+    with HarvesterFixture(tmp_path / "data") as station:
         admin = station.admin
         for name in ("open", "shut", "removed", "narrowed"):
             groups = ["board", "staff"] if name == "narrowed" else []
             station.harvest(Archive(host, name).fill(1, 1).url, groups=groups)
-        readers = [Admit(Reader(name, name, ("staff",))) for name in ("desk", "left", "renewed")]
+        readers = [
+            AdmitReader(ReaderAccount(name, name, ("staff",)))
+            for name in ("desk", "left", "renewed")
+        ]
         station.do(perform(station.index, readers))
         for name in ("hook", "old-hook"):
             station.do(admin.issue_kick_token(KickToken(name, "open")))
@@ -134,8 +137,8 @@ def closed_since(tmp_path, host, file):
         station.task("shut", public=False)
         station.task("narrowed", groups=["board"])
         station.do(admin.remove("removed"))
-        renewed = Admit(Reader("renewed", "another", ("staff",)))
-        station.do(perform(station.index, [Dismiss("left"), renewed]))
+        renewed = AdmitReader(ReaderAccount("renewed", "another", ("staff",)))
+        station.do(perform(station.index, [DismissReader("left"), renewed]))
         station.do(admin.revoke_kick_token("old-hook"))
     return tmp_path / "data"
 
@@ -175,13 +178,13 @@ def test_a_restore_does_not_publish_a_document_again(station, tmp_path, file):
 def test_where_all_records_are_lost_all_stays_closed(closed_since, file):
     shutil.rmtree(closed_since / "index")
     shutil.rmtree(closed_since / "harvest")
-    Station(closed_since).__exit__()
+    HarvesterFixture(closed_since).__exit__()
     assert restore(closed_since, file).documents == 4
     assert access_in(closed_since) == (dict.fromkeys(CLOSED, ()), set())
 
 
 def test_a_new_folder_gets_the_whole_backup_even_twice(closed_since, file, tmp_path):
-    Station(tmp_path / "new").__exit__()
+    HarvesterFixture(tmp_path / "new").__exit__()
     for _ in range(2):
         restore(tmp_path / "new", file)
     groups, tokens = access_in(tmp_path / "new")

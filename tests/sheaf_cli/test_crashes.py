@@ -10,14 +10,14 @@ from itertools import count
 import httpx
 import pytest
 
-from harvester.sync.results import Order
-from indexer_service.events import Put
+from harvester.sync.results import RunOptions
+from indexer_service.events import PutDocument
 from indexer_service.index import perform
-from indexer_service.search.model import Search
+from indexer_service.search.model import SearchRequest
 from sheaf.document import Document
 from sheaf_cli.backup import container
 from tests.support.command import eventually
-from tests.support.harvester_fixture import Station
+from tests.support.harvester_fixture import HarvesterFixture
 
 CRASHES = int(os.environ.get("CRASHES", 8))
 BALLAST = 3000
@@ -30,10 +30,13 @@ class Crashes:
         self.acknowledged = {f"ballast{n}": "0" for n in range(BALLAST)}
         self.versions = count(1)
         self.hits = 0
-        with Station(sheaf.data) as station:
+        with HarvesterFixture(sheaf.data) as station:
             station.task(archive.fill(6, 20).url)
             text = "ballast keeps each reindex and backup busy " * 20
-            puts = [Put(Document(id=id, url="u", title="0", text=text)) for id in self.acknowledged]
+            puts = [
+                PutDocument(Document(id=id, url="u", title="0", text=text))
+                for id in self.acknowledged
+            ]
             station.do(perform(station.index, puts))
 
     def kill(self, *command, once, within):
@@ -98,10 +101,10 @@ class Crashes:
             container.verify(file)
 
     def check(self):
-        with Station(self.sheaf.data) as station:
+        with HarvesterFixture(self.sheaf.data) as station:
             documents = station.documents()
             assert len(documents) == station.status().documents
-            assert station.do(station.index.search(Search(q="ballast"))).total == BALLAST
+            assert station.do(station.index.search(SearchRequest(q="ballast"))).total == BALLAST
         for id, version in self.acknowledged.items():
             assert int(documents[id].title) >= int(version)
 
@@ -115,7 +118,10 @@ def test_no_acknowledged_write_is_lost_and_no_repair_is_needed(sheaf, archive, t
         crashes.check()
     print(f"{crashes.hits} of {CRASHES} kills met a live process")
     sheaf.run("backup", tmp_path / "last.backup")
-    with Station(sheaf.data) as station, Station(tmp_path / "undisturbed") as undisturbed:
-        assert station.harvest("keepers", Order(full=True)).status == "complete"
+    with (
+        HarvesterFixture(sheaf.data) as station,
+        HarvesterFixture(tmp_path / "undisturbed") as undisturbed,
+    ):
+        assert station.harvest("keepers", RunOptions(full=True)).status == "complete"
         undisturbed.harvest(archive.url)
         assert station.documents("source:keepers") == undisturbed.documents()

@@ -9,14 +9,14 @@ import pytest
 
 from sheaf.database import open_database
 from sheaf.folder import write_atomically
-from tests.support.harvester_fixture import Station
+from tests.support.harvester_fixture import HarvesterFixture
 
 STORE, TASKS = "index/store.db", "harvest/tasks.db"
 
 
 @pytest.fixture
 def data(sheaf, archive):
-    with Station(sheaf.data) as station:
+    with HarvesterFixture(sheaf.data) as station:
         station.harvest(archive.fill(1, 3).url, period="never")
     return sheaf.data
 
@@ -67,7 +67,7 @@ def test_a_server_answers_with_the_sentence_and_without_its_folder(sheaf, data, 
 
 def test_a_damaged_gate_starts_afresh(data):
     (data / "harvest/gate.db").write_bytes(b"\xa5" * 9000)
-    with Station(data) as station:
+    with HarvesterFixture(data) as station:
         assert station.harvest("keepers").status == "complete"
 
 

@@ -8,12 +8,12 @@ from contextlib import nullcontext
 import msgspec
 import pytest
 
-from harvester.sync.results import Order
+from harvester.sync.results import RunOptions
 from indexer_service import replica
-from indexer_service.events import Event, Forget, Put
+from indexer_service.events import ForgetMarks, LogEvent, PutDocument
 from indexer_service.index import perform
 from indexer_service.rules import RuleRequest
-from indexer_service.search.model import Search
+from indexer_service.search.model import SearchRequest
 from indexer_service.storage.erasure import author_mark
 from sheaf.document import Document, canonical
 from sheaf.errors import BadInput
@@ -41,7 +41,7 @@ def forget(station, *posts, authors=(), quotes=False):
 
 
 def put(station, *documents):
-    return station.do(perform(station.index, [*map(Put, documents)]))
+    return station.do(perform(station.index, [*map(PutDocument, documents)]))
 
 
 def mail(id, text, **fields):
@@ -74,12 +74,12 @@ def channel(station, tmp_path):
 @pytest.mark.parametrize("by", ["url", "address"])
 def test_a_post_stays_out_as_preview_page_and_copy(station, archive, host, first, later, by):
     post = archive.fill(1, 4).post("quixotic", author="Cape Light")
-    station.harvest(archive.publish().url, Order(preview=first))
+    station.harvest(archive.publish().url, RunOptions(preview=first))
     forget(station, archive.url_of(post)) if by == "url" else forget(
         station, authors=[post.address]
     )
     for url in (archive.url, copy_of(archive, host).url):
-        for order in (Order(preview=later), Order(full=True)):
+        for order in (RunOptions(preview=later), RunOptions(full=True)):
             result = station.harvest(url, order)
             assert (result.status, result.errors) == ("complete", [])
             assert not station.documents("quixotic")
@@ -164,7 +164,7 @@ def test_an_author_loses_their_lines_of_chat_and_no_others(station, channel):
 
 
 def test_a_chat_hits_url_erases_its_conversation_and_the_files_nothing(station, channel):
-    [hit] = station.do(station.index.search(Search(q="quixotic"))).hits
+    [hit] = station.do(station.index.search(SearchRequest(q="quixotic"))).hits
     with pytest.raises(BadInput, match="whole chat log"):
         forget(station, hit.url.partition("#")[0])
     forget(station, hit.url)
@@ -344,12 +344,14 @@ def test_an_erasure_reads_only_the_documents_that_it_may_match(station, monkeypa
 def test_events_of_version_1_erase_as_they_did_until_the_next_start(station):
     def chat(id, *nicks):
         text = "\n".join(f"<{nick}> hello" for nick in nicks)
-        return Put(Document(id=id, url=id, text=text, author=nicks[0], extra={"speakers": nicks}))
+        return PutDocument(
+            Document(id=id, url=id, text=text, author=nicks[0], extra={"speakers": nicks})
+        )
 
     operations = [chat("a", "cape", "north"), chat("b", "north", "cape")]
-    operations.append(Forget([author_mark("cape")]))
-    event = Event(operation_id="old", operations=operations, version=1)
-    station.do(station.index.log.append([msgspec.json.decode(canonical(event), type=Event)]))
+    operations.append(ForgetMarks([author_mark("cape")]))
+    event = LogEvent(operation_id="old", operations=operations, version=1)
+    station.do(station.index.log.append([msgspec.json.decode(canonical(event), type=LogEvent)]))
     assert texts(station) == ["<north> hello\n<cape> hello"]
     station.close()
     station.open()

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
-from sheaf_cli.demo.render import Post, render
+from sheaf_cli.demo.render import DemoPost, render
 
 
 class Archive:
@@ -22,7 +22,7 @@ class Archive:
         """Unless told otherwise, an hour after the last one, with a word of its own."""
         serial = next(self._serial)
         at = datetime.fromisoformat(at).replace(tzinfo=UTC) if at else self._next_hour()
-        post = Post(
+        post = DemoPost(
             number=self.posts[-1].number + 1 if self.posts else 1,
             time=at,
             subject=subject or f"Report {serial}",

@@ -74,7 +74,7 @@ class Sheaf:
         log = self.data / f"server-{port}.log"
         with log.open("a") as file:
             process = self.start(*arguments, "--port", port, stdout=file, stderr=file)
-        server = Server(process, f"http://127.0.0.1:{port}", log)
+        server = RunningServer(process, f"http://127.0.0.1:{port}", log)
         try:
             eventually(server.is_ready, 90)
             yield server
@@ -82,7 +82,7 @@ class Sheaf:
             server.stop()
 
 
-class Server:
+class RunningServer:
     def __init__(self, process, url, log):
         self.process, self.url, self.log = process, url, log
         self.anonymous = httpx.Client(base_url=url, timeout=60, verify=False)

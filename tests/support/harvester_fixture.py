@@ -4,7 +4,7 @@ import asyncio
 from contextlib import AsyncExitStack
 from pathlib import Path
 
-from harvester.sync.results import Order
+from harvester.sync.results import RunOptions
 from indexer_service.local import open_for_writing
 from schedules.local import open_admin
 from schedules.model import SiteKick
@@ -37,7 +37,7 @@ class OpenIndex:
         self.do(self._stack.aclose())
 
 
-class Station(OpenIndex):
+class HarvesterFixture(OpenIndex):
     def open(self):
         super().open()
         opened = open_admin(self.folder, self.index, writing=True)
@@ -48,11 +48,11 @@ class Station(OpenIndex):
         return self.do(self.admin.ensure(str(source), {"delay": 0, **fields}))["name"]
 
     def harvest(self, source, order=None, **fields):
-        run = self.do(self.admin.start(self.task(source, **fields), order or Order()))
+        run = self.do(self.admin.start(self.task(source, **fields), order or RunOptions()))
         return self.result(run.id)
 
     def full(self, source, **fields):
-        return self.harvest(source, Order(full=True), **fields)
+        return self.harvest(source, RunOptions(full=True), **fields)
 
     def kick(self, task, **context):
         return self.result(self.do(self.admin.kick(task, SiteKick(**context))).run)

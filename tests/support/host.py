@@ -22,7 +22,7 @@ class Answer:
 
 
 @dataclass
-class Visit:
+class LoggedRequest:
     time: float
     method: str
     path: str
@@ -33,7 +33,7 @@ class Visit:
 
 
 class Host:
-    """`pages` maps a path to text, bytes, an `Answer`, or a function of the `Visit`.
+    """`pages` maps a path to text, bytes, an `Answer`, or a function of the `LoggedRequest`.
 
     `fault` is asked first, and may answer in a page's place. `folders` maps a prefix to a folder.
     """
@@ -45,7 +45,7 @@ class Host:
         self.latency = 0
         self.etags = True
         self.log = []
-        self._server = _Server((address, port), _Handler)
+        self._server = _HostServer((address, port), _HostHandler)
         self._server.host = self
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
@@ -99,14 +99,14 @@ class Host:
 _NOT_FOUND = Answer("<html>Not found</html>", 404)
 
 
-class _Server(ThreadingHTTPServer):
+class _HostServer(ThreadingHTTPServer):
     request_queue_size = 128
 
     def handle_error(self, *_):
         """Clients hang up on purpose."""
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _HostHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     wbufsize = -1
@@ -115,7 +115,9 @@ class _Handler(BaseHTTPRequestHandler):
         host, url = self.server.host, urlsplit(self.path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         query = dict(parse_qsl(url.query, keep_blank_values=True))
-        visit = Visit(time.monotonic(), self.command, unquote(url.path), query, self.headers, body)
+        visit = LoggedRequest(
+            time.monotonic(), self.command, unquote(url.path), query, self.headers, body
+        )
         host.log.append(visit)
         time.sleep(host.latency)
         answer = host.answer(visit)

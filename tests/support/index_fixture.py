@@ -3,11 +3,11 @@
 import os
 from uuid import uuid4
 
-from indexer_service.engines.config import CHOICE, Choice, save
+from indexer_service.engines.config import CONFIG_FILE, EngineConfig, save
 from indexer_service.engines.settings import OpenSearchSettings
-from indexer_service.events import Describe, Put, Source
+from indexer_service.events import DescribeSource, PutDocument, SourceRecord
 from indexer_service.index import perform
-from indexer_service.search.model import Search
+from indexer_service.search.model import SearchRequest
 from indexer_service.search.visibility import ANONYMOUS, Viewer
 from sheaf.document import Document
 from sheaf.folder import DataFolder
@@ -23,15 +23,19 @@ def post(id, text="", **fields):
 
 
 def record(name, *groups, **fields):
-    return Describe(Source(name=name, task=name, address=f"/{name}", groups=groups, **fields))
+    return DescribeSource(
+        SourceRecord(name=name, task=name, address=f"/{name}", groups=groups, **fields)
+    )
 
 
-class Shelf(OpenIndex):
+class IndexFixture(OpenIndex):
     def __init__(self, path, opensearch=OPENSEARCH, shards=1):
         self.alias = f"sheaf-{uuid4().hex}"
         if opensearch:
-            choice = Choice("first", OpenSearchSettings(opensearch, shards=shards), self.alias)
-            save(DataFolder(path).part("index") / CHOICE, choice)
+            choice = EngineConfig(
+                "first", OpenSearchSettings(opensearch, shards=shards), self.alias
+            )
+            save(DataFolder(path).part("index") / CONFIG_FILE, choice)
         super().__init__(path)
 
     @property
@@ -39,11 +43,11 @@ class Shelf(OpenIndex):
         return self.index.finder
 
     def write(self, *things):
-        operations = [Put(one) if isinstance(one, Document) else one for one in things]
+        operations = [PutDocument(one) if isinstance(one, Document) else one for one in things]
         return self.do(perform(self.index, operations))
 
     def search(self, q="", viewer=ANONYMOUS, **options):
-        return self.do(self.finder.search(Search(q=q, **options), viewer))
+        return self.do(self.finder.search(SearchRequest(q=q, **options), viewer))
 
     def ranked(self, q="", viewer=ANONYMOUS, **options):
         return [hit.id for hit in self.search(q, viewer, **{"limit": 1000, **options}).hits]

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 class PrefixProxy(ThreadingHTTPServer):
     def __init__(self, prefix, port):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", 0), _ProxyHandler)
         self.prefix, self.behind = prefix, port
         self.url = f"http://127.0.0.1:{self.server_port}{prefix}"
         self.strays = []
@@ -20,7 +20,7 @@ class PrefixProxy(ThreadingHTTPServer):
         self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _ProxyHandler(BaseHTTPRequestHandler):
     def relay(self):
         if not self.path.startswith(self.server.prefix + "/"):
             self.server.strays += [self.path] * (self.path != "/favicon.ico")

@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from harvester.records import xml
 from harvester.records.schemas import records_in
-from harvester.records.validation import RecordSettings, Validator, refusal
+from harvester.records.validation import RecordSettings, RecordValidator, refusal
 from harvester.spider import End, Failure, Found, Rejected, Report, Volume
 from harvester.spiders.catalogues import csw_protocol, filters
-from harvester.spiders.catalogues.csw_protocol import Dialect, Refused, Results
-from harvester.spiders.catalogues.endpoint import Endpoint, without
+from harvester.spiders.catalogues.csw_protocol import CswDialect, CswRefusal, CswResults
+from harvester.spiders.catalogues.endpoint import EndpointSpider, without
 from harvester.task import Task
 from harvester.visit import FetchFailed, Gone, HostDown, Probe, Visit
 
@@ -41,8 +41,8 @@ class CswSettings(RecordSettings):
         filters.conditions_in(self.filter)
 
 
-class _State(msgspec.Struct):
-    dialect: Dialect
+class _CswState(msgspec.Struct):
+    dialect: CswDialect
     since: str
     keys: set[str]
     withheld: int
@@ -50,7 +50,7 @@ class _State(msgspec.Struct):
 
 
 @dataclass
-class _Sweep:
+class _PagedSearch:
     """What one paged search has met."""
 
     keys: set[str] = field(default_factory=set)
@@ -65,7 +65,7 @@ class _Sweep:
         return min(self.newest, self.yesterday)
 
 
-class Csw(Endpoint):
+class CswSpider(EndpointSpider):
     kind = "csw"
     rank = 55
     shape, sign = _ENDPOINT, _SIGN
@@ -75,8 +75,8 @@ class Csw(Endpoint):
         super().__init__(task)
         self._settings = self.settings(CswSettings)
         self._conditions = filters.conditions_in(self._settings.filter)
-        self._validator = Validator(task)
-        self._dialects: list[Dialect] = []
+        self._validator = RecordValidator(task)
+        self._dialects: list[CswDialect] = []
 
     @classmethod
     async def recognise(cls, probe: Probe) -> str | None:
@@ -90,7 +90,7 @@ class Csw(Endpoint):
         )
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
-        known = msgspec.json.decode(state, type=_State) if state else None
+        known = msgspec.json.decode(state, type=_CswState) if state else None
         if known and known.since:
             self._dialects = [known.dialect]
             try:
@@ -100,7 +100,7 @@ class Csw(Endpoint):
                         return
             except HostDown:
                 raise
-            except (Refused, FetchFailed):
+            except (CswRefusal, FetchFailed):
                 pass  # It may not know the date of modification, and must then be read whole.
         async for report in self._everything(visit):
             yield report
@@ -108,15 +108,15 @@ class Csw(Endpoint):
     async def recheck(self, keys: list[str], visit: Visit) -> AsyncIterator[Report]:
         for key in (key for key in keys if not key.startswith((_NAMELESS, _WITHHELD))):
             for record in await self._by_id(key, visit):
-                report = self._report(record, _Sweep())
+                report = self._report(record, _PagedSearch())
                 if report.key == key:
                     yield report
                 elif isinstance(report, Failure):
                     yield replace(report, key=key)
 
-    async def _changes(self, known: _State, visit: Visit) -> AsyncIterator[Report]:
+    async def _changes(self, known: _CswState, visit: Visit) -> AsyncIterator[Report]:
         """Ends only if the count agrees. Otherwise records were removed, or came with old dates."""
-        sweep = _Sweep(newest=known.since)
+        sweep = _PagedSearch(newest=known.since)
         recent = [*self._conditions, filters.comparison("dct:modified", ">=", known.since)]
         async for report in self._search(recent, sweep, visit):
             yield report
@@ -130,8 +130,8 @@ class Csw(Endpoint):
         self._dialects = csw_protocol.dialects_in(page, self._settings.schema)
         if method := self._settings.method.upper():
             schema = self._dialects[0].schema
-            self._dialects = [Dialect(schema, method, is_sorted) for is_sorted in (True, False)]
-        sweep = _Sweep()
+            self._dialects = [CswDialect(schema, method, is_sorted) for is_sorted in (True, False)]
+        sweep = _PagedSearch()
         async for report in self._search(self._conditions, sweep, visit):
             yield report
         withheld = sweep.matched - len(sweep.keys)
@@ -142,11 +142,11 @@ class Csw(Endpoint):
         yield self._end(True, sweep.since, sweep.keys, withheld)
 
     def _end(self, whole: bool, since: str, keys: set[str], withheld: int) -> End:
-        state = _State(self._dialects[0], since, keys, withheld)
+        state = _CswState(self._dialects[0], since, keys, withheld)
         return End(whole, msgspec.json.encode(state).decode())
 
     async def _search(
-        self, conditions: Sequence[str], sweep: _Sweep, visit: Visit
+        self, conditions: Sequence[str], sweep: _PagedSearch, visit: Visit
     ) -> AsyncIterator[Report]:
         start, idle = 1, 0
         while idle < MAX_IDLE_PAGES:
@@ -173,7 +173,7 @@ class Csw(Endpoint):
 
     async def _page(
         self, conditions: Sequence[str], start: int, size: int, visit: Visit
-    ) -> Results:
+    ) -> CswResults:
         """The first answer settles the dialect."""
         while True:
             try:
@@ -199,12 +199,12 @@ class Csw(Endpoint):
         except Gone:
             return []
 
-    def _reports(self, results: Results, sweep: _Sweep) -> list[Found | Failure]:
+    def _reports(self, results: CswResults, sweep: _PagedSearch) -> list[Found | Failure]:
         error = Rejected("The record is not well-formed XML.")
         broken = [refusal(id or _NAMELESS, self._url_of(id), error) for id in results.broken]
         return [*(self._report(record, sweep) for record in results.records), *broken]
 
-    def _report(self, element: xml.Element, sweep: _Sweep) -> Found | Failure:
+    def _report(self, element: xml.Element, sweep: _PagedSearch) -> Found | Failure:
         try:
             element, record = records_in(element)[0]
             if not record.id:

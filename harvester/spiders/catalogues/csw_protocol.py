@@ -23,11 +23,11 @@ _CLOSING = re.compile(rb"</" + _RECORD + rb"\s*>")
 _IDENTIFIER = re.compile(rb"<(?:\w+:fileIdentifier>\s*<\w+:\w++|dc:identifier)[^<>]*>([^<]+)<")
 
 
-class Refused(Rejected):
+class CswRefusal(Rejected):
     """The server answered with an exception report."""
 
 
-class Dialect(Struct, frozen=True):
+class CswDialect(Struct, frozen=True):
     """How a catalogue lets itself be asked."""
 
     schema: str
@@ -36,7 +36,7 @@ class Dialect(Struct, frozen=True):
 
 
 @dataclass
-class Results:
+class CswResults:
     time: datetime | None
     matched: int
     next: int
@@ -59,7 +59,7 @@ def is_capabilities(page: Page) -> bool:
     return bool(re.search(rb"<(?:\w+:)?Capabilities[\s>]", start)) and b"/cat/csw" in start
 
 
-def dialects_in(page: Page, schema: str) -> list[Dialect]:
+def dialects_in(page: Page, schema: str) -> list[CswDialect]:
     """The best first. Capabilities say which methods there are, but not whether sorting works."""
     root = _envelope(page, "Capabilities")[0]
     operations = xml.find(root, "OperationsMetadata/Operation")
@@ -68,13 +68,15 @@ def dialects_in(page: Page, schema: str) -> list[Dialect]:
     chosen = SCHEMAS[schema or ("iso" if offers_iso else "dc")]
     methods = [one for one in ("Post", "Get") if xml.find(search, f"DCP/HTTP/{one}")]
     return [
-        Dialect(chosen, method.upper(), is_sorted)
+        CswDialect(chosen, method.upper(), is_sorted)
         for is_sorted in (True, False)
         for method in methods or ("Post", "Get")
     ]
 
 
-def search(url: str, dialect: Dialect, conditions: Sequence[str], start: int, size: int) -> Request:
+def search(
+    url: str, dialect: CswDialect, conditions: Sequence[str], start: int, size: int
+) -> Request:
     paging = {
         **_SERVICE,
         "resultType": "results" if size else "hits",
@@ -109,12 +111,12 @@ def search(url: str, dialect: Dialect, conditions: Sequence[str], start: int, si
     return Request(url, "POST", {"Content-Type": "application/xml"}, body.encode())
 
 
-def results_in(page: Page) -> Results:
+def results_in(page: Page) -> CswResults:
     envelope, trees, broken = _envelope(page, "GetRecordsResponse")
     found, status = envelope.find("{*}SearchResults"), envelope.find("{*}SearchStatus")
     if found is None or (matched := xml.whole_number(found.get("numberOfRecordsMatched"))) is None:
         raise not_a("a whole CSW answer", page)
-    return Results(
+    return CswResults(
         time=server_time(page, "" if status is None else status.get("timestamp", "")),
         matched=matched,
         next=xml.whole_number(found.get("nextRecord")) or 0,
@@ -126,7 +128,7 @@ def results_in(page: Page) -> Results:
 def records_by_id(page: Page) -> list[Element]:
     try:
         _, trees, broken = _envelope(page, "GetRecordByIdResponse")
-    except Refused as error:
+    except CswRefusal as error:
         if re.search(r"not ?found|no repository item|does not exist", str(error), re.I):
             return []
         raise
@@ -143,7 +145,7 @@ def _envelope(page: Page, name: str) -> tuple[Element, list[Element], list[bytes
     if name_of(envelope).endswith("ExceptionReport"):
         codes = [one.get("exceptionCode", "") for one in xml.find(envelope, "*")]
         said = " ".join(" ".join([*codes, xml.text_of(envelope)]).split())[:300].rstrip(".")
-        raise Refused(f"The catalogue refused the request: {said}.", "unretrievable")
+        raise CswRefusal(f"The catalogue refused the request: {said}.", "unretrievable")
     if name_of(envelope) != name:
         raise not_a("a whole CSW answer", page)
     return envelope, trees, broken

@@ -23,7 +23,7 @@ def without(url: str, names: Collection[str]) -> str:
     return with_query(url.partition("?")[0], dict(kept))
 
 
-class Endpoint(Spider):
+class EndpointSpider(Spider):
     obeys_disallow = False
     shape: ClassVar[re.Pattern[str]]
     """Of the URLs at which such endpoints usually are."""

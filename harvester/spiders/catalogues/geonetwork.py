@@ -8,10 +8,10 @@ from urllib.parse import quote
 from harvester.links import not_a
 from harvester.records import values, xml
 from harvester.records.schemas import records_in
-from harvester.records.validation import RecordSettings, Validator
+from harvester.records.validation import RecordSettings, RecordValidator
 from harvester.spider import End, Failure, Listed, Rejected, Report, Spider, Volume
 from harvester.spiders.catalogues import geonetwork_api
-from harvester.spiders.catalogues.geonetwork_api import Hit, Hits
+from harvester.spiders.catalogues.geonetwork_api import GeoNetworkHit, GeoNetworkHits
 from harvester.task import Task
 from harvester.visit import FetchFailed, HostDown, Page, Probe, Visit
 from sheaf import dates
@@ -26,7 +26,7 @@ class GeoNetworkSettings(RecordSettings):
     search: str = ""
 
 
-class GeoNetwork(Spider):
+class GeoNetworkSpider(Spider):
     """Its URL is that of a portal, such as https://example.org/geonetwork/srv/."""
 
     kind = "geonetwork"
@@ -35,7 +35,7 @@ class GeoNetwork(Spider):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self._validator = Validator(task)
+        self._validator = RecordValidator(task)
 
     @classmethod
     async def recognise(cls, probe: Probe) -> str | None:
@@ -52,7 +52,7 @@ class GeoNetwork(Spider):
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
         site = await visit.get(f"{self.url}api/site", headers=geonetwork_api.JSON)
-        version, seen, found = geonetwork_api.version_in(site), set[str](), Hits(0, [])
+        version, seen, found = geonetwork_api.version_in(site), set[str](), GeoNetworkHits(0, [])
         totals, read = set[int](), 0
         while not totals or len(seen) < found.total:
             found = await self._search(version, read, found, visit)
@@ -76,7 +76,9 @@ class GeoNetwork(Spider):
         document.url, document.categories = item.url, item.context["categories"]
         return document
 
-    async def _search(self, version: int, read: int, last: Hits, visit: Visit) -> Hits:
+    async def _search(
+        self, version: int, read: int, last: GeoNetworkHits, visit: Visit
+    ) -> GeoNetworkHits:
         text = self.settings(GeoNetworkSettings).search
         if version < 4:
             return geonetwork_api.hits_3(
@@ -86,7 +88,7 @@ class GeoNetwork(Spider):
             await visit.send(geonetwork_api.search_4(self.url, text, last.after))
         )
 
-    def _listed(self, hit: Hit) -> Listed:
+    def _listed(self, hit: GeoNetworkHit) -> Listed:
         categories, changed = sorted(hit.categories), values.exact_date(hit.changed.upper())
         return Listed(
             hit.uuid,

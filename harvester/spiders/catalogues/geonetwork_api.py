@@ -18,59 +18,61 @@ JSON = {"Accept": "application/json"}
 
 
 @dataclass
-class Hit:
+class GeoNetworkHit:
     uuid: str
     changed: str
     categories: list[str]
 
 
 @dataclass
-class Hits:
+class GeoNetworkHits:
     total: int
-    hits: list[Hit]
+    hits: list[GeoNetworkHit]
     after: list[Any] | None = None
     """Where version 4 goes on: it refuses offsets past the index's result window."""
 
 
-class _Fields(msgspec.Struct, rename="camel"):
+class _ElasticFields(msgspec.Struct, rename="camel"):
     uuid: str = ""
     change_date: str = ""
     date_stamp: Any = ""
     cat: str | list[str] = []
 
 
-class _Hit(msgspec.Struct):
+class _ElasticHit(msgspec.Struct):
     id: str = msgspec.field(name="_id")
-    source: _Fields = msgspec.field(name="_source", default_factory=_Fields)
+    source: _ElasticFields = msgspec.field(name="_source", default_factory=_ElasticFields)
     sort: list[Any] | None = None
 
 
-class _Total(msgspec.Struct):
+class _ElasticTotal(msgspec.Struct):
     value: int
 
 
-class _Hits(msgspec.Struct):
-    total: _Total
-    hits: list[_Hit]
+class _ElasticHits(msgspec.Struct):
+    total: _ElasticTotal
+    hits: list[_ElasticHit]
 
 
-class _Shards(msgspec.Struct):
+class _ElasticShards(msgspec.Struct):
     failed: int = 0
 
 
-class _Answer(msgspec.Struct):
-    hits: _Hits
+class _ElasticAnswer(msgspec.Struct):
+    hits: _ElasticHits
     timed_out: bool = False
-    shards: _Shards = msgspec.field(name="_shards", default_factory=_Shards)
+    shards: _ElasticShards = msgspec.field(name="_shards", default_factory=_ElasticShards)
 
 
-class _Site(msgspec.Struct):
+class _PortalInfo(msgspec.Struct):
     version: str = msgspec.field(name="system/platform/version")
 
 
 def version_in(page: Page) -> int:
     """From the answer to api/site."""
-    if not (major := xml.whole_number(json_in(page, _Site, ANSWER).version.partition(".")[0])):
+    if not (
+        major := xml.whole_number(json_in(page, _PortalInfo, ANSWER).version.partition(".")[0])
+    ):
         raise not_a(ANSWER, page)
     return major
 
@@ -82,16 +84,18 @@ def search_3(portal: str, text: str, start: int) -> Request:
     )
 
 
-def hits_3(page: Page) -> Hits:
+def hits_3(page: Page) -> GeoNetworkHits:
     root = xml.root_of(page, ANSWER)
     summary = root.find("summary")
     if summary is None or (total := xml.whole_number(summary.get("count"))) is None:
         raise not_a(ANSWER, page)
     hits = [
-        Hit(xml.first(info, "uuid"), xml.first(info, "changeDate"), xml.texts(info, "category"))
+        GeoNetworkHit(
+            xml.first(info, "uuid"), xml.first(info, "changeDate"), xml.texts(info, "category")
+        )
         for info in xml.find(root, "*/info")
     ]
-    return Hits(total, hits)
+    return GeoNetworkHits(total, hits)
 
 
 def search_4(portal: str, text: str, after: list[Any] | None) -> Request:
@@ -112,15 +116,19 @@ def search_4(portal: str, text: str, after: list[Any] | None) -> Request:
     )
 
 
-def hits_4(page: Page) -> Hits:
-    answer = json_in(page, _Answer, ANSWER)
+def hits_4(page: Page) -> GeoNetworkHits:
+    answer = json_in(page, _ElasticAnswer, ANSWER)
     if answer.timed_out or answer.shards.failed:
         raise Rejected(f"{page.url} answered from only a part of its index.", "unretrievable")
     found = answer.hits.hits
-    return Hits(answer.hits.total.value, [*map(_hit, found)], found[-1].sort if found else None)
+    return GeoNetworkHits(
+        answer.hits.total.value, [*map(_hit, found)], found[-1].sort if found else None
+    )
 
 
-def _hit(hit: _Hit) -> Hit:
+def _hit(hit: _ElasticHit) -> GeoNetworkHit:
     fields = hit.source
     categories = [fields.cat] if isinstance(fields.cat, str) else fields.cat
-    return Hit(fields.uuid or hit.id, fields.change_date or str(fields.date_stamp), categories)
+    return GeoNetworkHit(
+        fields.uuid or hit.id, fields.change_date or str(fields.date_stamp), categories
+    )

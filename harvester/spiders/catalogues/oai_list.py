@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from harvester.spider import Rejected
 from harvester.spiders.catalogues.endpoint import with_query
-from harvester.spiders.catalogues.oai_protocol import Answer, Item, answer_in
+from harvester.spiders.catalogues.oai_protocol import OaiItem, OaiResponse, answer_in
 from harvester.visit import Denied, Disallowed, FetchFailed, HostDown, Unanswered, Visit
 
 MAX_IDLE_PAGES = 100
@@ -17,7 +17,7 @@ MAX_RESTARTS = 2
 _DAY = len("2004-03-27")
 
 
-class Place(Struct):
+class ListPosition(Struct):
     """How far a list has been read. It outlives the run."""
 
     start: str = ""
@@ -30,7 +30,7 @@ class Place(Struct):
     """The records read whose datestamp is earlier than `latest`."""
     count: int = 0
 
-    def pass_over(self, item: Item) -> None:
+    def pass_over(self, item: OaiItem) -> None:
         if item.datestamp > self.latest:
             self.latest, self.before = item.datestamp, self.count
         elif item.datestamp < self.latest and not item.is_broken:
@@ -38,16 +38,16 @@ class Place(Struct):
         self.count += 1
 
 
-class _Expired(Exception):
+class _TokenExpired(Exception):
     pass
 
 
-class Repository:
+class OaiRepository:
     def __init__(self, url: str, prefix: str, visit: Visit) -> None:
         self._url, self._prefix, self._visit = url, prefix, visit
         self._spelling = 0
 
-    async def ask(self, verb: str, parameters: dict[str, str] | None = None) -> Answer:
+    async def ask(self, verb: str, parameters: dict[str, str] | None = None) -> OaiResponse:
         asked = {} if parameters is None else {"metadataPrefix": self._prefix, **parameters}
         return await self._get(with_query(self._url, {"verb": verb, **asked}), verb)
 
@@ -60,7 +60,7 @@ class Repository:
         except (FetchFailed, Rejected):
             return False
 
-    async def resume(self, verb: str, token: str) -> Answer:
+    async def resume(self, verb: str, token: str) -> OaiResponse:
         """Tries the protocol's own spelling, then those that some servers insist on."""
         base = with_query(self._url, {"verb": verb})
         proper = with_query(base, {"resumptionToken": token})
@@ -84,14 +84,14 @@ class Repository:
                 self._spelling = spellings.index(url)
                 return answer
             reason = answer.error
-        raise _Expired(reason)
+        raise _TokenExpired(reason)
 
-    async def _get(self, url: str, verb: str) -> Answer:
+    async def _get(self, url: str, verb: str) -> OaiResponse:
         return await asyncio.to_thread(answer_in, await self._visit.get(url), verb)
 
 
 class RecordList:
-    def __init__(self, repository: Repository, set_spec: str, place: Place) -> None:
+    def __init__(self, repository: OaiRepository, set_spec: str, place: ListPosition) -> None:
         self._repository, self._set = repository, set_spec
         self.place = place
         self.is_whole = not (place.start or place.token)
@@ -100,7 +100,7 @@ class RecordList:
         self._seen: set[str] = set()
         self._size: int | None = None
 
-    async def pages(self) -> AsyncIterator[Answer]:
+    async def pages(self) -> AsyncIterator[OaiResponse]:
         """When a page is yielded, `place` is already behind it."""
         restarts = 0
         while True:
@@ -108,9 +108,9 @@ class RecordList:
                 async for answer in self._follow():
                     yield answer
                 return
-            except _Expired as error:
+            except _TokenExpired as error:
                 leaps = await self._is_covered_to_latest()
-                self.place = Place(self.place.latest if leaps else self.place.start)
+                self.place = ListPosition(self.place.latest if leaps else self.place.start)
                 restarts += not leaps
                 if restarts > MAX_RESTARTS:
                     raise Rejected(
@@ -118,7 +118,7 @@ class RecordList:
                         "unretrievable",
                     ) from None
 
-    async def _follow(self) -> AsyncIterator[Answer]:
+    async def _follow(self) -> AsyncIterator[OaiResponse]:
         tokens: set[str] = set()
         met: set[str] = set()
         idle, answer = 0, await self._first()
@@ -155,7 +155,7 @@ class RecordList:
         self._end_on(answer)
         yield answer
 
-    def _end_on(self, answer: Answer) -> None:
+    def _end_on(self, answer: OaiResponse) -> None:
         if answer.error != "noRecordsMatch":
             raise Rejected(
                 f"The server answered {answer.error}: {answer.message}.", "unretrievable"
@@ -163,25 +163,25 @@ class RecordList:
         # Servers also say this when their database is away, so it proves no absence.
         self.is_whole = False
         if self.place.token and self.place.count < (answer.size or self._size or 0):
-            raise _Expired(answer.error)
+            raise _TokenExpired(answer.error)
 
-    async def _first(self) -> Answer:
+    async def _first(self) -> OaiResponse:
         if self.place.token:
             try:
                 answer = await self._repository.resume("ListRecords", self.place.token)
             except (Rejected, Unanswered) as error:
-                raise _Expired(str(error).rstrip(".")) from None
+                raise _TokenExpired(str(error).rstrip(".")) from None
             if answer.error:
-                raise _Expired(answer.error)
+                raise _TokenExpired(answer.error)
             return answer
-        self.place = Place(self.place.start)
+        self.place = ListPosition(self.place.start)
         answer = await self._begin("ListRecords", self.place.start)
         if answer.error == "badArgument" and len(self.place.start) > _DAY:
             self.place.start = self.place.start[:_DAY]  # Every server must take days.
             answer = await self._begin("ListRecords", self.place.start)
         return answer
 
-    async def _begin(self, verb: str, start: str, until: str = "") -> Answer:
+    async def _begin(self, verb: str, start: str, until: str = "") -> OaiResponse:
         if start and until and len(start) != len(until):
             start, until = start[:_DAY], until[:_DAY]
         return await self._repository.ask(verb, {"set": self._set, "from": start, "until": until})
@@ -204,7 +204,7 @@ class RecordList:
                 if not answer.token:
                     return True
                 answer = await self._repository.resume("ListIdentifiers", answer.token)
-        except _Expired:
+        except _TokenExpired:
             self.is_whole = False
             return True  # No token lasts, so the order is all there is to go by.
         except HostDown:

@@ -10,7 +10,7 @@ import msgspec
 
 from harvester.records import values
 from harvester.records.schemas import records_in
-from harvester.records.validation import RecordSettings, Validator, refusal
+from harvester.records.validation import RecordSettings, RecordValidator, refusal
 from harvester.spider import (
     Checkpoint,
     End,
@@ -21,9 +21,9 @@ from harvester.spider import (
     Tombstone,
     Volume,
 )
-from harvester.spiders.catalogues.endpoint import Endpoint, with_query, without
-from harvester.spiders.catalogues.oai_list import Place, RecordList, Repository
-from harvester.spiders.catalogues.oai_protocol import Answer, Item
+from harvester.spiders.catalogues.endpoint import EndpointSpider, with_query, without
+from harvester.spiders.catalogues.oai_list import ListPosition, OaiRepository, RecordList
+from harvester.spiders.catalogues.oai_protocol import OaiItem, OaiResponse
 from harvester.task import Task
 from harvester.visit import FetchFailed, HostDown, Probe, Unanswered, Visit
 from sheaf import dates
@@ -51,19 +51,19 @@ class OaiSettings(RecordSettings):
     prefix: str = ""
 
 
-class _State(msgspec.Struct):
+class _OaiState(msgspec.Struct):
     has_seconds: bool = False
     since: str = ""
     """The `from` of the lists in hand."""
     next_since: str = ""
     sets_done: int = 0
-    place: Place | None = None
+    place: ListPosition | None = None
 
     def __str__(self) -> str:
         return msgspec.json.encode(self).decode()
 
 
-class OaiPmh(Endpoint):
+class OaiPmhSpider(EndpointSpider):
     kind = "oai-pmh"
     rank = 50
     shape, sign = _ENDPOINT, _ROOT
@@ -76,7 +76,7 @@ class OaiPmh(Endpoint):
         self._sets = [one.strip() for one in (sets.split(",") if isinstance(sets, str) else sets)]
         self._prefix = settings.prefix or typed.get("metadataPrefix", "oai_dc")
         self._endpoint = without(self.url, _OF_ONE_REQUEST)
-        self._validator = Validator(task)
+        self._validator = RecordValidator(task)
         self._is_short = self._has_nameless = False
 
     @classmethod
@@ -96,13 +96,13 @@ class OaiPmh(Endpoint):
         return None
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
-        repository = Repository(self._endpoint, self._prefix, visit)
-        known = msgspec.json.decode(state or "{}", type=_State)
+        repository = OaiRepository(self._endpoint, self._prefix, visit)
+        known = msgspec.json.decode(state or "{}", type=_OaiState)
         if not state:
             known.has_seconds = await repository.has_seconds()
         is_whole = not known.sets_done
         for set_spec in self._sets[known.sets_done :]:
-            records = RecordList(repository, set_spec, known.place or Place(known.since))
+            records = RecordList(repository, set_spec, known.place or ListPosition(known.since))
             async for answer in records.pages():
                 known.next_since = known.next_since or _since(answer, known.has_seconds)
                 for report in await asyncio.to_thread(self._reports, answer):
@@ -112,7 +112,7 @@ class OaiPmh(Endpoint):
             is_whole &= records.is_whole
             self._is_short |= records.is_short
             known.sets_done, known.place = known.sets_done + 1, None
-        following = _State(known.has_seconds, known.next_since or known.since)
+        following = _OaiState(known.has_seconds, known.next_since or known.since)
         yield End(is_whole and not self._has_nameless, str(following))
 
     async def recheck(self, keys: list[str], visit: Visit) -> AsyncIterator[Report]:
@@ -121,7 +121,7 @@ class OaiPmh(Endpoint):
         A list of the announced size is believed unless GetRecord gainsays it, a short one only
         if GetRecord agrees.
         """
-        repository = Repository(self._endpoint, self._prefix, visit)
+        repository = OaiRepository(self._endpoint, self._prefix, visit)
         for key in (key for key in keys if not key.startswith(_NAMELESS)):
             try:
                 answer = await repository.ask("GetRecord", {"identifier": key})
@@ -141,17 +141,17 @@ class OaiPmh(Endpoint):
             if self._is_short and not is_denied:
                 yield Kept(key)
 
-    def _is_wanted(self, item: Item) -> bool:
+    def _is_wanted(self, item: OaiItem) -> bool:
         """A set holds the records of the sets below it."""
         specs = [f"{spec}:" for spec in item.sets]
         return any(
             not one or any(spec.startswith(f"{one}:") for spec in specs) for one in self._sets
         )
 
-    def _reports(self, answer: Answer) -> list[Report]:
+    def _reports(self, answer: OaiResponse) -> list[Report]:
         return [self._report(item) for item in answer.items]
 
-    def _report(self, item: Item) -> Report:
+    def _report(self, item: OaiItem) -> Report:
         key = item.identifier
         asked = {"verb": "GetRecord", "metadataPrefix": self._prefix, "identifier": key}
         if not key:
@@ -175,7 +175,7 @@ class OaiPmh(Endpoint):
         return Found(key, document)
 
 
-def _since(answer: Answer, has_seconds: bool) -> str:
+def _since(answer: OaiResponse, has_seconds: bool) -> str:
     """The next run overlaps this one by a unit of the server's granularity."""
     if not answer.time:
         return ""

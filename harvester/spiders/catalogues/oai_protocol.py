@@ -18,7 +18,7 @@ _IDENTIFIER = re.compile(rb"<(?:\w+:)?identifier>([^<]+)<")
 
 
 @dataclass(slots=True)
-class Item:
+class OaiItem:
     identifier: str = ""
     datestamp: str = ""
     sets: list[str] = field(default_factory=list)
@@ -28,19 +28,19 @@ class Item:
 
 
 @dataclass
-class Answer:
+class OaiResponse:
     time: datetime | None
     error: str
     """The protocol's code for it."""
     message: str
-    items: list[Item]
+    items: list[OaiItem]
     token: str
     size: int | None
     """Of the whole list. Servers often get it wrong."""
     has_seconds: bool
 
 
-def answer_in(page: Page, verb: str) -> Answer:
+def answer_in(page: Page, verb: str) -> OaiResponse:
     try:
         envelope, trees, broken = xml.parse_page(page.body, _OPENING, _CLOSING)
     except Rejected:
@@ -52,20 +52,20 @@ def answer_in(page: Page, verb: str) -> Answer:
     items = [_item(element) for tree in trees for element in xml.find(tree, path)]
     _mend_repeated_header(items)
     token = next(iter(xml.find(envelope, f"{verb}/resumptionToken")), None)
-    return Answer(
+    return OaiResponse(
         time=server_time(page, xml.first(envelope, "responseDate")),
         error="" if error is None else error.get("code") or "error",
         message=" ".join(text_of(error).split())[:200].rstrip("."),
-        items=items + [Item(xml.make_out(_IDENTIFIER, data), is_broken=True) for data in broken],
+        items=items + [OaiItem(xml.make_out(_IDENTIFIER, data), is_broken=True) for data in broken],
         token=text_of(token),
         size=None if token is None else xml.whole_number(token.get("completeListSize")),
         has_seconds="hh" in xml.first(envelope, "Identify/granularity"),
     )
 
 
-def _item(element: Element) -> Item:
+def _item(element: Element) -> OaiItem:
     header = element if name_of(element) == "header" else element.find("{*}header")
-    item = Item(metadata=element.find("{*}metadata"))
+    item = OaiItem(metadata=element.find("{*}metadata"))
     if header is not None:
         item.is_deleted = header.get("status") == "deleted"
         for child in header:
@@ -79,7 +79,7 @@ def _item(element: Element) -> Item:
     return item
 
 
-def _mend_repeated_header(items: list[Item]) -> None:
+def _mend_repeated_header(items: list[OaiItem]) -> None:
     """pycsw 2 gives every record of a page the identifier of the first."""
     if len(items) > 1 and all(item.identifier == items[0].identifier for item in items):
         own = [_own_id(item) for item in items]
@@ -88,7 +88,7 @@ def _mend_repeated_header(items: list[Item]) -> None:
                 item.identifier = id
 
 
-def _own_id(item: Item) -> str:
+def _own_id(item: OaiItem) -> str:
     try:
         return "" if item.metadata is None else records_in(item.metadata)[0][1].id
     except Rejected:

@@ -31,14 +31,14 @@ Pairs = list[tuple[Any, Any]]
 
 
 @dataclass
-class Edited:
+class EditedDocument:
     id: str
     document: Document
     doubts: list[str] = field(default_factory=list)
     """Values that could not be read. The document is indexed all the same, but never too openly."""
 
 
-class Fields:
+class DocumentFields:
     """Names match in any letter case, with or without separators: doc_id, docId, "Doc ID"."""
 
     def __init__(self, given: Mapping[Any, Any]) -> None:
@@ -78,7 +78,7 @@ class Fields:
 
     def edited(
         self, link: str, base_url: str, title: str = "", text: str = "", day: str = ""
-    ) -> Edited:
+    ) -> EditedDocument:
         """`link`, `title`, `text` and `day` serve where no field gives them."""
         doubts: list[str] = []
         body = text or self._paragraphs("body", "text", "content")
@@ -94,7 +94,7 @@ class Fields:
             published=self._is_published(doubts),
             date=self._date(doubts, day),
         )
-        return Edited(self.id, document, doubts)
+        return EditedDocument(self.id, document, doubts)
 
     def _first(self, *names: str) -> Any:
         return next(filter(None, map(self._given.get, names)), None)

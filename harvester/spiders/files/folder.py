@@ -9,7 +9,7 @@ from pathlib import Path
 from harvester.batches import in_thread
 from harvester.spiders.files.formats import READERS, suffix_of
 from harvester.spiders.files.selection import MAX_DEPTH
-from harvester.spiders.files.tree import Copy, Reading, Survey, Tree
+from harvester.spiders.files.tree import FileReading, FileTreeSpider, FolderScan, IndexedFile
 from harvester.task import Task
 from harvester.visit import MAX_PAGE, FetchFailed, Probe, Visit
 
@@ -17,7 +17,7 @@ _FRESH_NS = 2 * 10**9
 """The coarsest clock of a file system, which is FAT's."""
 
 
-class Folder(Tree):
+class FolderSpider(FileTreeSpider):
     kind = "folder"
     rank = 99
 
@@ -36,20 +36,20 @@ class Folder(Tree):
         is_own_url = self._is_file and not self.url.endswith("/")
         return self.url if is_own_url else super().link(path)
 
-    async def survey(self, visit: Visit) -> Survey:
+    async def survey(self, visit: Visit) -> FolderScan:
         try:
             return await asyncio.to_thread(self._walk)
         except OSError as error:
             raise FetchFailed(f"Cannot read {self.task.address}: {error.strerror}.") from None
 
     async def readings(
-        self, stamps: Mapping[str, str], known: Mapping[str, Copy], visit: Visit
-    ) -> AsyncIterator[Reading]:
+        self, stamps: Mapping[str, str], known: Mapping[str, IndexedFile], visit: Visit
+    ) -> AsyncIterator[FileReading]:
         async for reading in in_thread(map(self._read, sorted(stamps))):
             yield reading
 
-    def _walk(self) -> Survey:
-        survey = Survey()
+    def _walk(self) -> FolderScan:
+        survey = FolderScan()
         if self._is_file:
             survey.add(self._root.name, _stamp(self._root.stat()))
             return survey
@@ -65,7 +65,7 @@ class Folder(Tree):
                 survey.faults[folder] = f"Cannot list the folder: {error.strerror}."
         return survey
 
-    def _scan(self, folder: str, survey: Survey) -> list[str]:
+    def _scan(self, folder: str, survey: FolderScan) -> list[str]:
         """Notes its files, and gives the folders in it."""
         folders = []
         with os.scandir(self._root / folder) as entries:
@@ -81,7 +81,7 @@ class Folder(Tree):
                     survey.skipped[path] = "It is a link or a device, which is never followed."
         return folders
 
-    def _read(self, path: str) -> Reading:
+    def _read(self, path: str) -> FileReading:
         place, now = self._root if self._is_file else self._root / path, time.time_ns()
         try:
             # It may have become a link or a pipe since the folder was listed.

@@ -14,10 +14,15 @@ from harvester.parsing.charsets import charsets_of, replaced, to_text
 from harvester.parsing.html import page_in
 from harvester.records import values, xml
 from harvester.records.schemas import records_in
-from harvester.records.validation import Validator, refusal
+from harvester.records.validation import RecordValidator, refusal
 from harvester.spider import Failure, Found, Rejected
 from harvester.spiders.files import front_matter
-from harvester.spiders.files.fields import Edited, Fields, mapping_of, restrictions_in
+from harvester.spiders.files.fields import (
+    DocumentFields,
+    EditedDocument,
+    mapping_of,
+    restrictions_in,
+)
 from sheaf.document import PUBLIC
 
 MAX_DOCUMENTS = 250_000
@@ -41,13 +46,13 @@ Reports = Iterator[Found | Failure]
 
 
 @dataclass
-class File:
+class SourceFile:
     path: str
     """Below the source, with slashes."""
     link: str
     base_url: str
     data: bytes
-    validator: Validator
+    validator: RecordValidator
     content_type: str = ""
     restricted: list[str] = field(default_factory=list)
     """The keys of the entries read so far that are not for the public, valid or not."""
@@ -99,7 +104,7 @@ def printable(path: str) -> str:
     return path.encode(errors="surrogateescape").decode(errors="replace")
 
 
-def reports_in(file: File) -> list[Found | Failure]:
+def reports_in(file: SourceFile) -> list[Found | Failure]:
     """Raises `Rejected` for a file that cannot be read to its end."""
     reports, size = [], 0
     try:
@@ -121,7 +126,7 @@ def _size_of(report: Found | Failure) -> int:
     return len(report.document.url) + len(report.document.extra.get("raw", ""))
 
 
-def _xml(file: File) -> Reports:
+def _xml(file: SourceFile) -> Reports:
     records = records_in(root := xml.parse(file.data), MAX_DOCUMENTS + 1)
     if len(records) > MAX_DOCUMENTS:
         raise Rejected(_TOO_MANY)
@@ -135,7 +140,7 @@ def _xml(file: File) -> Reports:
         yield file.validator.report(file.key(id, number), element, record, file.place(id, number))
 
 
-def _json(file: File) -> Reports:
+def _json(file: SourceFile) -> Reports:
     """One document, a list of them, or one a line, whichever the file's name says."""
     text, objects, position = file.text, list[Any](), 0
     if len(text) > MAX_JSON_VALUES and any(
@@ -151,10 +156,10 @@ def _json(file: File) -> Reports:
                 raise Rejected(_TOO_MANY)
     except ValueError as error:
         raise Rejected(f"It is not JSON: {str(error)[:200]}.") from None
-    if not any(isinstance(one, dict) and Fields(one).is_document for one in objects):
+    if not any(isinstance(one, dict) and DocumentFields(one).is_document for one in objects):
         raise Rejected("It has no doc_id, title or body.", "unknown_schema", lasting=True)
     for number, one in enumerate(objects, len(objects) > 1):
-        fields = Fields(one if isinstance(one, dict) else {})
+        fields = DocumentFields(one if isinstance(one, dict) else {})
         link = file.place(fields.id, number)
         if not fields.is_document:
             stray = Rejected(f"Entry {number} has no doc_id, title or body.", "unknown_schema")
@@ -166,19 +171,19 @@ def _json(file: File) -> Reports:
         yield from _checked(file, edited, number)
 
 
-def _markdown(file: File) -> Reports:
+def _markdown(file: SourceFile) -> Reports:
     fields, body = _front_matter(file.text)
     heading = _HEADING.search(body[:2000])
     title = (heading[1] or heading[2]).rstrip("# \t") if heading else ""
     return _page(file, fields, title, replaced(_MARKUP, "", body).strip())
 
 
-def _plain(file: File) -> Reports:
+def _plain(file: SourceFile) -> Reports:
     fields, body = _front_matter(file.text)
     return _page(file, fields, "", body.strip())
 
 
-def _html(file: File) -> Reports:
+def _html(file: SourceFile) -> Reports:
     fields, markup = _front_matter(file.text)
     if max(markup.count("<"), markup.count("\n")) > MAX_HTML_PARTS:
         raise Rejected(f"It has over {MAX_HTML_PARTS:,} tags or lines: split it.")
@@ -188,7 +193,7 @@ def _html(file: File) -> Reports:
     return _page(file, fields, title, text)
 
 
-def _front_matter(text: str) -> tuple[Fields, str]:
+def _front_matter(text: str) -> tuple[DocumentFields, str]:
     if "\0" in text:
         raise Rejected("It is no text file: it holds a NUL.")
     if not _NOT_BLANK.search(text):
@@ -196,7 +201,7 @@ def _front_matter(text: str) -> tuple[Fields, str]:
     return front_matter.split(text)
 
 
-def _page(file: File, fields: Fields, title: str, text: str) -> Reports:
+def _page(file: SourceFile, fields: DocumentFields, title: str, text: str) -> Reports:
     try:
         edited = fields.edited(file.link, file.base_url, title or file.stem, text, file.day)
     except Rejected as error:
@@ -204,7 +209,7 @@ def _page(file: File, fields: Fields, title: str, text: str) -> Reports:
     return _checked(file, edited)
 
 
-def _checked(file: File, edited: Edited, number: int = 0) -> Reports:
+def _checked(file: SourceFile, edited: EditedDocument, number: int = 0) -> Reports:
     key, document = file.key(edited.id, number), edited.document
     if not document.published or PUBLIC not in (document.audience or [PUBLIC]):
         file.restricted.append(key)
@@ -219,7 +224,7 @@ def _checked(file: File, edited: Edited, number: int = 0) -> Reports:
         yield refusal(f"doubt:{file.key('', number)}", file.link, doubt)
 
 
-READERS: dict[str, Callable[[File], Reports]] = {
+READERS: dict[str, Callable[[SourceFile], Reports]] = {
     **dict.fromkeys((".xml", ".rdf", ".mods", ".marcxml"), _xml),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), _json),
     **dict.fromkeys((".md", ".markdown"), _markdown),

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from harvester.spider import Rejected
-from harvester.spiders.files.fields import Fields, Pairs, mapping_of, restrictions_in
+from harvester.spiders.files.fields import DocumentFields, Pairs, mapping_of, restrictions_in
 
 MAX_FRONT_MATTER = 2**16
 MAX_ALIASES = 100
@@ -44,7 +44,7 @@ class UnreadableFrontMatter(Rejected):
     """Nobody knows whether the document may be public."""
 
 
-class _Loader(yaml.BaseLoader):
+class _TextLoader(yaml.BaseLoader):
     """Makes only text, so the id 007 and the tag "no" stay as typed."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
@@ -52,7 +52,7 @@ class _Loader(yaml.BaseLoader):
         return mapping_of([(name, None if one in ("null", "~") else one) for name, one in pairs])
 
 
-def split(text: str) -> tuple[Fields, str]:
+def split(text: str) -> tuple[DocumentFields, str]:
     """The fields, and the text without them."""
     try:
         return _split(text)
@@ -63,11 +63,11 @@ def split(text: str) -> tuple[Fields, str]:
         raise UnreadableFrontMatter(f"Its front matter is faulty: {cause}.") from None
 
 
-def _split(text: str) -> tuple[Fields, str]:
+def _split(text: str) -> tuple[DocumentFields, str]:
     start = _end_of(_COMMENTS, text)
     comments, rest = text[:start], text[start:]
     given, end = _first_block(rest)
-    fields, rest = Fields(given or {}), rest[end:]
+    fields, rest = DocumentFields(given or {}), rest[end:]
     fields.restrict(restrictions_in(comments))
     kept, position = [comments], 0
     for count, (opening, closing) in enumerate(_restricting_blocks(rest)):
@@ -150,7 +150,7 @@ def _parsed(opening: re.Match[str], closing: re.Match[str]) -> dict[Any, Any]:
         matter = matter if matter.lstrip().startswith("{") else f"{{{matter}}}"
         given = json.loads(matter, object_pairs_hook=mapping_of)
     else:
-        given = {} if _BLANK.fullmatch(matter) else yaml.load(matter, _Loader)
+        given = {} if _BLANK.fullmatch(matter) else yaml.load(matter, _TextLoader)
     # In braces, YAML takes draft:true for a name.
     if not isinstance(given, dict) or any(_RESTRICTION.match(str(name)) for name in given):
         raise ValueError("each field needs a name, a colon and a space")

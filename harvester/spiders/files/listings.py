@@ -17,7 +17,7 @@ _PROPFIND = (
 _CLOCK = re.compile(r"\s\d\d?:\d\d")
 
 
-class Row(NamedTuple):
+class FolderRow(NamedTuple):
     name: str
     is_folder: bool
     stamp: str
@@ -28,7 +28,7 @@ def propfind(url: str, depth: int) -> Request:
     return Request(url, "PROPFIND", headers, _PROPFIND)
 
 
-def dav_rows(page: Page) -> list[Row]:
+def dav_rows(page: Page) -> list[FolderRow]:
     root = xml.root_of(page, "a whole WebDAV answer")
     responses = {
         xml.first(response, "href"): response for response in root.iterfind("{DAV:}response")
@@ -42,13 +42,13 @@ def dav_rows(page: Page) -> list[Row]:
             raise Rejected(f"{page.url} is incomplete: {href} has {status}.", "unretrievable")
     folder = urljoin(page.url, own).rstrip("/") + "/"
     return [
-        Row(name, _is_collection(response) or href.endswith("/"), _stamp(response))
+        FolderRow(name, _is_collection(response) or href.endswith("/"), _stamp(response))
         for href, response in responses.items()
         if (name := _name_in(folder, href))
     ]
 
 
-def html_rows(page: Page) -> list[Row]:
+def html_rows(page: Page) -> list[FolderRow]:
     if not (is_listing(page) and is_whole(page)):
         raise not_a("a whole folder listing", page)
     rows = []
@@ -56,7 +56,7 @@ def html_rows(page: Page) -> list[Row]:
         if "?" not in link.url and (name := _name_in(page.url, link.url)):
             # A name and a size do not tell whether a file changed.
             is_timed = _CLOCK.search(link.row.replace(name, "")) and not _is_iis(page)
-            rows.append(Row(name, link.url.endswith("/"), link.row if is_timed else ""))
+            rows.append(FolderRow(name, link.url.endswith("/"), link.row if is_timed else ""))
     return rows
 
 

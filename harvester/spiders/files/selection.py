@@ -17,7 +17,7 @@ class FolderSettings(RecordSettings):
     exclude: Patterns = ""
 
 
-class Selection:
+class FileSelection:
     def __init__(self, include: Patterns, exclude: Patterns) -> None:
         self._include, self._exclude = compiled(include), compiled(exclude)
 

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from harvester.records.validation import Validator
+from harvester.records.validation import RecordValidator
 from harvester.spider import (
     Checkpoint,
     Closed,
@@ -25,9 +25,9 @@ from harvester.spider import (
     Tombstone,
     Volume,
 )
-from harvester.spiders.files.formats import READERS, File, printable, reports_in, suffix_of
+from harvester.spiders.files.formats import READERS, SourceFile, printable, reports_in, suffix_of
 from harvester.spiders.files.front_matter import UnreadableFrontMatter
-from harvester.spiders.files.selection import FolderSettings, Selection
+from harvester.spiders.files.selection import FileSelection, FolderSettings
 from harvester.task import Task
 from harvester.visit import Unchanged, Visit
 
@@ -40,7 +40,7 @@ _BREATH = 2000
 
 
 @dataclass
-class Survey:
+class FolderScan:
     stamps: dict[str, str] = field(default_factory=dict)
     """By path. A stamp changes with its file, and is empty where nothing tells."""
     skipped: dict[str, str] = field(default_factory=dict)
@@ -55,7 +55,7 @@ class Survey:
             self.skipped[path] = "Sheaf does not read this type of file."
 
 
-class Copy(NamedTuple):
+class IndexedFile(NamedTuple):
     """What the index holds of a file."""
 
     stamp: str
@@ -64,7 +64,7 @@ class Copy(NamedTuple):
 
 
 @dataclass
-class Reading:
+class FileReading:
     path: str
     reports: list[Found | Failure] = field(default_factory=list)
     fault: Failure | None = None
@@ -78,32 +78,32 @@ class Reading:
     """The keys and holders under which no earlier copy may stay public."""
 
 
-class Tree(Spider):
+class FileTreeSpider(Spider):
     version = 3
     Settings = FolderSettings
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         settings = self.settings(FolderSettings)
-        self.selection = Selection(settings.include, settings.exclude)
-        self._validator = Validator(task)
+        self.selection = FileSelection(settings.include, settings.exclude)
+        self._validator = RecordValidator(task)
 
     @abstractmethod
-    async def survey(self, visit: Visit) -> Survey:
+    async def survey(self, visit: Visit) -> FolderScan:
         """Raises if the top folder cannot be listed."""
 
     @abstractmethod
     def readings(
-        self, stamps: Mapping[str, str], known: Mapping[str, Copy], visit: Visit
-    ) -> AsyncIterator[Reading]:
+        self, stamps: Mapping[str, str], known: Mapping[str, IndexedFile], visit: Visit
+    ) -> AsyncIterator[FileReading]:
         """One for each path, in their order."""
 
     def link(self, path: str) -> str:
         return self.url + quote(path, errors="surrogateescape")
 
-    def parsed(self, path: str, data: bytes, content_type: str = "") -> Reading:
+    def parsed(self, path: str, data: bytes, content_type: str = "") -> FileReading:
         base_url = self.url if self.url.startswith("http") else ""
-        file = File(path, self.link(path), base_url, data, self._validator, content_type)
+        file = SourceFile(path, self.link(path), base_url, data, self._validator, content_type)
         try:
             reports = [
                 replace(one, holder=_trouble(path)) if isinstance(one, Found) else one
@@ -116,25 +116,29 @@ class Tree(Spider):
                 reason += " Until it is mended, only the owner sees an earlier copy."
             fault = Failure(file.link, reason, error.counter, _trouble(path), error.lasting)
             if error.lasting:
-                return Reading(path, [fault], closed=closed)
-            return Reading(path, fault=fault, closed=closed)
+                return FileReading(path, [fault], closed=closed)
+            return FileReading(path, fault=fault, closed=closed)
         # The file's document may have had another id, whose removal could be held.
         is_closed = file.restricted and {one.key for one in reports} <= {
             *file.restricted,
             f"doubt:{file.key('')}",
         }
         closed = file.restricted + ([_trouble(path), file.key("")] if is_closed else [])
-        return Reading(path, reports, size=len(data) + _REPORT_BYTES * len(reports), closed=closed)
+        return FileReading(
+            path, reports, size=len(data) + _REPORT_BYTES * len(reports), closed=closed
+        )
 
-    def unread(self, path: str, reason: str, start: bytes = b"") -> Reading:
+    def unread(self, path: str, reason: str, start: bytes = b"") -> FileReading:
         """`start` is as much of the file as could be read."""
-        file = File(path, self.link(path), "", start, self._validator)
+        file = SourceFile(path, self.link(path), "", start, self._validator)
         closed = [_trouble(path), file.key("")] if start and file.names_a_restriction else []
-        return Reading(path, fault=Failure(file.link, reason, key=_trouble(path)), closed=closed)
+        return FileReading(
+            path, fault=Failure(file.link, reason, key=_trouble(path)), closed=closed
+        )
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
         survey = await self.survey(visit)
-        ledger = await asyncio.to_thread(_Ledger, self, survey, state)
+        ledger = await asyncio.to_thread(_FileManifest, self, survey, state)
         if ledger.is_as_it_was:
             raise Unchanged
         # Whatever becomes of this run, no stamp of a file that changed or went may be trusted.
@@ -157,14 +161,14 @@ class Tree(Spider):
         yield End(ledger.is_whole, await asyncio.to_thread(ledger.state, is_final=True))
 
 
-class _Ledger:
+class _FileManifest:
     """Which file holds which id."""
 
-    def __init__(self, tree: Tree, survey: Survey, state: str) -> None:
+    def __init__(self, tree: FileTreeSpider, survey: FolderScan, state: str) -> None:
         self._tree, self._survey = tree, survey
         saved = json.loads(state) if state else {"files": {}, "skipped": None}
-        self.known = {path: Copy(*copy) for path, copy in saved["files"].items()}
-        self._copies: dict[str, Copy] = {}
+        self.known = {path: IndexedFile(*copy) for path, copy in saved["files"].items()}
+        self._copies: dict[str, IndexedFile] = {}
         self.changed: dict[str, str] = {}
         for path, stamp in survey.stamps.items():
             if stamp and (copy := self.known.get(path)) and copy.stamp == stamp:
@@ -179,7 +183,7 @@ class _Ledger:
         self._kept = {} if self.is_as_it_was else dict(self._copies)
         self._owners = {key: path for path, copy in self._kept.items() for key in copy.keys}
         self._rivals: dict[str, list[str]] = {}
-        self._held: list[Reading] = []
+        self._held: list[FileReading] = []
         self._unread: dict[str, Failure] = {}
         self._closed: list[str] = []
 
@@ -195,7 +199,7 @@ class _Ledger:
         skipped = self._survey.skipped if is_final else None
         return json.dumps({"files": files, "skipped": skipped}, separators=(",", ":"))
 
-    def hold(self, reading: Reading) -> None:
+    def hold(self, reading: FileReading) -> None:
         path = reading.path
         self._closed += reading.closed
         if reading.fault:
@@ -217,7 +221,9 @@ class _Ledger:
             reports = [report for report in reading.reports if report.key not in self._rivals]
             yield from reports
             current += (one.key for one in reports if reading.closed and isinstance(one, Found))
-            self._copies[reading.path] = Copy(reading.stamp, _keys(reading), reading.validators)
+            self._copies[reading.path] = IndexedFile(
+                reading.stamp, _keys(reading), reading.validators
+            )
         if closed:
             yield Closed(closed, current)
 
@@ -241,7 +247,7 @@ class _Ledger:
             yield from (Tombstone(key) for key in mended if key not in self._owners)
 
 
-def _keys(reading: Reading) -> list[str]:
+def _keys(reading: FileReading) -> list[str]:
     return [report.key or "" for report in reading.reports]
 
 

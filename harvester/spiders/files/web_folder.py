@@ -10,9 +10,9 @@ from harvester.links import is_listing, not_a
 from harvester.spider import Rejected
 from harvester.spiders.files import listings
 from harvester.spiders.files.formats import WEB_PAGES, suffix_of
-from harvester.spiders.files.listings import Row
+from harvester.spiders.files.listings import FolderRow
 from harvester.spiders.files.selection import MAX_DEPTH
-from harvester.spiders.files.tree import Copy, Reading, Survey, Tree
+from harvester.spiders.files.tree import FileReading, FileTreeSpider, FolderScan, IndexedFile
 from harvester.visit import (
     Disallowed,
     FetchFailed,
@@ -28,15 +28,15 @@ _DAV = re.compile(r"(?<![a-z])(?:web|wsgi|sabre/?)?dav(?![a-z])", re.I)
 _WEB_PAGE = re.compile(rb"\s*<(?:!doctype\s+html|html)", re.I)
 
 
-class _Remote(Tree):
+class _RemoteTreeSpider(FileTreeSpider):
     precision: ClassVar[int]
     """The seconds within which two changes to a file can leave it the same stamp."""
 
     @abstractmethod
-    async def rows(self, url: str, visit: Visit) -> list[Row]: ...
+    async def rows(self, url: str, visit: Visit) -> list[FolderRow]: ...
 
-    async def survey(self, visit: Visit) -> Survey:
-        survey, folders = Survey(), [""]
+    async def survey(self, visit: Visit) -> FolderScan:
+        survey, folders = FolderScan(), [""]
         while folders:
             folder = folders.pop()  # Depth first, which soon comes to files or to the bound.
             try:
@@ -57,8 +57,8 @@ class _Remote(Tree):
         return survey
 
     async def readings(
-        self, stamps: Mapping[str, str], known: Mapping[str, Copy], visit: Visit
-    ) -> AsyncIterator[Reading]:
+        self, stamps: Mapping[str, str], known: Mapping[str, IndexedFile], visit: Visit
+    ) -> AsyncIterator[FileReading]:
         for path in sorted(stamps):
             visit.bound.expect(1)
             copy = known.get(path)
@@ -76,10 +76,10 @@ class _Remote(Tree):
 
     async def _read(
         self, path: str, stamp: str, validators: Mapping[str, str] | None, visit: Visit
-    ) -> Reading:
+    ) -> FileReading:
         page = await visit.send(Request(self.link(path), headers=dict(validators or {})))
         if page.status == 304 and validators:
-            return Reading(path, is_unchanged=True)
+            return FileReading(path, is_unchanged=True)
         if not self._is_the_file(page, path):
             raise not_a("the file that was listed", page)
         content_type = page.headers.get("content-type", "")
@@ -99,7 +99,7 @@ class _Remote(Tree):
         )
 
 
-class WebDav(_Remote):
+class WebDavSpider(_RemoteTreeSpider):
     kind = "webdav"
     rank = 80
     precision = 2
@@ -120,14 +120,14 @@ class WebDav(_Remote):
             return None
         return page.url
 
-    async def rows(self, url: str, visit: Visit) -> list[Row]:
+    async def rows(self, url: str, visit: Visit) -> list[FolderRow]:
         """One level at a time: servers refuse, or choke on, an infinite depth."""
         return await asyncio.to_thread(
             listings.dav_rows, await visit.send(listings.propfind(url, 1))
         )
 
 
-class WebFolder(_Remote):
+class WebFolderSpider(_RemoteTreeSpider):
     kind = "web-folder"
     rank = 85
     precision = 61
@@ -137,7 +137,7 @@ class WebFolder(_Remote):
         page = None if probe.task.is_local else await probe.page()
         return page.url.partition("?")[0].rstrip("/") + "/" if page and is_listing(page) else None
 
-    async def rows(self, url: str, visit: Visit) -> list[Row]:
+    async def rows(self, url: str, visit: Visit) -> list[FolderRow]:
         return await asyncio.to_thread(listings.html_rows, await visit.get(url))
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from msgspec import Struct
 
 from harvester.spiders.irc.days import DAY, day_in_marker, day_in_stamp
-from harvester.spiders.irc.lines import Line
+from harvester.spiders.irc.lines import IrcLine
 
 # From so many lines on, a silence of so many seconds ends a stretch.
 _SILENCES = ((200, 0), (120, 60), (60, 180), (20, 600), (0, 1800))
@@ -18,13 +18,13 @@ _MIDNIGHT_DROP = 2 * 3600
 """A clock that goes back by more than summer time explains has passed midnight."""
 
 
-class Clock(Struct):
+class LogClock(Struct):
     day: int | None = None
     seconds: int = 0
     midnights: int = 0
     """Passed while the day was unknown."""
 
-    def follow(self, line: Line) -> None:
+    def follow(self, line: IrcLine) -> None:
         if not line.stamp:
             if day := day_in_marker(line.text, self.day):
                 self.day, self.seconds = day, 0
@@ -42,21 +42,21 @@ class Clock(Struct):
 
 
 @dataclass
-class Stretch:
+class Conversation:
     offset: int
     """Of its first line in the file."""
-    clock: Clock
-    lines: list[Line] = field(default_factory=list)
+    clock: LogClock
+    lines: list[IrcLine] = field(default_factory=list)
     end: int = 0
 
 
-Reading = Callable[[], Iterable[tuple[int, int, Line]]]
+Reading = Callable[[], Iterable[tuple[int, int, IrcLine]]]
 """A log's lines from the top, each with the offsets of its start and end."""
 
 
 def first_day(reading: Reading) -> int | None:
     """For a log whose name has no date: counted back from the first date in it."""
-    clock, has_lines = Clock(), False
+    clock, has_lines = LogClock(), False
     for _, _, line in reading():
         clock.follow(line)
         if clock.day:
@@ -65,7 +65,7 @@ def first_day(reading: Reading) -> int | None:
     return None
 
 
-def stretches_in(reading: Reading, clock: Clock) -> Iterator[Stretch]:
+def conversations_in(reading: Reading, clock: LogClock) -> Iterator[Conversation]:
     stretch, last = None, 0
     for start, end, line in reading():
         clock.follow(line)
@@ -74,7 +74,7 @@ def stretches_in(reading: Reading, clock: Clock) -> Iterator[Stretch]:
         if stretch and _ends(len(stretch.lines), clock.time - last):
             yield stretch
             stretch = None
-        stretch = stretch or Stretch(start, Clock(clock.day, clock.seconds))
+        stretch = stretch or Conversation(start, LogClock(clock.day, clock.seconds))
         stretch.lines.append(line)
         stretch.end, last = end, clock.time
     if stretch:

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from harvester.spiders.irc.conversations import Clock
+from harvester.spiders.irc.conversations import LogClock
 from harvester.spiders.irc.days import DAY
 
 _MAX_RANK = 5000
 
 
-class StretchKeys:
+class ConversationKeys:
     """A key is the log, the time at which the stretch began, and its rank at that time.
 
     The time includes the day, unless the log's name gives it or nothing does.
@@ -31,7 +31,7 @@ class StretchKeys:
         self._ranks: dict[int, int] = {}
         """How many stretches so far began at each time."""
 
-    def next(self, clock: Clock, time: int | None) -> str:
+    def next(self, clock: LogClock, time: int | None) -> str:
         """`time` is that of the stretch's document."""
         slot = self._slot(clock)
         while True:
@@ -47,13 +47,13 @@ class StretchKeys:
     def resume(self, ranks: Mapping[int, int]) -> None:
         self._ranks, self._is_resumed = dict(ranks), True
 
-    def ranks_before(self, last: Clock) -> dict[int, int]:
+    def ranks_before(self, last: LogClock) -> dict[int, int]:
         """What it takes to go on from the last stretch."""
         slot = self._slot(last)
         ranks = {one: rank for one, rank in self._ranks.items() if one < DAY or one > slot - DAY}
         return ranks | {slot: ranks[slot] - 1}
 
-    def _slot(self, clock: Clock) -> int:
+    def _slot(self, clock: LogClock) -> int:
         return clock.time if clock.day and not self._has_day else clock.seconds
 
     def _known_without_day(self, seconds: int, time: int, rank: int) -> str | None:

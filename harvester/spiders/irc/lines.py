@@ -36,15 +36,15 @@ _TIME_LINK = re.compile(r'<a href="[^"]*" class="time">[^<]*</a>')
 _TAG = re.compile(r"<[^<>]*>")
 
 
-class Stamp(NamedTuple):
+class LineTimestamp(NamedTuple):
     date: str
     seconds: int
     """Since midnight."""
     zone: int | None
 
 
-class Line(NamedTuple):
-    stamp: Stamp | None
+class IrcLine(NamedTuple):
+    stamp: LineTimestamp | None
     nick: str
     """Empty for a join, a part or anything else that nobody said."""
     text: str
@@ -62,29 +62,29 @@ def decoded(raw: bytes, encoding: str) -> str:
     return _COLOURS.sub("", text.rstrip("\r\n")).replace("\xa0", " ").strip(" ")
 
 
-def line_in_text(text: str) -> Line:
+def line_in_text(text: str) -> IrcLine:
     stamp, rest = _stamped(text)
-    return Line(stamp, *_spoken(rest)) if stamp else Line(None, "", text)
+    return IrcLine(stamp, *_spoken(rest)) if stamp else IrcLine(None, "", text)
 
 
-def line_in_markup(markup: str) -> Line:
+def line_in_markup(markup: str) -> IrcLine:
     anchor = found[1] if (found := _ANCHOR.search(markup)) else ""
     stamp = _stamped(anchor[1:])[0]
     kind = found[1] if (found := _CLASS.search(markup)) else ""
     if kind in ("join", "part", "nickchange", "servermsg"):
-        return Line(stamp, "", "" if stamp else _plain(markup))
+        return IrcLine(stamp, "", "" if stamp else _plain(markup))
     if row := _ROW.search(markup):
         nick = _plain(row[1]).strip(_MODES)
-        return Line(stamp, nick, f"<{nick}> {_plain(row[2])}".rstrip(), anchor)
+        return IrcLine(stamp, nick, f"<{nick}> {_plain(row[2])}".rstrip(), anchor)
     printed, rest = _stamped(_plain(_TIME_LINK.sub("", markup)))
-    return Line(stamp or printed, *_spoken(rest, kind == "action"), anchor)
+    return IrcLine(stamp or printed, *_spoken(rest, kind == "action"), anchor)
 
 
 def _plain(markup: str) -> str:
     return unescape(_TAG.sub("", markup)).replace("\xa0", " ").strip()
 
 
-def _stamped(text: str) -> tuple[Stamp | None, str]:
+def _stamped(text: str) -> tuple[LineTimestamp | None, str]:
     if not (match := _STAMP.match(text)):
         return None, text
     date, hour, minute, second, half, offset = match.groups()
@@ -93,7 +93,7 @@ def _stamped(text: str) -> tuple[Stamp | None, str]:
     if offset:
         zone = 0 if offset == "Z" else int(offset[:3]) * 3600 + int(offset[0] + offset[-2:]) * 60
     seconds = hours * 3600 + int(minute) * 60 + int(second or 0)
-    return Stamp(date or "", seconds, zone), text[match.end() :]
+    return LineTimestamp(date or "", seconds, zone), text[match.end() :]
 
 
 def _spoken(rest: str, is_action: bool = False) -> tuple[str, str]:

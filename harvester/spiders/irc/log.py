@@ -14,11 +14,11 @@ from msgspec import Struct
 
 from harvester.parsing.keywords import keywords_of
 from harvester.spider import Found
-from harvester.spiders.irc.conversations import Clock, Stretch, first_day, stretches_in
+from harvester.spiders.irc.conversations import Conversation, LogClock, conversations_in, first_day
 from harvester.spiders.irc.days import DAY, day_in_path
-from harvester.spiders.irc.keys import StretchKeys
-from harvester.spiders.irc.lines import Line, decoded, line_in_markup, line_in_text
-from harvester.spiders.irc.privacy import Evidence, Screen
+from harvester.spiders.irc.keys import ConversationKeys
+from harvester.spiders.irc.lines import IrcLine, decoded, line_in_markup, line_in_text
+from harvester.spiders.irc.privacy import ChannelEvidence, PrivacyScreen
 from harvester.spiders.irc.rotation import day_in_ending, unrotated
 from harvester.unpacking import is_markup
 from sheaf import dates
@@ -31,19 +31,19 @@ _REVERSED_AT_ONCE = 500
 _BYTES_AT_ONCE = 4 * 2**20
 
 
-class Place(Struct):
+class LogPosition(Struct):
     """The last stretch of a log, which may still grow."""
 
     offset: int
     end: int
     checksum: int
-    clock: Clock
+    clock: LogClock
     ranks: dict[int, int]
     """How many stretches before it began at each time."""
     size: int = 0
     is_markup: bool = False
     validators: dict[str, str] = {}
-    evidence: Evidence = msgspec.field(default_factory=Evidence)
+    evidence: ChannelEvidence = msgspec.field(default_factory=ChannelEvidence)
     context: str = ""
     """All else that the log's documents depend on: its older files, and whether it is public."""
 
@@ -53,13 +53,13 @@ class Place(Struct):
 
 
 @dataclass
-class Log:
+class IrcLog:
     url: str
-    keys: StretchKeys
+    keys: ConversationKeys
     zone: tzinfo
     encoding: str
-    screen: Screen
-    place: Place | None = None
+    screen: PrivacyScreen
+    place: LogPosition | None = None
     withheld: list[str] = field(default_factory=list)
     """The keys of the stretches that hold only private lines."""
 
@@ -74,21 +74,23 @@ class Log:
                     yield
         file.seek(0)
 
-    def found(self, file: IO[bytes], since: Place | None = None) -> Iterator[Found]:
+    def found(self, file: IO[bytes], since: LogPosition | None = None) -> Iterator[Found]:
         """With `since`, the file holds the log from `since.start` on. Sets `place`."""
         base, skip = (since.start, since.offset - since.start) if since else (0, 0)
         markup = since.is_markup if since else is_markup(file.read(200))
 
-        def reading() -> Iterator[tuple[int, int, Line]]:
+        def reading() -> Iterator[tuple[int, int, IrcLine]]:
             return lines_in(file, skip, markup, self.encoding)
 
         if since:
             clock = since.clock
             self.keys.resume(since.ranks)
         else:
-            clock = Clock(day_in_path(self._name) or first_day(reading) or day_in_ending(self.url))
+            clock = LogClock(
+                day_in_path(self._name) or first_day(reading) or day_in_ending(self.url)
+            )
         last, is_channel = None, self.screen.is_channel
-        for some in _batches(stretches_in(reading, clock)):
+        for some in _batches(conversations_in(reading, clock)):
             last = some[-1]
             keys = [self.keys.next(stretch.clock, self._time_of(stretch)) for stretch in some]
             for key, stretch in zip(reversed(keys), reversed(some), strict=True):
@@ -105,11 +107,11 @@ class Log:
             while chunk := file.read(min(_BYTES_AT_ONCE, last.end - file.tell())):
                 checksum = zlib.crc32(chunk, checksum)
             size = base + file.seek(0, io.SEEK_END)
-            self.place = Place(
+            self.place = LogPosition(
                 base + last.offset, base + last.end, checksum, last.clock, ranks, size, markup
             )
 
-    def _time_of(self, stretch: Stretch) -> int | None:
+    def _time_of(self, stretch: Conversation) -> int | None:
         clock, stamp = stretch.clock, stretch.lines[0].stamp
         if not (clock.day and clock.time > DAY):
             return None
@@ -117,7 +119,7 @@ class Log:
             return clock.time - stamp.zone
         return int(datetime.fromtimestamp(clock.time, UTC).replace(tzinfo=self.zone).timestamp())
 
-    def _document(self, stretch: Stretch, lines: list[Line], is_channel: bool) -> Document:
+    def _document(self, stretch: Conversation, lines: list[IrcLine], is_channel: bool) -> Document:
         clock, time = stretch.clock, self._time_of(stretch)
         speakers = list(dict.fromkeys(line.nick for line in lines))
         text = "\n".join(line.text for line in lines)
@@ -145,7 +147,7 @@ def name_in(url: str) -> str:
     return unrotated("/".join(unquote(url).split("/")[-4:]))
 
 
-def _batches(stretches: Iterable[Stretch]) -> Iterator[list[Stretch]]:
+def _batches(stretches: Iterable[Conversation]) -> Iterator[list[Conversation]]:
     batch, size = [], 0
     for stretch in stretches:
         batch.append(stretch)
@@ -159,7 +161,7 @@ def _batches(stretches: Iterable[Stretch]) -> Iterator[list[Stretch]]:
 
 def lines_in(
     file: IO[bytes], offset: int, markup: bool, encoding: str = ""
-) -> Iterator[tuple[int, int, Line]]:
+) -> Iterator[tuple[int, int, IrcLine]]:
     file.seek(offset)
     parse = line_in_markup if markup else line_in_text
     while raw := file.readline(MAX_LINE):

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from harvester.parsing.dated_paths import MONTHS, has_year, is_period
 from harvester.spiders.irc.days import day_in_path
-from harvester.spiders.irc.lines import Line
+from harvester.spiders.irc.lines import IrcLine
 from harvester.spiders.irc.rotation import day_in_ending, unrotated
 
 _DAY = re.compile(r"[-_.]?(?<!\d)(?:19|20)\d\d[-_.]?\d\d[-_.]?\d\d(?!\d)[-_.]?")
@@ -55,7 +55,7 @@ def is_kept_by_client(paths: Iterable[str]) -> bool:
 
 
 @dataclass(frozen=True)
-class Origin:
+class LogOrigin:
     """What a log's name and place tell."""
 
     path: str
@@ -67,7 +67,7 @@ class Origin:
     """It is on the web, or the owner named its own folder."""
 
 
-class Evidence(Struct):
+class ChannelEvidence(Struct):
     """What a log's lines tell, as far as they were read."""
 
     speakers: set[str] = set()
@@ -78,14 +78,14 @@ class Evidence(Struct):
     """The log is named for one who speaks in it, as a query is."""
 
 
-class Screen:
+class PrivacyScreen:
     """Follows a log's lines, and says what of it may be public."""
 
-    def __init__(self, origin: Origin, evidence: Evidence | None = None) -> None:
+    def __init__(self, origin: LogOrigin, evidence: ChannelEvidence | None = None) -> None:
         self._origin, self._window = origin, window_in(origin.path)
         named = _CHANNEL.search(self._window)
         self._channel = (named[1] or named[2]) if named else ""
-        self.evidence = evidence or Evidence()
+        self.evidence = evidence or ChannelEvidence()
 
     @property
     def goes_by_name(self) -> bool:
@@ -108,7 +108,7 @@ class Screen:
         is_daily = bool(day_in_path(unrotated(origin.path)) or day_in_ending(origin.path))
         return is_daily and (origin.is_offered or len(seen.speakers) > 1)
 
-    def follow(self, line: Line) -> None:
+    def follow(self, line: IrcLine) -> None:
         seen = self.evidence
         if line.nick:
             nick = _NICK_ENDING.sub("", line.nick.lower())
@@ -124,7 +124,7 @@ class Screen:
         elif _QUERY.match(line.text):
             seen.has_query = True
 
-    def admits(self, line: Line) -> bool:
+    def admits(self, line: IrcLine) -> bool:
         """Not a line that a client showed in a channel's window, but that was sent elsewhere."""
         nick, _, target = line.nick.lower().partition(":")
         if target[:1] in tuple("#&@%+~!"):

@@ -18,7 +18,7 @@ from harvester.batches import in_thread
 from harvester.links import Link, entries_in, folder_of, not_a
 from harvester.parsing.dated_paths import is_period
 from harvester.spider import Closed, End, Failure, Kept, Rejected, Report, Spider, Volume
-from harvester.spiders.files.selection import Patterns, Selection, compiled
+from harvester.spiders.files.selection import FileSelection, Patterns, compiled
 from harvester.spiders.folders import (
     are_typical,
     files_of,
@@ -28,11 +28,11 @@ from harvester.spiders.folders import (
     volumes_of,
 )
 from harvester.spiders.irc.days import DAY, day_in_path
-from harvester.spiders.irc.keys import StretchKeys
-from harvester.spiders.irc.log import Log, Place, lines_in, name_in
+from harvester.spiders.irc.keys import ConversationKeys
+from harvester.spiders.irc.log import IrcLog, LogPosition, lines_in, name_in
 from harvester.spiders.irc.privacy import (
-    Origin,
-    Screen,
+    LogOrigin,
+    PrivacyScreen,
     is_kept_by_client,
     names_a_period,
     window_in,
@@ -50,7 +50,7 @@ _LOCAL_TAIL = 4 * 2**20
 """On disk, a log up to this size is read whole, which also shows a change in its middle."""
 
 
-class Settings(msgspec.Struct, forbid_unknown_fields=True):
+class IrcSettings(msgspec.Struct, forbid_unknown_fields=True):
     timezone: str = "UTC"
     encoding: str = ""
     """Of the lines that are not UTF-8."""
@@ -70,20 +70,20 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
             raise ValueError(f"{self.encoding!r} is no encoding, as big5 is") from None
 
 
-class Irc(Spider):
+class IrcSpider(Spider):
     kind = "irc"
     rank = 44
     version = 2
-    Settings = Settings
+    Settings = IrcSettings
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
         self.recall = _nothing_known
-        self._settings = self.settings(Settings)
-        self._selection = Selection(self._settings.include, self._settings.exclude)
+        self._settings = self.settings(IrcSettings)
+        self._selection = FileSelection(self._settings.include, self._settings.exclude)
         self._files: dict[str, dict[str, Link]] = {}
         """By volume and path: a log's files, the oldest first."""
-        self._origins: dict[str, Origin] = {}
+        self._origins: dict[str, LogOrigin] = {}
         self._scrolled_off: set[str] = set()
         """The ids of the stretches that were rotated out of a source of one file."""
 
@@ -125,13 +125,13 @@ class Irc(Spider):
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
         *older, _ = self._files[volume.key].values()
-        place = msgspec.json.decode(state or "null", type=Place | None)
+        place = msgspec.json.decode(state or "null", type=LogPosition | None)
         page = None
         if place and (older or place.start > (_LOCAL_TAIL if self.task.is_local else 0)):
             wanted = {"Range": f"bytes={place.start}-"}
             page = await visit.get(volume.url, if_changed=True, headers=wanted)
         if place and page and _has_only_grown(page, place):
-            screen = Screen(self._origins[volume.key], place.evidence)
+            screen = PrivacyScreen(self._origins[volume.key], place.evidence)
             log = self._log(volume.url, await self._keys(volume), screen)
             file = io.BytesIO(page.body)
             await _screen(log, file, place.offset - place.start)
@@ -154,7 +154,7 @@ class Irc(Spider):
             kept = [key for key in keys if self.id_of(key) in self._scrolled_off]
             for key in kept:
                 yield Kept(key)
-            screen = Screen(self._origins[""])
+            screen = PrivacyScreen(self._origins[""])
             if kept and screen.goes_by_name and not screen.is_channel:
                 yield Closed(kept)
         elif parts := self._files.get(volume):
@@ -183,7 +183,7 @@ class Irc(Spider):
                         if any(one.startswith(start_of(file)) for one in starts):
                             continue
                         starts[1:] = [start_of(file)]
-                    log = self._log(link.url if link else volume.url, keys, Screen(origin))
+                    log = self._log(link.url if link else volume.url, keys, PrivacyScreen(origin))
                     is_log |= _check(file, part)
                     await _screen(log, file)
                     async for found in in_thread(log.found(file)):
@@ -228,7 +228,7 @@ class Irc(Spider):
             logs[key] = {path: parts[path] for path in sorted(paths, key=by_age)}
         return logs
 
-    def _origins_among(self, paths: list[str]) -> dict[str, Origin]:
+    def _origins_among(self, paths: list[str]) -> dict[str, LogOrigin]:
         task, declared = self.task, compiled(self._settings.channels)
         root = task.address if task.is_local else unquote(urlsplit(self.url).path)
         has_windows, has_neighbours = is_kept_by_client(paths), False
@@ -239,7 +239,7 @@ class Irc(Spider):
         for key, parts in self._files.items():
             path = [*parts][-1]
             is_named = bool(window_in(path))
-            origins[key] = Origin(
+            origins[key] = LogOrigin(
                 f"{root.rstrip('/')}/{path}".rstrip("/"),
                 bool(declared and declared.match(f"{unrotated(path or root.rpartition('/')[2])}/")),
                 has_windows if is_named else has_neighbours,
@@ -264,15 +264,15 @@ class Irc(Spider):
         )
         return f"{zlib.crc32(ascii(facts).encode()):x}"
 
-    async def _keys(self, volume: Volume) -> StretchKeys:
+    async def _keys(self, volume: Volume) -> ConversationKeys:
         if day_in_path(name_in(volume.url)):
-            return StretchKeys(volume.key, has_day=True)
-        return StretchKeys(volume.key, False, await self.recall(volume.key), self.id_of)
+            return ConversationKeys(volume.key, has_day=True)
+        return ConversationKeys(volume.key, False, await self.recall(volume.key), self.id_of)
 
-    def _log(self, url: str, keys: StretchKeys, screen: Screen) -> Log:
-        return Log(url, keys, ZoneInfo(self._settings.timezone), self._settings.encoding, screen)
+    def _log(self, url: str, keys: ConversationKeys, screen: PrivacyScreen) -> IrcLog:
+        return IrcLog(url, keys, ZoneInfo(self._settings.timezone), self._settings.encoding, screen)
 
-    def _state(self, volume: Volume, log: Log, page: Page) -> str:
+    def _state(self, volume: Volume, log: IrcLog, page: Page) -> str:
         if place := log.place:
             place.validators, place.evidence = page.validators(), log.screen.evidence
             place.context = f"{self._context(volume.key)} {log.screen.is_channel}"
@@ -288,7 +288,7 @@ async def _nothing_known(volume: str) -> dict[str, int | None]:
     return {}
 
 
-async def _screen(log: Log, file: IO[bytes], offset: int = 0) -> None:
+async def _screen(log: IrcLog, file: IO[bytes], offset: int = 0) -> None:
     async for _ in in_thread(log.screened(file, offset)):
         pass
 
@@ -319,7 +319,7 @@ def _neighbours(root: Path) -> list[str]:
     return [one.name for one in folder.parent.iterdir() if one.name[0] in "#*" and one.is_dir()]
 
 
-def _has_only_grown(page: Page, place: Place) -> bool:
+def _has_only_grown(page: Page, place: LogPosition) -> bool:
     """A log that has changed without growing was rewritten, and so is one that differs earlier."""
     size = place.start + len(page.body)
     return (

@@ -27,7 +27,7 @@ _MAX_ID = 10**8
 _REGULAR = 1
 
 
-class _Post(Struct):
+class _ForumPost(Struct):
     id: int
     topic_id: int
     post_number: int
@@ -45,20 +45,20 @@ class _Post(Struct):
     user_deleted: bool = False
 
 
-class _Posts(Struct):
-    latest_posts: list[_Post]
+class _ForumPosts(Struct):
+    latest_posts: list[_ForumPost]
 
 
-class _Category(Struct):
+class _ForumCategory(Struct):
     id: int
     parent_category_id: int | None = None
 
 
-class _Site(Struct):
-    categories: list[_Category]
+class _ForumSite(Struct):
+    categories: list[_ForumCategory]
 
 
-class Discourse(Spider):
+class DiscourseSpider(Spider):
     kind = "discourse"
     rank = 24
     _categories: set[int] | None = None
@@ -110,20 +110,20 @@ class Discourse(Spider):
             before = min([before - _PAGE, *(post.id for post in posts)])
         yield End(whole=before < max(low, 1), state=volume.row)
 
-    async def _is_wanted(self, post: _Post, visit: Visit) -> bool:
+    async def _is_wanted(self, post: _ForumPost, visit: Visit) -> bool:
         if post.hidden or post.user_deleted or post.post_type != _REGULAR:
             return False
         if self._root == self.url:
             return True
         if self._categories is None:
-            site = json_in(await visit.get(f"{self._root}site.json"), _Site, "Discourse's API")
+            site = json_in(await visit.get(f"{self._root}site.json"), _ForumSite, "Discourse's API")
             wanted = {int(self.url.rstrip("/").rpartition("/")[2])}
             for _ in range(2):
                 wanted |= {one.id for one in site.categories if one.parent_category_id in wanted}
             self._categories = wanted
         return post.category_id in self._categories
 
-    async def _posts_before(self, before: int, visit: Visit) -> list[_Post]:
+    async def _posts_before(self, before: int, visit: Visit) -> list[_ForumPost]:
         """The volumes come from one number, so their bound must span them all."""
         posts = await self._posts(visit, f"?before={before}")
         earlier = [post.id for post in posts if post.id < before]
@@ -135,11 +135,11 @@ class Discourse(Spider):
             )
         return posts
 
-    async def _posts(self, visit: Visit, query: str) -> list[_Post]:
+    async def _posts(self, visit: Visit, query: str) -> list[_ForumPost]:
         page = await visit.get(f"{self._root}posts.json{query}")
-        return json_in(page, _Posts, "a list of posts from Discourse").latest_posts
+        return json_in(page, _ForumPosts, "a list of posts from Discourse").latest_posts
 
-    def _document(self, post: _Post) -> Document:
+    def _document(self, post: _ForumPost) -> Document:
         topic, number = post.topic_id, post.post_number
         return Document(
             url=f"{self._root}t/{quote(post.topic_slug or 'topic', safe='%')}/{topic}/{number}",

@@ -14,22 +14,24 @@ from harvester.visit import FetchFailed
 _CHANGE = re.compile(r":\d+ \d+ \w+ (\w+) [AM]\t([md])$")
 
 
-class Change(NamedTuple):
+class EpochChange(NamedTuple):
     blob: str
     time: int
     is_deletion: bool
 
 
-def epochs_in(path: Path) -> list["Epoch"]:
+def epochs_in(path: Path) -> list["EpochRepository"]:
     """Of an inbox, a folder of its epochs, or one epoch cloned alone. Newest first."""
     for folder in (path / "git", path):
         numbered = [one for one in folder.glob("*.git") if one.stem.isdecimal()]
         if numbered:
-            return [Epoch(one) for one in sorted(numbered, key=lambda one: -int(one.stem))]
-    return [Epoch(one) for one in (path / ".git", path) if (one / "objects").is_dir()][:1]
+            return [
+                EpochRepository(one) for one in sorted(numbered, key=lambda one: -int(one.stem))
+            ]
+    return [EpochRepository(one) for one in (path / ".git", path) if (one / "objects").is_dir()][:1]
 
 
-class Epoch:
+class EpochRepository:
     """Only git's plumbing is used, since it runs nothing that a repository's settings name."""
 
     def __init__(self, path: Path) -> None:
@@ -50,7 +52,7 @@ class Epoch:
         except FetchFailed:
             return False
 
-    def changes(self, old: str, head: str) -> Iterator[Change]:
+    def changes(self, old: str, head: str) -> Iterator[EpochChange]:
         """Newest first."""
         commits = self._run("rev-list", "--timestamp", f"{old}..{head}" if old else head).split()
         for first in range(0, len(commits), 10_000):
@@ -62,13 +64,13 @@ class Epoch:
                 if line in times:
                     time = int(times[line])
                 elif change := _CHANGE.match(line):
-                    yield Change(change[1], time, change[2] == "d")
+                    yield EpochChange(change[1], time, change[2] == "d")
 
     @contextmanager
-    def blobs(self) -> Iterator["Blobs"]:
+    def blobs(self) -> Iterator["BlobReader"]:
         with self._start("cat-file", "--batch") as process:
             assert process.stdin and process.stdout
-            yield Blobs(process.stdin, process.stdout)
+            yield BlobReader(process.stdin, process.stdout)
 
     def _run(self, *arguments: str, feed: str = "") -> str:
         with self._start(*arguments) as process:
@@ -90,7 +92,7 @@ class Epoch:
             raise FetchFailed(f"Reading {self.path} needs git, which is not installed.") from None
 
 
-class Blobs:
+class BlobReader:
     def __init__(self, requests: IO[bytes], answers: IO[bytes]) -> None:
         self._requests, self._answers = requests, answers
 

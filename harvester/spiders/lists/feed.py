@@ -8,12 +8,12 @@ import msgspec
 
 from harvester.links import not_a
 from harvester.spider import End, Found, Report, Spider, Tombstone, Volume
-from harvester.spiders.lists.feed_formats import Entry, feed_in
+from harvester.spiders.lists.feed_formats import FeedEntry, feed_in
 from harvester.visit import Gone, Probe, Visit
 from sheaf.document import Document
 
 
-class Feed(Spider):
+class FeedSpider(Spider):
     kind = "feed"
     version = 2
     rank = 28
@@ -56,7 +56,7 @@ class Feed(Spider):
                 urls.append(feed.older)
         yield End(whole=False, state=msgspec.json.encode(newest).decode())
 
-    def _document(self, entry: Entry) -> Document:
+    def _document(self, entry: FeedEntry) -> Document:
         return Document(
             url=entry.link or f"{self.url}#{quote(entry.id, safe='')}",
             title=entry.title,

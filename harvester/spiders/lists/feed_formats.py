@@ -23,7 +23,7 @@ _MEDIA = "{http://search.yahoo.com/mrss"
 
 
 @dataclass
-class Entry:
+class FeedEntry:
     id: str
     link: str
     title: str
@@ -35,21 +35,21 @@ class Entry:
 
 
 @dataclass
-class Feed:
-    entries: list[Entry]
+class ParsedFeed:
+    entries: list[FeedEntry]
     deleted: list[str]
     older: str
     """The URL of the next page (RFC 5005)."""
 
 
-def feed_in(page: Page) -> Feed | None:
+def feed_in(page: Page) -> ParsedFeed | None:
     """None for anything but a whole feed. Lesser faults of its XML are common, and forgiven."""
     if (root := _root_of(page)) is None:
         return None
     channel = next(iter(root.findall("{*}channel")), root)
     items = [*root.findall("{*}entry"), *root.findall("{*}item"), *root.findall("*/{*}item")]
     author = _author(channel) or ("", "")
-    return Feed(
+    return ParsedFeed(
         [_entry(item, author) for item in items],
         [one.get("ref", "") for one in root.findall("{*}deleted-entry")],
         _link(channel, "next") or _link(channel, "prev-archive"),
@@ -83,7 +83,7 @@ def _is_reference(name: str) -> bool:
     return name.startswith("#") or name in html5
 
 
-def _entry(item: etree._Element, feeds_author: tuple[str, str]) -> Entry:
+def _entry(item: etree._Element, feeds_author: tuple[str, str]) -> FeedEntry:
     guid = _child(item, "guid")
     permalink = _plain(guid) if guid is not None and guid.get("isPermaLink") != "false" else ""
     link = _link(item, "alternate") or _resolved(item, _plain(_child(item, "link")))
@@ -94,7 +94,7 @@ def _entry(item: etree._Element, feeds_author: tuple[str, str]) -> Entry:
     author, address = _author(item) or feeds_author
     parent = item.find("{*}in-reply-to")
     times = (_plain(_child(item, name)) for name in ("published", "pubDate", "date", "updated"))
-    return Entry(
+    return FeedEntry(
         _plain(guid)
         or _plain(_child(item, "id"))
         or hashlib.sha256(f"{link}\n{title or text}".encode()).hexdigest(),

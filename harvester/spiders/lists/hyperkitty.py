@@ -10,8 +10,14 @@ from harvester.mail import headers
 from harvester.mail.mbox import key_of
 from harvester.parsing.dates import first_date, time_in
 from harvester.spider import End, Found, Listed, Rejected, Report, Spider, Volume
-from harvester.spiders.lists.hyperkitty_api import Email, TrueIds, email_named, emails_at, hash_of
-from harvester.spiders.lists.mailbox import Mailbox
+from harvester.spiders.lists.hyperkitty_api import (
+    ApiEmail,
+    TrueIds,
+    email_named,
+    emails_at,
+    hash_of,
+)
+from harvester.spiders.lists.mailbox import MboxListing
 from harvester.spiders.lists.months import month_of, months_between
 from harvester.visit import Denied, Disallowed, Gone, Probe, Visit
 from sheaf import dates
@@ -23,7 +29,7 @@ _RECENT = 20
 _API = "api"
 
 
-class HyperKitty(Spider):
+class HyperKittySpider(Spider):
     kind = "hyperkitty"
     version = 3
     rank = 20
@@ -69,7 +75,7 @@ class HyperKitty(Spider):
             limits = {"start": volume.start, "end": volume.end}
             query = "&".join(f"{name}={dates.iso_at(at)[:10]}" for name, at in limits.items() if at)
             page = await visit.get(f"{self.url}export/{volume.key}.mbox.gz?{query}", to_file=True)
-            async for found in Mailbox(page, str).found():
+            async for found in MboxListing(page, str).found():
                 yield await self._with_permalink(found, visit)
             yield End(state=volume.row)
 
@@ -117,7 +123,7 @@ class HyperKitty(Spider):
             yield Listed(key_of(email.message_id), url, parent, time_in(email.date), context)
         yield End(whole=len(emails) == count, state=now)
 
-    async def _parent_id(self, email: Email, known: dict[str, Email], visit: Visit) -> str:
+    async def _parent_id(self, email: ApiEmail, known: dict[str, ApiEmail], visit: Visit) -> str:
         if not (hashed := _last_part(email.parent or "")):
             return ""
         if hashed in known:

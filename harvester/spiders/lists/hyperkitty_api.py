@@ -14,46 +14,46 @@ _DROPPED = re.compile(r"[\s<>()]")
 """From a Message-ID, by the export."""
 
 
-class _Sender(Struct):
+class _ApiSender(Struct):
     address: str = ""
 
 
-class _Attachment(Struct):
+class _ApiAttachment(Struct):
     name: str = ""
 
 
-class Email(Struct):
+class ApiEmail(Struct):
     message_id: str
     message_id_hash: str
     date: str
     subject: str = ""
     sender_name: str | None = None
-    sender: _Sender | None = None
+    sender: _ApiSender | None = None
     thread: str = ""
     parent: str | None = None
     content: str = ""
-    attachments: list[_Attachment] = []
+    attachments: list[_ApiAttachment] = []
 
 
-class Emails(Struct):
+class ApiEmailPage(Struct):
     """The latest to be archived come first, whatever their dates."""
 
     count: int
-    results: list[Email]
+    results: list[ApiEmail]
 
 
-async def emails_at(api: str, visit: Visit, offset: int, limit: int = PAGE) -> Emails:
+async def emails_at(api: str, visit: Visit, offset: int, limit: int = PAGE) -> ApiEmailPage:
     page = await visit.get(f"{api}emails/?format=json&limit={limit}&offset={offset}")
-    emails = json_in(page, Emails, "an answer from HyperKitty's API")
+    emails = json_in(page, ApiEmailPage, "an answer from HyperKitty's API")
     for email in emails.results:
         email.content, email.subject, email.attachments = "", "", []  # Listings keep these.
         visit.bound.meet(repr(email))
     return emails
 
 
-async def email_named(api: str, visit: Visit, hashed: str) -> Email:
+async def email_named(api: str, visit: Visit, hashed: str) -> ApiEmail:
     page = await visit.get(f"{api}email/{hashed}/?format=json")
-    return json_in(page, Email, "a message from HyperKitty's API")
+    return json_in(page, ApiEmail, "a message from HyperKitty's API")
 
 
 def hash_of(message_id: str) -> str:
@@ -68,13 +68,13 @@ class TrueIds:
     It reads the API's list only as far back as it must, and once for all volumes.
     """
 
-    def __init__(self, api: str, recent: Emails) -> None:
+    def __init__(self, api: str, recent: ApiEmailPage) -> None:
         self._api, self._count, self._offset = api, recent.count, len(recent.results)
         self._known: set[int] = set()
         self._altered: dict[str, str] = {}
         self.learn(recent)
 
-    def learn(self, emails: Emails) -> None:
+    def learn(self, emails: ApiEmailPage) -> None:
         for id in (email.message_id for email in emails.results):
             self._known.add(hash(id))
             if _DROPPED.search(id):

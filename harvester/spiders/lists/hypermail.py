@@ -6,7 +6,7 @@ from harvester.mail import headers
 from harvester.parsing.charsets import decode_words
 from harvester.parsing.dates import first_date
 from harvester.parsing.html import text_of_html, unescape
-from harvester.spiders.lists.indexes import Indexed
+from harvester.spiders.lists.indexes import IndexedArchiveSpider
 from sheaf.document import Document
 
 _COMMENT = re.compile(r'<!-- (\w+)="([^\n]{0,1000}?)" -->')
@@ -16,7 +16,7 @@ _FURNITURE = re.compile(
 )
 
 
-class Hypermail(Indexed):
+class HypermailSpider(IndexedArchiveSpider):
     kind = "hypermail"
     version = 2
     rank = 31

@@ -10,7 +10,7 @@ from typing import ClassVar
 import msgspec
 
 from harvester import links
-from harvester.batches import aside
+from harvester.batches import offload_if_large
 from harvester.links import Link, folder_of, is_listing, is_whole, not_a
 from harvester.parsing.dated_paths import by_period, has_year, is_period
 from harvester.spider import End, Failure, Listed, Report, Spider, Volume
@@ -21,24 +21,24 @@ _BY_DATE = re.compile(r"(?:maillist|mail|date|index)[-_]?(\d*)\.(?:s?html?|php)"
 _BY_THREAD = re.compile(r"(?:threads?|thrd)[-_]?(\d*)\.(?:s?html?|php)", re.I)
 
 
-class _Mark(msgspec.Struct, array_like=True):
+class _IndexPageState(msgspec.Struct, array_like=True):
     """How an index page was."""
 
     validators: dict[str, str]
     digest: str
 
 
-class _Index(msgspec.Struct):
+class _VolumeIndex(msgspec.Struct):
     """What the pages of one volume's index have shown."""
 
     root: str = ""
     links: dict[str, Link] = {}
-    marks: dict[str, _Mark] = {}
+    marks: dict[str, _IndexPageState] = {}
     dead: list[str] = []
     """The pages that are linked to and are not there."""
 
 
-class Indexed(Spider):
+class IndexedArchiveSpider(Spider):
     is_renumbered = True
     message_name: ClassVar[re.Pattern[str]]
     signature: ClassVar[re.Pattern[bytes]]
@@ -107,7 +107,9 @@ class Indexed(Spider):
 
     async def read(self, item: Listed, visit: Visit) -> Document:
         page = await visit.get(item.url, if_changed=True)
-        document = await aside(len(page.body), self.document_in, links.text_of(page), item.url)
+        document = await offload_if_large(
+            len(page.body), self.document_in, links.text_of(page), item.url
+        )
         if not document:
             raise not_a("a whole message", page)
         return document
@@ -146,8 +148,8 @@ class Indexed(Spider):
         )
         return [Volume("", page.url), *periods] if is_flat else periods
 
-    async def _index(self, volume: Volume, visit: Visit, fetched: dict[str, Page]) -> _Index:
-        index, queue, queued = _Index(), [volume.url], {volume.url}
+    async def _index(self, volume: Volume, visit: Visit, fetched: dict[str, Page]) -> _VolumeIndex:
+        index, queue, queued = _VolumeIndex(), [volume.url], {volume.url}
         for url in queue:
             try:
                 page = fetched.pop(url, None) or await visit.get(url)
@@ -191,7 +193,7 @@ class Indexed(Spider):
 
 async def _is_as_before(visit: Visit, state: str, fetched: dict[str, Page]) -> bool:
     """Leaves in `fetched` the first page that it read, and the one that differs."""
-    for url, mark in msgspec.json.decode(state, type=dict[str, _Mark]).items():
+    for url, mark in msgspec.json.decode(state, type=dict[str, _IndexPageState]).items():
         visit.bound.expect(1)
         try:
             page = await visit.send(Request(url, headers=mark.validators))
@@ -212,8 +214,8 @@ def _ends(urls: list[str]) -> list[str]:
     return [url for url in urls if url == last or url not in numbered]
 
 
-def _mark_of(page: Page) -> _Mark:
-    return _Mark(page.validators(), hashlib.sha256(page.body).hexdigest()[:24])
+def _mark_of(page: Page) -> _IndexPageState:
+    return _IndexPageState(page.validators(), hashlib.sha256(page.body).hexdigest()[:24])
 
 
 def _is_complete(page: Page) -> bool:

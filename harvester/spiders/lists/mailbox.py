@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from harvester.batches import in_thread
 from harvester.mail import headers
-from harvester.mail.mbox import Mbox, first_message
+from harvester.mail.mbox import MboxFile, first_message
 from harvester.mail.message import document_of
 from harvester.spider import Checkpoint, End, Found, Kept, Rejected, Report
 from harvester.unpacking import start_of, unpacked
@@ -26,7 +26,7 @@ def quoted(message_id: str) -> str:
 
 
 @dataclass
-class Mailbox:
+class MboxListing:
     page: Page
     link: Callable[[str], str]
     """From a Message-ID, or the key of a message without one, to its URL."""
@@ -44,7 +44,7 @@ class Mailbox:
             is_empty = not start.strip() and self.page.file and self.page.file.stat().st_size
             if not (is_mail or is_empty):
                 raise NotMail(self.page.url, start)
-            mbox = Mbox(file)
+            mbox = MboxFile(file)
             async for _ in in_thread(mbox.scan()):
                 pass
             self.count = mbox.count
@@ -57,7 +57,7 @@ class Mailbox:
             if isinstance(report, Found):
                 yield report
 
-    def _reports(self, mbox: Mbox, state: str) -> Iterator[Report]:
+    def _reports(self, mbox: MboxFile, state: str) -> Iterator[Report]:
         read_from, size, checksum = map(int, state.split()) if state else (0, 0, 0)
         size = min(size, mbox.size)
         now = mbox.checksum(0, size)

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 from urllib.parse import quote
 
-from harvester.batches import aside
+from harvester.batches import offload_if_large
 from harvester.links import Link, entries_in
 from harvester.mail.headers import count_known
 from harvester.mail.mbox import first_message
@@ -26,7 +26,7 @@ _OTHER = re.compile(
 _DELIVERED = re.compile(r"(.*/)?(?:new|cur)/([^/]+?)(?:[:;!]2,[A-Za-z]*)?")
 
 
-class Maildir(Spider):
+class MaildirSpider(Spider):
     kind = "maildir"
     version = 2
     rank = 40
@@ -65,7 +65,9 @@ class Maildir(Spider):
         if not count_known(raw) and not _DELIVERED.fullmatch(item.url):
             raise Rejected(f"{item.url} has no mail headers.", "ignored", lasting=True)
         delivered = re.match(r"\d{9,10}(?=\.)", item.key.rpartition("/")[2])
-        return await aside(len(raw), document_of, raw, item.url, delivered and int(delivered[0]))
+        return await offload_if_large(
+            len(raw), document_of, raw, item.url, delivered and int(delivered[0])
+        )
 
     async def _files(self, visit: Visit) -> dict[str, Link]:
         if not self.url.endswith("/"):

@@ -7,7 +7,7 @@ from harvester.mail.headers import count_known
 from harvester.mail.mbox import first_message
 from harvester.spider import Report, Spider, Volume
 from harvester.spiders.folders import are_typical, files_of, folder_named, samples_in, volumes_of
-from harvester.spiders.lists.mailbox import Mailbox, NotMail, quoted
+from harvester.spiders.lists.mailbox import MboxListing, NotMail, quoted
 from harvester.unpacking import SUFFIX, is_markup, passed_over, peek
 from harvester.visit import Probe, Visit
 
@@ -18,7 +18,7 @@ _OTHER = re.compile(
 )
 
 
-class Mbox(Spider):
+class MboxSpider(Spider):
     kind = "mbox"
     version = 2
     rank = 42
@@ -40,7 +40,7 @@ class Mbox(Spider):
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
         page = await visit.get(volume.url, if_changed=True, to_file=True)
-        mailbox = Mailbox(page, lambda id: f"{volume.url}#{quoted(id)}", f"{volume.key}/")
+        mailbox = MboxListing(page, lambda id: f"{volume.url}#{quoted(id)}", f"{volume.key}/")
         try:
             async for report in mailbox.reports(state):
                 yield report

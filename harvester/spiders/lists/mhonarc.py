@@ -6,7 +6,7 @@ from harvester.mail import headers
 from harvester.parsing.charsets import decode_words
 from harvester.parsing.dates import first_date
 from harvester.parsing.html import text_of_html, unescape
-from harvester.spiders.lists.indexes import Indexed
+from harvester.spiders.lists.indexes import IndexedArchiveSpider
 from sheaf.document import Document
 
 _COMMENT = re.compile(r"<!--X-([\w-]+): ([^\n<]*?) ?-->")
@@ -21,7 +21,7 @@ _R13 = str.maketrans(
 )
 
 
-class MHonArc(Indexed):
+class MHonArcSpider(IndexedArchiveSpider):
     kind = "mhonarc"
     version = 2
     rank = 30

@@ -8,19 +8,19 @@ from msgspec import Struct
 
 from harvester.links import json_in
 from harvester.spider import End, Failure, Rejected, Report, Spider, Volume
-from harvester.spiders.lists.mailbox import Mailbox
+from harvester.spiders.lists.mailbox import MboxListing
 from harvester.visit import Probe, Visit
 from sheaf import dates
 
 _LIST = re.compile(r"(https?://[^?]*/)list(?:\.html)?\?([\w.+-]+)@([\w.-]+)")
 
 
-class _Stats(Struct):
+class _ListStats(Struct):
     active_months: dict[str, int]
     hits: int = 0
 
 
-class PonyMail(Spider):
+class PonyMailSpider(Spider):
     kind = "ponymail"
     version = 2
     rank = 23
@@ -50,7 +50,7 @@ class PonyMail(Spider):
             return
         url = self._api("mbox", volume.key)
         page = await visit.get(url, to_file=True)
-        mailbox = Mailbox(page, self._permalink, f"{volume.key}/", volume.start)
+        mailbox = MboxListing(page, self._permalink, f"{volume.key}/", volume.start)
         if page.file and page.file.stat().st_size:
             async for found in mailbox.found():
                 yield found
@@ -61,9 +61,9 @@ class PonyMail(Spider):
             yield Failure(url, f"{url} gave {mailbox.count} of {hits} messages.")
         yield End(state=volume.row)
 
-    async def _stats(self, visit: Visit, period: str) -> _Stats:
+    async def _stats(self, visit: Visit, period: str) -> _ListStats:
         page = await visit.get(self._api("stats", period) + "&quick=true")
-        return json_in(page, _Stats, "an answer from Pony Mail (Foal)")
+        return json_in(page, _ListStats, "an answer from Pony Mail (Foal)")
 
     def _api(self, name: str, period: str) -> str:
         root, list_name, domain = self._parts

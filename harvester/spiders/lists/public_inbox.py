@@ -8,8 +8,8 @@ from urllib.parse import unquote, urljoin
 from harvester.links import not_a, text_of
 from harvester.parsing.dates import time_in
 from harvester.spider import End, Found, Report, Spider, Volume
-from harvester.spiders.lists.feed_formats import Entry, feed_in
-from harvester.spiders.lists.mailbox import Mailbox, quoted
+from harvester.spiders.lists.feed_formats import FeedEntry, feed_in
+from harvester.spiders.lists.mailbox import MboxListing, quoted
 from harvester.spiders.lists.months import month_of, months_between
 from harvester.visit import Gone, Page, Probe, Request, Visit
 
@@ -19,7 +19,7 @@ _ALL = "all"
 _MAX_RECENT = 1000
 
 
-class PublicInbox(Spider):
+class PublicInboxSpider(Spider):
     kind = "public-inbox"
     version = 2
     rank = 21
@@ -66,7 +66,7 @@ class PublicInbox(Spider):
 
     async def _found(self, page: Page | None, volume: Volume) -> AsyncIterator[Found]:
         if page:
-            mailbox = Mailbox(page, lambda id: f"{self.url}{quoted(id)}/", f"{volume.key}/")
+            mailbox = MboxListing(page, lambda id: f"{self.url}{quoted(id)}/", f"{volume.key}/")
             async for found in mailbox.found():
                 yield found
 
@@ -88,14 +88,14 @@ class PublicInbox(Spider):
             self._gap = range(_arrival(before[0]) + 1, last + 1)
             return None
 
-    async def _feed(self, visit: Visit, query: str) -> list[Entry]:
+    async def _feed(self, visit: Visit, query: str) -> list[FeedEntry]:
         page = await visit.get(self.url + query)
         if not (feed := feed_in(page)):
             raise not_a("the feed of a public-inbox", page)
         return feed.entries[:_MAX_RECENT]
 
 
-def _named(entry: Entry) -> str:
+def _named(entry: FeedEntry) -> str:
     return f"<{entry.link.rstrip('/').rpartition('/')[2]}>"
 
 
@@ -104,5 +104,5 @@ def _ids_in(row: str) -> list[str]:
     return [unquote(id) for id in re.findall(r"<([^<>]+)>", row)]
 
 
-def _arrival(entry: Entry) -> int:
+def _arrival(entry: FeedEntry) -> int:
     return time_in(entry.date or "") or 0

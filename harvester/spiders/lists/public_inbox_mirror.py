@@ -9,12 +9,12 @@ import msgspec
 from harvester.batches import in_thread
 from harvester.mail.message import document_of
 from harvester.spider import End, Failure, Found, Report, Spider, Tombstone, Volume
-from harvester.spiders.lists.epochs import Epoch, epochs_in
+from harvester.spiders.lists.epochs import EpochRepository, epochs_in
 from harvester.spiders.lists.mailbox import quoted
 from harvester.visit import FetchFailed, Probe, Visit
 
 
-class PublicInboxMirror(Spider):
+class PublicInboxMirrorSpider(Spider):
     kind = "public-inbox-v2"
     version = 2
     rank = 22
@@ -23,7 +23,7 @@ class PublicInboxMirror(Spider):
     async def recognise(cls, probe: Probe) -> str | None:
         epochs = epochs_in(Path(probe.task.address)) if probe.task.is_local else []
         try:
-            holds_mail = await asyncio.to_thread(any, map(Epoch.holds_mail, epochs))
+            holds_mail = await asyncio.to_thread(any, map(EpochRepository.holds_mail, epochs))
         except FetchFailed:
             if epochs[0].path.name == ".git":  # Any folder may be kept in git.
                 return None

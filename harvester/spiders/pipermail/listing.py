@@ -22,26 +22,26 @@ _LINK = re.compile(
 
 
 @dataclass(slots=True)
-class Row:
+class ThreadRow:
     file: str
     number: int
     subject: str
     author: str
     time: int | None
     message_id: str
-    parent: "Row | None"
-    root: "Row | None"
+    parent: "ThreadRow | None"
+    root: "ThreadRow | None"
     key: str = ""
 
 
-def rows_in(page: str, volume: str) -> list[Row]:
+def rows_in(page: str, volume: str) -> list[ThreadRow]:
     """Newest first."""
-    rows: dict[int, Row] = {}
-    by_chain: dict[str, Row] = {}
+    rows: dict[int, ThreadRow] = {}
+    by_chain: dict[str, ThreadRow] = {}
     for chain, file, number, subject, author in _ENTRY.findall(page):
         last, time, message_id = (_LINK.findall(chain[-_LONGEST_LINK:]) or [("", "", "")])[-1]
         parent = by_chain.get(chain.removesuffix(last)) if last else None
-        row = Row(
+        row = ThreadRow(
             file,
             int(number),
             one_line(subject),

@@ -41,7 +41,7 @@ _BARE_EQUALS = re.compile(r"=(?![0-9A-F]{2}|$)", re.M)
 
 
 @dataclass(slots=True)
-class Post:
+class PipermailPost:
     subject: str
     author: str
     address: str
@@ -52,7 +52,7 @@ class Post:
     is_truncated: bool = False
 
 
-def post_in(body: bytes, content_type: str = "") -> Post | None:
+def post_in(body: bytes, content_type: str = "") -> PipermailPost | None:
     """None for any page that is not a whole post."""
     charsets = charsets_of(body.partition(_BEGIN.encode())[0], content_type)
     head, begun, rest = to_text(body, charsets).partition(_BEGIN)
@@ -67,7 +67,7 @@ def post_in(body: bytes, content_type: str = "") -> Post | None:
     # In angle brackets it is the post's own id, and bare it is its parent's.
     named = unescape(unquote(reply[1])).strip() if reply else ""
     text = plain(article[:MAX_PART]).replace("\r\n", "\n").strip("\n").rstrip()
-    return Post(
+    return PipermailPost(
         subject=one_line(heading[1]),
         author=one_line(heading[2] or ""),
         address=_address(address[2], unquote(address[1]), "Subject=" in head) if address else "",

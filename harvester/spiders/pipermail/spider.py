@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from urllib.parse import urljoin, urlsplit
 
-from harvester.batches import aside
+from harvester.batches import offload_if_large
 from harvester.links import is_whole, links_in, not_a, text_of
 from harvester.mail.headers import declines_archiving
 from harvester.mail.message import MAX_PART
@@ -26,7 +26,7 @@ _MAX_ATTACHMENTS = 3
 _VALID_TIMES = range(-(10**10), 10**11)
 
 
-class Pipermail(Spider):
+class PipermailSpider(Spider):
     kind = "pipermail"
     version = 2
     rank = 10
@@ -56,7 +56,7 @@ class Pipermail(Spider):
     async def volumes(self, visit: Visit) -> list[Volume]:
         page = await visit.get(self.url, if_changed=True)
         text = text_of(page)
-        volumes = await aside(len(text), index.volumes_in, text, self.url)
+        volumes = await offload_if_large(len(text), index.volumes_in, text, self.url)
         if not volumes and not _is_index(page, text):
             raise not_a("a whole Pipermail front page", page)
         if not is_whole(page):
@@ -67,7 +67,7 @@ class Pipermail(Spider):
         page = await visit.get(volume.url, if_changed=True)
         text = text_of(page)
         self._charsets = charsets_of(page.body)
-        rows = await aside(len(text), listing.rows_in, text, volume.key)
+        rows = await offload_if_large(len(text), listing.rows_in, text, volume.key)
         if not rows and (page.asks_for_password or not listing.looks_like_listing(text)):
             raise not_a("a whole Pipermail listing", page)
         if not is_whole(page):
@@ -115,7 +115,7 @@ class Pipermail(Spider):
         ]
 
     def _document(
-        self, item: Listed, found: post.Post, time: int | None, text: str = ""
+        self, item: Listed, found: post.PipermailPost, time: int | None, text: str = ""
     ) -> Document:
         row = item.context
         replied_to = found.in_reply_to or row["in_reply_to"]
@@ -134,7 +134,7 @@ class Pipermail(Spider):
             extra={"truncated": True} if found.is_truncated else {},
         )
 
-    async def _scrubbed(self, found: post.Post, visit: Visit) -> list[str]:
+    async def _scrubbed(self, found: post.PipermailPost, visit: Visit) -> list[str]:
         texts, paths = [], post.stub_targets(found.text)
         found.is_truncated |= len(paths) > _MAX_ATTACHMENTS
         for path in paths[:_MAX_ATTACHMENTS]:
@@ -162,7 +162,7 @@ def _is_index(page: Page, text: str) -> bool:
     return index.looks_like_index(text) and not page.asks_for_password
 
 
-def _agrees(found: post.Post, item: Listed) -> bool:
+def _agrees(found: post.PipermailPost, item: Listed) -> bool:
     row = item.context
     if found.message_id and row["message_id"]:
         return found.message_id == str(row["message_id"])

@@ -10,7 +10,7 @@ from harvester.mail.message import MAX_PART
 from harvester.parsing.charsets import decode_words, to_text
 from harvester.spider import Listed
 from harvester.spiders.pipermail.post import (
-    Post,
+    PipermailPost,
     printed_time,
     spelled_address,
     without_quoted_printable,
@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 
 @dataclass(slots=True)
-class Mail:
+class TextFileMail:
     subject: str
     sender: str
     message_id: str
@@ -45,10 +45,10 @@ class Mail:
     body: bytes
     charsets: Sequence[str]
 
-    def post(self, row: Listed) -> Post:
+    def post(self, row: Listed) -> PipermailPost:
         """The row's subject has the accents that the file lacks."""
         text = to_text(self.body, self.charsets)[:MAX_PART].strip("\n").rstrip()
-        return Post(
+        return PipermailPost(
             subject=row.context["subject"],
             author="",
             address=_address_in(self.sender),
@@ -71,15 +71,17 @@ def _address_in(sender: str) -> str:
     return "" if written == _PLACEHOLDER else spelled_address(written)
 
 
-def previews_in(data: bytes, charsets: Sequence[str], rows: Sequence[Listed]) -> dict[str, Post]:
+def previews_in(
+    data: bytes, charsets: Sequence[str], rows: Sequence[Listed]
+) -> dict[str, PipermailPost]:
     """By the keys of their rows."""
     return {row.key: mail.post(row) for row, mail in pair(rows, mails_in(data, charsets))}
 
 
-def mails_in(data: bytes, charsets: Sequence[str]) -> list[Mail]:
+def mails_in(data: bytes, charsets: Sequence[str]) -> list[TextFileMail]:
     """A mail that the file holds twice is given once."""
     data = data.replace(b"\r\n", b"\n")
-    mails: dict[Hashable, Mail] = {}
+    mails: dict[Hashable, TextFileMail] = {}
     starts = list(_START.finditer(data))
     for start, following in zip(starts, [*starts[1:], None], strict=False):
         headers = {
@@ -96,7 +98,7 @@ def mails_in(data: bytes, charsets: Sequence[str]) -> list[Mail]:
             *(time % _QUARTER for time in times[:1]),
             message_id or body.strip(),
         )
-        mails[is_same_as] = Mail(
+        mails[is_same_as] = TextFileMail(
             subject=subject,
             sender=decode_words(headers.get("from", "")),
             message_id=message_id,
@@ -108,7 +110,9 @@ def mails_in(data: bytes, charsets: Sequence[str]) -> list[Mail]:
     return list(mails.values())
 
 
-def pair(rows: Sequence[Listed], mails: Sequence[Mail]) -> Iterator[tuple[Listed, Mail]]:
+def pair(
+    rows: Sequence[Listed], mails: Sequence[TextFileMail]
+) -> Iterator[tuple[Listed, TextFileMail]]:
     """Only pairs that are certain: no other row fits the mail, and no other mail the row."""
     by_mark = _grouped(mails, _marks_of_mail)
     # Comparing each of a crowd with each would take long, and could make none of them certain.
@@ -133,11 +137,11 @@ def _mark_of_row(row: Listed) -> Hashable:
     return message_id or (letters_of(subject), (row.time or 0) % _QUARTER)
 
 
-def _is_near(row: Listed, mail: Mail) -> bool:
+def _is_near(row: Listed, mail: TextFileMail) -> bool:
     return row.time is not None and any(abs(row.time - time) <= _WIDEST_ZONE for time in mail.times)
 
 
-def _marks_of_mail(mail: Mail) -> list[Hashable]:
+def _marks_of_mail(mail: TextFileMail) -> list[Hashable]:
     subject = letters_of(mail.subject)
     return [
         mail.message_id,

@@ -5,55 +5,55 @@ from secrets import token_hex
 
 import msgspec
 
-from indexer_service.cluster.kafka.topic import Record, Topic
-from indexer_service.events import EVENT_VERSION, Event
+from indexer_service.cluster.kafka.topic import KafkaRecord, KafkaTopic
+from indexer_service.events import EVENT_VERSION, LogEvent
 from sheaf.errors import SheafError
 
 RECOVERY = (
     "To go on, run `sheaf migrate` with a new --topic on the replica that has the highest position."
 )
-_decode = msgspec.json.Decoder(Event).decode
+_decode = msgspec.json.Decoder(LogEvent).decode
 
 
-class Diverged(SheafError):
+class TopicDiverged(SheafError):
     """The topic does not continue what this replica has applied."""
 
 
-class Gap(Diverged):
+class TopicGap(TopicDiverged):
     """The topic no longer holds the next event."""
 
 
-class _Versioned(msgspec.Struct):
+class _VersionedEvent(msgspec.Struct):
     version: int
 
 
 def first_event() -> bytes:
     """Its id names the log, so a recreated topic has another name. Any later one does nothing."""
-    return msgspec.json.encode(Event(operation_id=token_hex(6), operations=[]))
+    return msgspec.json.encode(LogEvent(operation_id=token_hex(6), operations=[]))
 
 
-def name_prefix(topic: Topic) -> str:
+def name_prefix(topic: KafkaTopic) -> str:
     return f"{topic.name}/{topic.cluster[:8]}/"
 
 
 @dataclass
-class Cursor:
+class TopicCursor:
     """Positions count from 1 and offsets from 0: the position is the next offset to read."""
 
     log: str
     position: int
     operation_id: str
 
-    async def verify(self, topic: Topic, start: int, end: int) -> None:
+    async def verify(self, topic: KafkaTopic, start: int, end: int) -> None:
         """Offsets are reused after a loss, so only the last event itself shows that all is well."""
         if self.position and not self.log.startswith(name_prefix(topic)):
-            raise Diverged(
+            raise TopicDiverged(
                 f"This data folder is a replica of {self.log}, but --kafka and --topic name "
                 f"another log, {name_prefix(topic)}: they are wrong, or Kafka was recreated. "
                 + RECOVERY
             )
         if end < self.position:
-            raise Diverged(
+            raise TopicDiverged(
                 f"The topic {topic.name} ends at position {end}, but this replica has reached "
                 f"{self.position}: it was recreated, or Kafka lost its tail. {RECOVERY}"
             )
@@ -65,7 +65,7 @@ class Cursor:
             if _event(topic, records[0]).operation_id != self.operation_id:
                 raise self._replaced(topic, self.position)
 
-    def advance(self, topic: Topic, record: Record) -> Event:
+    def advance(self, topic: KafkaTopic, record: KafkaRecord) -> LogEvent:
         if record.offset != self.position:
             raise self._gap(topic, record.offset)
         event = _event(topic, record)
@@ -76,21 +76,21 @@ class Cursor:
         self.position, self.operation_id = record.offset + 1, event.operation_id
         return event
 
-    def _gap(self, topic: Topic, offset: int) -> Gap:
-        return Gap(
+    def _gap(self, topic: KafkaTopic, offset: int) -> TopicGap:
+        return TopicGap(
             f"The topic {topic.name} has a gap: it goes on at position {offset + 1}, but this "
             f"replica needs {self.position + 1}. Start it on an empty data folder while another "
             "replica runs, and it copies that one."
         )
 
-    def _replaced(self, topic: Topic, position: int) -> Diverged:
-        return Diverged(
+    def _replaced(self, topic: KafkaTopic, position: int) -> TopicDiverged:
+        return TopicDiverged(
             f"Position {position} of the topic {topic.name} is not from the log that this replica "
             f"has followed: the topic was recreated, or Kafka lost its tail. {RECOVERY}"
         )
 
 
-def _event(topic: Topic, record: Record) -> Event:
+def _event(topic: KafkaTopic, record: KafkaRecord) -> LogEvent:
     where = f"Position {record.offset + 1} of the topic {topic.name}"
     try:
         try:
@@ -98,10 +98,10 @@ def _event(topic: Topic, record: Record) -> Event:
             if event.version <= EVENT_VERSION:
                 return event
         except msgspec.ValidationError:
-            if msgspec.json.decode(record.value, type=_Versioned).version <= EVENT_VERSION:
+            if msgspec.json.decode(record.value, type=_VersionedEvent).version <= EVENT_VERSION:
                 raise
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        raise Diverged(
+        raise TopicDiverged(
             f"{where} is not a Sheaf event: another program writes to the topic. {RECOVERY}"
         ) from None
-    raise Diverged(f"{where} was written by a newer Sheaf: upgrade this replica.")
+    raise TopicDiverged(f"{where} was written by a newer Sheaf: upgrade this replica.")

@@ -4,18 +4,18 @@ import asyncio
 import time
 from collections.abc import Callable
 
-from indexer_service.events import Event, Receipt
+from indexer_service.events import LogEvent, WriteReceipt
 from indexer_service.replica import Replica
 
 MAX_BYTES = 48 * 2**20
 
 
-class Backlog:
+class IncomingEvents:
     """Reading goes on during a commit, and all that came meanwhile shares the next one."""
 
-    def __init__(self, replica: Replica, applied: Callable[[Event, Receipt], None]) -> None:
+    def __init__(self, replica: Replica, applied: Callable[[LogEvent, WriteReceipt], None]) -> None:
         self._replica, self._applied = replica, applied
-        self._entries: list[tuple[int, Event]] = []
+        self._entries: list[tuple[int, LogEvent]] = []
         self._log, self._bytes = "", 0
         self._changed = asyncio.Condition()
         self._busy = False
@@ -29,7 +29,7 @@ class Backlog:
     async def room(self) -> None:
         await self._until(lambda: self._bytes < MAX_BYTES)
 
-    def add(self, log: str, position: int, event: Event, size: int) -> None:
+    def add(self, log: str, position: int, event: LogEvent, size: int) -> None:
         self._entries.append((position, event))
         self._log = log
         self._bytes += size

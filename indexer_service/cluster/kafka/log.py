@@ -10,21 +10,21 @@ from typing import TypeVar
 from aiokafka import errors
 
 from indexer_service.cluster import snapshot
-from indexer_service.cluster.directory import Directory
+from indexer_service.cluster.directory import IndexDirectory
 from indexer_service.cluster.kafka.cursor import (
     RECOVERY,
-    Cursor,
-    Diverged,
-    Gap,
+    TopicCursor,
+    TopicDiverged,
+    TopicGap,
     first_event,
     name_prefix,
 )
-from indexer_service.cluster.kafka.incoming import Backlog
-from indexer_service.cluster.kafka.outgoing import Outgoing
-from indexer_service.cluster.kafka.topic import TROUBLE, Kafka, Topic, open_topic
-from indexer_service.events import Event, Receipt
+from indexer_service.cluster.kafka.incoming import IncomingEvents
+from indexer_service.cluster.kafka.outgoing import OutgoingEvents
+from indexer_service.cluster.kafka.topic import TROUBLE, KafkaSettings, KafkaTopic, open_topic
+from indexer_service.events import LogEvent, WriteReceipt
 from indexer_service.replica import Replica
-from sheaf.concurrency import first_of
+from sheaf.concurrency import first_completed
 from sheaf.errors import Conflict, SheafError, Unavailable
 
 PATIENCE = 7
@@ -48,7 +48,9 @@ log = logging.getLogger(__name__)
 
 
 class KafkaLog:
-    def __init__(self, replica: Replica, kafka: Kafka, directory: Directory | None) -> None:
+    def __init__(
+        self, replica: Replica, kafka: KafkaSettings, directory: IndexDirectory | None
+    ) -> None:
         state = replica.store.state()
         if state.position and not state.log:
             raise Conflict(
@@ -56,11 +58,11 @@ class KafkaLog:
                 "`sheaf migrate`, or choose an empty folder with --data."
             )
         self._replica, self._kafka, self._directory = replica, kafka, directory
-        self._cursor = Cursor(state.log, state.position, state.operation_id)
+        self._cursor = TopicCursor(state.log, state.position, state.operation_id)
         self._joined = bool(state.joined)
-        self._outgoing = Outgoing()
-        self._backlog = Backlog(replica, self._outgoing.applied)
-        self._topic: Topic | None = None
+        self._outgoing = OutgoingEvents()
+        self._backlog = IncomingEvents(replica, self._outgoing.applied)
+        self._topic: KafkaTopic | None = None
         self._ready, self._connected = asyncio.Event(), asyncio.Event()
         self._was_connected = False
         self._published_at = 0.0
@@ -69,16 +71,16 @@ class KafkaLog:
         self.trouble = ""
         """Why Kafka was last out of reach."""
         self._running = asyncio.create_task(
-            first_of(self._stay_connected(), self._backlog.apply_forever())
+            first_completed(self._stay_connected(), self._backlog.apply_forever())
         )
 
-    async def append(self, events: Sequence[Event]) -> list[Receipt]:
+    async def append(self, events: Sequence[LogEvent]) -> list[WriteReceipt]:
         self._check_reachable()
         with self._outgoing.holding(events) as outcomes:
             receipts = [await self._patiently(asyncio.shield(outcome)) for outcome in outcomes]
         if refusal := next((one for one in receipts if isinstance(one, str)), None):
             raise Unavailable(refusal)
-        return [one for one in receipts if isinstance(one, Receipt)]
+        return [one for one in receipts if isinstance(one, WriteReceipt)]
 
     async def settle(self) -> None:
         self._check_reachable()
@@ -91,7 +93,7 @@ class KafkaLog:
             raise Unavailable("The replica is catching up with the log.")
 
     async def ready(self) -> None:
-        await first_of(self._ready.wait(), self.failure())
+        await first_completed(self._ready.wait(), self.failure())
 
     async def failure(self) -> None:
         """Waits for whatever stops the replica, and raises it."""
@@ -148,7 +150,9 @@ class KafkaLog:
             if self._absences < _ABSENCES:
                 return
             if self._cursor.position:
-                raise Diverged(f"Kafka has no topic {kafka.topic}, as it had before. {RECOVERY}")
+                raise TopicDiverged(
+                    f"Kafka has no topic {kafka.topic}, as it had before. {RECOVERY}"
+                )
         if isinstance(error, _REFUSALS) and not self._was_connected:
             raise SheafError(f"Cannot use {kafka.topic} on Kafka at {kafka.servers}: {cause}.")
         self.trouble = f"Cannot reach Kafka at {kafka.servers}: {cause}."
@@ -158,21 +162,21 @@ class KafkaLog:
         if self._joined:
             self._ready.set()  # What it has is whole, if old, and searches must go on.
 
-    async def _follow(self, topic: Topic) -> None:
+    async def _follow(self, topic: KafkaTopic) -> None:
         end = await self._find_place(topic)
         if self._down_since:
             log.info("Reached Kafka at %s.", self._kafka.servers)
         self._topic, self._down_since, self.trouble, self._was_connected = topic, None, "", True
         self._connected.set()
         self._outgoing.send_again()
-        await first_of(self._read(topic), self._publish(topic), self._open_at(end))
+        await first_completed(self._read(topic), self._publish(topic), self._open_at(end))
 
-    async def _find_place(self, topic: Topic) -> int:
+    async def _find_place(self, topic: KafkaTopic) -> int:
         """Gives the position at which the replica has caught up."""
         start, end = await topic.start(), await topic.end()
         try:
             await self._cursor.verify(topic, start, end)
-        except Gap:
+        except TopicGap:
             if self._joined:
                 raise
             await self._start_from_peer(topic, start, end)
@@ -182,13 +186,13 @@ class KafkaLog:
             await topic.write("", [first_event()])
         return max(end, 1)
 
-    async def _start_from_peer(self, topic: Topic, start: int, end: int) -> None:
+    async def _start_from_peer(self, topic: KafkaTopic, start: int, end: int) -> None:
         await self._backlog.reach(self._cursor.position)
         records = await topic.read(start, 1) if start < end else []
         name = (records[0].log if records else "") or name_prefix(topic)
         await snapshot.copy_peer(self._directory, self._replica, name)
         state = self._replica.store.state()
-        self._cursor = Cursor(state.log, state.position, state.operation_id)
+        self._cursor = TopicCursor(state.log, state.position, state.operation_id)
         self._backlog.position = state.position
 
     async def _open_at(self, position: int) -> None:
@@ -201,19 +205,19 @@ class KafkaLog:
         self._ready.set()
         await asyncio.Future()
 
-    async def _read(self, topic: Topic) -> None:
+    async def _read(self, topic: KafkaTopic) -> None:
         while True:
             await self._backlog.room()
             try:
                 for record in await topic.read(self._cursor.position):
                     event = self._cursor.advance(topic, record)
                     self._backlog.add(self._cursor.log, record.offset + 1, event, len(record.value))
-            except Diverged:
+            except TopicDiverged:
                 await self._backlog.reach(self._cursor.position)
                 raise
             await self._backlog.announce()
 
-    async def _publish(self, topic: Topic) -> None:
+    async def _publish(self, topic: KafkaTopic) -> None:
         while True:
             if not (batch := await self._outgoing.next_batch(_PULSE)):
                 await topic.end()  # Brokers and firewalls close a connection that stays silent.
@@ -227,7 +231,9 @@ class KafkaLog:
                 self._outgoing.refuse_all(f"Kafka refused the write: {_cause(error)}.")
 
 
-async def open_kafka_log(kafka: Kafka, directory: Directory | None, replica: Replica) -> KafkaLog:
+async def open_kafka_log(
+    kafka: KafkaSettings, directory: IndexDirectory | None, replica: Replica
+) -> KafkaLog:
     return KafkaLog(replica, kafka, directory)
 
 

@@ -7,22 +7,22 @@ from itertools import groupby
 
 from indexer_service.cluster import snapshot
 from indexer_service.cluster.kafka.log import PATIENCE, KafkaLog, open_kafka_log
-from indexer_service.cluster.kafka.topic import Kafka
+from indexer_service.cluster.kafka.topic import KafkaSettings
 from indexer_service.events import (
-    Admit,
-    Describe,
-    Forget,
-    Hide,
+    AdmitReader,
+    DescribeSource,
+    ForgetMarks,
+    HideMarks,
     Operation,
-    Put,
-    TakeOver,
-    Unhide,
-    Write,
+    PutDocument,
+    TakeOverSource,
+    UnhideMarks,
+    WriteRequest,
     rule_operations,
 )
-from indexer_service.index import Status
+from indexer_service.index import IndexStatus
 from indexer_service.local import LocalIndex, open_for_writing, open_replica
-from indexer_service.storage.store import Store, scratch_folder
+from indexer_service.storage.store import DocumentStore, scratch_folder
 from sheaf.document import canonical
 from sheaf.errors import Conflict, SheafError, Unavailable
 from sheaf.folder import DataFolder
@@ -30,7 +30,7 @@ from sheaf.folder import DataFolder
 _STEP_BYTES = 16 * 2**20
 
 
-async def migrate(folder: DataFolder, kafka: Kafka) -> Status:
+async def migrate(folder: DataFolder, kafka: KafkaSettings) -> IndexStatus:
     """The folder becomes the topic's first replica. Until the last step it stays as it was."""
     async with open_replica(folder) as old:
         if not old.store.state().position:
@@ -45,7 +45,7 @@ async def migrate(folder: DataFolder, kafka: Kafka) -> Status:
         return status
 
 
-async def _publish(old: Store, new: LocalIndex, topic: str) -> None:
+async def _publish(old: DocumentStore, new: LocalIndex, topic: str) -> None:
     assert isinstance(new.log, KafkaLog)
     await _caught_up(new.log)
     state = old.state()
@@ -56,7 +56,7 @@ async def _publish(old: Store, new: LocalIndex, topic: str) -> None:
     _check_alone(new.store, move, topic)
     operations = _operations(old)
     while step := await asyncio.to_thread(_next_step, operations):
-        await new.write(Write(operation_id=move, operations=step), is_checked=True)
+        await new.write(WriteRequest(operation_id=move, operations=step), is_checked=True)
     _check_alone(new.store, move, topic)
     if new.store.summary()[1] != old.summary()[1]:
         raise SheafError(f"The digest of {topic} is not this index's: the folder stays as it was.")
@@ -71,7 +71,7 @@ async def _caught_up(log: KafkaLog) -> None:
                 raise Unavailable(log.trouble) from None
 
 
-def _check_alone(store: Store, move: str, topic: str) -> None:
+def _check_alone(store: DocumentStore, move: str, topic: str) -> None:
     """Written over an index in use, a move would bring back what was removed there."""
     query = "SELECT 1 FROM receipts WHERE operation_id LIKE '%/%' AND operation_id NOT LIKE ?"
     if store.database.execute(query, (f"{move}/%",)).fetchone():
@@ -87,13 +87,13 @@ def _next_step(operations: Iterator[Operation]) -> list[Operation]:
     return step
 
 
-def _operations(store: Store) -> Iterator[Operation]:
+def _operations(store: DocumentStore) -> Iterator[Operation]:
     """Who may see a document comes before it, so that none is ever public by mistake."""
-    yield from rule_operations(Forget, store.erasures())
+    yield from rule_operations(ForgetMarks, store.erasures())
     for hides, rules in groupby(store.hidings().items(), lambda rule: rule[1]):
-        yield from rule_operations(Hide if hides else Unhide, [mark for mark, _ in rules])
-    yield from map(Describe, store.sources())
-    yield from map(TakeOver, store.claims())
-    yield from map(Admit, store.readers())
+        yield from rule_operations(HideMarks if hides else UnhideMarks, [mark for mark, _ in rules])
+    yield from map(DescribeSource, store.sources())
+    yield from map(TakeOverSource, store.claims())
+    yield from map(AdmitReader, store.readers())
     for _, document in store.written_after(0):
-        yield Put(document)
+        yield PutDocument(document)

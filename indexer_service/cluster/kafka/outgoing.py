@@ -8,32 +8,34 @@ from dataclasses import dataclass
 import msgspec
 
 from indexer_service.cluster.kafka.topic import MAX_BATCH
-from indexer_service.events import Event, Receipt
+from indexer_service.events import LogEvent, WriteReceipt
 
 _RECORD_OVERHEAD = 400
 
 
 @dataclass
-class _Pending:
+class _PendingEvent:
     value: bytes
-    outcome: asyncio.Future[Receipt | str]
+    outcome: asyncio.Future[WriteReceipt | str]
     clients: int = 0
     sent: bool = False
 
 
-class Outgoing:
+class OutgoingEvents:
     def __init__(self) -> None:
-        self._pending: dict[str, _Pending] = {}
+        self._pending: dict[str, _PendingEvent] = {}
         self._added = asyncio.Event()
 
     @contextmanager
-    def holding(self, events: Sequence[Event]) -> Iterator[list[asyncio.Future[Receipt | str]]]:
+    def holding(
+        self, events: Sequence[LogEvent]
+    ) -> Iterator[list[asyncio.Future[WriteReceipt | str]]]:
         """Each event's receipt, or why Kafka refused it. Nothing is sent after the block."""
         loop = asyncio.get_running_loop()
         for event in events:
             if event.operation_id not in self._pending:
                 value = msgspec.json.encode(event)
-                self._pending[event.operation_id] = _Pending(value, loop.create_future())
+                self._pending[event.operation_id] = _PendingEvent(value, loop.create_future())
             self._pending[event.operation_id].clients += 1
         self._added.set()
         try:
@@ -58,7 +60,7 @@ class Outgoing:
         for pending in self._pending.values():
             pending.sent = False
 
-    def applied(self, event: Event, receipt: Receipt) -> None:
+    def applied(self, event: LogEvent, receipt: WriteReceipt) -> None:
         pending = self._pending.get(event.operation_id)
         if pending and not pending.outcome.done():
             pending.outcome.set_result(receipt)

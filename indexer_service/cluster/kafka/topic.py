@@ -37,7 +37,7 @@ logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
 
 
 @dataclass(frozen=True)
-class Kafka:
+class KafkaSettings:
     servers: str
     topic: str
     tls: ssl.SSLContext | None = None
@@ -47,14 +47,14 @@ class Kafka:
 
 
 @dataclass(frozen=True)
-class Record:
+class KafkaRecord:
     offset: int
     log: str
     """The name of the log that its writer followed."""
     value: bytes
 
 
-class Topic:
+class KafkaTopic:
     def __init__(self, name: str, cluster: str, reading: Any, writing: Any) -> None:
         self.name, self.cluster = name, cluster
         # A broker answers a connection's requests in turn, so a waiting fetch has its own.
@@ -67,7 +67,7 @@ class Topic:
         """The offset after the last committed record. No clean change of leader lowers it."""
         return await self._offset(_LATEST)
 
-    async def read(self, offset: int, size: int = _FETCH_BYTES) -> list[Record]:
+    async def read(self, offset: int, size: int = _FETCH_BYTES) -> list[KafkaRecord]:
         """Waits a little for records from this offset on."""
         request = FetchRequest(_POLL_MS, 1, size, 0, [(self.name, [(0, offset, size)])])
         batches = _partition(await self._reading.send(request))[-1]
@@ -90,7 +90,7 @@ class Topic:
 
 
 @asynccontextmanager
-async def open_topic(kafka: Kafka, *, create: bool) -> AsyncIterator[Topic]:
+async def open_topic(kafka: KafkaSettings, *, create: bool) -> AsyncIterator[KafkaTopic]:
     async with AsyncExitStack() as stack:
         async with _any_broker(kafka) as broker:
             metadata = await broker.send(MetadataRequest([kafka.topic], False))
@@ -104,7 +104,7 @@ async def open_topic(kafka: Kafka, *, create: bool) -> AsyncIterator[Topic]:
             raise errors.LeaderNotAvailableError
         reading = await stack.enter_async_context(_connected(kafka, *address))
         writing = await stack.enter_async_context(_connected(kafka, *address))
-        yield Topic(kafka.topic, metadata.cluster_id, reading, writing)
+        yield KafkaTopic(kafka.topic, metadata.cluster_id, reading, writing)
 
 
 def topic_settings(brokers: int) -> tuple[int, dict[str, str]]:
@@ -133,7 +133,7 @@ async def _create(broker: Any, name: str, brokers: int) -> None:
 
 
 @asynccontextmanager
-async def _any_broker(kafka: Kafka) -> AsyncIterator[Any]:
+async def _any_broker(kafka: KafkaSettings) -> AsyncIterator[Any]:
     async with AsyncExitStack() as stack:
         hosts = collect_hosts(kafka.servers)
         for number, (host, port, _) in enumerate(hosts, 1):
@@ -148,7 +148,7 @@ async def _any_broker(kafka: Kafka) -> AsyncIterator[Any]:
 
 
 @asynccontextmanager
-async def _connected(kafka: Kafka, host: str, port: int) -> AsyncIterator[Any]:
+async def _connected(kafka: KafkaSettings, host: str, port: int) -> AsyncIterator[Any]:
     protocol = ("SASL_" if kafka.mechanism else "") + ("SSL" if kafka.tls else "PLAINTEXT")
     connection = await create_conn(
         host,
@@ -178,7 +178,7 @@ def _check(code: int) -> None:
         raise errors.for_code(code)
 
 
-def _records(data: bytes) -> Iterator[Record]:
+def _records(data: bytes) -> Iterator[KafkaRecord]:
     batches = MemoryRecords(data)
     while batches.has_next():
         batch = batches.next_batch()
@@ -186,4 +186,4 @@ def _records(data: bytes) -> Iterator[Record]:
             raise errors.CorruptRecordException
         for record in batch:
             name = dict(record.headers).get(_HEADER) or b""
-            yield Record(record.offset, name.decode(errors="replace"), record.value or b"")
+            yield KafkaRecord(record.offset, name.decode(errors="replace"), record.value or b"")

@@ -25,11 +25,11 @@ for _name in ("opensearch", "opensearchpy.trace"):
     logging.getLogger(_name).disabled = True
 
 
-class Missing(EngineDown):
+class IndexMissing(EngineDown):
     """The index, or the point in time, is not there."""
 
 
-class Client:
+class OpenSearchClient:
     def __init__(self, settings: OpenSearchSettings) -> None:
         self.url = settings.url
         url, password = URL(settings.url), os.environ.get(PASSWORD)
@@ -103,7 +103,7 @@ class Client:
         if error.status_code == 404 and not ("_exception" in details or "pits" in details):
             return EngineDown(f"{self.url} does not answer as OpenSearch does.")
         if error.status_code == 404 or "search_context_missing" in details:
-            return Missing(f"{there} lacks the search index, which is being rebuilt.")
+            return IndexMissing(f"{there} lacks the search index, which is being rebuilt.")
         kind = f" ({error.error})" if str(error.error).isidentifier() else ""
         return EngineDown(f"{there} answered {error.status_code}{kind}.")
 

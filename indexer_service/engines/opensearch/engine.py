@@ -9,20 +9,20 @@ from itertools import chain, islice
 
 import msgspec
 
-from indexer_service.engines.base import Checkpoint, EngineDown
-from indexer_service.engines.entries import FORMAT, Entry, entries_for
-from indexer_service.engines.opensearch.client import Missing
-from indexer_service.engines.opensearch.indexes import MARK, Indexes
+from indexer_service.engines.base import EngineCheckpoint, EngineDown
+from indexer_service.engines.entries import FORMAT, IndexEntry, entries_for
+from indexer_service.engines.opensearch.client import IndexMissing
+from indexer_service.engines.opensearch.indexes import MARK, OpenSearchIndexes
 from indexer_service.engines.opensearch.snapshot import (
     KEEP_ALIVE,
-    Expired,
-    Mark,
+    CommitMark,
     OpenSearchSnapshot,
+    PointInTimeExpired,
 )
 from indexer_service.engines.progress import reported
 from indexer_service.engines.query_tree import EVERYTHING
 from indexer_service.engines.settings import IndexLocation
-from indexer_service.storage.store import Store
+from indexer_service.storage.store import DocumentStore
 
 _REBUILT_AT_ONCE = 200_000
 _OPENING_PAUSES = (0.02, 0.1, 0.3)
@@ -34,7 +34,7 @@ _MARK = b'{"index":{"_id":"%b","version":%d,"version_type":"external_gte"}}\n%b\
 
 class OpenSearchEngine:
     def __init__(self, location: IndexLocation, *, live: bool) -> None:
-        self._indexes = Indexes(location)
+        self._indexes = OpenSearchIndexes(location)
         self._client = self._indexes.client
         self._alias = self._indexes.live_alias if live else self._indexes.own_alias
         self._snapshot: OpenSearchSnapshot | None = None
@@ -46,21 +46,21 @@ class OpenSearchEngine:
     def position(self) -> int:
         return self._snapshot.checkpoint.position if self._snapshot else 0
 
-    def is_level(self, store: Store) -> bool:
+    def is_level(self, store: DocumentStore) -> bool:
         self._release()
         found = self._read(self._alias)
         return bool(found and found[1:] == (mark := _mark_of(store), mark.documents))
 
-    def catch_up(self, store: Store) -> None:
+    def catch_up(self, store: DocumentStore) -> None:
         self._is_writer = True
         try:
             is_level = self._continue(store)
-        except Expired:  # An idle point in time runs out, which is no reason to rebuild.
+        except PointInTimeExpired:  # An idle point in time runs out, which is no reason to rebuild.
             is_level = self._continue(store)
         if not is_level:
             self.rebuild(store)
 
-    def rebuild(self, store: Store) -> None:
+    def rebuild(self, store: DocumentStore) -> None:
         """In a new index, while searches go on in the old one."""
         self._is_writer = True
         self._indexes.discard(*self._indexes.behind(self._alias))
@@ -81,7 +81,7 @@ class OpenSearchEngine:
             return snapshot
         with self._opening:
             for pause in _OPENING_PAUSES:
-                with suppress(Missing, Expired):
+                with suppress(IndexMissing, PointInTimeExpired):
                     if opened := self._reopened():
                         return opened
                 time.sleep(pause)
@@ -92,7 +92,7 @@ class OpenSearchEngine:
         with suppress(EngineDown):
             self._release()
 
-    def _continue(self, store: Store) -> bool:
+    def _continue(self, store: DocumentStore) -> bool:
         """Bring the index level, unless it is not one that the store's changes can complete."""
         if not (found := self._read(self._alias)):
             return False
@@ -113,13 +113,13 @@ class OpenSearchEngine:
         self._snapshot = snapshot = self._commit(index, new)
         return snapshot.count(EVERYTHING) == new.documents
 
-    def _commit(self, index: str, mark: Mark) -> OpenSearchSnapshot:
+    def _commit(self, index: str, mark: CommitMark) -> OpenSearchSnapshot:
         """The mark is written only after every entry has been confirmed."""
         body = msgspec.json.encode({MARK: msgspec.json.encode(mark).decode()})
         self._client.bulk(index, [_MARK % (MARK.encode(), mark.checkpoint.position + 1, body)])
         return self._refreshed(index, mark)
 
-    def _refreshed(self, index: str, mark: Mark) -> OpenSearchSnapshot:
+    def _refreshed(self, index: str, mark: CommitMark) -> OpenSearchSnapshot:
         if self._client.call("POST", f"/{index}/_refresh")["_shards"]["failed"]:
             raise EngineDown(f"Some shards of {index} at {self._client.url} are out of service.")
         return self._at_this_point(index, mark)
@@ -139,21 +139,21 @@ class OpenSearchEngine:
             self._snapshot = snapshot
         return snapshot
 
-    def _read(self, name: str) -> tuple[str, Mark, int] | None:
+    def _read(self, name: str) -> tuple[str, CommitMark, int] | None:
         """The index behind a name, its mark, and how many entries it has."""
         body = {"query": {"ids": {"values": [MARK]}}}
         strictly = {"allow_partial_search_results": "false"}
         try:
             [hit] = self._client.call("POST", f"/{name}/_search", body, **strictly)["hits"]["hits"]
-            mark = msgspec.json.decode(hit["_source"][MARK], type=Mark)
+            mark = msgspec.json.decode(hit["_source"][MARK], type=CommitMark)
             counting = {"size": 0, "track_total_hits": True}
             counted = self._client.call("POST", f"/{hit['_index']}/_search", counting, **strictly)
-        except (Missing, ValueError, KeyError, TypeError):
+        except (IndexMissing, ValueError, KeyError, TypeError):
             return None
         entries = counted["hits"]["total"]["value"] - 1
         return (hit["_index"], mark, entries) if mark.checkpoint.format == FORMAT else None
 
-    def _at_this_point(self, index: str, mark: Mark) -> OpenSearchSnapshot:
+    def _at_this_point(self, index: str, mark: CommitMark) -> OpenSearchSnapshot:
         self._release()
         options = {"keep_alive": KEEP_ALIVE, "allow_partial_pit_creation": "false"}
         path = f"/{index}/_search/point_in_time"
@@ -166,16 +166,16 @@ class OpenSearchEngine:
         """A node allows only 300 points in time."""
         if points := self._unused_points[:]:
             del self._unused_points[: len(points)]
-            with suppress(Missing):
+            with suppress(IndexMissing):
                 self._client.call("DELETE", "/_search/point_in_time", {"pit_id": points})
 
 
-def _mark_of(store: Store) -> Mark:
+def _mark_of(store: DocumentStore) -> CommitMark:
     state = store.state()
-    checkpoint = Checkpoint(FORMAT, state.identity, state.position, tuple(store.sources()))
-    return Mark(checkpoint, state.operation_id, store.summary()[1].documents)
+    checkpoint = EngineCheckpoint(FORMAT, state.identity, state.position, tuple(store.sources()))
+    return CommitMark(checkpoint, state.operation_id, store.summary()[1].documents)
 
 
-def _additions(entries: Iterable[Entry]) -> Iterator[bytes]:
+def _additions(entries: Iterable[IndexEntry]) -> Iterator[bytes]:
     for entry in entries:
         yield _ADD % (entry.numbers["row"], msgspec.json.encode(entry.fields()))

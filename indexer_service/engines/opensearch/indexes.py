@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any, Self
 
 from indexer_service.engines.entries import FACETS, NUMBERS, TEXTS
-from indexer_service.engines.opensearch.client import Client, Missing
+from indexer_service.engines.opensearch.client import IndexMissing, OpenSearchClient
 from indexer_service.engines.settings import IndexLocation
 
 MARK = "checkpoint"
@@ -39,12 +39,12 @@ _SETTINGS = {
 }
 
 
-class Indexes:
+class OpenSearchIndexes:
     """Those of one generation, which has an alias of its own until it goes live."""
 
     def __init__(self, location: IndexLocation) -> None:
         assert location.opensearch
-        self.client = Client(location.opensearch)
+        self.client = OpenSearchClient(location.opensearch)
         self.shards = location.opensearch.shards
         self.live_alias = location.alias
         self.own_alias = f"{location.alias}-{location.generation}"
@@ -84,7 +84,7 @@ class Indexes:
     def discard(self, *keep: str) -> None:
         # One by one, since a cluster may forbid deleting by a pattern.
         for name in {*self._named(f"{self.own_alias}-*", expand_wildcards="all")} - {*keep}:
-            with suppress(Missing):
+            with suppress(IndexMissing):
                 self.client.call("DELETE", f"/{name}")
 
     def _named(self, pattern: str, **options: str) -> list[str]:

@@ -24,9 +24,9 @@ _EVERY_COMPLETION = 2**30  # The default of 50 would drop matches in silence.
 def terms_in(node: Node) -> Iterator[tuple[str, str]]:
     """The fields and terms whose rarity a score depends on."""
     match node:
-        case query_tree.Term(forms, fields):
+        case query_tree.TermQuery(forms, fields):
             yield from ((field, form) for field, _ in fields for form, _ in forms)
-        case query_tree.All(required, _, preferred):
+        case query_tree.AllOf(required, _, preferred):
             for one in required + preferred:
                 yield from terms_in(one)
         case query_tree.AnyOf(options):
@@ -37,11 +37,11 @@ def terms_in(node: Node) -> Iterator[tuple[str, str]]:
 def matching(node: Node) -> Json:
     """Its scores mean nothing."""
     match node:
-        case query_tree.Term(forms, fields):
+        case query_tree.TermQuery(forms, fields):
             return either([{"terms": {f: [form for form, _ in forms]}} for f, _ in fields])
-        case query_tree.Phrase(_, fields):
+        case query_tree.PhraseQuery(_, fields):
             return either([_phrase(node, field, weight) for field, weight in fields])
-        case query_tree.All(required, excluded):
+        case query_tree.AllOf(required, excluded):
             return matching_all([*map(matching, required)], [*map(matching, excluded)])
         case query_tree.AnyOf(options):
             return matching_any([*map(matching, options)])
@@ -52,9 +52,9 @@ def matching(node: Node) -> Json:
 def ranking(whole: Node, frequencies: Frequencies, size: int) -> Json:
     def scored(node: Node) -> Json:
         match node:
-            case query_tree.Term():
+            case query_tree.TermQuery():
                 return _scored(node, frequencies, size)
-            case query_tree.All(required, excluded, preferred):
+            case query_tree.AllOf(required, excluded, preferred):
                 must, should = [*map(scored, required)], [*map(scored, preferred)]
                 must_not = [*map(matching, excluded)]
                 return {"bool": {"must": must, "must_not": must_not, "should": should}}
@@ -67,7 +67,7 @@ def ranking(whole: Node, frequencies: Frequencies, size: int) -> Json:
     return query if clauses_in(query) <= MOST else roughly(query, matching(whole))
 
 
-def _scored(term: query_tree.Term, frequencies: Frequencies, size: int) -> Json:
+def _scored(term: query_tree.TermQuery, frequencies: Frequencies, size: int) -> Json:
     """Each boost takes out the rarity that Lucene gives field by field, and puts in the word's."""
     totals = (sum(frequencies[field, form] for form, _ in term.forms) for field, _ in term.fields)
     worth = _rarity(max(totals), size) ** query_tree.RARITY_POWER
@@ -87,7 +87,7 @@ def _rarity(count: int, size: int) -> float:
     return math.log1p((max(size - count, 0) + 0.5) / (count + 0.5))
 
 
-def _phrase(phrase: query_tree.Phrase, field: str, weight: float) -> Json:
+def _phrase(phrase: query_tree.PhraseQuery, field: str, weight: float) -> Json:
     text = {"query": " ".join(phrase.terms), "boost": weight}
     if not phrase.open_ended:
         return {"match_phrase": {field: text}}
@@ -97,18 +97,21 @@ def _phrase(phrase: query_tree.Phrase, field: str, weight: float) -> Json:
 
 
 def _filter(
-    node: query_tree.Tagged | query_tree.TagPrefix | query_tree.Between | query_tree.Rows,
+    node: query_tree.TagQuery
+    | query_tree.TagPrefixQuery
+    | query_tree.RangeQuery
+    | query_tree.RowsQuery,
 ) -> Json:
     match node:
-        case query_tree.Tagged((one,)):
+        case query_tree.TagQuery((one,)):
             return {"term": {"tag": one}}
-        case query_tree.Tagged(tags):
+        case query_tree.TagQuery(tags):
             return {"terms": {"tag": tags}}
-        case query_tree.TagPrefix(prefix):
+        case query_tree.TagPrefixQuery(prefix):
             return {"prefix": {"tag": prefix}}
-        case query_tree.Between(number, low, high):
+        case query_tree.RangeQuery(number, low, high):
             return {"range": {number: {"gte": low, "lte": high}}}
-        case query_tree.Rows(rows):
+        case query_tree.RowsQuery(rows):
             return {"terms": {"row": rows}}
         case _:
             assert_never(node)

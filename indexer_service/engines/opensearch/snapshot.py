@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from indexer_service.engines.base import Checkpoint, EngineDown, Outdated, Ranked
+from indexer_service.engines.base import EngineCheckpoint, EngineDown, RankedRows, SnapshotOutdated
 from indexer_service.engines.deadline import check_deadline, seconds_left
 from indexer_service.engines.opensearch.clauses import Json
-from indexer_service.engines.opensearch.indexes import Indexes
+from indexer_service.engines.opensearch.indexes import OpenSearchIndexes
 from indexer_service.engines.opensearch.queries import Frequencies, matching, ranking, terms_in
 from indexer_service.engines.query_tree import Node
 
@@ -20,31 +20,33 @@ _REMEMBERED = 100_000
 _ANSWER = "hits.total.value,hits.hits.fields,hits.hits.sort,hits.hits._score,aggregations"
 
 
-class Mark(Struct, frozen=True):
+class CommitMark(Struct, frozen=True):
     """What is stored beside the entries, and tells whether they are all there."""
 
-    checkpoint: Checkpoint
+    checkpoint: EngineCheckpoint
     operation_id: str
     """Tells apart two copies of a data folder that have gone separate ways."""
     documents: int
 
 
-class Expired(Outdated, EngineDown):
+class PointInTimeExpired(SnapshotOutdated, EngineDown):
     """The point in time may be gone. A search starts again, and an export fails."""
 
 
 class OpenSearchSnapshot:
-    def __init__(self, indexes: Indexes, index: str, point: str, mark: Mark) -> None:
+    def __init__(
+        self, indexes: OpenSearchIndexes, index: str, point: str, mark: CommitMark
+    ) -> None:
         self.index, self.mark, self.checkpoint = index, mark, mark.checkpoint
         self.is_expired = False
         self._indexes = indexes
         self._point = {"id": point, "keep_alive": KEEP_ALIVE}
         self._frequencies: dict[tuple[str, str], int] = {}
 
-    def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> Ranked:
+    def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> RankedRows:
         size = self.mark.documents
         if not limit or offset >= size:
-            return Ranked(self.count(query), [], [])
+            return RankedRows(self.count(query), [], [])
         body: Json = {"from": offset, "size": min(limit, size), "track_total_hits": True}
         if by:
             body |= {"query": matching(query), "sort": [{by: "desc"}]}
@@ -55,7 +57,9 @@ class OpenSearchSnapshot:
         found = self._search({**body, "docvalue_fields": ["row"]})["hits"]
         hits = found.get("hits", [])
         values = [hit["sort"][0] if by else hit["_score"] for hit in hits]
-        return Ranked(found["total"]["value"], [hit["fields"]["row"][0] for hit in hits], values)
+        return RankedRows(
+            found["total"]["value"], [hit["fields"]["row"][0] for hit in hits], values
+        )
 
     def count(self, query: Node) -> int:
         found = self._search({"query": matching(query), "size": 0, "track_total_hits": True})
@@ -135,4 +139,4 @@ class OpenSearchSnapshot:
         except EngineDown as error:
             check_deadline()  # OpenSearch fails a search at its timeout.
             self.is_expired = True
-            raise Expired(str(error)) from None
+            raise PointInTimeExpired(str(error)) from None

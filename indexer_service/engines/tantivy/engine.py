@@ -11,12 +11,12 @@ from pathlib import Path
 import msgspec
 import tantivy
 
-from indexer_service.engines.base import Checkpoint
+from indexer_service.engines.base import EngineCheckpoint
 from indexer_service.engines.entries import FORMAT, entries_for
 from indexer_service.engines.progress import reported
 from indexer_service.engines.tantivy.files import is_intact, open_snapshot, stamp_of
 from indexer_service.engines.tantivy.snapshot import CHECKPOINT, SCHEMA, TantivySnapshot
-from indexer_service.storage.store import Store
+from indexer_service.storage.store import DocumentStore
 from sheaf.document import Document
 from sheaf.errors import Unavailable
 
@@ -32,7 +32,7 @@ _SYSTEMS_FAULT = re.compile(r"os error|Os \{|Errno")
 class TantivyEngine:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._writer: _Writer | None = None
+        self._writer: _TantivyWriter | None = None
         self._snapshot: TantivySnapshot | None = None
         self._stamp: tuple[int, int] | None = None
         self._is_checked = False
@@ -43,10 +43,10 @@ class TantivyEngine:
     def position(self) -> int:
         return self._snapshot.checkpoint.position if self._snapshot else 0
 
-    def is_level(self, store: Store) -> bool:
+    def is_level(self, store: DocumentStore) -> bool:
         return self._continues(store) and self.position == store.state().position
 
-    def catch_up(self, store: Store) -> None:
+    def catch_up(self, store: DocumentStore) -> None:
         if not self._writer:
             self._reopen()
         if not self._is_checked and not is_intact(self._path):
@@ -63,7 +63,7 @@ class TantivyEngine:
                     raise
                 self.rebuild(store)
 
-    def rebuild(self, store: Store) -> None:
+    def rebuild(self, store: DocumentStore) -> None:
         """In a new folder, since Tantivy keeps deleted terms. Searches go on in the old one."""
         self.close()
         fresh, stale = (self._path.with_name(f"{self._path.name}.{end}") for end in ("new", "old"))
@@ -94,14 +94,16 @@ class TantivyEngine:
         if writer:
             writer.close()
 
-    def _commit_changes(self, store: Store) -> None:
+    def _commit_changes(self, store: DocumentStore) -> None:
         with self._writing():
-            writer = self._writer = self._writer or _Writer(tantivy.Index.open(str(self._path)))
+            writer = self._writer = self._writer or _TantivyWriter(
+                tantivy.Index.open(str(self._path))
+            )
             writer.remove(store.retired_after(self.position))
             writer.add(store.written_after(self.position), self._snapshot)
             self._snapshot = writer.commit(_checkpoint(store))
 
-    def _continues(self, store: Store) -> bool:
+    def _continues(self, store: DocumentStore) -> bool:
         """Whether the store's later changes are all that the index lacks."""
         if not self._snapshot or not (self._writer or self._stamp == stamp_of(self._path)):
             return False
@@ -135,7 +137,7 @@ class TantivyEngine:
             raise
 
 
-class _Writer:
+class _TantivyWriter:
     def __init__(self, index: tantivy.Index) -> None:
         index.config_reader("manual")
         self._index = index
@@ -154,7 +156,7 @@ class _Writer:
             fields["weight"] = 2.0**entry.weight - 2  # Tantivy takes log2(2 + this).
             self._writer.add_json(msgspec.json.encode(fields).decode())
 
-    def commit(self, checkpoint: Checkpoint) -> TantivySnapshot:
+    def commit(self, checkpoint: EngineCheckpoint) -> TantivySnapshot:
         """Tantivy has no commit payload, so a document holds it. The latest weighs most."""
         if next(self._commits) % _OLD_CHECKPOINTS == 0:  # A deletion opens every segment.
             self._writer.delete_documents_by_term("tag", CHECKPOINT)
@@ -170,13 +172,13 @@ class _Writer:
             self._writer.wait_merging_threads()
 
 
-def _checkpoint(store: Store) -> Checkpoint:
+def _checkpoint(store: DocumentStore) -> EngineCheckpoint:
     state = store.state()
-    return Checkpoint(FORMAT, state.identity, state.position, tuple(store.sources()))
+    return EngineCheckpoint(FORMAT, state.identity, state.position, tuple(store.sources()))
 
 
-def _fill(path: Path, store: Store) -> None:
-    writer = _Writer(tantivy.Index(SCHEMA, str(path)))
+def _fill(path: Path, store: DocumentStore) -> None:
+    writer = _TantivyWriter(tantivy.Index(SCHEMA, str(path)))
     try:
         written, held = reported(store.written_after(0), store.summary()[1].documents), None
         for first in written:

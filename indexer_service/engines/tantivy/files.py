@@ -8,21 +8,21 @@ from pathlib import Path
 import msgspec
 import tantivy
 
-from indexer_service.engines.base import Checkpoint
+from indexer_service.engines.base import EngineCheckpoint
 from indexer_service.engines.tantivy.snapshot import CHECKPOINT, TantivySnapshot, without_panic
 
 _ENDINGS = ("idx", "pos", "term", "store", "fast", "fieldnorm")
 
 
-class _Segment(msgspec.Struct):
+class _SegmentMeta(msgspec.Struct):
     segment_id: str
 
 
-class _Meta(msgspec.Struct):
-    segments: list[_Segment]
+class _IndexMeta(msgspec.Struct):
+    segments: list[_SegmentMeta]
 
 
-class _Footer(msgspec.Struct):
+class _FileFooter(msgspec.Struct):
     crc: int
 
 
@@ -54,14 +54,14 @@ def open_snapshot(folder: Path, format: int) -> TantivySnapshot:
     checkpoints = tantivy.Query.term_query(index.schema, "tag", CHECKPOINT)
     [(_, address)] = searcher.search(checkpoints, 1, order_by_field="weight").hits
     [stored] = searcher.doc(address)[CHECKPOINT]
-    checkpoint = msgspec.json.decode(stored, type=Checkpoint)
+    checkpoint = msgspec.json.decode(stored, type=EngineCheckpoint)
     if checkpoint.format != format:
         raise ValueError("another format")
     return TantivySnapshot(searcher, checkpoint)
 
 
 def _files(folder: Path) -> list[Path]:
-    segments = msgspec.json.decode((folder / "meta.json").read_bytes(), type=_Meta).segments
+    segments = msgspec.json.decode((folder / "meta.json").read_bytes(), type=_IndexMeta).segments
     names = [segment.segment_id.replace("-", "") for segment in segments]
     return [folder / f"{name}.{ending}" for name in names for ending in _ENDINGS]
 
@@ -70,6 +70,6 @@ def _matches_its_checksum(path: Path) -> bool:
     """A file ends in a JSON footer, the footer's length, and a magic number."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         end = len(data) - 8 - struct.unpack("<II", data[-8:])[0]
-        expected = msgspec.json.decode(data[end:-8], type=_Footer).crc
+        expected = msgspec.json.decode(data[end:-8], type=_FileFooter).crc
         with memoryview(data) as whole:
             return zlib.crc32(whole[:end]) == expected

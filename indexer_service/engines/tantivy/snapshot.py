@@ -9,7 +9,7 @@ import tantivy
 from tantivy import FieldType, Occur, Query
 
 from indexer_service.engines import query_tree
-from indexer_service.engines.base import Checkpoint, Ranked
+from indexer_service.engines.base import EngineCheckpoint, RankedRows
 from indexer_service.engines.entries import FACETS, NUMBERS, TEXTS
 from indexer_service.engines.query_tree import Node
 from sheaf.errors import BadInput, Unavailable
@@ -52,17 +52,17 @@ def without_panic() -> Iterator[None]:
 
 
 class TantivySnapshot:
-    def __init__(self, searcher: tantivy.Searcher, checkpoint: Checkpoint) -> None:
+    def __init__(self, searcher: tantivy.Searcher, checkpoint: EngineCheckpoint) -> None:
         self.checkpoint = checkpoint
         self._searcher = searcher
         self._size = searcher.num_docs
         self._built: dict[Node, Query] = {}
 
     @without_panic()
-    def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> Ranked:
+    def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> RankedRows:
         # A limit of 0 panics, and room for limit and offset is taken in advance.
         if not limit or offset >= self._size:
-            return Ranked(self.count(query), [], [])
+            return RankedRows(self.count(query), [], [])
         found: Any = self._searcher.search(
             self._query(query),
             min(limit, self._size),
@@ -72,7 +72,7 @@ class TantivySnapshot:
         )
         hits = found.hits
         rows: Any = self._searcher.fast_field_values("row", [address for _, address in hits])
-        return Ranked(found.count, rows, [value for value, _ in hits])
+        return RankedRows(found.count, rows, [value for value, _ in hits])
 
     def count(self, query: Node) -> int:
         return int(self._unscored(self._query(query), 1).count)
@@ -103,8 +103,8 @@ class TantivySnapshot:
         return self._searcher.search(query, limit, order_by_field="row")
 
     def _query(self, node: Node) -> Query:
-        is_small = type(node) is query_tree.Term or (
-            type(node) is query_tree.Tagged and len(node.tags) < 4
+        is_small = type(node) is query_tree.TermQuery or (
+            type(node) is query_tree.TagQuery and len(node.tags) < 4
         )
         if not is_small:
             return self._build(node)
@@ -116,11 +116,11 @@ class TantivySnapshot:
 
     def _build(self, node: Node) -> Query:
         match node:
-            case query_tree.Term():
+            case query_tree.TermQuery():
                 return self._term(node)
-            case query_tree.Phrase():
+            case query_tree.PhraseQuery():
                 return _either([Query.boost_query(_phrase(node, f), w) for f, w in node.fields])
-            case query_tree.All(required, excluded, preferred):
+            case query_tree.AllOf(required, excluded, preferred):
                 return Query.boolean_query(
                     [(Occur.Must, self._query(one)) for one in required]
                     + [(Occur.MustNot, self._query(one)) for one in excluded]
@@ -131,7 +131,7 @@ class TantivySnapshot:
             case _:
                 return Query.const_score_query(_filter(node), 0)
 
-    def _term(self, term: query_tree.Term) -> Query:
+    def _term(self, term: query_tree.TermQuery) -> Query:
         """Tantivy takes rarity field by field, which would make `the` precious in a name."""
         frequency = self._searcher.doc_freq
         counts = {
@@ -166,7 +166,7 @@ def _either(queries: list[Query]) -> Query:
     return Query.boolean_query([(Occur.Should, query) for query in queries])
 
 
-def _phrase(phrase: query_tree.Phrase, field: str) -> Query:
+def _phrase(phrase: query_tree.PhraseQuery, field: str) -> Query:
     if not phrase.open_ended:
         return Query.phrase_query(SCHEMA, field, [*phrase.terms])
     if len(phrase.terms) == 1:
@@ -178,16 +178,19 @@ def _phrase(phrase: query_tree.Phrase, field: str) -> Query:
 
 
 def _filter(
-    node: query_tree.Tagged | query_tree.TagPrefix | query_tree.Between | query_tree.Rows,
+    node: query_tree.TagQuery
+    | query_tree.TagPrefixQuery
+    | query_tree.RangeQuery
+    | query_tree.RowsQuery,
 ) -> Query:
     match node:
-        case query_tree.Tagged(tags):
+        case query_tree.TagQuery(tags):
             return _one_of("tag", tags)
-        case query_tree.TagPrefix(prefix):
+        case query_tree.TagPrefixQuery(prefix):
             return _starting("tag", prefix)
-        case query_tree.Between(number, low, high):
+        case query_tree.RangeQuery(number, low, high):
             return Query.range_query(SCHEMA, number, FieldType.Integer, low, high)
-        case query_tree.Rows(rows):
+        case query_tree.RowsQuery(rows):
             return _one_of("row", rows)
         case _:
             assert_never(node)

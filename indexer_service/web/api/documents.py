@@ -7,9 +7,9 @@ from uuid import uuid4
 import msgspec
 from fastapi import APIRouter, Header, Request, Response
 
-from indexer_service.events import Operation, Put, Remove, Write
+from indexer_service.events import Operation, PutDocument, RemoveDocument, WriteRequest
 from indexer_service.portable import as_stored
-from indexer_service.storage.store import Store
+from indexer_service.storage.store import DocumentStore
 from indexer_service.web.access import index_of
 from sheaf import wire
 from sheaf.document import MAX_ID_LENGTH, Document, checked
@@ -23,7 +23,7 @@ MAX_LINES = 200_000
 router = APIRouter(tags=["documents"], dependencies=web.OWNER)
 
 
-class _Removal(msgspec.Struct, forbid_unknown_fields=True):
+class _RemovalLine(msgspec.Struct, forbid_unknown_fields=True):
     remove: Annotated[str, msgspec.Meta(max_length=MAX_ID_LENGTH)]
 
 
@@ -47,7 +47,7 @@ async def write_documents(
         raise BadInput("The body is empty: send one JSON document a line.")
     if not operations:
         raise BadInput(f"Line {results[0].line}: {results[0].error}")
-    write = Write(operation_id=idempotency_key or uuid4().hex, operations=operations)
+    write = WriteRequest(operation_id=idempotency_key or uuid4().hex, operations=operations)
     receipt = await index.write(write, is_checked=True)
     accepted = [result for result in results if not result.error]
     for result, outcome in zip(accepted, receipt.outcomes, strict=True):
@@ -56,14 +56,14 @@ async def write_documents(
     return web.answer({"position": receipt.position, "invalid": invalid, "results": results})
 
 
-@router.post("/v1/operations", openapi_extra=body_of(Write))
+@router.post("/v1/operations", openapi_extra=body_of(WriteRequest))
 async def write_operations(request: Request) -> Response:
     """The log's own operations, as harvesters send them."""
-    write = await web.read_json(request, Write, MAX_BULK)
+    write = await web.read_json(request, WriteRequest, MAX_BULK)
     return web.answer(await index_of(request).write(write))
 
 
-def _read(body: bytes, store: Store) -> tuple[list[Operation], list[LineResult]]:
+def _read(body: bytes, store: DocumentStore) -> tuple[list[Operation], list[LineResult]]:
     if body.count(b"\n") > MAX_LINES:
         raise TooLarge(f"A request holds at most {MAX_LINES} lines.")
     operations: list[Operation] = []
@@ -81,9 +81,9 @@ def _read(body: bytes, store: Store) -> tuple[list[Operation], list[LineResult]]
     return operations, results
 
 
-def _operation(line: bytes, store: Store) -> tuple[Operation, str, bool]:
+def _operation(line: bytes, store: DocumentStore) -> tuple[Operation, str, bool]:
     if line[:32].lstrip(b"\xef\xbb\xbf \t{").startswith(b'"remove"'):
-        id = wire.decode(line, _Removal).remove
-        return Remove(id), id, False
+        id = wire.decode(line, _RemovalLine).remove
+        return RemoveDocument(id), id, False
     document, cut = checked(as_stored(wire.decode(line, Document), store))
-    return Put(document), document.id, cut
+    return PutDocument(document), document.id, cut

@@ -7,8 +7,8 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec.structs import replace
 
-from indexer_service.cluster.removal import Remover
-from indexer_service.events import Add, Outcome, Write
+from indexer_service.cluster.removal import ClusterRemover
+from indexer_service.events import AddDocument, Outcome, WriteRequest
 from indexer_service.web.access import index_of, viewer_of
 from sheaf.document import Document
 from sheaf.errors import BadInput, Conflict, NotFound
@@ -51,13 +51,13 @@ async def remove(request: Request, id: str) -> None:
 
 
 async def add_document(request: Request, document: Document) -> Outcome:
-    write = Write(operation_id=_operation_id(request), operations=[Add(document)])
+    write = WriteRequest(operation_id=_operation_id(request), operations=[AddDocument(document)])
     return (await index_of(request).write(write)).outcomes[0]
 
 
 async def remove_everywhere(request: Request, id: str) -> bool:
     index_of(request)
-    remover: Remover = request.app.state.remover
+    remover: ClusterRemover = request.app.state.remover
     return await remover.remove(id, _operation_id(request))
 
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 
 from indexer_service.analysis.keys import strings
 from indexer_service.search.exports import MEDIA_TYPES, escaped_record
-from indexer_service.search.model import Format, Search
+from indexer_service.search.model import Format, SearchRequest
 from indexer_service.web.access import index_of, viewer_of
 from sheaf import wire
 from sheaf.errors import NotFound
@@ -32,10 +32,10 @@ def _parameters(kind: type[msgspec.Struct]) -> dict[str, Any]:
     }
 
 
-@router.get("/v1/search", openapi_extra=_parameters(Search))
+@router.get("/v1/search", openapi_extra=_parameters(SearchRequest))
 async def search(request: Request) -> Response:
     """Documents that match `q`, best first, as `{total, hits, next}`."""
-    asked = wire.convert(dict(request.query_params), Search)
+    asked = wire.convert(dict(request.query_params), SearchRequest)
     return _answer(await index_of(request).finder.search(asked, viewer_of(request)))
 
 

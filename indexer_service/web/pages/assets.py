@@ -21,7 +21,7 @@ _TYPES = _IMAGES | {".css": "text/css", ".js": "text/javascript"}
 
 
 @dataclass
-class Asset:
+class StaticAsset:
     content: bytes
     media_type: str
 
@@ -31,12 +31,12 @@ class Asset:
         return hashlib.sha256(self.content).hexdigest()[:10]
 
 
-def bundled() -> dict[str, Asset]:
+def bundled() -> dict[str, StaticAsset]:
     files = (path for path in (Path(__file__).parent / "static").iterdir() if path.suffix in _TYPES)
-    return {path.name: Asset(path.read_bytes(), _TYPES[path.suffix]) for path in files}
+    return {path.name: StaticAsset(path.read_bytes(), _TYPES[path.suffix]) for path in files}
 
 
-def read_logo(typed: str) -> Asset:
+def read_logo(typed: str) -> StaticAsset:
     path = expanded(typed)
     if "://" in typed or not (media_type := _IMAGES.get(path.suffix.lower())):
         raise BadInput("The site's logo must be an SVG, PNG, JPEG, GIF or WebP file on this disk.")
@@ -47,4 +47,4 @@ def read_logo(typed: str) -> Asset:
         raise BadInput(f"Cannot read the site's logo {path}: {error.strerror}.") from None
     if not 0 < len(content) <= MAX_LOGO:
         raise BadInput(f"The site's logo {path} is empty or over {MAX_LOGO // 1024} KiB.")
-    return Asset(content, media_type)
+    return StaticAsset(content, media_type)

@@ -2,10 +2,10 @@
 
 from fastapi import Request, Response
 
-from indexer_service.search.model import Bucket, Search
+from indexer_service.search.model import FacetBucket, SearchRequest
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.pages.layout import page_router, render
-from indexer_service.web.pages.search_parameters import Asked
+from indexer_service.web.pages.search_parameters import SearchParameters
 from sheaf.errors import NotFound
 
 LATEST = 30
@@ -16,9 +16,13 @@ router = page_router()
 async def front_page(request: Request) -> Response:
     finder, viewer = index_of(request).finder, viewer_of(request)
     sources = await finder.sources(viewer)
-    latest = await finder.search(Search(limit=LATEST, histogram=True, snippets=False), viewer)
+    latest = await finder.search(
+        SearchRequest(limit=LATEST, histogram=True, snippets=False), viewer
+    )
     logos = [source.logo for source in sources]
-    return render(request, "front.html", logos=logos, sources=sources, latest=latest, asked=Asked())
+    return render(
+        request, "front.html", logos=logos, sources=sources, latest=latest, asked=SearchParameters()
+    )
 
 
 @router.get("/sources/{name:path}")
@@ -28,7 +32,7 @@ async def source_page(request: Request, name: str) -> Response:
     if not source:
         raise NotFound("There is no such source here. If it is private, log in first.")
     months = await finder.months(source.filter, viewer)
-    years: dict[str, list[Bucket | None]] = {}
+    years: dict[str, list[FacetBucket | None]] = {}
     for month in months:
         years.setdefault(month.value[:4], [None] * 12)[int(month.value[5:]) - 1] = month
     return render(
@@ -38,5 +42,5 @@ async def source_page(request: Request, name: str) -> Response:
         source=source,
         years=sorted(years.items(), reverse=True),
         busiest=max((month.count for month in months), default=0),
-        asked=Asked(q=source.filter, sort="oldest"),
+        asked=SearchParameters(q=source.filter, sort="oldest"),
     )

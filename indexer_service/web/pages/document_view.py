@@ -14,7 +14,7 @@ _RESOLVERS = {"doi": "https://doi.org/", "hdl": "https://hdl.handle.net/"}
 _RECORD_KEYS = {"schema", "identifiers", "bbox", "publisher"}
 
 
-class Passage(NamedTuple):
+class TextPassage(NamedTuple):
     text: str
     quoted: int
     """How many lines it quotes."""
@@ -24,7 +24,7 @@ class Passage(NamedTuple):
         return self.quoted > LONGEST_OPEN_QUOTE
 
 
-class Line(NamedTuple):
+class ChatLine(NamedTuple):
     text: str
     anchor: str
     is_first: bool
@@ -43,7 +43,7 @@ def listed(document: Document, key: str) -> list[str]:
     return [str(one) for one in values if isinstance(one, str | int | float)]
 
 
-def passages(text: str) -> Iterator[Passage]:
+def passages(text: str) -> Iterator[TextPassage]:
     """A blank line belongs to the passage above it, so that it splits no quote."""
     quoting = False
 
@@ -54,14 +54,14 @@ def passages(text: str) -> Iterator[Passage]:
 
     for quoted, group in groupby(text.split("\n"), is_quoted):
         if passage := "\n".join(group).rstrip().lstrip("\n"):
-            yield Passage(passage, passage.count("\n") + 1 if quoted else 0)
+            yield TextPassage(passage, passage.count("\n") + 1 if quoted else 0)
 
 
-def lines(document: Document) -> Iterator[Line]:
+def lines(document: Document) -> Iterator[ChatLine]:
     seen = {""}
     anchors = chain(listed(document, "anchors"), repeat(""))
     for text, anchor in zip(document.text.split("\n"), anchors, strict=False):
-        yield Line(text, anchor, anchor not in seen)
+        yield ChatLine(text, anchor, anchor not in seen)
         seen.add(anchor)
 
 

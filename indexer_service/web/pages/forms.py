@@ -13,13 +13,13 @@ MAX_FORM = 64 * 1024
 Form = dict[str, str]
 
 
-class Forged(SheafError):
+class ForgedRequest(SheafError):
     status = 403
 
 
 async def read_form(request: Request) -> Form:
     if not _is_from_here(request):
-        raise Forged("This form was sent from another site, so nothing was done.")
+        raise ForgedRequest("This form was sent from another site, so nothing was done.")
     body = (await web.read_body(request, MAX_FORM)).decode(errors="replace")
     return dict(parse_qsl(body, keep_blank_values=True))
 
@@ -28,7 +28,9 @@ async def read_owners_form(request: Request) -> Form:
     """No other site can make a browser send the token, so a caller that has it needs no key."""
     form = await read_form(request)
     if not (same_token(form.pop("form_key", ""), form_key(request)) or web.is_owner(request)):
-        raise Forged("This form is from an earlier login, so nothing was done: reload its page.")
+        raise ForgedRequest(
+            "This form is from an earlier login, so nothing was done: reload its page."
+        )
     return form
 
 

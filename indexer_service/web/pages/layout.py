@@ -16,7 +16,7 @@ from fastapi.routing import APIRoute
 
 from indexer_service.web.access import viewer_of
 from indexer_service.web.pages import template_filters
-from indexer_service.web.pages.assets import Asset, bundled
+from indexer_service.web.pages.assets import StaticAsset, bundled
 from indexer_service.web.session import form_key, has_owner_session
 from sheaf.errors import BadInput, NotAuthorised, SheafError
 from sheaf.server import app as web
@@ -31,11 +31,11 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Look:
+class Branding:
     title: str
     contact: str = ""
     """A mail address, a URL or plain words."""
-    logo: Asset | None = None
+    logo: StaticAsset | None = None
 
     @property
     def contact_url(self) -> str:
@@ -43,8 +43,10 @@ class Look:
         return f"mailto:{self.contact}" if is_address else template_filters.web_url(self.contact)
 
 
-class Layout:
-    def __init__(self, look: Look, url: str, packages: Sequence[str], *, searches: bool) -> None:
+class PageLayout:
+    def __init__(
+        self, look: Branding, url: str, packages: Sequence[str], *, searches: bool
+    ) -> None:
         self.look = look
         self.root = urlsplit(url).path.rstrip("/")
         """The path prefix that a reverse proxy strips, and every link therefore needs."""
@@ -69,8 +71,8 @@ class Layout:
         }
 
 
-def layout_of(request: Request) -> Layout:
-    layout: Layout = request.app.state.layout
+def layout_of(request: Request) -> PageLayout:
+    layout: PageLayout = request.app.state.layout
     return layout
 
 

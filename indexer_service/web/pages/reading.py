@@ -5,7 +5,7 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from indexer_service.search.model import Found
+from indexer_service.search.model import FoundDocument
 from indexer_service.search.parser import filter_for
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.pages import document_view
@@ -36,7 +36,7 @@ async def thread_page(request: Request, id: str) -> Response:
     return await _render(request, "thread.html", thread=thread, in_full=in_full)
 
 
-async def _show(request: Request, found: Found) -> Response:
+async def _show(request: Request, found: FoundDocument) -> Response:
     document, copies = found.document, found.copies
     thread = await index_of(request).finder.thread(document.id, viewer_of(request))
     return await _render(request, "document.html", document=document, copies=copies, thread=thread)

@@ -7,14 +7,14 @@ from urllib.parse import urlencode
 from msgspec import Meta, Struct, to_builtins
 from msgspec.structs import replace
 
-from indexer_service.search.model import MAX_OFFSET, MAX_QUERY, Results, Search, Sort
+from indexer_service.search.model import MAX_OFFSET, MAX_QUERY, SearchRequest, SearchResults, Sort
 from indexer_service.search.narrowing import narrowed
 
 PAGE = 20
 _PERIOD = re.compile(r"(?<!\S)date:[\d-]+(?!\S) ?")
 
 
-class Asked(Struct, kw_only=True, omit_defaults=True):
+class SearchParameters(Struct, kw_only=True, omit_defaults=True):
     q: Annotated[str, Meta(max_length=MAX_QUERY)] = ""
     sort: Sort = "relevance"
     match: Literal["all", "any"] = "all"
@@ -22,8 +22,8 @@ class Asked(Struct, kw_only=True, omit_defaults=True):
     offset: Annotated[int, Meta(ge=0, le=MAX_OFFSET)] = 0
     cursor: Annotated[str, Meta(max_length=200)] = ""
 
-    def search(self, *, counting: bool) -> Search:
-        return Search(
+    def search(self, *, counting: bool) -> SearchRequest:
+        return SearchRequest(
             q=self.q,
             sort=self.sort,
             match=self.match,
@@ -37,7 +37,7 @@ class Asked(Struct, kw_only=True, omit_defaults=True):
 
     def settings(self) -> dict[str, str]:
         """What a new query in the search box keeps."""
-        kept = to_builtins(Asked(sort=self.sort, group=self.group))
+        kept = to_builtins(SearchParameters(sort=self.sort, group=self.group))
         return {name: str(value).lower() for name, value in kept.items()}
 
     def link(self, **changes: Any) -> str:
@@ -46,7 +46,7 @@ class Asked(Struct, kw_only=True, omit_defaults=True):
         values = {"q": "", **to_builtins(changed)}
         return "/?" + urlencode({k: "true" if v is True else v for k, v in values.items()})
 
-    def alternatives(self) -> dict[str, "Asked"]:
+    def alternatives(self) -> dict[str, "SearchParameters"]:
         """What to offer when nothing matches."""
         found = {}
         if " -" in self.q:
@@ -75,7 +75,7 @@ class Asked(Struct, kw_only=True, omit_defaults=True):
     def previous(self) -> str:
         return self.link(offset=max(0, self.offset - PAGE)) if self.offset else ""
 
-    def next(self, results: Results) -> str:
+    def next(self, results: SearchResults) -> str:
         if not results.next:
             return ""
         if self.group or self.cursor or self.offset + PAGE > MAX_OFFSET:

@@ -2,13 +2,13 @@
 
 from fastapi import Request, Response
 
-from indexer_service.search.model import Results, Search
-from indexer_service.search.searcher import Finder
+from indexer_service.search.model import SearchRequest, SearchResults
+from indexer_service.search.searcher import Searcher
 from indexer_service.search.visibility import Viewer
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.pages.browsing import front_page
 from indexer_service.web.pages.layout import page_router, redirect, render
-from indexer_service.web.pages.search_parameters import PAGE, Asked
+from indexer_service.web.pages.search_parameters import PAGE, SearchParameters
 from sheaf import wire
 from sheaf.errors import BadInput
 
@@ -23,7 +23,7 @@ async def search(request: Request) -> Response:
     given = dict(request.query_params)
     if "q" not in given:
         return await front_page(request)
-    asked = wire.convert(given, Asked)
+    asked = wire.convert(given, SearchParameters)
     if within := given.get("within"):
         return redirect(request, asked.link(q=f"{within} {asked.q}".strip()))
     finder, viewer = index_of(request).finder, viewer_of(request)
@@ -34,13 +34,13 @@ async def search(request: Request) -> Response:
         return render(request, "results.html", error.status, asked=asked, problem=str(error))
     offers = []
     for words, other in asked.alternatives().items() if not results.total else ():
-        counting = Search(q=other.q, match=other.match, limit=0)
+        counting = SearchRequest(q=other.q, match=other.match, limit=0)
         if total := (await finder.search(counting, viewer)).total:
             offers.append((total, words, other.link()))
     return render(request, "results.html", asked=asked, problem="", results=results, offers=offers)
 
 
-async def _results(finder: Finder, asked: Asked, viewer: Viewer) -> Results:
+async def _results(finder: Searcher, asked: SearchParameters, viewer: Viewer) -> SearchResults:
     """Each facet runs the query again, which for a pasted passage with few hits is a waste."""
     if len(asked.q) > PASTED_LENGTH:
         results = await finder.search(asked.search(counting=False), viewer)
@@ -51,8 +51,8 @@ async def _results(finder: Finder, asked: Asked, viewer: Viewer) -> Results:
 
 @router.get("/feed.atom")
 async def feed(request: Request) -> Response:
-    asked = wire.convert(dict(request.query_params), Asked)
-    newest = Search(q=asked.q, match=asked.match, sort="newest", limit=FEED_ENTRIES)
+    asked = wire.convert(dict(request.query_params), SearchParameters)
+    newest = SearchRequest(q=asked.q, match=asked.match, sort="newest", limit=FEED_ENTRIES)
     hits = (await index_of(request).finder.search(newest, viewer_of(request))).hits
     return render(request, "feed.xml", media_type="application/atom+xml", asked=asked, hits=hits)
 

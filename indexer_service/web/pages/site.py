@@ -9,14 +9,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from indexer_service.web.pages import browsing, login, reading, searching
 from indexer_service.web.pages.layout import (
-    Layout,
-    Look,
+    Branding,
+    PageLayout,
     error_page,
     layout_of,
     page_router,
     render,
 )
-from indexer_service.web.session import Tickets
+from indexer_service.web.session import LoginTickets
 from sheaf.errors import NotFound
 
 _NO_PAGE = "There is no page at this address."
@@ -24,12 +24,12 @@ _NO_PAGE = "There is no page at this address."
 router = page_router()
 
 
-def serve_pages(app: FastAPI, look: Look, more_templates: Sequence[str]) -> None:
+def serve_pages(app: FastAPI, look: Branding, more_templates: Sequence[str]) -> None:
     """`more_templates` names the packages whose templates extend the layout."""
     searches = hasattr(app.state, "index")
     packages = ["indexer_service.web.pages", *more_templates]
-    app.state.layout = layout = Layout(look, app.state.server.url, packages, searches=searches)
-    app.state.tickets = Tickets()
+    app.state.layout = layout = PageLayout(look, app.state.server.url, packages, searches=searches)
+    app.state.tickets = LoginTickets()
     app.include_router(router)
     app.include_router(login.router)
     for routes in (searching, reading, browsing) if searches else ():
@@ -37,7 +37,7 @@ def serve_pages(app: FastAPI, look: Look, more_templates: Sequence[str]) -> None
     for status in (404, 405):
         app.add_exception_handler(status, _no_route)
     if layout.root:
-        app.add_middleware(_Prefixed, root=layout.root)
+        app.add_middleware(_PrefixMiddleware, root=layout.root)
 
 
 @router.get("/static/{name}")
@@ -67,7 +67,7 @@ async def _no_route(request: Request, error: Exception) -> Response:
     return await http_exception_handler(request, error)
 
 
-class _Prefixed:
+class _PrefixMiddleware:
     """Tells FastAPI the prefix where it makes a link itself, to drop a last slash."""
 
     def __init__(self, app: ASGIApp, root: str) -> None:

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from markupsafe import Markup, escape
 
-from indexer_service.search.model import Bucket, Hit, Span
+from indexer_service.search.model import FacetBucket, SearchHit, Span
 
 # What XML forbids, and what would turn the text around it backwards.
 _CONTROLS = re.compile(
@@ -84,16 +84,16 @@ def period(value: str) -> str:
     return value if value.isdigit() else day(value)
 
 
-def without_gaps(buckets: Sequence[Bucket]) -> Iterator[Bucket | None]:
+def without_gaps(buckets: Sequence[FacetBucket]) -> Iterator[FacetBucket | None]:
     """None stands for a long empty stretch, such as one sender's wrong clock makes."""
     for is_empty, group in groupby(buckets, lambda bucket: not bucket.count):
         stretch = list(group)
         yield from [None] if is_empty and len(stretch) >= _LONG_GAP else stretch
 
 
-def by_subject(hits: Sequence[Hit]) -> list[list[Hit]]:
+def by_subject(hits: Sequence[SearchHit]) -> list[list[SearchHit]]:
     """The hits of one page, each with the later ones that would look just like it."""
-    alike: dict[tuple[str, str], list[Hit]] = {}
+    alike: dict[tuple[str, str], list[SearchHit]] = {}
     for hit in hits:
         alike.setdefault((hit.source, hit.title or hit.id), []).append(hit)
     return list(alike.values())

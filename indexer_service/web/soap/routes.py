@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from jinja2 import Environment, PackageLoader
 
 from indexer_service.cluster import soap_envelope
-from indexer_service.cluster.soap_envelope import Element, Fault
+from indexer_service.cluster.soap_envelope import Element, SoapFault
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.api import indexador
 from rendezvous_service.contact import SOAP_PATH
@@ -47,7 +47,7 @@ async def call(request: Request) -> Response:
 async def _perform(request: Request, called: Element) -> AsyncIterator[list[str]]:
     name, argument = soap_envelope.name_of(called), soap_envelope.child(called, "arg0")
     if name not in _PARAMETERS:
-        raise Fault(f"There is no operation {name[:80]}: try {', '.join(_PARAMETERS)}.")
+        raise SoapFault(f"There is no operation {name[:80]}: try {', '.join(_PARAMETERS)}.")
     if name != "procurar":
         await _check_writer(request)
     if argument is None:
@@ -81,7 +81,7 @@ def _document(argument: Element) -> Document:
 
 def _refusal(error: SheafError, called: Element | None) -> Response:
     reason, status = str(error), 500
-    if isinstance(error, Fault):
+    if isinstance(error, SoapFault):
         fault = soap_envelope.fault(error.code, reason, called)
     elif isinstance(error, BadInput | TooLarge) and called is not None:
         fault = soap_envelope.fault("Server", reason, called, invalid=True)

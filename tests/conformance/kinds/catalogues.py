@@ -2,13 +2,13 @@ from tests.conformance.sample import Sample
 from tests.harvester.spiders.catalogues import providers
 
 
-class OaiPmh(Sample):
+class OaiPmhSample(Sample):
     kind = "oai-pmh"
     is_newest_first = False
 
     def __init__(self, host, folder):
         super().__init__(host, folder)
-        self.repository = providers.Repository(host)
+        self.repository = providers.OaiProvider(host)
         self.address = self.repository.url
 
     def publish(self):
@@ -20,13 +20,13 @@ class OaiPmh(Sample):
         self.repository.now = stamp
 
 
-class Csw(Sample):
+class CswSample(Sample):
     kind = "csw"
     is_newest_first = False
 
     def __init__(self, host, folder):
         super().__init__(host, folder)
-        self.catalogue = providers.Catalogue(host)
+        self.catalogue = providers.CswProvider(host)
         self.address = self.catalogue.url
 
     def publish(self):
@@ -36,14 +36,14 @@ class Csw(Sample):
             self.catalogue.put(f"r{item.number}", f"{item.time:%Y-%m-%d}", abstract=item.text)
 
 
-class GeoNetwork3(Sample):
+class GeoNetwork3Sample(Sample):
     kind = "geonetwork"
     version = "3.12.11"
     repeat_requests = 5
 
     def __init__(self, host, folder):
         super().__init__(host, folder)
-        self.portal = providers.Portal(host, self.version)
+        self.portal = providers.GeoNetworkProvider(host, self.version)
         self.address = self.portal.url
 
     def publish(self):
@@ -53,5 +53,5 @@ class GeoNetwork3(Sample):
             self.portal.put(f"r{item.number}", f"{item.time:%Y-%m-%dT%H:%M:%S}", abstract=item.text)
 
 
-class GeoNetwork4(GeoNetwork3):
+class GeoNetwork4Sample(GeoNetwork3Sample):
     version = "4.4.5"

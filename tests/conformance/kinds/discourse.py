@@ -5,7 +5,7 @@ from tests.conformance.sample import Sample
 FRONT = '<html><meta name="generator" content="Discourse 3.4.0"></html>'
 
 
-class Discourse(Sample):
+class DiscourseSample(Sample):
     kind = "discourse"
     id_step = 70
 
@@ -33,7 +33,7 @@ class Discourse(Sample):
         return [post for post in self.posts if not before or post["id"] < before][:50]
 
 
-class OlderDiscourse(Discourse):
+class OlderDiscourseSample(DiscourseSample):
     """Its pages are windows of ids, and many are empty."""
 
     def page(self, before):

@@ -3,7 +3,7 @@ from email.utils import format_datetime
 from tests.conformance.sample import Sample
 
 
-class Feed(Sample):
+class FeedSample(Sample):
     kind = "feed"
     shows_removals = False
 

@@ -9,7 +9,7 @@ def files_of(items):
     }
 
 
-class Folder(Sample):
+class FolderSample(Sample):
     kind = "folder"
     is_local = True
     is_newest_first = False
@@ -19,7 +19,7 @@ class Folder(Sample):
         self.serve(files_of(self.items))
 
 
-class WebDav(Sample):
+class WebDavSample(Sample):
     kind = "webdav"
     is_newest_first = False
     describe = staticmethod(providers.dav_listing)
@@ -29,6 +29,6 @@ class WebDav(Sample):
         self.serve(providers.folder_pages("/files/", files_of(self.items), self.describe))
 
 
-class WebFolder(WebDav):
+class WebFolderSample(WebDavSample):
     kind = "web-folder"
     describe = staticmethod(providers.apache_listing)

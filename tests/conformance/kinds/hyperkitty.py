@@ -9,7 +9,7 @@ from tests.support.mail import mbox_of
 LIST = "list/keepers@example.org/"
 
 
-class HyperKitty(Sample):
+class HyperKittySample(Sample):
     kind = "hyperkitty"
     download = '<a href="export/keepers.mbox.gz">Download</a>'
 
@@ -42,5 +42,5 @@ class HyperKitty(Sample):
         }
 
 
-class HyperKittyWithoutExport(HyperKitty):
+class HyperKittyWithoutExportSample(HyperKittySample):
     download = ""

@@ -4,7 +4,7 @@ from tests.conformance.sample import Sample
 from tests.support.mail import grouped
 
 
-class MHonArc(Sample):
+class MHonArcSample(Sample):
     """Flat, with an index of several pages, in a folder that the server does not list."""
 
     kind = "mhonarc"
@@ -36,12 +36,12 @@ class MHonArc(Sample):
         )
 
 
-class MHonArcOnDisk(MHonArc):
+class MHonArcOnDiskSample(MHonArcSample):
     is_local = True
     root = ""
 
 
-class Hypermail(Sample):
+class HypermailSample(Sample):
     """By period. Its thread indexes, which the front page links to, omit posts."""
 
     kind = "hypermail"

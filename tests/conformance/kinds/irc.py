@@ -2,7 +2,7 @@ from tests.conformance.sample import Sample
 from tests.support.mail import grouped, listed
 
 
-class Irclog2html(Sample):
+class Irclog2htmlSample(Sample):
     kind = "irc"
 
     def publish(self):
@@ -21,7 +21,7 @@ class Irclog2html(Sample):
         )
 
 
-class IrssiByUrl(Sample):
+class IrssiByUrlSample(Sample):
     """One file that grows, long enough for only its end to be fetched."""
 
     kind = "irc"
@@ -36,7 +36,7 @@ class IrssiByUrl(Sample):
         self.serve({"/keepers.log": "".join(days)})
 
 
-class ZncOnDisk(Sample):
+class ZncOnDiskSample(Sample):
     kind = "irc"
     is_local = True
 

@@ -4,7 +4,7 @@ from tests.conformance.sample import Sample
 from tests.support.mail import grouped, listed, mail_of, mbox_of, write_epoch
 
 
-class Mbox(Sample):
+class MboxSample(Sample):
     kind = "mbox"
     is_local = True
 
@@ -13,7 +13,7 @@ class Mbox(Sample):
         self.serve({"keepers.mbox": mbox_of(self.items)})
 
 
-class MboxesByUrl(Sample):
+class MboxesByUrlSample(Sample):
     kind = "mbox"
 
     def publish(self):
@@ -23,7 +23,7 @@ class MboxesByUrl(Sample):
         self.serve(listed(files, "/mail/"))
 
 
-class Maildir(Sample):
+class MaildirSample(Sample):
     kind = "maildir"
     is_local = True
 
@@ -37,7 +37,7 @@ class Maildir(Sample):
         return f"new/{name}" if item is self.items[-1] else f"cur/{name}:2,S"
 
 
-class MessagesByUrl(Sample):
+class MessagesByUrlSample(Sample):
     kind = "maildir"
 
     def publish(self):
@@ -45,7 +45,7 @@ class MessagesByUrl(Sample):
         self.serve(listed({f"{item.number}.eml": mail_of(item) for item in self.items}, "/mail/"))
 
 
-class PublicInboxMirror(Sample):
+class PublicInboxMirrorSample(Sample):
     kind = "public-inbox-v2"
     is_local = True
 

@@ -2,7 +2,7 @@ from tests.conformance.sample import Sample
 from tests.support.archive import Archive
 
 
-class Pipermail(Sample):
+class PipermailSample(Sample):
     kind = "pipermail"
 
     def __init__(self, host, folder):

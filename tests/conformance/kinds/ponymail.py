@@ -4,7 +4,7 @@ from tests.conformance.sample import Sample
 from tests.support.mail import grouped, mbox_of
 
 
-class PonyMail(Sample):
+class PonyMailSample(Sample):
     kind = "ponymail"
 
     def publish(self):

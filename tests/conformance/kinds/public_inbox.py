@@ -5,7 +5,7 @@ from tests.support.host import Answer
 from tests.support.mail import mbox_of
 
 
-class PublicInbox(Sample):
+class PublicInboxSample(Sample):
     kind = "public-inbox"
     repeat_requests = 4
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harvester.sync.results import Order
+from harvester.sync.results import RunOptions
 from tests.harvester.spiders.lists.test_mailboxes import CLEAN
 from tests.support.command import eventually
 from tests.support.host import Answer
@@ -118,7 +118,7 @@ def test_a_cut_off_download_is_retried_and_leaves_nothing(station, host, task):
 
 def test_a_cancelled_download_leaves_nothing(station, host, task):
     host.pages["/keepers.mbox"] = lambda _: endless(0.01)
-    run = station.do(station.admin.start(task, Order()))
+    run = station.do(station.admin.start(task, RunOptions()))
     eventually(lambda: station.do(asyncio.sleep(0.02)) or unnamed_files())
     station.do(station.admin.cancel(task))
     assert (station.result(run.id).status, unnamed_files()) == ("cancelled", [])

@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harvester.fetch import scope
-from harvester.fetch.robots import Robots
+from harvester.fetch.robots import RobotsRules
 from harvester.fetch.scope import is_within
 from harvester.parsing.charsets import decode_words
 from harvester.parsing.keywords import keywords_of
 from harvester.spiders.pipermail import index, listing, post, textfile
-from harvester.sync.results import Order
+from harvester.sync.results import RunOptions
 from harvester.visit import FetchFailed
 from sheaf.errors import SheafError
 from sheaf_cli.demo.host import demo_posts
@@ -80,7 +80,7 @@ def test_a_hanging_host_delays_no_other_task(station, archive, host):
     with Host() as other:
         name = station.task(Archive(other, "stuck").fill(1, 1).url, timeout=3600)
         other.latency = 3600
-        stuck = station.do(station.admin.start(name, Order()))
+        stuck = station.do(station.admin.start(name, RunOptions()))
         assert station.harvest(archive.fill(1, 3).url).added == 3
         assert station.do(station.admin.result(stuck.id)).status == "running"
 
@@ -96,7 +96,7 @@ def parse_as_anything(text):
             post.may_be_time(found.printed_date, 0, 0)
             assert len(keywords_of(found.subject, found.text)) <= 8
     textfile.mails_in(data, [])
-    Robots(data).rule_against("http://h/a")
+    RobotsRules(data).rule_against("http://h/a")
     decode_words(text)
 
 

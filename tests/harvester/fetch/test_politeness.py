@@ -12,15 +12,15 @@ from types import SimpleNamespace
 import pytest
 import trustme
 
-from harvester.fetch.gate import Gate
-from harvester.fetch.robots import MAX_BYTES, Robots
-from harvester.sync.results import Order
-from harvester.visit import Burst, Page, Ticket
+from harvester.fetch.gate import HostGate
+from harvester.fetch.robots import MAX_BYTES, RobotsRules
+from harvester.sync.results import RunOptions
+from harvester.visit import KickBurst, Page, RequestPriority
 from sheaf.errors import SheafError
 from tests.support.archive import Archive
 from tests.support.host import Answer, Host
 
-PAGES = Order(preview="never")
+PAGES = RunOptions(preview="never")
 
 
 def gaps(host):
@@ -79,12 +79,12 @@ def test_a_forbidden_volume_is_counted_and_never_asked_for(station, archive, hos
     ],
 )
 def test_the_deciding_rule(robots, rule):
-    assert Robots(robots.encode()).rule_against("http://h/a/b.html") == rule
+    assert RobotsRules(robots.encode()).rule_against("http://h/a/b.html") == rule
 
 
 def test_a_rule_that_the_size_limit_cuts_is_left_out():
     start = b"User-agent: *\nDisallow: /\n".ljust(MAX_BYTES - len(b"Allow: /"), b"\n")
-    assert not Robots(start + b"Allow: /public/").allows("http://h/private/")
+    assert not RobotsRules(start + b"Allow: /public/").allows("http://h/private/")
 
 
 def test_an_unreachable_robots_txt_forbids_everything(station, archive, host):
@@ -144,9 +144,9 @@ def test_a_clock_that_was_a_year_ahead_stops_nothing(station, archive, host, mon
 
 def test_times_that_no_host_can_have_caused_are_dropped(tmp_path):
     async def requests_left():
-        burst = Burst(1)
-        with closing(Gate(tmp_path / "gate.db")) as gate:
-            async with gate.host("http://lists.test/").turn(Ticket(burst=burst), 0.01):
+        burst = KickBurst(1)
+        with closing(HostGate(tmp_path / "gate.db")) as gate:
+            async with gate.host("http://lists.test/").turn(RequestPriority(burst=burst), 0.01):
                 return burst.requests
 
     asyncio.run(requests_left())

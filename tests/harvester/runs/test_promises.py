@@ -14,7 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from msgspec.structs import replace
 
 from harvester.sync.holds import HANDFUL, HELD_SHARE
-from harvester.sync.results import Order
+from harvester.sync.results import RunOptions
 from indexer_service.rules import RuleRequest
 from indexer_service.search.visibility import ANONYMOUS
 from schedules.model import SiteKick
@@ -22,7 +22,7 @@ from sheaf.errors import Unavailable
 from sheaf_cli.backup.restoring import restore
 from sheaf_cli.backup.taking import back_up
 from tests.support.archive import Archive
-from tests.support.harvester_fixture import Station
+from tests.support.harvester_fixture import HarvesterFixture
 from tests.support.host import Answer, Host
 
 FAULTS = {
@@ -33,7 +33,13 @@ FAULTS = {
 }
 any_post = st.integers(0, 100)
 orders = st.sampled_from(
-    [Order(), Order(), Order(full=True), Order(since="2015-02"), Order(preview="only")]
+    [
+        RunOptions(),
+        RunOptions(),
+        RunOptions(full=True),
+        RunOptions(since="2015-02"),
+        RunOptions(preview="only"),
+    ]
 )
 
 
@@ -56,7 +62,7 @@ class Harvesting(RuleBasedStateMachine):
         ]:
             self.stack.enter_context(patch(f"harvester.{name}", quick))
         self.archive = Archive(self.host).fill(3, 3)
-        self.station = self.stack.enter_context(Station(self.folder / "data"))
+        self.station = self.stack.enter_context(HarvesterFixture(self.folder / "data"))
         self.station.task(self.archive.url, retries=0)
         self.erased, self.hidden, self.is_private = set(), set(), False
 
@@ -114,7 +120,7 @@ class Harvesting(RuleBasedStateMachine):
     def kick(self, number, during):
         before, admin = self.station.documents().keys(), self.station.admin
         if during:
-            self.station.do(admin.start("keepers", Order(full=True)))
+            self.station.do(admin.start("keepers", RunOptions(full=True)))
         context = SiteKick(url=None if number is None else self.archive.url_of(self.pick(number)))
         self.station.result(self.station.do(admin.kick("keepers", context)).run)
         self.check_removals(before)
@@ -203,9 +209,9 @@ class Harvesting(RuleBasedStateMachine):
 
     def fresh(self):
         fault, self.host.fault = self.host.fault, lambda _: None
-        with Station(tempfile.mkdtemp(dir=self.folder)) as station:
+        with HarvesterFixture(tempfile.mkdtemp(dir=self.folder)) as station:
             assert (
-                station.harvest(self.archive.url, Order(full=True, preview="never")).status
+                station.harvest(self.archive.url, RunOptions(full=True, preview="never")).status
                 == "complete"
             )
             self.host.fault = fault
@@ -217,7 +223,7 @@ class Harvesting(RuleBasedStateMachine):
             self.host.fault = lambda _: None
             result = self.station.full("keepers")
             if result.status == "held":
-                result = self.station.harvest("keepers", Order(full=True, confirm=True))
+                result = self.station.harvest("keepers", RunOptions(full=True, confirm=True))
             assert result.status == "complete"
             # A restore may hide again what was shown since, as it cannot tell.
             documents = self.station.documents().items()

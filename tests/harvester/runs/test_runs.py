@@ -2,14 +2,14 @@ import shutil
 
 import pytest
 
-from harvester.sync.results import Order
-from indexer_service.events import Claim, Put, Remove, TakeOver
+from harvester.sync.results import RunOptions
+from indexer_service.events import PutDocument, RemoveDocument, SourceClaim, TakeOverSource
 from indexer_service.index import perform
 from sheaf.document import Document
 from tests.support.archive import Archive
 from tests.support.host import Answer, Host
 
-PAGES = Order(preview="never")
+PAGES = RunOptions(preview="never")
 
 
 def counts(result):
@@ -108,12 +108,12 @@ def test_a_quick_run_finds_new_volumes_and_late_mail(station, archive):
 
 def test_bounds_limit_a_harvest_and_remove_nothing_outside(station, archive, host):
     archive.fill(6, 2)
-    result = station.harvest(archive.url, Order(since="2015-03", until="2015-04-02"))
+    result = station.harvest(archive.url, RunOptions(since="2015-03", until="2015-04-02"))
     assert (counts(result), result.total) == (("complete", 4, 0, 0), 4)
     assert not any("June" in path for path in host.paths)
     assert counts(station.harvest(archive.url)) == ("complete", 8, 0, 0)
     del archive.posts[0]
-    bounded = Order(full=True, since="2015-01-03")
+    bounded = RunOptions(full=True, since="2015-01-03")
     assert counts(station.harvest(archive.publish().url, bounded)) == ("complete", 0, 0, 0)
     assert len(station.urls()) == 12
 
@@ -203,8 +203,8 @@ def test_what_was_deleted_is_filled_again_unasked(station, archive, lost):
 def test_an_audit_finds_and_repairs_outside_changes(station, archive):
     station.harvest(archive.fill(3, 3).url)
     digest, (removed, changed, *_) = station.status().digest, station.documents()
-    writes = [Put(Document(id=id, url="u", source="keepers")) for id in (changed, "stray")]
-    station.do(perform(station.index, [Remove(removed), *writes]))
+    writes = [PutDocument(Document(id=id, url="u", source="keepers")) for id in (changed, "stray")]
+    station.do(perform(station.index, [RemoveDocument(removed), *writes]))
     audit = station.do(station.admin.audit("keepers", repair=True))
     assert (audit.missing, audit.different, audit.unknown) == ([removed], [changed], ["stray"])
     assert counts(station.result(audit.repair)) == ("complete", 1, 1, 1)
@@ -216,7 +216,7 @@ def test_a_newer_claim_stops_an_older_run(station, archive, host):
     run = station.do(station.admin.start(station.task(archive.url, delay=0.05), PAGES))
     while not station.status().documents:
         station.do(station.admin.result(run.id, wait=0.05))
-    station.do(perform(station.index, [TakeOver(Claim("keepers", "another run"))]))
+    station.do(perform(station.index, [TakeOverSource(SourceClaim("keepers", "another run"))]))
     held = station.status().documents
     result = station.result(run.id)
     assert (result.status, station.status().documents) == ("failed", held)
@@ -226,7 +226,7 @@ def test_a_newer_claim_stops_an_older_run(station, archive, host):
 def test_a_dry_run_shows_the_plan_and_changes_nothing(station, archive):
     archive.fill(3, 4)
     fresh = station.result(
-        station.do(station.admin.rehearse(archive.url, {"delay": 0}, Order())).id
+        station.do(station.admin.rehearse(archive.url, {"delay": 0}, RunOptions())).id
     )
     assert (fresh.added, station.do(station.admin.tasks()), station.status().position) == (
         12,
@@ -239,7 +239,7 @@ def test_a_dry_run_shows_the_plan_and_changes_nothing(station, archive):
     edited.text = "Edited."
     archive.publish()
     plan = station.result(
-        station.do(station.admin.rehearse("keepers", {}, Order(full=True))).id
+        station.do(station.admin.rehearse("keepers", {}, RunOptions(full=True))).id
     ).plan
     assert {(step.action, step.url) for step in plan} == {
         ("added", archive.url_of(new)),
@@ -252,7 +252,7 @@ def test_a_dry_run_shows_the_plan_and_changes_nothing(station, archive):
 
 def test_a_new_parser_version_reads_every_page_again(station, archive, host, monkeypatch):
     station.harvest(archive.fill(2, 2).url)
-    monkeypatch.setattr("harvester.spiders.pipermail.spider.Pipermail.version", 999)
+    monkeypatch.setattr("harvester.spiders.pipermail.spider.PipermailSpider.version", 999)
     host.log.clear()
     assert station.harvest(archive.url).unchanged == 4
     assert [visit.status for visit in host.log if visit.path in posts_in(host)] == [200] * 4

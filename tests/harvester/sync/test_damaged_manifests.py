@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from harvester.sync.results import Order
+from harvester.sync.results import RunOptions
 
 PAGE = 4096
 
@@ -50,7 +50,7 @@ def damaged(request, station, archive):
 
 def test_a_run_rebuilds_it(station, damaged):
     before = station.documents()
-    plan = station.harvest("keepers", Order(full=True, dry_run=True))
+    plan = station.harvest("keepers", RunOptions(full=True, dry_run=True))
     assert (plan.status, plan.added, plan.errors) == ("complete", 1, [])
     result = station.full("keepers")
     assert (result.status, result.total, result.errors) == ("complete", 9, [])

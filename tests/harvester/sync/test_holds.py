@@ -6,12 +6,12 @@ import time
 
 import pytest
 
-from harvester.spiders.pipermail.spider import Pipermail
-from harvester.sync.results import Order
+from harvester.spiders.pipermail.spider import PipermailSpider
+from harvester.sync.results import RunOptions
 from schedules.notifier import Notifier
 from tests.support.host import Answer, Host
 
-CONFIRM = Order(confirm=True)
+CONFIRM = RunOptions(confirm=True)
 PARKED = "This domain is for sale: buy it today, and build your dream website with us."
 
 
@@ -29,7 +29,7 @@ def shrink(archive, count):
 def scheduled(station):
     async def start():
         task = station.admin.book.task("keepers")
-        return station.admin.runner.start(task, Order(full=True), "schedule")
+        return station.admin.runner.start(task, RunOptions(full=True), "schedule")
 
     return station.result(station.do(start()).result.id)
 
@@ -71,7 +71,7 @@ def test_mass_edits_and_a_new_parser_are_not_held(station, harvested, monkeypatc
     for post in harvested.posts:
         post.text += " A new footer."
     assert station.full(harvested.publish().url).updated == 40
-    monkeypatch.setattr(Pipermail, "version", 1000)
+    monkeypatch.setattr(PipermailSpider, "version", 1000)
     result = station.harvest(park(harvested, harvested.posts))
     assert (result.status, result.updated) == ("complete", 40)
 
@@ -99,7 +99,7 @@ def test_records_that_come_with_their_listing_are_held_unless_they_close(station
 def test_a_confirmation_covers_only_the_run_that_it_names(station, harvested, more):
     shown = station.full(shrink(harvested, 8))
     assert station.full(shrink(harvested, more)).held == 8 + more
-    result = station.harvest("keepers", Order(confirm=True, shown=shown.id))
+    result = station.harvest("keepers", RunOptions(confirm=True, shown=shown.id))
     assert (result.status, result.removed, result.held) == ("held", 8, more)
     assert station.harvest("keepers").held == more
     assert station.harvest("keepers", CONFIRM).removed == more
@@ -132,11 +132,11 @@ def test_no_run_hides_a_hold(station, harvested, host, kind):
             shutil.rmtree(station.folder.part("harvest") / "manifests")
         if kind == "cancelled":
             host.fault = lambda _: time.sleep(0.1)
-            run = station.do(station.admin.start("keepers", Order(full=True)))
+            run = station.do(station.admin.start("keepers", RunOptions(full=True)))
             station.do(station.admin.cancel("keepers"))
             result = station.result(run.id)
         elif kind == "bounded":
-            result = station.harvest("keepers", Order(since=dates[-3]))
+            result = station.harvest("keepers", RunOptions(since=dates[-3]))
         else:
             broken = "/keepers/" if kind == "failed" else "March/thread.html"
             host.fault = lambda visit: visit.path.endswith(broken) and Answer("", 400)

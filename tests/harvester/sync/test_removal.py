@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harvester.sync.manifest import Manifest
-from harvester.sync.results import Order
+from harvester.sync.results import RunOptions
 from tests.support.host import Answer
 
 LOGIN = '<html><title>Private Archives</title><form><input type="password"></form></html>'
@@ -103,7 +103,7 @@ def test_a_mass_removal_is_held_until_confirmed(station, harvested):
         assert (result.status, result.held, result.removed) == ("held", 8, 0)
     harvested.posts.pop()
     harvested.publish()
-    result = station.harvest("keepers", Order(confirm=True))
+    result = station.harvest("keepers", RunOptions(confirm=True))
     assert (result.status, result.removed, station.urls()) == ("complete", 9, harvested.urls)
 
 
@@ -111,7 +111,7 @@ def test_a_confirmation_does_not_cover_a_later_mass_removal(station, harvested):
     del harvested.posts[:6]
     station.full(harvested.publish().url)
     harvested.posts.clear()
-    result = station.harvest(harvested.publish().url, Order(confirm=True))
+    result = station.harvest(harvested.publish().url, RunOptions(confirm=True))
     assert (result.status, result.removed, result.held) == ("held", 6, 14)
 
 
@@ -121,7 +121,7 @@ def test_an_empty_source_is_held_and_its_return_costs_no_page(station, archive, 
     posts, archive.posts = archive.posts, []
     assert station.harvest(archive.publish().url).status == "held"
     archive.posts, host.log[:] = posts, []
-    result = station.harvest(archive.publish().url, Order(confirm=True))
+    result = station.harvest(archive.publish().url, RunOptions(confirm=True))
     assert (result.status, result.removed, result.unchanged) == ("complete", 0, 2 * each)
     assert len(host.log) == 4
 
@@ -129,10 +129,10 @@ def test_an_empty_source_is_held_and_its_return_costs_no_page(station, archive, 
 def test_a_host_that_dies_ends_the_run_and_the_next_resumes(station, archive, host):
     archive.fill(10, 10)
     host.fault = lambda _: len(host.log) > 40 and Answer("", 502)
-    first = station.harvest(archive.url, Order(preview="never"))
+    first = station.harvest(archive.url, RunOptions(preview="never"))
     assert first.status == "partial" and 0 < first.added < 40 and len(host.log) < 90
     host.fault = lambda _: None
-    second = station.harvest(archive.url, Order(preview="never"))
+    second = station.harvest(archive.url, RunOptions(preview="never"))
     assert (second.status, first.added + second.added) == ("complete", 100)
 
 
@@ -140,7 +140,7 @@ def test_a_few_broken_pages_do_not_block_the_rest(station, archive, host):
     archive.fill(2, 10)
     for post in archive.posts[-8:]:
         host.pages[archive.root + post.path] = Answer("", 500)
-    result = station.harvest(archive.url, Order(preview="never"), retries=1)
+    result = station.harvest(archive.url, RunOptions(preview="never"), retries=1)
     assert (result.status, result.added, result.unretrievable, result.total) == (
         "partial",
         12,

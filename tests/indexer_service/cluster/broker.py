@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from indexer_service.cluster.kafka.topic import TROUBLE, Kafka, open_topic
+from indexer_service.cluster.kafka.topic import TROUBLE, KafkaSettings, open_topic
 from tests.support.command import eventually, free_port
 from tests.support.needs import need
 
@@ -93,7 +93,7 @@ class Broker:
 
     async def keep_only(self, topic, count):
         """What clients see of a broker that has lost its tail."""
-        kafka = Kafka(self.address, topic)
+        kafka = KafkaSettings(self.address, topic)
         async with open_topic(kafka, create=False) as old:
             records = (await old.read(0))[:count]
         await self.delete(topic)

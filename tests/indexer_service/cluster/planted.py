@@ -3,7 +3,7 @@
 import sys
 
 from indexer_service.cluster.kafka.log import KafkaLog
-from indexer_service.events import Add, Receipt
+from indexer_service.events import AddDocument, WriteReceipt
 from indexer_service.storage import state_machine
 from sheaf_cli.main import main
 
@@ -19,8 +19,8 @@ def presumptuous():
 
     async def hastily(self, events):
         operation, store = events[0].operations[0], self._replica.store
-        if isinstance(operation, Add) and store.by_ids([operation.document.id]):
-            return [Receipt(store.state().position, ["exists"])]
+        if isinstance(operation, AddDocument) and store.by_ids([operation.document.id]):
+            return [WriteReceipt(store.state().position, ["exists"])]
         return await append(self, events)
 
     KafkaLog.append = hastily

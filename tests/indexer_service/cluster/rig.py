@@ -5,7 +5,7 @@ import socket
 import sys
 from pathlib import Path
 
-from tests.support.command import Server, Sheaf, eventually, free_port
+from tests.support.command import RunningServer, Sheaf, eventually, free_port
 
 PLANTED = Path(__file__).with_name("planted.py")
 
@@ -16,7 +16,7 @@ def free_group():
         return f"239.255.20.17:{sock.getsockname()[1]}"
 
 
-class Member(Server):
+class ClusterMember(RunningServer):
     """A server that can be killed, and started again on its port and data folder."""
 
     def __init__(self, folder, arguments, bug=None):
@@ -52,7 +52,7 @@ class Member(Server):
         return response.raise_for_status().json()
 
 
-class Rig:
+class ClusterRig:
     def __init__(self, folder):
         self.folder, self.group, self.members = Path(folder), free_group(), []
         self.client = Sheaf(self.folder / "client")
@@ -71,7 +71,7 @@ class Rig:
 
     def start(self, *arguments, folder=None, bug=None):
         folder = folder or self.folder / f"member-{len(self.members)}"
-        self.members.append(Member(folder, [*arguments, "--multicast", self.group], bug))
+        self.members.append(ClusterMember(folder, [*arguments, "--multicast", self.group], bug))
         return self.members[-1]
 
     def start_rendezvous(self, *arguments):

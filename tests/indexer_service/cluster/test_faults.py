@@ -8,8 +8,8 @@ import pytest
 from tests.indexer_service.cluster.broker import Broker
 from tests.indexer_service.cluster.history import Call, violations
 from tests.indexer_service.cluster.relay import Relay
-from tests.indexer_service.cluster.rig import Rig
-from tests.indexer_service.cluster.trial import FAULTS, Trial
+from tests.indexer_service.cluster.rig import ClusterRig
+from tests.indexer_service.cluster.trial import FAULTS, FaultTrial
 from tests.support.command import free_port
 
 SEED = int(os.environ.get("FAULT_SEED", 1))
@@ -28,11 +28,11 @@ def relayed_broker(tmp_path_factory):
 @pytest.mark.timeout(600 * ROUNDS)
 def test_every_answer_fits_one_order_whatever_fails(relayed_broker, tmp_path):
     broker, relay = relayed_broker
-    with Rig(tmp_path) as rig:
+    with ClusterRig(tmp_path) as rig:
         rig.start_rendezvous("--lease", 3)
         replicas = [rig.start("indexer", "--kafka", broker.address) for _ in range(3)]
         rig.await_listed(*replicas)
-        trial = Trial(rig, replicas, broker, relay, SEED)
+        trial = FaultTrial(rig, replicas, broker, relay, SEED)
         history = trial.run(FAULTS * ROUNDS)
         print(f"seed {SEED}: {len(history)} calls, {trial.retries} retries, {trial.status}")
         assert not (found := violations(history)), pformat(found)
@@ -43,9 +43,9 @@ def test_every_answer_fits_one_order_whatever_fails(relayed_broker, tmp_path):
 @pytest.mark.parametrize("bug", ["forgetful", "presumptuous"])
 def test_a_planted_bug_is_caught(relayed_broker, tmp_path, bug):
     broker, relay = relayed_broker
-    with Rig(tmp_path) as rig:
+    with ClusterRig(tmp_path) as rig:
         replica = rig.start("indexer", "--kafka", broker.address, "--topic", bug, bug=bug).wait()
-        history = Trial(rig, [replica], broker, relay, SEED).run([], calls_between=200)
+        history = FaultTrial(rig, [replica], broker, relay, SEED).run([], calls_between=200)
         assert violations(history)
 
 

@@ -11,22 +11,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from indexer_service.cluster import merging, snapshot
-from indexer_service.cluster.kafka.cursor import Cursor, Diverged
-from indexer_service.cluster.kafka.topic import Record, Topic
-from indexer_service.search.model import Search
-from indexer_service.storage.store import Store
+from indexer_service.cluster.kafka.cursor import TopicCursor, TopicDiverged
+from indexer_service.cluster.kafka.topic import KafkaRecord, KafkaTopic
+from indexer_service.search.model import SearchRequest
+from indexer_service.storage.store import DocumentStore
 from rendezvous_service import multicast
 from rendezvous_service.client import discover
 from rendezvous_service.contact import Contact
-from rendezvous_service.known_indexes import Roll
-from rendezvous_service.leases import Leases
+from rendezvous_service.known_indexes import KnownIndexes
+from rendezvous_service.leases import LeaseTable
 from sheaf import wire
 from sheaf.errors import BadInput, SheafError, Unavailable
 from tests.indexer_service.cluster.garbling import garbled, strung, values, words
 from tests.indexer_service.cluster.rig import free_group
 from tests.indexer_service.cluster.stranger import stranger
 from tests.support.command import TOKEN
-from tests.support.index_fixture import Shelf, post
+from tests.support.index_fixture import IndexFixture, post
 
 EVENT = b'{"version":1,"operation_id":"a","operations":[{"type":"put","document":{"url":"u"}}]}'
 
@@ -42,13 +42,13 @@ def test_a_contact_is_refused_or_outlives_a_restart(tmp_path_factory, url, attri
         contact = wire.decode(json.dumps({"url": url, "attributes": attributes}).encode(), Contact)
     except BadInput:
         return
-    Leases(10, roll=Roll(path)).register("id", contact)
-    restarted = Leases(10, roll=Roll(path))
+    LeaseTable(10, roll=KnownIndexes(path)).register("id", contact)
+    restarted = LeaseTable(10, roll=KnownIndexes(path))
     missed = [lease.contact.server for lease in restarted.current(absent=True)]
     assert missed == [contact.server] * ("index" in attributes)
     for server in missed:
         restarted.retire(server)
-    assert Roll(path).contacts == []
+    assert KnownIndexes(path).contacts == []
 
 
 @given(garbled(b"rendezvous"))
@@ -90,13 +90,15 @@ def test_no_answer_passes_the_challenge_by_chance(impostor, monkeypatch, path, s
 
 @given(garbled(EVENT, EVENT.replace(b":1,", b":2,"), b'{"operations":' + b"[" * 5000))
 def test_a_record_is_applied_or_stops_the_replica_where_it_is(value):
-    cursor = Cursor("log", 5, "last")
+    cursor = TopicCursor("log", 5, "last")
     try:
-        event = cursor.advance(Topic("topic", "cluster", None, None), Record(5, "log", value))
-    except Diverged:
-        assert cursor == Cursor("log", 5, "last")
+        event = cursor.advance(
+            KafkaTopic("topic", "cluster", None, None), KafkaRecord(5, "log", value)
+        )
+    except TopicDiverged:
+        assert cursor == TopicCursor("log", 5, "last")
     else:
-        assert cursor == Cursor("log", 6, event.operation_id)
+        assert cursor == TopicCursor("log", 6, event.operation_id)
 
 
 @pytest.fixture(scope="module")
@@ -107,9 +109,9 @@ def shelves(tmp_path_factory):
         for n in range(40)
     ]
     with (
-        Shelf(tmp_path_factory.mktemp("one")) as one,
-        Shelf(tmp_path_factory.mktemp("other")) as other,
-        Shelf(tmp_path_factory.mktemp("whole")) as whole,
+        IndexFixture(tmp_path_factory.mktemp("one")) as one,
+        IndexFixture(tmp_path_factory.mktemp("other")) as other,
+        IndexFixture(tmp_path_factory.mktemp("whole")) as whole,
     ):
         for shelf, share in (one, posts[:15]), (other, posts[15:]), (whole, posts):
             shelf.write(*share)
@@ -118,7 +120,7 @@ def shelves(tmp_path_factory):
 
 @given(
     st.builds(
-        Search,
+        SearchRequest,
         q=st.sampled_from(["", "tide", "after:2004", "none"]),
         sort=st.sampled_from(["newest", "oldest"]),
         offset=st.integers(0, 45),
@@ -161,7 +163,7 @@ def test_a_damaged_snapshot_is_refused_or_has_lost_no_document(shelves, sound, t
     (tmp_path / "store.db").write_bytes(
         damaged[: data.draw(st.none() | st.integers(0, len(sound)))]
     )
-    with closing(Store(tmp_path / "store.db")) as copy, suppress(SheafError):
+    with closing(DocumentStore(tmp_path / "store.db")) as copy, suppress(SheafError):
         snapshot.check(copy, "")
         assert [one for _, one in copy.written_after(0)] == [
             one for _, one in shelves[0].index.store.written_after(0)

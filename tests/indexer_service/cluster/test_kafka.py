@@ -14,20 +14,20 @@ import trustme
 
 from indexer_service.cluster import snapshot
 from indexer_service.cluster.kafka import migration
-from indexer_service.cluster.kafka.cursor import Diverged
+from indexer_service.cluster.kafka.cursor import TopicDiverged
 from indexer_service.cluster.kafka.log import open_kafka_log
-from indexer_service.cluster.kafka.topic import Kafka, topic_settings
+from indexer_service.cluster.kafka.topic import KafkaSettings, topic_settings
 from indexer_service.events import (
-    Add,
-    Admit,
-    Claim,
-    Describe,
-    Forget,
-    Put,
-    Reader,
-    Source,
-    TakeOver,
-    Write,
+    AddDocument,
+    AdmitReader,
+    DescribeSource,
+    ForgetMarks,
+    PutDocument,
+    ReaderAccount,
+    SourceClaim,
+    SourceRecord,
+    TakeOverSource,
+    WriteRequest,
 )
 from indexer_service.index import perform
 from indexer_service.local import open_for_writing
@@ -37,7 +37,7 @@ from sheaf.errors import BadInput, Conflict, SheafError
 from sheaf.folder import DataFolder
 from sheaf_cli.options.cluster import KafkaOptions
 from tests.indexer_service.cluster.broker import Broker
-from tests.indexer_service.cluster.rig import Rig, agreed_status
+from tests.indexer_service.cluster.rig import ClusterRig, agreed_status
 from tests.support.command import Sheaf, eventually, free_port
 
 LEASE = 3
@@ -76,7 +76,7 @@ def pkcs8(identity):
 
 @pytest.fixture(scope="module")
 def cluster(broker, tmp_path_factory):
-    with Rig(tmp_path_factory.mktemp("cluster")) as rig:
+    with ClusterRig(tmp_path_factory.mktemp("cluster")) as rig:
         rig.start_rendezvous("--lease", LEASE)
         rig.replicas = [rig.start("indexer", "--kafka", broker.address) for _ in range(3)]
         rig.await_listed(*rig.replicas)
@@ -85,7 +85,7 @@ def cluster(broker, tmp_path_factory):
 
 @pytest.fixture
 def kafka(broker, tmp_path):
-    return Kafka(broker.address, tmp_path.name)
+    return KafkaSettings(broker.address, tmp_path.name)
 
 
 @asynccontextmanager
@@ -97,7 +97,7 @@ async def replica(folder, kafka):
 
 async def put(index, *ids):
     for id in ids:
-        await perform(index, [Put(Document(id=id, url=f"http://example.org/{id}"))])
+        await perform(index, [PutDocument(Document(id=id, url=f"http://example.org/{id}"))])
 
 
 def run(coroutine):
@@ -196,12 +196,14 @@ def test_a_new_replica_copies_a_peer_where_the_topic_is_cut(cluster, broker):
 
 def test_a_restart_resumes_and_a_retry_is_applied_once(kafka, broker, tmp_path):
     async def scenario():
-        write = Write(operation_id="once", operations=[Add(Document(id="a", url="u"))])
+        write = WriteRequest(
+            operation_id="once", operations=[AddDocument(Document(id="a", url="u"))]
+        )
         async with replica(tmp_path / "1", kafka) as one:
             receipt = await one.write(write)
         async with replica(tmp_path / "2", kafka) as other:
             assert await other.write(write) == receipt
-            large = [Put(Document(url=f"u{n}", text=f"{n} " * 400_000)) for n in range(3)]
+            large = [PutDocument(Document(url=f"u{n}", text=f"{n} " * 400_000)) for n in range(3)]
             assert await perform(other, large) == ["added"] * 3
             status = await other.status()
         await broker.drop_before(kafka.topic, receipt.position)
@@ -275,7 +277,7 @@ def test_a_replica_stops_rather_than_skip(kafka, broker, tmp_path, damage, messa
         await damage(broker, kafka, tmp_path / "2")
         opened = open_for_writing(DataFolder(tmp_path / "1"), partial(open_kafka_log, kafka, None))
         async with opened as index:
-            with pytest.raises(Diverged, match=message):
+            with pytest.raises(TopicDiverged, match=message):
                 await index.log.failure()
             assert await index.status() == status
 
@@ -286,7 +288,7 @@ def test_only_a_replica_that_has_caught_up_serves_without_kafka(kafka, tmp_path)
     async def scenario():
         async with replica(tmp_path / "old", kafka) as index:
             await put(index, "a")
-        away = Kafka(f"127.0.0.1:{free_port()}", kafka.topic)
+        away = KafkaSettings(f"127.0.0.1:{free_port()}", kafka.topic)
         async with replica(tmp_path / "old", away) as index:
             assert (await index.status()).documents == 1
         opened = open_for_writing(DataFolder(tmp_path / "new"), partial(open_kafka_log, away, None))
@@ -300,19 +302,19 @@ def test_only_a_replica_that_has_caught_up_serves_without_kafka(kafka, tmp_path)
 
 
 def test_an_embedded_index_moves_with_all_its_rules(kafka, tmp_path):
-    source = Source(name="s", task="t", address="a", groups=("staff",))
+    source = SourceRecord(name="s", task="t", address="a", groups=("staff",))
     erased = Document(url="gone", author="South Station")
     rules = [
-        Describe(source),
-        TakeOver(Claim("s", "run")),
-        Admit(Reader("r", "f", ("staff",))),
-        Forget([author_mark(erased.author)]),
+        DescribeSource(source),
+        TakeOverSource(SourceClaim("s", "run")),
+        AdmitReader(ReaderAccount("r", "f", ("staff",))),
+        ForgetMarks([author_mark(erased.author)]),
     ]
     folder = DataFolder(tmp_path / "1")
 
     async def fill():
         async with open_for_writing(folder) as index:
-            await perform(index, [*rules, Put(Document(url="u", source="s", text="moved"))])
+            await perform(index, [*rules, PutDocument(Document(url="u", source="s", text="moved"))])
             status = await index.status()
         with pytest.raises(Conflict, match="sheaf migrate"):
             async with replica(folder.path, kafka):
@@ -331,7 +333,9 @@ def test_an_embedded_index_moves_with_all_its_rules(kafka, tmp_path):
                 assert [one.url async for one in index.export("moved")] == ["u"]
                 assert index.store.sources() == [source]
                 assert await index.readers() == [rules[2].reader]
-                assert await perform(index, [Put(erased)], Claim("s", "run")) == ["erased"]
+                assert await perform(index, [PutDocument(erased)], SourceClaim("s", "run")) == [
+                    "erased"
+                ]
         with pytest.raises(Conflict, match="takes writes only from Kafka"):
             async with open_for_writing(folder):
                 pass

@@ -9,13 +9,13 @@ import zeep
 
 from indexer_service.cluster import soap_envelope
 from indexer_service.cluster.client import ClusterIndex
-from indexer_service.cluster.directory import Directory
+from indexer_service.cluster.directory import IndexDirectory
 from indexer_service.cluster.merging import merge
-from indexer_service.search.model import Bucket, Hit, Results, Search
-from rendezvous_service.client import Rendezvous
+from indexer_service.search.model import FacetBucket, SearchHit, SearchRequest, SearchResults
+from rendezvous_service.client import RendezvousClient
 from sheaf.document import id_of_url
 from sheaf.errors import Unavailable
-from tests.indexer_service.cluster.rig import Rig
+from tests.indexer_service.cluster.rig import ClusterRig
 from tests.indexer_service.cluster.stranger import stranger
 from tests.support.archive import Archive
 from tests.support.command import TOKEN
@@ -23,7 +23,7 @@ from tests.support.command import TOKEN
 
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
-    with Rig(tmp_path_factory.mktemp("partial")) as rig:
+    with ClusterRig(tmp_path_factory.mktemp("partial")) as rig:
         url = rig.start_rendezvous("--lease", 600, "--no-auth").url
         rig.rest = rig.start("indexer", "--no-auth")
         rig.soap = rig.start("indexer", "--no-auth", "--contact-type", "soap", "--rendezvous", url)
@@ -61,7 +61,7 @@ def test_a_search_covers_every_index_and_a_source_stays_in_one(rig, archive):
     assert found["total"] == len({hit["url"] for hit in found["hits"]}) == 6
 
     async def exported():
-        async with Directory(Rendezvous(TOKEN, rig.rendezvous.url)) as directory:
+        async with IndexDirectory(RendezvousClient(TOKEN, rig.rendezvous.url)) as directory:
             index = ClusterIndex(directory)
             table = b"".join([chunk async for chunk in index.download("", "csv")])
             return [one.url async for one in index.export("")], table.decode("utf-8-sig")
@@ -135,8 +135,8 @@ def test_what_cannot_be_asked_is_reported(rig):
 
 def results(*hits, **more):
     common = {"url": "", "title": "", "author": "", "source": ""}
-    found = [Hit(id=id, score=score, date=date, **common) for id, score, date in hits]
-    return Results(total=len(found), hits=found, **more)
+    found = [SearchHit(id=id, score=score, date=date, **common) for id, score, date in hits]
+    return SearchResults(total=len(found), hits=found, **more)
 
 
 @pytest.mark.parametrize(
@@ -145,20 +145,23 @@ def results(*hits, **more):
 def test_hits_are_merged_in_the_order_asked_for(sort, ids):
     one = results(("a", 1, "2002"), ("b", 3, "2001"))
     other = results(("c", 1, "2003"), ("d", 4, None), ("a", 1, "2002"))
-    merged = merge(Search(sort=sort, offset=1), [one, other])
+    merged = merge(SearchRequest(sort=sort, offset=1), [one, other])
     assert (merged.total, "".join(hit.id for hit in merged.hits)) == (4, ids[1:])
 
 
 def test_counts_are_summed():
-    years, months = [Bucket("2001", 2, "date:2001")], [Bucket("2001-05", 3, "date:2001-05")]
+    years, months = (
+        [FacetBucket("2001", 2, "date:2001")],
+        [FacetBucket("2001-05", 3, "date:2001-05")],
+    )
     parts = [results(histogram=one, facets={"year": years}) for one in (months, years)]
-    merged = merge(Search(), parts)
-    assert merged.histogram == [Bucket("2001", 5, "date:2001")]
-    assert merged.facets == {"year": [Bucket("2001", 4, "date:2001")]}
+    merged = merge(SearchRequest(), parts)
+    assert merged.histogram == [FacetBucket("2001", 5, "date:2001")]
+    assert merged.facets == {"year": [FacetBucket("2001", 4, "date:2001")]}
 
 
 def test_an_absent_index_is_missed_until_it_returns_or_is_retired(tmp_path, archive):
-    with Rig(tmp_path) as rig:
+    with ClusterRig(tmp_path) as rig:
         rig.start_rendezvous("--lease", 1)
         stays, leaves, empty = (rig.start("indexer") for _ in range(3))
         rig.await_listed(stays, leaves, empty)
@@ -167,7 +170,7 @@ def test_an_absent_index_is_missed_until_it_returns_or_is_retired(tmp_path, arch
         rig.client.harvest(archive.fill(1, 1).url, "--server", stays.url)
 
         async def holding(source):
-            async with Directory(Rendezvous(TOKEN, rig.rendezvous.url)) as directory:
+            async with IndexDirectory(RendezvousClient(TOKEN, rig.rendezvous.url)) as directory:
                 return (await ClusterIndex(directory).holding(source)).documents
 
         def is_missed():

@@ -23,7 +23,7 @@ FAULTS = (
 )
 
 
-class Trial:
+class FaultTrial:
     def __init__(self, rig, replicas, broker, relay, seed):
         self.rig, self.replicas, self.broker, self.relay = rig, replicas, broker, relay
         self.seed, self.random = seed, random.Random(seed)

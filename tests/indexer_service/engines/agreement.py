@@ -3,9 +3,9 @@
 import random
 import re
 
-from indexer_service.engines.config import Choice
+from indexer_service.engines.config import EngineConfig
 from indexer_service.engines.settings import OpenSearchSettings
-from indexer_service.search.compiler import Meaning
+from indexer_service.search.compiler import QueryCompiler
 from indexer_service.search.view import View
 from indexer_service.search.visibility import ANONYMOUS, OWNER
 
@@ -48,12 +48,12 @@ def generated(documents, count):
 def compared(replica, url, count):
     """Each query, with the rows that either engine matches."""
     store = replica.store
-    choice = Choice("g", OpenSearchSettings(url, shards=2), f"sheaf-{store.state().identity}")
+    choice = EngineConfig("g", OpenSearchSettings(url, shards=2), f"sheaf-{store.state().identity}")
     remote = choice.open(store.path.parent, live=True)
     remote.catch_up(store)
     documents = [document for _, document in store.written_after(0)]
     for number, query in enumerate(generated(documents, count)):
         viewer = (ANONYMOUS, OWNER)[number % 2]
         views = [View(store, one.snapshot(), viewer) for one in (replica.engine, remote)]
-        yield query, *({*view.find(Meaning(view, query).node, 10**6).rows} for view in views)
+        yield query, *({*view.find(QueryCompiler(view, query).node, 10**6).rows} for view in views)
     remote.close()

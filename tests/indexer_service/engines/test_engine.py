@@ -5,13 +5,13 @@ from contextlib import AsyncExitStack
 import pytest
 
 from indexer_service.engines.tantivy import engine
-from indexer_service.events import Forget
+from indexer_service.events import ForgetMarks
 from indexer_service.local import open_for_reading
 from indexer_service.search import paging
-from indexer_service.search.model import Search
+from indexer_service.search.model import SearchRequest
 from indexer_service.search.visibility import OWNER
 from indexer_service.storage.erasure import message_mark
-from tests.support.index_fixture import Shelf, post
+from tests.support.index_fixture import IndexFixture, post
 
 
 def files_of(shelf):
@@ -62,7 +62,7 @@ def test_another_format_is_rebuilt(shelf, monkeypatch):
 def test_the_files_of_another_store_are_rebuilt(shelf, tmp_path):
     shelf.write(post("a", "valve"))
     shelf.close()
-    with Shelf(tmp_path / "other") as other:
+    with IndexFixture(tmp_path / "other") as other:
         other.write(post("b", "pump"))
     shutil.rmtree(files_of(shelf))
     shutil.copytree(files_of(other), files_of(shelf))
@@ -81,18 +81,18 @@ def test_no_erased_word_stays_on_disk(shelf, monkeypatch, is_interrupted):
     if is_interrupted:
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
             patch.setattr(engine, "_fill", lambda *_: 1 / 0)
-            shelf.write(Forget([message_mark("m@x")]))
+            shelf.write(ForgetMarks([message_mark("m@x")]))
         shelf.close()
         shelf.open()
     else:
-        shelf.write(Forget([message_mark("m@x")]))
+        shelf.write(ForgetMarks([message_mark("m@x")]))
     assert not holds_it()
     assert shelf.ids() == {"b"}
 
 
 def rebuilding(number=0):
     """An erasure has a small index rebuilt."""
-    return [post("x", message_id=f"{number}@x"), Forget([message_mark(f"{number}@x")])]
+    return [post("x", message_id=f"{number}@x"), ForgetMarks([message_mark(f"{number}@x")])]
 
 
 def test_duplicates_are_found_across_the_steps_of_a_rebuild(shelf, monkeypatch):
@@ -107,7 +107,7 @@ def test_a_reader_follows_the_writer_through_commits_and_rebuilds(shelf):
     reader = shelf.do(stack.enter_async_context(open_for_reading(shelf.folder)))
     for number in range(12):
         shelf.write(post("a", f"version{number}"), *rebuilding(number) * (number % 5 == 4))
-        [hit] = shelf.do(reader.search(Search(q="version*"))).hits
+        [hit] = shelf.do(reader.search(SearchRequest(q="version*"))).hits
         assert hit.snippet == f"version{number}"
     shelf.do(stack.aclose())
 

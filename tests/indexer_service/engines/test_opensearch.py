@@ -12,9 +12,9 @@ from itertools import pairwise, product
 import pytest
 import trustme
 
-from indexer_service.engines.config import choice_of
+from indexer_service.engines.config import engine_config_of
 from indexer_service.engines.opensearch import engine
-from indexer_service.events import Forget, Remove
+from indexer_service.events import ForgetMarks, RemoveDocument
 from indexer_service.search.visibility import OWNER
 from indexer_service.storage.erasure import message_mark
 from sheaf.errors import Unavailable
@@ -23,7 +23,7 @@ from tests.indexer_service.engines.agreement import compared
 from tests.indexer_service.search.traffic import Traffic, note
 from tests.support.command import Sheaf, eventually
 from tests.support.host import Answer, Host
-from tests.support.index_fixture import Shelf, post
+from tests.support.index_fixture import IndexFixture, post
 from tests.support.needs import unpack_corpus
 from tests.support.opensearch import running_opensearch
 
@@ -40,12 +40,12 @@ def opensearch():
 
 @pytest.fixture
 def remote(opensearch, tmp_path):
-    with Shelf(tmp_path / "remote", opensearch.url) as shelf:
+    with IndexFixture(tmp_path / "remote", opensearch.url) as shelf:
         yield shelf
 
 
 def alias_of(sheaf):
-    return choice_of(sheaf.data / "index").alias
+    return engine_config_of(sheaf.data / "index").alias
 
 
 def relay(host, opensearch):
@@ -82,7 +82,7 @@ def test_both_engines_match_the_same_documents(opensearch, sheaf, host, tmp_path
         unpack_corpus("divunal-devel", tmp_path) / "divunal-devel"
     )
     sheaf.harvest(f"{host.url}/pipermail/divunal-devel/")
-    with Shelf(sheaf.data) as shelf:
+    with IndexFixture(sheaf.data) as shelf:
         answers = list(compared(shelf.index.replica, opensearch.url, 1000))
     assert [query for query, ours, theirs in answers if ours != theirs] == []
     assert sum(bool(ours) for _, ours, _ in answers) > 800
@@ -111,7 +111,7 @@ def test_the_longest_queries_match_alike_on_a_default_cluster(remote, tmp_path):
         (" ".join(signs), "all", {"all"}),
         ("".join(signs + signs[::-1]), "any", {"all"}),
     ]
-    with Shelf(tmp_path / "embedded", None) as embedded:
+    with IndexFixture(tmp_path / "embedded", None) as embedded:
         for shelf in (embedded, remote):
             shelf.write(*posts)
             for number, (query, match, ids) in enumerate(queries):
@@ -160,7 +160,7 @@ def _unless_unavailable(check):
 def test_an_erasure_or_another_format_makes_a_new_index(opensearch, remote, monkeypatch):
     remote.write(post("a", "quixotic", message_id="m@x"), post("b", "valve"))
     [first] = opensearch.indexes(remote.alias)
-    remote.write(Forget([message_mark("m@x")]))
+    remote.write(ForgetMarks([message_mark("m@x")]))
     [second] = opensearch.indexes(remote.alias)
     remote.close()
     remote.open()
@@ -177,7 +177,7 @@ def test_commands_without_a_server_use_the_folders_engine(opensearch, sheaf, arc
     def entries():
         return opensearch.http.get(f"/{shelf.alias}/_count?q=tag:document").json()["count"]
 
-    with Shelf(sheaf.data, opensearch.url) as shelf:
+    with IndexFixture(sheaf.data, opensearch.url) as shelf:
         shelf.write(post("a", "valve"))
     sheaf.run("backup", tmp_path / "backup")
     sheaf.harvest(archive.fill(months=1, each=2).url)
@@ -214,11 +214,11 @@ def test_each_item_is_checked_and_a_late_request_undoes_nothing(opensearch, host
         bulks.append(visit)
         return faults.pop(0) if faults else forward(visit)
 
-    with Shelf(tmp_path / "shelf", host.url) as shelf:
+    with IndexFixture(tmp_path / "shelf", host.url) as shelf:
         host.fault, faults = faulty, [Answer("{}", 429), item(429)]
         shelf.write(post("a", "valve"))
         assert shelf.ids() == {"a"}
-        shelf.write(Remove("a"))
+        shelf.write(RemoveDocument("a"))
         forward(bulks[0])
         faults.append(item(400))
         with pytest.raises(Unavailable, match="refused a document"):
@@ -232,7 +232,7 @@ def test_tls_and_a_login_that_is_never_shown(opensearch, sheaf, tmp_path):
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    with Shelf(sheaf.data) as shelf:
+    with IndexFixture(sheaf.data) as shelf:
         shelf.write(post("a", "valve"))
     with Host(tls=tls) as host:
         forward, login = relay(host, opensearch), f"Basic {b64encode(b'sheaf:s3same').decode()}"
@@ -277,7 +277,7 @@ def test_an_outage_during_a_harvest_loses_nothing(opensearch, sheaf, archive, tm
             ):
                 assert refused.status_code == 503
                 assert "Cannot reach OpenSearch" in refused.json()["detail"]
-            index = choice_of(sheaf.data / "index").alias
+            index = engine_config_of(sheaf.data / "index").alias
             opensearch.start()
             eventually(lambda: server.owner.get("/v1/search?q=buoy").json().get("total") == 2, 90)
             assert harvester.harvest(*harvest)["status"] == "complete"

@@ -10,19 +10,19 @@ import uvloop
 
 from indexer_service.engines import progress
 from indexer_service.engines.tantivy.engine import TantivyEngine
-from indexer_service.events import Forget, Remove
+from indexer_service.events import ForgetMarks, RemoveDocument
 from indexer_service.index import perform
 from indexer_service.reindex import build as reindexing
 from indexer_service.storage.erasure import message_mark
-from indexer_service.storage.frozen_store import PinnedStore
+from indexer_service.storage.frozen_store import FrozenStore
 from sheaf.errors import Conflict, SheafError
 from sheaf.folder import DataFolder
 from sheaf_cli import terminal
 from sheaf_cli.serving import startup
-from sheaf_cli.serving.listener import Listening
+from sheaf_cli.serving.listener import ListenOptions
 from tests.indexer_service.search.traffic import Traffic, note
 from tests.support.command import eventually
-from tests.support.index_fixture import Shelf, post
+from tests.support.index_fixture import IndexFixture, post
 
 
 def indexes_in(data):
@@ -39,7 +39,7 @@ def after_the_first_build(monkeypatch, interlude):
 
     def interrupted(engine, store):
         rebuild(engine, store)
-        if isinstance(store, PinnedStore) and pending:
+        if isinstance(store, FrozenStore) and pending:
             pending.pop()()
 
     monkeypatch.setattr(TantivyEngine, "rebuild", interrupted)
@@ -75,7 +75,7 @@ def test_no_request_fails_during_a_reindex_or_after_a_killed_one(sheaf):
 
 def test_without_a_server(sheaf, host):
     assert "holds no index" in sheaf.run("reindex", status=2).stderr
-    with Shelf(sheaf.data) as shelf:
+    with IndexFixture(sheaf.data) as shelf:
         shelf.write(post("a", "valve"))
     refusal = sheaf.run("reindex", "--opensearch", host.url, status=1).stderr
     assert refusal == f"{host.url} does not answer as OpenSearch does.\n"
@@ -86,7 +86,7 @@ def test_without_a_server(sheaf, host):
 
 def test_removals_during_the_build_are_caught_up_without_another(shelf, monkeypatch):
     shelf.write(*(post(id, "valve") for id in "abc"))
-    after_the_first_build(monkeypatch, writing(shelf, *([Remove(id)] for id in "abx")))
+    after_the_first_build(monkeypatch, writing(shelf, *([RemoveDocument(id)] for id in "abx")))
     reindex_beside(shelf)
     assert shelf.index.store.state().purged == 0
     assert shelf.ids("valve") == {"c"}
@@ -95,7 +95,7 @@ def test_removals_during_the_build_are_caught_up_without_another(shelf, monkeypa
 @pytest.mark.parametrize("moment", ["building", "built"])
 def test_an_erasure_during_a_reindex_leaves_no_word(shelf, monkeypatch, moment):
     shelf.write(post("a", "quixotic", message_id="m@x"), post("b", "valve"))
-    erase = writing(shelf, [Forget([message_mark("m@x")])])
+    erase = writing(shelf, [ForgetMarks([message_mark("m@x")])])
     if moment == "building":
         after_the_first_build(monkeypatch, erase)
     else:
@@ -109,8 +109,8 @@ def test_an_erasure_during_a_reindex_leaves_no_word(shelf, monkeypatch, moment):
 
 def test_an_index_that_lacks_a_document_is_not_switched_to(shelf, monkeypatch):
     shelf.write(post("a", "valve"), post("b", "valve"))
-    whole = PinnedStore.written_after
-    monkeypatch.setattr(PinnedStore, "written_after", lambda *given: iter([*whole(*given)][1:]))
+    whole = FrozenStore.written_after
+    monkeypatch.setattr(FrozenStore, "written_after", lambda *given: iter([*whole(*given)][1:]))
     with pytest.raises(SheafError, match="differs from the store"):
         reindex_beside(shelf)
     assert (indexes_in(shelf.folder.path), shelf.ids()) == (["tantivy"], {"a", "b"})
@@ -163,7 +163,7 @@ def test_a_server_says_why_it_is_not_serving_yet(tmp_path, monkeypatch):
             await client.aclose()
             return early, await asyncio.to_thread(httpx.get, f"{listener.url}/docs", timeout=60)
 
-    with Listening(port=0).bound(DataFolder(tmp_path)) as listener:
+    with ListenOptions(port=0).bound(DataFolder(tmp_path)) as listener:
         client = httpx.AsyncClient(base_url=listener.url, timeout=60)
         early, late = uvloop.run(statuses(listener, client))
     assert (early.status_code, late.status_code) == (503, 200)

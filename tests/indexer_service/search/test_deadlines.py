@@ -15,8 +15,8 @@ from indexer_service.web.app import serving_alone
 from sheaf.errors import Unavailable
 from sheaf.server.rate_limit import AT_A_TIME
 from sheaf_cli import terminal
-from sheaf_cli.serving.listener import Listening
-from sheaf_cli.serving.site import Site
+from sheaf_cli.serving.listener import ListenOptions
+from sheaf_cli.serving.site import SiteOptions
 from tests.support.command import eventually
 from tests.support.index_fixture import post
 
@@ -64,12 +64,12 @@ def client(shelf, monkeypatch):
 
     async def serve(listener):
         async with serving_alone(listener.app, shelf.index):
-            Site().open(listener)
+            SiteOptions().open(listener)
             async with listener.serving():
                 while not stop.is_set():
                     await asyncio.sleep(0.01)
 
-    with Listening(port=0).bound(shelf.folder) as listener:
+    with ListenOptions(port=0).bound(shelf.folder) as listener:
         server = threading.Thread(target=shelf.do, args=[serve(listener)])
         server.start()
         with httpx.Client(base_url=listener.url, timeout=30, verify=False) as client:

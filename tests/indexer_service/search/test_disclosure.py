@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 import msgspec
 import pytest
 
-from indexer_service.events import Describe, Source
+from indexer_service.events import DescribeSource, SourceRecord
 from indexer_service.portable import as_stored
 from indexer_service.search.visibility import ANONYMOUS, OWNER
 from sheaf.document import Document
-from tests.support.index_fixture import STAFF, Shelf, post, record
+from tests.support.index_fixture import STAFF, IndexFixture, post, record
 
 FORMATS = ("jsonl", "mbox", "csv", "raw")
 ROOT, REPLY = "20040327.1234@mail.hidden.example", "20040328.5678@other.example"
@@ -31,7 +31,7 @@ def everything(shelf, viewer, id="a"):
 
 
 def source_at(address):
-    return Describe(Source(name="s", task="s", address=address, groups=("public",)))
+    return DescribeSource(SourceRecord(name="s", task="s", address=address, groups=("public",)))
 
 
 def documents(shelf, viewer=ANONYMOUS):
@@ -131,10 +131,12 @@ def test_an_export_stays_closed_elsewhere_and_is_unchanged_at_home(shelf, tmp_pa
         post("two-groups", source="staff", audience=["guests"]),
     )
     exported = documents(shelf, OWNER).values()
-    with Shelf(tmp_path / "other") as other:
+    with IndexFixture(tmp_path / "other") as other:
         # Its own sources of the same names are public.
         for name in ("own", "staff", "refusing"):
-            other.write(Describe(Source(name=name, task="t", address="/", groups=("public",))))
+            other.write(
+                DescribeSource(SourceRecord(name=name, task="t", address="/", groups=("public",)))
+            )
         for _ in range(2):
             other.write(*(as_stored(one, other.index.store) for one in exported))
         assert (other.ids(), other.ids("", STAFF)) == ({"open"}, {"open", "staff"})

@@ -12,10 +12,10 @@ import re
 import msgspec
 import pytest
 
-from indexer_service.search.model import Search
+from indexer_service.search.model import SearchRequest
 from sheaf.document import Document
 from tests.support.command import TOKEN, Sheaf
-from tests.support.index_fixture import Shelf, post
+from tests.support.index_fixture import IndexFixture, post
 
 NASTY = '=1+1 <script>"é"</script>\x1b[2J\x9b\u202e\r\nBcc: x\n\nFrom here\n>From there'
 RAW = "<record><script/>é</record>"
@@ -38,7 +38,7 @@ CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")
 
 
 def stocked_at(path):
-    with Shelf(path) as shelf:
+    with IndexFixture(path) as shelf:
         shelf.write(*STOCK)
     return Sheaf(path)
 
@@ -73,7 +73,7 @@ def mails_in(data, tmp_path):
 
 def test_openapi_describes_every_parameter(server):
     described = server.anonymous.get("/openapi.json").json()["paths"]["/v1/search"]["get"]
-    assert [one["name"] for one in described["parameters"]] == list(Search.__struct_fields__)
+    assert [one["name"] for one in described["parameters"]] == list(SearchRequest.__struct_fields__)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from indexer_service.analysis.masking import masked
-from indexer_service.events import Drop, Event
+from indexer_service.events import DropSource, LogEvent
 from indexer_service.search import searcher
 from indexer_service.search.visibility import ANONYMOUS, OWNER
 from indexer_service.storage import state_machine
@@ -125,12 +125,12 @@ def test_groups_see_their_sources_and_documents(shelf):
 def apply_to_the_store_alone(shelf, operation):
     """As between a writer's two commits."""
     store = shelf.index.store
-    event = Event(operation_id="half", operations=[operation])
+    event = LogEvent(operation_id="half", operations=[operation])
     state_machine.apply(store, [(store.state().position + 1, event)], purge_to=0)
 
 
 @pytest.mark.parametrize(
-    ("groups", "change"), [("public", record("s", "staff")), ("staff", Drop("s", "s"))]
+    ("groups", "change"), [("public", record("s", "staff")), ("staff", DropSource("s", "s"))]
 )
 def test_a_source_stays_closed_while_the_engine_lags(shelf, groups, change):
     shelf.write(record("s", groups), post("a", source="s"))

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from indexer_service.events import Remove
+from indexer_service.events import RemoveDocument
 from indexer_service.search.visibility import ANONYMOUS, OWNER
 from sheaf.errors import BadInput, NotFound
-from tests.support.index_fixture import OPENSEARCH, Shelf, post, record
+from tests.support.index_fixture import OPENSEARCH, IndexFixture, post, record
 
 FEWER = 5 if OPENSEARCH else 1  # Each example costs it dozens of requests.
 FAMILIES = [["pump", "pumps", "pumped"], ["valve", "valves"], ["tap"], ["tape"], ["c"], ["c++"]]
@@ -142,7 +142,7 @@ def test_any_keyword_is_found_by_itself(spare, keywords):
 
 @pytest.fixture(scope="module")
 def spare(tmp_path_factory):
-    with Shelf(tmp_path_factory.mktemp("spare")) as shelf:
+    with IndexFixture(tmp_path_factory.mktemp("spare")) as shelf:
         yield shelf
 
 
@@ -193,4 +193,4 @@ def test_private_documents_change_no_anonymous_answer(stocked, drawn, query):
         with pytest.raises(NotFound):
             stocked.do(stocked.finder.document(private[0].id, ANONYMOUS))
     finally:
-        stocked.write(*(Remove(one.id) for one in private))
+        stocked.write(*(RemoveDocument(one.id) for one in private))

@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import pytest
 
-from indexer_service.events import Remove
+from indexer_service.events import RemoveDocument
 from indexer_service.search import cost, threads
 from indexer_service.search.visibility import OWNER
 from sheaf.errors import BadInput, NotFound
@@ -143,7 +143,7 @@ def test_a_message_in_several_sources_appears_once(shelf):
     assert len(shelf.search("valve", STAFF).hits[0].copies) == 2
     assert shelf.ids("footer") == shelf.ids("source:b") == {"b"}
     assert shelf.download(viewer=OWNER).count(b"\n") == 3
-    shelf.write(Remove("a"))
+    shelf.write(RemoveDocument("a"))
     assert [(hit.id, hit.copies) for hit in shelf.search("valve").hits] == [("b", [])]
 
 
@@ -218,7 +218,7 @@ def test_references_make_threads_despite_gaps_copies_and_loops(shelf):
 
 def test_a_query_of_too_many_common_words_is_refused(shelf, monkeypatch):
     monkeypatch.setattr(cost, "_FEWEST", 2)
-    monkeypatch.setattr(cost, "MAX_EFFORT", 2000)
+    monkeypatch.setattr(cost, "MAX_COST", 2000)
     common = [f"tide{n}" for n in range(30)]
     shelf.write(*(post(f"p{n}", " ".join([*common, f"rare{n}"])) for n in range(30)))
     assert len(shelf.ids(" OR ".join(common))) == 30

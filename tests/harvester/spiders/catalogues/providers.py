@@ -27,14 +27,14 @@ def oai_error(code):
 
 
 @dataclass
-class Entry:
+class ProvidedRecord:
     stamp: str
     metadata: str | None
     """None for a tombstone."""
     sets: tuple = ()
 
 
-class Repository:
+class OaiProvider:
     """OAI-PMH 2.0. It lists its entries in the order of their arrival."""
 
     def __init__(self, host, path="/oai"):
@@ -49,7 +49,7 @@ class Repository:
     def put(self, number, stamp=None, sets=(), **fields):
         stamp = stamp or f"2015-01-{number + 1:02}T00:00:00Z"
         metadata = oai_dc(**{"title": f"Report {number}", **fields})
-        self.entries[f"oai:example.org:{number}"] = Entry(stamp, metadata, sets)
+        self.entries[f"oai:example.org:{number}"] = ProvidedRecord(stamp, metadata, sets)
 
     def asked(self, verb):
         return [visit.query for visit in self.host.log if visit.query.get("verb") == verb]
@@ -106,7 +106,7 @@ class Repository:
         return f"<record>{self._header(id)}{metadata}</record>"
 
 
-class Catalogue:
+class CswProvider:
     """CSW 2.0.2 by POST, for the faults that pycsw does not have."""
 
     def __init__(self, host, path="/csw"):
@@ -154,7 +154,7 @@ class Catalogue:
         return as_xml(f'<csw:{name} xmlns:csw="{CSW}">{body}</csw:{name}>')
 
 
-class Portal:
+class GeoNetworkProvider:
     """GeoNetwork 3 or 4, after its source: XmlSearch, LuceneSearcher, EsHTTPProxy, MetadataApi."""
 
     def __init__(self, host, version):

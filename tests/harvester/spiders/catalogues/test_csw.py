@@ -2,13 +2,13 @@ import pytest
 
 from harvester.spiders.catalogues.filters import conditions_in
 from sheaf.errors import BadInput
-from tests.harvester.spiders.catalogues.providers import Catalogue, Portal, as_xml
+from tests.harvester.spiders.catalogues.providers import CswProvider, GeoNetworkProvider, as_xml
 from tests.harvester.spiders.catalogues.servers import counts, titles
 
 
 @pytest.fixture
 def catalogue(host):
-    catalogue = Catalogue(host)
+    catalogue = CswProvider(host)
     for number in range(12):
         catalogue.put(f"r{number:02}", f"2015-03-{number + 1:02}", title=f"Report {number}")
     return catalogue
@@ -73,7 +73,7 @@ def test_a_filter_stays_text_and_a_wrong_one_is_refused(catalogue, station):
 
 @pytest.mark.parametrize("version", ["3.12.11", "4.4.5"])
 def test_geonetwork_brings_its_categories(host, station, version):
-    portal = Portal(host, version)
+    portal = GeoNetworkProvider(host, version)
     portal.put("a", categories=["maps", "datasets"])
     portal.put("b", categories=["maps"])
     task = station.task(f"{portal.url}/srv/eng/catalog.search#/home")
@@ -87,7 +87,7 @@ def test_geonetwork_brings_its_categories(host, station, version):
 
 
 def test_a_geonetwork_search_that_timed_out_removes_nothing(host, station):
-    portal = Portal(host, "4.4.5")
+    portal = GeoNetworkProvider(host, "4.4.5")
     portal.put("a")
     portal.put("b")
     station.harvest(portal.url)

@@ -3,11 +3,11 @@
 from lxml import etree
 
 from tests.harvester.records.test_mappings import DATACITE, DOI
-from tests.harvester.spiders.catalogues.providers import Repository
+from tests.harvester.spiders.catalogues.providers import OaiProvider
 
 
 def test_records_are_found_by_place_and_facet_shown_once_and_exported(host, sheaf, tmp_path):
-    repository = Repository(host)
+    repository = OaiProvider(host)
     repository.put(1, title="Tide gauges", identifier=f"https://doi.org/{DOI}", language="por")
     repository.put(2, title="Tide tables", type="Text", language="English")
     (folder := tmp_path / "records").mkdir()

@@ -6,9 +6,14 @@ from urllib.parse import parse_qsl, urlsplit
 import pytest
 
 from harvester.spiders.catalogues import oai_list
-from harvester.sync.results import Order
+from harvester.sync.results import RunOptions
 from harvester.visit import Disallowed
-from tests.harvester.spiders.catalogues.providers import Entry, Repository, oai_error, oai_page
+from tests.harvester.spiders.catalogues.providers import (
+    OaiProvider,
+    ProvidedRecord,
+    oai_error,
+    oai_page,
+)
 from tests.harvester.spiders.catalogues.servers import counts, titles
 from tests.support.host import Answer
 from tests.support.needs import unpack_corpus
@@ -16,7 +21,7 @@ from tests.support.needs import unpack_corpus
 
 @pytest.fixture
 def repository(host):
-    repository = Repository(host)
+    repository = OaiProvider(host)
     for number in range(12):
         repository.put(number)
     return repository
@@ -50,7 +55,7 @@ def test_every_recorded_provider_is_accounted_for(host, station, tmp_path):
             pages.get(visit.query.get("resumptionToken")) or oai_error("badResumptionToken")
         )
         station.task(f"{host.url}/{name}/oai", name=name, kind="oai-pmh")
-    runs = [station.do(station.admin.start(name, Order())) for name in providers]
+    runs = [station.do(station.admin.start(name, RunOptions())) for name in providers]
     for run, (name, pages) in zip(runs, providers.items(), strict=True):
         result = station.result(run.id)
         headers = re.findall(rb"<(?:\w+:)?header\b([^>]*)>", b"".join(pages.values()))
@@ -76,7 +81,7 @@ def test_the_next_run_starts_from_the_servers_clock_at_this_ones_start(
     on_token(host, 5, lambda _: setattr(repository, "now", "2015-06-09T00:00:00Z"))
     station.harvest(repository.url)
     repository.put(2, "2015-06-01T12:00:00Z", title="Changed meanwhile")
-    repository.entries["oai:example.org:3"] = Entry("2015-06-02T00:00:00Z", None)
+    repository.entries["oai:example.org:3"] = ProvidedRecord("2015-06-02T00:00:00Z", None)
     host.log.clear()
     assert counts(station.harvest(repository.url)) == ("complete", 0, 1, 1)
     assert [query["from"] for query in repository.asked("ListRecords")] == [since]
@@ -210,7 +215,7 @@ def test_disallow_does_not_apply_to_a_named_endpoint_but_to_any_other_page(
 ):
     host.pages["/robots.txt"] = "User-agent: *\nDisallow: /\n"
     assert station.harvest(repository.url).added == 12
-    odd = Repository(host, "/export.php")
+    odd = OaiProvider(host, "/export.php")
     odd.put(1)
     for url in (odd.url, f"{host.url}/lists/oai-implementers/"):
         host.log.clear()
@@ -220,6 +225,6 @@ def test_disallow_does_not_apply_to_a_named_endpoint_but_to_any_other_page(
 
 
 def test_an_endpoint_is_recognised_by_its_answer(host, station):
-    odd = Repository(host, "/export.php")
+    odd = OaiProvider(host, "/export.php")
     odd.put(1)
     assert station.harvest(odd.url).added == 1

@@ -5,8 +5,8 @@ import pytest
 
 from harvester.spiders.files import folder as folder_kind
 from harvester.sync import outbox
-from harvester.sync.results import Order
-from indexer_service.events import Put, Remove
+from harvester.sync.results import RunOptions
+from indexer_service.events import PutDocument, RemoveDocument
 from sheaf.errors import Unavailable
 from tests.harvester.spiders.catalogues.records import iso, oai_dc
 from tests.harvester.spiders.catalogues.servers import counts, titles
@@ -55,10 +55,12 @@ def sent(task, monkeypatch):
     log, perform = [], outbox.perform
 
     async def watched(index, operations, *rest):
-        writes = [one for one in operations if isinstance(one, Put | Remove)]
+        writes = [one for one in operations if isinstance(one, PutDocument | RemoveDocument)]
         if writes and log and isinstance(log[0], Exception):
             raise log.pop()
-        log.extend(one.document.title if isinstance(one, Put) else "removal" for one in writes)
+        log.extend(
+            one.document.title if isinstance(one, PutDocument) else "removal" for one in writes
+        )
         return await perform(index, operations, *rest)
 
     monkeypatch.setattr(outbox, "perform", watched)
@@ -108,7 +110,7 @@ def test_an_empty_folder_removes_nothing_until_confirmed(library, station, task)
         file.unlink()
     for _ in range(2):
         assert counts(station.harvest(task)) == ("held", 0, 0, 0)
-    assert station.harvest(task, Order(confirm=True)).removed == 3
+    assert station.harvest(task, RunOptions(confirm=True)).removed == 3
 
 
 @pytest.mark.parametrize(
@@ -175,9 +177,11 @@ def test_files_that_come_back_with_their_old_stamps_are_read_again(
 
 
 def test_unchanged_files_are_not_opened(library, station, task, monkeypatch):
-    opened, read = [], folder_kind.Folder._read
+    opened, read = [], folder_kind.FolderSpider._read
     monkeypatch.setattr(
-        folder_kind.Folder, "_read", lambda self, path: opened.append(path) or read(self, path)
+        folder_kind.FolderSpider,
+        "_read",
+        lambda self, path: opened.append(path) or read(self, path),
     )
     library.article(112)
     station.harvest(task)

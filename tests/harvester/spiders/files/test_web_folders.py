@@ -3,7 +3,7 @@ import pytest
 from harvester.visit import FetchFailed
 from tests.harvester.spiders.catalogues.providers import apache_listing, dav_listing, folder_pages
 from tests.harvester.spiders.catalogues.servers import counts
-from tests.support.host import Answer, Visit
+from tests.support.host import Answer, LoggedRequest
 
 FILES = {"a.md": "# One", "b.md": "# Two", "shelf/c.md": "# Three"}
 
@@ -11,7 +11,7 @@ FILES = {"a.md": "# One", "b.md": "# Two", "shelf/c.md": "# Three"}
 def test_a_member_that_webdav_will_not_describe_removes_nothing(host, station):
     host.pages = folder_pages("/files/", FILES, dav_listing)
     station.harvest(f"{host.url}/files/")
-    listing = host.pages["/files/"](Visit(0, "PROPFIND", "", {}, {}, b"")).body
+    listing = host.pages["/files/"](LoggedRequest(0, "PROPFIND", "", {}, {}, b"")).body
     refused = "<D:response><D:href>/files/shelf</D:href><D:status>HTTP/1.1 403 No</D:status>"
     start = listing.index("<D:response><D:href>/files/shelf/")
     host.pages["/files/"] = Answer(f"{listing[:start]}{refused}</D:response></D:multistatus>", 207)

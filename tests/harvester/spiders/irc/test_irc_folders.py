@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from harvester.spiders.irc.keys import StretchKeys
-from harvester.spiders.irc.spider import Irc
+from harvester.spiders.irc.keys import ConversationKeys
+from harvester.spiders.irc.spider import IrcSpider
 from tests.support.mail import listed
 
 OPENED = "--- Log opened Mon Mar 02 09:00:00 2015\n"
@@ -166,8 +166,8 @@ def test_ids_without_a_day_are_kept(station, tmp_path, monkeypatch, loses_manife
     name = "irc.net.#a.weechatlog"
     logs = write(tmp_path / "logs", {name: day(2) + day(3)})
     with monkeypatch.context() as patch:
-        patch.setattr(Irc, "version", 1)
-        patch.setattr(StretchKeys, "_slot", lambda _, clock: clock.seconds)
+        patch.setattr(IrcSpider, "version", 1)
+        patch.setattr(ConversationKeys, "_slot", lambda _, clock: clock.seconds)
         station.harvest(logs)
     before = ids(station)
     write(logs, {f"{name}.2": day(1), f"{name}.1": day(2) + day(3), name: day(4)})
@@ -203,7 +203,7 @@ def test_an_old_part_that_cannot_be_read_removes_nothing(station, tmp_path):
 def test_a_rotation_during_a_run_removes_nothing(station, tmp_path, monkeypatch):
     logs = write(tmp_path / "logs", {"#a.log": day(1), "#b.log": day(1)})
     station.harvest(logs)
-    listing = Irc.listing
+    listing = IrcSpider.listing
 
     def overtaken(self, volume, *rest):
         if volume.key == "#a":
@@ -211,7 +211,7 @@ def test_a_rotation_during_a_run_removes_nothing(station, tmp_path, monkeypatch)
         return listing(self, volume, *rest)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Irc, "listing", overtaken)
+        patch.setattr(IrcSpider, "listing", overtaken)
         result = station.harvest(logs)
     assert (result.status, result.removed) == ("partial", 0)
     assert (station.harvest(logs).status, len(station.documents())) == ("complete", 6)

@@ -12,14 +12,14 @@ from harvester import unpacking
 from harvester.fetch import disk
 from harvester.mail import mbox, message
 from harvester.spiders.lists import mailbox
-from harvester.sync.results import Order
+from harvester.sync.results import RunOptions
 from sheaf.errors import SheafError
-from tests.conformance.sample import Item
+from tests.conformance.sample import SampleItem
 from tests.support.large_mail import HEAD, SHAPES, large_mail
 from tests.support.mail import mail_of, mbox_of, write_epoch
 
 ITEMS = [
-    Item(number, datetime(2015, 1, 2, tzinfo=UTC) + timedelta(days=number), f"óleo{number}")
+    SampleItem(number, datetime(2015, 1, 2, tzinfo=UTC) + timedelta(days=number), f"óleo{number}")
     for number in range(6)
 ]
 CLEAN = mbox_of(ITEMS)
@@ -154,7 +154,7 @@ def test_dates_bound_a_source_whose_listing_has_none(station, tmp_path):
     (folder := tmp_path / "mail").mkdir()
     for item in ITEMS:
         (folder / f"{item.number}.eml").write_text(mail_of(item))
-    assert station.harvest(folder, Order(since="2015-01-06")).added == 2
+    assert station.harvest(folder, RunOptions(since="2015-01-06")).added == 2
     assert station.harvest(folder).added == 4
 
 
@@ -183,7 +183,7 @@ def test_no_shape_of_mail_takes_many_times_its_size(file, monkeypatch, shape):
     monkeypatch.setattr("harvester.mail.mime.MAX_PARTS", 300)
     file.write_bytes(b"From a Thu Jan  1 12:00:00 2015\n" + large_mail(shape, size))
     with file.open("rb") as opened:
-        list((scanned := mbox.Mbox(opened)).scan())
+        list((scanned := mbox.MboxFile(opened)).scan())
         tracemalloc.start()
         try:
             document = message.document_of(scanned.message(0))

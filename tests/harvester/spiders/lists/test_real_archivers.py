@@ -11,7 +11,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tests.conformance.sample import Item
+from tests.conformance.sample import SampleItem
 from tests.support.command import eventually, free_port
 from tests.support.host import Host
 from tests.support.mail import mail_of, mbox_of
@@ -24,7 +24,7 @@ LIST = "keepers@example.org"
 
 
 def item(number, days_ago):
-    return Item(number, NOW - timedelta(days=days_ago), f"marker{number}x")
+    return SampleItem(number, NOW - timedelta(days=days_ago), f"marker{number}x")
 
 
 @pytest.fixture

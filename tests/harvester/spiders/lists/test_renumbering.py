@@ -8,13 +8,13 @@ from unittest.mock import patch
 import httpx
 import pytest
 
-from harvester.spiders.lists.indexes import Indexed
-from harvester.sync.results import Order
-from indexer_service.events import Forget
+from harvester.spiders.lists.indexes import IndexedArchiveSpider
+from harvester.sync.results import RunOptions
+from indexer_service.events import ForgetMarks
 from indexer_service.index import perform
 from indexer_service.storage.erasure import document_marks
-from tests.conformance.kinds.indexed import Hypermail
-from tests.conformance.sample import Item
+from tests.conformance.kinds.indexed import HypermailSample
+from tests.conformance.sample import SampleItem
 from tests.support.host import Answer
 from tests.support.mail import mail_of
 from tests.support.needs import need
@@ -47,10 +47,10 @@ class ImitatedHypermail:
     """Its pages give neither a Message-ID nor a sender."""
 
     def __init__(self, host, folder):
-        self.sample = Hypermail(host, folder)
+        self.sample = HypermailSample(host, folder)
 
     def build(self, numbers):
-        class Post(Item):
+        class Post(SampleItem):
             subject = property(lambda self: f"Report {self.word}")
 
         posts = map(item, numbers)
@@ -60,7 +60,7 @@ class ImitatedHypermail:
 
 
 def item(number):
-    return Item(number, START + timedelta(days=4 * number), f"marker{number}x")
+    return SampleItem(number, START + timedelta(days=4 * number), f"marker{number}x")
 
 
 @pytest.fixture
@@ -98,7 +98,7 @@ def test_a_rebuild_keeps_each_id_with_its_post(station, archiver, host):
     station.harvest(archiver.build(range(1, 13)))
     before = posts(station)
     url = archiver.build([1, 2, *range(4, 13)])
-    plan = station.harvest(url, Order(dry_run=True, full=True))
+    plan = station.harvest(url, RunOptions(dry_run=True, full=True))
     assert (plan.added, plan.removed, plan.held) == (0, 1, 0)
     result = station.harvest(url)
     assert (result.status, result.added, result.removed) == ("complete", 0, 1)
@@ -140,14 +140,14 @@ def test_posts_with_one_message_id_and_exact_twins_stay_apart(station, mhonarc):
 def test_a_neighbour_inherits_no_erasure(station, mhonarc):
     station.harvest(mhonarc.build(range(8), Subject="Same"))
     before, [erased] = posts(station), station.documents("marker3x").values()
-    station.do(perform(station.index, [Forget(document_marks(erased))]))
+    station.do(perform(station.index, [ForgetMarks(document_marks(erased))]))
     station.full(mhonarc.build([0, 1, 2, 4, 5, 6, 7], Subject="Same"))
     assert posts(station) == without(before, 3)
 
 
 @pytest.mark.parametrize("manifest", ["kept", "lost"])
 def test_ids_that_were_made_from_page_numbers_are_kept(station, archiver, host, manifest):
-    with patch.object(Indexed, "is_renumbered", False):
+    with patch.object(IndexedArchiveSpider, "is_renumbered", False):
         station.harvest(archiver.build(range(12)))
     before = posts(station)
     if manifest == "lost":
@@ -167,7 +167,7 @@ def test_an_archive_that_starts_again_overwrites_nothing(station, archiver, old)
         result = station.harvest(url)
         assert (result.status, result.held, result.updated) == ("held", old, 0)
     assert station.documents().items() >= before.items()
-    assert station.harvest(url, Order(confirm=True)).removed == old
+    assert station.harvest(url, RunOptions(confirm=True)).removed == old
     assert sorted(posts(station).values()) == [*range(20, 34)]
 
 

@@ -5,13 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-from harvester.registry import kinds
-from harvester.spiders.lists.hypermail import Hypermail
+from harvester.registry import spider_classes
+from harvester.spiders.lists.hypermail import HypermailSpider
 from harvester.task import Task
-from tests.conformance.kinds.discourse import FRONT, Discourse
-from tests.conformance.kinds.feed import Feed
-from tests.conformance.kinds.indexed import MHonArcOnDisk
-from tests.conformance.kinds.ponymail import PonyMail
+from tests.conformance.kinds.discourse import FRONT, DiscourseSample
+from tests.conformance.kinds.feed import FeedSample
+from tests.conformance.kinds.indexed import MHonArcOnDiskSample
+from tests.conformance.kinds.ponymail import PonyMailSample
 from tests.conformance.sample import samples
 from tests.support.archive import Archive
 from tests.support.mail import listed, mbox_of
@@ -38,7 +38,7 @@ def filled(sample, host, folder, count=6):
 
 
 def test_every_kind_that_has_documents_is_in_the_conformance_suite():
-    assert kinds().keys() - {sample.kind for sample in samples()} == {"host"}
+    assert spider_classes().keys() - {sample.kind for sample in samples()} == {"host"}
 
 
 def test_atom_as_it_is_really_written(station, host, tmp_path):
@@ -55,7 +55,7 @@ def test_atom_as_it_is_really_written(station, host, tmp_path):
 
 
 def test_an_entry_that_scrolls_off_a_feed_stays(station, host, tmp_path):
-    feed = filled(Feed, host, tmp_path)
+    feed = filled(FeedSample, host, tmp_path)
     station.harvest(feed.address)
     del feed.items[:3]
     result = station.full(feed.address)
@@ -63,7 +63,7 @@ def test_an_entry_that_scrolls_off_a_feed_stays(station, host, tmp_path):
 
 
 def test_a_discourse_category_holds_its_subcategories_and_no_hidden_post(station, host, tmp_path):
-    forum = filled(Discourse, host, tmp_path)
+    forum = filled(DiscourseSample, host, tmp_path)
     for post, category in zip(reversed(forum.posts), (4, 5, 5, 9, 9, 9), strict=True):
         post |= {"category_id": category, "hidden": post["post_number"] == 3}
     categories = [{"id": 4}, {"id": 5, "parent_category_id": 4}, {"id": 9}]
@@ -76,7 +76,7 @@ def test_a_discourse_category_holds_its_subcategories_and_no_hidden_post(station
 
 
 def test_a_pony_mail_export_that_ends_early_removes_nothing(station, host, tmp_path):
-    pony = filled(PonyMail, host, tmp_path)
+    pony = filled(PonyMailSample, host, tmp_path)
     assert station.harvest(pony.address).task == "keepers@example.org"
     link = "/thread/%3C0.keepers%40example.org%3E?%3Ckeepers.example.org%3E"
     assert host.url + link in station.urls()
@@ -95,14 +95,14 @@ def test_a_hypermail_page_loses_its_furniture_and_regains_its_ids():
         '<address class="headers">From: North</address><br />\n<em>&gt; Lit?\n</em><br />\n'
         'Yes.\n<br />\n<span id="received">Received on Monday</span></div><!-- body="end" -->'
     )
-    found = Hypermail(Task(address="http://example.org/")).document_in(page, "")
+    found = HypermailSpider(Task(address="http://example.org/")).document_in(page, "")
     assert (found.text, found.date) == ("> Lit?\nYes.", "2015-03-02T12:00:00Z")
     assert (found.address, found.message_id) == ("north@example.org", "2@example.org")
     assert found.references == ["1@example.org"]
 
 
 def test_a_dead_link_to_an_index_page_is_counted_and_removes_nothing(station, host, tmp_path):
-    archive = filled(MHonArcOnDisk, host, tmp_path / "pages")
+    archive = filled(MHonArcOnDiskSample, host, tmp_path / "pages")
     station.harvest(archive.address)
     (archive.folder / "mail2.html").unlink()
     result = station.full(archive.address)
@@ -133,8 +133,8 @@ def test_a_served_folder_of_archives_is_a_host_and_another_folder_is_not(station
 
 def test_a_folder_on_disk_hands_on_its_base_url_and_settings(station, host, tmp_path):
     root = tmp_path / "archives"
-    filled(MHonArcOnDisk, host, root / "keepers", 1)
-    filled(MHonArcOnDisk, host, tmp_path / "outside", 1)
+    filled(MHonArcOnDiskSample, host, root / "keepers", 1)
+    filled(MHonArcOnDiskSample, host, tmp_path / "outside", 1)
     (root / "link").symlink_to(tmp_path / "outside")
     (root / "pictures").mkdir()
     (root / "chat").mkdir()
@@ -150,7 +150,7 @@ def test_a_folder_on_disk_hands_on_its_base_url_and_settings(station, host, tmp_
 
 
 def test_the_same_message_in_two_kinds_of_source_is_one_hit_with_both_links(sheaf, host, tmp_path):
-    pages = filled(MHonArcOnDisk, host, tmp_path / "pages", 1)
+    pages = filled(MHonArcOnDiskSample, host, tmp_path / "pages", 1)
     (tmp_path / "old.mbox").write_bytes(mbox_of(pages.items))
     sheaf.harvest(pages.address)
     sheaf.harvest(tmp_path / "old.mbox")

@@ -3,12 +3,12 @@ import re
 
 import pytest
 
-from harvester.sync.results import Order
-from tests.support.harvester_fixture import Station
+from harvester.sync.results import RunOptions
+from tests.support.harvester_fixture import HarvesterFixture
 from tests.support.host import Answer
 from tests.support.needs import unpack_corpus
 
-ONLY = Order(preview="only")
+ONLY = RunOptions(preview="only")
 
 
 def previews(station):
@@ -20,8 +20,8 @@ def test_previews_come_first_and_the_end_is_as_without_them(station, archive, ho
     result = station.harvest(archive.url, delay=0.01)
     assert (result.status, result.added, result.updated) == ("complete", 15, 0)
     assert [path[-4:] for path in host.paths[3:9]] == ["html", ".txt"] * 3
-    with Station(tmp_path / "plain") as plain:
-        plain.harvest(archive.url, Order(preview="never"))
+    with HarvesterFixture(tmp_path / "plain") as plain:
+        plain.harvest(archive.url, RunOptions(preview="never"))
         assert station.documents() == plain.documents()
 
 

@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from indexer_service.events import Forget
+from indexer_service.events import ForgetMarks
 from indexer_service.index import perform
 from indexer_service.remote import RemoteIndex
-from sheaf.client import Client
+from sheaf.client import ServerClient
 from tests.support.command import TOKEN, Sheaf
 
 
@@ -50,8 +50,8 @@ def test_a_long_answer_is_streamed_with_each_url_once(server):
 def test_an_erasure_may_outlast_the_clients_timeout(server):
     async def erase(store):
         asyncio.get_running_loop().call_later(1.5, store.rollback)
-        async with Client(server.url, TOKEN, timeout=0.5) as client:
-            return await perform(RemoteIndex(client), [Forget(["0" * 32])])
+        async with ServerClient(server.url, TOKEN, timeout=0.5) as client:
+            return await perform(RemoteIndex(client), [ForgetMarks(["0" * 32])])
 
     before = server.owner.get("/v1/status").json()["position"]
     with closing(sqlite3.connect(server.log.parent / "index/store.db")) as store:

@@ -8,7 +8,7 @@ import pytest
 from lxml import etree
 from protego import Protego
 
-from indexer_service.web.session import Tickets, new_session
+from indexer_service.web.session import LoginTickets, new_session
 from sheaf.tokens import proof
 from tests.support import documents
 from tests.support.archive import Archive
@@ -232,7 +232,7 @@ def test_the_printed_link_works_once_and_gives_no_token_away(server):
     assert first.headers["location"] == "/admin"
     assert TOKEN not in server.log.read_text() + first.headers["set-cookie"]
     assert "has been used" in text_of(httpx.get(link, timeout=60), 401)
-    tickets = Tickets()
+    tickets = LoginTickets()
     assert not tickets.redeem(tickets.issue(seconds=-1))
 
 

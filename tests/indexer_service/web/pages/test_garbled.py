@@ -10,7 +10,7 @@ from lxml import etree
 
 from indexer_service.analysis.tokens import terms
 from indexer_service.search.narrowing import narrowed
-from indexer_service.search.parser import Text, parse
+from indexer_service.search.parser import TextClause, parse
 from schedules.pages.task_form import EDITABLE
 from tests.indexer_service.cluster.garbling import garbled, strung, values, words
 from tests.indexer_service.web.soap.test_soap import procurar, wrapped
@@ -132,7 +132,7 @@ def test_any_soap_message_gets_a_soap_answer(server, body, charset):
 
 
 def meaning(clause):
-    if isinstance(clause, Text):
+    if isinstance(clause, TextClause):
         return terms(clause.value), clause.field, clause.quoted, clause.open_ended
     inner = getattr(clause, "clauses", None)
     return type(clause), [*map(meaning, [clause.clause] if inner is None else inner)]
