@@ -22,10 +22,10 @@ def main(export: Path) -> int:
     with (
         running_opensearch() as server,
         tempfile.TemporaryDirectory() as data,
-        IndexFixture(Path(data)) as shelf,
+        IndexFixture(Path(data)) as indexer,
     ):
-        shelf.write(*documents)
-        for query, ours, theirs in compared(shelf.index.replica, server.url, 1000):
+        indexer.write(*documents)
+        for query, ours, theirs in compared(indexer.index.replica, server.url, 1000):
             matches.append(len(ours))
             if ours != theirs:
                 differing += 1

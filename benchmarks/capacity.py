@@ -61,7 +61,7 @@ def posts(words: list[str], authors: list[str]) -> Iterator[Document]:
 
 
 async def latencies(replica: Replica, words: list[str]) -> None:
-    chance, finder = random.Random(1), Searcher(replica)
+    chance, searcher = random.Random(1), Searcher(replica)
     long = [word for word in words if len(word) > 4]
 
     def two() -> str:
@@ -69,7 +69,7 @@ async def latencies(replica: Replica, words: list[str]) -> None:
         return " ".join(long[start : start + 2])
 
     def search(q: str, **options: bool) -> object:
-        return finder.search(SearchRequest(q=q, **options), ANONYMOUS)
+        return searcher.search(SearchRequest(q=q, **options), ANONYMOUS)
 
     for name, ask in {
         "warming up": lambda: search(two()),

@@ -45,13 +45,13 @@ async def index_of(trial: RelevanceTrial) -> AsyncIterator[LocalIndex]:
 async def ranking_of(index: LocalIndex, search: SearchRequest) -> list[str]:
     """The ids that a visitor gets. A refused query finds nothing."""
     try:
-        return [hit.id for hit in (await index.finder.search(search, ANONYMOUS)).hits]
+        return [hit.id for hit in (await index.searcher.search(search, ANONYMOUS)).hits]
     except BadInput:
         return []
 
 
 async def whole_threads(index: LocalIndex, ids: set[str]) -> set[str]:
-    threads = [await index.finder.thread(id, ANONYMOUS) for id in ids]
+    threads = [await index.searcher.thread(id, ANONYMOUS) for id in ids]
     return {post.document.id for thread in threads for post in thread.posts}
 
 

@@ -76,16 +76,16 @@ class TaskStore:
     def task(self, name: str) -> Task:
         return self._decoded(self._column("task", name), Task)
 
-    def standing(self, name: str) -> TaskState:
+    def task_state(self, name: str) -> TaskState:
         return self._decoded(self._column("standing", name), TaskState)
 
-    def save(self, task: Task, standing: TaskState) -> None:
-        values = (task.name, msgspec.json.encode(task), msgspec.json.encode(standing))
+    def save(self, task: Task, task_state: TaskState) -> None:
+        values = (task.name, msgspec.json.encode(task), msgspec.json.encode(task_state))
         with transaction(self._database):
             self._execute("REPLACE INTO tasks VALUES (?, ?, ?)", values)
 
     def amend(self, name: str, **changes: object) -> None:
-        self.save(self.task(name), msgspec.structs.replace(self.standing(name), **changes))
+        self.save(self.task(name), msgspec.structs.replace(self.task_state(name), **changes))
 
     def remove(self, name: str) -> None:
         with transaction(self._database):

@@ -74,7 +74,7 @@ class KickBurst:
 
 @dataclass(frozen=True)
 class RequestPriority:
-    urgency: PriorityLevel = PriorityLevel.NEW
+    level: PriorityLevel = PriorityLevel.NEW
     burst: KickBurst | None = None
 
 
@@ -142,7 +142,7 @@ class Fetcher(Protocol):
     def allows(self, url: str) -> bool:
         """As far as is known without a request."""
 
-    async def fetch(self, request: Request, ticket: RequestPriority) -> Page:
+    async def fetch(self, request: Request, priority: RequestPriority) -> Page:
         """Answers with a 2xx, 304 or 416 page, or raises `FetchFailed`."""
 
 
@@ -150,10 +150,13 @@ class Visit:
     """The requests made for one index, listing or item."""
 
     def __init__(
-        self, fetcher: Fetcher, ticket: RequestPriority, validators: Mapping[str, str] | None = None
+        self,
+        fetcher: Fetcher,
+        priority: RequestPriority,
+        validators: Mapping[str, str] | None = None,
     ) -> None:
         self._fetcher = fetcher
-        self._ticket = ticket
+        self._priority = priority
         self._downloads: WeakSet[DownloadedFile] = WeakSet()
         self.validators = dict(validators or {})
         self.bound = ListingLimit()
@@ -194,7 +197,7 @@ class Visit:
                 f"The listing was given up at {request.url[:500]}, as {objection}: "
                 "if the source is sound, harvest it in parts."
             )
-        page = await self._fetcher.fetch(request, self._ticket)
+        page = await self._fetcher.fetch(request, self._priority)
         if page.scratch:
             self._downloads.add(page.scratch)
         return page

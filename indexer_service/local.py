@@ -51,7 +51,7 @@ class LocalIndex:
         self.replica = replica
         self.store = replica.store
         self.log = log
-        self.finder = Searcher(replica)
+        self.searcher = Searcher(replica)
 
     @property
     def name(self) -> str:
@@ -71,19 +71,19 @@ class LocalIndex:
 
         is_long = len(write.operations) > _FEW
         receipts = await self.log.append(await asyncio.to_thread(events) if is_long else events())
-        if self.replica.trouble:
-            raise Unavailable(self.replica.trouble)
+        if self.replica.error:
+            raise Unavailable(self.replica.error)
         outcomes = [outcome for receipt in receipts for outcome in receipt.outcomes]
         return WriteReceipt(max(receipt.position for receipt in receipts), outcomes)
 
     async def status(self) -> IndexStatus:
-        position, tally = self.store.summary()
-        return IndexStatus(tally.documents, position, tally.digest)
+        position, totals = self.store.summary()
+        return IndexStatus(totals.documents, position, totals.digest)
 
-    async def holding(self, source: str) -> SourceStatus:
+    async def source_status(self, source: str) -> SourceStatus:
         await self._settle()
-        tally = self.store.written_tally(source)
-        return SourceStatus(self.store.source(source), tally.documents, tally.digest)
+        totals = self.store.written_tally(source)
+        return SourceStatus(self.store.source(source), totals.documents, totals.digest)
 
     async def hashes(self, source: str) -> list[tuple[str, str]]:
         await self._settle()
@@ -101,12 +101,12 @@ class LocalIndex:
 
     async def plan_rules(self, request: RuleRequest) -> RulePlan:
         await self._settle()
-        return await self.finder.ask(
+        return await self.searcher.ask(
             OWNER, lambda view: plan_for(view, self.store, request), unlimited=True
         )
 
     async def apply_rules(self, rules: RuleSet, *, dry_run: bool) -> list[AffectedDocument]:
-        affected, position = await self.finder.ask(
+        affected, position = await self.searcher.ask(
             OWNER, lambda view: (affected_by(view, rules), view.checkpoint.position), unlimited=True
         )
         if rules.marks and not dry_run:
@@ -129,13 +129,13 @@ class LocalIndex:
         await perform(self, rule_file.read_copy(self.store).lacking_in(self.store))
 
     async def search(self, search: SearchRequest) -> SearchResults:
-        return await self.finder.search(search, OWNER)
+        return await self.searcher.search(search, OWNER)
 
     def export(self, query: str) -> AsyncIterator[Document]:
-        return self.finder.export(query, OWNER)
+        return self.searcher.export(query, OWNER)
 
     async def download(self, query: str, format: Format) -> AsyncIterator[bytes]:
-        async for chunk in await self.finder.download(query, format, OWNER):
+        async for chunk in await self.searcher.download(query, format, OWNER):
             yield chunk
 
     async def _settle(self) -> None:
@@ -193,7 +193,7 @@ async def open_for_reading(folder: DataFolder) -> AsyncIterator[LocalIndex]:
     path = folder.part("index")
     replica = Replica(DocumentStore(path / "store.db"), FollowingEngine(path))
     try:
-        if not replica.engine.is_level(replica.store):
+        if not replica.engine.is_current(replica.store):
             # Either a writer died, or a live one is in the middle of a commit.
             with suppress(Conflict), folder.own("index", wait=0):
                 await replica.catch_up()

@@ -44,7 +44,7 @@ class RemoteIndex:
     async def status(self) -> IndexStatus:
         return await self._client.call("GET", "/v1/status", IndexStatus)
 
-    async def holding(self, source: str) -> SourceStatus:
+    async def source_status(self, source: str) -> SourceStatus:
         return await self._client.call("GET", "/v1/holding", SourceStatus, source=source)
 
     async def hashes(self, source: str) -> list[tuple[str, str]]:

@@ -29,7 +29,7 @@ class Replica:
     def __init__(self, store: DocumentStore, engine: SearchEngine) -> None:
         self.store = store
         self.engine = engine
-        self.trouble = ""
+        self.error = ""
         """Why the engine is behind the store, if it is."""
         self.is_reindexing: Callable[[], bool] = lambda: False
         """A reindex has yet to learn which rows were retired, so none is purged meanwhile."""
@@ -56,7 +56,7 @@ class Replica:
     def heal(self) -> None:
         """On the writer's thread: make up for an outage, or for an index that was tampered with."""
         try:
-            if self.trouble or not self.engine.is_level(self.store):
+            if self.error or not self.engine.is_current(self.store):
                 self._level()
         except EngineDown as error:
             self._report(str(error))
@@ -119,10 +119,10 @@ class Replica:
             self.engine.rebuild(self.store)
             self.note_cleared(state.erased)
 
-    def _report(self, trouble: str) -> None:
-        if trouble != self.trouble:
-            log.warning("%s", trouble or "The search index is in service again.")
-        self.trouble = trouble
+    def _report(self, problem: str) -> None:
+        if problem != self.error:
+            log.warning("%s", problem or "The search index is in service again.")
+        self.error = problem
 
 
 def replica_of(folder: DataFolder) -> Replica:

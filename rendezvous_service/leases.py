@@ -16,12 +16,12 @@ class LeaseTable:
         seconds: float,
         clock: Callable[[], float] = time.monotonic,
         host: Contact | None = None,
-        roll: KnownIndexes | None = None,
+        known_indexes: KnownIndexes | None = None,
     ) -> None:
         """`host` is an indexer in the same process, which needs no lease."""
         self.seconds = seconds
         self._hosted = [Lease(host, seconds)] if host else []
-        self._roll = roll or KnownIndexes()
+        self._known_indexes = known_indexes or KnownIndexes()
         self._clock = clock
         self._started = clock()
         self._held: dict[str, tuple[Contact, float]] = {}
@@ -37,7 +37,7 @@ class LeaseTable:
         present = {lease.contact.index for lease in leases}
         return leases + [
             Lease(Contact(one.url, {**one.attributes, ABSENT: True}), 0)
-            for one in self._roll.contacts
+            for one in self._known_indexes.contacts
             if absent and one.index not in present
         ]
 
@@ -49,7 +49,7 @@ class LeaseTable:
         if len(self.current(absent=True)) >= MAX_CONTACTS:
             raise TooLarge(f"The list is full: it holds at most {MAX_CONTACTS} contacts.")
         self._held[id] = contact, now + self.seconds
-        self._roll.enter(contact)
+        self._known_indexes.enter(contact)
 
     def renew(self, id: str) -> None:
         self._held[id] = self._find(id), self._clock() + self.seconds
@@ -58,16 +58,16 @@ class LeaseTable:
         contact = self._find(id)
         del self._held[id]
         if not returning:
-            self._roll.strike(contact.server)
+            self._known_indexes.strike(contact.server)
             for other, _ in self._held.values():
                 if other.index == contact.index:
-                    self._roll.enter(other)
+                    self._known_indexes.enter(other)
 
     def retire(self, server: str) -> None:
         leases = self.current(absent=True)
         if not any(one.contact.is_absent and one.contact.server == server for one in leases):
             raise NotFound("No absent indexer has that URL: `sheaf replicas` shows them.")
-        self._roll.strike(server)
+        self._known_indexes.strike(server)
 
     def _find(self, id: str) -> Contact:
         self._expire()

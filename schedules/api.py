@@ -122,7 +122,7 @@ async def history(request: Request, limit: Annotated[int, Query(ge=1, le=10_000)
 async def rehearse(request: Request) -> Response:
     """`{source, fields, order}`: start a dry run, which makes or changes no task."""
     wanted = await web.read_json(request, _TaskRequest)
-    result = await admin_of(request).rehearse(wanted.source, wanted.fields, wanted.order)
+    result = await admin_of(request).dry_run(wanted.source, wanted.fields, wanted.order)
     return web.answer(result, 202)
 
 
@@ -167,13 +167,17 @@ async def _kick(request: Request, name: str | None) -> Response:
     admin, token = admin_of(request), None
     refusal = NotAuthorised("This needs the server's token, or a kick token for the task.")
     if not web.is_owner(request) and not (
-        token := admin.book.kick_token(fingerprint(web.bearer(request)))
+        token := admin.task_store.kick_token(fingerprint(web.bearer(request)))
     ):
         raise refusal
     kick = await _optional(request, SiteKick)
     if token and name is None:
-        name = task_for(kick, [task for task in admin.book.tasks() if covers(token, task)]).name
-    if token and not (name and name in admin.book and covers(token, admin.book.task(name))):
+        name = task_for(
+            kick, [task for task in admin.task_store.tasks() if covers(token, task)]
+        ).name
+    if token and not (
+        name and name in admin.task_store and covers(token, admin.task_store.task(name))
+    ):
         raise refusal
     return web.answer(await admin.kick(name, kick), 202)
 

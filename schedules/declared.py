@@ -19,19 +19,19 @@ async def declare(admin: LocalAdmin, tables: Mapping[str, Fields], defaults: Fie
 
 
 async def _declare(admin: LocalAdmin, name: str, table: Fields, defaults: Fields) -> None:
-    book = admin.book
-    fields = (for_task(defaults, book.task(name)) if name in book else defaults) | table
+    task_store = admin.task_store
+    fields = (for_task(defaults, task_store.task(name)) if name in task_store else defaults) | table
     typed = task_from({**fields, "name": name})
-    if name not in book:
+    if name not in task_store:
         await admin.create(typed, [typed.address], requests=None, given=table)
     else:
-        old, standing = book.task(name), book.standing(name)
-        dropped = dict.fromkeys(set(standing.declared or ()) - fields.keys() - {"kind"})
+        old, task_state = task_store.task(name), task_store.task_state(name)
+        dropped = dict.fromkeys(set(task_state.declared or ()) - fields.keys() - {"kind"})
         task = task_from(dropped | fields, old)
-        if typed.address in (old.address, *standing.aliases):
+        if typed.address in (old.address, *task_state.aliases):
             task.address = old.address
         else:
-            book.amend(name, aliases=[typed.address], recognised=False)
+            task_store.amend(name, aliases=[typed.address], recognised=False)
         await admin.replace(task)
-    if book.standing(name).declared != list(fields):
-        book.amend(name, declared=list(fields))
+    if task_store.task_state(name).declared != list(fields):
+        task_store.amend(name, declared=list(fields))

@@ -10,17 +10,17 @@ FAILURES_BEFORE_TROUBLE = 3
 OVERDUE_AFTER = 3600
 
 
-def error_of(task: Task, standing: TaskState, last: RunResult | None) -> tuple[str, str]:
+def error_of(task: Task, task_state: TaskState, last: RunResult | None) -> tuple[str, str]:
     """A word for the trouble and a sentence about it, both empty for a healthy task."""
     if task.state != "active" or not last:
         return "", ""
     held = advice_on_hold(last) if last.held else ""
-    if standing.failures >= FAILURES_BEFORE_TROUBLE:
+    if task_state.failures >= FAILURES_BEFORE_TROUBLE:
         cause = f" {last.errors[0].reason}" if last.errors else ""
         hidden = (
-            " Its documents are hidden until it answers or is frozen." if standing.hidden else ""
+            " Its documents are hidden until it answers or is frozen." if task_state.hidden else ""
         )
-        failing = f"The last {standing.failures} runs did not complete.{cause}{hidden}"
+        failing = f"The last {task_state.failures} runs did not complete.{cause}{hidden}"
         return "failing", f"{failing} {held}".rstrip()
     return "held" if held else "", held
 
@@ -32,13 +32,13 @@ def advice_on_hold(run: RunResult) -> str:
     )
 
 
-def complaint_about(task: Task, standing: TaskState, last: RunResult | None, now: float) -> str:
+def complaint_about(task: Task, task_state: TaskState, last: RunResult | None, now: float) -> str:
     """What `sheaf tasks check` says. It speaks up sooner than a notification does."""
-    if sentence := error_of(task, standing, last)[1]:
+    if sentence := error_of(task, task_state, last)[1]:
         return sentence
     if task.state == "active" and last and last.status in ("failed", "partial"):
         return f"The last run was {last.status}. {last.errors[0].reason if last.errors else ''}"
-    due = next_run(task, standing)
-    if due and not standing.interrupted and now - due > OVERDUE_AFTER:
+    due = next_run(task, task_state)
+    if due and not task_state.interrupted and now - due > OVERDUE_AFTER:
         return f"A run has been due since {dates.iso_at(due)}: is 'sheaf up' running?"
     return ""

@@ -37,9 +37,9 @@ _WRONG_CLOCK = "Its last run is dated in the future, so a run is due: check the 
 class LocalAdmin:
     def __init__(self, folder: DataFolder, index: Index) -> None:
         self.index = index
-        self.book = TaskStore(folder.part("harvest") / "tasks.db")
+        self.task_store = TaskStore(folder.part("harvest") / "tasks.db")
         self.sources = SourceRecognition(folder.part("harvest") / "gate.db")
-        self.runner = TaskRunner(folder, self.book, self.sources, index)
+        self.runner = TaskRunner(folder, self.task_store, self.sources, index)
         self.runner.after_run.append(self._add_members)
         self.after_change: list[Callable[[str], None]] = []
         self._cleared: dict[str, int] = {}
@@ -48,20 +48,20 @@ class LocalAdmin:
     async def close(self) -> None:
         await self.runner.close()
         await self.sources.close()
-        self.book.close()
+        self.task_store.close()
 
     async def tasks(self) -> list[TaskView]:
-        return [self._view(task) for task in self.book.tasks()]
+        return [self._view(task) for task in self.task_store.tasks()]
 
     async def task(self, name: str) -> TaskView:
-        return self._view(self.book.task(name))
+        return self._view(self.task_store.task(name))
 
     async def add(self, fields: Fields) -> TaskView:
         defaults, fields = split(fields)
         typed = task_from(defaults | fields)
         task, requests = await self.sources.recognise_as_typed(typed)
-        if twin := self._at(task):
-            raise Conflict(f"The task {twin.name} harvests {task.address} already.")
+        if duplicate := self._at(task):
+            raise Conflict(f"The task {duplicate.name} harvests {task.address} already.")
         return self._view(await self.create(task, [typed.address], requests, fields))
 
     async def ensure(self, source: str, fields: Fields) -> TaskView:
@@ -70,11 +70,13 @@ class LocalAdmin:
         if not task.uuid:
             task = await self.create(task, [alias], requests, fields)
             # The caller starts the first run, and the schedule must not get there before it.
-            self.book.amend(task.name, last_run=time.time())
+            self.task_store.amend(task.name, last_run=time.time())
             self._changed(task.name)
             return self._view(task)
         if requests:
-            self.book.amend(task.name, aliases=[*self.book.standing(task.name).aliases, alias])
+            self.task_store.amend(
+                task.name, aliases=[*self.task_store.task_state(task.name).aliases, alias]
+            )
             self.runner.unbilled[task.name] = requests
         return await self.replace(task)
 
@@ -87,9 +89,9 @@ class LocalAdmin:
         was, unless the user has `given` the field `public` or `groups` for this very task.
         """
         async with self._naming:
-            uuids = {one.uuid for one in self.book.tasks()}
+            uuids = {one.uuid for one in self.task_store.tasks()}
             orphans = [one for one in await self.index.records() if one.task not in uuids]
-            standing = TaskState(
+            task_state = TaskState(
                 created=time.time(), aliases=aliases, recognised=requests is not None
             )
             is_chosen = ("public" in given and task.public) or (
@@ -98,52 +100,54 @@ class LocalAdmin:
             for record in nearest_records(task.address, orphans):
                 task = task if is_chosen else inheriting(task, record)
                 if is_same_address(record.address, task.address):
-                    if record.name not in self.book and task.name in ("", record.name):
+                    if record.name not in self.task_store and task.name in ("", record.name):
                         address = record.address if requests is None else task.address
                         task = replace(task, name=record.name, address=address)
                     if record.hidden:
-                        standing.hidden, standing.denied_since = True, time.time() - HIDE_AFTER
+                        task_state.hidden, task_state.denied_since = True, time.time() - HIDE_AFTER
             task = task_from({}, replace(task, uuid=str(uuid4()), name=await self._name_for(task)))
-            self.book.save(task, standing)
+            self.task_store.save(task, task_state)
         if requests:
             self.runner.unbilled[task.name] = requests
         self._changed(task.name)
         return task
 
     async def change(self, name: str, fields: Fields) -> TaskView:
-        task = task_from(fields, self.book.task(name))
+        task = task_from(fields, self.task_store.task(name))
         if "address" in fields and task.state != "frozen":
             found, _ = await self.sources.recognise_as_typed(task)
-            task = task_from(fields, self.book.task(name))  # It may have been changed meanwhile.
+            task = task_from(
+                fields, self.task_store.task(name)
+            )  # It may have been changed meanwhile.
             task.address, task.kind = found.address, found.kind
-            self.book.amend(name, aliases=[])
+            self.task_store.amend(name, aliases=[])
         return await self.replace(task)
 
     async def documents(self, name: str) -> int:
-        return (await self.index.holding(self.book.task(name).name)).documents
+        return (await self.index.source_status(self.task_store.task(name).name)).documents
 
     async def remove(self, name: str) -> None:
-        task = self.book.task(name)
+        task = self.task_store.task(name)
         await self.runner.cancel(name)
         async with self.runner.turn(name):
             await perform(self.index, [DropSource(name, task.uuid)])
-            self.book.remove(name)
+            self.task_store.remove(name)
             path = self.runner.manifest_path(task)
             for file in path.parent.glob(f"{path.name}*"):
                 file.unlink()
         self._changed(name)
 
-    async def start(self, name: str, order: RunOptions) -> RunResult:
-        return self.runner.start(self.book.task(name), order, "manual").result
+    async def start(self, name: str, options: RunOptions) -> RunResult:
+        return self.runner.start(self.task_store.task(name), options, "manual").result
 
-    async def rehearse(self, source: str, fields: Fields, order: RunOptions) -> RunResult:
+    async def dry_run(self, source: str, fields: Fields, options: RunOptions) -> RunResult:
         task, _ = await self._resolve(source, fields)
         if not task.uuid:
             task = replace(task, uuid=str(uuid4()), name=await self._name_for(task))
-        return self.runner.start(task, replace(order, dry_run=True), "manual").result
+        return self.runner.start(task, replace(options, dry_run=True), "manual").result
 
     async def kick(self, name: str | None, kick: SiteKick) -> KickReceipt:
-        task = self.book.task(name) if name else task_for(kick, self.book.tasks())
+        task = self.task_store.task(name) if name else task_for(kick, self.task_store.tasks())
         if task.state != "active":
             raise Conflict(f"The task {task.name} is {task.state}, so it takes no kicks.")
         return KickReceipt(
@@ -151,16 +155,16 @@ class LocalAdmin:
         )
 
     async def cancel(self, name: str) -> int:
-        return await self.runner.cancel(self.book.task(name).name)
+        return await self.runner.cancel(self.task_store.task(name).name)
 
     async def result(self, id: str, wait: float = 0) -> RunResult:
         return await self.runner.result(id, wait)
 
     async def history(self, name: str | None, limit: int) -> list[RunResult]:
-        return self.book.history(name and self.book.task(name).name, limit)
+        return self.task_store.history(name and self.task_store.task(name).name, limit)
 
     async def audit(self, name: str, repair: bool) -> AuditResult:
-        task = self.book.task(name)
+        task = self.task_store.task(name)
         if self.runner.active(name):
             raise Conflict(f"The task {name} is running: audit it afterwards, or cancel the run.")
         async with self.runner.turn(name):
@@ -188,7 +192,7 @@ class LocalAdmin:
                 self._cleared[name] = count
 
     async def kick_tokens(self) -> list[KickToken]:
-        return self.book.kick_tokens()
+        return self.task_store.kick_tokens()
 
     async def issue_kick_token(self, token: KickToken) -> str:
         if bool(token.task) == bool(token.site) or not NAME.fullmatch(token.name):
@@ -196,19 +200,19 @@ class LocalAdmin:
         if token.site and not is_url(token.site):
             raise BadInput("A site is a URL, such as https://lists.example.org/pipermail/.")
         if token.task:
-            self.book.task(token.task)
+            self.task_store.task(token.task)
         secret = new_token()
-        self.book.save_kick_token(token, fingerprint(secret))
+        self.task_store.save_kick_token(token, fingerprint(secret))
         return secret
 
     async def revoke_kick_token(self, name: str) -> None:
-        self.book.revoke_kick_token(name)
+        self.task_store.revoke_kick_token(name)
 
     async def _resolve(self, source: str, fields: Fields) -> tuple[Task, int]:
         """The task for a name or address, unsaved. A new one has no uuid yet."""
         defaults, fields = split(fields)
-        if source in self.book:
-            return self._amended(self.book.task(source), defaults, fields), 0
+        if source in self.task_store:
+            return self._amended(self.task_store.task(source), defaults, fields), 0
         typed, requests = task_from({**defaults, **fields, "address": source}), 0
         if not (known := self._at(typed)):
             typed, requests = await self.sources.recognise_as_typed(typed)
@@ -220,25 +224,25 @@ class LocalAdmin:
 
     def _amended(self, task: Task, defaults: Fields, fields: Fields) -> Task:
         """A task of sheaf.toml has had its defaults, and they must not undo what its table says."""
-        is_declared = self.book.standing(task.name).declared is not None
+        is_declared = self.task_store.task_state(task.name).declared is not None
         return task_from(fields if is_declared else for_task(defaults, task) | fields, task)
 
     def _at(self, wanted: Task) -> Task | None:
         """A second task for one address needs a name of its own, or other settings."""
-        for task in self.book.tasks():
+        for task in self.task_store.tasks():
             if wanted.name not in ("", task.name) or wanted.settings not in ({}, task.settings):
                 continue
-            if wanted.address in (task.address, *self.book.standing(task.name).aliases):
+            if wanted.address in (task.address, *self.task_store.task_state(task.name).aliases):
                 return task
         return None
 
     async def _name_for(self, task: Task) -> str:
         for name in [task.name] if task.name else names_for(task.address):
-            if name in self.book:
+            if name in self.task_store:
                 continue
-            holding = await self.index.holding(name)
-            record = holding.record
-            if record.address == task.address if record else not holding.documents:
+            status = await self.index.source_status(name)
+            record = status.record
+            if record.address == task.address if record else not status.documents:
                 return name
         raise Conflict(
             f"The name {task.name} belongs to another source. If that source has moved, "
@@ -246,21 +250,21 @@ class LocalAdmin:
         )
 
     async def replace(self, task: Task) -> TaskView:
-        old = self.book.task(task.name)
+        old = self.task_store.task(task.name)
         if (task.is_public, task.groups) != (old.is_public, old.groups):
-            for address in self.book.standing(task.name).members:
+            for address in self.task_store.task_state(task.name).members:
                 if (member := self._at(Task(address=address))) and member.name != task.name:
                     await self.replace(following(member, old, task))
         if task != old:
-            standing = self.book.standing(task.name)
-            record = task.record(hidden=standing.hidden)
-            self.book.save(task, standing)
+            task_state = self.task_store.task_state(task.name)
+            record = task.record(hidden=task_state.hidden)
+            self.task_store.save(task, task_state)
             try:
                 # Even before the first document: a run may be claiming the source right now.
-                if record != old.record(hidden=standing.hidden):
+                if record != old.record(hidden=task_state.hidden):
                     await describe(self.index, record)
             except SheafError:
-                self.book.save(old, self.book.standing(task.name))
+                self.task_store.save(old, self.task_store.task_state(task.name))
                 raise
             if task.state not in ("active", old.state):
                 await self.runner.cancel(task.name)
@@ -269,36 +273,45 @@ class LocalAdmin:
 
     async def _add_members(self, result: RunResult) -> None:
         """A whole host's lists become tasks, once each, so that a removed one stays removed."""
-        host, addresses, result.members = self.book.task(result.task), result.members, []
-        if addresses and not host.is_public and not (await self.index.holding(host.name)).record:
+        host, addresses, result.members = self.task_store.task(result.task), result.members, []
+        if (
+            addresses
+            and not host.is_public
+            and not (await self.index.source_status(host.name)).record
+        ):
             # A host has no documents, so only this tells the index that its lists are private.
             await describe(self.index, self.runner.record_of(host.name))
         for member in members_at(host, addresses):
             known, seen = (
                 self._at(Task(address=member.address)),
-                self.book.standing(host.name).members,
+                self.task_store.task_state(host.name).members,
             )
             if not known and member.address not in seen:
                 known = await self.create(member, [member.address], requests=None)
-                self.book.amend(host.name, members=[*seen, member.address])
+                self.task_store.amend(host.name, members=[*seen, member.address])
             if known:
                 result.members.append(known.name)
 
     def _view(self, task: Task) -> TaskView:
-        standing, last = self.book.standing(task.name), self.book.last_run(task.name)
-        active, due = self.runner.active(task.name), next_run(task, standing)
+        task_state, last = (
+            self.task_store.task_state(task.name),
+            self.task_store.last_run(task.name),
+        )
+        active, due = self.runner.active(task.name), next_run(task, task_state)
         return task.shown() | {
             "status": "running" if active and task.state == "active" else task.state,
             "is_public": task.is_public,
-            "hidden": task.record(hidden=standing.hidden).hidden,
+            "hidden": task.record(hidden=task_state.hidden).hidden,
             "running": active,
             "last_run": last,
-            "last_complete": dates.iso_at(standing.last_complete)
-            if standing.last_complete
+            "last_complete": dates.iso_at(task_state.last_complete)
+            if task_state.last_complete
             else None,
             "next_run": dates.iso_at(due) if due else None,
-            "trouble": complaint_about(task, standing, last, time.time())
-            or (_WRONG_CLOCK if due and is_ahead(standing.last_run or standing.created) else ""),
+            "trouble": complaint_about(task, task_state, last, time.time())
+            or (
+                _WRONG_CLOCK if due and is_ahead(task_state.last_run or task_state.created) else ""
+            ),
         }
 
     def _changed(self, name: str) -> None:
@@ -315,11 +328,11 @@ async def open_admin(
             stack.enter_context(folder.own("harvest"))
         admin = LocalAdmin(folder, index)
         stack.push_async_callback(admin.close)
-        for task in admin.book.tasks() if writing else []:
+        for task in admin.task_store.tasks() if writing else []:
             # Its record may date from when a key closed no source, and no run may follow.
             if keys_in(task.address) and not task.is_public:
                 with suppress(Unavailable):
                     record = admin.runner.record_of(task.name)
-                    if (await index.holding(task.name)).record not in (None, record):
+                    if (await index.source_status(task.name)).record not in (None, record):
                         await describe(index, record)
         yield admin

@@ -53,9 +53,9 @@ class TaskAdmin(Protocol):
     async def remove(self, name: str) -> None:
         """Its documents go with it."""
 
-    async def start(self, name: str, order: RunOptions) -> RunResult: ...
+    async def start(self, name: str, options: RunOptions) -> RunResult: ...
 
-    async def rehearse(self, source: str, fields: Fields, order: RunOptions) -> RunResult:
+    async def dry_run(self, source: str, fields: Fields, options: RunOptions) -> RunResult:
         """Start a dry run, which makes or changes no task."""
 
     async def kick(self, name: str | None, kick: SiteKick) -> KickReceipt: ...

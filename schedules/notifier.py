@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class Notifier:
-    def __init__(self, book: TaskStore, target: str) -> None:
-        self._book = book
+    def __init__(self, task_store: TaskStore, target: str) -> None:
+        self._task_store = task_store
         self._target = target
         try:
             self._command = [] if is_url(target) else shlex.split(target)
@@ -31,9 +31,12 @@ class Notifier:
             raise BadInput(f"Cannot read the notify command: {error}.") from None
 
     async def after_run(self, result: RunResult) -> None:
-        task, standing = self._book.task(result.task), self._book.standing(result.task)
-        event, sentence = error_of(task, standing, result)
-        if event == standing.told or not (event or result.status == "complete"):
+        task, task_state = (
+            self._task_store.task(result.task),
+            self._task_store.task_state(result.task),
+        )
+        event, sentence = error_of(task, task_state, result)
+        if event == task_state.told or not (event or result.status == "complete"):
             return
         notice = {
             "event": event or "recovered",
@@ -49,7 +52,7 @@ class Notifier:
             cause = getattr(error, "strerror", None) or type(error).__name__
             log.warning("%s: notifying failed (%s); the next run tries again.", task.name, cause)
         else:
-            self._book.amend(task.name, told=event)
+            self._task_store.amend(task.name, told=event)
 
     async def _post(self, notice: bytes) -> None:
         headers = {"Content-Type": "application/json"}

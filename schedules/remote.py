@@ -33,11 +33,11 @@ class RemoteAdmin:
     async def remove(self, name: str) -> None:
         await self._call("DELETE", _task(name), type(None))
 
-    async def start(self, name: str, order: RunOptions) -> RunResult:
-        return await self._call("POST", f"{_task(name)}/runs", RunResult, order)
+    async def start(self, name: str, options: RunOptions) -> RunResult:
+        return await self._call("POST", f"{_task(name)}/runs", RunResult, options)
 
-    async def rehearse(self, source: str, fields: Fields, order: RunOptions) -> RunResult:
-        wanted = {"source": source, "fields": fields, "order": order}
+    async def dry_run(self, source: str, fields: Fields, options: RunOptions) -> RunResult:
+        wanted = {"source": source, "fields": fields, "order": options}
         return await self._call("POST", "/v1/runs", RunResult, wanted)
 
     async def kick(self, name: str | None, kick: SiteKick) -> KickReceipt:

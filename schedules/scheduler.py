@@ -54,7 +54,7 @@ class Scheduler:
             self._plan_all()
 
     def _plan_all(self) -> None:
-        tasks = self._admin.book.tasks()
+        tasks = self._admin.task_store.tasks()
         spread = len(tasks) / _CATCH_UP_PER_SECOND
         for task in tasks:
             self._plan(task.name, spread * zlib.crc32(task.uuid.encode()) / 2**32)
@@ -85,8 +85,12 @@ class Scheduler:
             )
 
     def _plan(self, name: str, not_within: float = 0) -> None:
-        book = self._admin.book
-        due = next_run(book.task(name), book.standing(name)) if name in book else None
+        task_store = self._admin.task_store
+        due = (
+            next_run(task_store.task(name), task_store.task_state(name))
+            if name in task_store
+            else None
+        )
         if due is None:
             with suppress(JobLookupError):
                 self._timer.remove_job(name)
@@ -98,12 +102,12 @@ class Scheduler:
 
     async def _fire(self, name: str) -> None:
         """A run plans the next when it ends. On a full disk it cannot, hence the safety net."""
-        book, runner = self._admin.book, self._admin.runner
-        if name not in book:
+        task_store, runner = self._admin.task_store, self._admin.runner
+        if name not in task_store:
             return
-        task, standing = book.task(name), book.standing(name)
-        due, now = next_run(task, standing), time.time()
+        task, task_state = task_store.task(name), task_store.task_state(name)
+        due, now = next_run(task, task_state), time.time()
         is_due = due is not None and due <= now
         self._plan(name, _SAFETY_NET * is_due)
         if is_due and not runner.is_busy(name):
-            runner.start(task, RunOptions(full=is_full_due(task, standing, now)), "schedule")
+            runner.start(task, RunOptions(full=is_full_due(task, task_state, now)), "schedule")

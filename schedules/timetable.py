@@ -64,29 +64,29 @@ def is_ahead(moment: float) -> bool:
     return moment > time.time() + _CLOCK_SLACK
 
 
-def next_run(task: Task, standing: TaskState) -> float | None:
+def next_run(task: Task, task_state: TaskState) -> float | None:
     """In the past if a run was missed, and however many were, the next lies after this one."""
     if task.state != "active":
         return None
-    if is_ahead(standing.last_run or standing.created):
-        is_scheduled = task.cron or seconds_in(task.period) or standing.interrupted
+    if is_ahead(task_state.last_run or task_state.created):
+        is_scheduled = task.cron or seconds_in(task.period) or task_state.interrupted
         return time.time() if is_scheduled else None
     if task.cron:
-        due = cron_after(task.cron, standing.last_run or standing.created)
+        due = cron_after(task.cron, task_state.last_run or task_state.created)
     elif not (period := seconds_in(task.period)):
         return None
-    elif not standing.last_run:
-        due = standing.created
+    elif not task_state.last_run:
+        due = task_state.created
     else:
         # Any run puts off the next, but a stream of kicks must not keep the full one waiting.
-        rest = 1 if is_full_due(task, standing, standing.last_run) else period / 2
-        due = _slot_from(task, period, standing.last_run + rest)
-    return standing.last_run if standing.interrupted else due
+        rest = 1 if is_full_due(task, task_state, task_state.last_run) else period / 2
+        due = _slot_from(task, period, task_state.last_run + rest)
+    return task_state.last_run if task_state.interrupted else due
 
 
-def is_full_due(task: Task, standing: TaskState, now: float) -> bool:
+def is_full_due(task: Task, task_state: TaskState, now: float) -> bool:
     period = seconds_in(task.full_period)
-    last = standing.last_full or standing.created
+    last = task_state.last_full or task_state.created
     return bool(period and (is_ahead(last) or now >= _slot_from(task, period, last + period / 2)))
 
 

@@ -18,15 +18,15 @@ if TYPE_CHECKING:
 
 @asynccontextmanager
 async def open_tasks(
-    place: ConnectionOptions, *, writing: bool = True, notify: str | None = None
+    connection: ConnectionOptions, *, writing: bool = True, notify: str | None = None
 ) -> AsyncIterator["TaskAdmin"]:
     async with AsyncExitStack() as stack:
-        if url := place.server or place.folder.server("harvest"):
+        if url := connection.server or connection.folder.server("harvest"):
             from schedules.remote import RemoteAdmin
             from sheaf.client import ServerClient
 
             client = await stack.enter_async_context(
-                ServerClient(url, place.folder.token, timeout=900)
+                ServerClient(url, connection.folder.token, timeout=900)
             )
             try:
                 # A kick token is refused here, which shows just as well that there are tasks.
@@ -37,23 +37,23 @@ async def open_tasks(
             else:
                 yield RemoteAdmin(client)
                 return
-        index = await stack.enter_async_context(place.index(writing=writing))
-        yield await stack.enter_async_context(own_tasks(place, index, notify, writing=writing))
+        index = await stack.enter_async_context(connection.index(writing=writing))
+        yield await stack.enter_async_context(own_tasks(connection, index, notify, writing=writing))
 
 
 @asynccontextmanager
 async def own_tasks(
-    home: CommonOptions, index: "Index", notify: str | None, *, writing: bool = True
+    common: CommonOptions, index: "Index", notify: str | None, *, writing: bool = True
 ) -> AsyncIterator["LocalAdmin"]:
     from schedules.declared import declare
     from schedules.local import open_admin
 
-    async with open_admin(home.folder, index, writing=writing) as admin:
+    async with open_admin(common.folder, index, writing=writing) as admin:
         if notify:
             from schedules.notifier import Notifier
 
-            admin.runner.after_run.append(Notifier(admin.book, notify).after_run)
-        if writing and (path := home.config_file):
+            admin.runner.after_run.append(Notifier(admin.task_store, notify).after_run)
+        if writing and (path := common.config_file):
             declarations = config.read(path)["tasks"]
             for fields in declarations.values():
                 for key in fields.keys() & {"address", "ca_file"}:

@@ -39,9 +39,9 @@ def sheaf(tmp_path):
 
 
 @pytest.fixture
-def station(tmp_path):
-    with HarvesterFixture(tmp_path / "station") as station:
-        yield station
+def harvester(tmp_path):
+    with HarvesterFixture(tmp_path / "station") as harvester:
+        yield harvester
 
 
 # No wider than a module: Playwright keeps an event loop running in this thread.

@@ -36,7 +36,7 @@ class DiskFetcher:
     def allows(self, url: str) -> bool:
         return url.startswith(self._url)
 
-    async def fetch(self, request: Request, ticket: RequestPriority) -> Page:
+    async def fetch(self, request: Request, priority: RequestPriority) -> Page:
         path = self.path_of(request.url)
         try:
             if not path.is_dir():

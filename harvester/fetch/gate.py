@@ -35,7 +35,7 @@ MIGRATIONS = [
 
 @dataclass(eq=False)
 class _WaitingRequest:
-    ticket: RequestPriority
+    priority: RequestPriority
     delay: float
     turn: asyncio.Future[None]
 
@@ -54,9 +54,9 @@ class GatedHost:
         self.failures = 0
 
     @asynccontextmanager
-    async def turn(self, ticket: RequestPriority, delay: float) -> AsyncIterator[float]:
+    async def turn(self, priority: RequestPriority, delay: float) -> AsyncIterator[float]:
         """Wait for the next free step, the most urgent first. Gives the time at which it came."""
-        waiter = _WaitingRequest(ticket, delay, asyncio.get_running_loop().create_future())
+        waiter = _WaitingRequest(priority, delay, asyncio.get_running_loop().create_future())
         self._waiters.append(waiter)
         self._admit()
         paced = bool(delay or self.crawl_delay)
@@ -113,7 +113,7 @@ class GatedHost:
         while waiting := [waiter for waiter in self._waiters if not waiter.turn.done()]:
             now = self._now()
             waiter = min(
-                waiting, key=lambda one: (not self._may_burst(one, now), one.ticket.urgency)
+                waiting, key=lambda one: (not self._may_burst(one, now), one.priority.level)
             )
             if self._not_before - now > MAX_WAIT:
                 self._waiters.remove(waiter)
@@ -127,8 +127,8 @@ class GatedHost:
             if (wait := max(self._not_before, self._last + step) - now) > 0:
                 self._timer = asyncio.get_running_loop().call_later(wait, self._admit)
                 return
-            if bursting and waiter.ticket.burst:
-                waiter.ticket.burst.requests -= 1
+            if bursting and waiter.priority.burst:
+                waiter.priority.burst.requests -= 1
                 self._spent_until = max(now, self._spent_until) + BURST_REFILL_SECONDS
             self._waiters.remove(waiter)
             self._busy += 1
@@ -137,7 +137,7 @@ class GatedHost:
 
     def _may_burst(self, waiter: _WaitingRequest, now: float) -> bool:
         """`_spent_until` is the time at which the host's budget will be whole again."""
-        if not (waiter.delay and (burst := waiter.ticket.burst) and burst.requests > 0):
+        if not (waiter.delay and (burst := waiter.priority.burst) and burst.requests > 0):
             return False
         return self._spent_until - now <= (BURST_BUDGET - 1) * BURST_REFILL_SECONDS
 

@@ -84,11 +84,11 @@ class WebFetcher:
         robots = self._web.robots.get(origin_of(url))
         return not self._obeys_disallow or bool(robots and robots.allows(url))
 
-    async def fetch(self, request: Request, ticket: RequestPriority) -> Page:
-        page = await self._follow(request, ticket)
+    async def fetch(self, request: Request, priority: RequestPriority) -> Page:
+        page = await self._follow(request, priority)
         if self._task.password and page.asks_for_password and _MAILMAN_LOGIN.search(page.body):
-            await self._log_in(page.url, ticket)
-            page = await self._follow(request, ticket)
+            await self._log_in(page.url, priority)
+            page = await self._follow(request, priority)
         if page.status < 300 or page.status in (304, 416):
             return page
         _discard(page)
@@ -99,15 +99,15 @@ class WebFetcher:
             raise Denied(f"{answered}: {_credentials_advice(self._task)}.")
         raise FetchFailed(f"{answered}.")
 
-    async def _log_in(self, url: str, ticket: RequestPriority) -> None:
+    async def _log_in(self, url: str, priority: RequestPriority) -> None:
         """Mailman's private archives take their form at any of their URLs, and set a cookie."""
         form = urlencode({"username": self._task.username, "password": self._task.password})
         headers = {"Content-Type": "application/x-www-form-urlencoded"}
-        page = await self._follow(Request(url, "POST", headers, form.encode()), ticket)
+        page = await self._follow(Request(url, "POST", headers, form.encode()), priority)
         if page.asks_for_password:
             raise Denied(f"{url} is a login page: {_credentials_advice(self._task)}.")
 
-    async def _follow(self, request: Request, ticket: RequestPriority) -> Page:
+    async def _follow(self, request: Request, priority: RequestPriority) -> Page:
         asked = request.url
         for _ in range(MAX_REDIRECTS + 1):
             if not is_within(request.url, self._scope):
@@ -115,8 +115,8 @@ class WebFetcher:
                     f"{asked} redirects to {request.url}, which" if request.url != asked else asked
                 )
                 raise Disallowed(f"{what} lies outside the source: if it moved, use its new URL.")
-            await self._ask_robots(request.url, ticket)
-            page = await self._persist(self._with_credentials(request), ticket)
+            await self._ask_robots(request.url, priority)
+            page = await self._persist(self._with_credentials(request), priority)
             if self._task.password:
                 for cookie in filter(None, page.headers.get("set-cookie", "").split("\n")):
                     name, _, value = cookie.partition(";")[0].partition("=")
@@ -141,12 +141,12 @@ class WebFetcher:
             )
         return replace(request, headers=headers) if headers else request
 
-    async def _ask_robots(self, url: str, ticket: RequestPriority) -> None:
+    async def _ask_robots(self, url: str, priority: RequestPriority) -> None:
         origin = origin_of(url)
         if self._lacks_robots(origin):
             async with self._web.robots_locks[origin]:
                 if self._lacks_robots(origin):
-                    await self._learn_robots(origin, ticket)
+                    await self._learn_robots(origin, priority)
         if self._obeys_disallow and (objection := self._web.robots[origin].objection(url)):
             raise Disallowed(
                 f"{origin}/robots.txt {objection}: if you run this host or have "
@@ -157,9 +157,9 @@ class WebFetcher:
         robots = self._web.robots.get(origin)
         return (not robots or robots.is_stale) and origin not in self._without_robots
 
-    async def _learn_robots(self, origin: str, ticket: RequestPriority) -> None:
+    async def _learn_robots(self, origin: str, priority: RequestPriority) -> None:
         try:
-            robots = self._web.robots[origin] = await self._read_robots(origin, ticket)
+            robots = self._web.robots[origin] = await self._read_robots(origin, priority)
         except FetchFailed as error:
             if not (self._task.ignore_robots and isinstance(error, _Overloaded)):
                 # RFC 9309 2.3.1.4: an unreachable robots.txt forbids everything.
@@ -168,10 +168,10 @@ class WebFetcher:
         else:
             self._web.gate.host(origin).crawl_delay = robots.crawl_delay
 
-    async def _read_robots(self, origin: str, ticket: RequestPriority) -> RobotsRules:
+    async def _read_robots(self, origin: str, priority: RequestPriority) -> RobotsRules:
         url = f"{origin}/robots.txt"
         for _ in range(MAX_REDIRECTS + 1):
-            page = await self._persist(Request(url), ticket)
+            page = await self._persist(Request(url), priority)
             if page.status < 300:
                 return RobotsRules(page.body)
             if not (target := _redirection(page)):
@@ -197,18 +197,18 @@ class WebFetcher:
         is_robots = parts.path == "/robots.txt" and is_within(target, [usual])
         return is_robots and await self._web.gate.names.leads_to_public(host)
 
-    async def _persist(self, request: Request, ticket: RequestPriority) -> Page:
+    async def _persist(self, request: Request, priority: RequestPriority) -> Page:
         for _ in range(self._task.retries):
             try:
-                return await self._attempt(request, ticket)
+                return await self._attempt(request, priority)
             except Unanswered:
                 if self._web.gate.host(request.url).failures >= _HOPELESS:
                     raise
-        return await self._attempt(request, ticket)
+        return await self._attempt(request, priority)
 
-    async def _attempt(self, request: Request, ticket: RequestPriority) -> Page:
+    async def _attempt(self, request: Request, priority: RequestPriority) -> Page:
         task, host = self._task, self._web.gate.host(request.url)
-        async with host.turn(ticket, task.delay) as started:
+        async with host.turn(priority, task.delay) as started:
             self.requests += 1
             try:
                 page = await self._web.downloader(task.ca_file).download(request, task.timeout)

@@ -58,13 +58,13 @@ class Crawler:
         fetcher: Fetcher,
         manifest: Manifest,
         aligner: Aligner,
-        bounds: DateRange,
+        date_range: DateRange,
     ) -> None:
         self._spider = spider
         self._fetcher = fetcher
         self._manifest = manifest
         self._aligner = aligner
-        self._bounds = bounds
+        self._date_range = date_range
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._mending = asyncio.Lock()
         self._attempts: dict[str, int] = {}
@@ -93,9 +93,9 @@ class Crawler:
         self.denied = self.admitted = False
         self.on_document: Callable[[Document], None] = lambda _: None
 
-    async def index(self, ticket: RequestPriority) -> None:
+    async def index(self, priority: RequestPriority) -> None:
         known = self._manifest.fact("index", _SavedVolumes)
-        with Visit(self._fetcher, ticket, known.validators if known else None) as visit:
+        with Visit(self._fetcher, priority, known.validators if known else None) as visit:
             try:
                 self.volumes = await self._spider.volumes(visit)
             except Unchanged:
@@ -108,7 +108,7 @@ class Crawler:
                 self._manifest.note("index", _SavedVolumes(visit.validators, self.volumes))
 
     async def listing(
-        self, volume: Volume, ticket: RequestPriority, due: PriorityLevel, *, anew: bool = False
+        self, volume: Volume, priority: RequestPriority, due: PriorityLevel, *, anew: bool = False
     ) -> int:
         """Gives the number of items that are new, changed or missing."""
         async with self._locks[volume.key]:
@@ -117,21 +117,21 @@ class Crawler:
                 return 0
             if volume.key in self.listed:
                 await self._aligner.settled()
-            coverage = None if anew else self._manifest.coverage(volume.key)
-            coverage = coverage or VolumeState(None, None, "")
-            known, urgent = self._manifest.ids_in(volume.key), ticket.urgency == PriorityLevel.KICK
+            volume_state = None if anew else self._manifest.volume_state(volume.key)
+            volume_state = volume_state or VolumeState(None, None, "")
+            known, urgent = self._manifest.ids_in(volume.key), priority.level == PriorityLevel.KICK
             listing = ListingPass(
-                volume, known, self._aligner, self._bounds, due, self._on_found, urgent=urgent
+                volume, known, self._aligner, self._date_range, due, self._on_found, urgent=urgent
             )
             self.listed.add(volume.key)
             self.problems.pop(volume.key, None)
             self._retrying.discard(volume.key)
             self._sound.discard(volume.key)
             self.gone.discard(volume.key)
-            validators = unpack(coverage.validators) if coverage.row == volume.row else None
-            with Visit(self._fetcher, ticket, validators) as visit:
+            validators = unpack(volume_state.validators) if volume_state.row == volume.row else None
+            with Visit(self._fetcher, priority, validators) as visit:
                 try:
-                    await self._follow(volume, listing, visit, coverage.state)
+                    await self._follow(volume, listing, visit, volume_state.state)
                 except Unchanged:
                     self.admitted = True
                     self._sound.add(volume.key)
@@ -151,7 +151,7 @@ class Crawler:
         await self.mend(volume)
         return listing.news
 
-    async def item(self, id: str, ticket: RequestPriority, *, dry_run: bool = False) -> None:
+    async def item(self, id: str, priority: RequestPriority, *, dry_run: bool = False) -> None:
         entry = self._manifest.entry(id)
         is_due = entry and entry.due and entry.listed and entry.is_listed
         if not (entry and is_due and self._is_first_attempt(entry)):
@@ -163,32 +163,32 @@ class Crawler:
         if dry_run and not (entry.hash or entry.counter or may_be_known):
             await self._aligner.presume_added(entry)
             return
-        with Visit(self._fetcher, ticket, unpack(entry.validators)) as visit:
+        with Visit(self._fetcher, priority, unpack(entry.validators)) as visit:
             try:
                 document = await self._spider.read(item, visit)
             except Unchanged:
                 await self._aligner.unchanged(entry)
                 return
             except Gone as error:
-                await self._item_gone(entry, error, ticket)
+                await self._item_gone(entry, error, priority)
                 return
             except Mismatch as mismatch:
-                if not await self._row_stands(entry, ticket):
-                    await self._try_new_row(entry, ticket)
+                if not await self._row_stands(entry, priority):
+                    await self._try_new_row(entry, priority)
                     return
                 document = mismatch.document
             except Exception as error:
                 await self._item_failed(entry, error)
                 return
         self._failures_in_a_row = 0
-        if posts and not (entry := await self._match(posts, entry, document, ticket)):
+        if posts and not (entry := await self._match(posts, entry, document, priority)):
             return
-        if entry.time is None and time_of(document) not in self._bounds:
+        if entry.time is None and time_of(document) not in self._date_range:
             await self._aligner.postpone(entry, document)
             return
         self.on_document(document)
         await self._aligner.read(
-            entry, document, visit.validators, ticket.urgency == PriorityLevel.KICK
+            entry, document, visit.validators, priority.level == PriorityLevel.KICK
         )
 
     async def previews(self, volume: Volume, ids: list[str]) -> set[str]:
@@ -245,12 +245,12 @@ class Crawler:
             await take(self._spider.recheck(keys, visit))
 
     async def _match(
-        self, posts: PostMatcher, page: ManifestEntry, document: Document, ticket: RequestPriority
+        self, posts: PostMatcher, page: ManifestEntry, document: Document, priority: RequestPriority
     ) -> ManifestEntry | None:
         """The entry of the post that a page shows. None if that cannot be told in this run."""
         left = []
         for rival in posts.rivals(page, document):
-            with Visit(self._fetcher, ticket) as visit:
+            with Visit(self._fetcher, priority) as visit:
                 try:
                     if posts.stays(rival, await self._spider.read(rival.item, visit), document):
                         continue
@@ -277,7 +277,7 @@ class Crawler:
         if volume in missing - self._missing and len(self.volumes) > 1:
             self.gone.add(volume)
             await self._aligner.absent(self._manifest.ids_in(volume), Absence.VOLUME_GONE, volume)
-            self._manifest.uncover(volume)  # If it returns, all of it must be listed.
+            self._manifest.forget_volume_state(volume)  # If it returns, all of it must be listed.
         elif volume not in missing:
             self._missing.add(volume)
             self._manifest.note("missing", missing | {volume})
@@ -306,32 +306,34 @@ class Crawler:
         self._attempts[entry.id] = attempt
         return is_first
 
-    async def _row_stands(self, entry: ManifestEntry, ticket: RequestPriority) -> bool:
+    async def _row_stands(self, entry: ManifestEntry, priority: RequestPriority) -> bool:
         """List again. If the row is still the same, its page is merely odd."""
         volume = next((one for one in self.volumes if one.key == entry.volume), None)
         if not volume:
             return False
         if self._row_is_current(entry) and self._odd_pages[volume.key] < _FALSE_ALARMS:
-            await self.listing(volume, ticket, PriorityLevel.BACKFILL, anew=True)
+            await self.listing(volume, priority, PriorityLevel.BACKFILL, anew=True)
         stands = volume.key not in self.problems and self._row_is_current(entry)
         self._odd_pages[volume.key] += stands
         return stands
 
-    async def _try_new_row(self, entry: ManifestEntry, ticket: RequestPriority) -> None:
+    async def _try_new_row(self, entry: ManifestEntry, priority: RequestPriority) -> None:
         if self._row_is_current(entry):
             reason = f"{entry.url} is not what its listing says, and that could not be read again."
             await self._aligner.failed(entry.id, Failure(entry.url, reason), "", entry)
         else:
-            await self.item(entry.id, ticket)
+            await self.item(entry.id, priority)
 
     def _row_is_current(self, entry: ManifestEntry) -> bool:
         now = self._manifest.entry(entry.id)
         return bool(now and now.is_listed and (now.url, now.row) == (entry.url, entry.row))
 
-    async def _item_gone(self, entry: ManifestEntry, error: Gone, ticket: RequestPriority) -> None:
+    async def _item_gone(
+        self, entry: ManifestEntry, error: Gone, priority: RequestPriority
+    ) -> None:
         """A 404 may only mean a renumbering, so it takes a sound listing to remove anything."""
-        if entry.preview and not await self._row_stands(entry, ticket):
-            await self._try_new_row(entry, ticket)
+        if entry.preview and not await self._row_stands(entry, priority):
+            await self._try_new_row(entry, priority)
         else:
             entry = await self._without_preview(entry)
             await self._aligner.gone(entry, str(error), entry.volume in self._sound)
@@ -375,7 +377,7 @@ class Crawler:
             await self._aligner.settled()
             self.listed &= {volume}
             for key in self._manifest.volumes() - self.listed:
-                self._manifest.uncover(key)
+                self._manifest.forget_volume_state(key)
 
     async def mend(self, volume: Volume | None = None) -> None:
         if not self._manifest.moved(1):

@@ -20,8 +20,10 @@ def clear_erased(
         with closing(Manifest(manifest_path)) as manifest:
             if entries := manifest.uncleared(erased_ids):
                 # The history first: only the manifest knows which URLs to look for there.
-                with closing(TaskStore(book_path)) as book:
-                    book.drop_items(task, {one.id for one in entries}, {one.url for one in entries})
+                with closing(TaskStore(book_path)) as task_store:
+                    task_store.drop_items(
+                        task, {one.id for one in entries}, {one.url for one in entries}
+                    )
                 manifest.clear(entries)
     except sqlite3.DatabaseError:
         delete_database(manifest_path)  # A damaged one may hold the words anywhere.

@@ -11,65 +11,65 @@ from harvester.sync.outbox import Outbox
 from harvester.visit import HostDown, PriorityLevel
 
 # Late mail lands in an old volume, whose row in the index may not show it.
-_LATE_MAIL_LOOK, _LATE_MAIL_DEPTH = 4, 12
+_LATE_MAIL_POLL, _LATE_MAIL_DEPTH = 4, 12
 _MERGE_WINDOW = 0.3
-_MAX_FAILED_LOOKS = 3
+_MAX_FAILED_POLLS = 3
 
 
 class KickPoller:
     def __init__(
         self,
         kicks: PendingKicks,
-        walk: CrawlPlanner,
+        planner: CrawlPlanner,
         queue: ItemQueue,
-        reader: Crawler,
+        crawler: Crawler,
         manifest: Manifest,
         outbox: Outbox,
     ) -> None:
-        self._kicks, self._walk, self._queue = kicks, walk, queue
-        self._reader, self._manifest, self._outbox = reader, manifest, outbox
-        self.has_looked = asyncio.Event()
+        self._kicks, self._planner, self._queue = kicks, planner, queue
+        self._crawler, self._manifest, self._outbox = crawler, manifest, outbox
+        self.has_polled = asyncio.Event()
         self.is_busy = False
 
-    async def serve(self, bounds: DateRange) -> None:
+    async def serve(self, date_range: DateRange) -> None:
         kicks = self._kicks
         while await kicks.arrived.wait():
             self.is_busy, fruitless, failures = True, 0, 0
             while kicks:
                 try:
-                    news = await self._look(bounds)
+                    news = await self._poll(date_range)
                     failures = 0
-                    self.has_looked.set()
+                    self.has_polled.set()
                 except HostDown:
                     # The archiver may be rewriting the very page that failed.
-                    if (failures := failures + 1) == _MAX_FAILED_LOOKS:
+                    if (failures := failures + 1) == _MAX_FAILED_POLLS:
                         raise
                     await asyncio.sleep(failures / 2)
                     continue
                 await self._until_read_or_kicked()
                 await self._outbox.drain()
-                kicks.end_look(self._manifest, news)
+                kicks.end_poll(self._manifest, news)
                 # Looks that find nothing slow down, however many kicks ask for them.
                 fruitless = 0 if news else min(fruitless + 1, 8)
                 await asyncio.sleep(0.016 * 2**fruitless if fruitless else 0)
-                await kicks.wait(min(8, 0.3 * 1.6**kicks.looks) if kicks else _MERGE_WINDOW)
+                await kicks.wait(min(8, 0.3 * 1.6**kicks.polls) if kicks else _MERGE_WINDOW)
             await self._until_read_or_kicked()
             self.is_busy = False
 
-    async def _look(self, bounds: DateRange) -> int:
-        named = self._kicks.begin_look()
-        left_over = self._manifest.due(PriorityLevel.NEW, bounds)
+    async def _poll(self, date_range: DateRange) -> int:
+        named = self._kicks.begin_poll()
+        left_over = self._manifest.due(PriorityLevel.NEW, date_range)
         failed = (self._manifest.entry(id) for id in left_over)
-        self._reader.allow_retry([entry.id for entry in failed if entry and entry.counter])
-        depth = _LATE_MAIL_DEPTH if self._kicks.looks == _LATE_MAIL_LOOK else 1
-        news = await self._walk.catch_up(PriorityLevel.KICK, self._kicks.urls, depth)
+        self._crawler.allow_retry([entry.id for entry in failed if entry and entry.counter])
+        depth = _LATE_MAIL_DEPTH if self._kicks.polls == _LATE_MAIL_POLL else 1
+        news = await self._planner.catch_up(PriorityLevel.KICK, self._kicks.urls, depth)
         self._queue.push(left_over, PriorityLevel.KICK)
         # A named post goes first. If it is known already, it was edited or taken down.
         still_awaited = set(named).intersection(self._kicks.urls)
         for entry in filter(None, map(self._manifest.entry_at, still_awaited)):
-            if entry.listed and entry.time in bounds:
+            if entry.listed and entry.time in date_range:
                 if not entry.due or entry.counter:
-                    self._reader.allow_retry([entry.id])
+                    self._crawler.allow_retry([entry.id])
                 self._manifest.save(entry.id, due=PriorityLevel.NEW)
                 self._queue.push([entry.id], PriorityLevel.KICK, first=True)
         return news

@@ -26,7 +26,7 @@ class PendingKicks:
         self.is_open = True
         """False once the run is too near its end to look again."""
         self.arrived = asyncio.Event()
-        self.looks = 0
+        self.polls = 0
         """Since the last kick arrived."""
         self._named: dict[Kick, float] = {}
         self._unnamed: list[float] = []
@@ -50,13 +50,13 @@ class PendingKicks:
                 self._new_urls.append(kick.url)
             self._named[kick] = time.monotonic() + PATIENCE
         self._waiting_since = self._waiting_since or time.monotonic()
-        self.looks = 0
+        self.polls = 0
         self.arrived.set()
 
-    def begin_look(self) -> list[str]:
+    def begin_poll(self) -> list[str]:
         """Start a burst. Gives the URLs that kicks have named since the last look."""
         self.arrived.clear()
-        self.looks += 1
+        self.polls += 1
         self.burst.requests = BURST_REQUESTS
         self._unmet = set(self._named)
         urls, self._new_urls = self._new_urls, []
@@ -74,7 +74,7 @@ class PendingKicks:
         if met and not self._unmet and not self._unnamed:
             self.burst.requests = 0
 
-    def end_look(self, manifest: Manifest, news: int) -> None:
+    def end_poll(self, manifest: Manifest, news: int) -> None:
         """Let go of the kicks whose post is indexed, or has been awaited long enough."""
         self.burst.requests = 0
         now = time.monotonic()

@@ -20,13 +20,13 @@ class ListingPass:
         volume: Volume,
         known: set[str],
         aligner: Aligner,
-        bounds: DateRange,
+        date_range: DateRange,
         due: PriorityLevel,
         on_document: Callable[[Document], None],
         *,
         urgent: bool,
     ) -> None:
-        self._volume, self._aligner, self._bounds = volume, aligner, bounds
+        self._volume, self._aligner, self._date_range = volume, aligner, date_range
         self._due, self._on_document, self._urgent = due, on_document, urgent
         self._rows: list[Listed] = []
         self._characters = 0
@@ -60,7 +60,7 @@ class ListingPass:
                 self._characters += len(report.row)
                 if len(self._rows) == _ROWS_AT_ONCE or self._characters > _CHARACTERS_AT_ONCE:
                     self._note_rows()
-            case reports.Found(_, document) if time_of(document) not in self._bounds:
+            case reports.Found(_, document) if time_of(document) not in self._date_range:
                 self._complete = False
             case reports.Found(_, document):
                 self._on_document(document)
@@ -78,7 +78,7 @@ class ListingPass:
                 await self._aligner.failed(id, report, volume, None)
             case reports.Checkpoint(state) if self._complete:
                 self._note_rows()
-                await self._aligner.cover(volume, VolumeState(None, None, state))
+                await self._aligner.save_volume_state(volume, VolumeState(None, None, state))
             case reports.End():
                 self._end = report
 
@@ -90,7 +90,7 @@ class ListingPass:
             self.news += len(missing)
             await self._aligner.absent(missing, Absence.UNLISTED, volume.key)
         if self._end and self._complete:
-            await self._aligner.cover(
+            await self._aligner.save_volume_state(
                 volume.key, VolumeState(volume.row, validators, self._end.state)
             )
         else:

@@ -20,19 +20,19 @@ _A_BACKFILL = 20
 class CrawlPlanner:
     def __init__(
         self,
-        reader: Crawler,
+        crawler: Crawler,
         manifest: Manifest,
         queue: ItemQueue,
-        bounds: DateRange,
+        date_range: DateRange,
         burst: KickBurst,
         *,
         full: bool,
         preview: str,
     ) -> None:
-        self._reader = reader
+        self._crawler = crawler
         self._manifest = manifest
         self._queue = queue
-        self._bounds = bounds
+        self._date_range = date_range
         self._burst = burst
         self._full = full
         self._preview = preview
@@ -40,14 +40,14 @@ class CrawlPlanner:
 
     @property
     def volumes(self) -> list[Volume]:
-        return [one for one in self._reader.volumes if overlaps(one, self._bounds)]
+        return [one for one in self._crawler.volumes if overlaps(one, self._date_range)]
 
     async def catch_up(
-        self, urgency: PriorityLevel, urls: Collection[str] = (), depth: int = 1
+        self, level: PriorityLevel, urls: Collection[str] = (), depth: int = 1
     ) -> int:
         """Read changed volumes, and go back from today until `depth` of them show nothing new."""
-        ticket, news = RequestPriority(urgency, self._burst), 0
-        await self._reader.index(ticket)
+        priority, news = RequestPriority(level, self._burst), 0
+        await self._crawler.index(priority)
         known = self._manifest.volumes()
         volumes = self.volumes
         oldest_known = max((n for n, one in enumerate(volumes) if one.key in known), default=-1)
@@ -62,10 +62,10 @@ class CrawlPlanner:
                 or self._has_changed(volume)
             ):
                 due = PriorityLevel.NEW if known else PriorityLevel.BACKFILL
-                found = await self._list(volume, ticket, due)
-                ids = self._manifest.due(due, self._bounds, volume.key)
-                if urgency == PriorityLevel.KICK or (known and len(ids) < _A_BACKFILL):
-                    self._queue.push(ids, urgency, first=not news)
+                found = await self._list(volume, priority, due)
+                ids = self._manifest.due(due, self._date_range, volume.key)
+                if level == PriorityLevel.KICK or (known and len(ids) < _A_BACKFILL):
+                    self._queue.push(ids, level, first=not news)
                 news += found
                 if in_turn and number >= oldest_known:
                     depth = 0  # Older ones are the backfill's.
@@ -75,7 +75,7 @@ class CrawlPlanner:
 
     async def backfill(self) -> None:
         """List what is unread, and fetch what is due: one volume after the other, newest first."""
-        await self._reader.mend()
+        await self._crawler.mend()
         for volume in self.volumes:
             await self._list_if_unread(volume)
             for due in (PriorityLevel.NEW, PriorityLevel.BACKFILL):
@@ -84,8 +84,8 @@ class CrawlPlanner:
             await self._follow_rebuild()
         # A page that disagrees with its row has its volume listed again, which can make more due.
         news = None
-        while news != self._reader.news:
-            news = self._reader.news
+        while news != self._crawler.news:
+            news = self._crawler.news
             await self._sweep()
 
     async def _sweep(self) -> None:
@@ -98,19 +98,19 @@ class CrawlPlanner:
         ):
             await self._queue.done()
             await self._follow_rebuild()
-            await self._reader.settled()
+            await self._crawler.settled()
             if due == PriorityLevel.REPLACEMENT and self.stage == "previews":
-                self.stage, self._reader.done = "pages", 0
-            self._queue.push(self._manifest.due(due, self._bounds), due)
+                self.stage, self._crawler.done = "pages", 0
+            self._queue.push(self._manifest.due(due, self._date_range), due)
         await self._queue.done()
 
     async def _pages_wanted(self, volume: Volume, due: PriorityLevel) -> list[str]:
         """The volume's due items, less those that a preview can stand for until later."""
-        ids = self._manifest.due(due, self._bounds, volume.key)
-        saves_time = self._preview == "auto" and self._reader.pace >= _PREVIEW_PACE
+        ids = self._manifest.due(due, self._date_range, volume.key)
+        saves_time = self._preview == "auto" and self._crawler.pace >= _PREVIEW_PACE
         is_backfill = due == PriorityLevel.BACKFILL or len(ids) >= _A_BACKFILL
         if ids and is_backfill and volume.bulk_url and (saves_time or self._preview == "only"):
-            if previewed := await self._reader.previews(volume, ids):
+            if previewed := await self._crawler.previews(volume, ids):
                 self.stage = "previews"
             return [id for id in ids if id not in previewed]
         return ids
@@ -121,9 +121,9 @@ class CrawlPlanner:
 
     async def _follow_rebuild(self) -> None:
         """Wrong links are mended before anything else is fetched."""
-        if self._reader.renumbered:
+        if self._crawler.renumbered:
             for volume in self.volumes:
-                if self._manifest.coverage(volume.key):
+                if self._manifest.volume_state(volume.key):
                     await self._list_if_unread(volume)
 
     async def _list_if_unread(self, volume: Volume) -> None:
@@ -132,25 +132,28 @@ class CrawlPlanner:
                 volume, RequestPriority(PriorityLevel.BACKFILL), PriorityLevel.BACKFILL
             )
 
-    async def _list(self, volume: Volume, ticket: RequestPriority, due: PriorityLevel) -> int:
-        anew = self._full and volume.key not in self._reader.listed
-        return await self._reader.listing(volume, ticket, due, anew=anew)
+    async def _list(self, volume: Volume, priority: RequestPriority, due: PriorityLevel) -> int:
+        anew = self._full and volume.key not in self._crawler.listed
+        return await self._crawler.listing(volume, priority, due, anew=anew)
 
     def _has_changed(self, volume: Volume) -> bool:
-        coverage = self._manifest.coverage(volume.key)
-        if not coverage or coverage.row == volume.row:
+        volume_state = self._manifest.volume_state(volume.key)
+        if not volume_state or volume_state.row == volume.row:
             return False
-        return coverage.row is not None or volume.key not in self._reader.listed
+        return volume_state.row is not None or volume.key not in self._crawler.listed
 
     def _is_unread(self, volume: Volume) -> bool:
-        if volume.key in self._reader.listed:
+        if volume.key in self._crawler.listed:
             return False
-        coverage = self._manifest.coverage(volume.key)
-        is_covered = coverage and coverage.row == volume.row
+        volume_state = self._manifest.volume_state(volume.key)
+        is_covered = volume_state and volume_state.row == volume.row
         return self._full or not is_covered or self._manifest.is_in_doubt(volume.key)
 
 
-def overlaps(volume: Volume, bounds: DateRange) -> bool:
+def overlaps(volume: Volume, date_range: DateRange) -> bool:
     if volume.start is None or volume.end is None:
         return True
-    return volume.start - _ZONE_MARGIN < bounds.until and volume.end + _ZONE_MARGIN > bounds.since
+    return (
+        volume.start - _ZONE_MARGIN < date_range.until
+        and volume.end + _ZONE_MARGIN > date_range.since
+    )

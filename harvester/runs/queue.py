@@ -18,21 +18,19 @@ class ItemQueue:
     ) -> None:
         self._read = read
         self._group = group
-        self._lanes: dict[PriorityLevel, deque[str]] = {
-            urgency: deque() for urgency in PriorityLevel
-        }
+        self._lanes: dict[PriorityLevel, deque[str]] = {level: deque() for level in PriorityLevel}
         self._workers: Counter[PriorityLevel] = Counter()
         self._moved_on = asyncio.Event()
 
-    def push(self, ids: Sequence[str], urgency: PriorityLevel, *, first: bool = False) -> None:
+    def push(self, ids: Sequence[str], level: PriorityLevel, *, first: bool = False) -> None:
         """Reading an item twice must be harmless."""
-        lane = self._lanes[urgency]
+        lane = self._lanes[level]
         waiting = dict.fromkeys([*ids, *lane] if first else [*lane, *ids])
         lane.clear()
         lane.extend(waiting)
-        for _ in range(min(len(ids), WORKERS - self._workers[urgency])):
-            self._workers[urgency] += 1
-            self._group.create_task(self._work(urgency))
+        for _ in range(min(len(ids), WORKERS - self._workers[level])):
+            self._workers[level] += 1
+            self._group.create_task(self._work(level))
 
     async def taken(self) -> None:
         """Wait until every item is at least under way."""
@@ -48,12 +46,12 @@ class ItemQueue:
             self._moved_on.clear()
             await self._moved_on.wait()
 
-    async def _work(self, urgency: PriorityLevel) -> None:
-        lane = self._lanes[urgency]
+    async def _work(self, level: PriorityLevel) -> None:
+        lane = self._lanes[level]
         while lane:
             id = lane.popleft()
             if not lane:
                 self._moved_on.set()
-            await self._read(id, urgency)
-        self._workers[urgency] -= 1
+            await self._read(id, level)
+        self._workers[level] -= 1
         self._moved_on.set()

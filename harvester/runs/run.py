@@ -46,7 +46,7 @@ class HarvestRun:
         index: Index,
         manifest_path: Path | None,
         record: Callable[[], SourceRecord],
-        order: RunOptions,
+        options: RunOptions,
         result: RunResult,
         kicks: PendingKicks,
         pending: Sequence[PlannedStep],
@@ -60,17 +60,17 @@ class HarvestRun:
         """Its manifest is damaged, so the result says nothing of the source."""
         self._suspects_damage = False
         self._spider, self._fetcher, self._index = spider, fetcher, index
-        self._record, self._order, self._result, self._kicks = record, order, result, kicks
-        self._bounds = date_range_of(spider.task, order)
-        self._manifest = Manifest(manifest_path, scratch=order.dry_run)
-        claim = None if order.dry_run else SourceClaim(spider.task.name, result.id)
+        self._record, self._options, self._result, self._kicks = record, options, result, kicks
+        self._date_range = date_range_of(spider.task, options)
+        self._manifest = Manifest(manifest_path, scratch=options.dry_run)
+        claim = None if options.dry_run else SourceClaim(spider.task.name, result.id)
         self._outbox = Outbox(index, self._manifest, claim, record)
         self._aligner = Aligner(
-            spider, self._manifest, index, self._outbox, result, dry_run=order.dry_run
+            spider, self._manifest, index, self._outbox, result, dry_run=options.dry_run
         )
-        self.reader = Crawler(spider, fetcher, self._manifest, self._aligner, self._bounds)
-        self.reader.on_document = kicks.meet
-        self._walk: CrawlPlanner | None = None
+        self.crawler = Crawler(spider, fetcher, self._manifest, self._aligner, self._date_range)
+        self.crawler.on_document = kicks.meet
+        self._planner: CrawlPlanner | None = None
         self._full = result.mode == "full"
 
     async def perform(self) -> None:
@@ -103,23 +103,23 @@ class HarvestRun:
             self._manifest.close()
 
     def progress(self) -> RunProgress:
-        volumes = [one for one in self.reader.volumes if overlaps(one, self._bounds)]
-        known = self._manifest.volumes() | self.reader.listed
+        volumes = [one for one in self.crawler.volumes if overlaps(one, self._date_range)]
+        known = self._manifest.volumes() | self.crawler.listed
         listed_size = sum(one.size for one in volumes if one.key in known)
         unlisted_size = sum(one.size for one in volumes) - listed_size
-        items = max(self._manifest.count_items(), self.reader.done) if unlisted_size else 0
+        items = max(self._manifest.count_items(), self.crawler.done) if unlisted_size else 0
         unlisted = items * unlisted_size // max(1, listed_size)
-        stage = self._walk.stage if self._walk else "pages"
+        stage = self._planner.stage if self._planner else "pages"
         up_to = PriorityLevel.REVALIDATION if stage == "previews" else PriorityLevel.REPLACEMENT
-        due = max(0, self._manifest.count_due(self._bounds, up_to) - self._outbox.waiting)
-        return RunProgress(self.reader.done, self.reader.done + due + unlisted, stage)
+        due = max(0, self._manifest.count_due(self._date_range, up_to) - self._outbox.waiting)
+        return RunProgress(self.crawler.done, self.crawler.done + due + unlisted, stage)
 
     async def _prepare(self) -> None:
         task, manifest = self._spider.task, self._manifest
-        holding = await self._index.holding(task.name)
-        if not self._order.dry_run and holding.record not in (None, self._record()):
+        status = await self._index.source_status(task.name)
+        if not self._options.dry_run and status.record not in (None, self._record()):
             await describe(self._index, self._record())
-        if self._full or holding.digest != manifest.digest:
+        if self._full or status.digest != manifest.digest:
             await self._aligner.reload()
         recipe = [task.kind, self._spider.version, keywords.VERSION, task.settings, task.validation]
         await self._aligner.begin()
@@ -128,16 +128,16 @@ class HarvestRun:
             if self._differs("recipe", recipe):
                 manifest.void_validators(is_upgrade=had_recipe)
                 manifest.revalidate(DateRange(), 1)
-                manifest.uncover_all()
+                manifest.forget_volume_states()
             if self._differs("url", self._spider.url):
-                manifest.uncover_all()
+                manifest.forget_volume_states()
             if not manifest.ids_in(None).isdisjoint(step.id for step in self._pending):
-                manifest.uncover_all()  # Only all listings can prove that they are absent.
-            if self._order.confirm:
+                manifest.forget_volume_states()  # Only all listings can prove that they are absent.
+            if self._options.confirm:
                 manifest.revalidate_replaced()
             if self._full:
                 rolling = self._result.trigger == "schedule" and task.incremental
-                manifest.revalidate(self._bounds, ROLLING_SHARE if rolling else 1)
+                manifest.revalidate(self._date_range, ROLLING_SHARE if rolling else 1)
                 manifest.forget("index")
 
     def _differs(self, fact: str, value: object) -> bool:
@@ -151,50 +151,50 @@ class HarvestRun:
         async with asyncio.TaskGroup() as group:
             queue = ItemQueue(self._read_item, group)
             burst = self._kicks.burst
-            preview = "never" if self._order.dry_run else self._order.preview
-            walk = self._walk = CrawlPlanner(
-                self.reader,
+            preview = "never" if self._options.dry_run else self._options.preview
+            planner = self._planner = CrawlPlanner(
+                self.crawler,
                 self._manifest,
                 queue,
-                self._bounds,
+                self._date_range,
                 burst,
                 full=self._full,
                 preview=preview,
             )
-            lookout = KickPoller(
-                self._kicks, walk, queue, self.reader, self._manifest, self._outbox
+            kick_poller = KickPoller(
+                self._kicks, planner, queue, self.crawler, self._manifest, self._outbox
             )
-            kicked = group.create_task(lookout.serve(self._bounds))
+            kicked = group.create_task(kick_poller.serve(self._date_range))
             if self._kicks:
-                await lookout.has_looked.wait()
+                await kick_poller.has_polled.wait()
             else:
-                await walk.catch_up(PriorityLevel.NEW)
-            await walk.backfill()
-            while self._kicks or lookout.is_busy or walk.has_work():
-                await (walk.backfill() if walk.has_work() else asyncio.sleep(0.05))
+                await planner.catch_up(PriorityLevel.NEW)
+            await planner.backfill()
+            while self._kicks or kick_poller.is_busy or planner.has_work():
+                await (planner.backfill() if planner.has_work() else asyncio.sleep(0.05))
             self._kicks.is_open = False
             kicked.cancel()
 
-    async def _read_item(self, id: str, urgency: PriorityLevel) -> None:
-        ticket = RequestPriority(
-            urgency, self._kicks.burst if urgency == PriorityLevel.KICK else None
+    async def _read_item(self, id: str, level: PriorityLevel) -> None:
+        priority = RequestPriority(
+            level, self._kicks.burst if level == PriorityLevel.KICK else None
         )
-        await self.reader.item(id, ticket, dry_run=self._order.dry_run)
+        await self.crawler.item(id, priority, dry_run=self._options.dry_run)
 
     async def _remove(self) -> None:
         await self._outbox.drain()
-        current = {volume.key for volume in self.reader.volumes}
+        current = {volume.key for volume in self.crawler.volumes}
         for vanished in (self._manifest.volumes() | self._manifest.volumes_with_items()) - current:
             await self._aligner.absent(self._manifest.ids_in(vanished), Absence.UNLISTED, vanished)
             await self._outbox.drain()
             self._manifest.drop_volume(vanished)
-        reader = self.reader
-        if current <= reader.whole | reader.gone and self._bounds == DateRange():
-            absence = Absence.VOLUME_GONE if reader.gone else Absence.UNLISTED
+        crawler = self.crawler
+        if current <= crawler.whole | crawler.gone and self._date_range == DateRange():
+            absence = Absence.VOLUME_GONE if crawler.gone else Absence.UNLISTED
             await self._aligner.absent(self._manifest.ids_in(None), absence, None)
-        read_all = not (reader.is_incomplete or reader.has_fresh_failures)
+        read_all = not (crawler.is_incomplete or crawler.has_fresh_failures)
         await self._aligner.settle_losses(
-            self._bounds, self._pending, self._shown, read_all=read_all
+            self._date_range, self._pending, self._shown, read_all=read_all
         )
         self.has_judged = True
 
@@ -215,38 +215,38 @@ class HarvestRun:
             log.debug("The run failed", exc_info=error)
             reason = f"The run failed unexpectedly: {error!r:.300}."
         self._result.errors.insert(0, RunProblem(self._spider.task.address, reason))
-        return "partial" if isinstance(error, HostDown) and self.reader.admitted else "failed"
+        return "partial" if isinstance(error, HostDown) and self.crawler.admitted else "failed"
 
     def _conclude(self, status: Status) -> None:
         result = self._result
-        problems = [*self.reader.problems.values()]
+        problems = [*self.crawler.problems.values()]
         if status != "failed":
-            problems += self._manifest.problems(self._bounds)
-            listed, sound = self._manifest.census(self._bounds)
-            result.ignored += self._manifest.count_erased(self._bounds)
-            result.total = listed + len(self.reader.problems)
+            problems += self._manifest.problems(self._date_range)
+            listed, sound = self._manifest.census(self._date_range)
+            result.ignored += self._manifest.count_erased(self._date_range)
+            result.total = listed + len(self.crawler.problems)
             result.unchanged = max(0, sound - result.added - result.updated)
         for problem in problems:
             setattr(result, problem.counter, getattr(result, problem.counter) + 1)
         result.errors += problems
         result.requests += self._fetcher.requests
         if status == "complete":
-            if self.reader.problems.keys() - self.reader.gone and not self.reader.admitted:
+            if self.crawler.problems.keys() - self.crawler.gone and not self.crawler.admitted:
                 status = "failed"
             elif result.held:
                 status = "held"
-            elif self.reader.is_incomplete or self._manifest.awaits_retry(self._bounds):
+            elif self.crawler.is_incomplete or self._manifest.awaits_retry(self._date_range):
                 status = "partial"
         result.status = status
 
 
-def date_range_of(task: Task, order: RunOptions) -> DateRange:
+def date_range_of(task: Task, options: RunOptions) -> DateRange:
     """Both ends count: `until` 2004 includes all of 2004."""
-    since, until = order.since or task.since, order.until or task.until
-    bounds = DateRange(
+    since, until = options.since or task.since, options.until or task.until
+    date_range = DateRange(
         dates.period(since)[0] if since else DateRange.since,
         dates.period(until)[1] if until else DateRange.until,
     )
-    if bounds.since >= bounds.until:
+    if date_range.since >= date_range.until:
         raise BadInput(f"Nothing lies between since {since} and until {until}.")
-    return bounds
+    return date_range

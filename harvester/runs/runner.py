@@ -32,7 +32,7 @@ from sheaf.folder import DataFolder
 
 HIDE_AFTER = 7 * 86400
 """A source that has only refused us for so long is hidden."""
-_UNBOOKED_KEPT = 20
+_UNRECORDED_KEPT = 20
 log = logging.getLogger(__name__)
 
 
@@ -41,7 +41,7 @@ class RunJob:
     """A run from the moment that it is asked for."""
 
     task: Task
-    order: RunOptions
+    options: RunOptions
     result: RunResult
     kicks: PendingKicks
     shown: list[PlannedStep]
@@ -52,15 +52,19 @@ class RunJob:
 
 class TaskRunner:
     def __init__(
-        self, folder: DataFolder, book: TaskStore, sources: SourceRecognition, index: Index
+        self,
+        folder: DataFolder,
+        task_store: TaskStore,
+        recognition: SourceRecognition,
+        index: Index,
     ) -> None:
         self._folder = folder
-        self._book = book
-        self._sources = sources
+        self._task_store = task_store
+        self._recognition = recognition
         self._index = index
         self._jobs: defaultdict[str, list[RunJob]] = defaultdict(list)
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._unbooked: OrderedDict[str, RunResult] = OrderedDict()
+        self._unrecorded: OrderedDict[str, RunResult] = OrderedDict()
         self._closing = False
         self.kick_latency = Histogram(
             "sheaf_kick_seconds",
@@ -76,32 +80,32 @@ class TaskRunner:
         return self._folder.part("harvest") / "manifests" / f"{task.uuid}.db"
 
     def record_of(self, name: str) -> SourceRecord:
-        return self._book.task(name).record(hidden=self._book.standing(name).hidden)
+        return self._task_store.task(name).record(hidden=self._task_store.task_state(name).hidden)
 
     def turn(self, name: str) -> asyncio.Lock:
         """Whoever holds it has the task's manifest to themselves."""
         return self._turns[name]
 
-    def start(self, task: Task, order: RunOptions, trigger: Trigger) -> RunJob:
+    def start(self, task: Task, options: RunOptions, trigger: Trigger) -> RunJob:
         """The run waits for any that the task has already. An equal one that waits is shared."""
         if task.state == "frozen":
             raise Conflict(f"The task {task.name} is frozen: 'sheaf tasks resume' thaws it.")
         if self._closing:
             raise Unavailable("The server is shutting down.")
-        date_range_of(task, order)
-        jobs, shown = self._jobs[task.name], self._confirmed_by(order, task.name)
+        date_range_of(task, options)
+        jobs, shown = self._jobs[task.name], self._confirmed_by(options, task.name)
         for job in jobs[1:]:
-            is_equal = (job.order, job.task, job.shown) == (order, task, shown)
+            is_equal = (job.options, job.task, job.shown) == (options, task, shown)
             if is_equal and not job.run and job.kicks.is_open:
                 return job
         result = RunResult(
             id=uuid4().hex,
             task=task.name,
             trigger=trigger,
-            mode="full" if order.full or not task.incremental else "quick",
+            mode="full" if options.full or not task.incremental else "quick",
             started=dates.now(),
         )
-        job = RunJob(task, order, result, PendingKicks(self.kick_latency.observe), shown)
+        job = RunJob(task, options, result, PendingKicks(self.kick_latency.observe), shown)
         job.work = asyncio.create_task(self._work(job))
         job.work.add_done_callback(lambda _: jobs.remove(job))
         jobs.append(job)
@@ -109,7 +113,9 @@ class TaskRunner:
 
     def kick(self, task: Task, kick: Kick) -> RunJob:
         for job in self._jobs[task.name]:
-            if job.kicks.is_open and not (job.order.dry_run or job.order.since or job.order.until):
+            if job.kicks.is_open and not (
+                job.options.dry_run or job.options.since or job.options.until
+            ):
                 break
         else:
             job = self.start(task, RunOptions(), "kick")
@@ -121,14 +127,14 @@ class TaskRunner:
         if self._jobs.get(name):
             return False
         async with self.turn(name):
-            if name in self._book:
-                await self._clear_erased(self._book.task(name))
+            if name in self._task_store:
+                await self._clear_erased(self._task_store.task(name))
         return True
 
     def is_busy(self, name: str) -> bool:
         """Whether a run that counts is under way or waiting."""
         jobs = self._jobs.get(name, [])
-        return any(not (job.result.finished or job.order.dry_run) for job in jobs)
+        return any(not (job.result.finished or job.options.dry_run) for job in jobs)
 
     def active(self, name: str) -> RunResult | None:
         jobs = self._jobs.get(name)
@@ -138,7 +144,7 @@ class TaskRunner:
         for job in (job for jobs in self._jobs.values() for job in jobs if job.result.id == id):
             await asyncio.wait([job.work], timeout=wait)
             return self._so_far(job)
-        return self._unbooked.get(id) or self._book.run(id)
+        return self._unrecorded.get(id) or self._task_store.run(id)
 
     async def cancel(self, name: str) -> int:
         """Gives the number of runs that were stopped. What they had fetched is indexed."""
@@ -154,25 +160,25 @@ class TaskRunner:
         self._closing = True
         await asyncio.gather(*map(self.cancel, list(self._jobs)))
 
-    def _confirmed_by(self, order: RunOptions, name: str) -> list[PlannedStep]:
+    def _confirmed_by(self, options: RunOptions, name: str) -> list[PlannedStep]:
         """Settled when the order is given: nobody has seen what a later run holds."""
-        if order.shown and not order.confirm:
+        if options.shown and not options.confirm:
             raise BadInput("shown names the run to confirm, so it needs confirm.")
-        id = order.confirm and (order.shown or self._book.announced_hold(name))
+        id = options.confirm and (options.shown or self._task_store.announced_hold(name))
         if not id:
             return []
-        if (run := self._book.run(id)).task != name:
+        if (run := self._task_store.run(id)).task != name:
             raise BadInput(f"The run {id} is not one of the task {name}.")
         return run.plan
 
     def _pending(self, name: str) -> list[PlannedStep]:
-        last = self._book.last_run(name)
-        return self._book.run(last.id).plan if last and last.held else []
+        last = self._task_store.last_run(name)
+        return self._task_store.run(last.id).plan if last and last.held else []
 
     async def _clear_erased(self, task: Task) -> None:
         if ids := await self._index.erased_ids(task.name):
             path = self.manifest_path(task)
-            await asyncio.to_thread(clear_erased, self._book.path, task.name, path, ids)
+            await asyncio.to_thread(clear_erased, self._task_store.path, task.name, path, ids)
 
     def _so_far(self, job: RunJob) -> RunResult:
         if job.work.done():
@@ -200,54 +206,61 @@ class TaskRunner:
         job.kicks.is_open = False
         result.finished = dates.now()
         try:
-            if not job.order.dry_run:
-                return await self._book_result(job, began)
+            if not job.options.dry_run:
+                return await self._record_result(job, began)
         except SheafError as error:
             log.error("%s: the run's result could not be kept: %s", result.task, error)
-        self._unbooked[result.id] = result
-        if len(self._unbooked) > _UNBOOKED_KEPT:
-            self._unbooked.popitem(last=False)
+        self._unrecorded[result.id] = result
+        if len(self._unrecorded) > _UNRECORDED_KEPT:
+            self._unrecorded.popitem(last=False)
         return None
 
     async def _perform(self, job: RunJob) -> None:
         name = job.task.name
-        task = job.task if job.order.dry_run else self._book.task(name)
-        if not job.order.dry_run:
-            self._book.amend(name, interrupted=True)
-        if not task.kind or (name in self._book and not self._book.standing(name).recognised):
-            task, self.unbilled[name] = await self._sources.recognise(task)
-            if not job.order.dry_run:
+        task = job.task if job.options.dry_run else self._task_store.task(name)
+        if not job.options.dry_run:
+            self._task_store.amend(name, interrupted=True)
+        if not task.kind or (
+            name in self._task_store and not self._task_store.task_state(name).recognised
+        ):
+            task, self.unbilled[name] = await self._recognition.recognise(task)
+            if not job.options.dry_run:
                 # A whole host hands its settings to members of any kind.
                 own = spider_for(task.kind).Settings.__struct_fields__
                 settings = {key: value for key, value in task.settings.items() if key in own}
-                if self._book.standing(name).declared:
+                if self._task_store.task_state(name).declared:
                     wire.convert(task.settings, spider_for(task.kind).Settings)
                 task = replace(
-                    self._book.task(name), kind=task.kind, address=task.address, settings=settings
+                    self._task_store.task(name),
+                    kind=task.kind,
+                    address=task.address,
+                    settings=settings,
                 )
-                self._book.save(task, replace(self._book.standing(name), recognised=True))
+                self._task_store.save(
+                    task, replace(self._task_store.task_state(name), recognised=True)
+                )
         if name not in self.unbilled and job.result.trigger == "manual":
-            self._sources.forget_robots(task)
+            self._recognition.forget_robots(task)
         job.result.requests = self.unbilled.pop(name, 0)
         path = self.manifest_path(task)
         if await self._run(job, task, path):
             log.warning("%s: its manifest was damaged, and is rebuilt.", name)
-            if not job.order.dry_run:
+            if not job.options.dry_run:
                 delete_database(path)
-            job.result.restart(dry_run=job.order.dry_run)
+            job.result.restart(dry_run=job.options.dry_run)
             job.kicks.is_open = True
-            await self._run(job, task, None if job.order.dry_run else path)
+            await self._run(job, task, None if job.options.dry_run else path)
 
     async def _run(self, job: RunJob, task: Task, manifest: Path | None) -> bool:
         """Gives whether a damaged manifest stopped it."""
-        spider, fetcher = self._sources.open(task)
+        spider, fetcher = self._recognition.open(task)
         job.run = HarvestRun(
             spider,
             fetcher,
             self._index,
             manifest,
             lambda: self.record_of(task.name),
-            job.order,
+            job.options,
             job.result,
             job.kicks,
             self._pending(task.name),
@@ -256,34 +269,34 @@ class TaskRunner:
         await job.run.perform()
         return job.run.met_damage
 
-    async def _book_result(self, job: RunJob, began: float) -> None:
+    async def _record_result(self, job: RunJob, began: float) -> None:
         result, name = job.result, job.task.name
-        standing = self._book.standing(name)
-        was_hidden = standing.hidden
+        task_state = self._task_store.task_state(name)
+        was_hidden = task_state.hidden
         if not (job.run and job.run.has_judged):
             result.plan = self._pending(name)
             result.held = len(result.plan)
-        standing.last_run = began
-        standing.interrupted = self._closing and result.status == "cancelled"
+        task_state.last_run = began
+        task_state.interrupted = self._closing and result.status == "cancelled"
         if result.status in ("complete", "held"):
-            standing.last_complete, standing.failures = began, 0
+            task_state.last_complete, task_state.failures = began, 0
         elif result.status != "cancelled":
-            standing.failures += 1
-        unbounded = not (job.order.since or job.order.until)
+            task_state.failures += 1
+        unbounded = not (job.options.since or job.options.until)
         if result.mode == "full" and unbounded and result.status not in ("failed", "cancelled"):
-            standing.last_full = began
-        if job.run and job.run.reader.admitted:
-            standing.denied_since, standing.hidden = 0, False
-        elif job.run and job.run.reader.denied:
-            standing.denied_since = min(standing.denied_since or began, began)
-            standing.hidden |= began - standing.denied_since >= HIDE_AFTER
-        task = self._book.task(name)
-        self._book.save(task, standing)
-        if standing.hidden != was_hidden:
+            task_state.last_full = began
+        if job.run and job.run.crawler.admitted:
+            task_state.denied_since, task_state.hidden = 0, False
+        elif job.run and job.run.crawler.denied:
+            task_state.denied_since = min(task_state.denied_since or began, began)
+            task_state.hidden |= began - task_state.denied_since >= HIDE_AFTER
+        task = self._task_store.task(name)
+        self._task_store.save(task, task_state)
+        if task_state.hidden != was_hidden:
             with suppress(Unavailable):  # The next run sees that the record differs.
                 await describe(self._index, self.record_of(name))
         try:
             for listener in self.after_run:
                 await listener(result)
         finally:
-            self._book.record(result, task.keep_runs)
+            self._task_store.record(result, task.keep_runs)

@@ -95,10 +95,10 @@ def _has_page(page: Page, number: int) -> bool:
 
 def _folders_in(page: Page) -> list[str]:
     entries = entries_in(page)
-    return [entries[name].url for name in _without_twins(list(entries)) if name.endswith("/")]
+    return [entries[name].url for name in _without_duplicates(list(entries)) if name.endswith("/")]
 
 
-def _without_twins(names: list[str]) -> list[str]:
+def _without_duplicates(names: list[str]) -> list[str]:
     """Mailman keeps each list's raw mail beside its archive, with any posts taken down."""
     archives = {name.rstrip("/") + ".mbox" for name in names}
     return sorted((name for name in names if name.rstrip("/") not in archives), key=by_period)
@@ -107,7 +107,7 @@ def _without_twins(names: list[str]) -> list[str]:
 async def _archives_on_disk(task: Task, most: int | None = None) -> list[str]:
     root, found = Path(task.address), list[str]()
     names = [path.name for path in root.glob("[!.]*") if path.is_dir() and _belongs(path, root)]
-    for name in _without_twins(names):
+    for name in _without_duplicates(names):
         base_url = task.base_url and f"{task.base_url.rstrip('/')}/{quote(name)}"
         inner = replace(task, address=str(root / name), kind="", base_url=base_url)
         if await _is_archive(Probe(inner, Visit(DiskFetcher(inner), RequestPriority()))):

@@ -48,7 +48,7 @@ class Aligner:
         self._index = index
         self._outbox = outbox
         self._result = result
-        self._writes = PendingWrites(manifest, outbox, result, dry_run)
+        self._pending = PendingWrites(manifest, outbox, result, dry_run)
         self.posts = PostMatcher(spider, manifest) if spider.is_renumbered else None
         self._documents = 0
         """How many the source had before this run."""
@@ -98,10 +98,10 @@ class Aligner:
             for id in (entry.id for entry in entries):
                 entry, document = self._manifest.entry(id), documents.get(id)
                 # Unless its page has been read meanwhile.
-                if not (entry and document) or id in self._writes:
+                if not (entry and document) or id in self._pending:
                     continue
                 if entry.hash == hash_of(document):
-                    await self._writes.put(replace(document, url=entry.url), {}, urgent=False)
+                    await self._pending.put(replace(document, url=entry.url), {}, urgent=False)
                 elif document.url != entry.url:  # A rule has altered the index's copy.
                     self._manifest.save(id, due=entry.due or PriorityLevel.BACKFILL)
             await self._outbox.drain()
@@ -134,19 +134,19 @@ class Aligner:
 
     async def withdraw(self, entry: ManifestEntry) -> None:
         """A preview whose page cannot be had has no last good copy to be."""
-        await self._writes.withdraw(entry)
+        await self._pending.withdraw(entry)
 
     async def postpone(self, entry: ManifestEntry, document: Document) -> None:
         """Only its page could tell that it lies outside this run's bounds. It stays due."""
-        await self._writes.settle(entry.id, {"time": time_of(document)}, entry)
+        await self._pending.settle(entry.id, {"time": time_of(document)}, entry)
 
     async def unchanged(self, entry: ManifestEntry) -> None:
-        await self._writes.settle(entry.id, {"due": None, **_checked_now()}, entry)
+        await self._pending.settle(entry.id, {"due": None, **_checked_now()}, entry)
 
     async def presume_added(self, entry: ManifestEntry) -> None:
         """A dry run need not fetch a new item to know what would become of it."""
-        self._writes.count("added", entry.id, entry.url)
-        await self._writes.settle(entry.id, {"due": None, "hash": "0"}, entry)
+        self._pending.count("added", entry.id, entry.url)
+        await self._pending.settle(entry.id, {"due": None, "hash": "0"}, entry)
 
     async def failed(
         self, id: str, failure: Failure, volume: str, entry: ManifestEntry | None
@@ -163,7 +163,7 @@ class Aligner:
             columns |= {"due": None, "validators": None}
         else:
             columns |= {"validators": None}
-        await self._writes.settle(id, columns, entry)
+        await self._pending.settle(id, columns, entry)
 
     async def gone(self, entry: ManifestEntry, reason: str, is_row_fresh: bool) -> None:
         """404 or 410. It takes two runs to remove a document, or to give up on a new post."""
@@ -177,7 +177,7 @@ class Aligner:
             await self.leave_open(entry.volume)
         elif not entry.hash and (again or entry.due != PriorityLevel.NEW):
             columns["due"] = None
-        await self._writes.settle(entry.id, columns, entry)
+        await self._pending.settle(entry.id, columns, entry)
 
     async def close(self, closed: Closed) -> None:
         """Unpublish last good copies. Unlike a removal, this is never held."""
@@ -188,7 +188,7 @@ class Aligner:
             for document in await self._index.documents(ids[start : start + _LOOKUP]):
                 if document.published:
                     closed_copy = replace(document, published=False)
-                    await self._writes.put(closed_copy, {"replacement": None}, urgent=False)
+                    await self._pending.put(closed_copy, {"replacement": None}, urgent=False)
 
     async def _recall(self, volume: str) -> dict[str, int | None]:
         """With those that only the index knows of, as after the loss of the manifest."""
@@ -221,16 +221,20 @@ class Aligner:
 
         await self._outbox.send(None, partial(mark, list(ids)), urgent=False)
 
-    async def cover(self, volume: str, coverage: VolumeState) -> None:
+    async def save_volume_state(self, volume: str, volume_state: VolumeState) -> None:
         """Takes effect once all that was reported before it is confirmed."""
-        await self._outbox.send(None, lambda _: self._manifest.cover(volume, coverage), False)
+        await self._outbox.send(
+            None, lambda _: self._manifest.save_volume_state(volume, volume_state), False
+        )
 
     async def leave_open(self, volume: str) -> None:
         """The next run lists the volume again, from its last checkpoint."""
 
         def reopen(_: Outcome) -> None:
-            known = self._manifest.coverage(volume)
-            self._manifest.cover(volume, VolumeState(None, None, known.state if known else ""))
+            known = self._manifest.volume_state(volume)
+            self._manifest.save_volume_state(
+                volume, VolumeState(None, None, known.state if known else "")
+            )
 
         await self._outbox.send(None, reopen, urgent=False)
 
@@ -240,7 +244,7 @@ class Aligner:
 
     async def settle_losses(
         self,
-        bounds: DateRange,
+        date_range: DateRange,
         pending: Sequence[PlannedStep],
         shown: Sequence[PlannedStep],
         *,
@@ -252,7 +256,7 @@ class Aligner:
         """
         await self._outbox.drain()
         losses = self._manifest.losses()
-        unsure = {entry.id for entry in losses if entry.time not in bounds}
+        unsure = {entry.id for entry in losses if entry.time not in date_range}
         if self.posts:
             unsure |= self.posts.unaccounted(losses, read_all=read_all)
         # What this run could not judge stays as it was: held, or left for a later run.
@@ -272,7 +276,7 @@ class Aligner:
         kept = {entry.id for entry in held}
         for entry in losses:
             if entry.id not in kept:
-                await (self._writes.remove(entry) if entry.absence else self._replace(entry))
+                await (self._pending.remove(entry) if entry.absence else self._replace(entry))
         await self._outbox.drain()
         self._result.held = len(held)
         urls = {step.id: step.url for step in pending}  # A new manifest lacks them.
@@ -285,7 +289,7 @@ class Aligner:
 
     async def _replace(self, entry: ManifestEntry) -> None:
         document = replace(self._manifest.replacement(entry.id), url=entry.url)
-        await self._writes.put(document, {"replacement": None}, urgent=False)
+        await self._pending.put(document, {"replacement": None}, urgent=False)
 
     async def _take(
         self,
@@ -302,7 +306,7 @@ class Aligner:
             document, cut = checked(document, spare=_ROOM_FOR_KEYWORDS)
         except (BadInput, TooLarge) as error:
             problem = {"counter": "does_not_validate", "reason": str(error), "validators": None}
-            await self._writes.settle(id, columns | problem | {"draft": None}, read)
+            await self._pending.settle(id, columns | problem | {"draft": None}, read)
             return False
         if cut:
             reason = f"The text was cut to fit {MAX_BYTES // 1024} KiB."
@@ -315,13 +319,13 @@ class Aligner:
         columns |= {"message_id": document.message_id or None, "replacement": None}
         known = read or self._manifest.entry(id)
         if known and known.erased and known.draft == draft and not read:
-            await self._writes.settle(id, {"volume": columns["volume"], "absence": None}, None)
+            await self._pending.settle(id, {"volume": columns["volume"], "absence": None}, None)
             return False
-        if known and known.hash and known.draft == draft and id not in self._writes:
-            await self._writes.settle(id, columns, read)
+        if known and known.hash and known.draft == draft and id not in self._pending:
+            await self._pending.settle(id, columns, read)
             return False
         compares = bool(known and known.hash and known.draft != "" and not known.preview)
-        await self._writes.put(document, columns, urgent, read, draft, compares=compares)
+        await self._pending.put(document, columns, urgent, read, draft, compares=compares)
         return True
 
 
@@ -344,7 +348,7 @@ def adopt(manifest: Manifest, held: Mapping[str, str]) -> None:
                     id, due=min(entry.due or PriorityLevel.BACKFILL, PriorityLevel.BACKFILL)
                 )
             elif entry and entry.volume is not None:
-                manifest.uncover(entry.volume)
+                manifest.forget_volume_state(entry.volume)
 
 
 def confirmed_hashes(path: Path, held: Mapping[str, str]) -> dict[str, str]:

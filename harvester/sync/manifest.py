@@ -208,20 +208,20 @@ class Manifest:
     def forget(self, name: str) -> None:
         self._execute("DELETE FROM facts WHERE name = ?", (name,))
 
-    def coverage(self, volume: str) -> VolumeState | None:
+    def volume_state(self, volume: str) -> VolumeState | None:
         query = "SELECT row, validators, state FROM volumes WHERE key = ?"
         found = self._execute(query, (volume,)).fetchone()
         return VolumeState(*found) if found else None
 
-    def cover(self, volume: str, coverage: VolumeState) -> None:
-        self._execute("REPLACE INTO volumes VALUES (?, ?, ?, ?)", (volume, *coverage))
+    def save_volume_state(self, volume: str, volume_state: VolumeState) -> None:
+        self._execute("REPLACE INTO volumes VALUES (?, ?, ?, ?)", (volume, *volume_state))
 
-    def uncover(self, volume: str) -> None:
+    def forget_volume_state(self, volume: str) -> None:
         self._execute(
             "UPDATE volumes SET row = NULL, validators = NULL, state = '' WHERE key = ?", (volume,)
         )
 
-    def uncover_all(self) -> None:
+    def forget_volume_states(self) -> None:
         self._execute("UPDATE volumes SET row = NULL, validators = NULL, state = ''")
         self.forget("index")
 
@@ -310,22 +310,22 @@ class Manifest:
         return {id for (id,) in self._execute(query, (volume,))}
 
     def due(
-        self, urgency: PriorityLevel, bounds: DateRange, volume: str | None = None
+        self, level: PriorityLevel, date_range: DateRange, volume: str | None = None
     ) -> list[str]:
         """Newest first."""
         query = (
             f"SELECT id FROM items INDEXED BY by_due WHERE due = ?1 AND {_LISTED} "
-            f"AND {bounds.sql_or_undated} "
+            f"AND {date_range.sql_or_undated} "
             f"AND {'?2 IS NULL' if volume is None else 'volume = ?2'} ORDER BY time DESC, rowid"
         )
-        return [id for (id,) in self._execute(query, (urgency, volume))]
+        return [id for (id,) in self._execute(query, (level, volume))]
 
-    def count_due(self, bounds: DateRange, up_to: PriorityLevel) -> int:
-        return self._count(f"due <= {up_to} AND {_LISTED} AND {bounds.sql}")
+    def count_due(self, date_range: DateRange, up_to: PriorityLevel) -> int:
+        return self._count(f"due <= {up_to} AND {_LISTED} AND {date_range.sql}")
 
-    def awaits_retry(self, bounds: DateRange) -> bool:
+    def awaits_retry(self, date_range: DateRange) -> bool:
         """A 404 does not count: as far as anyone knows, nothing is missing there."""
-        unsettled = f"{_UNREAD} AND {bounds.sql}"
+        unsettled = f"{_UNREAD} AND {date_range.sql}"
         return bool(self._count(f"{unsettled} AND (counter IS NOT NULL OR preview IS NULL)"))
 
     def count_items(self) -> int:
@@ -365,23 +365,23 @@ class Manifest:
     def hashes(self) -> dict[str, str]:
         return dict(self._execute("SELECT id, hash FROM items WHERE hash IS NOT NULL"))
 
-    def problems(self, bounds: DateRange) -> list[RunProblem]:
+    def problems(self, date_range: DateRange) -> list[RunProblem]:
         query = (
             "SELECT url, reason, counter FROM items WHERE counter IS NOT NULL "
-            f"AND {_LISTED} AND {bounds.sql} ORDER BY time DESC"
+            f"AND {_LISTED} AND {date_range.sql} ORDER BY time DESC"
         )
         return [RunProblem(*row) for row in self._execute(query)]
 
-    def census(self, bounds: DateRange) -> tuple[int, int]:
+    def census(self, date_range: DateRange) -> tuple[int, int]:
         """How many items are listed, and how many of them are indexed without a problem."""
         listed, sound = self._execute(
             "SELECT count(*), count(hash) FILTER (WHERE counter IS NULL) FROM items "
-            f"WHERE volume IS NOT NULL AND {_LISTED} AND {bounds.sql}"
+            f"WHERE volume IS NOT NULL AND {_LISTED} AND {date_range.sql}"
         ).fetchone()
         return listed, sound
 
-    def count_erased(self, bounds: DateRange) -> int:
-        return self._count(f"erased IS NOT NULL AND {_LISTED} AND {bounds.sql}")
+    def count_erased(self, date_range: DateRange) -> int:
+        return self._count(f"erased IS NOT NULL AND {_LISTED} AND {date_range.sql}")
 
     def uncleared(self, erased_ids: Sequence[str]) -> list[ManifestEntry]:
         """The erased items that still have their row. One that is due may be another post now."""
@@ -416,10 +416,11 @@ class Manifest:
         self._forget_hash(id)
         self._execute("DELETE FROM items WHERE id = ?", (id,))
 
-    def revalidate(self, bounds: DateRange, share: float) -> None:
+    def revalidate(self, date_range: DateRange, share: float) -> None:
         """Make the share of items due that has gone longest without a check, and all failures."""
         ours = (
-            f"listed IS NOT NULL AND coalesce(due, erased) IS NULL AND {_LISTED} AND {bounds.sql}"
+            f"listed IS NOT NULL AND coalesce(due, erased) IS NULL AND {_LISTED} AND "
+            f"{date_range.sql}"
         )
         most = int(self._count(ours) * share) + 1
         self._execute(

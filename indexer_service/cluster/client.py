@@ -64,8 +64,8 @@ class ClusterIndex:
         digest = add_hashes(part.digest for part in parts)
         return IndexStatus(sum(p.documents for p in parts), sum(p.position for p in parts), digest)
 
-    async def holding(self, source: str) -> SourceStatus:
-        return await self._ask(await self._home(source), lambda index: index.holding(source))
+    async def source_status(self, source: str) -> SourceStatus:
+        return await self._ask(await self._home(source), lambda index: index.source_status(source))
 
     async def hashes(self, source: str) -> list[tuple[str, str]]:
         return await self._ask(await self._home(source), lambda index: index.hashes(source))
@@ -165,8 +165,8 @@ class ClusterIndex:
         """A source lives in one index: the one that has it, or else the smallest."""
 
         async def rank(index: RemoteIndex) -> tuple[bool, int, int]:
-            holding = await index.holding(source)
-            return not holding.record, -holding.documents, (await index.status()).documents
+            status = await index.source_status(source)
+            return not status.record, -status.documents, (await index.status()).documents
 
         ranks, doubt = {}, None
         for name in await self._names():

@@ -23,7 +23,7 @@ class IndexDirectory:
         self.rendezvous = rendezvous
         self.known: Indexes = {}
         """As the rendezvous last listed them."""
-        self.trouble = ""
+        self.error = ""
         """Why it did not, when it was last asked."""
         self._answering: set[str] = set()
         self._listed_at = -RENEWAL
@@ -42,9 +42,9 @@ class IndexDirectory:
         try:
             contacts = await self.rendezvous.contacts()
         except SheafError as error:
-            self.trouble = str(error)
+            self.error = str(error)
             raise
-        self.trouble = ""
+        self.error = ""
         # A server that is listed twice counts once, under the index that it names.
         contacts.sort(key=lambda contact: ("index" in contact.attributes, not contact.is_absent))
         self.known = {}

@@ -36,19 +36,19 @@ async def replicas(app: FastAPI) -> list[ReplicaView]:
     """Those that the app's rendezvous lists, and the app's own index."""
     directory: IndexDirectory | None = getattr(app.state, "directory", None)
     index: LocalIndex | None = getattr(app.state, "index", None)
-    views, trouble = [], ""
+    views, problem = [], ""
     if directory and directory.rendezvous.is_expected:
         try:
             views = await listed_replicas(directory)
         except SheafError as error:
-            trouble = str(error)
+            problem = str(error)
     if index and all(view.url != app.state.server.url for view in views):
-        own = ReplicaView(url=app.state.server.url, index=index.name, error=trouble)
+        own = ReplicaView(url=app.state.server.url, index=index.name, error=problem)
         with suppress(SheafError):
             own.show(await index.status())
         views.append(own)
-    elif trouble:
-        views.append(ReplicaView(url="", index="", error=trouble))
+    elif problem:
+        views.append(ReplicaView(url="", index="", error=problem))
     return _with_lags(views)
 
 

@@ -35,10 +35,10 @@ class ClusterRemover:
             return removed
         # Replicas have their order from Kafka, and do not wait for a rendezvous that is down.
         is_replica = bool(self._index.store.state().log)
-        if not (is_replica and self._directory.trouble):
+        if not (is_replica and self._directory.error):
             with suppress(SheafError):
                 await self._directory.current()
-        doubt = self._directory.trouble
+        doubt = self._directory.error
         others = self._others(self._directory.known).values()
         removed |= any(await _all([self._remove_from(replicas, id, write) for replicas in others]))
         if doubt and (others or not is_replica) and not (removed and self._directory.known):

@@ -41,7 +41,7 @@ def chunks(file: BinaryIO) -> Iterator[bytes]:
 
 async def copy_peer(directory: IndexDirectory | None, replica: Replica, log_prefix: str) -> None:
     deadline = time.monotonic() + PEER_PATIENCE
-    trouble = "There is no rendezvous to ask."
+    problem = "There is no rendezvous to ask."
     while directory and time.monotonic() < deadline:
         try:
             indexes = await directory.current()
@@ -50,10 +50,10 @@ async def copy_peer(directory: IndexDirectory | None, replica: Replica, log_pref
             ]
             return await directory.ask(peers, partial(_copy, replica, log_prefix))
         except Unavailable as error:
-            trouble = str(error)
+            problem = str(error)
         await asyncio.sleep(1)
     raise SheafError(
-        f"The topic has a gap at its start, so a new replica must copy a running one. {trouble}"
+        f"The topic has a gap at its start, so a new replica must copy a running one. {problem}"
     )
 
 

@@ -50,10 +50,12 @@ class EngineSnapshot(Protocol):
     def numbers(self, query: Node, names: Sequence[str]) -> list[tuple[Any, ...]]:
         """Those numbers of every match, in any order, with None for one that it lacks."""
 
-    def tally(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
+    def term_counts(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
         """The most frequent values of a facet or a number among the matches, counted exactly."""
 
-    def known(self, terms: Iterable[str], fields: Sequence[str], times: int = 1) -> list[str]:
+    def frequent_terms(
+        self, terms: Iterable[str], fields: Sequence[str], times: int = 1
+    ) -> list[str]:
         """At least those of the terms that so many entries have in one field, seen or unseen."""
 
 
@@ -62,7 +64,7 @@ class SearchEngine(Protocol):
     def position(self) -> int:
         """The log position that searches reflect."""
 
-    def is_level(self, store: DocumentStore) -> bool: ...
+    def is_current(self, store: DocumentStore) -> bool: ...
 
     def catch_up(self, store: DocumentStore) -> None:
         """Make all that the store holds searchable. Only the store's writer calls this."""

@@ -77,15 +77,15 @@ class FollowingEngine:
 
     def __init__(self, home: Path) -> None:
         self._home = home
-        self._choice = engine_config_of(home)
-        self._engine = self._choice.open(home, live=True)
+        self._config = engine_config_of(home)
+        self._engine = self._config.open(home, live=True)
 
     @property
     def position(self) -> int:
         return self._current().position
 
-    def is_level(self, store: DocumentStore) -> bool:
-        return self._current().is_level(store)
+    def is_current(self, store: DocumentStore) -> bool:
+        return self._current().is_current(store)
 
     def catch_up(self, store: DocumentStore) -> None:
         self._current().catch_up(store)
@@ -100,6 +100,6 @@ class FollowingEngine:
         self._engine.close()
 
     def _current(self) -> SearchEngine:
-        if (choice := engine_config_of(self._home)) != self._choice:
-            self._engine, self._choice = choice.open(self._home, live=True), choice
+        if (config := engine_config_of(self._home)) != self._config:
+            self._engine, self._config = config.open(self._home, live=True), config
         return self._engine

@@ -37,27 +37,27 @@ class ReindexResult(Struct):
 
 async def reindex(folder: DataFolder, opensearch: OpenSearchSettings | None) -> ReindexResult:
     home, began = folder.part("index"), time.monotonic()
-    handover = ReindexSwitch(home)
-    with handover.building(wait=2), closing(DocumentStore(home / "store.db")) as store:
-        handover.clear()
+    switch = ReindexSwitch(home)
+    with switch.building(wait=2), closing(DocumentStore(home / "store.db")) as store:
+        switch.clear()
         old = engine_config_of(home)
         new = EngineConfig(
             secrets.token_hex(4), opensearch, old.alias or f"sheaf-{secrets.token_hex(6)}"
         )
         with closing(new.open(home, live=False)) as engine:
-            engine.is_level(store)  # A wrong address fails here, with nothing to clear up.
+            engine.is_current(store)  # A wrong address fails here, with nothing to clear up.
             try:
-                handover.announce(plan := ReindexPlan(old, new))
+                switch.announce(plan := ReindexPlan(old, new))
                 # The writer sends an index back that was begun before the last erasure.
-                while handover.is_at("building"):
-                    with closing(FrozenStore(store.path)) as pinned:
-                        erasures = await _build_until_cancelled(engine, pinned)
-                    handover.announce(replace(plan, stage="built", erasures=erasures))
-                    await _await_switch(folder, handover)
+                while switch.is_at("building"):
+                    with closing(FrozenStore(store.path)) as frozen:
+                        erasures = await _build_until_cancelled(engine, frozen)
+                    switch.announce(replace(plan, stage="built", erasures=erasures))
+                    await _await_switch(folder, switch)
                 if old.opensearch and folder.server("index"):
                     await asyncio.sleep(_GRACE)
             finally:
-                handover.clear()
+                switch.clear()
         name = opensearch.url if opensearch else "embedded"
         return ReindexResult(store.summary()[1].documents, name, round(time.monotonic() - began, 1))
 
@@ -66,9 +66,9 @@ async def move_to(folder: DataFolder, wanted: OpenSearchSettings) -> None:
     """For a server that is about to start. Another login alone needs no new index."""
     home = folder.part("index")
     with folder.own("index"):
-        choice = engine_config_of(home)
-        if (used := choice.opensearch) and (used.url, used.shards) == (wanted.url, wanted.shards):
-            return save(home / CONFIG_FILE, replace(choice, opensearch=wanted))
+        config = engine_config_of(home)
+        if (used := config.opensearch) and (used.url, used.shards) == (wanted.url, wanted.shards):
+            return save(home / CONFIG_FILE, replace(config, opensearch=wanted))
     log.info("Moving the search index to %s.", wanted.url)
     await reindex(folder, wanted)
     return None
@@ -109,8 +109,8 @@ def _catch_up(engine: SearchEngine, store: FrozenStore) -> None:
 
 
 def _is_undisturbed(store: FrozenStore) -> bool:
-    latest, pinned = store.latest_state(), store.state()
-    return latest.identity == pinned.identity and latest.purged <= pinned.position
+    latest, frozen = store.latest_state(), store.state()
+    return latest.identity == frozen.identity and latest.purged <= frozen.position
 
 
 def _holds_exactly(snapshot: EngineSnapshot, store: FrozenStore) -> bool:
@@ -120,13 +120,13 @@ def _holds_exactly(snapshot: EngineSnapshot, store: FrozenStore) -> bool:
     )
 
 
-async def _await_switch(folder: DataFolder, handover: ReindexSwitch) -> None:
+async def _await_switch(folder: DataFolder, switch: ReindexSwitch) -> None:
     """A running writer does it. Where there is none, this process becomes the writer."""
-    while (plan := handover.plan()) and plan.stage == "built":
+    while (plan := switch.plan()) and plan.stage == "built":
         with suppress(Conflict), folder.own("index", wait=0):
             replica = replica_of(folder)
             try:
-                handover.attend(replica)
+                switch.attend(replica)
             finally:
                 await replica.close()
             continue

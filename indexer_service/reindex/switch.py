@@ -127,31 +127,31 @@ class ReindexSwitch:
 @asynccontextmanager
 async def watching_engine(replica: Replica) -> AsyncIterator[None]:
     """The engine is level on entry."""
-    handover = ReindexSwitch(replica.store.path.parent)
-    replica.is_reindexing = handover.is_planned
-    await replica.exclusively(lambda: handover.attend(replica))
+    switch = ReindexSwitch(replica.store.path.parent)
+    replica.is_reindexing = switch.is_planned
+    await replica.exclusively(lambda: switch.attend(replica))
     await replica.catch_up()
     clearing = ClearingProcess(replica.store)
-    keeping = asyncio.create_task(_watch(replica, handover, clearing))
+    keeping = asyncio.create_task(_watch(replica, switch, clearing))
     try:
         yield
     finally:
         keeping.cancel()
         await asyncio.gather(keeping, return_exceptions=True)
-        if not handover.is_planned():
+        if not switch.is_planned():
             clearing.start_if_due()
 
 
-async def _watch(replica: Replica, handover: ReindexSwitch, clearing: ClearingProcess) -> None:
+async def _watch(replica: Replica, switch: ReindexSwitch, clearing: ClearingProcess) -> None:
     for tick in count(1):
         await asyncio.sleep(_TICK)
         try:
-            if handover.is_planned():
-                await replica.exclusively(lambda: handover.attend(replica))
-            elif not replica.trouble:
+            if switch.is_planned():
+                await replica.exclusively(lambda: switch.attend(replica))
+            elif not replica.error:
                 await replica.exclusively(clearing.start_if_due)
             await replica.exclusively(replica.empty_journal)
-            is_due = replica.trouble or tick % _TICKS_BETWEEN_CHECKS == 0
+            is_due = replica.error or tick % _TICKS_BETWEEN_CHECKS == 0
             if is_due and engine_config_of(replica.store.path.parent).opensearch:
                 await replica.exclusively(replica.heal)
         except (SheafError, OSError) as error:

@@ -18,13 +18,13 @@ def check_cost(view: View, typed: str, query: Node) -> None:
     """A word costs its frequency, and a phrase that of its rarest word, to a power of two."""
     if len(typed) <= _ALWAYS_AFFORDABLE:
         return
-    costly, effort, times = [*_words_in(query)], 0, _FEWEST
+    costly, cost, times = [*_words_in(query)], 0, _FEWEST
     while costly:
         common = {*view.might_hold([*{word for one in costly for word in one}], _FIELDS, times)}
         costly = [words for words in costly if common.issuperset(words)]
-        effort += times * sum(_PHRASE if words[1:] else 1 for words in costly)
+        cost += times * sum(_PHRASE if words[1:] else 1 for words in costly)
         times *= 2
-    if effort > MAX_COST:
+    if cost > MAX_COST:
         raise BadInput("The query has too many common words for an index this large: shorten it.")
 
 

@@ -17,24 +17,24 @@ _DUPLICATES = TagQuery((DUPLICATE,))
 
 def once_each(view: View, query: Node) -> Node:
     """The query without the matches that repeat another. The work grows with those alone."""
-    if not view.has_twins:
+    if not view.has_duplicates:
         return query
-    twins = view.numbers(all_of(_DUPLICATES, query), "row", *KEY_COLUMNS)
-    if not twins:
+    duplicates = view.numbers(all_of(_DUPLICATES, query), "row", *KEY_COLUMNS)
+    if not duplicates:
         return query
-    sharing = _with_keys(key for twin in twins for key in twin[1:])
+    sharing = _with_keys(key for duplicate in duplicates for key in duplicate[1:])
     spare = _spare_rows(view.numbers(all_of(sharing, query), "row", "origin", *KEY_COLUMNS))
     if not spare:
         return query
     # Nearly every twin is spare, so its tag and the exceptions are much shorter than the rows.
-    rows = {twin[0] for twin in twins}
+    rows = {duplicate[0] for duplicate in duplicates}
     return without(
         query, without(_DUPLICATES, RowsQuery(tuple(rows - spare))), RowsQuery(tuple(spare - rows))
     )
 
 
 def copies_of(view: View, document: Document) -> list[DuplicateCopy]:
-    if not view.has_twins or not (its_keys := duplicate_keys(document)):
+    if not view.has_duplicates or not (its_keys := duplicate_keys(document)):
         return []
     shared = view.might_hold([tag("key", key) for key in its_keys], ["tag"], 2)
     others = view.tagged(*shared, limit=_MOST_COPIES).values() if shared else []

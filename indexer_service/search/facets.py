@@ -26,7 +26,7 @@ def facets_of(
     view: View, query: Node, merged: Node, months: Periods
 ) -> dict[str, list[FacetBucket]]:
     """A duplicate counts once, but once for each of its sources."""
-    sources = dict(view.tally(query, "source", _EVERY))
+    sources = dict(view.term_counts(query, "source", _EVERY))
     counted = {
         "source": _best(sources),
         "author": _best(_leaders(view, merged, "author")),
@@ -64,7 +64,7 @@ def histogram_of(view: View, merged: Node, months: Periods) -> list[FacetBucket]
 
 def sources_of(view: View) -> list[SourceSummary]:
     summaries = []
-    for name, count in sorted(view.tally(EVERYTHING, "source", _EVERY)):
+    for name, count in sorted(view.term_counts(EVERYTHING, "source", _EVERY)):
         record = view.records.get(name)
         address = record.address if record and record.address.startswith("http") else ""
         link = without_keys(address, address)
@@ -91,9 +91,9 @@ def _date_of_first(view: View, source: str, by: str) -> str | None:
 
 def _leaders(view: View, query: Node, name: str) -> dict[str, int]:
     """With all that tie for the last place, which the layout of the index must not decide."""
-    found = view.tally(query, name, SHOWN * 20)
+    found = view.term_counts(query, name, SHOWN * 20)
     if len(found) == SHOWN * 20 and found[-1][1] == found[SHOWN - 1][1]:
-        found = view.tally(query, name, _EVERY)
+        found = view.term_counts(query, name, _EVERY)
     return dict(found)
 
 
@@ -127,7 +127,7 @@ def _filter(name: str, value: str) -> str:
 
 def count_by(view: View, query: Node, unit: str) -> Periods:
     counts: Periods = Counter()
-    for number, count in view.tally(query, unit, _EVERY):
+    for number, count in view.term_counts(query, unit, _EVERY):
         head, last = divmod(int(number), 100)
         counts[(head, last) if unit == "month" else (*divmod(head, 100), last)] = count
     return counts

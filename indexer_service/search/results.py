@@ -21,14 +21,14 @@ _FEW = 200
 
 
 def results_of(view: View, search: SearchRequest) -> SearchResults:
-    meaning = QueryCompiler(view, search.q, any_word=search.match == "any")
-    merged = once_each(view, meaning.node)
-    by = search.sort if search.sort != "relevance" else None if meaning.words else "newest"
-    page, cursor = page_of(view, merged if by else meaning.ranked(merged), search, by)
+    compiler = QueryCompiler(view, search.q, any_word=search.match == "any")
+    merged = once_each(view, compiler.node)
+    by = search.sort if search.sort != "relevance" else None if compiler.words else "newest"
+    page, cursor = page_of(view, merged if by else compiler.ranked(merged), search, by)
     results = SearchResults(page.total, [], cursor)
     documents = view.documents(list(page.scores))
     has_lines = any("anchors" in document.extra for document in documents.values())
-    highlighter = Highlighter(meaning.words if search.snippets or has_lines else [])
+    highlighter = Highlighter(compiler.words if search.snippets or has_lines else [])
     for row, document in documents.items():
         check_deadline()
         hit = _hit(view, document, highlighter, search.snippets)
@@ -37,8 +37,8 @@ def results_of(view: View, search: SearchRequest) -> SearchResults:
         hit.score = page.scores[row] if view.viewer.is_owner else 0
         results.hits.append(hit)
     if search.facets or search.histogram:
-        query = meaning.node
-        if page.total <= _FEW and len(meaning.words) > 3:
+        query = compiler.node
+        if page.total <= _FEW and len(compiler.words) > 3:
             # Each count runs the query again, and a short list of rows is quicker than many words.
             query, merged = (
                 RowsQuery(sum(view.numbers(one, "row"), ())) for one in (query, merged)
@@ -47,7 +47,7 @@ def results_of(view: View, search: SearchRequest) -> SearchResults:
         results.facets = facets_of(view, query, merged, months) if search.facets else {}
         results.histogram = histogram_of(view, merged, months) if search.histogram else []
     if not page.total:
-        results.suggestion = suggestion_for(view, meaning)
+        results.suggestion = suggestion_for(view, compiler)
     return results
 
 

@@ -15,16 +15,16 @@ _FAR_COMMONER = 10
 _LENGTHS = range(3, 31)
 
 
-def suggestion_for(view: View, meaning: QueryCompiler) -> str | None:
-    if len(meaning.words) > _MOST_WORDS:
+def suggestion_for(view: View, compiler: QueryCompiler) -> str | None:
+    if len(compiler.words) > _MOST_WORDS:
         return None
-    slips = [(text, *found) for text in meaning.words if (found := _correction(view, text))]
+    slips = [(text, *found) for text in compiler.words if (found := _correction(view, text))]
     # Others have made most slips before, so rare words are respelled if unknown ones do not help.
     for chosen in ([slip for slip in slips if not slip[2]], slips):
-        respelled = meaning.typed
+        respelled = compiler.typed
         for text, word, _ in reversed(chosen):
             respelled = respelled[: text.start] + word + respelled[text.start + len(text.value) :]
-        if chosen and view.count(QueryCompiler(view, respelled, any_word=meaning.any_word).node):
+        if chosen and view.count(QueryCompiler(view, respelled, any_word=compiler.any_word).node):
             return respelled
     return None
 

@@ -61,9 +61,9 @@ class View:
         return {one.name: one for one in self.sources}
 
     @cached_property
-    def has_twins(self) -> bool:
+    def has_duplicates(self) -> bool:
         """Whether anybody sees duplicates. It only saves work, and shows in no answer."""
-        return bool(self._snapshot.known([keys.DUPLICATE], ["tag"]))
+        return bool(self._snapshot.frequent_terms([keys.DUPLICATE], ["tag"]))
 
     def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> RankedRows:
         return self._snapshot.find(without(query, *self._refused), limit, offset, by)
@@ -74,12 +74,12 @@ class View:
     def numbers(self, query: Node, *names: str) -> list[tuple[Any, ...]]:
         return self._snapshot.numbers(without(query, *self._refused), names)
 
-    def tally(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
-        return self._snapshot.tally(without(query, *self._refused), name, limit)
+    def term_counts(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
+        return self._snapshot.term_counts(without(query, *self._refused), name, limit)
 
     def might_hold(self, terms: Sequence[str], fields: Sequence[str], times: int = 1) -> list[str]:
         """Private words are among these: count each before it shows in an answer."""
-        return self._snapshot.known(terms, fields, times)
+        return self._snapshot.frequent_terms(terms, fields, times)
 
     def documents(self, rows: Sequence[int]) -> dict[int, Document]:
         """In the order of the rows, and not yet masked."""

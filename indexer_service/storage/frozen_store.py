@@ -23,19 +23,19 @@ class FrozenStore(DocumentStore):
     def advance(self) -> None:
         with self.database as database:
             database.execute("BEGIN")
-            self._pinned = super().state(), super().summary(), super().sources()
+            self._frozen = super().state(), super().summary(), super().sources()
 
     def state(self) -> StoreState:
-        return self._pinned[0]
+        return self._frozen[0]
 
     def latest_state(self) -> StoreState:
         return super().state()
 
     def summary(self) -> tuple[int, DocumentTotals]:
-        return self._pinned[1]
+        return self._frozen[1]
 
     def sources(self) -> list[SourceRecord]:
-        return self._pinned[2]
+        return self._frozen[2]
 
     def written_after(self, position: int) -> Iterator[tuple[int, Document]]:
         for rows in self.rows_after(position, _PAGE):

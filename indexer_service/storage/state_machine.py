@@ -29,7 +29,7 @@ def apply(
         purge(store, purge_to)
         machine = _StateMachine(store)
         receipts = [machine.apply(position, event) for position, event in entries]
-        machine.save_tallies()
+        machine.save_totals()
     return receipts
 
 
@@ -71,10 +71,10 @@ class _StateMachine:
         )
         return WriteReceipt(position, outcomes)
 
-    def save_tallies(self) -> None:
+    def save_totals(self) -> None:
         for source in self._gained.keys() | self._lost.keys():
             before, gained, lost = (
-                self._store.tally(source),
+                self._store.source_totals(source),
                 self._gained[source],
                 self._lost[source],
             )

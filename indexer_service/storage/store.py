@@ -122,7 +122,7 @@ class DocumentStore:
         digest = add_hashes(row[2] for row in rows if row[2])
         return rows[0][0], DocumentTotals(sum(row[1] or 0 for row in rows), digest)
 
-    def tally(self, source: str) -> DocumentTotals:
+    def source_totals(self, source: str) -> DocumentTotals:
         found = self._one("SELECT documents, digest FROM tallies WHERE source = ?", source)
         return DocumentTotals(*found) if found else DocumentTotals()
 
@@ -197,9 +197,12 @@ class DocumentStore:
         query = "SELECT hex(written), hex(stored) FROM altered WHERE source = ?"
         with self.database as database:
             database.execute("BEGIN")
-            tally, altered = self.tally(source), database.execute(query, (source,)).fetchall()
+            totals, altered = (
+                self.source_totals(source),
+                database.execute(query, (source,)).fetchall(),
+            )
         gained, lost = [one[0] for one in altered], [one[1] for one in altered]
-        return DocumentTotals(tally.documents, add_hashes([tally.digest, *gained], minus=lost))
+        return DocumentTotals(totals.documents, add_hashes([totals.digest, *gained], minus=lost))
 
     def written_after(self, position: int) -> Iterator[tuple[int, Document]]:
         """The live documents written after a position, with their rows, in the order written."""

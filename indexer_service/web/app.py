@@ -37,8 +37,10 @@ def serve_overview(app: FastAPI, directory: IndexDirectory | None) -> None:
 async def serving_alone(app: FastAPI, index: LocalIndex) -> AsyncIterator[None]:
     """An index that is its own rendezvous, with itself as the first contact."""
     server: ServerSettings = app.state.server
-    roll = KnownIndexes(index.store.path.with_name("roll.json"))
-    leases = LeaseTable(DEFAULT_LEASE, host=contact_for(index, server.url, "rest"), roll=roll)
+    known_indexes = KnownIndexes(index.store.path.with_name("roll.json"))
+    leases = LeaseTable(
+        DEFAULT_LEASE, host=contact_for(index, server.url, "rest"), known_indexes=known_indexes
+    )
     serve_contacts(app, leases)
     async with IndexDirectory(HostedRendezvous(server.token, server.url, leases)) as directory:
         serve_index(app, index, directory)

@@ -141,7 +141,7 @@ def _editor(request: Request, name: str, form: Form, error: SheafError | None = 
 def _documents(request: Request, name: str) -> int | None:
     """Not asked of a remote index: the pages must work best when that is down."""
     index = getattr(request.app.state, "index", None)
-    return index.store.tally(name).documents if index else None
+    return index.store.source_totals(name).documents if index else None
 
 
 def _to_task(request: Request, name: str, done: str) -> Response:

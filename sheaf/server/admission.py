@@ -27,7 +27,7 @@ class AdmissionControl:
         self, app: ASGIApp, server: web.ServerSettings, rate: float, public_url: str | None
     ) -> None:
         self._app = app
-        self._budgets = RateLimiter(rate)
+        self._rate_limiter = RateLimiter(rate)
         self._names = VisitorResolver(urlsplit(public_url or "").netloc)
         self._token = server.token
         self._own_name = urlsplit(server.url).hostname
@@ -49,7 +49,7 @@ class AdmissionControl:
         timed, headers = ExitStack(), dict(scope["headers"])
         token = web.bearer(HTTPConnection(scope))
         is_visitor = not (token and same_token(token, self._token))
-        is_limited = is_visitor and self._budgets.rate and scope["path"] != "/healthz"
+        is_limited = is_visitor and self._rate_limiter.rate and scope["path"] != "/healthz"
         limited = self._names.name(scope, exchange.peer) if is_limited else ""
         size = min(int(headers.get(b"content-length", 0)), MAX_BODIES_AT_ONCE) * (not is_visitor)
         if refusal := self._refusal(scope, headers, is_visitor, limited, size):
@@ -76,11 +76,11 @@ class AdmissionControl:
 
     async def _take_place(self, visitor: str, until: ExitStack) -> None:
         """Hold one of a visitor's places until the stack closes, and charge for that time."""
-        places = self._budgets.places(visitor)
+        places = self._rate_limiter.places(visitor)
         await places.acquire()
         began = time.monotonic()
         until.callback(places.release)
-        until.callback(lambda: self._budgets.note(visitor, time.monotonic() - began))
+        until.callback(lambda: self._rate_limiter.note(visitor, time.monotonic() - began))
 
     def _refusal(
         self, scope: Scope, headers: dict[bytes, bytes], is_visitor: bool, limited: str, size: int
@@ -93,8 +93,8 @@ class AdmissionControl:
             return None
         if scope["path"].startswith("/admin") and not self._is_own(headers.get(b"host", b"")):
             return 421, "This server does not go by that name: if it should, set --public-url."
-        if limited and not self._budgets.admits(limited):
-            rate = self._budgets.rate
+        if limited and not self._rate_limiter.admits(limited):
+            rate = self._rate_limiter.rate
             return 429, f"Please stay under {rate:g} requests a second, and fewer slow ones."
         if len(self._visitors) >= MAX_VISITORS_AT_ONCE and not self._make_room():
             return 503, "The server is busy: try again shortly."

@@ -26,41 +26,43 @@ class AccessFilter:
         self._present = present
         self._records = [
             *present.sources,
-            *(task.record(hidden=standing.hidden) for task, standing in present.tasks),
+            *(task.record(hidden=task_state.hidden) for task, task_state in present.tasks),
         ]
         self.closed: set[str] = set()
         """The names of the sources that fewer may see than in the backup."""
         self.revoked: set[str] = set()
 
-    def close_tasks(self, book: TaskStore) -> None:
-        members = {task.uuid: standing.members for task, standing in self._present.tasks}
+    def close_tasks(self, task_store: TaskStore) -> None:
+        members = {task.uuid: task_state.members for task, task_state in self._present.tasks}
         gone = {address for addresses in members.values() for address in addresses}
-        gone -= {one for task, standing in self._present.tasks for one in standing.aliases}
-        for task in book.tasks():
-            standing = book.standing(task.name)
-            record = self._narrowed(task.record(hidden=standing.hidden))
+        gone -= {one for task, task_state in self._present.tasks for one in task_state.aliases}
+        for task in task_store.tasks():
+            task_state = task_store.task_state(task.name)
+            record = self._narrowed(task.record(hidden=task_state.hidden))
             if record.hidden:
-                standing.hidden, standing.denied_since = True, time.time() - HIDE_AFTER
+                task_state.hidden, task_state.denied_since = True, time.time() - HIDE_AFTER
                 task.state = "paused" if task.state == "frozen" else task.state
             # A list that was removed from a whole host must not be added again.
-            removed = gone.intersection(members.get(task.uuid, ())).difference(standing.members)
-            standing.members += sorted(removed)
-            book.save(narrowed_task(task, record.groups), standing)
-        valid = [token for one, token in self._present.kick_tokens if book.kick_token(one) == token]
-        for token in book.kick_tokens():
+            removed = gone.intersection(members.get(task.uuid, ())).difference(task_state.members)
+            task_state.members += sorted(removed)
+            task_store.save(narrowed_task(task, record.groups), task_state)
+        valid = [
+            token for one, token in self._present.kick_tokens if task_store.kick_token(one) == token
+        ]
+        for token in task_store.kick_tokens():
             if token not in valid:
-                book.revoke_kick_token(token.name)
+                task_store.revoke_kick_token(token.name)
                 self.revoked.add(token.name)
 
-    def store_operations(self, store: DocumentStore, book: TaskStore) -> list[Operation]:
+    def store_operations(self, store: DocumentStore, task_store: TaskStore) -> list[Operation]:
         records = [self._narrowed(one) for one in store.sources()]
         # A whole host would add a list again that is newer than the backup, and make it public.
-        hosts = [task for task in book.tasks() if task.kind == "host"]
+        hosts = [task for task in task_store.tasks() if task.kind == "host"]
         later = {
             one.name: self._strictest(one)
             for one in self._records
             if not store.source(one.name)
-            and one.name not in book
+            and one.name not in task_store
             and any(is_part_of(one.address, host) for host in hosts)
         }
         revoked = [one.name for one in store.readers() if one not in self._present.readers]

@@ -48,22 +48,25 @@ async def restore(folder: DataFolder, source: Path, later: Path | None, force: b
         _report(present, access)
         async with open_replica(folder) as replica:
             save_copy(replica.store)
-            position, tally = replica.store.summary()
-    return IndexStatus(tally.documents, position, tally.digest)
+            position, totals = replica.store.summary()
+    return IndexStatus(totals.documents, position, totals.digest)
 
 
 def _prepare(stage: Path, rules: RuleList, access: AccessFilter | None) -> None:
     """Opening each database refuses a newer format, and migrates an older one."""
     for path in (stage / MANIFESTS).glob("*.db"):
         Manifest(path).close()
-    with closing(TaskStore(stage / TASKS)) as book, closing(DocumentStore(stage / STORE)) as store:
+    with (
+        closing(TaskStore(stage / TASKS)) as task_store,
+        closing(DocumentStore(stage / STORE)) as store,
+    ):
         operations: list[Operation] = []
         if access:
-            access.close_tasks(book)
-            operations += access.store_operations(store, book)
+            access.close_tasks(task_store)
+            operations += access.store_operations(store, task_store)
         operations += [
-            DescribeSource(task.record(hidden=book.standing(task.name).hidden))
-            for task in book.tasks()
+            DescribeSource(task.record(hidden=task_store.task_state(task.name).hidden))
+            for task in task_store.tasks()
             if store.source(task.name)
         ]
         operations += rules.lacking_in(store)
@@ -76,9 +79,9 @@ def _prepare(stage: Path, rules: RuleList, access: AccessFilter | None) -> None:
             # It has left its log's order, so a replica's backup becomes an index of its own.
             store.database.execute("UPDATE state SET log = ''")
         snapshot.adopt(store, "")
-        for task in book.tasks():
+        for task in task_store.tasks():
             manifest = stage / MANIFESTS / f"{task.uuid}.db"
-            clear_erased(book.path, task.name, manifest, store.erased_ids(task.name))
+            clear_erased(task_store.path, task.name, manifest, store.erased_ids(task.name))
 
 
 def _install(stage: Path, folder: DataFolder, damaged: Collection[str]) -> None:

@@ -34,10 +34,10 @@ class FolderState:
         hidings = self._rows(STORE, "mark, hidden FROM hidings ORDER BY number")
         self.hidings = {str(mark): bool(hidden) for mark, hidden in hidings}
         self.tasks: list[tuple[Task, TaskState]] = []
-        for task, standing in self._rows(TASKS, "task, standing FROM tasks"):
+        for task, task_state in self._rows(TASKS, "task, standing FROM tasks"):
             self.tasks += zip(
                 self._decoded(TASKS, task, Task),
-                self._decoded(TASKS, standing, TaskState),
+                self._decoded(TASKS, task_state, TaskState),
                 strict=False,
             )
         self.kick_tokens = [

@@ -38,13 +38,13 @@ def back_up(folder: DataFolder, target: Path) -> IndexStatus:
         with closing(DocumentStore(stage / STORE)) as store:
             if not is_sound(store):
                 raise DamagedDatabase(store.path)
-            position, tally = store.summary()
+            position, totals = store.summary()
             with transaction(store.database):
                 state_machine.purge(store, position)
         (folder.path / BACKED_UP).touch()
         stage.with_name("draft").symlink_to(container.draft_of(target))
         container.pack(stage, target)
-    return IndexStatus(tally.documents, position, tally.digest)
+    return IndexStatus(totals.documents, position, totals.digest)
 
 
 def _copy(source: Path, target: Path) -> None:
@@ -61,10 +61,10 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def _check_tasks(path: Path) -> None:
-    with closing(TaskStore(path)) as book:
+    with closing(TaskStore(path)) as task_store:
         try:
-            book.kick_tokens()
-            for task in book.tasks():
-                book.standing(task.name)
+            task_store.kick_tokens()
+            for task in task_store.tasks():
+                task_store.task_state(task.name)
         except UNDECODABLE as error:
             raise DamagedDatabase(path) from error

@@ -13,20 +13,20 @@ File = Annotated[Path, Argument(dir_okay=False)]
 
 
 @command()
-async def backup(file: File, home: CommonOptions, as_json: AsJson = False) -> None:
+async def backup(file: File, common: CommonOptions, as_json: AsJson = False) -> None:
     """Write documents, tasks, manifests and erasures to one file. A server may be running."""
     import asyncio
 
     from sheaf_cli.backup.taking import back_up
 
-    status = await asyncio.to_thread(back_up, home.folder, file)
+    status = await asyncio.to_thread(back_up, common.folder, file)
     show_json(status) if as_json else show(f"Backed up {status.documents} documents to {file}.")
 
 
 @command()
 async def restore(
     file: File,
-    home: CommonOptions,
+    common: CommonOptions,
     force: Annotated[bool, Option("--force", help="Replace what the data folder holds.")] = False,
     erasures: Annotated[
         Path | None, Option(metavar="FILE", help="Later erasures, from 'sheaf forget --list'.")
@@ -36,5 +36,5 @@ async def restore(
     """Verify a backup, then restore it. What was erased, closed or revoked stays so."""
     from sheaf_cli.backup import restoring
 
-    status = await restoring.restore(home.folder, file, erasures, force)
+    status = await restoring.restore(common.folder, file, erasures, force)
     show_json(status) if as_json else show(f"Restored {status.documents} documents from {file}.")

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 @command()
 async def rendezvous(
-    home: CommonOptions,
+    common: CommonOptions,
     listening: ListenOptions,
     lease: Annotated[
         float, Option(metavar="S", min=0.5, max=86400, help="How long a silent contact is listed.")
@@ -48,11 +48,13 @@ async def rendezvous(
     from rendezvous_service.leases import LeaseTable
     from rendezvous_service.multicast import answering, group_for
 
-    with listening.bound(home.folder) as listener:
+    with listening.bound(common.folder) as listener:
         group = group_for(multicast, listening.host)
         serve_contacts(
             listener.app,
-            LeaseTable(lease, roll=KnownIndexes(home.folder.part("index") / "roll.json")),
+            LeaseTable(
+                lease, known_indexes=KnownIndexes(common.folder.part("index") / "roll.json")
+            ),
         )
         listener.app.include_router(challenge_router)
         listener.app.get("/healthz", tags=["status"])(_health)
@@ -66,7 +68,7 @@ async def rendezvous(
 
 @command()
 async def indexer(
-    home: CommonOptions,
+    common: CommonOptions,
     listening: ListenOptions,
     site: SiteOptions,
     kafka: KafkaOptions,
@@ -82,12 +84,12 @@ async def indexer(
     from indexer_service.local import open_for_writing
     from indexer_service.web.app import serve_index
 
-    await engine.apply(home.folder)
-    with listening.bound(home.folder) as listener:
+    await engine.apply(common.folder)
+    with listening.bound(common.folder) as listener:
         async with AsyncExitStack() as stack:
-            if directory := directory_for(home.folder, rendezvous, multicast, listening.host):
+            if directory := directory_for(common.folder, rendezvous, multicast, listening.host):
                 await stack.enter_async_context(directory)
-            opened = open_for_writing(home.folder, _log_opener(kafka, directory))
+            opened = open_for_writing(common.folder, _log_opener(kafka, directory))
             index = await stack.enter_async_context(opening(listener, opened))
             serve_index(listener.app, index, directory)
             site.open(listener)
@@ -100,19 +102,22 @@ async def indexer(
 
 @command()
 async def scheduler(
-    place: ConnectionOptions, listening: ListenOptions, site: SiteOptions, notify: Notify = None
+    connection: ConnectionOptions,
+    listening: ListenOptions,
+    site: SiteOptions,
+    notify: Notify = None,
 ) -> None:
     """Run tasks, kicks and harvests, and write to an indexer or a cluster."""
     from indexer_service.cluster.client import ClusterIndex
     from indexer_service.web.app import serve_overview
 
-    if not (place.multicast or place.folder.server("index")):
-        place.multicast = DEFAULT_GROUP
-    with listening.bound(place.folder) as listener:
+    if not (connection.multicast or connection.folder.server("index")):
+        connection.multicast = DEFAULT_GROUP
+    with listening.bound(connection.folder) as listener:
         listener.app.get("/healthz", tags=["status"])(_health)
         async with (
-            place.index(writing=True, host=listening.host) as index,
-            scheduled_tasks(place, index, listener, notify),
+            connection.index(writing=True, host=listening.host) as index,
+            scheduled_tasks(connection, index, listener, notify),
         ):
             serve_overview(
                 listener.app, index.directory if isinstance(index, ClusterIndex) else None
@@ -124,11 +129,11 @@ async def scheduler(
 
 
 @command()
-async def migrate(home: CommonOptions, kafka: KafkaOptions, as_json: AsJson = False) -> None:
+async def migrate(common: CommonOptions, kafka: KafkaOptions, as_json: AsJson = False) -> None:
     """Move the data folder's index into a Kafka topic, and make the folder its first replica."""
     from indexer_service.cluster.kafka import migration
 
-    status = await migration.migrate(home.folder, kafka.settings())
+    status = await migration.migrate(common.folder, kafka.settings())
     if as_json:
         return show_json(status)
     return say(
@@ -139,7 +144,7 @@ async def migrate(home: CommonOptions, kafka: KafkaOptions, as_json: AsJson = Fa
 
 @command()
 async def replicas(
-    home: CommonOptions,
+    common: CommonOptions,
     rendezvous: RendezvousUrl = None,
     multicast: Multicast = DEFAULT_GROUP,
     retire: Annotated[
@@ -150,7 +155,7 @@ async def replicas(
     """Show each indexer that the rendezvous lists. It fails if one is unwell, or digests differ."""
     from indexer_service.cluster.overview import listed_replicas
 
-    if not (directory := directory_for(home.folder, rendezvous, multicast, "127.0.0.1")):
+    if not (directory := directory_for(common.folder, rendezvous, multicast, "127.0.0.1")):
         raise BadInput("With --multicast off, name the rendezvous with --rendezvous.")
     async with directory:
         if retire:

@@ -27,7 +27,7 @@ Full = Annotated[bool, Option("--full", help="Read every listing, and check ever
 @command()
 async def harvest(
     source: Annotated[str, Argument(help="A URL, a file, a folder, or a task's name.")],
-    place: ConnectionOptions,
+    connection: ConnectionOptions,
     options: TaskOptions,
     since: Annotated[str, Option(metavar="DATE", help="Leave out what is older.")] = "",
     until: Annotated[str, Option(metavar="DATE", help="Leave out what is newer.")] = "",
@@ -50,35 +50,37 @@ async def harvest(
         period(typed)
     if no_preview and preview_only:
         raise BadInput("--no-preview and --preview-only exclude each other.")
-    order = RunOptions(
+    run_options = RunOptions(
         full=full,
         since=since,
         until=until,
         preview="never" if no_preview else "only" if preview_only else "auto",
     )
-    async with open_tasks(place, notify=notify) as admin:
+    async with open_tasks(connection, notify=notify) as admin:
         source = source_or_task(source, [task["name"] for task in await admin.tasks()])
         if dry_run:
-            run = await admin.rehearse(source, options.fields(), order)
+            run = await admin.dry_run(source, options.fields(), run_options)
             return report(await follow(admin, run.task, run.id), as_json)
         task = await admin.ensure(source, options.fields())
-        return await run_to_end(admin, task["name"], order, as_json)
+        return await run_to_end(admin, task["name"], run_options, as_json)
 
 
-async def run_to_end(admin: "TaskAdmin", name: str, order: "RunOptions", as_json: bool) -> int:
+async def run_to_end(
+    admin: "TaskAdmin", name: str, run_options: "RunOptions", as_json: bool
+) -> int:
     """A whole host is followed by each of its lists."""
-    result = await follow(admin, name, (await admin.start(name, order)).id)
+    result = await follow(admin, name, (await admin.start(name, run_options)).id)
     status = report(result, as_json)
     for member in result.members:
         if result.status != "cancelled" and (await admin.task(member))["state"] == "active":
-            result = await follow(admin, member, (await admin.start(member, order)).id)
+            result = await follow(admin, member, (await admin.start(member, run_options)).id)
             status |= report(result, as_json)
     return status
 
 
 @command()
 async def kick(
-    place: ConnectionOptions,
+    connection: ConnectionOptions,
     task: Annotated[str | None, Argument(help="Found by URL or List-Id if left out.")] = None,
     url: Annotated[str | None, Option(help="The new post's URL.")] = None,
     message_id: Annotated[str | None, Option(help="The new post's Message-ID.")] = None,
@@ -99,7 +101,7 @@ async def kick(
         archive=_bare(headers.get("List-Archive")),
         list_id=_bare(headers.get("List-Id")),
     )
-    async with open_tasks(place, notify=notify) as admin:
+    async with open_tasks(connection, notify=notify) as admin:
         kicked = await admin.kick(task, context)
         if not isinstance(admin, RemoteAdmin):
             return report(await follow(admin, kicked.task, kicked.run), as_json)

@@ -13,7 +13,7 @@ from sheaf_cli.terminal import say, show_json
 
 @command()
 async def reindex(
-    home: CommonOptions,
+    common: CommonOptions,
     engine: EngineOptions,
     embedded: Annotated[
         bool, Option("--embedded", help="Move the index from OpenSearch into the data folder.")
@@ -23,9 +23,11 @@ async def reindex(
     """Build a new search index beside the live one, and switch. Searches and writes go on."""
     from indexer_service.reindex import build
 
-    if not (home.folder.path / "index/store.db").exists():
-        raise BadInput(f"{home.folder.path} holds no index: name an indexer's folder with --data.")
-    done = await build.reindex(home.folder, None if embedded else engine.settings(home.folder))
+    if not (common.folder.path / "index/store.db").exists():
+        raise BadInput(
+            f"{common.folder.path} holds no index: name an indexer's folder with --data."
+        )
+    done = await build.reindex(common.folder, None if embedded else engine.settings(common.folder))
     if as_json:
         return show_json(done)
     return say(f"Reindexed {done.documents} documents in {done.seconds} s ({done.engine}).")

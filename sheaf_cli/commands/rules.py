@@ -21,7 +21,7 @@ _SHOWN_BEFORE_ASKING = 20
 
 @command()
 async def forget(
-    place: ConnectionOptions,
+    connection: ConnectionOptions,
     posts: Annotated[list[str] | None, Argument(help="Ids, URLs or Message-IDs.")] = None,
     author: Annotated[
         list[str] | None, Option(help="A whole name, an address, or 'Name <address>'.")
@@ -41,18 +41,18 @@ async def forget(
     from indexer_service.rules import RuleRequest
 
     if list_rules:
-        return _show_rules(place, as_json)
+        return _show_rules(connection, as_json)
     request = RuleRequest(action="forget", posts=posts or [], authors=author or [], quotes=quotes)
     if not "".join(request.posts + request.authors).strip():
         raise BadInput("Name at least one post or --author.")
-    async with place.index(writing=not dry_run) as index:
+    async with connection.index(writing=not dry_run) as index:
         plan = await index.plan_rules(request)
         _check_matched(request, plan, allow_unmatched)
         if not (dry_run or yes) and can_ask():
             await _confirm_erasure(index, plan, quotes)
         erased = await index.apply_rules(plan.rules, dry_run=dry_run)
-    if not (dry_run or place.folder.server("harvest")):
-        await _clear_tasks(place)
+    if not (dry_run or connection.folder.server("harvest")):
+        await _clear_tasks(connection)
     if as_json:
         found = {"documents": erased, "aliases": plan.aliases, "replies": plan.replies}
         return show_json({"erased": [one.url for one in erased], "dry_run": dry_run, **found})
@@ -62,29 +62,37 @@ async def forget(
 
 @command(context_settings=DASHES)
 async def hide(
-    place: ConnectionOptions, query: Query = None, dry_run: DryRun = False, as_json: AsJson = False
+    connection: ConnectionOptions,
+    query: Query = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
 ) -> None:
     """Take the matching posts and their copies out of all answers but the owner's."""
     from indexer_service.rules import RuleRequest
 
-    await _set_hidden(place, RuleRequest(action="hide", query=typed_query(query)), dry_run, as_json)
+    await _set_hidden(
+        connection, RuleRequest(action="hide", query=typed_query(query)), dry_run, as_json
+    )
 
 
 @command(context_settings=DASHES)
 async def unhide(
-    place: ConnectionOptions, query: Query = None, dry_run: DryRun = False, as_json: AsJson = False
+    connection: ConnectionOptions,
+    query: Query = None,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show the matching hidden posts again; without a query, all that 'sheaf hide' hid."""
     from indexer_service.rules import RuleRequest
 
     request = RuleRequest(action="unhide", query=typed_query(query))
-    await _set_hidden(place, request, dry_run, as_json)
+    await _set_hidden(connection, request, dry_run, as_json)
 
 
 async def _set_hidden(
-    place: ConnectionOptions, request: "RuleRequest", dry_run: bool, as_json: bool
+    connection: ConnectionOptions, request: "RuleRequest", dry_run: bool, as_json: bool
 ) -> None:
-    async with place.index(writing=not dry_run) as index:
+    async with connection.index(writing=not dry_run) as index:
         changed = await index.apply_rules((await index.plan_rules(request)).rules, dry_run=dry_run)
     state = "hidden" if request.action == "hide" else "shown"
     if as_json:
@@ -111,15 +119,15 @@ async def _confirm_erasure(index: "Index", plan: "RulePlan", quotes: bool) -> No
         raise SheafError("Nothing was erased.")
 
 
-async def _clear_tasks(place: ConnectionOptions) -> None:
+async def _clear_tasks(connection: ConnectionOptions) -> None:
     """A scheduler or a harvest that is running does this by itself, as does any later run."""
     from schedules.local import open_admin
 
-    if (place.folder.path / "harvest/tasks.db").exists():
-        with suppress(Conflict), place.folder.own("harvest", wait=0):
+    if (connection.folder.path / "harvest/tasks.db").exists():
+        with suppress(Conflict), connection.folder.own("harvest", wait=0):
             async with (
-                place.index(writing=False) as index,
-                open_admin(place.folder, index, writing=False) as admin,
+                connection.index(writing=False) as index,
+                open_admin(connection.folder, index, writing=False) as admin,
             ):
                 await admin.clear_erased()
 
@@ -147,12 +155,12 @@ def _show_documents(documents: list["AffectedDocument"]) -> None:
         show(f"  {one.url}")
 
 
-def _show_rules(place: ConnectionOptions, as_json: bool) -> None:
+def _show_rules(connection: ConnectionOptions, as_json: bool) -> None:
     from indexer_service.storage.rule_file import RuleList
     from indexer_service.storage.store import DocumentStore
 
-    path = place.folder.path / "index/store.db"
-    if place.server or not path.exists():
+    path = connection.folder.path / "index/store.db"
+    if connection.server or not path.exists():
         raise BadInput("--list reads an indexer's data folder: name it with --data.")
     with closing(DocumentStore(path)) as store:
         rules = RuleList.of(store)

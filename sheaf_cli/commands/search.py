@@ -30,7 +30,7 @@ _BOLD, _DIM, _MARKED, _PLAIN = "\x1b[1m", "\x1b[2m", "\x1b[33m", "\x1b[39m"
 
 @command(context_settings=DASHES)
 async def search(
-    place: ConnectionOptions,
+    connection: ConnectionOptions,
     query: Query = None,
     limit: Annotated[int, Option(help="How many results to show.")] = 10,
     offset: Annotated[int, Option(help="How many to skip.")] = 0,
@@ -52,7 +52,7 @@ async def search(
     asked = wire.convert(
         {**values, "q": typed_query(query), "match": match, "group": threads}, SearchRequest
     )
-    async with place.index(writing=False) as index:
+    async with connection.index(writing=False) as index:
         results = await index.search(asked)
     if as_json:
         return show_json(results)
@@ -66,7 +66,7 @@ async def search(
 
 @command(context_settings=DASHES)
 async def export(
-    place: ConnectionOptions,
+    connection: ConnectionOptions,
     query: Query = None,
     format: Annotated[
         Literal["jsonl", "mbox", "csv", "raw"],
@@ -76,7 +76,7 @@ async def export(
     """Print every matching document, oldest first."""
     typed, printed = typed_query(query), False
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-    async with place.index(writing=False) as index:
+    async with connection.index(writing=False) as index:
         async for chunk in index.download(typed, format):
             printed |= bool(chunk)
             if format == "raw" and sys.stdout.isatty():

@@ -26,11 +26,11 @@ Until = Annotated[str | None, Option(metavar="DATE", help="Every run leaves out 
 
 
 @command(tasks, "list")
-async def list_tasks(place: ConnectionOptions, as_json: AsJson = False) -> None:
+async def list_tasks(connection: ConnectionOptions, as_json: AsJson = False) -> None:
     """Show every task."""
     import msgspec
 
-    async with open_tasks(place, writing=False) as admin:
+    async with open_tasks(connection, writing=False) as admin:
         views = msgspec.to_builtins(await admin.tasks())
     if as_json:
         return show_json(views)
@@ -50,9 +50,9 @@ async def list_tasks(place: ConnectionOptions, as_json: AsJson = False) -> None:
 
 
 @command(tasks, "show")
-async def show_task(task: Name, place: ConnectionOptions, as_json: AsJson = False) -> None:
+async def show_task(task: Name, connection: ConnectionOptions, as_json: AsJson = False) -> None:
     """Show one task's fields."""
-    async with open_tasks(place, writing=False) as admin:
+    async with open_tasks(connection, writing=False) as admin:
         view = await admin.task(task)
     if as_json:
         return show_json(view)
@@ -62,7 +62,7 @@ async def show_task(task: Name, place: ConnectionOptions, as_json: AsJson = Fals
 @command(tasks)
 async def add(
     source: Annotated[str, Argument(help="A URL, a file or a folder.")],
-    place: ConnectionOptions,
+    connection: ConnectionOptions,
     options: TaskOptions,
     since: Since = None,
     until: Until = None,
@@ -70,14 +70,14 @@ async def add(
 ) -> None:
     """Add a task. A running server starts it at once."""
     fields = options.fields() | _given(address=source_or_task(source, []), since=since, until=until)
-    async with open_tasks(place) as admin:
+    async with open_tasks(connection) as admin:
         _acknowledge(await admin.add(fields), "added", as_json)
 
 
 @command(tasks)
 async def change(
     task: Name,
-    place: ConnectionOptions,
+    connection: ConnectionOptions,
     options: TaskOptions,
     address: Annotated[str | None, Option(help="Where the source has moved to.")] = None,
     since: Since = None,
@@ -88,15 +88,15 @@ async def change(
     fields = options.fields() | _given(
         address=address and absolute(address), since=since, until=until
     )
-    async with open_tasks(place) as admin:
+    async with open_tasks(connection) as admin:
         if fields.get("settings"):
             fields["settings"] = (await admin.task(task))["settings"] | fields["settings"]
         _acknowledge(await admin.change(task, fields), "changed", as_json)
 
 
 def _add_state_command(name: str, state: str, help: str) -> None:
-    async def set_state(task: Name, place: ConnectionOptions, as_json: AsJson = False) -> None:
-        async with open_tasks(place) as admin:
+    async def set_state(task: Name, connection: ConnectionOptions, as_json: AsJson = False) -> None:
+        async with open_tasks(connection) as admin:
             _acknowledge(await admin.change(task, {"state": state}), state, as_json)
 
     set_state.__doc__ = help
@@ -113,7 +113,7 @@ _add_state_command("resume", "active", "Undo pause or freeze.")
 @command(tasks)
 async def run(
     task: Name,
-    place: ConnectionOptions,
+    connection: ConnectionOptions,
     full: Full = False,
     notify: Notify = None,
     as_json: AsJson = False,
@@ -121,14 +121,14 @@ async def run(
     """Run a task now, to the end."""
     from harvester.sync.results import RunOptions
 
-    async with open_tasks(place, notify=notify) as admin:
+    async with open_tasks(connection, notify=notify) as admin:
         return await run_to_end(admin, task, RunOptions(full=full), as_json)
 
 
 @command(tasks)
 async def confirm(
     task: Name,
-    place: ConnectionOptions,
+    connection: ConnectionOptions,
     run: Annotated[str, Option(metavar="ID", help="The run whose hold you have seen.")] = "",
     notify: Notify = None,
     as_json: AsJson = False,
@@ -136,23 +136,23 @@ async def confirm(
     """Look once more, then carry out the removals and replacements that were shown as held."""
     from harvester.sync.results import RunOptions
 
-    async with open_tasks(place, notify=notify) as admin:
+    async with open_tasks(connection, notify=notify) as admin:
         started = await admin.start(task, RunOptions(confirm=True, shown=run))
         result = await follow(admin, task, started.id)
     return report(result, as_json)
 
 
 @command(tasks)
-async def cancel(task: Name, place: ConnectionOptions) -> None:
+async def cancel(task: Name, connection: ConnectionOptions) -> None:
     """Stop a task's run. What it has fetched is kept."""
-    async with open_tasks(place) as admin:
+    async with open_tasks(connection) as admin:
         say(f"{task}: {'cancelled' if await admin.cancel(task) else 'was not running'}")
 
 
 @command(tasks)
-async def remove(task: Name, place: ConnectionOptions, yes: Yes = False) -> int:
+async def remove(task: Name, connection: ConnectionOptions, yes: Yes = False) -> int:
     """Remove a task and its documents. To keep them, freeze it."""
-    async with open_tasks(place) as admin:
+    async with open_tasks(connection) as admin:
         is_frozen = (await admin.task(task))["state"] == "frozen"
         if not yes and (is_frozen or can_ask()):
             count = await admin.documents(task)
@@ -169,30 +169,30 @@ async def remove(task: Name, place: ConnectionOptions, yes: Yes = False) -> int:
 
 
 @command(tasks)
-async def check(place: ConnectionOptions, as_json: AsJson = False) -> int:
+async def check(connection: ConnectionOptions, as_json: AsJson = False) -> int:
     """Exit with 1, and a line for each, if any task is unhealthy."""
-    async with open_tasks(place, writing=False) as admin:
-        troubles = {
+    async with open_tasks(connection, writing=False) as admin:
+        problems = {
             view["name"]: view["trouble"] for view in await admin.tasks() if view["trouble"]
         }
     if as_json:
-        show_json([{"task": name, "trouble": trouble} for name, trouble in troubles.items()])
+        show_json([{"task": name, "trouble": problem} for name, problem in problems.items()])
     else:
-        for name, trouble in troubles.items():
-            show(f"{name}: {trouble}")
-    return int(bool(troubles))
+        for name, problem in problems.items():
+            show(f"{name}: {problem}")
+    return int(bool(problems))
 
 
 @command()
 async def history(
-    place: ConnectionOptions,
+    connection: ConnectionOptions,
     task: Annotated[str | None, Argument(help="All tasks if left out.")] = None,
     runs: Annotated[int, Option(min=1, max=10_000, help="How many to show.")] = 20,
     errors: Annotated[bool, Option("--errors", help="List each failed item too.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show the latest runs, the newest first."""
-    async with open_tasks(place, writing=False) as admin:
+    async with open_tasks(connection, writing=False) as admin:
         results = await admin.history(task, runs)
     if as_json:
         show_json(results)

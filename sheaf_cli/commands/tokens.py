@@ -21,7 +21,7 @@ Name = Annotated[str, Argument(help="Your name for the token. Using one again re
 @command(readers, "add")
 async def add_reader(
     name: Name,
-    place: ConnectionOptions,
+    connection: ConnectionOptions,
     group: Annotated[list[str] | None, Option(help="A group to read. [default: NAME]")] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -33,7 +33,7 @@ async def add_reader(
     if not name.isprintable() or not name:
         raise BadInput("A token needs a printable name.")
     token = new_token()
-    async with place.index(writing=True) as index:
+    async with connection.index(writing=True) as index:
         await perform(
             index, [AdmitReader(ReaderAccount(name, fingerprint(token), tuple(group or [name])))]
         )
@@ -41,9 +41,9 @@ async def add_reader(
 
 
 @command(readers, "list")
-async def list_readers(place: ConnectionOptions, as_json: AsJson = False) -> None:
+async def list_readers(connection: ConnectionOptions, as_json: AsJson = False) -> None:
     """Show each reader token's name and groups."""
-    async with place.index(writing=False) as index:
+    async with connection.index(writing=False) as index:
         found = await index.readers()
     if as_json:
         return show_json([{"name": one.name, "groups": one.groups} for one in found])
@@ -51,12 +51,12 @@ async def list_readers(place: ConnectionOptions, as_json: AsJson = False) -> Non
 
 
 @command(readers, "remove")
-async def remove_reader(name: Name, place: ConnectionOptions) -> None:
+async def remove_reader(name: Name, connection: ConnectionOptions) -> None:
     """Revoke a reader token."""
     from indexer_service.events import DismissReader
     from indexer_service.index import perform
 
-    async with place.index(writing=True) as index:
+    async with connection.index(writing=True) as index:
         if await perform(index, [DismissReader(name)]) != ["done"]:
             raise NotFound(f"There is no reader token named {name!r}.")
 
@@ -64,7 +64,7 @@ async def remove_reader(name: Name, place: ConnectionOptions) -> None:
 @command(kickers, "add")
 async def add_kicker(
     name: Name,
-    place: ConnectionOptions,
+    connection: ConnectionOptions,
     task: Annotated[str, Option(help="The one task that it may kick.")] = "",
     site: Annotated[str, Option(metavar="URL", help="It may kick every task under this URL.")] = "",
     as_json: AsJson = False,
@@ -72,22 +72,22 @@ async def add_kicker(
     """Print a new kick token. It cannot be shown again."""
     from harvester.task_store import KickToken
 
-    async with open_tasks(place) as admin:
+    async with open_tasks(connection) as admin:
         _show_token(name, await admin.issue_kick_token(KickToken(name, task, site)), as_json)
 
 
 @command(kickers, "list")
-async def list_kickers(place: ConnectionOptions, as_json: AsJson = False) -> None:
+async def list_kickers(connection: ConnectionOptions, as_json: AsJson = False) -> None:
     """Show each kick token's name and reach."""
-    async with open_tasks(place, writing=False) as admin:
+    async with open_tasks(connection, writing=False) as admin:
         found = await admin.kick_tokens()
     show_json(found) if as_json else show_table([one.name, one.task or one.site] for one in found)
 
 
 @command(kickers, "remove")
-async def remove_kicker(name: Name, place: ConnectionOptions) -> None:
+async def remove_kicker(name: Name, connection: ConnectionOptions) -> None:
     """Revoke a kick token."""
-    async with open_tasks(place) as admin:
+    async with open_tasks(connection) as admin:
         await admin.revoke_kick_token(name)
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 @command()
 async def up(
-    home: CommonOptions,
+    common: CommonOptions,
     listening: ListenOptions,
     site: SiteOptions,
     options: TaskOptions,
@@ -40,10 +40,10 @@ async def up(
 
     if options.name and len(sources or []) > 1:
         raise BadInput("--name fits only one source.")
-    await engine.apply(home.folder)
-    async with _all_parts(home, listening, site, notify) as (listener, admin):
+    await engine.apply(common.folder)
+    async with _all_parts(common, listening, site, notify) as (listener, admin):
         for typed in sources or []:
-            names = [task.name for task in admin.book.tasks()]
+            names = [task.name for task in admin.task_store.tasks()]
             task = await admin.ensure(source_or_task(typed, names), options.fields())
             if task["state"] == "active" and not admin.runner.is_busy(task["name"]):
                 await admin.start(task["name"], RunOptions())
@@ -53,7 +53,7 @@ async def up(
 
 
 @command()
-async def demo(home: CommonOptions, listening: ListenOptions, site: SiteOptions) -> None:
+async def demo(common: CommonOptions, listening: ListenOptions, site: SiteOptions) -> None:
     """Harvest a small invented archive, and serve the search."""
     from harvester.sync.results import RunOptions
     from sheaf_cli.demo.host import NAME, demo_archive
@@ -62,10 +62,10 @@ async def demo(home: CommonOptions, listening: ListenOptions, site: SiteOptions)
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sheaf-demo-")))
         # The user's own index and tasks stay out of it unless they name their folder.
         (scratch / "sheaf.toml").touch()
-        home = CommonOptions(home.data or scratch / "data", scratch / "sheaf.toml")
+        common = CommonOptions(common.data or scratch / "data", scratch / "sheaf.toml")
         fields = {"address": stack.enter_context(demo_archive()), "delay": 0, "period": "never"}
-        async with _all_parts(home, listening, site, None) as (listener, admin):
-            if NAME in admin.book:
+        async with _all_parts(common, listening, site, None) as (listener, admin):
+            if NAME in admin.task_store:
                 await admin.change(NAME, fields)
             else:
                 await admin.add(fields)
@@ -75,21 +75,23 @@ async def demo(home: CommonOptions, listening: ListenOptions, site: SiteOptions)
                 pass
             say(f"Harvested {fields['address']}: {summary(result)}.")
             site.welcome(listener)
-            say(f"Try {listener.url}/?q=fog+signal or: sheaf search fog --data {home.folder.path}")
+            say(
+                f"Try {listener.url}/?q=fog+signal or: sheaf search fog --data {common.folder.path}"
+            )
             await until_signalled()
 
 
 @asynccontextmanager
 async def _all_parts(
-    home: CommonOptions, listening: ListenOptions, site: SiteOptions, notify: str | None
+    common: CommonOptions, listening: ListenOptions, site: SiteOptions, notify: str | None
 ) -> AsyncIterator[tuple[HttpListener, "LocalAdmin"]]:
     from indexer_service.local import open_for_writing
     from indexer_service.web.app import serving_alone
 
-    with listening.bound(home.folder) as listener:
+    with listening.bound(common.folder) as listener:
         async with (
-            opening(listener, open_for_writing(home.folder)) as index,
-            scheduled_tasks(home, index, listener, notify) as admin,
+            opening(listener, open_for_writing(common.folder)) as index,
+            scheduled_tasks(common, index, listener, notify) as admin,
             serving_alone(listener.app, index),
         ):
             site.open(listener)

@@ -13,14 +13,14 @@ from sheaf_cli.terminal import say, show, show_json
 
 @command()
 async def audit(
-    place: ConnectionOptions,
+    connection: ConnectionOptions,
     task: Annotated[str | None, Argument(help="All tasks if left out.")] = None,
     repair: Annotated[bool, Option("--repair", help="Fetch again what differs.")] = False,
     as_json: AsJson = False,
 ) -> int:
     """Compare what each task has confirmed with what the index holds."""
     audits, status = [], 0
-    async with open_tasks(place, writing=repair) as admin:
+    async with open_tasks(connection, writing=repair) as admin:
         for name in [task] if task else [view["name"] for view in await admin.tasks()]:
             audits.append(found := await admin.audit(name, repair))
             if not as_json:

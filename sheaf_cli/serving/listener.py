@@ -72,9 +72,11 @@ class ListenOptions:
             url = self.public_url or (_url(socket.gethostname(), port) if everywhere else local_url)
             server = ServerSettings(url.rstrip("/"), folder.token, self.no_auth)
             app = create_app(server)
-            guard = AdmissionControl(app, server, self.rate_limit, self.public_url)
-            serve_metrics(app, guard.answers)
-            yield HttpListener(app, guard, sock, folder, server.url, local_url, self.trusted_proxy)
+            admission = AdmissionControl(app, server, self.rate_limit, self.public_url)
+            serve_metrics(app, admission.answers)
+            yield HttpListener(
+                app, admission, sock, folder, server.url, local_url, self.trusted_proxy
+            )
 
 
 @dataclass

@@ -59,16 +59,19 @@ async def _of_replicas(app: FastAPI) -> list[Metric]:
 def _of_tasks(app: FastAPI) -> Iterator[Metric]:
     if not (admin := getattr(app.state, "admin", None)):
         return
-    names = [task.name for task in admin.book.tasks() if task.state == "active"]
-    standings, runs = [*map(admin.book.standing, names)], [*map(admin.book.last_run, names)]
+    names = [task.name for task in admin.task_store.tasks() if task.state == "active"]
+    task_states, runs = (
+        [*map(admin.task_store.task_state, names)],
+        [*map(admin.task_store.last_run, names)],
+    )
     ages: list[float | None] = [
         abs(time.time() - (one.last_complete or one.created))  # A wrong clock is no health.
-        for one in standings
+        for one in task_states
     ]
     measures: _Measures = {
         "complete_age_seconds": ("Since the last complete run began.", ages),
         "held_removals": ("Awaiting confirmation.", [run.held if run else 0 for run in runs]),
-        "failures": ("Runs in a row that did not complete.", [one.failures for one in standings]),
+        "failures": ("Runs in a row that did not complete.", [one.failures for one in task_states]),
     }
     yield from (_gauge("task", name, names, *measure) for name, measure in measures.items())
     yield from admin.runner.kick_latency.collect()

@@ -15,12 +15,12 @@ if TYPE_CHECKING:
 
 @asynccontextmanager
 async def scheduled_tasks(
-    home: CommonOptions, index: "Index", listener: HttpListener, notify: str | None
+    common: CommonOptions, index: "Index", listener: HttpListener, notify: str | None
 ) -> AsyncIterator["LocalAdmin"]:
     from schedules.api import serve_tasks
     from schedules.scheduler import Scheduler
 
-    async with own_tasks(home, index, notify) as admin:
+    async with own_tasks(common, index, notify) as admin:
         serve_tasks(listener.app, admin)
         scheduler = Scheduler(admin)
         scheduler.start()

@@ -27,8 +27,10 @@ class SiteOptions:
         from schedules.pages.site import serve_admin_pages
 
         logo = read_logo(self.site_logo) if self.site_logo else None
-        look = Branding(self.site_title.strip() or "Sheaf", (self.site_contact or "").strip(), logo)
-        serve_pages(listener.app, look, ["schedules.pages"])
+        branding = Branding(
+            self.site_title.strip() or "Sheaf", (self.site_contact or "").strip(), logo
+        )
+        serve_pages(listener.app, branding, ["schedules.pages"])
         serve_admin_pages(listener.app)
 
     def welcome(self, listener: HttpListener) -> None:

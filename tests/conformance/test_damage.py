@@ -76,7 +76,7 @@ class Direct:
     def __init__(self, host, file, which=-1, edits=()):
         self.host, self.file, self.which, self.edits, self.requests = host, file, which, edits, 0
 
-    async def fetch(self, request, ticket):
+    async def fetch(self, request, priority):
         try:
             url = urlsplit(request.url)
             query = dict(parse_qsl(url.query, keep_blank_values=True))
@@ -86,7 +86,7 @@ class Direct:
             raise FetchFailed("400") from None
         if answer.status == 301:
             request.url += "/"
-            return await self.fetch(request, ticket)
+            return await self.fetch(request, priority)
         if answer.status >= 400:
             raise Gone("404")
         body = damaged(answer.body, self.edits) if self.requests == self.which else answer.body

@@ -123,35 +123,35 @@ def make_endless(host, answer, each):
 )
 @pytest.mark.parametrize("sample", KINDS, ids=lambda one: one.__name__)
 def test_it_ends_is_counted_and_removes_nothing(
-    host, station, tmp_path, monkeypatch, sample, limit, value, each
+    host, harvester, tmp_path, monkeypatch, sample, limit, value, each
 ):
     source = sample(host, tmp_path)
     for day in range(1, 8):
         source.add(f"2015-01-0{day}T12:00")
     source.publish()
-    task = station.task(source.address, retries=0)
-    assert station.harvest(task).added == 7
-    before = station.documents()
+    task = harvester.task(source.address, retries=0)
+    assert harvester.harvest(task).added == 7
+    before = harvester.documents()
 
     monkeypatch.setattr(listing_limit, limit, value)
     make_endless(host, KINDS[sample], each)
-    result = station.full(task)
+    result = harvester.full(task)
     assert result.status in ("partial", "failed") and (result.removed, result.held) == (0, 0)
     assert any("given up" in one.reason or "counts" in one.reason for one in result.errors)
     assert len(host.log) < 250
-    assert before.items() <= station.documents().items()
+    assert before.items() <= harvester.documents().items()
 
 
-def test_an_endless_list_of_lists_ends(host, station, monkeypatch):
+def test_an_endless_list_of_lists_ends(host, harvester, monkeypatch):
     monkeypatch.setattr(listing_limit, "MAX_IDLE_REQUESTS", 10)
     make_endless(host, hyperkitty_hosts, 0)
-    result = station.harvest(f"{host.url}/archives/")
+    result = harvester.harvest(f"{host.url}/archives/")
     assert result.status == "failed" and "no new item" in result.errors[0].reason
 
 
 @pytest.mark.parametrize(("shows_the_rest", "status"), [(True, "complete"), (False, "partial")])
 def test_a_forum_whose_newest_id_is_far_off(
-    host, station, tmp_path, monkeypatch, shows_the_rest, status
+    host, harvester, tmp_path, monkeypatch, shows_the_rest, status
 ):
     monkeypatch.setattr(listing_limit, "MAX_IDLE_REQUESTS", 20)
     source = (discourse.DiscourseSample if shows_the_rest else discourse.OlderDiscourseSample)(
@@ -161,7 +161,7 @@ def test_a_forum_whose_newest_id_is_far_off(
     source.add("2015-01-01T12:00")
     source.add("2015-01-02T12:00")
     source.publish()
-    result = station.harvest(source.address)
+    result = harvester.harvest(source.address)
     assert (result.status, result.added) == (status, 1 + shows_the_rest)
     assert len(host.log) < 40
 
@@ -173,19 +173,21 @@ def test_a_long_name_counts_as_several(monkeypatch):
     assert "over 100 items" in one.objection("")
 
 
-def test_reading_what_was_listed_is_not_idle(host, station, tmp_path, monkeypatch):
+def test_reading_what_was_listed_is_not_idle(host, harvester, tmp_path, monkeypatch):
     monkeypatch.setattr(listing_limit, "MAX_IDLE_REQUESTS", 5)
     source = folders.WebFolderSample(host, tmp_path)
     for year in range(2000, 2020):
         source.add(f"{year}-01-01T12:00")
     source.publish()
-    result = station.harvest(source.address)
+    result = harvester.harvest(source.address)
     assert (result.status, result.added) == ("complete", 20)
 
 
-def test_an_endless_listing_delays_no_other_task(station, host):
+def test_an_endless_listing_delays_no_other_task(harvester, host):
     with Host() as other:
         make_endless(other, rss, 1)
-        endless = station.do(station.admin.start(station.task(f"{other.url}/feed"), RunOptions()))
-        assert station.harvest(Archive(host).fill(1, 3).url).added == 3
-        assert station.do(station.admin.result(endless.id)).status == "running"
+        endless = harvester.do(
+            harvester.admin.start(harvester.task(f"{other.url}/feed"), RunOptions())
+        )
+        assert harvester.harvest(Archive(host).fill(1, 3).url).added == 3
+        assert harvester.do(harvester.admin.result(endless.id)).status == "running"

@@ -34,8 +34,8 @@ def source(request, host, tmp_path):
 
 
 @pytest.fixture
-def task(source, station):
-    return station.task(source.address, name="sample", retries=0, **source.fields)
+def task(source, harvester):
+    return harvester.task(source.address, name="sample", retries=0, **source.fields)
 
 
 @pytest.fixture
@@ -56,60 +56,60 @@ def words_in(documents):
     return sorted(word for one in documents for word in set(re.findall(r"marker\w+", one.text)))
 
 
-def assert_holds(station, items):
-    assert words_in(station.documents().values()) == sorted(item.word for item in items)
+def assert_holds(harvester, items):
+    assert words_in(harvester.documents().values()) == sorted(item.word for item in items)
 
 
-def assert_equals_a_fresh_run(station, source):
+def assert_equals_a_fresh_run(harvester, source):
     with HarvesterFixture(source.folder.with_name("fresh")) as fresh:
         assert fresh.full(source.address, name="sample", **source.fields).status == "complete"
-        assert station.documents() == fresh.documents()
+        assert harvester.documents() == fresh.documents()
 
 
 @each()
 def test_it_is_recognised_and_read_newest_first_and_a_repeat_is_cheap(
-    source, station, task, written
+    source, harvester, task, written
 ):
-    first = station.harvest(task)
-    assert station.do(station.admin.task(task))["kind"] == source.kind
+    first = harvester.harvest(task)
+    assert harvester.do(harvester.admin.task(task))["kind"] == source.kind
     assert (first.status, first.added, first.errors) == ("complete", len(source.items), [])
-    assert_holds(station, source.items)
+    assert_holds(harvester, source.items)
     if source.is_newest_first:
         assert written.index(source.items[-1].word) < written.index(source.items[0].word)
 
     written.clear()
     source.host.log.clear()
-    again = station.harvest(task)
+    again = harvester.harvest(task)
     assert (again.status, again.unchanged, written) == ("complete", len(source.items), [])
     assert len(source.host.log) <= source.repeat_requests, source.host.paths
 
 
 @each()
-def test_any_history_ends_as_a_fresh_full_run_does(source, station, task):
-    station.harvest(task)
+def test_any_history_ends_as_a_fresh_full_run_does(source, harvester, task):
+    harvester.harvest(task)
     source.add("2015-03-27T12:00")
     source.add("2015-04-02T12:00")
     source.publish()
-    quick = station.harvest(task)
+    quick = harvester.harvest(task)
     assert (quick.status, quick.added, quick.removed) == ("complete", 2, 0)
 
     source.add("2015-04-09T12:00")
     source.publish()
-    newest = station.kick(task)
+    newest = harvester.kick(task)
     assert (newest.status, newest.trigger, newest.added) == ("complete", "kick", 1)
-    assert_holds(station, source.items)
+    assert_holds(harvester, source.items)
 
     source.items[5].word = "markeredited"
     if source.shows_removals:
         del source.items[2]
     source.publish()
-    assert station.full(task).status == "complete"
-    assert_holds(station, source.items)
-    assert_equals_a_fresh_run(station, source)
+    assert harvester.full(task).status == "complete"
+    assert_holds(harvester, source.items)
+    assert_equals_a_fresh_run(harvester, source)
 
 
 @each(lambda sample: not sample.is_local)
-def test_a_run_that_breaks_off_is_resumed(source, station, task):
+def test_a_run_that_breaks_off_is_resumed(source, harvester, task):
     with HarvesterFixture(source.folder.with_name("trial")) as trial:
         name = trial.task(source.address, **source.fields)
         source.host.log.clear()
@@ -119,19 +119,19 @@ def test_a_run_that_breaks_off_is_resumed(source, station, task):
     source.host.fault = lambda visit: (
         visit.path != "/robots.txt" and next(answers, None) is None and Answer("", 400)
     )
-    assert station.harvest(task).status in ("partial", "failed")
-    indexed = len(station.documents())
+    assert harvester.harvest(task).status in ("partial", "failed")
+    indexed = len(harvester.documents())
 
     source.host.fault = lambda visit: None
-    resumed = station.harvest(task)
+    resumed = harvester.harvest(task)
     assert (resumed.status, resumed.added) == ("complete", len(source.items) - indexed)
-    assert_equals_a_fresh_run(station, source)
+    assert_equals_a_fresh_run(harvester, source)
 
 
 @each(lambda sample: not sample.is_local)
-def test_a_fault_deletes_nothing(source, station, task):
-    station.harvest(task)
-    before = station.documents()
+def test_a_fault_deletes_nothing(source, harvester, task):
+    harvester.harvest(task)
+    before = harvester.documents()
     for fault in (Answer(BOT_CHECK), Answer(""), Answer("", 403), Answer("", 400)):
         for spared in (0, 1, 2):
             answers, met = iter(range(spared)), []
@@ -143,13 +143,13 @@ def test_a_fault_deletes_nothing(source, station, task):
                 return None
 
             source.host.fault = fail
-            result = station.full(task)
+            result = harvester.full(task)
             assert (result.removed, result.held) == (0, 0), (fault, spared)
             assert result.errors or not met, (fault, spared)
-            assert station.documents() == before, (fault, spared)
+            assert harvester.documents() == before, (fault, spared)
     source.host.fault = lambda visit: None
-    assert station.harvest(task).status == "complete"
-    assert station.documents() == before
+    assert harvester.harvest(task).status == "complete"
+    assert harvester.documents() == before
 
 
 LAUGHS = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
@@ -165,36 +165,36 @@ MISBEHAVIOUR = {
 
 
 @each(lambda sample: not sample.is_local)
-def test_misbehaviour_is_counted_and_deletes_nothing(source, station, monkeypatch):
+def test_misbehaviour_is_counted_and_deletes_nothing(source, harvester, monkeypatch):
     monkeypatch.setitem(downloader._SETTINGS, "DOWNLOAD_MAXSIZE", 2**20)
     monkeypatch.setattr(downloader, "MAX_DOWNLOAD", 2**20)
     monkeypatch.setattr(unpacking, "MAX_SMALL", 2**20)
-    task = station.task(source.address, retries=0, **source.fields)
-    station.harvest(task)
+    task = harvester.task(source.address, retries=0, **source.fields)
+    harvester.harvest(task)
     source.host.log.clear()
-    station.full(task)
+    harvester.full(task)
     paths = [one.path for one in source.host.log if one.status != 404]
-    before = station.documents()
+    before = harvester.documents()
     for name, fault in MISBEHAVIOUR.items():
         for path in {paths[0], paths[-1]}:
             if path.endswith(".md") and name in ("entities", "nested JSON", "packed bomb"):
                 continue  # It is as good a text as any.
             source.host.fault = lambda visit, path=path, fault=fault: visit.path == path and fault
-            result = station.full(task)
+            result = harvester.full(task)
             assert (result.removed, result.held) == (0, 0), (name, path)
             assert result.errors, (name, path)
             assert not any("could not be parsed" in one.reason for one in result.errors)
-    assert station.documents() == before
+    assert harvester.documents() == before
 
 
 @each(lambda sample: sample.is_local)
-def test_a_disk_that_is_away_deletes_nothing(source, station, task):
-    station.harvest(task)
-    before = station.documents()
+def test_a_disk_that_is_away_deletes_nothing(source, harvester, task):
+    harvester.harvest(task)
+    before = harvester.documents()
     away = source.folder.rename(source.folder.with_name("away"))
     for _ in range(2):
-        result = station.full(task)
+        result = harvester.full(task)
         assert (result.status, result.removed, result.held) == ("failed", 0, 0)
     away.rename(source.folder)
-    assert station.harvest(task).status == "complete"
-    assert station.documents() == before
+    assert harvester.harvest(task).status == "complete"
+    assert harvester.documents() == before

@@ -17,12 +17,12 @@ class Declining(SampleItem):
 @pytest.mark.parametrize(
     "sample", [one for one in samples() if one.kind in MAIL], ids=lambda one: one.__name__
 )
-def test_only_that_post_is_hidden(sample, station, host, tmp_path):
+def test_only_that_post_is_hidden(sample, harvester, host, tmp_path):
     (tmp_path / "source").mkdir()
     source = sample(host, tmp_path / "source")
     source.add("2015-01-02T12:00")
     source.items[-1] = Declining(**vars(source.add("2015-01-03T12:00")))
     source.publish()
-    station.harvest(source.address, **source.fields)
-    documents = station.documents().values()
+    harvester.harvest(source.address, **source.fields)
+    documents = harvester.documents().values()
     assert {one.title: one.hidden for one in documents} == {"Report 0": False, "Report 1": True}

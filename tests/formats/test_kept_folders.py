@@ -47,9 +47,9 @@ def test_a_kept_folder_opens_whole(sheaf, archive, kept, bring):
 
 
 @pytest.mark.parametrize("kept", KEPT, ids=lambda path: path.name)
-def test_a_kept_event_applies(station, kept):
+def test_a_kept_event_applies(harvester, kept):
     event = msgspec.json.decode((kept / "event.json").read_bytes(), type=LogEvent)
-    [receipt] = station.do(station.index.log.append([event]))
+    [receipt] = harvester.do(harvester.index.log.append([event]))
     assert receipt.outcomes == ["done", "done", "added", "added", "removed", *["done"] * 4]
 
 

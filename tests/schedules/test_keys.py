@@ -81,35 +81,37 @@ def test_a_key_is_never_shown(sheaf, host, url):
     assert KEY not in shown
 
 
-def test_a_key_is_not_in_the_error_of_a_source_that_is_refused(station, host):
+def test_a_key_is_not_in_the_error_of_a_source_that_is_refused(harvester, host):
     with pytest.raises(SheafError, match=r"token=\(hidden\)") as refusal:
-        station.harvest(f"{host.url}/absent.mbox?token={KEY}")
+        harvester.harvest(f"{host.url}/absent.mbox?token={KEY}")
     assert KEY not in str(refusal.value)
 
 
-def test_a_task_that_is_saved_as_shown_keeps_its_key(station, url):
-    name = station.task(url)
-    shown = station.do(station.admin.task(name))["address"]
-    station.do(station.admin.change(name, {"address": shown}))
-    assert station.admin.book.task(name).address == url
+def test_a_task_that_is_saved_as_shown_keeps_its_key(harvester, url):
+    name = harvester.task(url)
+    shown = harvester.do(harvester.admin.task(name))["address"]
+    harvester.do(harvester.admin.change(name, {"address": shown}))
+    assert harvester.admin.task_store.task(name).address == url
     with pytest.raises(SheafError, match="give the key"):
-        station.do(station.admin.change(name, {"address": shown.replace("127.0.0.1", "localhost")}))
+        harvester.do(
+            harvester.admin.change(name, {"address": shown.replace("127.0.0.1", "localhost")})
+        )
 
 
-def test_a_key_that_a_text_repeats_is_not_indexed(station, host, url):
+def test_a_key_that_a_text_repeats_is_not_indexed(harvester, host, url):
     host.fault = lambda visit: "mbox" in visit.path and Answer(MBOX.replace("is lit", url))
-    station.harvest(url, public=True)
-    assert len(station.documents("lantern")) == 1
-    assert not station.documents(f"{KEY[:4]}*")
+    harvester.harvest(url, public=True)
+    assert len(harvester.documents("lantern")) == 1
+    assert not harvester.documents(f"{KEY[:4]}*")
 
 
-def test_a_source_that_was_public_despite_its_key_closes_without_a_run(station, url):
-    station.harvest(url)
-    record = station.index.store.source("board.mbox")
-    station.do(describe(station.index, replace(record, groups=("public",))))
-    station.close()
-    station.open()
-    assert station.index.store.source("board.mbox").groups == ()
+def test_a_source_that_was_public_despite_its_key_closes_without_a_run(harvester, url):
+    harvester.harvest(url)
+    record = harvester.index.store.source("board.mbox")
+    harvester.do(describe(harvester.index, replace(record, groups=("public",))))
+    harvester.close()
+    harvester.open()
+    assert harvester.index.store.source("board.mbox").groups == ()
 
 
 def test_a_source_on_disk_shows_no_path_and_its_export_stays_closed(sheaf, tmp_path):

@@ -17,123 +17,123 @@ NO_STEPS = 3600
 
 
 @pytest.fixture
-def current(station, archive, host):
-    station.harvest(archive.fill(3, 2).url)
+def current(harvester, archive, host):
+    harvester.harvest(archive.fill(3, 2).url)
     host.log.clear()
     return archive
 
 
-def kick(station, **context):
-    return station.do(station.admin.kick("keepers", SiteKick(**context))).run
+def kick(harvester, **context):
+    return harvester.do(harvester.admin.kick("keepers", SiteKick(**context))).run
 
 
-def until(station, run, check):
-    return eventually(lambda: station.do(station.admin.result(run, wait=0.02)) and check())
+def until(harvester, run, check):
+    return eventually(lambda: harvester.do(harvester.admin.result(run, wait=0.02)) and check())
 
 
 @pytest.mark.parametrize("context", ["url", "message_id", None])
-def test_a_kick_does_not_wait_for_the_step(station, current, context):
-    station.task("keepers", delay=NO_STEPS)
+def test_a_kick_does_not_wait_for_the_step(harvester, current, context):
+    harvester.task("keepers", delay=NO_STEPS)
     current.post(at="2099-01-01T00:00")
     post = current.post("fresh")
     current.publish()
     contexts = {"url": current.url_of(post), "message_id": f"<{post.message_id}>"}
-    run = kick(station, **({context: contexts[context]} if context else {}))
-    assert until(station, run, lambda: station.urls("fresh")) == {current.url_of(post)}
+    run = kick(harvester, **({context: contexts[context]} if context else {}))
+    assert until(harvester, run, lambda: harvester.urls("fresh")) == {current.url_of(post)}
 
 
-def test_the_burst_ends_at_the_context_and_the_rest_steps(station, current, host):
-    station.task("keepers", delay=0.1)
+def test_the_burst_ends_at_the_context_and_the_rest_steps(harvester, current, host):
+    harvester.task("keepers", delay=0.1)
     posts = [current.post() for _ in range(20)]
     current.publish()
-    result = station.kick("keepers", url=current.url_of(posts[-1]))
+    result = harvester.kick("keepers", url=current.url_of(posts[-1]))
     assert (result.status, result.trigger, result.added) == ("complete", "kick", 20)
     assert min(b.time - a.time for a, b in pairwise(host.log[-9:])) > 0.098
 
 
-def test_a_kick_overtakes_a_backfill_on_the_same_host(station, current, host):
-    other = station.task(Archive(host, "other").fill(2, 50).url)
-    station.task(other, delay=NO_STEPS)
-    station.task("keepers", delay=NO_STEPS)
-    station.do(station.admin.start(other, RunOptions()))
+def test_a_kick_overtakes_a_backfill_on_the_same_host(harvester, current, host):
+    other = harvester.task(Archive(host, "other").fill(2, 50).url)
+    harvester.task(other, delay=NO_STEPS)
+    harvester.task("keepers", delay=NO_STEPS)
+    harvester.do(harvester.admin.start(other, RunOptions()))
     current.post("fresh")
     current.publish()
-    until(station, kick(station), lambda: station.urls("fresh"))
-    assert station.status().documents == 7
+    until(harvester, kick(harvester), lambda: harvester.urls("fresh"))
+    assert harvester.status().documents == 7
 
 
-def test_a_kick_joins_its_tasks_backfill(station, archive):
+def test_a_kick_joins_its_tasks_backfill(harvester, archive):
     archive.fill(10, 20)
-    run = station.do(
-        station.admin.start(station.task(archive.url, delay=0.2), RunOptions(preview="never"))
+    run = harvester.do(
+        harvester.admin.start(harvester.task(archive.url, delay=0.2), RunOptions(preview="never"))
     )
-    until(station, run.id, lambda: station.status().documents)
+    until(harvester, run.id, lambda: harvester.status().documents)
     post = archive.post("fresh")
     archive.publish()
-    assert kick(station, message_id=post.message_id) == run.id
-    until(station, run.id, lambda: station.urls("fresh"))
-    assert station.status().documents < 100
+    assert kick(harvester, message_id=post.message_id) == run.id
+    until(harvester, run.id, lambda: harvester.urls("fresh"))
+    assert harvester.status().documents < 100
 
 
 @pytest.mark.parametrize("late", ["listing", "page"])
-def test_a_kick_that_comes_too_early_looks_again(station, current, host, late):
+def test_a_kick_that_comes_too_early_looks_again(harvester, current, host, late):
     post = current.post("fresh")
     if late == "page":
         del current.publish().host.pages[current.root + post.path]
     threading.Timer(1, current.publish).start()
-    result = station.kick("keepers", message_id=post.message_id)
+    result = harvester.kick("keepers", message_id=post.message_id)
     assert (result.status, result.added, result.unretrievable) == ("complete", 1, 0)
 
 
-def test_a_kick_finds_late_mail_that_the_index_does_not_show(station, current):
+def test_a_kick_finds_late_mail_that_the_index_does_not_show(harvester, current):
     post = current.post("late", at="2015-01-01T00:00")
     current.publish()
-    assert station.kick("keepers", message_id=post.message_id).added == 1
+    assert harvester.kick("keepers", message_id=post.message_id).added == 1
 
 
-def test_a_kick_for_a_known_url_reads_it_again(station, current):
+def test_a_kick_for_a_known_url_reads_it_again(harvester, current):
     current.posts[0].text = "corrected"
     current.publish()
-    assert station.kick("keepers", url=current.url_of(current.posts[0])).updated == 1
+    assert harvester.kick("keepers", url=current.url_of(current.posts[0])).updated == 1
 
 
-def test_a_context_supplies_nothing_and_is_never_fetched(station, current, host, monkeypatch):
+def test_a_context_supplies_nothing_and_is_never_fetched(harvester, current, host, monkeypatch):
     monkeypatch.setattr("harvester.runs.kicks.PATIENCE", 0)
     host.pages[current.root + "unlisted.html"] = host.pages[current.root + current.posts[0].path]
     for url in (host.url + "/secret", current.url + "unlisted.html"):
-        assert station.kick("keepers", url=url).added == 0
+        assert harvester.kick("keepers", url=url).added == 0
     assert not [path for path in host.paths if "secret" in path or "unlisted" in path]
 
 
-def test_many_kicks_merge_into_one_run(station, current):
+def test_many_kicks_merge_into_one_run(harvester, current):
     posts = [current.post() for _ in range(30)]
     current.publish()
-    [run] = {kick(station, message_id=post.message_id) for post in posts}
-    assert station.result(run).added == 30
+    [run] = {kick(harvester, message_id=post.message_id) for post in posts}
+    assert harvester.result(run).added == 30
 
 
-def test_no_storm_gets_past_the_hosts_budget(station, current, host, monkeypatch):
+def test_no_storm_gets_past_the_hosts_budget(harvester, current, host, monkeypatch):
     monkeypatch.setattr(gate, "BURST_BUDGET", 20)
     monkeypatch.setattr(gate, "BURST_REFILL_SECONDS", NO_STEPS)
-    station.task("keepers", delay=NO_STEPS)
+    harvester.task("keepers", delay=NO_STEPS)
     for _ in range(25):
         current.post()
         current.publish()
-        run = kick(station)
-        station.do(station.admin.result(run, wait=0.05))
-    until(station, run, lambda: len(host.log) >= 20)
-    station.close()
-    station.open()
-    station.do(station.admin.result(kick(station), wait=0.5))
+        run = kick(harvester)
+        harvester.do(harvester.admin.result(run, wait=0.05))
+    until(harvester, run, lambda: len(host.log) >= 20)
+    harvester.close()
+    harvester.open()
+    harvester.do(harvester.admin.result(kick(harvester), wait=0.5))
     assert len(host.log) == 20
 
 
-def test_a_kick_survives_a_passing_fault(station, current, host):
+def test_a_kick_survives_a_passing_fault(harvester, current, host):
     post = current.post()
     current.publish()
     index = host.pages[current.root + "index.html"]
     host.fault = lambda visit: len(host.log) == 1 and Answer(index[:-40])
-    assert station.kick("keepers", message_id=post.message_id).added == 1
+    assert harvester.kick("keepers", message_id=post.message_id).added == 1
 
 
 def test_kicks_over_http_and_their_tokens(sheaf, host):

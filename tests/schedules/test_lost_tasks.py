@@ -11,42 +11,42 @@ from sheaf_cli.backup.taking import back_up
 from tests.support.archive import Archive
 
 
-def lose_tasks(station):
-    station.close()
-    (station.folder.path / "harvest/tasks.db").unlink()
-    station.open()
+def lose_tasks(harvester):
+    harvester.close()
+    (harvester.folder.path / "harvest/tasks.db").unlink()
+    harvester.open()
 
 
-def groups(station):
-    return {one.name: one.groups for one in station.index.store.sources()}
+def groups(harvester):
+    return {one.name: one.groups for one in harvester.index.store.sources()}
 
 
 @pytest.mark.parametrize("name", ["keepers", "secret"])
 @pytest.mark.parametrize("again", [{}, {"defaults": {"public": True}}])
-def test_harvesting_again_opens_nothing(station, archive, name, again):
-    station.harvest(archive.fill(1, 1).url, name=name, groups=["staff"])
-    lose_tasks(station)
-    assert station.harvest(archive.url, **again).status == "complete"
-    assert groups(station) == {name: ("staff",)}
+def test_harvesting_again_opens_nothing(harvester, archive, name, again):
+    harvester.harvest(archive.fill(1, 1).url, name=name, groups=["staff"])
+    lose_tasks(harvester)
+    assert harvester.harvest(archive.url, **again).status == "complete"
+    assert groups(harvester) == {name: ("staff",)}
 
 
-def test_only_an_explicit_word_opens_it(station, archive):
-    station.harvest(archive.fill(1, 1).url, public=False)
-    lose_tasks(station)
-    station.harvest(archive.url, name="copy")
-    station.harvest(archive.url, name="keepers", public=True)
-    assert groups(station) == {"copy": (), "keepers": ("public",)}
+def test_only_an_explicit_word_opens_it(harvester, archive):
+    harvester.harvest(archive.fill(1, 1).url, public=False)
+    lose_tasks(harvester)
+    harvester.harvest(archive.url, name="copy")
+    harvester.harvest(archive.url, name="keepers", public=True)
+    assert groups(harvester) == {"copy": (), "keepers": ("public",)}
 
 
-def test_declaring_again_opens_nothing(station, archive):
+def test_declaring_again_opens_nothing(harvester, archive):
     tables = {"lights": {"address": archive.fill(1, 1).url.rstrip("/"), "delay": 0}}
-    station.do(declare(station.admin, tables, {}))
-    station.harvest("lights", public=False)
-    lose_tasks(station)
+    harvester.do(declare(harvester.admin, tables, {}))
+    harvester.harvest("lights", public=False)
+    lose_tasks(harvester)
     for _ in range(2):
-        station.do(declare(station.admin, tables, {"public": True}))
-        assert station.harvest("lights").status == "complete"
-    assert groups(station) == {"lights": ()}
+        harvester.do(declare(harvester.admin, tables, {"public": True}))
+        assert harvester.harvest("lights").status == "complete"
+    assert groups(harvester) == {"lights": ()}
 
 
 def publish(host, *names):
@@ -57,36 +57,36 @@ def publish(host, *names):
     return host.url + "/pipermail/"
 
 
-def harvest_all(station, url, **fields):
-    for name in station.harvest(url, **fields).members:
-        station.harvest(name)
+def harvest_all(harvester, url, **fields):
+    for name in harvester.harvest(url, **fields).members:
+        harvester.harvest(name)
 
 
-def test_a_private_list_of_a_public_host_stays_private(station, host):
-    harvest_all(station, url := publish(host, "keepers", "pilots"), public=True)
-    station.task("pilots", public=False)
-    lose_tasks(station)
-    harvest_all(station, url, public=True)
-    assert groups(station) == {"keepers": ("public",), "pilots": ()}
+def test_a_private_list_of_a_public_host_stays_private(harvester, host):
+    harvest_all(harvester, url := publish(host, "keepers", "pilots"), public=True)
+    harvester.task("pilots", public=False)
+    lose_tasks(harvester)
+    harvest_all(harvester, url, public=True)
+    assert groups(harvester) == {"keepers": ("public",), "pilots": ()}
 
 
-def test_a_private_host_stays_private_for_new_lists_too(station, host):
-    harvest_all(station, publish(host, "keepers", "pilots"), public=False)
-    lose_tasks(station)
-    harvest_all(station, publish(host, "keepers", "pilots", "tides"))
-    assert "tides" in groups(station) and set(groups(station).values()) == {()}
+def test_a_private_host_stays_private_for_new_lists_too(harvester, host):
+    harvest_all(harvester, publish(host, "keepers", "pilots"), public=False)
+    lose_tasks(harvester)
+    harvest_all(harvester, publish(host, "keepers", "pilots", "tides"))
+    assert "tides" in groups(harvester) and set(groups(harvester).values()) == {()}
 
 
-def test_a_restored_host_reopens_no_list_that_is_newer_than_the_backup(station, host, tmp_path):
-    harvest_all(station, publish(host, "keepers", "pilots"))
-    back_up(station.folder, tmp_path / "backup")
-    harvest_all(station, url := publish(host, "keepers", "pilots", "shut", "removed", "new"))
-    station.task("shut", public=False)
-    station.do(station.admin.remove("removed"))
-    station.close()
-    asyncio.run(restore(DataFolder(station.folder.path), tmp_path / "backup", [], force=True))
-    station.open()
-    harvest_all(station, url)
-    assert groups(station) == dict.fromkeys(["keepers", "pilots", "new"], ("public",)) | {
+def test_a_restored_host_reopens_no_list_that_is_newer_than_the_backup(harvester, host, tmp_path):
+    harvest_all(harvester, publish(host, "keepers", "pilots"))
+    back_up(harvester.folder, tmp_path / "backup")
+    harvest_all(harvester, url := publish(host, "keepers", "pilots", "shut", "removed", "new"))
+    harvester.task("shut", public=False)
+    harvester.do(harvester.admin.remove("removed"))
+    harvester.close()
+    asyncio.run(restore(DataFolder(harvester.folder.path), tmp_path / "backup", [], force=True))
+    harvester.open()
+    harvest_all(harvester, url)
+    assert groups(harvester) == dict.fromkeys(["keepers", "pilots", "new"], ("public",)) | {
         "shut": ()
     }

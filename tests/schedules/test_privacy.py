@@ -26,16 +26,18 @@ def demand_mailman_login(visit):
 
 
 @pytest.mark.parametrize("demand", [demand_basic, demand_mailman_login])
-def test_a_private_archive_needs_its_credentials_and_stays_private(station, archive, host, demand):
+def test_a_private_archive_needs_its_credentials_and_stays_private(
+    harvester, archive, host, demand
+):
     archive.fill(2, 2)
     host.fault = demand
     with pytest.raises(SheafError, match="--username"):
-        station.harvest(archive.url)
+        harvester.harvest(archive.url)
     with pytest.raises(SheafError, match="not accepted"):
-        station.harvest(archive.url, username="keeper", password="wrong")
-    assert station.harvest(archive.url, username="keeper", password=PASSWORD).added == 4
-    station.do(station.admin.change("keepers", {"username": None, "password": None}))
-    assert station.index.store.source("keepers").groups == ()
+        harvester.harvest(archive.url, username="keeper", password="wrong")
+    assert harvester.harvest(archive.url, username="keeper", password=PASSWORD).added == 4
+    harvester.do(harvester.admin.change("keepers", {"username": None, "password": None}))
+    assert harvester.index.store.source("keepers").groups == ()
 
 
 def test_credentials_are_never_shown(sheaf, archive, host):
@@ -52,18 +54,18 @@ def test_credentials_are_never_shown(sheaf, archive, host):
     assert host.log[-1].headers["X-Key"] == PASSWORD
 
 
-def test_credentials_follow_neither_a_redirect_nor_a_move(station, archive, host):
+def test_credentials_follow_neither_a_redirect_nor_a_move(harvester, archive, host):
     archive.fill(1, 2)
     with Host() as other:
         host.pages["/robots.txt"] = Answer("", 302, {"Location": other.url + "/robots.txt"})
         host.pages[archive.root + archive.posts[0].path] = Answer("", 302, {"Location": other.url})
         credentials = {"username": "keeper", "password": PASSWORD, "headers": {"X-Key": "k"}}
-        station.harvest(archive.url, ignore_robots=True, **credentials)
+        harvester.harvest(archive.url, ignore_robots=True, **credentials)
         archive.move_to(other, archive.root)
-        station.do(station.admin.change("keepers", {"address": archive.url}))
-        assert station.harvest("keepers").status == "complete"
+        harvester.do(harvester.admin.change("keepers", {"address": archive.url}))
+        assert harvester.harvest("keepers").status == "complete"
     assert not any(visit.headers["Authorization"] or visit.headers["X-Key"] for visit in other.log)
-    assert station.index.store.source("keepers").groups == ()
+    assert harvester.index.store.source("keepers").groups == ()
 
 
 def test_groups_take_effect_at_once_and_readers_can_be_revoked(sheaf, archive, host):
@@ -87,23 +89,23 @@ def test_groups_take_effect_at_once_and_readers_can_be_revoked(sheaf, archive, h
     assert host.log == []
 
 
-def test_a_week_of_refusals_hides_a_source_until_it_answers_or_is_frozen(station, archive, host):
+def test_a_week_of_refusals_hides_a_source_until_it_answers_or_is_frozen(harvester, archive, host):
     def is_hidden():
-        return station.index.store.source("keepers").hidden
+        return harvester.index.store.source("keepers").hidden
 
-    station.harvest(archive.fill(1, 2).url)
+    harvester.harvest(archive.fill(1, 2).url)
     host.fault = lambda _: Answer("", 403)
-    station.harvest("keepers")
+    harvester.harvest("keepers")
     assert not is_hidden()
-    station.admin.book.amend("keepers", denied_since=time.time() - HIDE_AFTER)
-    station.harvest("keepers")
-    assert is_hidden() and station.status().documents == 2
-    station.task("keepers", state="frozen")
+    harvester.admin.task_store.amend("keepers", denied_since=time.time() - HIDE_AFTER)
+    harvester.harvest("keepers")
+    assert is_hidden() and harvester.status().documents == 2
+    harvester.task("keepers", state="frozen")
     assert not is_hidden()
-    station.task("keepers", state="active")
+    harvester.task("keepers", state="active")
     assert is_hidden()
     host.fault = lambda _: None
-    station.harvest("keepers")
+    harvester.harvest("keepers")
     assert not is_hidden()
 
 

@@ -32,8 +32,8 @@ def test_up_keeps_an_archive_current_across_restarts(sheaf, archive):
 
 def test_missed_runs_happen_once_and_a_scheduled_full_run_rolls(sheaf, archive, host):
     sheaf.harvest(archive.fill(4, 10).url, "--period", "1d")
-    book = TaskStore(sheaf.data / "harvest/tasks.db")
-    book.amend("keepers", last_run=time.time() - 30 * 86400, created=time.time() - 30 * 86400)
+    task_store = TaskStore(sheaf.data / "harvest/tasks.db")
+    task_store.amend("keepers", last_run=time.time() - 30 * 86400, created=time.time() - 30 * 86400)
     host.log.clear()
     with sheaf.serve("up") as server:
         eventually(lambda: len(runs(server)) == 2)
@@ -56,34 +56,34 @@ def test_a_scheduler_alone_writes_to_an_indexer(sheaf, archive, tmp_path):
         assert "Another Sheaf process" in sheaf.run("scheduler", "--port", 0, status=1).stderr
 
 
-def test_runs_of_one_task_take_turns(station, archive, host):
-    name = station.task(archive.fill(2, 5).url)
-    started = [station.do(station.admin.start(name, RunOptions())) for _ in range(3)]
-    assert [station.result(run.id).added for run in started] == [10, 0, 0]
+def test_runs_of_one_task_take_turns(harvester, archive, host):
+    name = harvester.task(archive.fill(2, 5).url)
+    started = [harvester.do(harvester.admin.start(name, RunOptions())) for _ in range(3)]
+    assert [harvester.result(run.id).added for run in started] == [10, 0, 0]
     assert started[1].id == started[2].id
 
 
-def test_history_keeps_the_last_results(station, archive):
-    ids = [station.harvest(archive.fill(1, 1).url, keep_runs=3).id for _ in range(5)]
-    assert [run.id for run in station.do(station.admin.history("keepers", 99))] == ids[:1:-1]
+def test_history_keeps_the_last_results(harvester, archive):
+    ids = [harvester.harvest(archive.fill(1, 1).url, keep_runs=3).id for _ in range(5)]
+    assert [run.id for run in harvester.do(harvester.admin.history("keepers", 99))] == ids[:1:-1]
 
 
-def test_a_webhook_hears_of_each_trouble_once(station, archive, host):
+def test_a_webhook_hears_of_each_trouble_once(harvester, archive, host):
     with Host() as webhook:
         webhook.pages["/hook"] = ""
-        station.admin.runner.after_run.append(
-            Notifier(station.admin.book, webhook.url + "/hook").after_run
+        harvester.admin.runner.after_run.append(
+            Notifier(harvester.admin.task_store, webhook.url + "/hook").after_run
         )
-        station.harvest(archive.fill(1, 2).url)
+        harvester.harvest(archive.fill(1, 2).url)
         host.fault = lambda visit: visit.path != "/robots.txt" and Answer("", 404)
         for _ in range(5):
-            station.harvest("keepers")
+            harvester.harvest("keepers")
         host.fault = lambda _: None
-        station.harvest("keepers")
-        station.harvest("keepers")
+        harvester.harvest("keepers")
+        harvester.harvest("keepers")
         archive.posts.clear()
-        station.harvest(archive.publish().url)
-        station.harvest("keepers")
+        harvester.harvest(archive.publish().url)
+        harvester.harvest("keepers")
     assert [json.loads(visit.body)["event"] for visit in webhook.log] == [
         "failing",
         "recovered",
@@ -106,23 +106,23 @@ def test_a_command_is_notified_and_check_reports(sheaf, archive):
     assert sheaf.run("tasks", "check").stdout == ""
 
 
-def hold(station, archive, target):
-    station.admin.runner.after_run.append(Notifier(station.admin.book, target).after_run)
-    station.harvest(archive.fill(1, 2).url)
+def hold(harvester, archive, target):
+    harvester.admin.runner.after_run.append(Notifier(harvester.admin.task_store, target).after_run)
+    harvester.harvest(archive.fill(1, 2).url)
     archive.posts.clear()
-    station.harvest(archive.publish().url)
+    harvester.harvest(archive.publish().url)
 
 
-def test_a_redirect_is_no_delivery(station, archive):
+def test_a_redirect_is_no_delivery(harvester, archive):
     with Host() as webhook:
         webhook.fault = lambda _: Answer("", 301, {"Location": "/moved"})
-        hold(station, archive, webhook.url + "/hook")
-        station.harvest("keepers")
+        hold(harvester, archive, webhook.url + "/hook")
+        harvester.harvest("keepers")
     assert [visit.path for visit in webhook.log] == ["/hook", "/hook"]
 
 
-def test_a_command_is_told_no_secret(station, archive, tmp_path, monkeypatch):
+def test_a_command_is_told_no_secret(harvester, archive, tmp_path, monkeypatch):
     for name in ("TOKEN", "PASSWORD", "KAFKA_PASSWORD", "OPENSEARCH_PASSWORD", "HEADER"):
         monkeypatch.setenv(f"SHEAF_{name}", "s3same")
-    hold(station, archive, f"sh -c 'env > {tmp_path}/told'")
+    hold(harvester, archive, f"sh -c 'env > {tmp_path}/told'")
     assert "s3same" not in (tmp_path / "told").read_text()

@@ -30,31 +30,31 @@ from tests.support.host import Host
         ({"address": "http://127.0.0.1:port/"}, "port"),
     ],
 )
-def test_a_bad_field_is_named(station, archive, fields, named):
+def test_a_bad_field_is_named(harvester, archive, fields, named):
     with pytest.raises(BadInput, match=named):
-        station.do(station.admin.add({"address": archive.url, **fields}))
-    assert station.do(station.admin.tasks()) == []
+        harvester.do(harvester.admin.add({"address": archive.url, **fields}))
+    assert harvester.do(harvester.admin.tasks()) == []
 
 
-def test_a_name_is_unique_and_fixed(station, archive, host):
-    station.task(archive.fill(1, 1).url)
+def test_a_name_is_unique_and_fixed(harvester, archive, host):
+    harvester.task(archive.fill(1, 1).url)
     with pytest.raises(Conflict, match="--address"):
-        station.task(Archive(host, "other").fill(1, 1).url, name="keepers")
+        harvester.task(Archive(host, "other").fill(1, 1).url, name="keepers")
     with pytest.raises(BadInput, match="fixed"):
-        station.do(station.admin.change("keepers", {"name": "renamed"}))
+        harvester.do(harvester.admin.change("keepers", {"name": "renamed"}))
 
 
-def test_a_frozen_task_keeps_its_documents_and_a_removed_one_does_not(station, archive, host):
-    station.harvest(archive.fill(1, 2).url)
+def test_a_frozen_task_keeps_its_documents_and_a_removed_one_does_not(harvester, archive, host):
+    harvester.harvest(archive.fill(1, 2).url)
     other = Archive(host, "other").fill(1, 1)
-    station.harvest(other.url)
-    station.task("keepers", state="frozen")
+    harvester.harvest(other.url)
+    harvester.task("keepers", state="frozen")
     with pytest.raises(Conflict, match="frozen"):
-        station.harvest("keepers")
-    assert station.status().documents == 3
-    station.do(station.admin.remove("keepers"))
-    assert station.urls() == other.urls
-    assert station.harvest(archive.url).added == 2
+        harvester.harvest("keepers")
+    assert harvester.status().documents == 3
+    harvester.do(harvester.admin.remove("keepers"))
+    assert harvester.urls() == other.urls
+    assert harvester.harvest(archive.url).added == 2
 
 
 def test_the_commands_manage_a_running_servers_tasks(sheaf, archive):
@@ -90,17 +90,17 @@ def test_sheaf_toml_declares_tasks(sheaf, archive):
     assert "[tasks.lights]" in sheaf.run("harvest", "lights", status=2).stderr
 
 
-def test_a_slow_change_of_address_undoes_no_other_change(station, archive, host):
-    name, moved = station.task(archive.fill(1, 1).url), Archive(host, "moved").fill(1, 1)
+def test_a_slow_change_of_address_undoes_no_other_change(harvester, archive, host):
+    name, moved = harvester.task(archive.fill(1, 1).url), Archive(host, "moved").fill(1, 1)
 
     async def both():
-        admin = station.admin
+        admin = harvester.admin
         await asyncio.gather(
             admin.change(name, {"address": moved.url}), admin.change(name, {"public": False})
         )
         return await admin.task(name)
 
-    task = station.do(both())
+    task = harvester.do(both())
     assert (task["address"], task["is_public"]) == (moved.url, False)
 
 
@@ -111,7 +111,7 @@ def test_credentials_stay_behind_when_a_task_moves(address):
     assert (task.username, task.password, task.headers, task.is_public) == ("", "", {}, False)
 
 
-def test_closing_a_whole_host_closes_its_lists(station, tmp_path):
+def test_closing_a_whole_host_closes_its_lists(harvester, tmp_path):
     for name in ("keepers", "pilots"):
         with Host() as host:
             Archive(host, name).fill(1, 1)
@@ -120,17 +120,20 @@ def test_closing_a_whole_host_closes_its_lists(station, tmp_path):
                 file = file / "index.html" if path.endswith("/") else file
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(page if isinstance(page, bytes) else page.encode())
-    assert sorted(station.harvest(tmp_path / "host", public=True).members) == ["keepers", "pilots"]
+    assert sorted(harvester.harvest(tmp_path / "host", public=True).members) == [
+        "keepers",
+        "pilots",
+    ]
 
     def access():
-        tasks = station.do(station.admin.tasks())
+        tasks = harvester.do(harvester.admin.tasks())
         return {task["name"]: (task["is_public"], task["groups"]) for task in tasks}
 
-    station.task("pilots", groups=["pilots"])
-    station.task("host", public=False, groups=["staff"])
+    harvester.task("pilots", groups=["pilots"])
+    harvester.task("host", public=False, groups=["staff"])
     closed = {"keepers": (False, ["staff"]), "pilots": (False, ["pilots"])}
     assert access() == {"host": (False, ["staff"]), **closed}
-    station.task("host", public=True)
+    harvester.task("host", public=True)
     assert access() == {"host": (True, ["staff"]), **closed}
 
 

@@ -54,9 +54,9 @@ def test_tasks_that_ran_together_spread_out_and_keep_their_period():
 
 
 def test_a_full_run_is_occasional():
-    task, standing = Task(address="/a"), TaskState(created=THURSDAY)
-    assert not timetable.is_full_due(task, standing, THURSDAY + 3 * 86400)
-    assert timetable.is_full_due(task, standing, THURSDAY + 11 * 86400)
+    task, task_state = Task(address="/a"), TaskState(created=THURSDAY)
+    assert not timetable.is_full_due(task, task_state, THURSDAY + 3 * 86400)
+    assert timetable.is_full_due(task, task_state, THURSDAY + 11 * 86400)
 
 
 def test_a_cron_line_does_not_come_again_in_the_hour_that_repeats(monkeypatch):
@@ -71,11 +71,11 @@ def test_a_time_zone_without_a_name_is_reported(sheaf):
 
 
 def test_frequent_kicks_do_not_put_off_the_full_run():
-    task, standing = Task(address="/a", uuid="u", period="1d"), TaskState(created=THURSDAY)
+    task, task_state = Task(address="/a", uuid="u", period="1d"), TaskState(created=THURSDAY)
     full_runs = 0
     for hour in range(30 * 24):
-        standing.last_run = kicked = THURSDAY + hour * 3600
-        due = timetable.next_run(task, standing)
-        if due < kicked + 3600 and timetable.is_full_due(task, standing, due):
-            standing.last_full, full_runs = due, full_runs + 1
+        task_state.last_run = kicked = THURSDAY + hour * 3600
+        due = timetable.next_run(task, task_state)
+        if due < kicked + 3600 and timetable.is_full_due(task, task_state, due):
+            task_state.last_full, full_runs = due, full_runs + 1
     assert full_runs in (3, 4)

@@ -108,38 +108,38 @@ def restore(data, file):
 
 def access_in(data):
     """Each source's groups after one more harvest, and the names of the tokens."""
-    with HarvesterFixture(data) as station:
-        store = station.index.store
+    with HarvesterFixture(data) as harvester:
+        store = harvester.index.store
         before = {one.name: one.groups for one in store.sources()}
-        for task in station.admin.book.tasks():
-            station.harvest(task.name)
+        for task in harvester.admin.task_store.tasks():
+            harvester.harvest(task.name)
         assert {one.name: one.groups for one in store.sources()} == before
-        tokens = [*store.readers(), *station.admin.book.kick_tokens()]
+        tokens = [*store.readers(), *harvester.admin.task_store.kick_tokens()]
         return before, {one.name for one in tokens}
 
 
 @pytest.fixture
 def closed_since(tmp_path, host, file):
     """A folder in which much was closed after its backup."""
-    with HarvesterFixture(tmp_path / "data") as station:
-        admin = station.admin
+    with HarvesterFixture(tmp_path / "data") as harvester:
+        admin = harvester.admin
         for name in ("open", "shut", "removed", "narrowed"):
             groups = ["board", "staff"] if name == "narrowed" else []
-            station.harvest(Archive(host, name).fill(1, 1).url, groups=groups)
+            harvester.harvest(Archive(host, name).fill(1, 1).url, groups=groups)
         readers = [
             AdmitReader(ReaderAccount(name, name, ("staff",)))
             for name in ("desk", "left", "renewed")
         ]
-        station.do(perform(station.index, readers))
+        harvester.do(perform(harvester.index, readers))
         for name in ("hook", "old-hook"):
-            station.do(admin.issue_kick_token(KickToken(name, "open")))
-        back_up(station.folder, file)
-        station.task("shut", public=False)
-        station.task("narrowed", groups=["board"])
-        station.do(admin.remove("removed"))
+            harvester.do(admin.issue_kick_token(KickToken(name, "open")))
+        back_up(harvester.folder, file)
+        harvester.task("shut", public=False)
+        harvester.task("narrowed", groups=["board"])
+        harvester.do(admin.remove("removed"))
         renewed = AdmitReader(ReaderAccount("renewed", "another", ("staff",)))
-        station.do(perform(station.index, [DismissReader("left"), renewed]))
-        station.do(admin.revoke_kick_token("old-hook"))
+        harvester.do(perform(harvester.index, [DismissReader("left"), renewed]))
+        harvester.do(admin.revoke_kick_token("old-hook"))
     return tmp_path / "data"
 
 
@@ -162,17 +162,17 @@ def test_a_restore_runs_over_damage_and_reopens_nothing(closed_since, file, name
     assert groups == CLOSED and valid in tokens and tokens <= {"desk", "hook"}
 
 
-def test_a_restore_does_not_publish_a_document_again(station, tmp_path, file):
+def test_a_restore_does_not_publish_a_document_again(harvester, tmp_path, file):
     (notes := tmp_path / "notes").mkdir()
     (notes / "a.md").write_text("---\ntitle: Lantern\n---\nText")
-    station.harvest(notes, public=True)
-    back_up(station.folder, file)
+    harvester.harvest(notes, public=True)
+    back_up(harvester.folder, file)
     (notes / "a.md").write_text("---\ntitle: Lantern\naudience: staff\n---\nText")
-    station.full(notes)
-    station.close()
-    restore(station.folder.path, file)
-    station.open()
-    assert [list(one.audience) for one in station.documents().values()] == [["staff"]]
+    harvester.full(notes)
+    harvester.close()
+    restore(harvester.folder.path, file)
+    harvester.open()
+    assert [list(one.audience) for one in harvester.documents().values()] == [["staff"]]
 
 
 def test_where_all_records_are_lost_all_stays_closed(closed_since, file):
@@ -201,14 +201,14 @@ def test_erasures_are_read_from_a_store_that_is_cut_off(sheaf, archive, file):
     assert sheaf.json("restore", file, "--force")["documents"] == 199
 
 
-def test_a_backup_replaces_only_a_backup(station, file):
+def test_a_backup_replaces_only_a_backup(harvester, file):
     file.write_text("my notes")
     with pytest.raises(SheafError, match="no whole Sheaf backup"):
-        back_up(station.folder, file)
+        back_up(harvester.folder, file)
     assert file.read_text() == "my notes"
     file.write_text("")
     for _ in range(2):
-        back_up(station.folder, file)
+        back_up(harvester.folder, file)
     container.verify(file)
 
 
@@ -243,11 +243,11 @@ def test_a_damaged_manifest_fails_no_backup(closed_since, file, tmp_path, harm):
     assert restore(closed_since, file).documents == restore(tmp_path / "new", file).documents == 3
 
 
-def test_a_garbled_document_does_not_replace_a_good_backup(station, archive, file):
-    station.harvest(archive.fill(1, 2).url)
-    back_up(station.folder, file)
+def test_a_garbled_document_does_not_replace_a_good_backup(harvester, archive, file):
+    harvester.harvest(archive.fill(1, 2).url)
+    back_up(harvester.folder, file)
     good = file.read_bytes()
-    station.index.store.database.execute("UPDATE documents SET body = x'00'")
+    harvester.index.store.database.execute("UPDATE documents SET body = x'00'")
     with pytest.raises(SheafError, match=r"store\.db is damaged"):
-        back_up(station.folder, file)
+        back_up(harvester.folder, file)
     assert file.read_bytes() == good

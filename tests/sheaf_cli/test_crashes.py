@@ -30,14 +30,14 @@ class Crashes:
         self.acknowledged = {f"ballast{n}": "0" for n in range(BALLAST)}
         self.versions = count(1)
         self.hits = 0
-        with HarvesterFixture(sheaf.data) as station:
-            station.task(archive.fill(6, 20).url)
+        with HarvesterFixture(sheaf.data) as harvester:
+            harvester.task(archive.fill(6, 20).url)
             text = "ballast keeps each reindex and backup busy " * 20
             puts = [
                 PutDocument(Document(id=id, url="u", title="0", text=text))
                 for id in self.acknowledged
             ]
-            station.do(perform(station.index, puts))
+            harvester.do(perform(harvester.index, puts))
 
     def kill(self, *command, once, within):
         with self.sheaf.start(*command) as process:
@@ -101,10 +101,10 @@ class Crashes:
             container.verify(file)
 
     def check(self):
-        with HarvesterFixture(self.sheaf.data) as station:
-            documents = station.documents()
-            assert len(documents) == station.status().documents
-            assert station.do(station.index.search(SearchRequest(q="ballast"))).total == BALLAST
+        with HarvesterFixture(self.sheaf.data) as harvester:
+            documents = harvester.documents()
+            assert len(documents) == harvester.status().documents
+            assert harvester.do(harvester.index.search(SearchRequest(q="ballast"))).total == BALLAST
         for id, version in self.acknowledged.items():
             assert int(documents[id].title) >= int(version)
 
@@ -119,9 +119,9 @@ def test_no_acknowledged_write_is_lost_and_no_repair_is_needed(sheaf, archive, t
     print(f"{crashes.hits} of {CRASHES} kills met a live process")
     sheaf.run("backup", tmp_path / "last.backup")
     with (
-        HarvesterFixture(sheaf.data) as station,
+        HarvesterFixture(sheaf.data) as harvester,
         HarvesterFixture(tmp_path / "undisturbed") as undisturbed,
     ):
-        assert station.harvest("keepers", RunOptions(full=True)).status == "complete"
+        assert harvester.harvest("keepers", RunOptions(full=True)).status == "complete"
         undisturbed.harvest(archive.url)
-        assert station.documents("source:keepers") == undisturbed.documents()
+        assert harvester.documents("source:keepers") == undisturbed.documents()

@@ -16,8 +16,8 @@ STORE, TASKS = "index/store.db", "harvest/tasks.db"
 
 @pytest.fixture
 def data(sheaf, archive):
-    with HarvesterFixture(sheaf.data) as station:
-        station.harvest(archive.fill(1, 3).url, period="never")
+    with HarvesterFixture(sheaf.data) as harvester:
+        harvester.harvest(archive.fill(1, 3).url, period="never")
     return sheaf.data
 
 
@@ -67,8 +67,8 @@ def test_a_server_answers_with_the_sentence_and_without_its_folder(sheaf, data, 
 
 def test_a_damaged_gate_starts_afresh(data):
     (data / "harvest/gate.db").write_bytes(b"\xa5" * 9000)
-    with HarvesterFixture(data) as station:
-        assert station.harvest("keepers").status == "complete"
+    with HarvesterFixture(data) as harvester:
+        assert harvester.harvest("keepers").status == "complete"
 
 
 def test_writes_are_synced_past_the_drives_cache(tmp_path, monkeypatch):

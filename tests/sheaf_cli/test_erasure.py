@@ -33,15 +33,15 @@ LOG = """--- Log opened Mon Mar 02 00:00:00 2015
 """
 
 
-def forget(station, *posts, authors=(), quotes=False):
+def forget(harvester, *posts, authors=(), quotes=False):
     request = RuleRequest(action="forget", posts=[*posts], authors=[*authors], quotes=quotes)
-    plan = station.do(station.index.plan_rules(request))
-    station.do(station.index.apply_rules(plan.rules, dry_run=False))
+    plan = harvester.do(harvester.index.plan_rules(request))
+    harvester.do(harvester.index.apply_rules(plan.rules, dry_run=False))
     return plan
 
 
-def put(station, *documents):
-    return station.do(perform(station.index, [*map(PutDocument, documents)]))
+def put(harvester, *documents):
+    return harvester.do(perform(harvester.index, [*map(PutDocument, documents)]))
 
 
 def mail(id, text, **fields):
@@ -51,8 +51,8 @@ def mail(id, text, **fields):
     )
 
 
-def texts(station):
-    return sorted(one.text for one in station.documents().values())
+def texts(harvester):
+    return sorted(one.text for one in harvester.documents().values())
 
 
 def copy_of(archive, host):
@@ -62,60 +62,60 @@ def copy_of(archive, host):
 
 
 @pytest.fixture
-def channel(station, tmp_path):
+def channel(harvester, tmp_path):
     (tmp_path / "logs").mkdir()
     (path := tmp_path / "logs/#keepers.log").write_text(LOG)
-    station.harvest(path.parent)
+    harvester.harvest(path.parent)
     return path
 
 
 @pytest.mark.parametrize("first", ["never", "only"])
 @pytest.mark.parametrize("later", ["never", "only"])
 @pytest.mark.parametrize("by", ["url", "address"])
-def test_a_post_stays_out_as_preview_page_and_copy(station, archive, host, first, later, by):
+def test_a_post_stays_out_as_preview_page_and_copy(harvester, archive, host, first, later, by):
     post = archive.fill(1, 4).post("quixotic", author="Cape Light")
-    station.harvest(archive.publish().url, RunOptions(preview=first))
-    forget(station, archive.url_of(post)) if by == "url" else forget(
-        station, authors=[post.address]
+    harvester.harvest(archive.publish().url, RunOptions(preview=first))
+    forget(harvester, archive.url_of(post)) if by == "url" else forget(
+        harvester, authors=[post.address]
     )
     for url in (archive.url, copy_of(archive, host).url):
         for order in (RunOptions(preview=later), RunOptions(full=True)):
-            result = station.harvest(url, order)
+            result = harvester.harvest(url, order)
             assert (result.status, result.errors) == ("complete", [])
-            assert not station.documents("quixotic")
-    assert len(station.documents()) == 8
+            assert not harvester.documents("quixotic")
+    assert len(harvester.documents()) == 8
 
 
-def test_a_preview_without_an_address_waits_for_its_page(station):
-    put(station, mail("a", "one", author="Cape Light", address="cape@x"))
-    forget(station, authors=["cape@x"])
+def test_a_preview_without_an_address_waits_for_its_page(harvester):
+    put(harvester, mail("a", "one", author="Cape Light", address="cape@x"))
+    forget(harvester, authors=["cape@x"])
     namesake = mail("bb", "two", author="Cape Light", preview=True)
-    assert put(station, namesake) == ["erased"]
+    assert put(harvester, namesake) == ["erased"]
     namesake.preview, namesake.address = False, "other@x"
-    assert put(station, namesake) == ["added"]
+    assert put(harvester, namesake) == ["added"]
 
 
-def test_posts_that_share_their_headers_are_told_apart(station):
-    put(station, mail("a", "commit one", author="robot"), mail("b", "commit two", author="robot"))
-    forget(station, "a")
-    assert texts(station) == ["commit two"]
+def test_posts_that_share_their_headers_are_told_apart(harvester):
+    put(harvester, mail("a", "commit one", author="robot"), mail("b", "commit two", author="robot"))
+    forget(harvester, "a")
+    assert texts(harvester) == ["commit two"]
 
 
-def test_a_neighbour_that_takes_over_the_id_inherits_nothing(station):
-    put(station, mail("a", "commit one", author="robot"))
-    forget(station, "a")
+def test_a_neighbour_that_takes_over_the_id_inherits_nothing(harvester):
+    put(harvester, mail("a", "commit one", author="robot"))
+    forget(harvester, "a")
     neighbour = mail("a", "commit two", author="robot")
     neighbour.message_id = "b@x"
-    assert put(station, neighbour) == ["added"]
+    assert put(harvester, neighbour) == ["added"]
 
 
-def test_a_copy_without_the_message_id_goes_too(station):
+def test_a_copy_without_the_message_id_goes_too(harvester):
     text = "Write to keeper@example.org about the quixotic lamp, please."
     copy = mail("b", text.replace("@", " at "), title="[list] Re: Lamp", thread="b", source="old")
     copy.message_id = ""
-    put(station, mail("a", text), copy)
-    forget(station, "<a@x>")
-    assert texts(station) == []
+    put(harvester, mail("a", text), copy)
+    forget(harvester, "<a@x>")
+    assert texts(harvester) == []
 
 
 @pytest.mark.parametrize(
@@ -126,91 +126,94 @@ def test_a_copy_without_the_message_id_goes_too(station):
         ("other.md", "# Retitled\n\nThe quixotic plan."),
     ],
 )
-def test_a_moved_or_retitled_file_stays_out(station, tmp_path, name, content):
+def test_a_moved_or_retitled_file_stays_out(harvester, tmp_path, name, content):
     (tmp_path / "docs/moved").mkdir(parents=True)
     (tmp_path / "docs/kept.md").write_text("# Plan\n\nAnother plan.")
     (old := tmp_path / "docs/plan.md").write_text("# Plan\n\nThe quixotic plan.")
-    station.harvest(old.parent)
-    forget(station, old.as_uri())
+    harvester.harvest(old.parent)
+    forget(harvester, old.as_uri())
     old.unlink()
     (old.parent / name).write_text(content)
-    assert station.harvest(old.parent).errors == []
-    assert texts(station) == ["Plan\n\nAnother plan."]
+    assert harvester.harvest(old.parent).errors == []
+    assert texts(harvester) == ["Plan\n\nAnother plan."]
 
 
-def test_records_that_share_an_abstract_are_told_apart(station):
+def test_records_that_share_an_abstract_are_told_apart(harvester):
     def record(id):
         return Document(id=id, url=id, title=id, text="Thesis. " * 30, extra={"schema": "dc"})
 
-    put(station, record("a"), record("b"))
-    forget(station, "a")
-    assert put(station, record("a"), record("c")) == ["erased", "added"]
-    assert station.documents().keys() == {"b", "c"}
+    put(harvester, record("a"), record("b"))
+    forget(harvester, "a")
+    assert put(harvester, record("a"), record("c")) == ["erased", "added"]
+    assert harvester.documents().keys() == {"b", "c"}
 
 
-def test_an_author_loses_their_lines_of_chat_and_no_others(station, channel):
-    forget(station, authors=["CAPE"])
+def test_an_author_loses_their_lines_of_chat_and_no_others(harvester, channel):
+    forget(harvester, authors=["CAPE"])
     left = ["<north> the lamp is out\n<north> thanks", "<south> closing remark"]
-    assert texts(station) == left
-    assert not station.documents("from:cape OR quixotic OR zanzibarian")
-    assert [one.author for one in station.documents("closing").values()] == ["south"]
+    assert texts(harvester) == left
+    assert not harvester.documents("from:cape OR quixotic OR zanzibarian")
+    assert [one.author for one in harvester.documents("closing").values()] == ["south"]
     channel.write_text(LOG + "14:02 <cape> once more\n14:03 <north> good night\n")
     for _ in range(2):
-        assert station.full("logs").errors == []
-        assert texts(station) == [left[0], f"{left[1]}\n<north> good night"]
-    audit = station.do(station.admin.audit("logs", repair=False))
+        assert harvester.full("logs").errors == []
+        assert texts(harvester) == [left[0], f"{left[1]}\n<north> good night"]
+    audit = harvester.do(harvester.admin.audit("logs", repair=False))
     assert (audit.missing, audit.different, audit.unknown) == ([], [], [])
-    assert station.harvest("logs").updated == 0
+    assert harvester.harvest("logs").updated == 0
 
 
-def test_a_chat_hits_url_erases_its_conversation_and_the_files_nothing(station, channel):
-    [hit] = station.do(station.index.search(SearchRequest(q="quixotic"))).hits
+def test_a_chat_hits_url_erases_its_conversation_and_the_files_nothing(harvester, channel):
+    [hit] = harvester.do(harvester.index.search(SearchRequest(q="quixotic"))).hits
     with pytest.raises(BadInput, match="whole chat log"):
-        forget(station, hit.url.partition("#")[0])
-    forget(station, hit.url)
-    station.full("logs")
-    assert texts(station) == ["<cape> alone here", "<cape> opening remark\n<south> closing remark"]
+        forget(harvester, hit.url.partition("#")[0])
+    forget(harvester, hit.url)
+    harvester.full("logs")
+    assert texts(harvester) == [
+        "<cape> alone here",
+        "<cape> opening remark\n<south> closing remark",
+    ]
 
 
-def test_an_anchor_erases_its_line(station):
+def test_an_anchor_erases_its_line(harvester):
     extra = {"speakers": ["a", "b"], "anchors": ["t1", "t2", "t3"]}
     text, date = "<a> ok\n<b> why\n<a> ok", "2015-01-01T00:00:00Z"
     chat = Document(id="c", url="http://x/%23k.html#t1", text=text, date=date, extra=extra)
-    put(station, chat)
-    forget(station, "http://x/%23k.html#t1")
-    assert put(station, chat) == ["unchanged"]
-    left = station.documents()["c"]
+    put(harvester, chat)
+    forget(harvester, "http://x/%23k.html#t1")
+    assert put(harvester, chat) == ["unchanged"]
+    left = harvester.documents()["c"]
     assert (left.text, left.extra["anchors"]) == ("<b> why\n<a> ok", ["t2", "t3"])
 
 
-def test_a_co_authored_record_loses_only_the_name(station):
+def test_a_co_authored_record_loses_only_the_name(harvester):
     def record(id, author):
         extra = {"schema": "dc", "raw": f"<creator>{author}</creator>"}
         return Document(id=id, url=id, author=author, text=f"Ed. {author}", extra=extra)
 
     records = record("both", "Light, Cape; Station, North"), record("sole", "Light, Cape")
-    put(station, *records)
-    forget(station, authors=["light, cape"])
-    assert put(station, *records) == ["unchanged", "erased"]
-    [left] = station.documents().values()
+    put(harvester, *records)
+    forget(harvester, authors=["light, cape"])
+    assert put(harvester, *records) == ["unchanged", "erased"]
+    [left] = harvester.documents().values()
     assert (left.id, left.author) == ("both", "Station, North") and "Cape" not in repr(left)
 
 
-def test_name_and_address_spare_a_namesake_and_the_plan_names_the_rest(station):
+def test_name_and_address_spare_a_namesake_and_the_plan_names_the_rest(harvester):
     put(
-        station,
+        harvester,
         mail("a", "one", author="Cape Light", address="cape@x"),
         mail("bb", "two", author="Cape Light"),
         mail("ccc", "three", author="Cape Light", address="namesake@x"),
         mail("dddd", "four", author="cape", address="cape@x"),
     )
-    plan = forget(station, authors=['"Cape Light" <cape@x>'])
-    assert texts(station) == ["three"]
+    plan = forget(harvester, authors=['"Cape Light" <cape@x>'])
+    assert texts(harvester) == ["three"]
     assert plan.aliases == {"Cape Light <namesake@x>": 1}
 
 
 @pytest.mark.parametrize("quotes", [False, True])
-def test_quotes_are_listed_and_erased_on_request(station, quotes):
+def test_quotes_are_listed_and_erased_on_request(harvester, quotes):
     said = "My quixotic address is 12 Harbour Lane,\nbehind the old boathouse."
     reply = (
         "On Monday, Cape Light wrote:\n> My quixotic address is 12\n"
@@ -219,14 +222,14 @@ def test_quotes_are_listed_and_erased_on_request(station, quotes):
     )
     top = f"Agreed.\n\n-----Original Message-----\nFrom: Cape Light\n\n{said}"
     replies = mail("bb", reply, references=["a@x"]), mail("ccc", top, references=["a@x", "bb@x"])
-    put(station, mail("a", said, author="Cape Light"), *replies)
-    assert [one.id for one in forget(station, "a", quotes=quotes).replies] == ["bb", "ccc"]
+    put(harvester, mail("a", said, author="Cape Light"), *replies)
+    assert [one.id for one in forget(harvester, "a", quotes=quotes).replies] == ["bb", "ccc"]
     late = mail("dddd", "> My quixotic address is 12 Harbour Lane,\nNoted.", title="Re: Lamp")
-    put(station, *replies, late)
+    put(harvester, *replies, late)
     if not quotes:
-        assert len(station.documents("quixotic")) == 3
+        assert len(harvester.documents("quixotic")) == 3
         return
-    assert texts(station) == [
+    assert texts(harvester) == [
         ">> An earlier question by another.\n\nThanks, the boathouse is fine.",
         "Agreed.\n\n-----Original Message-----\n",
         "Noted.",
@@ -304,12 +307,12 @@ def test_a_frozen_tasks_manifest_and_history_are_cleared(sheaf, archive, host, i
         assert "0 missing" in sheaf.run("audit").stdout
 
 
-def test_an_erased_page_is_not_fetched_again(station, archive, host):
-    station.harvest(archive.fill(1, 3).url)
-    forget(station, archive.url_of(erased := archive.posts[0]))
+def test_an_erased_page_is_not_fetched_again(harvester, archive, host):
+    harvester.harvest(archive.fill(1, 3).url)
+    forget(harvester, archive.url_of(erased := archive.posts[0]))
     archive.post()
     host.log.clear()
-    result = station.full(archive.publish().url)
+    result = harvester.full(archive.publish().url)
     assert (result.status, result.errors, result.ignored, result.total) == ("complete", [], 1, 4)
     assert archive.root + erased.path not in [visit.path for visit in host.log]
 
@@ -329,19 +332,19 @@ def test_a_restore_brings_back_nothing_that_was_erased_or_hidden(sheaf, archive,
     assert not files_holding(sheaf.data, archive.posts[0].message_id)
 
 
-def test_an_erasure_reads_only_the_documents_that_it_may_match(station, monkeypatch):
+def test_an_erasure_reads_only_the_documents_that_it_may_match(harvester, monkeypatch):
     monkeypatch.setattr(replica, "CLEARED_AT_ONCE", 10**6)
-    monkeypatch.setattr(station.index.replica.engine, "rebuild", lambda _: None)
-    put(station, *(Document(url=f"u{n}", author=f"author {n}") for n in range(300)))
-    read, decode = [], station.index.store._document
+    monkeypatch.setattr(harvester.index.replica.engine, "rebuild", lambda _: None)
+    put(harvester, *(Document(url=f"u{n}", author=f"author {n}") for n in range(300)))
+    read, decode = [], harvester.index.store._document
     monkeypatch.setattr(
-        station.index.store, "_document", lambda body: read.append(1) or decode(body)
+        harvester.index.store, "_document", lambda body: read.append(1) or decode(body)
     )
-    forget(station, "u1", authors=["author 2"])
-    assert len(read) < 20 and station.status().documents == 298
+    forget(harvester, "u1", authors=["author 2"])
+    assert len(read) < 20 and harvester.status().documents == 298
 
 
-def test_events_of_version_1_erase_as_they_did_until_the_next_start(station):
+def test_events_of_version_1_erase_as_they_did_until_the_next_start(harvester):
     def chat(id, *nicks):
         text = "\n".join(f"<{nick}> hello" for nick in nicks)
         return PutDocument(
@@ -351,8 +354,8 @@ def test_events_of_version_1_erase_as_they_did_until_the_next_start(station):
     operations = [chat("a", "cape", "north"), chat("b", "north", "cape")]
     operations.append(ForgetMarks([author_mark("cape")]))
     event = LogEvent(operation_id="old", operations=operations, version=1)
-    station.do(station.index.log.append([msgspec.json.decode(canonical(event), type=LogEvent)]))
-    assert texts(station) == ["<north> hello\n<cape> hello"]
-    station.close()
-    station.open()
-    assert texts(station) == ["<north> hello"]
+    harvester.do(harvester.index.log.append([msgspec.json.decode(canonical(event), type=LogEvent)]))
+    assert texts(harvester) == ["<north> hello\n<cape> hello"]
+    harvester.close()
+    harvester.open()
+    assert texts(harvester) == ["<north> hello"]

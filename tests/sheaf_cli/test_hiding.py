@@ -73,8 +73,8 @@ def test_a_hidden_chat_stays_hidden_as_it_grows(sheaf, tmp_path):
     assert (chat["text"], chat["hidden"]) == ("<bot> casino\n<south> go away", True)
 
 
-def test_too_broad_a_query_is_refused(station, archive, monkeypatch):
-    station.harvest(archive.fill(1, 3).url)
+def test_too_broad_a_query_is_refused(harvester, archive, monkeypatch):
+    harvester.harvest(archive.fill(1, 3).url)
     monkeypatch.setattr(rules, "MAX_HIDDEN", 2)
     with pytest.raises(BadInput, match="narrow it"):
-        station.do(station.index.plan_rules(RuleRequest(action="hide", query="lantern")))
+        harvester.do(harvester.index.plan_rules(RuleRequest(action="hide", query="lantern")))

@@ -47,8 +47,8 @@ class HarvesterFixture(OpenIndex):
         """Gives its name."""
         return self.do(self.admin.ensure(str(source), {"delay": 0, **fields}))["name"]
 
-    def harvest(self, source, order=None, **fields):
-        run = self.do(self.admin.start(self.task(source, **fields), order or RunOptions()))
+    def harvest(self, source, options=None, **fields):
+        run = self.do(self.admin.start(self.task(source, **fields), options or RunOptions()))
         return self.result(run.id)
 
     def full(self, source, **fields):

@@ -39,15 +39,15 @@ class IndexFixture(OpenIndex):
         super().__init__(path)
 
     @property
-    def finder(self):
-        return self.index.finder
+    def searcher(self):
+        return self.index.searcher
 
     def write(self, *things):
         operations = [PutDocument(one) if isinstance(one, Document) else one for one in things]
         return self.do(perform(self.index, operations))
 
     def search(self, q="", viewer=ANONYMOUS, **options):
-        return self.do(self.finder.search(SearchRequest(q=q, **options), viewer))
+        return self.do(self.searcher.search(SearchRequest(q=q, **options), viewer))
 
     def ranked(self, q="", viewer=ANONYMOUS, **options):
         return [hit.id for hit in self.search(q, viewer, **{"limit": 1000, **options}).hits]
@@ -62,11 +62,11 @@ class IndexFixture(OpenIndex):
         return [hit.id for page in pages for hit in page.hits]
 
     def thread(self, id, viewer=ANONYMOUS):
-        posts = self.do(self.finder.thread(id, viewer)).posts
+        posts = self.do(self.searcher.thread(id, viewer)).posts
         return [(one.document.id, one.depth) for one in posts]
 
     def download(self, q="", format="jsonl", viewer=ANONYMOUS):
-        return self.drain(self.do(self.finder.download(q, format, viewer)))
+        return self.drain(self.do(self.searcher.download(q, format, viewer)))
 
     def drain(self, chunks):
         async def collect():
@@ -76,7 +76,7 @@ class IndexFixture(OpenIndex):
 
     def plain(self, words, viewer=ANONYMOUS):
         async def collect():
-            pages = await self.finder.url_pages(words, viewer)
+            pages = await self.searcher.url_pages(words, viewer)
             return {url.rpartition("/")[2] async for page in pages for url in page}
 
         return self.do(collect())

@@ -36,36 +36,36 @@ class FolderSpider(FileTreeSpider):
         is_own_url = self._is_file and not self.url.endswith("/")
         return self.url if is_own_url else super().link(path)
 
-    async def survey(self, visit: Visit) -> FolderScan:
+    async def scan(self, visit: Visit) -> FolderScan:
         try:
             return await asyncio.to_thread(self._walk)
         except OSError as error:
             raise FetchFailed(f"Cannot read {self.task.address}: {error.strerror}.") from None
 
     async def readings(
-        self, stamps: Mapping[str, str], known: Mapping[str, IndexedFile], visit: Visit
+        self, versions: Mapping[str, str], known: Mapping[str, IndexedFile], visit: Visit
     ) -> AsyncIterator[FileReading]:
-        async for reading in in_thread(map(self._read, sorted(stamps))):
+        async for reading in in_thread(map(self._read, sorted(versions))):
             yield reading
 
     def _walk(self) -> FolderScan:
-        survey = FolderScan()
+        scan = FolderScan()
         if self._is_file:
-            survey.add(self._root.name, _stamp(self._root.stat()))
-            return survey
-        folders = self._scan("", survey)
+            scan.add(self._root.name, _version(self._root.stat()))
+            return scan
+        folders = self._scan("", scan)
         while folders:
             folder = folders.pop()
             try:
                 if folder.count("/") > MAX_DEPTH:
-                    survey.faults[folder] = f"It lies more than {MAX_DEPTH} folders deep."
+                    scan.faults[folder] = f"It lies more than {MAX_DEPTH} folders deep."
                 else:
-                    folders += self._scan(folder, survey)
+                    folders += self._scan(folder, scan)
             except OSError as error:
-                survey.faults[folder] = f"Cannot list the folder: {error.strerror}."
-        return survey
+                scan.faults[folder] = f"Cannot list the folder: {error.strerror}."
+        return scan
 
-    def _scan(self, folder: str, survey: FolderScan) -> list[str]:
+    def _scan(self, folder: str, scan: FolderScan) -> list[str]:
         """Notes its files, and gives the folders in it."""
         folders = []
         with os.scandir(self._root / folder) as entries:
@@ -76,9 +76,9 @@ class FolderSpider(FileTreeSpider):
                 elif not self.selection.takes(name, path):
                     continue
                 elif entry.is_file(follow_symlinks=False):
-                    survey.add(path, _stamp_of(entry))
+                    scan.add(path, _version_of(entry))
                 else:
-                    survey.skipped[path] = "It is a link or a device, which is never followed."
+                    scan.skipped[path] = "It is a link or a device, which is never followed."
         return folders
 
     def _read(self, path: str) -> FileReading:
@@ -96,17 +96,17 @@ class FolderSpider(FileTreeSpider):
         except OSError as error:
             return self.unread(path, f"Cannot read the file: {error.strerror}.")
         reading = self.parsed(path, data)
-        reading.stamp = _stamp(status) if abs(now - status.st_ctime_ns) > _FRESH_NS else ""
+        reading.version = _version(status) if abs(now - status.st_ctime_ns) > _FRESH_NS else ""
         return reading
 
 
-def _stamp_of(entry: os.DirEntry[str]) -> str:
+def _version_of(entry: os.DirEntry[str]) -> str:
     try:
-        return _stamp(entry.stat(follow_symlinks=False))
+        return _version(entry.stat(follow_symlinks=False))
     except OSError:
         return ""  # Reading it will name the cause.
 
 
-def _stamp(status: os.stat_result) -> str:
+def _version(status: os.stat_result) -> str:
     """Tools that copy files restore the time of modification, but cannot set the time of change."""
     return f"{status.st_mtime_ns:x} {status.st_ctime_ns:x} {status.st_size:x}"

@@ -20,7 +20,7 @@ _CLOCK = re.compile(r"\s\d\d?:\d\d")
 class FolderRow(NamedTuple):
     name: str
     is_folder: bool
-    stamp: str
+    version: str
 
 
 def propfind(url: str, depth: int) -> Request:
@@ -42,7 +42,7 @@ def dav_rows(page: Page) -> list[FolderRow]:
             raise Rejected(f"{page.url} is incomplete: {href} has {status}.", "unretrievable")
     folder = urljoin(page.url, own).rstrip("/") + "/"
     return [
-        FolderRow(name, _is_collection(response) or href.endswith("/"), _stamp(response))
+        FolderRow(name, _is_collection(response) or href.endswith("/"), _version(response))
         for href, response in responses.items()
         if (name := _name_in(folder, href))
     ]
@@ -88,6 +88,6 @@ def _is_collection(response: xml.Element) -> bool:
     return bool(xml.find(response, "propstat/prop/resourcetype/collection"))
 
 
-def _stamp(response: xml.Element) -> str:
+def _version(response: xml.Element) -> str:
     etag, modified, size = (xml.first(response, f"propstat/prop/{name}") for name in _PROPERTIES)
     return f"{etag} {modified} {size}" if etag or modified else ""

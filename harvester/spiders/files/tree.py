@@ -41,16 +41,16 @@ _BREATH = 2000
 
 @dataclass
 class FolderScan:
-    stamps: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
     """By path. A stamp changes with its file, and is empty where nothing tells."""
     skipped: dict[str, str] = field(default_factory=dict)
     """By path, with the reason."""
     faults: dict[str, str] = field(default_factory=dict)
     """The folders that could not be listed, with the reason."""
 
-    def add(self, path: str, stamp: str) -> None:
+    def add(self, path: str, version: str) -> None:
         if suffix_of(path) in READERS:
-            self.stamps[path] = stamp
+            self.versions[path] = version
         else:
             self.skipped[path] = "Sheaf does not read this type of file."
 
@@ -58,7 +58,7 @@ class FolderScan:
 class IndexedFile(NamedTuple):
     """What the index holds of a file."""
 
-    stamp: str
+    version: str
     keys: list[str]
     validators: Mapping[str, str] | None = None
 
@@ -70,7 +70,7 @@ class FileReading:
     fault: Failure | None = None
     """The file could not be read, so nobody knows which ids it holds."""
     size: int = 0
-    stamp: str = ""
+    version: str = ""
     """Empty for a file so fresh that it could change again under the same stamp."""
     validators: Mapping[str, str] | None = None
     is_unchanged: bool = False
@@ -89,12 +89,12 @@ class FileTreeSpider(Spider):
         self._validator = RecordValidator(task)
 
     @abstractmethod
-    async def survey(self, visit: Visit) -> FolderScan:
+    async def scan(self, visit: Visit) -> FolderScan:
         """Raises if the top folder cannot be listed."""
 
     @abstractmethod
     def readings(
-        self, stamps: Mapping[str, str], known: Mapping[str, IndexedFile], visit: Visit
+        self, versions: Mapping[str, str], known: Mapping[str, IndexedFile], visit: Visit
     ) -> AsyncIterator[FileReading]:
         """One for each path, in their order."""
 
@@ -106,15 +106,15 @@ class FileTreeSpider(Spider):
         file = SourceFile(path, self.link(path), base_url, data, self._validator, content_type)
         try:
             reports = [
-                replace(one, holder=_trouble(path)) if isinstance(one, Found) else one
+                replace(one, holder=_error(path)) if isinstance(one, Found) else one
                 for one in reports_in(file)
             ]
         except Rejected as error:
             closed, reason = [], str(error)
             if isinstance(error, UnreadableFrontMatter) or file.names_a_restriction:
-                closed = [_trouble(path), file.key("")]
+                closed = [_error(path), file.key("")]
                 reason += " Until it is mended, only the owner sees an earlier copy."
-            fault = Failure(file.link, reason, error.counter, _trouble(path), error.lasting)
+            fault = Failure(file.link, reason, error.counter, _error(path), error.lasting)
             if error.lasting:
                 return FileReading(path, [fault], closed=closed)
             return FileReading(path, fault=fault, closed=closed)
@@ -123,7 +123,7 @@ class FileTreeSpider(Spider):
             *file.restricted,
             f"doubt:{file.key('')}",
         }
-        closed = file.restricted + ([_trouble(path), file.key("")] if is_closed else [])
+        closed = file.restricted + ([_error(path), file.key("")] if is_closed else [])
         return FileReading(
             path, reports, size=len(data) + _REPORT_BYTES * len(reports), closed=closed
         )
@@ -131,54 +131,52 @@ class FileTreeSpider(Spider):
     def unread(self, path: str, reason: str, start: bytes = b"") -> FileReading:
         """`start` is as much of the file as could be read."""
         file = SourceFile(path, self.link(path), "", start, self._validator)
-        closed = [_trouble(path), file.key("")] if start and file.names_a_restriction else []
-        return FileReading(
-            path, fault=Failure(file.link, reason, key=_trouble(path)), closed=closed
-        )
+        closed = [_error(path), file.key("")] if start and file.names_a_restriction else []
+        return FileReading(path, fault=Failure(file.link, reason, key=_error(path)), closed=closed)
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
-        survey = await self.survey(visit)
-        ledger = await asyncio.to_thread(_FileManifest, self, survey, state)
-        if ledger.is_as_it_was:
+        scan = await self.scan(visit)
+        manifest = await asyncio.to_thread(_FileManifest, self, scan, state)
+        if manifest.is_as_it_was:
             raise Unchanged
         # Whatever becomes of this run, no stamp of a file that changed or went may be trusted.
-        yield Checkpoint(await asyncio.to_thread(ledger.state))
+        yield Checkpoint(await asyncio.to_thread(manifest.state))
         due, size = time.monotonic() + HOLD_SECONDS, 0
-        async for reading in self.readings(ledger.changed, ledger.known, visit):
-            ledger.hold(reading)
+        async for reading in self.readings(manifest.changed, manifest.known, visit):
+            manifest.hold(reading)
             size += reading.size
             if size > HOLD_BYTES or time.monotonic() > due:
-                async for report in _breathing(ledger.release()):
+                async for report in _breathing(manifest.release()):
                     yield report
-                yield Checkpoint(await asyncio.to_thread(ledger.state))
+                yield Checkpoint(await asyncio.to_thread(manifest.state))
                 due, size = time.monotonic() + HOLD_SECONDS, 0
-        async for report in _breathing(ledger.release(), ledger.unchanged()):
+        async for report in _breathing(manifest.release(), manifest.unchanged()):
             yield report
-        if faults := list(ledger.faults()):
-            yield Checkpoint(await asyncio.to_thread(ledger.state))
+        if faults := list(manifest.faults()):
+            yield Checkpoint(await asyncio.to_thread(manifest.state))
             async for report in _breathing(iter(faults)):
                 yield report
-        yield End(ledger.is_whole, await asyncio.to_thread(ledger.state, is_final=True))
+        yield End(manifest.is_whole, await asyncio.to_thread(manifest.state, is_final=True))
 
 
 class _FileManifest:
     """Which file holds which id."""
 
-    def __init__(self, tree: FileTreeSpider, survey: FolderScan, state: str) -> None:
-        self._tree, self._survey = tree, survey
+    def __init__(self, tree: FileTreeSpider, scan: FolderScan, state: str) -> None:
+        self._tree, self._folder_scan = tree, scan
         saved = json.loads(state) if state else {"files": {}, "skipped": None}
         self.known = {path: IndexedFile(*copy) for path, copy in saved["files"].items()}
         self._copies: dict[str, IndexedFile] = {}
         self.changed: dict[str, str] = {}
-        for path, stamp in survey.stamps.items():
-            if stamp and (copy := self.known.get(path)) and copy.stamp == stamp:
+        for path, version in scan.versions.items():
+            if version and (copy := self.known.get(path)) and copy.version == version:
                 self._copies[path] = copy
             else:
-                self.changed[path] = stamp
+                self.changed[path] = version
         self.is_as_it_was = (
-            not (self.changed or survey.faults)
+            not (self.changed or scan.faults)
             and len(self._copies) == len(self.known)
-            and saved["skipped"] == survey.skipped
+            and saved["skipped"] == scan.skipped
         )
         self._kept = {} if self.is_as_it_was else dict(self._copies)
         self._owners = {key: path for path, copy in self._kept.items() for key in copy.keys}
@@ -189,14 +187,14 @@ class _FileManifest:
 
     @property
     def is_whole(self) -> bool:
-        return not (self._unread or self._survey.faults)
+        return not (self._unread or self._folder_scan.faults)
 
     def state(self, is_final: bool = False) -> str:
         """Files that are in dispute are left out, and so read again."""
         disputed = {path for paths in self._rivals.values() for path in paths}
         files = {path: copy for path, copy in self._copies.items() if path not in disputed}
         # Only a listing that ended well may let the next one be skipped.
-        skipped = self._survey.skipped if is_final else None
+        skipped = self._folder_scan.skipped if is_final else None
         return json.dumps({"files": files, "skipped": skipped}, separators=(",", ":"))
 
     def hold(self, reading: FileReading) -> None:
@@ -222,7 +220,7 @@ class _FileManifest:
             yield from reports
             current += (one.key for one in reports if reading.closed and isinstance(one, Found))
             self._copies[reading.path] = IndexedFile(
-                reading.stamp, _keys(reading), reading.validators
+                reading.version, _keys(reading), reading.validators
             )
         if closed:
             yield Closed(closed, current)
@@ -230,8 +228,8 @@ class _FileManifest:
     def unchanged(self) -> Iterator[Report]:
         for copy in self._kept.values():
             yield from map(Kept, copy.keys)
-        for path, reason in self._survey.skipped.items():
-            yield Failure(self._tree.link(path), reason, "ignored", _trouble(path), lasting=True)
+        for path, reason in self._folder_scan.skipped.items():
+            yield Failure(self._tree.link(path), reason, "ignored", _error(path), lasting=True)
 
     def faults(self) -> Iterator[Report]:
         for key, paths in self._rivals.items():
@@ -239,11 +237,11 @@ class _FileManifest:
             reason = f"The id {key.partition(':')[2][:200]!r} occurs more than once, in {names}."
             yield Failure(self._tree.link(paths[-1]), reason, "does_not_validate", key)
         yield from self._unread.values()
-        for path, reason in self._survey.faults.items():
-            yield Failure(self._tree.link(path), reason, key=_trouble(path))
+        for path, reason in self._folder_scan.faults.items():
+            yield Failure(self._tree.link(path), reason, key=_error(path))
         if not self.is_whole:
             # No absence counts in this run, so the troubles that are over must be named.
-            mended = (_trouble(path) for path in self.changed if path not in self._unread)
+            mended = (_error(path) for path in self.changed if path not in self._unread)
             yield from (Tombstone(key) for key in mended if key not in self._owners)
 
 
@@ -251,7 +249,7 @@ def _keys(reading: FileReading) -> list[str]:
     return [report.key or "" for report in reading.reports]
 
 
-def _trouble(path: str) -> str:
+def _error(path: str) -> str:
     return f"trouble:{printable(path)}"
 
 

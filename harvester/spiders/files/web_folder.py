@@ -35,8 +35,8 @@ class _RemoteTreeSpider(FileTreeSpider):
     @abstractmethod
     async def rows(self, url: str, visit: Visit) -> list[FolderRow]: ...
 
-    async def survey(self, visit: Visit) -> FolderScan:
-        survey, folders = FolderScan(), [""]
+    async def scan(self, visit: Visit) -> FolderScan:
+        scan, folders = FolderScan(), [""]
         while folders:
             folder = folders.pop()  # Depth first, which soon comes to files or to the bound.
             try:
@@ -46,25 +46,25 @@ class _RemoteTreeSpider(FileTreeSpider):
             except (FetchFailed, Rejected) as error:
                 if not folder or isinstance(error, HostDown):
                     raise
-                survey.faults[folder] = str(error)
+                scan.faults[folder] = str(error)
                 continue
-            for name, is_folder, stamp in rows:
-                visit.bound.meet(folder + name + stamp, is_item=not is_folder)
+            for name, is_folder, version in rows:
+                visit.bound.meet(folder + name + version, is_item=not is_folder)
                 if is_folder and self.selection.enters(name, folder + name):
                     folders.append(f"{folder}{name}/")
                 elif not is_folder and self.selection.takes(name, folder + name):
-                    survey.add(folder + name, stamp)
-        return survey
+                    scan.add(folder + name, version)
+        return scan
 
     async def readings(
-        self, stamps: Mapping[str, str], known: Mapping[str, IndexedFile], visit: Visit
+        self, versions: Mapping[str, str], known: Mapping[str, IndexedFile], visit: Visit
     ) -> AsyncIterator[FileReading]:
-        for path in sorted(stamps):
+        for path in sorted(versions):
             visit.bound.expect(1)
             copy = known.get(path)
-            validators = copy.validators if copy and not stamps[path] else None
+            validators = copy.validators if copy and not versions[path] else None
             try:
-                reading = await self._read(path, stamps[path], validators, visit)
+                reading = await self._read(path, versions[path], validators, visit)
             except (FetchFailed, Rejected) as error:
                 if isinstance(error, HostDown):
                     raise
@@ -75,7 +75,7 @@ class _RemoteTreeSpider(FileTreeSpider):
             yield reading
 
     async def _read(
-        self, path: str, stamp: str, validators: Mapping[str, str] | None, visit: Visit
+        self, path: str, version: str, validators: Mapping[str, str] | None, visit: Visit
     ) -> FileReading:
         page = await visit.send(Request(self.link(path), headers=dict(validators or {})))
         if page.status == 304 and validators:
@@ -85,7 +85,7 @@ class _RemoteTreeSpider(FileTreeSpider):
         content_type = page.headers.get("content-type", "")
         reading = await asyncio.to_thread(self.parsed, path, page.body, content_type)
         if page.age is None or abs(page.age) > self.precision:
-            reading.stamp, reading.validators = stamp, None if stamp else page.validators()
+            reading.version, reading.validators = version, None if version else page.validators()
         return reading
 
     def _is_the_file(self, page: Page, path: str) -> bool:

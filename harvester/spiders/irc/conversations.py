@@ -66,19 +66,19 @@ def first_day(reading: Reading) -> int | None:
 
 
 def conversations_in(reading: Reading, clock: LogClock) -> Iterator[Conversation]:
-    stretch, last = None, 0
+    conversation, last = None, 0
     for start, end, line in reading():
         clock.follow(line)
         if not line.nick:
             continue
-        if stretch and _ends(len(stretch.lines), clock.time - last):
-            yield stretch
-            stretch = None
-        stretch = stretch or Conversation(start, LogClock(clock.day, clock.seconds))
-        stretch.lines.append(line)
-        stretch.end, last = end, clock.time
-    if stretch:
-        yield stretch
+        if conversation and _ends(len(conversation.lines), clock.time - last):
+            yield conversation
+            conversation = None
+        conversation = conversation or Conversation(start, LogClock(clock.day, clock.seconds))
+        conversation.lines.append(line)
+        conversation.end, last = end, clock.time
+    if conversation:
+        yield conversation
 
 
 def _ends(lines: int, silence: int) -> bool:

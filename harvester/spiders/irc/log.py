@@ -59,7 +59,7 @@ class IrcLog:
     zone: tzinfo
     encoding: str
     screen: PrivacyScreen
-    place: LogPosition | None = None
+    position: LogPosition | None = None
     withheld: list[str] = field(default_factory=list)
     """The keys of the stretches that hold only private lines."""
 
@@ -92,11 +92,16 @@ class IrcLog:
         last, is_channel = None, self.screen.is_channel
         for some in _batches(conversations_in(reading, clock)):
             last = some[-1]
-            keys = [self.keys.next(stretch.clock, self._time_of(stretch)) for stretch in some]
-            for key, stretch in zip(reversed(keys), reversed(some), strict=True):
-                lines = [one for one in stretch.lines if not is_channel or self.screen.admits(one)]
+            keys = [
+                self.keys.next(conversation.clock, self._time_of(conversation))
+                for conversation in some
+            ]
+            for key, conversation in zip(reversed(keys), reversed(some), strict=True):
+                lines = [
+                    one for one in conversation.lines if not is_channel or self.screen.admits(one)
+                ]
                 if lines:
-                    yield Found(key, self._document(stretch, lines, is_channel))
+                    yield Found(key, self._document(conversation, lines, is_channel))
                 else:
                     self.withheld.append(key)
         if last and last.clock.day:
@@ -107,20 +112,22 @@ class IrcLog:
             while chunk := file.read(min(_BYTES_AT_ONCE, last.end - file.tell())):
                 checksum = zlib.crc32(chunk, checksum)
             size = base + file.seek(0, io.SEEK_END)
-            self.place = LogPosition(
+            self.position = LogPosition(
                 base + last.offset, base + last.end, checksum, last.clock, ranks, size, markup
             )
 
-    def _time_of(self, stretch: Conversation) -> int | None:
-        clock, stamp = stretch.clock, stretch.lines[0].stamp
+    def _time_of(self, conversation: Conversation) -> int | None:
+        clock, stamp = conversation.clock, conversation.lines[0].stamp
         if not (clock.day and clock.time > DAY):
             return None
         if stamp and stamp.zone is not None:
             return clock.time - stamp.zone
         return int(datetime.fromtimestamp(clock.time, UTC).replace(tzinfo=self.zone).timestamp())
 
-    def _document(self, stretch: Conversation, lines: list[IrcLine], is_channel: bool) -> Document:
-        clock, time = stretch.clock, self._time_of(stretch)
+    def _document(
+        self, conversation: Conversation, lines: list[IrcLine], is_channel: bool
+    ) -> Document:
+        clock, time = conversation.clock, self._time_of(conversation)
         speakers = list(dict.fromkeys(line.nick for line in lines))
         text = "\n".join(line.text for line in lines)
         local = datetime.fromtimestamp(clock.time, UTC)
@@ -147,11 +154,11 @@ def name_in(url: str) -> str:
     return unrotated("/".join(unquote(url).split("/")[-4:]))
 
 
-def _batches(stretches: Iterable[Conversation]) -> Iterator[list[Conversation]]:
+def _batches(conversations: Iterable[Conversation]) -> Iterator[list[Conversation]]:
     batch, size = [], 0
-    for stretch in stretches:
-        batch.append(stretch)
-        size += stretch.end - stretch.offset
+    for conversation in conversations:
+        batch.append(conversation)
+        size += conversation.end - conversation.offset
         if len(batch) == _REVERSED_AT_ONCE or size > _BYTES_AT_ONCE:
             yield batch
             batch, size = [], 0

@@ -125,18 +125,18 @@ class IrcSpider(Spider):
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
         *older, _ = self._files[volume.key].values()
-        place = msgspec.json.decode(state or "null", type=LogPosition | None)
+        position = msgspec.json.decode(state or "null", type=LogPosition | None)
         page = None
-        if place and (older or place.start > (_LOCAL_TAIL if self.task.is_local else 0)):
-            wanted = {"Range": f"bytes={place.start}-"}
+        if position and (older or position.start > (_LOCAL_TAIL if self.task.is_local else 0)):
+            wanted = {"Range": f"bytes={position.start}-"}
             page = await visit.get(volume.url, if_changed=True, headers=wanted)
-        if place and page and _has_only_grown(page, place):
-            screen = PrivacyScreen(self._origins[volume.key], place.evidence)
+        if position and page and _has_only_grown(page, position):
+            screen = PrivacyScreen(self._origins[volume.key], position.evidence)
             log = self._log(volume.url, await self._keys(volume), screen)
             file = io.BytesIO(page.body)
-            await _screen(log, file, place.offset - place.start)
-            if place.context == f"{self._context(volume.key)} {screen.is_channel}":
-                async for found in in_thread(log.found(file, place)):
+            await _screen(log, file, position.offset - position.start)
+            if position.context == f"{self._context(volume.key)} {screen.is_channel}":
+                async for found in in_thread(log.found(file, position)):
                     yield found
                 yield End(whole=False, state=self._state(volume, log, page))
                 return
@@ -193,7 +193,7 @@ class IrcSpider(Spider):
                         yield found
                     withheld += log.withheld
             if page.file and Path(str(newest.name)) != page.file:
-                log.place = None  # It was unpacked, so it cannot be read from the middle.
+                log.position = None  # It was unpacked, so it cannot be read from the middle.
         if not is_log:
             for report in passed_over(volume.url, "holds no lines of an IRC log"):
                 yield report
@@ -273,10 +273,10 @@ class IrcSpider(Spider):
         return IrcLog(url, keys, ZoneInfo(self._settings.timezone), self._settings.encoding, screen)
 
     def _state(self, volume: Volume, log: IrcLog, page: Page) -> str:
-        if place := log.place:
-            place.validators, place.evidence = page.validators(), log.screen.evidence
-            place.context = f"{self._context(volume.key)} {log.screen.is_channel}"
-        return msgspec.json.encode(place).decode()
+        if position := log.position:
+            position.validators, position.evidence = page.validators(), log.screen.evidence
+            position.context = f"{self._context(volume.key)} {log.screen.is_channel}"
+        return msgspec.json.encode(position).decode()
 
 
 async def _holds_logs(probe: Probe, folder: str | None) -> bool:
@@ -319,15 +319,18 @@ def _neighbours(root: Path) -> list[str]:
     return [one.name for one in folder.parent.iterdir() if one.name[0] in "#*" and one.is_dir()]
 
 
-def _has_only_grown(page: Page, place: LogPosition) -> bool:
+def _has_only_grown(page: Page, position: LogPosition) -> bool:
     """A log that has changed without growing was rewritten, and so is one that differs earlier."""
-    size = place.start + len(page.body)
+    size = position.start + len(page.body)
     return (
         page.status == 206
-        and page.headers.get("content-range", "").startswith(f"bytes {place.start}-")
-        and zlib.crc32(page.body[: place.end - place.start]) == place.checksum
-        and (size > place.size or (size, page.validators()) == (place.size, place.validators))
-        and (not place.is_markup or b"</html>" in page.body[-4096:].lower())
+        and page.headers.get("content-range", "").startswith(f"bytes {position.start}-")
+        and zlib.crc32(page.body[: position.end - position.start]) == position.checksum
+        and (
+            size > position.size
+            or (size, page.validators()) == (position.size, position.validators)
+        )
+        and (not position.is_markup or b"</html>" in page.body[-4096:].lower())
     )
 
 

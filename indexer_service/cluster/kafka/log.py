@@ -61,17 +61,17 @@ class KafkaLog:
         self._cursor = TopicCursor(state.log, state.position, state.operation_id)
         self._joined = bool(state.joined)
         self._outgoing = OutgoingEvents()
-        self._backlog = IncomingEvents(replica, self._outgoing.applied)
+        self._incoming = IncomingEvents(replica, self._outgoing.applied)
         self._topic: KafkaTopic | None = None
         self._ready, self._connected = asyncio.Event(), asyncio.Event()
         self._was_connected = False
         self._published_at = 0.0
         self._down_since: float | None = None
         self._absences = 0
-        self.trouble = ""
+        self.error = ""
         """Why Kafka was last out of reach."""
         self._running = asyncio.create_task(
-            first_completed(self._stay_connected(), self._backlog.apply_forever())
+            first_completed(self._stay_connected(), self._incoming.apply_forever())
         )
 
     async def append(self, events: Sequence[LogEvent]) -> list[WriteReceipt]:
@@ -107,15 +107,15 @@ class KafkaLog:
     def _check_reachable(self) -> None:
         self.check_ready()
         if self._down_since and time.monotonic() - self._down_since > PATIENCE:
-            raise Unavailable(self.trouble)
+            raise Unavailable(self.error)
 
     async def _patiently(self, awaitable: Awaitable[T]) -> T:
         work, began = asyncio.ensure_future(awaitable), time.monotonic()
         try:
             while not work.done():
-                moved_at = max(began, self._published_at, self._backlog.moved_at)
+                moved_at = max(began, self._published_at, self._incoming.moved_at)
                 if (left := moved_at + PATIENCE - time.monotonic()) <= 0 or self._running.done():
-                    raise Unavailable(self.trouble or "Kafka did not answer in time.")
+                    raise Unavailable(self.error or "Kafka did not answer in time.")
                 await asyncio.wait(
                     [work, self._running], timeout=left, return_when="FIRST_COMPLETED"
                 )
@@ -128,7 +128,7 @@ class KafkaLog:
             await self._connected.wait()
             assert self._topic
             try:
-                return await self._backlog.reach(await self._topic.end())
+                return await self._incoming.reach(await self._topic.end())
             except TROUBLE:
                 await asyncio.sleep(_PAUSE)
 
@@ -155,10 +155,10 @@ class KafkaLog:
                 )
         if isinstance(error, _REFUSALS) and not self._was_connected:
             raise SheafError(f"Cannot use {kafka.topic} on Kafka at {kafka.servers}: {cause}.")
-        self.trouble = f"Cannot reach Kafka at {kafka.servers}: {cause}."
+        self.error = f"Cannot reach Kafka at {kafka.servers}: {cause}."
         if not self._down_since:
             self._down_since = time.monotonic()
-            log.warning("%s Writes are refused until it is back.", self.trouble)
+            log.warning("%s Writes are refused until it is back.", self.error)
         if self._joined:
             self._ready.set()  # What it has is whole, if old, and searches must go on.
 
@@ -166,7 +166,7 @@ class KafkaLog:
         end = await self._find_place(topic)
         if self._down_since:
             log.info("Reached Kafka at %s.", self._kafka.servers)
-        self._topic, self._down_since, self.trouble, self._was_connected = topic, None, "", True
+        self._topic, self._down_since, self.error, self._was_connected = topic, None, "", True
         self._connected.set()
         self._outgoing.send_again()
         await first_completed(self._read(topic), self._publish(topic), self._open_at(end))
@@ -187,16 +187,16 @@ class KafkaLog:
         return max(end, 1)
 
     async def _start_from_peer(self, topic: KafkaTopic, start: int, end: int) -> None:
-        await self._backlog.reach(self._cursor.position)
+        await self._incoming.reach(self._cursor.position)
         records = await topic.read(start, 1) if start < end else []
         name = (records[0].log if records else "") or name_prefix(topic)
         await snapshot.copy_peer(self._directory, self._replica, name)
         state = self._replica.store.state()
         self._cursor = TopicCursor(state.log, state.position, state.operation_id)
-        self._backlog.position = state.position
+        self._incoming.position = state.position
 
     async def _open_at(self, position: int) -> None:
-        await self._backlog.reach(position)
+        await self._incoming.reach(position)
         if not self._joined:
             await self._replica.join()
             self._joined = True
@@ -207,15 +207,17 @@ class KafkaLog:
 
     async def _read(self, topic: KafkaTopic) -> None:
         while True:
-            await self._backlog.room()
+            await self._incoming.room()
             try:
                 for record in await topic.read(self._cursor.position):
                     event = self._cursor.advance(topic, record)
-                    self._backlog.add(self._cursor.log, record.offset + 1, event, len(record.value))
+                    self._incoming.add(
+                        self._cursor.log, record.offset + 1, event, len(record.value)
+                    )
             except TopicDiverged:
-                await self._backlog.reach(self._cursor.position)
+                await self._incoming.reach(self._cursor.position)
                 raise
-            await self._backlog.announce()
+            await self._incoming.announce()
 
     async def _publish(self, topic: KafkaTopic) -> None:
         while True:

@@ -67,8 +67,8 @@ async def _caught_up(log: KafkaLog) -> None:
         try:
             return await asyncio.wait_for(log.ready(), PATIENCE)
         except TimeoutError:
-            if log.trouble:
-                raise Unavailable(log.trouble) from None
+            if log.error:
+                raise Unavailable(log.error) from None
 
 
 def _check_alone(store: DocumentStore, move: str, topic: str) -> None:

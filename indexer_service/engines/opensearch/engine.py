@@ -46,7 +46,7 @@ class OpenSearchEngine:
     def position(self) -> int:
         return self._snapshot.checkpoint.position if self._snapshot else 0
 
-    def is_level(self, store: DocumentStore) -> bool:
+    def is_current(self, store: DocumentStore) -> bool:
         self._release()
         found = self._read(self._alias)
         return bool(found and found[1:] == (mark := _mark_of(store), mark.documents))
@@ -54,10 +54,10 @@ class OpenSearchEngine:
     def catch_up(self, store: DocumentStore) -> None:
         self._is_writer = True
         try:
-            is_level = self._continue(store)
+            is_current = self._continue(store)
         except PointInTimeExpired:  # An idle point in time runs out, which is no reason to rebuild.
-            is_level = self._continue(store)
-        if not is_level:
+            is_current = self._continue(store)
+        if not is_current:
             self.rebuild(store)
 
     def rebuild(self, store: DocumentStore) -> None:
@@ -104,9 +104,9 @@ class OpenSearchEngine:
         if not held or held.is_expired or (held.index, held.mark) != (index, old):
             held = self._at_this_point(index, old)
         if position >= new.checkpoint.position:
-            if is_level := (old, count) == (new, new.documents):
+            if is_current := (old, count) == (new, new.documents):
                 self._snapshot = held
-            return is_level
+            return is_current
         removals = (_REMOVE % row for row in store.retired_after(position))
         entries = entries_for(store.written_after(position), held)
         self._client.bulk(index, chain(removals, _additions(entries)))

@@ -76,7 +76,7 @@ class OpenSearchSnapshot:
             body["search_after"] = hits[-1]["sort"]
         return found
 
-    def tally(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
+    def term_counts(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
         if limit <= _PAGE and self._indexes.shards == 1:
             found = self._aggregate(query, {"terms": {"field": name, "size": limit}})
             return [(bucket["key"], bucket["doc_count"]) for bucket in found["buckets"]]
@@ -90,7 +90,9 @@ class OpenSearchSnapshot:
                 return counts.most_common(limit)
             pages["after"] = found["after_key"]
 
-    def known(self, terms: Iterable[str], fields: Sequence[str], times: int = 1) -> list[str]:
+    def frequent_terms(
+        self, terms: Iterable[str], fields: Sequence[str], times: int = 1
+    ) -> list[str]:
         terms = list(terms)
         counts = self._frequencies_of((field, term) for field in fields for term in terms)
         return [term for term in terms if any(counts[field, term] >= times for field in fields)]

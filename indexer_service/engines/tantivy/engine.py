@@ -43,7 +43,7 @@ class TantivyEngine:
     def position(self) -> int:
         return self._snapshot.checkpoint.position if self._snapshot else 0
 
-    def is_level(self, store: DocumentStore) -> bool:
+    def is_current(self, store: DocumentStore) -> bool:
         return self._continues(store) and self.position == store.state().position
 
     def catch_up(self, store: DocumentStore) -> None:

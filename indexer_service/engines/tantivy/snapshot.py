@@ -88,13 +88,15 @@ class TantivySnapshot:
         return list(zip(*columns, strict=True))
 
     @without_panic()
-    def tally(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
+    def term_counts(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
         # Counts are exact only if no segment leaves out its rarer values.
         terms = {"field": name, "size": limit, "segment_size": max(limit, self._size)}
         found = self._searcher.aggregate(self._query(query), {"tally": {"terms": terms}})
         return [(bucket["key"], bucket["doc_count"]) for bucket in found["tally"]["buckets"]]
 
-    def known(self, terms: Iterable[str], fields: Sequence[str], times: int = 1) -> list[str]:
+    def frequent_terms(
+        self, terms: Iterable[str], fields: Sequence[str], times: int = 1
+    ) -> list[str]:
         frequency = self._searcher.doc_freq
         return [term for term in terms if any(frequency(field, term) >= times for field in fields)]
 

@@ -21,7 +21,7 @@ router = APIRouter(prefix="/v1/indexador", tags=["indexador"])
 @router.get("/procurar")
 async def find(request: Request, pesquisa: str) -> Response:
     """Every URL that has all the words in its keywords, title or text."""
-    pages = await index_of(request).finder.url_pages(pesquisa, viewer_of(request))
+    pages = await index_of(request).searcher.url_pages(pesquisa, viewer_of(request))
     return await web.streamed(_json_list(pages), "application/json")
 
 

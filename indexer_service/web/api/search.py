@@ -36,7 +36,7 @@ def _parameters(kind: type[msgspec.Struct]) -> dict[str, Any]:
 async def search(request: Request) -> Response:
     """Documents that match `q`, best first, as `{total, hits, next}`."""
     asked = wire.convert(dict(request.query_params), SearchRequest)
-    return _answer(await index_of(request).finder.search(asked, viewer_of(request)))
+    return _answer(await index_of(request).searcher.search(asked, viewer_of(request)))
 
 
 @router.get("/v1/export")
@@ -44,7 +44,7 @@ async def export(
     request: Request, q: str = "", format: Format = "jsonl", match: Literal["all", "any"] = "all"
 ) -> Response:
     """Every document that matches `q`, oldest first."""
-    chunks = await index_of(request).finder.download(
+    chunks = await index_of(request).searcher.download(
         q, format, viewer_of(request), any_word=match == "any"
     )
     name = f"sheaf.{'txt' if format == 'raw' else format}"
@@ -54,31 +54,31 @@ async def export(
 @router.get("/v1/sources")
 async def sources(request: Request) -> Response:
     """Each source, with its number of documents and their first and last date."""
-    return _answer(await index_of(request).finder.sources(viewer_of(request)))
+    return _answer(await index_of(request).searcher.sources(viewer_of(request)))
 
 
 @router.get("/v1/documents/{id:path}")
 async def document(request: Request, id: str) -> Response:
     """A document, and where else it is held."""
-    return _answer(await index_of(request).finder.document(id, viewer_of(request)))
+    return _answer(await index_of(request).searcher.document(id, viewer_of(request)))
 
 
 @router.get("/v1/messages/{message_id:path}")
 async def message(request: Request, message_id: str) -> Response:
     """The post with a Message-ID, given with or without its angle brackets."""
-    return _answer(await index_of(request).finder.message(message_id, viewer_of(request)))
+    return _answer(await index_of(request).searcher.message(message_id, viewer_of(request)))
 
 
 @router.get("/v1/threads/{id:path}")
 async def thread(request: Request, id: str) -> Response:
     """The thread that a post belongs to, in reading order."""
-    return _answer(await index_of(request).finder.thread(id, viewer_of(request)))
+    return _answer(await index_of(request).searcher.thread(id, viewer_of(request)))
 
 
 @router.get("/v1/originals/{id:path}")
 async def original(request: Request, id: str) -> Response:
     """A record as its catalogue gave it."""
-    found = await index_of(request).finder.document(id, viewer_of(request))
+    found = await index_of(request).searcher.document(id, viewer_of(request))
     if not (raw := strings(found.document, "raw")):
         raise NotFound("That document has no original record.")
     declared = _ORIGINAL_TYPES.match("".join(strings(found.document, "raw_type")))

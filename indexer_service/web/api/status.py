@@ -19,9 +19,9 @@ router = APIRouter(tags=["status"])
 @router.get("/healthz")
 async def health(request: Request) -> Response:
     """200 while this replica takes traffic and answers searches, and 503 otherwise."""
-    if trouble := index_of(request).replica.trouble:
-        raise Unavailable(trouble)
-    await index_of(request).finder.check_health()
+    if problem := index_of(request).replica.error:
+        raise Unavailable(problem)
+    await index_of(request).searcher.check_health()
     return web.answer({"status": "ok"})
 
 
@@ -34,7 +34,7 @@ async def status(request: Request) -> Response:
 @router.get("/v1/holding", dependencies=web.OWNER)
 async def holding(request: Request, source: str) -> Response:
     """One source's record, number of documents and digest."""
-    return web.answer(await index_of(request).holding(source))
+    return web.answer(await index_of(request).source_status(source))
 
 
 @router.get("/v1/records", dependencies=web.OWNER)

@@ -14,24 +14,29 @@ router = page_router()
 
 
 async def front_page(request: Request) -> Response:
-    finder, viewer = index_of(request).finder, viewer_of(request)
-    sources = await finder.sources(viewer)
-    latest = await finder.search(
+    searcher, viewer = index_of(request).searcher, viewer_of(request)
+    sources = await searcher.sources(viewer)
+    latest = await searcher.search(
         SearchRequest(limit=LATEST, histogram=True, snippets=False), viewer
     )
     logos = [source.logo for source in sources]
     return render(
-        request, "front.html", logos=logos, sources=sources, latest=latest, asked=SearchParameters()
+        request,
+        "front.html",
+        logos=logos,
+        sources=sources,
+        latest=latest,
+        parameters=SearchParameters(),
     )
 
 
 @router.get("/sources/{name:path}")
 async def source_page(request: Request, name: str) -> Response:
-    finder, viewer = index_of(request).finder, viewer_of(request)
-    source = next((one for one in await finder.sources(viewer) if one.name == name), None)
+    searcher, viewer = index_of(request).searcher, viewer_of(request)
+    source = next((one for one in await searcher.sources(viewer) if one.name == name), None)
     if not source:
         raise NotFound("There is no such source here. If it is private, log in first.")
-    months = await finder.months(source.filter, viewer)
+    months = await searcher.months(source.filter, viewer)
     years: dict[str, list[FacetBucket | None]] = {}
     for month in months:
         years.setdefault(month.value[:4], [None] * 12)[int(month.value[5:]) - 1] = month
@@ -42,5 +47,5 @@ async def source_page(request: Request, name: str) -> Response:
         source=source,
         years=sorted(years.items(), reverse=True),
         busiest=max((month.count for month in months), default=0),
-        asked=SearchParameters(q=source.filter, sort="oldest"),
+        parameters=SearchParameters(q=source.filter, sort="oldest"),
     )

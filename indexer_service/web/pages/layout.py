@@ -45,13 +45,13 @@ class Branding:
 
 class PageLayout:
     def __init__(
-        self, look: Branding, url: str, packages: Sequence[str], *, searches: bool
+        self, branding: Branding, url: str, packages: Sequence[str], *, searches: bool
     ) -> None:
-        self.look = look
+        self.branding = branding
         self.root = urlsplit(url).path.rstrip("/")
         """The path prefix that a reverse proxy strips, and every link therefore needs."""
         self.assets = bundled()
-        self.assets["logo"] = look.logo or self.assets["sheaf.svg"]
+        self.assets["logo"] = branding.logo or self.assets["sheaf.svg"]
         self.templates = jinja2.Environment(
             loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in packages]),
             autoescape=True,
@@ -63,7 +63,7 @@ class PageLayout:
         )
         self.templates.filters |= {one.__name__: one for one in template_filters.FILTERS}
         self.templates.globals |= {
-            "look": look,
+            "branding": branding,
             "root": self.root,
             "site_url": url,
             "searches": searches,

@@ -19,18 +19,18 @@ router = page_router()
 
 @router.get("/documents/{id:path}")
 async def document_page(request: Request, id: str) -> Response:
-    return await _show(request, await index_of(request).finder.document(id, viewer_of(request)))
+    return await _show(request, await index_of(request).searcher.document(id, viewer_of(request)))
 
 
 @router.get("/messages/{message_id:path}")
 async def message_page(request: Request, message_id: str) -> Response:
-    found = await index_of(request).finder.message(message_id, viewer_of(request))
+    found = await index_of(request).searcher.message(message_id, viewer_of(request))
     return await _show(request, found)
 
 
 @router.get("/threads/{id:path}")
 async def thread_page(request: Request, id: str) -> Response:
-    thread = await index_of(request).finder.thread(id, viewer_of(request))
+    thread = await index_of(request).searcher.thread(id, viewer_of(request))
     sizes = accumulate(len(post.document.text) for post in thread.posts)
     in_full = sum(size <= MAX_THREAD_TEXT for size in sizes)
     return await _render(request, "thread.html", thread=thread, in_full=in_full)
@@ -38,12 +38,12 @@ async def thread_page(request: Request, id: str) -> Response:
 
 async def _show(request: Request, found: FoundDocument) -> Response:
     document, copies = found.document, found.copies
-    thread = await index_of(request).finder.thread(document.id, viewer_of(request))
+    thread = await index_of(request).searcher.thread(document.id, viewer_of(request))
     return await _render(request, "document.html", document=document, copies=copies, thread=thread)
 
 
 async def _render(request: Request, template: str, **values: Any) -> Response:
     """A long text can take a second, for which other requests must not wait."""
     values |= {"shapes": document_view, "filter_for": filter_for}
-    finder = index_of(request).finder
-    return await finder.run(viewer_of(request), lambda: render(request, template, **values))
+    searcher = index_of(request).searcher
+    return await searcher.run(viewer_of(request), lambda: render(request, template, **values))

@@ -23,38 +23,48 @@ async def search(request: Request) -> Response:
     given = dict(request.query_params)
     if "q" not in given:
         return await front_page(request)
-    asked = wire.convert(given, SearchParameters)
+    parameters = wire.convert(given, SearchParameters)
     if within := given.get("within"):
-        return redirect(request, asked.link(q=f"{within} {asked.q}".strip()))
-    finder, viewer = index_of(request).finder, viewer_of(request)
+        return redirect(request, parameters.link(q=f"{within} {parameters.q}".strip()))
+    searcher, viewer = index_of(request).searcher, viewer_of(request)
     try:
-        results = await _results(finder, asked, viewer)
+        results = await _results(searcher, parameters, viewer)
     except BadInput as error:
         # The query stays in the box, to be mended.
-        return render(request, "results.html", error.status, asked=asked, problem=str(error))
+        return render(
+            request, "results.html", error.status, parameters=parameters, problem=str(error)
+        )
     offers = []
-    for words, other in asked.alternatives().items() if not results.total else ():
+    for words, other in parameters.alternatives().items() if not results.total else ():
         counting = SearchRequest(q=other.q, match=other.match, limit=0)
-        if total := (await finder.search(counting, viewer)).total:
+        if total := (await searcher.search(counting, viewer)).total:
             offers.append((total, words, other.link()))
-    return render(request, "results.html", asked=asked, problem="", results=results, offers=offers)
+    return render(
+        request, "results.html", parameters=parameters, problem="", results=results, offers=offers
+    )
 
 
-async def _results(finder: Searcher, asked: SearchParameters, viewer: Viewer) -> SearchResults:
+async def _results(
+    searcher: Searcher, parameters: SearchParameters, viewer: Viewer
+) -> SearchResults:
     """Each facet runs the query again, which for a pasted passage with few hits is a waste."""
-    if len(asked.q) > PASTED_LENGTH:
-        results = await finder.search(asked.search(counting=False), viewer)
+    if len(parameters.q) > PASTED_LENGTH:
+        results = await searcher.search(parameters.search(counting=False), viewer)
         if results.total <= PAGE:
             return results
-    return await finder.search(asked.search(counting=True), viewer)
+    return await searcher.search(parameters.search(counting=True), viewer)
 
 
 @router.get("/feed.atom")
 async def feed(request: Request) -> Response:
-    asked = wire.convert(dict(request.query_params), SearchParameters)
-    newest = SearchRequest(q=asked.q, match=asked.match, sort="newest", limit=FEED_ENTRIES)
-    hits = (await index_of(request).finder.search(newest, viewer_of(request))).hits
-    return render(request, "feed.xml", media_type="application/atom+xml", asked=asked, hits=hits)
+    parameters = wire.convert(dict(request.query_params), SearchParameters)
+    newest = SearchRequest(
+        q=parameters.q, match=parameters.match, sort="newest", limit=FEED_ENTRIES
+    )
+    hits = (await index_of(request).searcher.search(newest, viewer_of(request))).hits
+    return render(
+        request, "feed.xml", media_type="application/atom+xml", parameters=parameters, hits=hits
+    )
 
 
 @router.get("/opensearch.xml")

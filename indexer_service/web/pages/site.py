@@ -24,11 +24,13 @@ _NO_PAGE = "There is no page at this address."
 router = page_router()
 
 
-def serve_pages(app: FastAPI, look: Branding, more_templates: Sequence[str]) -> None:
+def serve_pages(app: FastAPI, branding: Branding, more_templates: Sequence[str]) -> None:
     """`more_templates` names the packages whose templates extend the layout."""
     searches = hasattr(app.state, "index")
     packages = ["indexer_service.web.pages", *more_templates]
-    app.state.layout = layout = PageLayout(look, app.state.server.url, packages, searches=searches)
+    app.state.layout = layout = PageLayout(
+        branding, app.state.server.url, packages, searches=searches
+    )
     app.state.tickets = LoginTickets()
     app.include_router(router)
     app.include_router(login.router)

@@ -53,8 +53,8 @@ async def _perform(request: Request, called: Element) -> AsyncIterator[list[str]
     if argument is None:
         raise BadInput(f"{_PARAMETERS[name]} is null")
     if name == "procurar":
-        finder = index_of(request).finder
-        async for page in await finder.url_pages(
+        searcher = index_of(request).searcher
+        async for page in await searcher.url_pages(
             soap_envelope.text_of(argument), viewer_of(request)
         ):
             yield page

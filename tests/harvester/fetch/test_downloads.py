@@ -28,9 +28,9 @@ def temporary(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def task(station, host):
+def task(harvester, host):
     host.pages["/keepers.mbox"] = CLEAN
-    station.harvest(f"{host.url}/keepers.mbox", name="keepers")
+    harvester.harvest(f"{host.url}/keepers.mbox", name="keepers")
     host.log.clear()
     return "keepers"
 
@@ -73,14 +73,14 @@ def nearly_full(monkeypatch):
     [endless, lambda: CLEAN + b"\n" * 2 * MIB, lambda: gzip.compress(CLEAN + b"\n" * 4 * MIB)],
     ids=["endless", "announced", "compressed"],
 )
-def test_a_nearly_full_disk_is_not_filled(station, host, task, nearly_full, answer):
+def test_a_nearly_full_disk_is_not_filled(harvester, host, task, nearly_full, answer):
     host.pages["/keepers.mbox"] = answer()
-    assert_refused_once(station.harvest(task), host, "the disk is nearly full")
+    assert_refused_once(harvester.harvest(task), host, "the disk is nearly full")
 
 
-def test_a_source_on_disk_does_not_fill_it_either(station, tmp_path, nearly_full):
+def test_a_source_on_disk_does_not_fill_it_either(harvester, tmp_path, nearly_full):
     (file := tmp_path / "keepers.mbox.gz").write_bytes(gzip.compress(CLEAN + b"\n" * 4 * MIB))
-    assert "the disk is nearly full" in station.harvest(file).errors[0].reason
+    assert "the disk is nearly full" in harvester.harvest(file).errors[0].reason
     assert unnamed_files() == []
 
 
@@ -95,33 +95,33 @@ def test_a_failed_write_is_not_retried(sheaf, host):
     assert host.paths.count("/keepers.mbox") == 1
 
 
-def test_a_download_past_its_size_or_time_is_not_retried(station, host, task, monkeypatch):
+def test_a_download_past_its_size_or_time_is_not_retried(harvester, host, task, monkeypatch):
     monkeypatch.setattr("harvester.fetch.downloader.MAX_DOWNLOAD", MIB)
     host.pages["/keepers.mbox"] = lambda _: endless()
-    assert_refused_once(station.harvest(task), host, "over the limit of 1 MiB")
+    assert_refused_once(harvester.harvest(task), host, "over the limit of 1 MiB")
     monkeypatch.setattr("harvester.fetch.downloader.DOWNLOAD_PATIENCE", 0.02)
     host.pages["/keepers.mbox"] = lambda _: endless(0.01)
     host.log.clear()
-    assert_refused_once(station.harvest(task), host, "did not end within")
+    assert_refused_once(harvester.harvest(task), host, "did not end within")
 
 
-def test_the_body_of_an_error_is_not_downloaded(station, host, task, nearly_full):
+def test_the_body_of_an_error_is_not_downloaded(harvester, host, task, nearly_full):
     host.pages["/keepers.mbox"] = lambda _: endless(status=400)
-    assert_refused_once(station.harvest(task), host, "answered 400")
+    assert_refused_once(harvester.harvest(task), host, "answered 400")
 
 
-def test_a_cut_off_download_is_retried_and_leaves_nothing(station, host, task):
+def test_a_cut_off_download_is_retried_and_leaves_nothing(harvester, host, task):
     answers = iter([Answer(CLEAN, cut_off=True), CLEAN.replace(b"leo1", b"leoX")])
     host.pages["/keepers.mbox"] = lambda _: next(answers)
-    assert (station.harvest(task).updated, unnamed_files()) == (1, [])
+    assert (harvester.harvest(task).updated, unnamed_files()) == (1, [])
 
 
-def test_a_cancelled_download_leaves_nothing(station, host, task):
+def test_a_cancelled_download_leaves_nothing(harvester, host, task):
     host.pages["/keepers.mbox"] = lambda _: endless(0.01)
-    run = station.do(station.admin.start(task, RunOptions()))
-    eventually(lambda: station.do(asyncio.sleep(0.02)) or unnamed_files())
-    station.do(station.admin.cancel(task))
-    assert (station.result(run.id).status, unnamed_files()) == ("cancelled", [])
+    run = harvester.do(harvester.admin.start(task, RunOptions()))
+    eventually(lambda: harvester.do(asyncio.sleep(0.02)) or unnamed_files())
+    harvester.do(harvester.admin.cancel(task))
+    assert (harvester.result(run.id).status, unnamed_files()) == ("cancelled", [])
 
 
 def test_a_killed_download_leaves_no_file(sheaf, host, temporary):
@@ -143,8 +143,8 @@ def test_a_killed_download_leaves_no_file(sheaf, host, temporary):
 
 
 def test_a_kick_does_not_download_it_again_for_each_look(
-    station, host, task, nearly_full, monkeypatch
+    harvester, host, task, nearly_full, monkeypatch
 ):
     monkeypatch.setattr("harvester.runs.kicks.PATIENCE_WITHOUT_CONTEXT", 1.5)
     host.pages["/keepers.mbox"] = lambda _: endless()
-    assert_refused_once(station.kick(task), host, "the disk is nearly full")
+    assert_refused_once(harvester.kick(task), host, "the disk is nearly full")

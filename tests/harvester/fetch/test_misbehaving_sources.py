@@ -51,38 +51,38 @@ def dripping():
     ],
     ids=["endless", "dripping", "bomb", "loop", "bad redirect", "nesting"],
 )
-def test_one_bad_page_costs_one_post(station, archive, host, answer, reason):
+def test_one_bad_page_costs_one_post(harvester, archive, host, answer, reason):
     archive.fill(1, 3)
     host.pages[archive.root + archive.posts[1].path] = answer
-    result = station.harvest(archive.url, retries=0, timeout=3 if "timeout" in reason else 60)
+    result = harvester.harvest(archive.url, retries=0, timeout=3 if "timeout" in reason else 60)
     assert (result.status, result.added) == ("partial", 2)
     [problem] = result.errors
     assert problem.url == archive.url_of(archive.posts[1]) and reason in problem.reason
 
 
-def test_a_dripping_download_is_given_up(station, host, monkeypatch):
+def test_a_dripping_download_is_given_up(harvester, host, monkeypatch):
     monkeypatch.setattr("harvester.fetch.downloader.DOWNLOAD_PATIENCE", 0.02)
     host.pages["/a.mbox"] = "From a Thu Jan  1 12:00:00 2015\nSubject: Lamps\n\nLit.\n"
-    task = station.task(f"{host.url}/a.mbox", retries=0)
+    task = harvester.task(f"{host.url}/a.mbox", retries=0)
     host.pages["/a.mbox"] = lambda _: Answer(stream=dripping())
-    assert "--timeout" in station.harvest(task).errors[0].reason
+    assert "--timeout" in harvester.harvest(task).errors[0].reason
 
 
-def test_only_the_start_of_an_endless_file_is_read_to_recognise_it(station, host):
+def test_only_the_start_of_an_endless_file_is_read_to_recognise_it(harvester, host):
     sent = count()
     host.pages["/a.mbox"] = lambda _: Answer(stream=(b"x" * 2**20 for _ in sent))
     with pytest.raises(FetchFailed, match="over the limit"):
-        station.task(f"{host.url}/a.mbox")
+        harvester.task(f"{host.url}/a.mbox")
     assert next(sent) < 1000
 
 
-def test_a_hanging_host_delays_no_other_task(station, archive, host):
+def test_a_hanging_host_delays_no_other_task(harvester, archive, host):
     with Host() as other:
-        name = station.task(Archive(other, "stuck").fill(1, 1).url, timeout=3600)
+        name = harvester.task(Archive(other, "stuck").fill(1, 1).url, timeout=3600)
         other.latency = 3600
-        stuck = station.do(station.admin.start(name, RunOptions()))
-        assert station.harvest(archive.fill(1, 3).url).added == 3
-        assert station.do(station.admin.result(stuck.id)).status == "running"
+        stuck = harvester.do(harvester.admin.start(name, RunOptions()))
+        assert harvester.harvest(archive.fill(1, 3).url).added == 3
+        assert harvester.do(harvester.admin.result(stuck.id)).status == "running"
 
 
 def parse_as_anything(text):
@@ -172,7 +172,7 @@ class StandIn(AbstractResolver):
         pass
 
 
-def test_a_public_name_never_leads_to_a_private_address(station, monkeypatch):
+def test_a_public_name_never_leads_to_a_private_address(harvester, monkeypatch):
     """127.0.0.2 stands for the public internet, and 127.0.0.1 for the private network."""
     monkeypatch.setattr(
         "harvester.fetch.resolver.is_public", lambda address: address == "127.0.0.2"
@@ -187,19 +187,19 @@ def test_a_public_name_never_leads_to_a_private_address(station, monkeypatch):
             "", 302, {"Location": f"http://inner.test:{private.port}/robots.txt"}
         )
         with pytest.raises(SheafError, match="which is not followed"):
-            station.harvest(url)
+            harvester.harvest(url)
         del public.pages["/robots.txt"]
-        assert station.harvest(url).added == 1
-        station.close()
-        station.open()
+        assert harvester.harvest(url).added == 1
+        harvester.close()
+        harvester.open()
         names["lists.test"] = "127.0.0.1"
-        assert "private address" in station.harvest("keepers").errors[0].reason
+        assert "private address" in harvester.harvest("keepers").errors[0].reason
         assert private.log == []
-        station.do(station.admin.change("keepers", {"address": url}))
-        assert station.harvest("keepers").added == 1
+        harvester.do(harvester.admin.change("keepers", {"address": url}))
+        assert harvester.harvest("keepers").added == 1
 
 
-def test_robots_txt_is_followed_to_that_of_a_public_host(station, archive, host, monkeypatch):
+def test_robots_txt_is_followed_to_that_of_a_public_host(harvester, archive, host, monkeypatch):
     """127.0.0.2 stands for the public internet, and the first host's port for port 80."""
     monkeypatch.setattr(
         "harvester.fetch.resolver.is_public", lambda address: address == "127.0.0.2"
@@ -214,5 +214,5 @@ def test_robots_txt_is_followed_to_that_of_a_public_host(station, archive, host,
         ):
             host.pages["/robots.txt"] = Answer("", 301, {"Location": target})
             with pytest.raises(SheafError, match=outcome):
-                station.harvest(archive.url)
+                harvester.harvest(archive.url)
     assert (public.paths, service.paths) == (["/robots.txt"], [])

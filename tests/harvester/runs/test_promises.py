@@ -62,8 +62,8 @@ class Harvesting(RuleBasedStateMachine):
         ]:
             self.stack.enter_context(patch(f"harvester.{name}", quick))
         self.archive = Archive(self.host).fill(3, 3)
-        self.station = self.stack.enter_context(HarvesterFixture(self.folder / "data"))
-        self.station.task(self.archive.url, retries=0)
+        self.harvester = self.stack.enter_context(HarvesterFixture(self.folder / "data"))
+        self.harvester.task(self.archive.url, retries=0)
         self.erased, self.hidden, self.is_private = set(), set(), False
 
     def pick(self, number):
@@ -102,8 +102,8 @@ class Harvesting(RuleBasedStateMachine):
 
     @rule(order=orders)
     def run(self, order):
-        before = self.station.documents().keys()
-        result = self.station.harvest("keepers", order)
+        before = self.harvester.documents().keys()
+        result = self.harvester.harvest("keepers", order)
         self.check_removals(before)
         problems = [one for one in result.errors if one.counter]
         assert len(problems) == result.unretrievable + result.bad_format
@@ -118,17 +118,17 @@ class Harvesting(RuleBasedStateMachine):
 
     @rule(number=st.none() | any_post, during=st.booleans())
     def kick(self, number, during):
-        before, admin = self.station.documents().keys(), self.station.admin
+        before, admin = self.harvester.documents().keys(), self.harvester.admin
         if during:
-            self.station.do(admin.start("keepers", RunOptions(full=True)))
+            self.harvester.do(admin.start("keepers", RunOptions(full=True)))
         context = SiteKick(url=None if number is None else self.archive.url_of(self.pick(number)))
-        self.station.result(self.station.do(admin.kick("keepers", context)).run)
+        self.harvester.result(self.harvester.do(admin.kick("keepers", context)).run)
         self.check_removals(before)
 
     @rule(write=st.integers(1, 4), applied=st.booleans(), order=orders)
     def crash(self, write, applied, order):
         """The process dies around a write: the manifest is left as it was at that moment."""
-        index, writes, real = self.station.index, [], self.station.index.write
+        index, writes, real = self.harvester.index, [], self.harvester.index.write
         manifests, frozen = self.folder / "data/harvest/manifests", self.folder / "frozen"
 
         async def dying(request):
@@ -142,91 +142,91 @@ class Harvesting(RuleBasedStateMachine):
             raise Unavailable("Killed.")
 
         with patch.object(index, "write", dying):
-            self.station.harvest("keepers", order)
-        self.station.close()
+            self.harvester.harvest("keepers", order)
+        self.harvester.close()
         if frozen.exists():
             shutil.rmtree(manifests)
             frozen.rename(manifests)
-        self.station.open()
+        self.harvester.open()
 
     @rule(number=any_post, action=st.sampled_from(["forget", "hide", "unhide"]))
     def set_rule(self, number, action):
-        index, post = self.station.index, self.pick(number)
-        if not (ids := [*self.station.documents(word := word_of(post.text))]):
+        index, post = self.harvester.index, self.pick(number)
+        if not (ids := [*self.harvester.documents(word := word_of(post.text))]):
             return
         request = RuleRequest(action=action, posts=ids, query=word)
-        rules = self.station.do(index.plan_rules(request)).rules
-        self.station.do(index.apply_rules(rules, dry_run=False))
+        rules = self.harvester.do(index.plan_rules(request)).rules
+        self.harvester.do(index.apply_rules(rules, dry_run=False))
         {"forget": self.erased.add, "hide": self.hidden.add, "unhide": self.hidden.discard}[action](
             word
         )
 
     @rule()
     def make_private(self):
-        self.station.task("keepers", public=False)
+        self.harvester.task("keepers", public=False)
         self.is_private = True
 
     @rule()
     def take_backup(self):
-        back_up(self.station.folder, self.folder / "backup")
+        back_up(self.harvester.folder, self.folder / "backup")
 
     @precondition(lambda self: (self.folder / "backup").exists())
     @rule()
     def restore_backup(self):
-        self.station.close()
-        self.station.do(restore(self.station.folder, self.folder / "backup", None, force=True))
-        self.station.open()
+        self.harvester.close()
+        self.harvester.do(restore(self.harvester.folder, self.folder / "backup", None, force=True))
+        self.harvester.open()
 
     @invariant()
     def what_was_closed_stays_closed(self):
         """Promise 8."""
 
         async def visible():
-            export = self.station.index.finder.export("", ANONYMOUS)
+            export = self.harvester.index.searcher.export("", ANONYMOUS)
             return {word_of(one.text) async for one in export}
 
-        shown = self.station.do(visible())
+        shown = self.harvester.do(visible())
         assert self.words().isdisjoint(self.erased) and shown.isdisjoint(self.hidden)
         assert not (self.is_private and shown)
 
     def words(self):
-        return {word_of(one.text) for one in self.station.documents().values()}
+        return {word_of(one.text) for one in self.harvester.documents().values()}
 
     def published(self):
         return {word_of(post.text) for post in self.archive.posts}
 
     @rule(part=st.sampled_from(["index", "harvest/manifests"]))
     def lose(self, part):
-        self.station.close()
+        self.harvester.close()
         with suppress(FileNotFoundError):
             shutil.rmtree(self.folder / "data" / part)
-        self.station.open()
+        self.harvester.open()
 
     def check_removals(self, before):
         """Promise 2: only what the source no longer lists is ever removed."""
-        if lost := before - self.station.documents().keys():
+        if lost := before - self.harvester.documents().keys():
             assert lost.isdisjoint(self.fresh())
 
     def fresh(self):
         fault, self.host.fault = self.host.fault, lambda _: None
-        with HarvesterFixture(tempfile.mkdtemp(dir=self.folder)) as station:
+        with HarvesterFixture(tempfile.mkdtemp(dir=self.folder)) as harvester:
             assert (
-                station.harvest(self.archive.url, RunOptions(full=True, preview="never")).status
+                harvester.harvest(self.archive.url, RunOptions(full=True, preview="never")).status
                 == "complete"
             )
             self.host.fault = fault
-            documents = station.documents().items()
+            documents = harvester.documents().items()
             return {id: one for id, one in documents if word_of(one.text) not in self.erased}
 
     def teardown(self):
         with self.stack:
             self.host.fault = lambda _: None
-            result = self.station.full("keepers")
+            result = self.harvester.full("keepers")
             if result.status == "held":
-                result = self.station.harvest("keepers", RunOptions(full=True, confirm=True))
+                result = self.harvester.harvest("keepers", RunOptions(full=True, confirm=True))
             assert result.status == "complete"
             # A restore may hide again what was shown since, as it cannot tell.
-            documents = self.station.documents().items()
+            documents = self.harvester.documents().items()
             assert {id: replace(one, hidden=False) for id, one in documents} == self.fresh()
 
 

@@ -41,32 +41,34 @@ DAMAGE = {
 
 
 @pytest.fixture(params=DAMAGE)
-def damaged(request, station, archive):
-    station.harvest(archive.fill(2, 4).url)
-    DAMAGE[request.param](station.admin.runner.manifest_path(station.admin.book.task("keepers")))
+def damaged(request, harvester, archive):
+    harvester.harvest(archive.fill(2, 4).url)
+    DAMAGE[request.param](
+        harvester.admin.runner.manifest_path(harvester.admin.task_store.task("keepers"))
+    )
     archive.post(at="2015-02-20T00:00")
     return archive.publish()
 
 
-def test_a_run_rebuilds_it(station, damaged):
-    before = station.documents()
-    plan = station.harvest("keepers", RunOptions(full=True, dry_run=True))
+def test_a_run_rebuilds_it(harvester, damaged):
+    before = harvester.documents()
+    plan = harvester.harvest("keepers", RunOptions(full=True, dry_run=True))
     assert (plan.status, plan.added, plan.errors) == ("complete", 1, [])
-    result = station.full("keepers")
+    result = harvester.full("keepers")
     assert (result.status, result.total, result.errors) == ("complete", 9, [])
-    assert station.documents().items() > before.items()
-    assert station.harvest("keepers").requests <= 3
+    assert harvester.documents().items() > before.items()
+    assert harvester.harvest("keepers").requests <= 3
 
 
-def test_an_audit_rebuilds_it(station, damaged):
-    audit = station.do(station.admin.audit("keepers", False))
+def test_an_audit_rebuilds_it(harvester, damaged):
+    audit = harvester.do(harvester.admin.audit("keepers", False))
     assert (audit.documents, audit.missing, audit.different, audit.unknown) == (8, [], [], [])
-    assert (station.harvest("keepers").status, station.urls()) == ("complete", damaged.urls)
+    assert (harvester.harvest("keepers").status, harvester.urls()) == ("complete", damaged.urls)
 
 
-def test_an_item_that_is_due_without_a_row_is_passed_over(station, archive):
-    station.harvest(archive.fill(1, 2).url)
-    path = station.admin.runner.manifest_path(station.admin.book.task("keepers"))
+def test_an_item_that_is_due_without_a_row_is_passed_over(harvester, archive):
+    harvester.harvest(archive.fill(1, 2).url)
+    path = harvester.admin.runner.manifest_path(harvester.admin.task_store.task("keepers"))
     altered("INSERT INTO items (id, due) VALUES ('stray', 2)")(path)
-    result = station.harvest("keepers")
+    result = harvester.harvest("keepers")
     assert (result.status, result.errors) == ("complete", [])

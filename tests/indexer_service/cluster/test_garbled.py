@@ -42,8 +42,8 @@ def test_a_contact_is_refused_or_outlives_a_restart(tmp_path_factory, url, attri
         contact = wire.decode(json.dumps({"url": url, "attributes": attributes}).encode(), Contact)
     except BadInput:
         return
-    LeaseTable(10, roll=KnownIndexes(path)).register("id", contact)
-    restarted = LeaseTable(10, roll=KnownIndexes(path))
+    LeaseTable(10, known_indexes=KnownIndexes(path)).register("id", contact)
+    restarted = LeaseTable(10, known_indexes=KnownIndexes(path))
     missed = [lease.contact.server for lease in restarted.current(absent=True)]
     assert missed == [contact.server] * ("index" in attributes)
     for server in missed:
@@ -113,8 +113,8 @@ def shelves(tmp_path_factory):
         IndexFixture(tmp_path_factory.mktemp("other")) as other,
         IndexFixture(tmp_path_factory.mktemp("whole")) as whole,
     ):
-        for shelf, share in (one, posts[:15]), (other, posts[15:]), (whole, posts):
-            shelf.write(*share)
+        for indexer, share in (one, posts[:15]), (other, posts[15:]), (whole, posts):
+            indexer.write(*share)
         yield one, other, whole
 
 

@@ -293,7 +293,7 @@ def test_only_a_replica_that_has_caught_up_serves_without_kafka(kafka, tmp_path)
             assert (await index.status()).documents == 1
         opened = open_for_writing(DataFolder(tmp_path / "new"), partial(open_kafka_log, away, None))
         async with opened as index:
-            while not index.log.trouble:
+            while not index.log.error:
                 await asyncio.sleep(0.01)
             with pytest.raises(SheafError, match="catching up"):
                 index.log.check_ready()
@@ -407,6 +407,6 @@ def test_a_replica_that_was_idle_still_answers_a_harvester(kafka, tmp_path):
         async with replica(tmp_path, kafka) as index:
             await put(index, "a")
             await asyncio.sleep(IDLE + 3)
-            return (await index.holding("")).documents
+            return (await index.source_status("")).documents
 
     assert run(scenario()) == 1

@@ -171,7 +171,7 @@ def test_an_absent_index_is_missed_until_it_returns_or_is_retired(tmp_path, arch
 
         async def holding(source):
             async with IndexDirectory(RendezvousClient(TOKEN, rig.rendezvous.url)) as directory:
-                return (await ClusterIndex(directory).holding(source)).documents
+                return (await ClusterIndex(directory).source_status(source)).documents
 
         def is_missed():
             refusal = stays.owner.delete("/v1/indexador/unknown")

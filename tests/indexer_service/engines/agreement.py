@@ -48,8 +48,8 @@ def generated(documents, count):
 def compared(replica, url, count):
     """Each query, with the rows that either engine matches."""
     store = replica.store
-    choice = EngineConfig("g", OpenSearchSettings(url, shards=2), f"sheaf-{store.state().identity}")
-    remote = choice.open(store.path.parent, live=True)
+    config = EngineConfig("g", OpenSearchSettings(url, shards=2), f"sheaf-{store.state().identity}")
+    remote = config.open(store.path.parent, live=True)
     remote.catch_up(store)
     documents = [document for _, document in store.written_after(0)]
     for number, query in enumerate(generated(documents, count)):

@@ -14,8 +14,8 @@ from indexer_service.storage.erasure import message_mark
 from tests.support.index_fixture import IndexFixture, post
 
 
-def files_of(shelf):
-    return shelf.folder.part("index") / "tantivy"
+def files_of(indexer):
+    return indexer.folder.part("index") / "tantivy"
 
 
 def remove(pattern):
@@ -42,52 +42,52 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_damaged_files_are_rebuilt(shelf, damage):
-    shelf.write(post("a", "leaking valve"))
-    shelf.close()
-    DAMAGE[damage](files_of(shelf))
-    shelf.open()
-    assert shelf.ids('"leaking valve"') == {"a"}
+def test_damaged_files_are_rebuilt(indexer, damage):
+    indexer.write(post("a", "leaking valve"))
+    indexer.close()
+    DAMAGE[damage](files_of(indexer))
+    indexer.open()
+    assert indexer.ids('"leaking valve"') == {"a"}
 
 
-def test_another_format_is_rebuilt(shelf, monkeypatch):
-    shelf.write(post("a", "valve"))
-    shelf.close()
+def test_another_format_is_rebuilt(indexer, monkeypatch):
+    indexer.write(post("a", "valve"))
+    indexer.close()
     monkeypatch.setattr(engine, "FORMAT", 999)
-    shelf.open()
-    assert shelf.index.replica.engine.snapshot().checkpoint.format == 999
-    assert shelf.ids("valve") == {"a"}
+    indexer.open()
+    assert indexer.index.replica.engine.snapshot().checkpoint.format == 999
+    assert indexer.ids("valve") == {"a"}
 
 
-def test_the_files_of_another_store_are_rebuilt(shelf, tmp_path):
-    shelf.write(post("a", "valve"))
-    shelf.close()
+def test_the_files_of_another_store_are_rebuilt(indexer, tmp_path):
+    indexer.write(post("a", "valve"))
+    indexer.close()
     with IndexFixture(tmp_path / "other") as other:
         other.write(post("b", "pump"))
-    shutil.rmtree(files_of(shelf))
-    shutil.copytree(files_of(other), files_of(shelf))
-    shelf.open()
-    assert (shelf.ids("valve"), shelf.ids("pump")) == ({"a"}, set())
+    shutil.rmtree(files_of(indexer))
+    shutil.copytree(files_of(other), files_of(indexer))
+    indexer.open()
+    assert (indexer.ids("valve"), indexer.ids("pump")) == ({"a"}, set())
 
 
 @pytest.mark.parametrize("is_interrupted", [False, True])
-def test_no_erased_word_stays_on_disk(shelf, monkeypatch, is_interrupted):
+def test_no_erased_word_stays_on_disk(indexer, monkeypatch, is_interrupted):
     def holds_it():
-        paths = files_of(shelf).parent.rglob("*")
+        paths = files_of(indexer).parent.rglob("*")
         return any(b"quixotic" in path.read_bytes() for path in paths if path.is_file())
 
-    shelf.write(post("a", "quixotic", author="quixotic", message_id="m@x"), post("b", "valve"))
+    indexer.write(post("a", "quixotic", author="quixotic", message_id="m@x"), post("b", "valve"))
     assert holds_it()
     if is_interrupted:
         with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
             patch.setattr(engine, "_fill", lambda *_: 1 / 0)
-            shelf.write(ForgetMarks([message_mark("m@x")]))
-        shelf.close()
-        shelf.open()
+            indexer.write(ForgetMarks([message_mark("m@x")]))
+        indexer.close()
+        indexer.open()
     else:
-        shelf.write(ForgetMarks([message_mark("m@x")]))
+        indexer.write(ForgetMarks([message_mark("m@x")]))
     assert not holds_it()
-    assert shelf.ids() == {"b"}
+    assert indexer.ids() == {"b"}
 
 
 def rebuilding(number=0):
@@ -95,59 +95,59 @@ def rebuilding(number=0):
     return [post("x", message_id=f"{number}@x"), ForgetMarks([message_mark(f"{number}@x")])]
 
 
-def test_duplicates_are_found_across_the_steps_of_a_rebuild(shelf, monkeypatch):
+def test_duplicates_are_found_across_the_steps_of_a_rebuild(indexer, monkeypatch):
     monkeypatch.setattr(engine, "_REBUILT_AT_ONCE", 1)
-    shelf.write(*(post(f"p{n}", source=f"s{n // 3}", message_id=f"m{n % 3}") for n in range(6)))
-    shelf.write(*rebuilding())
-    assert shelf.search().total == 3
+    indexer.write(*(post(f"p{n}", source=f"s{n // 3}", message_id=f"m{n % 3}") for n in range(6)))
+    indexer.write(*rebuilding())
+    assert indexer.search().total == 3
 
 
-def test_a_reader_follows_the_writer_through_commits_and_rebuilds(shelf):
+def test_a_reader_follows_the_writer_through_commits_and_rebuilds(indexer):
     stack = AsyncExitStack()
-    reader = shelf.do(stack.enter_async_context(open_for_reading(shelf.folder)))
+    reader = indexer.do(stack.enter_async_context(open_for_reading(indexer.folder)))
     for number in range(12):
-        shelf.write(post("a", f"version{number}"), *rebuilding(number) * (number % 5 == 4))
-        [hit] = shelf.do(reader.search(SearchRequest(q="version*"))).hits
+        indexer.write(post("a", f"version{number}"), *rebuilding(number) * (number % 5 == 4))
+        [hit] = indexer.do(reader.search(SearchRequest(q="version*"))).hits
         assert hit.snippet == f"version{number}"
-    shelf.do(stack.aclose())
+    indexer.do(stack.aclose())
 
 
-def test_an_export_misses_nothing_that_is_replaced_meanwhile(shelf, monkeypatch):
+def test_an_export_misses_nothing_that_is_replaced_meanwhile(indexer, monkeypatch):
     monkeypatch.setattr(paging, "_STREAMED_AT_ONCE", 2)
-    shelf.write(*(post(f"p{n}", "old") for n in range(5)))
-    chunks = shelf.do(shelf.finder.download("", "jsonl", OWNER))
-    shelf.write(post("p1", "new"))
-    shelf.write(post("p2", "new"))
-    lines = map(json.loads, shelf.drain(chunks).splitlines())
+    indexer.write(*(post(f"p{n}", "old") for n in range(5)))
+    chunks = indexer.do(indexer.searcher.download("", "jsonl", OWNER))
+    indexer.write(post("p1", "new"))
+    indexer.write(post("p2", "new"))
+    lines = map(json.loads, indexer.drain(chunks).splitlines())
     assert sorted(line["id"] for line in lines) == [f"p{n}" for n in range(5)]
 
 
-def test_sound_files_are_kept(shelf):
-    shelf.write(post("a", "valve"))
-    shelf.close()
-    before = sorted(files_of(shelf).iterdir())
-    shelf.open()
-    assert sorted(files_of(shelf).iterdir()) == before
+def test_sound_files_are_kept(indexer):
+    indexer.write(post("a", "valve"))
+    indexer.close()
+    before = sorted(files_of(indexer).iterdir())
+    indexer.open()
+    assert sorted(files_of(indexer).iterdir()) == before
 
 
-def test_a_commit_that_died_before_its_list_of_files_is_repeated(shelf, tmp_path, monkeypatch):
-    shelf.write(post("a", "valve"), post("b", "valve"))
-    shelf.close()
-    before = shutil.copytree(files_of(shelf), tmp_path / "before")
+def test_a_commit_that_died_before_its_list_of_files_is_repeated(indexer, tmp_path, monkeypatch):
+    indexer.write(post("a", "valve"), post("b", "valve"))
+    indexer.close()
+    before = shutil.copytree(files_of(indexer), tmp_path / "before")
     (before / ".managed.json").unlink()
-    shelf.open()
-    shelf.write(post("a", "pump"))
-    shelf.close()
-    shutil.copytree(before, files_of(shelf), dirs_exist_ok=True)
+    indexer.open()
+    indexer.write(post("a", "pump"))
+    indexer.close()
+    shutil.copytree(before, files_of(indexer), dirs_exist_ok=True)
     monkeypatch.delattr(engine, "_fill")  # A rebuild would hide the fault.
-    shelf.open()
-    assert (shelf.ids("valve"), shelf.ids("pump")) == ({"b"}, {"a"})
+    indexer.open()
+    assert (indexer.ids("valve"), indexer.ids("pump")) == ({"b"}, {"a"})
 
 
-def test_files_that_take_no_commit_are_rebuilt(shelf):
-    shelf.write(post("a", "valve"))
-    shelf.close()
-    shelf.open()
-    (files_of(shelf) / ".managed.json").write_text("[")
-    shelf.write(post("b", "valve"))
-    assert shelf.ids("valve") == {"a", "b"}
+def test_files_that_take_no_commit_are_rebuilt(indexer):
+    indexer.write(post("a", "valve"))
+    indexer.close()
+    indexer.open()
+    (files_of(indexer) / ".managed.json").write_text("[")
+    indexer.write(post("b", "valve"))
+    assert indexer.ids("valve") == {"a", "b"}

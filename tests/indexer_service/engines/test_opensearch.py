@@ -40,8 +40,8 @@ def opensearch():
 
 @pytest.fixture
 def remote(opensearch, tmp_path):
-    with IndexFixture(tmp_path / "remote", opensearch.url) as shelf:
-        yield shelf
+    with IndexFixture(tmp_path / "remote", opensearch.url) as indexer:
+        yield indexer
 
 
 def alias_of(sheaf):
@@ -82,8 +82,8 @@ def test_both_engines_match_the_same_documents(opensearch, sheaf, host, tmp_path
         unpack_corpus("divunal-devel", tmp_path) / "divunal-devel"
     )
     sheaf.harvest(f"{host.url}/pipermail/divunal-devel/")
-    with IndexFixture(sheaf.data) as shelf:
-        answers = list(compared(shelf.index.replica, opensearch.url, 1000))
+    with IndexFixture(sheaf.data) as indexer:
+        answers = list(compared(indexer.index.replica, opensearch.url, 1000))
     assert [query for query, ours, theirs in answers if ours != theirs] == []
     assert sum(bool(ours) for _, ours, _ in answers) > 800
 
@@ -112,12 +112,12 @@ def test_the_longest_queries_match_alike_on_a_default_cluster(remote, tmp_path):
         ("".join(signs + signs[::-1]), "any", {"all"}),
     ]
     with IndexFixture(tmp_path / "embedded", None) as embedded:
-        for shelf in (embedded, remote):
-            shelf.write(*posts)
+        for indexer in (embedded, remote):
+            indexer.write(*posts)
             for number, (query, match, ids) in enumerate(queries):
-                assert shelf.ids(query, OWNER, match=match, snippets=False) == ids, number
-            assert shelf.ranked(" ".join(words), match="any", facets=True)[-1] == "ends"
-            assert shelf.plain(" ".join(words)) == {"all"}
+                assert indexer.ids(query, OWNER, match=match, snippets=False) == ids, number
+            assert indexer.ranked(" ".join(words), match="any", facets=True)[-1] == "ends"
+            assert indexer.plain(" ".join(words)) == {"all"}
 
 
 def test_moving_between_engines_under_writes_and_searches(opensearch, sheaf):
@@ -175,10 +175,10 @@ def test_an_erasure_or_another_format_makes_a_new_index(opensearch, remote, monk
 
 def test_commands_without_a_server_use_the_folders_engine(opensearch, sheaf, archive, tmp_path):
     def entries():
-        return opensearch.http.get(f"/{shelf.alias}/_count?q=tag:document").json()["count"]
+        return opensearch.http.get(f"/{indexer.alias}/_count?q=tag:document").json()["count"]
 
-    with IndexFixture(sheaf.data, opensearch.url) as shelf:
-        shelf.write(post("a", "valve"))
+    with IndexFixture(sheaf.data, opensearch.url) as indexer:
+        indexer.write(post("a", "valve"))
     sheaf.run("backup", tmp_path / "backup")
     sheaf.harvest(archive.fill(months=1, each=2).url)
     assert entries() == 3
@@ -214,26 +214,26 @@ def test_each_item_is_checked_and_a_late_request_undoes_nothing(opensearch, host
         bulks.append(visit)
         return faults.pop(0) if faults else forward(visit)
 
-    with IndexFixture(tmp_path / "shelf", host.url) as shelf:
+    with IndexFixture(tmp_path / "shelf", host.url) as indexer:
         host.fault, faults = faulty, [Answer("{}", 429), item(429)]
-        shelf.write(post("a", "valve"))
-        assert shelf.ids() == {"a"}
-        shelf.write(RemoveDocument("a"))
+        indexer.write(post("a", "valve"))
+        assert indexer.ids() == {"a"}
+        indexer.write(RemoveDocument("a"))
         forward(bulks[0])
         faults.append(item(400))
         with pytest.raises(Unavailable, match="refused a document"):
-            shelf.write(post("b", "pump"))
-        index = opensearch.indexes(shelf.alias)
-        shelf.write(post("c", "tap"))
-        assert (shelf.ids(), opensearch.indexes(shelf.alias)) == ({"b", "c"}, index)
+            indexer.write(post("b", "pump"))
+        index = opensearch.indexes(indexer.alias)
+        indexer.write(post("c", "tap"))
+        assert (indexer.ids(), opensearch.indexes(indexer.alias)) == ({"b", "c"}, index)
 
 
 def test_tls_and_a_login_that_is_never_shown(opensearch, sheaf, tmp_path):
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    with IndexFixture(sheaf.data) as shelf:
-        shelf.write(post("a", "valve"))
+    with IndexFixture(sheaf.data) as indexer:
+        indexer.write(post("a", "valve"))
     with Host(tls=tls) as host:
         forward, login = relay(host, opensearch), f"Basic {b64encode(b'sheaf:s3same').decode()}"
         host.fault = lambda visit: (

@@ -29,9 +29,9 @@ def indexes_in(data):
     return sorted(path.name for path in data.glob("index/tantivy*"))
 
 
-def reindex_beside(shelf):
+def reindex_beside(indexer):
     """The shelf's loop runs only when it is asked to, and must, to make the switch."""
-    return shelf.do(asyncio.to_thread(asyncio.run, reindexing.reindex(shelf.folder, None)))
+    return indexer.do(asyncio.to_thread(asyncio.run, reindexing.reindex(indexer.folder, None)))
 
 
 def after_the_first_build(monkeypatch, interlude):
@@ -45,10 +45,10 @@ def after_the_first_build(monkeypatch, interlude):
     monkeypatch.setattr(TantivyEngine, "rebuild", interrupted)
 
 
-def writing(shelf, *batches):
-    loop = shelf.do(_running_loop())
+def writing(indexer, *batches):
+    loop = indexer.do(_running_loop())
     return lambda: [
-        asyncio.run_coroutine_threadsafe(perform(shelf.index, batch), loop).result()
+        asyncio.run_coroutine_threadsafe(perform(indexer.index, batch), loop).result()
         for batch in batches
     ]
 
@@ -75,8 +75,8 @@ def test_no_request_fails_during_a_reindex_or_after_a_killed_one(sheaf):
 
 def test_without_a_server(sheaf, host):
     assert "holds no index" in sheaf.run("reindex", status=2).stderr
-    with IndexFixture(sheaf.data) as shelf:
-        shelf.write(post("a", "valve"))
+    with IndexFixture(sheaf.data) as indexer:
+        indexer.write(post("a", "valve"))
     refusal = sheaf.run("reindex", "--opensearch", host.url, status=1).stderr
     assert refusal == f"{host.url} does not answer as OpenSearch does.\n"
     assert sheaf.json("reindex")["documents"] == 1
@@ -84,59 +84,59 @@ def test_without_a_server(sheaf, host):
     assert len(indexes_in(sheaf.data)) == 1
 
 
-def test_removals_during_the_build_are_caught_up_without_another(shelf, monkeypatch):
-    shelf.write(*(post(id, "valve") for id in "abc"))
-    after_the_first_build(monkeypatch, writing(shelf, *([RemoveDocument(id)] for id in "abx")))
-    reindex_beside(shelf)
-    assert shelf.index.store.state().purged == 0
-    assert shelf.ids("valve") == {"c"}
+def test_removals_during_the_build_are_caught_up_without_another(indexer, monkeypatch):
+    indexer.write(*(post(id, "valve") for id in "abc"))
+    after_the_first_build(monkeypatch, writing(indexer, *([RemoveDocument(id)] for id in "abx")))
+    reindex_beside(indexer)
+    assert indexer.index.store.state().purged == 0
+    assert indexer.ids("valve") == {"c"}
 
 
 @pytest.mark.parametrize("moment", ["building", "built"])
-def test_an_erasure_during_a_reindex_leaves_no_word(shelf, monkeypatch, moment):
-    shelf.write(post("a", "quixotic", message_id="m@x"), post("b", "valve"))
-    erase = writing(shelf, [ForgetMarks([message_mark("m@x")])])
+def test_an_erasure_during_a_reindex_leaves_no_word(indexer, monkeypatch, moment):
+    indexer.write(post("a", "quixotic", message_id="m@x"), post("b", "valve"))
+    erase = writing(indexer, [ForgetMarks([message_mark("m@x")])])
     if moment == "building":
         after_the_first_build(monkeypatch, erase)
     else:
         build = reindexing._build
         monkeypatch.setattr(reindexing, "_build", lambda *given: (build(*given), erase())[0])
-    reindex_beside(shelf)
-    files = [path for path in shelf.folder.path.rglob("*") if path.is_file()]
+    reindex_beside(indexer)
+    files = [path for path in indexer.folder.path.rglob("*") if path.is_file()]
     assert not any(b"quixotic" in path.read_bytes() for path in files)
-    assert shelf.ids() == {"b"}
+    assert indexer.ids() == {"b"}
 
 
-def test_an_index_that_lacks_a_document_is_not_switched_to(shelf, monkeypatch):
-    shelf.write(post("a", "valve"), post("b", "valve"))
+def test_an_index_that_lacks_a_document_is_not_switched_to(indexer, monkeypatch):
+    indexer.write(post("a", "valve"), post("b", "valve"))
     whole = FrozenStore.written_after
     monkeypatch.setattr(FrozenStore, "written_after", lambda *given: iter([*whole(*given)][1:]))
     with pytest.raises(SheafError, match="differs from the store"):
-        reindex_beside(shelf)
-    assert (indexes_in(shelf.folder.path), shelf.ids()) == (["tantivy"], {"a", "b"})
+        reindex_beside(indexer)
+    assert (indexes_in(indexer.folder.path), indexer.ids()) == (["tantivy"], {"a", "b"})
 
 
-def test_a_cancelled_reindex_clears_up_at_once(shelf, monkeypatch):
-    shelf.write(post("a", "valve"))
+def test_a_cancelled_reindex_clears_up_at_once(indexer, monkeypatch):
+    indexer.write(post("a", "valve"))
 
     async def cancelled():
         task, loop = asyncio.current_task(), asyncio.get_running_loop()
         after_the_first_build(monkeypatch, lambda: loop.call_soon_threadsafe(task.cancel))
         with pytest.raises(asyncio.CancelledError):
-            await reindexing.reindex(shelf.folder, None)
+            await reindexing.reindex(indexer.folder, None)
 
     asyncio.run(cancelled())
-    assert (indexes_in(shelf.folder.path), shelf.ids()) == (["tantivy"], {"a"})
+    assert (indexes_in(indexer.folder.path), indexer.ids()) == (["tantivy"], {"a"})
 
 
-def test_one_reindex_at_a_time(shelf, monkeypatch):
+def test_one_reindex_at_a_time(indexer, monkeypatch):
     def second():
         with ThreadPoolExecutor() as pool, pytest.raises(Conflict, match="Another reindex"):
-            pool.submit(asyncio.run, reindexing.reindex(shelf.folder, None)).result()
+            pool.submit(asyncio.run, reindexing.reindex(indexer.folder, None)).result()
 
     after_the_first_build(monkeypatch, second)
-    reindex_beside(shelf)
-    assert indexes_in(shelf.folder.path) != ["tantivy"]
+    reindex_beside(indexer)
+    assert indexes_in(indexer.folder.path) != ["tantivy"]
 
 
 def test_a_long_build_tells_its_progress(monkeypatch, caplog):

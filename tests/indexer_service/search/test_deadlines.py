@@ -56,21 +56,21 @@ def running(monkeypatch):
 
 
 @pytest.fixture
-def client(shelf, monkeypatch):
+def client(indexer, monkeypatch):
     """Of a server in this process."""
     monkeypatch.setattr(terminal, "log_as", lambda json: None)
-    shelf.write(post("a", "tide"))
+    indexer.write(post("a", "tide"))
     stop = threading.Event()
 
     async def serve(listener):
-        async with serving_alone(listener.app, shelf.index):
+        async with serving_alone(listener.app, indexer.index):
             SiteOptions().open(listener)
             async with listener.serving():
                 while not stop.is_set():
                     await asyncio.sleep(0.01)
 
-    with ListenOptions(port=0).bound(shelf.folder) as listener:
-        server = threading.Thread(target=shelf.do, args=[serve(listener)])
+    with ListenOptions(port=0).bound(indexer.folder) as listener:
+        server = threading.Thread(target=indexer.do, args=[serve(listener)])
         server.start()
         with httpx.Client(base_url=listener.url, timeout=30, verify=False) as client:
             yield client
@@ -94,8 +94,8 @@ def test_every_interface_stops_at_the_deadline(client, running, monkeypatch):
 
 
 @pytest.mark.parametrize("is_owner", [False, True])
-def test_every_interface_stops_when_the_client_leaves(shelf, client, running, is_owner, caplog):
-    header = f"Authorization: Bearer {shelf.folder.token * is_owner}"
+def test_every_interface_stops_when_the_client_leaves(indexer, client, running, is_owner, caplog):
+    header = f"Authorization: Bearer {indexer.folder.token * is_owner}"
     with ExitStack() as stack:
         for request in REQUESTS:
             stack.enter_context(sent(client, *request, header))
@@ -116,9 +116,9 @@ def test_one_visitor_leaves_threads_for_the_others(client, running):
 
 
 def test_when_visitors_hold_every_thread_the_owner_works_on_and_health_fails(
-    shelf, client, running, monkeypatch
+    indexer, client, running, monkeypatch
 ):
-    owner = {"Authorization": f"Bearer {shelf.folder.token}"}
+    owner = {"Authorization": f"Bearer {indexer.folder.token}"}
     with ExitStack() as stack:
         for _ in range(40):
             stack.enter_context(sent(client, *REQUESTS[0]))
@@ -136,38 +136,38 @@ def test_when_visitors_hold_every_thread_the_owner_works_on_and_health_fails(
     assert client.get("/healthz").status_code == 200
 
 
-def test_an_export_outlasts_the_deadline_of_its_steps(shelf, monkeypatch):
-    shelf.write(*(post(f"p{n}") for n in range(3)))
+def test_an_export_outlasts_the_deadline_of_its_steps(indexer, monkeypatch):
+    indexer.write(*(post(f"p{n}") for n in range(3)))
     monkeypatch.setattr(streaming, "_PAGE", 1)
     monkeypatch.setattr(searcher, "_TURN", 0)
     monkeypatch.setattr(searcher, "VISITOR_SECONDS", 1)
 
     async def read_slowly():
         ids = []
-        async for document in shelf.finder.export("", ANONYMOUS):
+        async for document in indexer.searcher.export("", ANONYMOUS):
             ids.append(document.id)
             await asyncio.sleep(0.6)
         return ids
 
-    assert len(shelf.do(read_slowly())) == 3
+    assert len(indexer.do(read_slowly())) == 3
 
 
-def test_the_owners_exports_and_plans_have_no_deadline(shelf, monkeypatch):
-    shelf.write(post("a"))
+def test_the_owners_exports_and_plans_have_no_deadline(indexer, monkeypatch):
+    indexer.write(post("a"))
     monkeypatch.setattr(searcher, "OWNER_SECONDS", 0)
     with pytest.raises(Unavailable, match="stopped after 0 s"):
-        shelf.search("", OWNER)
-    assert shelf.download("", viewer=OWNER).count(b"\n") == 1
-    plan = shelf.finder.ask(OWNER, lambda view: view.count(EVERYTHING), unlimited=True)
-    assert shelf.do(plan) == 1
+        indexer.search("", OWNER)
+    assert indexer.download("", viewer=OWNER).count(b"\n") == 1
+    plan = indexer.searcher.ask(OWNER, lambda view: view.count(EVERYTHING), unlimited=True)
+    assert indexer.do(plan) == 1
 
 
-def test_a_cancelled_query_stops(shelf, running):
+def test_a_cancelled_query_stops(indexer, running):
     async def give_up():
-        search = asyncio.create_task(shelf.finder.months("endless", OWNER))
+        search = asyncio.create_task(indexer.searcher.months("endless", OWNER))
         await asyncio.to_thread(eventually, lambda: running)
         search.cancel()
         await asyncio.wait([search])
 
-    shelf.do(give_up())
+    indexer.do(give_up())
     eventually(lambda: not running)

@@ -18,15 +18,15 @@ FORMATS = ("jsonl", "mbox", "csv", "raw")
 ROOT, REPLY = "20040327.1234@mail.hidden.example", "20040328.5678@other.example"
 
 
-def everything(shelf, viewer, id="a"):
+def everything(indexer, viewer, id="a"):
     answers = [
-        shelf.search("valve", viewer, facets=True),
-        shelf.do(shelf.finder.document(id, viewer)),
-        shelf.do(shelf.finder.thread(id, viewer)),
-        shelf.do(shelf.finder.sources(viewer)),
-        shelf.plain("valve", viewer),
+        indexer.search("valve", viewer, facets=True),
+        indexer.do(indexer.searcher.document(id, viewer)),
+        indexer.do(indexer.searcher.thread(id, viewer)),
+        indexer.do(indexer.searcher.sources(viewer)),
+        indexer.plain("valve", viewer),
     ]
-    exports = b"".join(shelf.download("", format, viewer) for format in FORMATS)
+    exports = b"".join(indexer.download("", format, viewer) for format in FORMATS)
     return (msgspec.json.encode(answers) + exports).decode()
 
 
@@ -34,8 +34,8 @@ def source_at(address):
     return DescribeSource(SourceRecord(name="s", task="s", address=address, groups=("public",)))
 
 
-def documents(shelf, viewer=ANONYMOUS):
-    lines = shelf.download("", "jsonl", viewer).splitlines()
+def documents(indexer, viewer=ANONYMOUS):
+    lines = indexer.download("", "jsonl", viewer).splitlines()
     return {one.id: one for one in (msgspec.json.decode(line, type=Document) for line in lines)}
 
 
@@ -47,49 +47,49 @@ def documents(shelf, viewer=ANONYMOUS):
         f"http://example.org/thread/%3C{ROOT.replace('@', '%40')}%3E?%3Cdev.example.org%3E",
     ],
 )
-def test_no_message_id_shows_a_visitor_its_authors_domain(shelf, url):
+def test_no_message_id_shows_a_visitor_its_authors_domain(indexer, url):
     north = {"author": "North (hidden.example)", "address": "north@hidden.example", "url": url}
-    shelf.write(
+    indexer.write(
         post("a", "valve", source="s", message_id=ROOT, **north),
         post("copy", "valve", source="t", message_id=ROOT, **north),
         post("b", "valve", source="s", message_id=REPLY, references=[ROOT]),
         post("c", "valve", source="s", parent="a", thread="a"),
     )
-    assert "hidden.example" not in everything(shelf, ANONYMOUS)
-    assert documents(shelf, STAFF)["a"].url == url
-    assert documents(shelf, STAFF)["b"].references == [ROOT]
-    for name in (north["author"], documents(shelf)["a"].author):
-        assert len(shelf.ids(f'from:="{name}"')) == 1
+    assert "hidden.example" not in everything(indexer, ANONYMOUS)
+    assert documents(indexer, STAFF)["a"].url == url
+    assert documents(indexer, STAFF)["b"].references == [ROOT]
+    for name in (north["author"], documents(indexer)["a"].author):
+        assert len(indexer.ids(f'from:="{name}"')) == 1
 
 
-def test_a_link_stays_if_its_message_id_says_nothing_of_the_author(shelf):
+def test_a_link_stays_if_its_message_id_says_nothing_of_the_author(indexer):
     url = f"http://example.org/inbox/{REPLY}/"
-    shelf.write(post("a", url=url, source="s", message_id=REPLY, address="north@hidden.example"))
-    assert shelf.search().hits[0].url == url
+    indexer.write(post("a", url=url, source="s", message_id=REPLY, address="north@hidden.example"))
+    assert indexer.search().hits[0].url == url
 
 
-def test_a_visitors_message_ids_find_posts_and_rebuild_threads(shelf):
-    shelf.write(
+def test_a_visitors_message_ids_find_posts_and_rebuild_threads(indexer):
+    indexer.write(
         post("a", title="a", message_id=ROOT),
         post("b", title="b", message_id="second@other.example", references=[ROOT]),
         post("c", title="c", message_id=REPLY, references=[ROOT, "second@other.example"]),
         post("d", title="d", parent="c", thread="a"),
     )
-    for id in (ROOT, documents(shelf)["a"].message_id):
-        assert shelf.do(shelf.finder.message(id, ANONYMOUS)).document.id == "a"
-        assert shelf.ids(f"mid:<{id}>") == {"a"}
-        assert shelf.ids(f"thread:{id}") == set("abcd")
-    parts = re.split(rb"(?m)^From sheaf .*\n", shelf.download("", "mbox"))[1:]
+    for id in (ROOT, documents(indexer)["a"].message_id):
+        assert indexer.do(indexer.searcher.message(id, ANONYMOUS)).document.id == "a"
+        assert indexer.ids(f"mid:<{id}>") == {"a"}
+        assert indexer.ids(f"thread:{id}") == set("abcd")
+    parts = re.split(rb"(?m)^From sheaf .*\n", indexer.download("", "mbox"))[1:]
     mails = [*map(email.message_from_bytes, parts)]
     names = {mail["Message-ID"]: mail["Subject"] for mail in mails}
     parents = {mail["Subject"]: names.get(mail["In-Reply-To"]) for mail in mails}
     assert parents == {"a": None, "b": "a", "c": "b", "d": "c"}
 
 
-def test_an_address_among_the_references_confirms_no_guess(shelf):
+def test_an_address_among_the_references_confirms_no_guess(indexer):
     spellings = ["north@hidden.example", "north at hidden.example", "north@other.example"]
-    shelf.write(*(post(one, references=[one]) for one in spellings))
-    assert len({one.references[0] for one in documents(shelf).values()}) == 1
+    indexer.write(*(post(one, references=[one]) for one in spellings))
+    assert len({one.references[0] for one in documents(indexer).values()}) == 1
 
 
 @pytest.mark.parametrize(
@@ -102,35 +102,35 @@ def test_an_address_among_the_references_confirms_no_guess(shelf):
         ("/s/S3CRET77aaaabbbb/b.mbox", "/s/S3CRET77aaaabbbb/b.mbox#1", None),
     ],
 )
-def test_only_the_owner_sees_a_key_that_is_stored(shelf, address, url, shown):
+def test_only_the_owner_sees_a_key_that_is_stored(indexer, address, url, shown):
     host = "http://example.org"
     text = f"valve {host}{address}"
     fields = {"url": host + url, "message_id": ROOT, "extra": {"raw": text}}
-    shelf.write(source_at(host + address), post("a", text, source="s", **fields))
+    indexer.write(source_at(host + address), post("a", text, source="s", **fields))
     for viewer in (ANONYMOUS, STAFF):
-        assert "S3CRET" not in everything(shelf, viewer)
-        assert documents(shelf, viewer)["a"].url == (host + shown if shown else "/documents/a")
-    assert documents(shelf, OWNER)["a"].url == host + url
+        assert "S3CRET" not in everything(indexer, viewer)
+        assert documents(indexer, viewer)["a"].url == (host + shown if shown else "/documents/a")
+    assert documents(indexer, OWNER)["a"].url == host + url
 
 
-def test_only_the_owner_sees_paths(shelf):
+def test_only_the_owner_sees_paths(indexer):
     fields = {"url": "file:///srv/vault/list.mbox#1", "message_id": ROOT}
     copies = [post(id, "valve", source=source, **fields) for id, source in ("as", "bt")]
-    shelf.write(source_at("/srv/vault"), *copies)
-    assert "vault" not in everything(shelf, ANONYMOUS) + everything(shelf, STAFF)
-    assert documents(shelf)["a"].url == "/documents/a"
-    assert documents(shelf, OWNER)["a"].url == fields["url"]
+    indexer.write(source_at("/srv/vault"), *copies)
+    assert "vault" not in everything(indexer, ANONYMOUS) + everything(indexer, STAFF)
+    assert documents(indexer)["a"].url == "/documents/a"
+    assert documents(indexer, OWNER)["a"].url == fields["url"]
 
 
-def test_an_export_stays_closed_elsewhere_and_is_unchanged_at_home(shelf, tmp_path):
-    shelf.write(
+def test_an_export_stays_closed_elsewhere_and_is_unchanged_at_home(indexer, tmp_path):
+    indexer.write(
         *(record("open", "public"), record("own"), record("staff", "staff", "board")),
         record("refusing", "public", hidden=True),
         *(post(name, source=name) for name in ("open", "own", "staff", "refusing")),
         post("board", source="staff", audience=["board"]),
         post("two-groups", source="staff", audience=["guests"]),
     )
-    exported = documents(shelf, OWNER).values()
+    exported = documents(indexer, OWNER).values()
     with IndexFixture(tmp_path / "other") as other:
         # Its own sources of the same names are public.
         for name in ("own", "staff", "refusing"):
@@ -141,25 +141,27 @@ def test_an_export_stays_closed_elsewhere_and_is_unchanged_at_home(shelf, tmp_pa
             other.write(*(as_stored(one, other.index.store) for one in exported))
         assert (other.ids(), other.ids("", STAFF)) == ({"open"}, {"open", "staff"})
         assert other.search("", OWNER).total == 6
-    home = [as_stored(one, shelf.index.store) for one in exported]
-    assert home == shelf.index.store.by_ids([one.id for one in exported])
+    home = [as_stored(one, indexer.index.store) for one in exported]
+    assert home == indexer.index.store.by_ids([one.id for one in exported])
 
 
-def test_an_export_posted_back_closes_nothing_that_was_opened_since(shelf):
-    shelf.write(record("s"), post("a", source="s"), post("b", source="s"))
-    exported = documents(shelf, OWNER)
-    shelf.write(as_stored(msgspec.structs.replace(exported["a"], title="New"), shelf.index.store))
-    shelf.write(record("s", "public"))
-    shelf.write(as_stored(exported["b"], shelf.index.store))
-    assert shelf.ids() == {"a", "b"}
+def test_an_export_posted_back_closes_nothing_that_was_opened_since(indexer):
+    indexer.write(record("s"), post("a", source="s"), post("b", source="s"))
+    exported = documents(indexer, OWNER)
+    indexer.write(
+        as_stored(msgspec.structs.replace(exported["a"], title="New"), indexer.index.store)
+    )
+    indexer.write(record("s", "public"))
+    indexer.write(as_stored(exported["b"], indexer.index.store))
+    assert indexer.ids() == {"a", "b"}
 
 
-def test_a_closed_post_asks_not_to_be_archived_from_an_mbox(shelf):
-    shelf.write(post("open"), post("a", hidden=True), post("b", audience=["staff"]))
-    assert shelf.download("", "mbox", OWNER).count(b"\nX-No-Archive: yes\n") == 2
+def test_a_closed_post_asks_not_to_be_archived_from_an_mbox(indexer):
+    indexer.write(post("open"), post("a", hidden=True), post("b", audience=["staff"]))
+    assert indexer.download("", "mbox", OWNER).count(b"\nX-No-Archive: yes\n") == 2
 
 
-def test_no_export_holds_what_a_terminal_obeys_and_records_keep_their_meaning(shelf):
+def test_no_export_holds_what_a_terminal_obeys_and_records_keep_their_meaning(indexer):
     odd = "a\x9b2J\x7f\u202eb"
     originals = {
         "application/xml": f'<r n="{odd}">{odd}\r\n<![CDATA[{odd}]]><!-- {odd} --></r>',
@@ -168,17 +170,17 @@ def test_no_export_holds_what_a_terminal_obeys_and_records_keep_their_meaning(sh
     }
     loud = dict.fromkeys(("title", "author", "address", "message_id", "url"), f"\x1b[2J{odd}")
     for id, (media_type, raw) in enumerate(originals.items()):
-        shelf.write(post(f"r{id}", raw, extra={"raw": raw, "raw_type": media_type}, **loud))
-    shelf.write(post("r3", extra={"raw": "\x1b[2J", "raw_type": "text/xml"}))
+        indexer.write(post(f"r{id}", raw, extra={"raw": raw, "raw_type": media_type}, **loud))
+    indexer.write(post("r3", extra={"raw": "\x1b[2J", "raw_type": "text/xml"}))
     for format in FORMATS:
-        text = shelf.download("", format, OWNER).decode().replace("\r\n", "\n")
+        text = indexer.download("", format, OWNER).decode().replace("\r\n", "\n")
         assert not re.search("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202e]", text)
-    xml, listed = (shelf.download(f"thread:{id}", "raw", OWNER) for id in ("r0", "r1"))
+    xml, listed = (indexer.download(f"thread:{id}", "raw", OWNER) for id in ("r0", "r1"))
     element = ElementTree.fromstring(re.search(rb"(?s)<r .*</r>", xml)[0])
     assert (element.get("n"), element.text) == (odd, f"{odd}\n{odd}")
     assert json.loads(re.search(rb'\[".*"\]', listed)[0]) == [odd]
 
 
-def test_a_cell_that_is_cut_says_so(shelf):
-    shelf.write(post("a", "valve " * 6000))
-    assert shelf.download("", "csv").endswith(b' [4,000 more characters]"\r\n')
+def test_a_cell_that_is_cut_says_so(indexer):
+    indexer.write(post("a", "valve " * 6000))
+    assert indexer.download("", "csv").endswith(b' [4,000 more characters]"\r\n')

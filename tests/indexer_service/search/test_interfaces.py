@@ -38,8 +38,8 @@ CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")
 
 
 def stocked_at(path):
-    with IndexFixture(path) as shelf:
-        shelf.write(*STOCK)
+    with IndexFixture(path) as indexer:
+        indexer.write(*STOCK)
     return Sheaf(path)
 
 

@@ -41,29 +41,29 @@ def calls(monkeypatch):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_a_long_thread_is_one_hit_and_is_exported_whole(shelf, calls, shape):
+def test_a_long_thread_is_one_hit_and_is_exported_whole(indexer, calls, shape):
     posts = [dated(f"p{n}", n, **SHAPES[shape](n)) for n in range(LENGTH)]
     if "shuffled" in shape:
         random.Random(1).shuffle(posts)
-    shelf.write(dated("before", -1), *posts[:1200], dated("amid", 9), *posts[1200:])
+    indexer.write(dated("before", -1), *posts[:1200], dated("amid", 9), *posts[1200:])
     for sort in ("relevance", "oldest"):
-        hits = shelf.search("valve", group=True, sort=sort).hits
+        hits = indexer.search("valve", group=True, sort=sort).hits
         assert sorted(hit.in_thread for hit in hits) == [1, 1, LENGTH]
     assert len(calls) < 200
-    assert shelf.paged("valve", group=True, sort="oldest", limit=1) == ["before", "p0", "amid"]
-    assert shelf.search("thread:p2000").total == LENGTH
-    assert shelf.download("thread:p7").count(b"\n") == LENGTH
-    shown = shelf.do(shelf.finder.thread("p7", ANONYMOUS))
+    assert indexer.paged("valve", group=True, sort="oldest", limit=1) == ["before", "p0", "amid"]
+    assert indexer.search("thread:p2000").total == LENGTH
+    assert indexer.download("thread:p7").count(b"\n") == LENGTH
+    shown = indexer.do(indexer.searcher.thread("p7", ANONYMOUS))
     assert (len(shown.posts), shown.cut) == (threads.MAX_POSTS, True)
 
 
-def test_reading_ahead_joins_no_threads_and_crosses_no_private_post(shelf):
+def test_reading_ahead_joins_no_threads_and_crosses_no_private_post(indexer):
     chains = [
         dated(f"{name}{n}", n, parent=f"{name}{n - 1}", title="Tides", published=n != 60)
         for n in range(100)
         for name in "ab"
     ]
-    shelf.write(*chains)
-    assert shelf.ids("thread:a0") == {f"a{n}" for n in range(60)}
-    assert shelf.ids("thread:b99") == {f"b{n}" for n in range(61, 100)}
-    assert sorted(hit.in_thread for hit in shelf.search(group=True).hits) == [39, 39, 60, 60]
+    indexer.write(*chains)
+    assert indexer.ids("thread:a0") == {f"a{n}" for n in range(60)}
+    assert indexer.ids("thread:b99") == {f"b{n}" for n in range(61, 100)}
+    assert sorted(hit.in_thread for hit in indexer.search(group=True).hits) == [39, 39, 60, 60]

@@ -72,8 +72,8 @@ def test_no_anonymous_answer_holds_an_address(stocked):
         yield from (stocked.download("", one, viewer) for one in ("jsonl", "mbox", "csv", "raw"))
         for answer in (
             stocked.search("write", viewer, facets=True),
-            stocked.do(stocked.finder.document("a", viewer)),
-            stocked.do(stocked.finder.thread("a", viewer)),
+            stocked.do(stocked.searcher.document("a", viewer)),
+            stocked.do(stocked.searcher.thread("a", viewer)),
         ):
             yield msgspec.json.encode(answer)
 
@@ -101,13 +101,13 @@ def test_the_plain_interface_confirms_no_keyword_that_is_an_address(stocked):
     assert stocked.plain("gate@other.example", STAFF) == set()
 
 
-def test_a_keyword_that_is_an_address_is_found_by_itself(shelf):
-    shelf.write(post("a", keywords=[":+a@hidden.example"]))
-    assert shelf.plain(":+a@hidden.example") == shelf.plain(":+a@other.example") == {"a"}
+def test_a_keyword_that_is_an_address_is_found_by_itself(indexer):
+    indexer.write(post("a", keywords=[":+a@hidden.example"]))
+    assert indexer.plain(":+a@hidden.example") == indexer.plain(":+a@other.example") == {"a"}
 
 
-def test_groups_see_their_sources_and_documents(shelf):
-    shelf.write(
+def test_groups_see_their_sources_and_documents(indexer):
+    indexer.write(
         record("closed", "staff"),
         record("hidden", "public", hidden=True),
         post("open"),
@@ -117,14 +117,14 @@ def test_groups_see_their_sources_and_documents(shelf):
         post("draft", published=False, audience=["staff"]),
         post("unseen", source="hidden"),
     )
-    assert shelf.ids() == {"open"}
-    assert shelf.ids("", STAFF) == {"open", "by-source", "by-audience"}
-    assert shelf.search("", OWNER).total == 6
+    assert indexer.ids() == {"open"}
+    assert indexer.ids("", STAFF) == {"open", "by-source", "by-audience"}
+    assert indexer.search("", OWNER).total == 6
 
 
-def apply_to_the_store_alone(shelf, operation):
+def apply_to_the_store_alone(indexer, operation):
     """As between a writer's two commits."""
-    store = shelf.index.store
+    store = indexer.index.store
     event = LogEvent(operation_id="half", operations=[operation])
     state_machine.apply(store, [(store.state().position + 1, event)], purge_to=0)
 
@@ -132,30 +132,30 @@ def apply_to_the_store_alone(shelf, operation):
 @pytest.mark.parametrize(
     ("groups", "change"), [("public", record("s", "staff")), ("staff", DropSource("s", "s"))]
 )
-def test_a_source_stays_closed_while_the_engine_lags(shelf, groups, change):
-    shelf.write(record("s", groups), post("a", source="s"))
-    apply_to_the_store_alone(shelf, change)
-    assert shelf.search().total == 0
+def test_a_source_stays_closed_while_the_engine_lags(indexer, groups, change):
+    indexer.write(record("s", groups), post("a", source="s"))
+    apply_to_the_store_alone(indexer, change)
+    assert indexer.search().total == 0
 
 
-def test_a_source_that_closes_during_a_search_is_left_out(shelf, monkeypatch):
-    shelf.write(record("s", "public"), post("a", source="s"))
+def test_a_source_that_closes_during_a_search_is_left_out(indexer, monkeypatch):
+    indexer.write(record("s", "public"), post("a", source="s"))
     totals, results_of = [], searcher.results_of
 
     def overtaken(view, search):
         results = results_of(view, search)
         if not totals:
-            apply_to_the_store_alone(shelf, record("s", "staff"))
+            apply_to_the_store_alone(indexer, record("s", "staff"))
         totals.append(results.total)
         return results
 
     monkeypatch.setattr(searcher, "results_of", overtaken)
-    assert shelf.search().hits == []
+    assert indexer.search().hits == []
     assert totals == [1, 0]
 
 
-def test_a_source_that_closes_during_an_export_ends_there(shelf):
-    shelf.write(record("s", "public"), post("a", source="s"))
-    chunks = shelf.do(shelf.finder.download("", "jsonl", ANONYMOUS))
-    shelf.write(record("s", "staff"))
-    assert shelf.drain(chunks) == b""
+def test_a_source_that_closes_during_an_export_ends_there(indexer):
+    indexer.write(record("s", "public"), post("a", source="s"))
+    chunks = indexer.do(indexer.searcher.download("", "jsonl", ANONYMOUS))
+    indexer.write(record("s", "staff"))
+    assert indexer.drain(chunks) == b""

@@ -142,20 +142,20 @@ def test_any_keyword_is_found_by_itself(spare, keywords):
 
 @pytest.fixture(scope="module")
 def spare(tmp_path_factory):
-    with IndexFixture(tmp_path_factory.mktemp("spare")) as shelf:
-        yield shelf
+    with IndexFixture(tmp_path_factory.mktemp("spare")) as indexer:
+        yield indexer
 
 
-def anonymous_answers(shelf, typed):
+def anonymous_answers(indexer, typed):
     """Ranked results are compared as sets: how rare a word is depends on every document."""
     for query in ("", typed, "secret", "secrt", "valvr", "thread:p1", "mid:m70@x"):
-        yield shelf.search(query, sort="newest", facets=True, histogram=True)
-        yield shelf.search(query, sort="oldest", group=True, limit=3)
-        yield sorted(shelf.search(query, limit=100).hits, key=lambda hit: hit.id)
-        yield shelf.plain(query)
-    yield [shelf.download(typed, format) for format in ("jsonl", "mbox")]
-    yield [shelf.do(shelf.finder.thread(one.id, ANONYMOUS)) for one in STOCK[:20]]
-    yield shelf.do(shelf.finder.sources(ANONYMOUS))
+        yield indexer.search(query, sort="newest", facets=True, histogram=True)
+        yield indexer.search(query, sort="oldest", group=True, limit=3)
+        yield sorted(indexer.search(query, limit=100).hits, key=lambda hit: hit.id)
+        yield indexer.plain(query)
+    yield [indexer.download(typed, format) for format in ("jsonl", "mbox")]
+    yield [indexer.do(indexer.searcher.thread(one.id, ANONYMOUS)) for one in STOCK[:20]]
+    yield indexer.do(indexer.searcher.sources(ANONYMOUS))
 
 
 mail_id = st.integers(0, 80).map("m{}@x".format)
@@ -191,6 +191,6 @@ def test_private_documents_change_no_anonymous_answer(stocked, drawn, query):
         assert stocked.search("category:secret", OWNER).total > 0
         assert list(anonymous_answers(stocked, query[0])) == before
         with pytest.raises(NotFound):
-            stocked.do(stocked.finder.document(private[0].id, ANONYMOUS))
+            stocked.do(stocked.searcher.document(private[0].id, ANONYMOUS))
     finally:
         stocked.write(*(RemoveDocument(one.id) for one in private))

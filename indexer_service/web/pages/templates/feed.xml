@@ -1,14 +1,14 @@
 <?xml version="1.0" encoding="utf-8"?>
 {# Atom requires a time, and a clock's would make old entries look new at every visit. #}
 {% set undated = "1970-01-01T00:00:00Z" %}
-{% set address = site_url ~ "/feed.atom" ~ asked.link()[1:] %}
+{% set address = site_url ~ "/feed.atom" ~ parameters.link()[1:] %}
 <feed xmlns="http://www.w3.org/2005/Atom">
   <id>{{ address }}</id>
-  <title>{{ look.title }}{{ ": " ~ asked.q if asked.q else "" }}</title>
+  <title>{{ branding.title }}{{ ": " ~ parameters.q if parameters.q else "" }}</title>
   <updated>{{ hits | map(attribute="date") | select | max | default(undated) }}</updated>
-  <author><name>{{ look.title }}</name></author>
+  <author><name>{{ branding.title }}</name></author>
   <link rel="self" type="application/atom+xml" href="{{ address }}"/>
-  <link rel="alternate" type="text/html" href="{{ site_url }}{{ asked.link(sort='newest') }}"/>
+  <link rel="alternate" type="text/html" href="{{ site_url }}{{ parameters.link(sort='newest') }}"/>
   {% for hit in hits %}
   {% set permalink = site_url ~ "/documents/" ~ hit.id | segment %}
   <entry>

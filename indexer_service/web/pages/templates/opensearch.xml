@@ -1,7 +1,7 @@
 <?xml version="1.0" encoding="utf-8"?>
 <OpenSearchDescription xmlns="http://a9.com/-/spec/opensearch/1.1/">
-  <ShortName>{{ look.title[:16] }}</ShortName>
-  <Description>Search {{ look.title[:1000] }}</Description>
+  <ShortName>{{ branding.title[:16] }}</ShortName>
+  <Description>Search {{ branding.title[:1000] }}</Description>
   <InputEncoding>UTF-8</InputEncoding>
   <Image>{{ site_url }}/static/logo</Image>
   <Url type="text/html" template="{{ site_url }}/?q={searchTerms}"/>

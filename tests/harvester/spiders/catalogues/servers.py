@@ -33,8 +33,8 @@ def running(command, port, log):
         process.wait()
 
 
-def titles(station):
-    return sorted(document.title for document in station.documents().values())
+def titles(harvester):
+    return sorted(document.title for document in harvester.documents().values())
 
 
 def counts(result):

@@ -19,78 +19,78 @@ def catalogue(host):
     [lambda following, _: following, lambda *_: 1, lambda *_: 0, lambda *_: 9999],
     ids=["past the end", "back at 1", "0 too early", "far ahead"],
 )
-def test_paging_does_not_trust_next_record(catalogue, station, next_record):
+def test_paging_does_not_trust_next_record(catalogue, harvester, next_record):
     catalogue.next_record = next_record
-    assert counts(station.harvest(catalogue.url)) == ("complete", 12, 0, 0)
+    assert counts(harvester.harvest(catalogue.url)) == ("complete", 12, 0, 0)
 
 
-def test_an_absence_from_shifting_pages_is_confirmed_by_id(catalogue, station):
-    station.harvest(catalogue.url)
+def test_an_absence_from_shifting_pages_is_confirmed_by_id(catalogue, harvester):
+    harvester.harvest(catalogue.url)
     del catalogue.records["r00"]
     catalogue.order = lambda ids, start: ids if start == 1 else ids[::-1]
-    result = station.full(catalogue.url)
+    result = harvester.full(catalogue.url)
     assert counts(result) == ("partial", 0, 0, 1)
     assert "pages shift" in result.errors[0].reason
-    assert len(titles(station)) == 11
+    assert len(titles(harvester)) == 11
     catalogue.order = lambda ids, start: ids
-    assert station.harvest(catalogue.url).errors == []
+    assert harvester.harvest(catalogue.url).errors == []
 
 
-def test_a_server_that_ignores_the_position_is_not_followed_for_ever(catalogue, station):
+def test_a_server_that_ignores_the_position_is_not_followed_for_ever(catalogue, harvester):
     catalogue.order = lambda ids, start: [ids[0]] * 99
-    assert counts(station.harvest(catalogue.url)) == ("partial", 1, 0, 0)
+    assert counts(harvester.harvest(catalogue.url)) == ("partial", 1, 0, 0)
 
 
-def test_a_record_that_arrives_with_an_old_date_is_found(catalogue, station):
-    station.harvest(catalogue.url)
+def test_a_record_that_arrives_with_an_old_date_is_found(catalogue, harvester):
+    harvester.harvest(catalogue.url)
     catalogue.put("late", "2001-01-01")
-    assert counts(station.harvest(catalogue.url)) == ("complete", 1, 0, 0)
+    assert counts(harvester.harvest(catalogue.url)) == ("complete", 1, 0, 0)
 
 
-def test_a_server_that_refuses_sorting_and_dates_is_read_whole(host, catalogue, station):
+def test_a_server_that_refuses_sorting_and_dates_is_read_whole(host, catalogue, harvester):
     refusal = as_xml('<ExceptionReport><Exception exceptionCode="Invalid"/></ExceptionReport>')
     host.fault = lambda visit: (b"SortBy" in visit.body or b"modified" in visit.body) and refusal
-    assert station.harvest(catalogue.url).added == 12
+    assert harvester.harvest(catalogue.url).added == 12
     catalogue.put("r03", "2015-04-01", title="Revised")
-    assert counts(station.harvest(catalogue.url)) == ("complete", 0, 1, 0)
+    assert counts(harvester.harvest(catalogue.url)) == ("complete", 0, 1, 0)
 
 
-def test_a_broken_record_keeps_its_last_good_copy(catalogue, station):
-    station.harvest(catalogue.url)
+def test_a_broken_record_keeps_its_last_good_copy(catalogue, harvester):
+    harvester.harvest(catalogue.url)
     modified, record = catalogue.records["r03"]
     catalogue.records["r03"] = modified, record.replace("Report", "Salt & wind")
-    result = station.full(catalogue.url)
+    result = harvester.full(catalogue.url)
     assert (counts(result), result.bad_format, result.unchanged) == (("complete", 0, 0, 0), 1, 11)
 
 
-def test_a_filter_stays_text_and_a_wrong_one_is_refused(catalogue, station):
+def test_a_filter_stays_text_and_a_wrong_one_is_refused(catalogue, harvester):
     first, second = conditions_in("dc:title = 'Salt & <wind> AND ''rain''' and dc:type=dataset")
     assert "<ogc:Literal>Salt &amp; &lt;wind&gt; AND 'rain'</ogc:Literal>" in first
     assert "<ogc:Literal>dataset</ogc:Literal>" in second
     with pytest.raises(BadInput, match="comparisons joined by AND"):
-        station.task(catalogue.url, kind="csw", settings={"filter": "a = 1 OR b = 2"})
+        harvester.task(catalogue.url, kind="csw", settings={"filter": "a = 1 OR b = 2"})
 
 
 @pytest.mark.parametrize("version", ["3.12.11", "4.4.5"])
-def test_geonetwork_brings_its_categories(host, station, version):
+def test_geonetwork_brings_its_categories(host, harvester, version):
     portal = GeoNetworkProvider(host, version)
     portal.put("a", categories=["maps", "datasets"])
     portal.put("b", categories=["maps"])
-    task = station.task(f"{portal.url}/srv/eng/catalog.search#/home")
-    station.harvest(task)
+    task = harvester.task(f"{portal.url}/srv/eng/catalog.search#/home")
+    harvester.harvest(task)
     portal.put("b", categories=["photo"])
-    assert counts(station.harvest(task)) == ("complete", 0, 1, 0)
-    assert {one.url: one.categories for one in station.documents().values()} == {
+    assert counts(harvester.harvest(task)) == ("complete", 0, 1, 0)
+    assert {one.url: one.categories for one in harvester.documents().values()} == {
         f"{portal.url}/srv/api/records/a": ["datasets", "maps"],
         f"{portal.url}/srv/api/records/b": ["photo"],
     }
 
 
-def test_a_geonetwork_search_that_timed_out_removes_nothing(host, station):
+def test_a_geonetwork_search_that_timed_out_removes_nothing(host, harvester):
     portal = GeoNetworkProvider(host, "4.4.5")
     portal.put("a")
     portal.put("b")
-    station.harvest(portal.url)
+    harvester.harvest(portal.url)
     del portal.records["a"]
     portal.timed_out = True
-    assert counts(station.harvest(portal.url)) == ("failed", 0, 0, 0)
+    assert counts(harvester.harvest(portal.url)) == ("failed", 0, 0, 0)

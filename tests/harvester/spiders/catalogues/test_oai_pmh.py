@@ -40,7 +40,7 @@ def on_token(host, start, answer, times=10**6):
     host.fault = fault
 
 
-def test_every_recorded_provider_is_accounted_for(host, station, tmp_path):
+def test_every_recorded_provider_is_accounted_for(host, harvester, tmp_path):
     unpack_corpus("oai-responses", tmp_path)
     providers = defaultdict(dict)
     for recorded in json.loads((tmp_path / "responses/manifest.json").read_text()):
@@ -54,10 +54,10 @@ def test_every_recorded_provider_is_accounted_for(host, station, tmp_path):
         host.pages[f"/{name}/oai"] = lambda visit, pages=pages: (
             pages.get(visit.query.get("resumptionToken")) or oai_error("badResumptionToken")
         )
-        station.task(f"{host.url}/{name}/oai", name=name, kind="oai-pmh")
-    runs = [station.do(station.admin.start(name, RunOptions())) for name in providers]
+        harvester.task(f"{host.url}/{name}/oai", name=name, kind="oai-pmh")
+    runs = [harvester.do(harvester.admin.start(name, RunOptions())) for name in providers]
     for run, (name, pages) in zip(runs, providers.items(), strict=True):
-        result = station.result(run.id)
+        result = harvester.result(run.id)
         headers = re.findall(rb"<(?:\w+:)?header\b([^>]*)>", b"".join(pages.values()))
         gone = sum(b"deleted" in attributes for attributes in headers)
         assert result.status == "complete", (name, result.errors)
@@ -68,56 +68,56 @@ def test_every_recorded_provider_is_accounted_for(host, station, tmp_path):
             unknown + result.unknown_schema,
         )
     assert (len(added), added["udel"], added["pcurio"], deleted, unknown) == (96, 1578, 5, 20, 1)
-    assert station.status().documents == sum(added.values())
+    assert harvester.status().documents == sum(added.values())
 
 
 @pytest.mark.parametrize(
     ("has_seconds", "since"), [(True, "2015-06-01T11:59:59Z"), (False, "2015-05-31")]
 )
 def test_the_next_run_starts_from_the_servers_clock_at_this_ones_start(
-    host, repository, station, has_seconds, since
+    host, repository, harvester, has_seconds, since
 ):
     repository.has_seconds = has_seconds
     on_token(host, 5, lambda _: setattr(repository, "now", "2015-06-09T00:00:00Z"))
-    station.harvest(repository.url)
+    harvester.harvest(repository.url)
     repository.put(2, "2015-06-01T12:00:00Z", title="Changed meanwhile")
     repository.entries["oai:example.org:3"] = ProvidedRecord("2015-06-02T00:00:00Z", None)
     host.log.clear()
-    assert counts(station.harvest(repository.url)) == ("complete", 0, 1, 1)
+    assert counts(harvester.harvest(repository.url)) == ("complete", 0, 1, 1)
     assert [query["from"] for query in repository.asked("ListRecords")] == [since]
 
 
-def test_a_server_that_claims_seconds_but_takes_days(repository, station):
-    station.harvest(repository.url)
+def test_a_server_that_claims_seconds_but_takes_days(repository, harvester):
+    harvester.harvest(repository.url)
     repository.has_seconds = False
     repository.put(20, "2015-06-02T00:00:00Z")
-    assert counts(station.harvest(repository.url)) == ("complete", 1, 0, 0)
+    assert counts(harvester.harvest(repository.url)) == ("complete", 1, 0, 0)
 
 
-def test_a_full_run_removes_only_what_the_server_no_longer_has(repository, station):
-    station.harvest(repository.url)
+def test_a_full_run_removes_only_what_the_server_no_longer_has(repository, harvester):
+    harvester.harvest(repository.url)
     del repository.entries["oai:example.org:1"]
     repository.unlisted.add("oai:example.org:2")
-    assert counts(station.harvest(repository.url)) == ("complete", 0, 0, 0)
-    assert counts(station.full(repository.url)) == ("complete", 0, 0, 1)
-    assert "Report 2" in titles(station)
+    assert counts(harvester.harvest(repository.url)) == ("complete", 0, 0, 0)
+    assert counts(harvester.full(repository.url)) == ("complete", 0, 0, 1)
+    assert "Report 2" in titles(harvester)
 
 
-def test_sets_come_from_the_settings_or_the_url(repository, station):
+def test_sets_come_from_the_settings_or_the_url(repository, harvester):
     for number, sets in enumerate([("maps",), ("maps", "tides"), ("tides",), ("wind",)]):
         repository.put(number, sets=sets)
-    assert station.harvest(repository.url, settings={"set": "maps, tides"}).added == 3
-    assert station.harvest(f"{repository.url}?verb=ListRecords&set=wind").added == 1
+    assert harvester.harvest(repository.url, settings={"set": "maps, tides"}).added == 3
+    assert harvester.harvest(f"{repository.url}?verb=ListRecords&set=wind").added == 1
 
 
-def test_a_prefix_that_the_server_lacks_is_named(repository, station):
-    result = station.harvest(repository.url, settings={"prefix": "mods"})
+def test_a_prefix_that_the_server_lacks_is_named(repository, harvester):
+    result = harvester.harvest(repository.url, settings={"prefix": "mods"})
     assert result.status == "failed"
     assert "cannotDisseminateFormat" in result.errors[0].reason
 
 
-def test_one_bad_record_costs_one_record(host, repository, station):
-    station.harvest(repository.url)
+def test_one_bad_record_costs_one_record(host, repository, harvester):
+    harvester.harvest(repository.url)
     repository.put(0, title="Marés\x0b e ventos")
     repository.entries["oai:example.org:1"].metadata = "<dc><title>Salt & <b>wind</title></dc>"
     repository.entries["oai:example.org:2"].metadata = '<DIF xmlns="urn:example:dif"/>'
@@ -127,19 +127,19 @@ def test_one_bad_record_costs_one_record(host, repository, station):
         visit.path == "/oai"
         and repository.answer(visit).body.encode().replace(b"LATIN", b"Caf\xe9")
     )
-    result = station.full(repository.url)
+    result = harvester.full(repository.url)
     assert counts(result) == ("complete", 0, 2, 0)
     assert (result.bad_format, result.unknown_schema, result.ignored, result.total) == (1, 1, 1, 12)
-    assert {"Marés e ventos", "Café", "Report 1", "Report 2", "Report 3"} < set(titles(station))
+    assert {"Marés e ventos", "Café", "Report 1", "Report 2", "Report 3"} < set(titles(harvester))
     assert sorted(problem.url[-1] for problem in result.errors) == ["1", "2", "3"]
 
 
 @pytest.mark.parametrize(
     "fault", ["noRecordsMatch", "loop", "fresh tokens", "cut", "cut after a record"]
 )
-def test_a_false_end_removes_nothing(host, repository, station, monkeypatch, fault):
+def test_a_false_end_removes_nothing(host, repository, harvester, monkeypatch, fault):
     monkeypatch.setattr(oai_list, "MAX_IDLE_PAGES", 5)
-    station.harvest(repository.url)
+    harvester.harvest(repository.url)
 
     def answer(visit):
         body = repository.answer(visit).body
@@ -152,79 +152,79 @@ def test_a_false_end_removes_nothing(host, repository, station, monkeypatch, fau
         }[fault]
 
     on_token(host, 5, answer)
-    result = station.full(repository.url)
+    result = harvester.full(repository.url)
     # Since noRecordsMatch came too early, the rest is asked for by date.
     status = "complete" if fault == "noRecordsMatch" else "partial"
     assert (result.status, result.removed, result.held) == (status, 0, 0)
     assert not repository.asked("GetRecord")
     host.fault = lambda visit: None
-    assert counts(station.harvest(repository.url)) == ("complete", 0, 0, 0)
+    assert counts(harvester.harvest(repository.url)) == ("complete", 0, 0, 0)
 
 
-def test_no_records_at_all_removes_nothing(repository, station):
-    station.harvest(repository.url)
+def test_no_records_at_all_removes_nothing(repository, harvester):
+    harvester.harvest(repository.url)
     repository.entries.clear()
-    assert counts(station.full(repository.url)) == ("complete", 0, 0, 0)
+    assert counts(harvester.full(repository.url)) == ("complete", 0, 0, 0)
 
 
-def test_an_empty_page_with_a_token_is_followed(host, repository, station):
+def test_an_empty_page_with_a_token_is_followed(host, repository, harvester):
     empty = "<ListRecords><resumptionToken>05+++</resumptionToken></ListRecords>"
     on_token(host, 5, oai_page(empty))
-    assert counts(station.harvest(repository.url)) == ("complete", 12, 0, 0)
+    assert counts(harvester.harvest(repository.url)) == ("complete", 12, 0, 0)
 
 
-def test_a_token_that_is_already_percent_encoded(host, repository, station):
+def test_a_token_that_is_already_percent_encoded(host, repository, harvester):
     def fault(visit):
         if "%" in visit.query.get("resumptionToken", ""):
             return oai_error("badResumptionToken")
         return visit.path == "/oai" and repository.answer(visit).body.replace("+++", "%2B%2B%2B")
 
     host.fault = fault
-    assert counts(station.harvest(repository.url)) == ("complete", 12, 0, 0)
+    assert counts(harvester.harvest(repository.url)) == ("complete", 12, 0, 0)
 
 
-def test_an_expired_token_resumes_from_what_is_covered(host, repository, station):
+def test_an_expired_token_resumes_from_what_is_covered(host, repository, harvester):
     on_token(host, 10, oai_error("badResumptionToken"))
-    assert counts(station.harvest(repository.url)) == ("complete", 12, 0, 0)
+    assert counts(harvester.harvest(repository.url)) == ("complete", 12, 0, 0)
     assert repository.asked("ListRecords")[-1]["from"] == "2015-01-10T00:00:00Z"
 
 
 def test_an_expired_token_loses_nothing_when_only_the_first_pages_are_in_order(
-    host, repository, station
+    host, repository, harvester
 ):
     repository.put(11, "2014-01-01T00:00:00Z")
     on_token(host, 10, oai_error("badResumptionToken"), times=1)
-    assert counts(station.harvest(repository.url)) == ("complete", 12, 0, 0)
+    assert counts(harvester.harvest(repository.url)) == ("complete", 12, 0, 0)
 
 
-def test_a_server_whose_tokens_never_work_is_read_by_date(host, repository, station):
+def test_a_server_whose_tokens_never_work_is_read_by_date(host, repository, harvester):
     host.fault = lambda visit: "resumptionToken" in visit.query and oai_error("badResumptionToken")
-    assert counts(station.harvest(repository.url)) == ("complete", 12, 0, 0)
+    assert counts(harvester.harvest(repository.url)) == ("complete", 12, 0, 0)
 
 
-def test_the_next_run_goes_on_at_the_page_that_failed(host, repository, station):
+def test_the_next_run_goes_on_at_the_page_that_failed(host, repository, harvester):
     on_token(host, 10, Answer("<html>Busy</html>"), times=1)
-    assert counts(station.harvest(repository.url)) == ("partial", 10, 0, 0)
+    assert counts(harvester.harvest(repository.url)) == ("partial", 10, 0, 0)
     host.log.clear()
-    assert counts(station.harvest(repository.url)) == ("complete", 2, 0, 0)
+    assert counts(harvester.harvest(repository.url)) == ("complete", 2, 0, 0)
     assert len(repository.asked("ListRecords")) == 1
 
 
 def test_disallow_does_not_apply_to_a_named_endpoint_but_to_any_other_page(
-    host, repository, station
+    host, repository, harvester
 ):
     host.pages["/robots.txt"] = "User-agent: *\nDisallow: /\n"
-    assert station.harvest(repository.url).added == 12
+    assert harvester.harvest(repository.url).added == 12
     odd = OaiProvider(host, "/export.php")
     odd.put(1)
     for url in (odd.url, f"{host.url}/lists/oai-implementers/"):
         host.log.clear()
         with pytest.raises(Disallowed):
-            station.harvest(url)
+            harvester.harvest(url)
         assert host.paths == ["/robots.txt"]
 
 
-def test_an_endpoint_is_recognised_by_its_answer(host, station):
+def test_an_endpoint_is_recognised_by_its_answer(host, harvester):
     odd = OaiProvider(host, "/export.php")
     odd.put(1)
-    assert station.harvest(odd.url).added == 1
+    assert harvester.harvest(odd.url).added == 1

@@ -50,11 +50,11 @@ def pycsw(started):
 
 
 @pytest.mark.parametrize("settings", [{}, {"method": "get", "schema": "dc"}], ids=str)
-def test_csw_follows_changes_and_removals(pycsw, station, settings):
-    task = station.task(pycsw.url, settings=settings)
-    first = station.harvest(task)
+def test_csw_follows_changes_and_removals(pycsw, harvester, settings):
+    task = harvester.task(pycsw.url, settings=settings)
+    first = harvester.harvest(task)
     assert (counts(first), first.errors) == (("complete", 12, 0, 0), [])
-    document = next(one for one in station.documents().values() if one.title == "Report 1")
+    document = next(one for one in harvester.documents().values() if one.title == "Report 1")
     assert (document.kind, document.text, document.keywords) == ("csw", "Hourly levels.", ["tides"])
     assert document.extra["bbox"] == [-9.5, 37.0, -6.0, 42.0]
     assert document.extra["schema"] == ("dc" if settings else "iso19139")
@@ -62,42 +62,42 @@ def test_csw_follows_changes_and_removals(pycsw, station, settings):
     pycsw.put(3, "2015-04-01", title="Revised")
     pycsw.put(12, "2015-04-02")
     pycsw.reload()
-    quick = station.harvest(task)
+    quick = harvester.harvest(task)
     assert (counts(quick), quick.requests) == (("complete", 1, 1, 0), 3)
 
     (pycsw.folder / "5.xml").unlink()
     pycsw.reload()
-    assert counts(station.harvest(task)) == ("complete", 0, 0, 1)
-    assert "Report 5" not in titles(station)
+    assert counts(harvester.harvest(task)) == ("complete", 0, 0, 1)
+    assert "Report 5" not in titles(harvester)
     assert "id=r5" in pycsw.log.read_text()
-    assert counts(station.full(task)) == ("complete", 0, 0, 0)
+    assert counts(harvester.full(task)) == ("complete", 0, 0, 0)
 
 
-def test_csw_filter_drops_a_record_that_stops_matching(pycsw, station):
-    task = station.task(pycsw.url, settings={"filter": "dc:subject LIKE '%wind%'"})
-    station.harvest(task)
-    assert titles(station) == ["Report 0", "Report 3", "Report 6", "Report 9"]
+def test_csw_filter_drops_a_record_that_stops_matching(pycsw, harvester):
+    task = harvester.task(pycsw.url, settings={"filter": "dc:subject LIKE '%wind%'"})
+    harvester.harvest(task)
+    assert titles(harvester) == ["Report 0", "Report 3", "Report 6", "Report 9"]
     pycsw.put(3, "2015-04-01", keyword="tides")
     pycsw.reload()
-    assert counts(station.harvest(task)) == ("complete", 0, 0, 1)
+    assert counts(harvester.harvest(task)) == ("complete", 0, 0, 1)
 
 
 @pytest.mark.parametrize("prefix", ["oai_dc", "iso19139"])
-def test_oai_pmh_survives_pycsws_headers_and_tokens(pycsw, station, prefix):
-    task = station.task(f"{pycsw.url}?mode=oaipmh", settings={"prefix": prefix})
-    first = station.harvest(task)
+def test_oai_pmh_survives_pycsws_headers_and_tokens(pycsw, harvester, prefix):
+    task = harvester.task(f"{pycsw.url}?mode=oaipmh", settings={"prefix": prefix})
+    first = harvester.harvest(task)
     assert (counts(first), first.errors) == (("complete", 12, 0, 0), [])
-    assert titles(station) == sorted(f"Report {number}" for number in range(12))
-    assert {one.kind for one in station.documents().values()} == {"oai-pmh"}
+    assert titles(harvester) == sorted(f"Report {number}" for number in range(12))
+    assert {one.kind for one in harvester.documents().values()} == {"oai-pmh"}
 
     pycsw.put(12, "2999-01-01")
     (pycsw.folder / "0.xml").unlink()
     pycsw.reload()
-    assert counts(station.harvest(task)) == ("complete", 1, 0, 0)
-    assert counts(station.full(task)) == ("complete", 0, 0, 1)
+    assert counts(harvester.harvest(task)) == ("complete", 1, 0, 0)
+    assert counts(harvester.full(task)) == ("complete", 0, 0, 1)
 
 
-def test_the_official_iso_schemas_validate_offline(station, tmp_path):
+def test_the_official_iso_schemas_validate_offline(harvester, tmp_path):
     program("python")
     package, schemas = next(ENVIRONMENT.glob("lib/*/site-packages/pycsw")), tmp_path / "xsd"
     shutil.copytree(package / "plugins/profiles/apiso/schemas/ogc/iso/19139/20060504", schemas)
@@ -107,7 +107,7 @@ def test_the_official_iso_schemas_validate_offline(station, tmp_path):
     (folder / "good.xml").write_text(iso("good"))
     (folder / "bad.xml").write_text(iso("bad").replace(">-9.5<", ">west<"))
     settings = {"schemas": str(schemas)}
-    result = station.harvest(folder, validation="xsd", settings=settings)
+    result = harvester.harvest(folder, validation="xsd", settings=settings)
     assert (result.added, result.does_not_validate) == (1, 1), result.errors
     assert result.errors[0].url.endswith("/bad.xml")
     assert "'west' is not a valid value" in result.errors[0].reason
@@ -120,7 +120,7 @@ def write_old(path, text, age=0):
 
 
 @pytest.mark.parametrize("kind", ["webdav", "web-folder"])
-def test_a_served_folder_is_followed(station, tmp_path, kind):
+def test_a_served_folder_is_followed(harvester, tmp_path, kind):
     folder, port, log = tmp_path / "share", free_port(), tmp_path / "log"
     write_old(folder / "marés & 50% #1" / "deep" / "gauge.xml", iso("gauge"))
     write_old(folder / "a.json", json.dumps({"doc_id": "a", "title": "First"}))
@@ -132,16 +132,16 @@ def test_a_served_folder_is_followed(station, tmp_path, kind):
     else:
         command = [sys.executable, "-m", "http.server", "-b", "127.0.0.1", "-d", folder, port]
     with running(command, port, log) as url:
-        assert counts(station.harvest(url)) == ("complete", 3, 0, 0)
-        assert titles(station) == ["First", "Second", "Tide gauges"]
-        assert {one.kind for one in station.documents().values()} == {kind}
-        assert f"{url}/mar%C3%A9s%20%26%2050%25%20%231/deep/gauge.xml" in station.urls()
+        assert counts(harvester.harvest(url)) == ("complete", 3, 0, 0)
+        assert titles(harvester) == ["First", "Second", "Tide gauges"]
+        assert {one.kind for one in harvester.documents().values()} == {kind}
+        assert f"{url}/mar%C3%A9s%20%26%2050%25%20%231/deep/gauge.xml" in harvester.urls()
 
         # Python's listing tells nothing of its files, so each is asked whether it changed.
-        again = station.harvest(url)
+        again = harvester.harvest(url)
         assert (again.unchanged, again.requests) == (3, 4 if kind == "webdav" else 7)
 
         write_old(folder / "a.json", json.dumps({"doc_id": "a", "title": "Fixed"}), age=60)
         (folder / "b.md").unlink()
-        assert counts(station.harvest(url)) == ("complete", 0, 1, 1)
-        assert titles(station) == ["Fixed", "Tide gauges"]
+        assert counts(harvester.harvest(url)) == ("complete", 0, 1, 1)
+        assert titles(harvester) == ["Fixed", "Tide gauges"]

@@ -43,9 +43,9 @@ def library(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def task(library, station):
-    name = station.task(library.path, public=True)
-    assert counts(station.harvest(name)) == ("complete", 3, 0, 0)
+def task(library, harvester):
+    name = harvester.task(library.path, public=True)
+    assert counts(harvester.harvest(name)) == ("complete", 3, 0, 0)
     return name
 
 
@@ -67,28 +67,28 @@ def sent(task, monkeypatch):
     return log
 
 
-def by_title(station):
-    return {document.title: document for document in station.documents().values()}
+def by_title(harvester):
+    return {document.title: document for document in harvester.documents().values()}
 
 
-def test_only_the_differences_are_sent(library, station, task, sent):
+def test_only_the_differences_are_sent(library, harvester, task, sent):
     library.article(107, body="The lantern is out.")
     (library.path / "109.json").unlink()
     library.article(112)
-    result = station.harvest(task)
+    result = harvester.harvest(task)
     assert (counts(result), result.unchanged) == (("complete", 1, 1, 1), 1)
     assert sent == ["Article 107", "Article 112", "removal"]
     sent.clear()
     library.article(108)
-    assert (station.harvest(task).unchanged, station.full(task).unchanged, sent) == (3, 3, [])
+    assert (harvester.harvest(task).unchanged, harvester.full(task).unchanged, sent) == (3, 3, [])
 
 
-def test_a_document_is_replaced_whole_and_keeps_its_id(library, station, task):
-    before = by_title(station)["Article 107"]
+def test_a_document_is_replaced_whole_and_keeps_its_id(library, harvester, task):
+    before = by_title(harvester)["Article 107"]
     (library.path / "107.json").unlink()
     library.article(107, "moved/a.json", tags=["lamps"], url="https://example.org/new")
-    assert counts(station.harvest(task)) == ("complete", 0, 1, 0)
-    after = by_title(station)["Article 107"]
+    assert counts(harvester.harvest(task)) == ("complete", 0, 1, 0)
+    after = by_title(harvester)["Article 107"]
     assert (after.id, after.keywords, after.url) == (
         before.id,
         ["lamps"],
@@ -96,21 +96,21 @@ def test_a_document_is_replaced_whole_and_keeps_its_id(library, station, task):
     )
 
 
-def test_a_failed_batch_is_sent_again(library, station, task, sent):
+def test_a_failed_batch_is_sent_again(library, harvester, task, sent):
     library.article(107, body="The lantern is out.")
     (library.path / "109.json").unlink()
     sent.append(Unavailable("The index is away."))
-    assert station.harvest(task).status == "failed"
-    assert counts(station.harvest(task)) == ("complete", 0, 1, 1)
+    assert harvester.harvest(task).status == "failed"
+    assert counts(harvester.harvest(task)) == ("complete", 0, 1, 1)
     assert sent == ["Article 107", "removal"]
 
 
-def test_an_empty_folder_removes_nothing_until_confirmed(library, station, task):
+def test_an_empty_folder_removes_nothing_until_confirmed(library, harvester, task):
     for file in library.path.iterdir():
         file.unlink()
     for _ in range(2):
-        assert counts(station.harvest(task)) == ("held", 0, 0, 0)
-    assert station.harvest(task, RunOptions(confirm=True)).removed == 3
+        assert counts(harvester.harvest(task)) == ("held", 0, 0, 0)
+    assert harvester.harvest(task, RunOptions(confirm=True)).removed == 3
 
 
 @pytest.mark.parametrize(
@@ -118,65 +118,65 @@ def test_an_empty_folder_removes_nothing_until_confirmed(library, station, task)
     [("a.md", "---\nid: wick\nurl: https://example.org/w\n---\nTrim it."), ("a.txt", "Trim it.")],
 )
 def test_an_emptied_file_keeps_its_document_until_it_is_deleted(
-    library, station, task, name, content
+    library, harvester, task, name, content
 ):
     library.write(name, content)
-    station.harvest(task)
+    harvester.harvest(task)
     library.write(name, "\n")
-    for number, run in enumerate((station.harvest, station.harvest, station.full), 107):
+    for number, run in enumerate((harvester.harvest, harvester.harvest, harvester.full), 107):
         library.article(number + 10)
         (library.path / f"{number}.json").unlink()
         result = run(task)
         assert (counts(result), result.ignored) == (("complete", 1, 0, 1), 1)
         assert "until the file is deleted" in result.errors[0].reason
-        assert len(station.documents("trim")) == 1
+        assert len(harvester.documents("trim")) == 1
     (library.path / name).unlink()
-    assert counts(station.harvest(task)) == ("complete", 0, 0, 1)
-    assert not station.documents("trim")
+    assert counts(harvester.harvest(task)) == ("complete", 0, 0, 1)
+    assert not harvester.documents("trim")
 
 
-def test_an_unreadable_file_stops_removals_but_not_the_other_files(library, station, task):
+def test_an_unreadable_file_stops_removals_but_not_the_other_files(library, harvester, task):
     library.write("107.json", '{"doc_id": "article-107", "tit')
     library.write("empty.json", "")
     (library.path / "109.json").unlink()
     library.article(112)
-    result = station.harvest(task)
+    result = harvester.harvest(task)
     assert (counts(result), result.bad_format) == (("partial", 1, 0, 0), 2)
     library.article(107)
-    result = station.harvest(task)
+    result = harvester.harvest(task)
     assert (result.removed, [one.url.rpartition("/")[2] for one in result.errors]) == (
         0,
         ["empty.json"],
     )
     (library.path / "empty.json").unlink()
-    result = station.harvest(task)
+    result = harvester.harvest(task)
     assert (counts(result), result.errors) == (("complete", 0, 0, 1), [])
 
 
-def test_two_files_with_one_id_are_both_named_and_neither_wins(library, station, task):
+def test_two_files_with_one_id_are_both_named_and_neither_wins(library, harvester, task):
     library.article(107, "107 copy.json", title="Copy")
-    for run in (station.harvest, station.harvest, station.full):
+    for run in (harvester.harvest, harvester.harvest, harvester.full):
         result = run(task)
         assert counts(result) == ("partial", 0, 0, 0)
         assert "107 copy.json and 107.json" in result.errors[0].reason
     (library.path / "107.json").unlink()
-    result = station.harvest(task)
+    result = harvester.harvest(task)
     assert (counts(result), result.errors) == (("complete", 0, 1, 0), [])
 
 
 def test_files_that_come_back_with_their_old_stamps_are_read_again(
-    library, station, task, tmp_path
+    library, harvester, task, tmp_path
 ):
     library.article(200, "shelf/a.json")
-    station.harvest(task)
+    harvester.harvest(task)
     (library.path / "shelf").rename(tmp_path / "aside")
     library.article(107, "twin.json")
-    assert station.harvest(task).removed == 1
+    assert harvester.harvest(task).removed == 1
     (tmp_path / "aside").rename(library.path / "shelf")
-    assert station.harvest(task).added == 1
+    assert harvester.harvest(task).added == 1
 
 
-def test_unchanged_files_are_not_opened(library, station, task, monkeypatch):
+def test_unchanged_files_are_not_opened(library, harvester, task, monkeypatch):
     opened, read = [], folder_kind.FolderSpider._read
     monkeypatch.setattr(
         folder_kind.FolderSpider,
@@ -184,12 +184,12 @@ def test_unchanged_files_are_not_opened(library, station, task, monkeypatch):
         lambda self, path: opened.append(path) or read(self, path),
     )
     library.article(112)
-    station.harvest(task)
-    station.harvest(task)
+    harvester.harvest(task)
+    harvester.harvest(task)
     assert opened == ["112.json"]
 
 
-def test_hidden_excluded_and_linked_files_stay_out(library, station, tmp_path):
+def test_hidden_excluded_and_linked_files_stay_out(library, harvester, tmp_path):
     (tmp_path / "outside").mkdir()
     (tmp_path / "outside/secret.md").write_text("# Secret")
     (library.path / "link.md").symlink_to(tmp_path / "outside/secret.md")
@@ -205,8 +205,8 @@ def test_hidden_excluded_and_linked_files_stay_out(library, station, tmp_path):
         "g\udce9.md",
     ):
         library.write(name, "Text")
-    result = station.harvest(library.path, settings={"exclude": "drafts/, *.txt,10[78].json"})
-    assert (result.status, titles(station)) == ("complete", ["Article 109", "e", "g\ufffd"])
+    result = harvester.harvest(library.path, settings={"exclude": "drafts/, *.txt,10[78].json"})
+    assert (result.status, titles(harvester)) == ("complete", ["Article 109", "e", "g\ufffd"])
     assert sorted(one.url.rpartition("/")[2] for one in result.errors) == [
         "f.png",
         "link.md",
@@ -214,7 +214,7 @@ def test_hidden_excluded_and_linked_files_stay_out(library, station, tmp_path):
     ]
     assert result.ignored == 3
     assert (
-        station.harvest(library.path, name="some", settings={"include": ["a/**/*.md"]}).added == 2
+        harvester.harvest(library.path, name="some", settings={"include": ["a/**/*.md"]}).added == 2
     )
 
 
@@ -245,33 +245,33 @@ AS_SAVED = {
 }
 
 
-def test_files_as_people_save_them_read_like_clean_ones(library, station):
+def test_files_as_people_save_them_read_like_clean_ones(library, harvester):
     for name, content in AS_SAVED.items():
         library.write(f"saved/{name}", content)
-    assert station.harvest(library.path / "saved").errors == []
-    documents = station.documents().values()
+    assert harvester.harvest(library.path / "saved").errors == []
+    documents = harvester.documents().values()
     assert len(documents) == len(AS_SAVED)
     for document in documents:
         assert {name: getattr(document, name) for name in CLEAN} == CLEAN, document.url
         assert (document.date, document.published) == ("2024-03-27T00:00:00Z", True), document.url
 
 
-def test_a_doubtful_value_is_named_and_never_opens_a_document(library, station, task):
+def test_a_doubtful_value_is_named_and_never_opens_a_document(library, harvester, task):
     library.article(107, published="soon")
     library.article(108, audience="staff", date="01/02/2024")
     library.write("open.md", "---\naudience: staff\nThe fence is missing.")
-    reasons = " ".join(one.reason for one in station.harvest(task).errors)
+    reasons = " ".join(one.reason for one in harvester.harvest(task).errors)
     assert all(cause in reasons for cause in ("'soon'", "'01/02/2024'", "no closing ---"))
-    documents = by_title(station)
+    documents = by_title(harvester)
     assert (len(documents), documents["Article 107"].published) == (3, False)
     assert (documents["Article 108"].audience, documents["Article 108"].date) == (["staff"], None)
 
 
-def test_front_matter_below_a_title_line_still_hides(library, station, task):
+def test_front_matter_below_a_title_line_still_hides(library, harvester, task):
     library.write("a.md", "# Rota\n\n---\naudience: staff\n---\nText")
     library.write("b.md", "# Rule\n\n---\nNote: no front matter\n---\nText")
-    station.harvest(task)
-    documents = by_title(station)
+    harvester.harvest(task)
+    documents = by_title(harvester)
     assert (documents["Rota"].audience, documents["Rule"].audience) == (["staff"], [])
     assert "Note: no front matter" in documents["Rule"].text
 
@@ -286,19 +286,19 @@ def test_front_matter_below_a_title_line_still_hides(library, station, task):
     ],
     ids=["deep JSON", "deep YAML", "aliases", "structure"],
 )
-def test_odd_files_are_refused_by_name(library, station, task, name, content, cause):
+def test_odd_files_are_refused_by_name(library, harvester, task, name, content, cause):
     library.write(name, content)
-    (problem,) = station.harvest(task).errors
+    (problem,) = harvester.harvest(task).errors
     assert (problem.url.rpartition("/")[2], problem.counter) == (name, "bad_format")
     assert cause in problem.reason
 
 
-def test_links_come_from_the_file_or_the_base_url(library, station):
+def test_links_come_from_the_file_or_the_base_url(library, harvester):
     library.article(107, url="/news/107")
     library.article(108, "a b/108.json", url="javascript:alert(1)")
     (library.path / "108.json").unlink()
-    station.harvest(library.path, base_url="https://example.org/files")
-    assert station.urls() == {
+    harvester.harvest(library.path, base_url="https://example.org/files")
+    assert harvester.urls() == {
         "https://example.org/news/107",
         "https://example.org/files/a%20b/108.json",
         "https://example.org/109",
@@ -309,7 +309,7 @@ XSD = """<schema xmlns="http://www.w3.org/2001/XMLSchema" targetNamespace="{}">{
 
 
 @pytest.mark.parametrize(("mode", "invalid"), [("none", 0), ("required", 1), ("xsd", 3)])
-def test_validation_modes(host, library, station, tmp_path, mode, invalid):
+def test_validation_modes(host, library, harvester, tmp_path, mode, invalid):
     dc = "http://purl.org/dc/elements/1.1/"
     library.write("in/good.xml", oai_dc(title="Good", identifier="1"))
     library.write("in/untitled.xml", oai_dc(identifier="2"))
@@ -327,7 +327,7 @@ def test_validation_modes(host, library, station, tmp_path, mode, invalid):
         "</complexType></element>"
     )
     library.write("xsd/oai_dc.xsd", XSD.format("http://www.openarchives.org/OAI/2.0/oai_dc/", root))
-    result = station.harvest(
+    result = harvester.harvest(
         library.path / "in", validation=mode, settings={"schemas": str(library.path / "xsd")}
     )
     assert (result.added, result.does_not_validate, result.total) == (4 - invalid, invalid, 7)
@@ -345,10 +345,10 @@ def test_staff_and_unpublished_documents_leave_the_public_search(library, sheaf)
         assert (server.total("lantern"), server.total("lantern", server.owner)) == (1, 3)
 
 
-def test_one_file_of_many_records_is_a_source(library, station):
+def test_one_file_of_many_records_is_a_source(library, harvester):
     library.write("all.xml", f"<records>{iso('a', 'First')}{iso('b', 'Second')}</records>")
-    assert counts(station.harvest(library.path / "all.xml")) == ("complete", 2, 0, 0)
+    assert counts(harvester.harvest(library.path / "all.xml")) == ("complete", 2, 0, 0)
     library.write("all.xml", f"<records>{iso('b', 'Second')}</records>")
-    assert counts(station.harvest(library.path / "all.xml")) == ("complete", 0, 0, 1)
+    assert counts(harvester.harvest(library.path / "all.xml")) == ("complete", 0, 0, 1)
     (library.path / "all.xml").unlink()
-    assert counts(station.harvest(library.path / "all.xml")) == ("failed", 0, 0, 0)
+    assert counts(harvester.harvest(library.path / "all.xml")) == ("failed", 0, 0, 0)

@@ -48,22 +48,22 @@ def is_public(document):
     return document.published and "public" in (document.audience or ["public"])
 
 
-def public(station):
-    return sorted(one.title for one in station.documents().values() if is_public(one))
+def public(harvester):
+    return sorted(one.title for one in harvester.documents().values() if is_public(one))
 
 
-def test_a_restriction_takes_effect_in_every_shape_of_front_matter(library, station):
+def test_a_restriction_takes_effect_in_every_shape_of_front_matter(library, harvester):
     files = dict(OTHERS)
     for number, line in enumerate(["published: false", "draft: true", "audience: staff"]):
         files |= {f"{name}{number}.md": shape.format(line) for name, shape in SHAPES.items()}
     for name, content in files.items():
         library.write(f"in/{name}", content)
-    result = station.harvest(library.path / "in", public=True)
+    result = harvester.harvest(library.path / "in", public=True)
     assert (result.errors, result.added) == ([], len(files))
-    assert [one.url for one in station.documents().values() if is_public(one)] == []
+    assert [one.url for one in harvester.documents().values() if is_public(one)] == []
 
 
-def test_examples_and_prose_restrict_nothing(library, station):
+def test_examples_and_prose_restrict_nothing(library, harvester):
     files = {
         "fenced.md": "Write:\n\n```\n---\ndraft: true\n---\n```",
         "indented.md": "Write:\n\n    ---\n    draft: true\n    ---\n",
@@ -74,8 +74,8 @@ def test_examples_and_prose_restrict_nothing(library, station):
     }
     for name, content in files.items():
         library.write(f"in/{name}", content)
-    assert station.harvest(library.path / "in").errors == []
-    assert len(public(station)) == len(files)
+    assert harvester.harvest(library.path / "in").errors == []
+    assert len(public(harvester)) == len(files)
 
 
 @pytest.mark.parametrize(
@@ -89,38 +89,38 @@ def test_examples_and_prose_restrict_nothing(library, station):
         ("a.json", '{"id": 1, "title": "Rota"}', '{"id": 1, "published": false,}'),
     ],
 )
-def test_what_cannot_be_read_closes_the_last_good_copy(library, station, task, name, good, bad):
+def test_what_cannot_be_read_closes_the_last_good_copy(library, harvester, task, name, good, bad):
     library.write(name, good)
-    station.harvest(task)
-    before = by_title(station)["Rota"]
+    harvester.harvest(task)
+    before = by_title(harvester)["Rota"]
     library.write(name, bad)
-    for run in (station.harvest, station.full):
+    for run in (harvester.harvest, harvester.full):
         (problem,) = run(task).errors
         assert problem.url.endswith(name) and "only the owner" in problem.reason
-        assert (by_title(station)["Rota"].id, len(public(station))) == (before.id, 3)
+        assert (by_title(harvester)["Rota"].id, len(public(harvester))) == (before.id, 3)
     library.write(name, good)
-    assert (station.harvest(task).errors, by_title(station)["Rota"]) == ([], before)
+    assert (harvester.harvest(task).errors, by_title(harvester)["Rota"]) == ([], before)
 
 
-def test_no_earlier_copy_of_a_restricted_file_stays_public(library, station):
+def test_no_earlier_copy_of_a_restricted_file_stays_public(library, harvester):
     library.write("a.md", "# Rota")
-    task = station.task(library.path, public=True, validation="required")
-    station.harvest(task)
+    task = harvester.task(library.path, public=True, validation="required")
+    harvester.harvest(task)
     library.write("a.md", "---\nid: new\ndraft: true\n---\n# Rota")
     library.article(107, published=False, body="")  # Fails validation.
     library.article(108, audience="staff")
     library.article(108, "twin.json", audience="staff")
     library.write("109.json", "{")  # Stops all removals.
-    station.harvest(task)
-    assert public(station) == ["Article 109"]
+    harvester.harvest(task)
+    assert public(harvester) == ["Article 109"]
 
 
-def test_a_post_is_dated_by_its_name_and_empty_front_matter_is_no_text(library, station):
+def test_a_post_is_dated_by_its_name_and_empty_front_matter_is_no_text(library, harvester):
     library.write("in/2014-05-06-lamp-oil.md", "---\ntitle: Oil\n---\nTrim the wick.")
     library.write("in/2014-05-07-wicks.md", "---\ntitle: Wicks\ndate: 2015-01-02\n---\nText")
     library.write("in/2014-13-45.md", "---\n---\nText")
-    assert station.harvest(library.path / "in").errors == []
-    assert {name: (one.date, one.text) for name, one in by_title(station).items()} == {
+    assert harvester.harvest(library.path / "in").errors == []
+    assert {name: (one.date, one.text) for name, one in by_title(harvester).items()} == {
         "Oil": ("2014-05-06T00:00:00Z", "Trim the wick."),
         "Wicks": ("2015-01-02T00:00:00Z", "Text"),
         "2014-13-45": (None, "Text"),
@@ -137,8 +137,8 @@ LARGE = {
 
 
 @pytest.mark.parametrize("name", LARGE)
-def test_a_file_of_too_many_parts_is_refused(library, station, task, name):
+def test_a_file_of_too_many_parts_is_refused(library, harvester, task, name):
     cause, content = LARGE[name]
     library.write(name, content())
-    (problem,) = station.harvest(task).errors
+    (problem,) = harvester.harvest(task).errors
     assert (cause in problem.reason, problem.counter) == (True, "bad_format")

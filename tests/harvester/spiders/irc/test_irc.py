@@ -48,16 +48,16 @@ FORMS = {
 }
 
 
-def stretches(station):
-    return sorted(station.documents().values(), key=lambda one: one.date)
+def conversations(harvester):
+    return sorted(harvester.documents().values(), key=lambda one: one.date)
 
 
-def test_every_format_and_form_is_recognised_and_gives_the_same_stretch(station, tmp_path):
+def test_every_format_and_form_is_recognised_and_gives_the_same_stretch(harvester, tmp_path):
     files = {name: log.encode() for name, log in LOGS.items()} | FORMS
     for name, data in files.items():
         (tmp_path / name).write_bytes(data)
-        station.harvest(tmp_path / name, settings={"timezone": "Europe/Prague"})
-    documents = stretches(station)
+        harvester.harvest(tmp_path / name, settings={"timezone": "Europe/Prague"})
+    documents = conversations(harvester)
     for one in documents:
         said = one.text, one.date, one.extra["speakers"]
         assert said == (SAID, "2015-03-02T11:00:00Z", ["north", "south"]), one.url
@@ -79,23 +79,23 @@ def chatter(hours, word="tide"):
     )
 
 
-def test_only_the_new_part_of_a_log_is_fetched_and_a_rewrite_is_noticed(station, host):
+def test_only_the_new_part_of_a_log_is_fetched_and_a_rewrite_is_noticed(harvester, host):
     path = "/logs/#keepers.2015-03-02.log"
 
     def harvest(log):
         host.pages.update(listed({path.removeprefix("/logs/"): log}, "/logs/"))
         host.log.clear()
-        result = station.harvest(f"{host.url}/logs/")
+        result = harvester.harvest(f"{host.url}/logs/")
         statuses = [visit.status for visit in host.log if visit.path == path]
         return statuses, result.added, result.updated, result.removed
 
     log = chatter(range(0, 12, 2))
     harvest(log)
-    ids = [one.id for one in stretches(station)]
+    ids = [one.id for one in conversations(harvester)]
     assert harvest(log) == ([304], 0, 0, 0)
     log += "[10:26:00] <south> So it is.\n" + chatter([14])
     assert harvest(log) == ([206], 1, 1, 0)
-    assert [one.id for one in stretches(station)][:6] == ids
+    assert [one.id for one in conversations(harvester)][:6] == ids
     assert harvest(log.replace("tide", "mist", 1)) == ([206, 200], 0, 1, 0)
     assert harvest(log.removeprefix(chatter([0])) + chatter([16, 18])) == ([206, 200], 2, 0, 1)
     assert harvest(chatter([2, 4, 6, 8])) == ([416, 200], 0, 0, 4)
@@ -103,38 +103,38 @@ def test_only_the_new_part_of_a_log_is_fetched_and_a_rewrite_is_noticed(station,
     assert harvest(chatter([2, 4, 6, 8, 20])) == ([200], 1, 0, 0)
 
 
-def test_every_channel_is_followed_and_so_is_the_end_of_yesterday(station, host):
+def test_every_channel_is_followed_and_so_is_the_end_of_yesterday(harvester, host):
     logs = {f"#{name}.2015-03-0{day}.log": chatter([1]) for name in "ab" for day in (1, 2)}
     host.pages.update(listed(logs, "/logs/"))
-    station.harvest(f"{host.url}/logs/")
+    harvester.harvest(f"{host.url}/logs/")
     logs["#a.2015-03-02.log"] += chatter([5])
     logs["#b.2015-03-02.log"] += chatter([5])
     logs["#b.2015-03-03.log"] = "[00:01:00] *** Joins: south (s@example.org)\n"
     host.pages.update(listed(logs, "/logs/"))
-    assert station.harvest(f"{host.url}/logs/").added == 2
+    assert harvester.harvest(f"{host.url}/logs/").added == 2
 
 
-def test_days_roll_over_without_markers_and_no_stretch_is_endless(station, tmp_path):
+def test_days_roll_over_without_markers_and_no_stretch_is_endless(harvester, tmp_path):
     flood = "23:00 <north> Fog.\n" * 450
     (log := tmp_path / "2015-03-02.log").write_text(f"{flood}23:59 <a> Lit?\n00:01 <b> Yes.\n")
     log.write_text(log.read_text() + "09:00 <a> Morning.\n")
-    station.harvest(log)
-    shapes = [(one.date[8:16], one.text.count("\n") + 1) for one in stretches(station)]
+    harvester.harvest(log)
+    shapes = [(one.date[8:16], one.text.count("\n") + 1) for one in conversations(harvester)]
     assert sorted(shapes) == [
         *[("02T23:00", 50), ("02T23:00", 200), ("02T23:00", 200)],
         *[("02T23:59", 2), ("03T09:00", 1)],
     ]
 
 
-def test_a_line_in_another_encoding_spoils_no_other(station, tmp_path):
+def test_a_line_in_another_encoding_spoils_no_other(harvester, tmp_path):
     lines = ["燈塔".encode(), "燈塔".encode("big5")]
     (log := tmp_path / "a.log").write_bytes(b"".join(b"12:00 <a> %b\n" % one for one in lines))
-    station.harvest(log, settings={"encoding": "big5"})
-    assert stretches(station)[0].text == "<a> 燈塔\n<a> 燈塔"
+    harvester.harvest(log, settings={"encoding": "big5"})
+    assert conversations(harvester)[0].text == "<a> 燈塔\n<a> 燈塔"
 
 
-def test_what_is_ambiguous_or_mistyped_is_named(station, tmp_path):
+def test_what_is_ambiguous_or_mistyped_is_named(harvester, tmp_path):
     (log := tmp_path / "a.log").write_text("02/03/2015 12:00 <north> Lit.\n")
-    assert "02/03/2015 can be read in two ways" in station.harvest(log).errors[0].reason
+    assert "02/03/2015 can be read in two ways" in harvester.harvest(log).errors[0].reason
     with pytest.raises(BadInput, match="'Lisbon' is no time zone"):
-        station.task(log, settings={"timezone": "Lisbon"})
+        harvester.task(log, settings={"timezone": "Lisbon"})

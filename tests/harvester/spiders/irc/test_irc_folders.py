@@ -67,28 +67,28 @@ def write(folder, files):
     return folder
 
 
-def paths(station, folder, published):
+def paths(harvester, folder, published):
     links = {file.as_uri(): str(file.relative_to(folder)) for file in folder.rglob("*")}
-    documents = station.documents().values()
+    documents = harvester.documents().values()
     return {links[one.url] for one in documents if one.published == published}
 
 
 @pytest.mark.parametrize("client", CLIENTS)
-def test_only_channels_are_public(station, tmp_path, client):
+def test_only_channels_are_public(harvester, tmp_path, client):
     channels, others = CLIENTS[client]
     logs = write(tmp_path / "logs", channels | others)
-    result = station.harvest(logs, public=True)
-    assert (paths(station, logs, True), paths(station, logs, False)) == ({*channels}, {*others})
+    result = harvester.harvest(logs, public=True)
+    assert (paths(harvester, logs, True), paths(harvester, logs, False)) == ({*channels}, {*others})
     assert (result.status, len(result.errors)) == ("complete", len(others))
 
 
-def test_a_query_is_private_as_a_source_of_its_own_too(station, tmp_path):
+def test_a_query_is_private_as_a_source_of_its_own_too(harvester, tmp_path):
     logs = write(tmp_path / "logs", CLIENTS["znc"][0] | CLIENTS["znc"][1])
-    station.harvest(logs / "net/west", public=True)
-    assert paths(station, logs, False) == {"net/west/2015-03-02.log"}
+    harvester.harvest(logs / "net/west", public=True)
+    assert paths(harvester, logs, False) == {"net/west/2015-03-02.log"}
 
 
-def test_private_lines_in_a_channels_log_are_left_out(station, tmp_path):
+def test_private_lines_in_a_channels_log_are_left_out(harvester, tmp_path):
     private = [
         *["[west(w@example.org)] secret", "[msg(west)] secret", "[msg(west)] | secret"],
         *["-NickServ(s@services)- secret", "<NickServ> secret", "<*status> secret"],
@@ -96,16 +96,16 @@ def test_private_lines_in_a_channels_log_are_left_out(station, tmp_path):
         *[" (*) west secret", "*west* secret"],
     ]
     log = IRSSI + "".join(f"{hour}:03 {line}\n" for hour in (12, 15) for line in private)
-    station.harvest(write(tmp_path / "logs", {"#keepers.log": log}), public=True)
-    assert [one.text for one in station.documents().values()] == ["<north> Lit?\n<south> Yes."]
+    harvester.harvest(write(tmp_path / "logs", {"#keepers.log": log}), public=True)
+    assert [one.text for one in harvester.documents().values()] == ["<north> Lit?\n<south> Yes."]
 
 
-def test_settings_choose_logs_and_name_channels(station, tmp_path):
+def test_settings_choose_logs_and_name_channels(harvester, tmp_path):
     names = ["a/#a.log", "a/#b.log", "a/#b.log.1", "a/quiet.log", "a/old/#a.log", "b/#a.log"]
     logs = write(tmp_path / "logs", dict.fromkeys(names, IRSSI))
     settings = {"include": "a/", "exclude": "#b.log, old/", "channels": "quiet.log"}
-    assert station.harvest(logs, settings=settings).added == 2
-    assert paths(station, logs, True) == {"a/#a.log", "a/quiet.log"}
+    assert harvester.harvest(logs, settings=settings).added == 2
+    assert paths(harvester, logs, True) == {"a/#a.log", "a/quiet.log"}
 
 
 def day(number):
@@ -115,17 +115,17 @@ def day(number):
     )
 
 
-def test_a_growing_log_is_judged_anew(station, host):
+def test_a_growing_log_is_judged_anew(harvester, host):
     log = "".join(day(number) * 40 for number in (1, 2, 3))
     for channel, published in (("", False), ("#a", True), ("#b", False)):
         log += f"2019-12-03 16:00:00\t-->\twest (w@example.org) has joined {channel}\n"
         host.pages["/a.log"] = log
-        station.harvest(f"{host.url}/a.log")
-        assert {one.published for one in station.documents().values()} == {published}
+        harvester.harvest(f"{host.url}/a.log")
+        assert {one.published for one in harvester.documents().values()} == {published}
 
 
-def ids(station):
-    return {one.text: one.id for one in station.documents().values()}
+def ids(harvester):
+    return {one.text: one.id for one in harvester.documents().values()}
 
 
 def rotate(log, style, number):
@@ -142,67 +142,67 @@ def rotate(log, style, number):
 
 
 @pytest.mark.parametrize("style", ["numbered", "dated", "gzip"])
-def test_stretches_keep_their_ids_through_rotations(station, tmp_path, style):
+def test_stretches_keep_their_ids_through_rotations(harvester, tmp_path, style):
     logs = write(tmp_path / "logs", {"#a.log": day(1)})
-    station.harvest(logs)
+    harvester.harvest(logs)
     for number in (2, 3, 4):
-        before = ids(station)
+        before = ids(harvester)
         rotate(logs / "#a.log", style, number)
         for text in (None, "", day(number)):
             write(logs, {} if text is None else {"#a.log": text})
-            result = station.harvest(logs)
+            result = harvester.harvest(logs)
             assert (result.status, result.added, result.removed) == ("complete", 2 * bool(text), 0)
-        assert before.items() < ids(station).items()
-    before = ids(station)
+        assert before.items() < ids(harvester).items()
+    before = ids(harvester)
     others = sorted(set(logs.iterdir()) - {logs / "#a.log"})
     others[0 if style == "dated" else -1].unlink()
-    assert (station.harvest(logs).removed, station.full(logs).updated) == (2, 0)
-    assert ids(station) == {text: id for text, id in before.items() if "Day 1" not in text}
+    assert (harvester.harvest(logs).removed, harvester.full(logs).updated) == (2, 0)
+    assert ids(harvester) == {text: id for text, id in before.items() if "Day 1" not in text}
 
 
 @pytest.mark.parametrize("loses_manifest", [False, True])
-def test_ids_without_a_day_are_kept(station, tmp_path, monkeypatch, loses_manifest):
+def test_ids_without_a_day_are_kept(harvester, tmp_path, monkeypatch, loses_manifest):
     """Those of version 1, which did not read rotated files."""
     name = "irc.net.#a.weechatlog"
     logs = write(tmp_path / "logs", {name: day(2) + day(3)})
     with monkeypatch.context() as patch:
         patch.setattr(IrcSpider, "version", 1)
         patch.setattr(ConversationKeys, "_slot", lambda _, clock: clock.seconds)
-        station.harvest(logs)
-    before = ids(station)
+        harvester.harvest(logs)
+    before = ids(harvester)
     write(logs, {f"{name}.2": day(1), f"{name}.1": day(2) + day(3), name: day(4)})
     if loses_manifest:
-        station.close()
-        shutil.rmtree(station.folder.part("harvest") / "manifests")
-        station.open()
-    for run in (station.harvest, station.full):
-        assert (run(logs).removed, len(ids(station))) == (0, 8)
-        assert before.items() < ids(station).items()
+        harvester.close()
+        shutil.rmtree(harvester.folder.part("harvest") / "manifests")
+        harvester.open()
+    for run in (harvester.harvest, harvester.full):
+        assert (run(logs).removed, len(ids(harvester))) == (0, 8)
+        assert before.items() < ids(harvester).items()
 
 
-def test_a_source_of_one_file_keeps_what_was_rotated_out(station, tmp_path):
+def test_a_source_of_one_file_keeps_what_was_rotated_out(harvester, tmp_path):
     log = write(tmp_path / "logs", {"#a.log": day(1)}) / "#a.log"
-    station.harvest(log)
-    before = ids(station)
+    harvester.harvest(log)
+    before = ids(harvester)
     rotate(log, "numbered", 2)
     log.write_text(day(2))
-    for run in (station.harvest, station.full):
-        assert (run(log).status, len(ids(station))) == ("complete", 4)
-    assert before.items() < ids(station).items()
+    for run in (harvester.harvest, harvester.full):
+        assert (run(log).status, len(ids(harvester))) == ("complete", 4)
+    assert before.items() < ids(harvester).items()
 
 
-def test_an_old_part_that_cannot_be_read_removes_nothing(station, tmp_path):
+def test_an_old_part_that_cannot_be_read_removes_nothing(harvester, tmp_path):
     logs = write(tmp_path / "logs", {"#a.log": day(1), "#b.log": day(1)})
-    station.harvest(logs)
+    harvester.harvest(logs)
     write(logs, {"#a.log": day(2), "#a.log.1.zip": "PK\3\4\0\0"})
-    result = station.harvest(logs)
+    result = harvester.harvest(logs)
     assert (result.status, result.removed) == ("partial", 0)
     assert "cannot be decompressed" in result.errors[0].reason
 
 
-def test_a_rotation_during_a_run_removes_nothing(station, tmp_path, monkeypatch):
+def test_a_rotation_during_a_run_removes_nothing(harvester, tmp_path, monkeypatch):
     logs = write(tmp_path / "logs", {"#a.log": day(1), "#b.log": day(1)})
-    station.harvest(logs)
+    harvester.harvest(logs)
     listing = IrcSpider.listing
 
     def overtaken(self, volume, *rest):
@@ -212,15 +212,15 @@ def test_a_rotation_during_a_run_removes_nothing(station, tmp_path, monkeypatch)
 
     with monkeypatch.context() as patch:
         patch.setattr(IrcSpider, "listing", overtaken)
-        result = station.harvest(logs)
+        result = harvester.harvest(logs)
     assert (result.status, result.removed) == ("partial", 0)
-    assert (station.harvest(logs).status, len(station.documents())) == ("complete", 6)
+    assert (harvester.harvest(logs).status, len(harvester.documents())) == ("complete", 6)
 
 
-def test_old_parts_are_not_fetched_again_while_a_log_grows(station, host):
+def test_old_parts_are_not_fetched_again_while_a_log_grows(harvester, host):
     for text in (day(2), day(2) + day(3)):
         host.pages.update(listed({"#a.log.1": day(1), "#a.log": text}, "/logs/"))
         host.log.clear()
-        station.harvest(f"{host.url}/logs/")
-    assert len(ids(station)) == 6
+        harvester.harvest(f"{host.url}/logs/")
+    assert len(ids(harvester)) == 6
     assert [one.status for one in host.log if "#a.log" in one.path] == [206]

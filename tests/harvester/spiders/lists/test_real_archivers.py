@@ -69,26 +69,26 @@ def hyperkitty(tmp_path_factory):
 
 
 @pytest.mark.parametrize("exports", [True, False])
-def test_hyperkitty(hyperkitty, station, mails, exports):
+def test_hyperkitty(hyperkitty, harvester, mails, exports):
     name = f"{exports}-{LIST}".lower()
     hyperkitty("export", exports)
     for mail in mails:
         hyperkitty("add", name, mail)
-    task = station.task(f"{hyperkitty.url}list/{name}/latest")
-    first = station.harvest(task)
+    task = harvester.task(f"{hyperkitty.url}list/{name}/latest")
+    first = harvester.harvest(task)
     assert (first.status, first.added, first.errors) == ("complete", 3, [])
-    assert_as_sent(station.documents())
-    assert station.harvest(task).requests <= 3
+    assert_as_sent(harvester.documents())
+    assert harvester.harvest(task).requests <= 3
 
     late = item(3, 100)
     hyperkitty("add", name, mail_of(late))
-    assert station.kick(task, message_id=late.message_id).added == 1
+    assert harvester.kick(task, message_id=late.message_id).added == 1
     hyperkitty("delete", name, late.message_id)
-    full = station.full(task)
+    full = harvester.full(task)
     assert (full.status, full.removed, full.updated, full.unchanged) == ("complete", 1, 0, 3)
 
 
-def test_hyperkittys_permalinks_hold_for_ids_that_its_export_alters(hyperkitty, station):
+def test_hyperkittys_permalinks_hold_for_ids_that_its_export_alters(hyperkitty, harvester):
     name, odd = (
         f"odd-{LIST}",
         ["<a(1)@example.org>", "<b@example.org> (added by relay)", "<c@d(e).org>"],
@@ -96,17 +96,17 @@ def test_hyperkittys_permalinks_hold_for_ids_that_its_export_alters(hyperkitty, 
     hyperkitty("export", True)
     for number, id in enumerate([*odd, *(f"<{n}@example.org>" for n in range(22))]):
         hyperkitty("add", name, mail_of(item(number, 40 - number), Message_ID=id))
-    assert station.harvest(f"{hyperkitty.url}list/{name}/").added == 25
-    for document in sorted(station.documents().values(), key=lambda one: one.date)[:4]:
+    assert harvester.harvest(f"{hyperkitty.url}list/{name}/").added == 25
+    for document in sorted(harvester.documents().values(), key=lambda one: one.date)[:4]:
         assert document.text.split()[4] in httpx.get(document.url, timeout=60).text, document.url
-    assert "b@example.org" in {one.message_id for one in station.documents().values()}
+    assert "b@example.org" in {one.message_id for one in harvester.documents().values()}
 
 
-def test_hyperkittys_front_page_becomes_a_task_for_each_list(hyperkitty, station):
+def test_hyperkittys_front_page_becomes_a_task_for_each_list(hyperkitty, harvester):
     names = {f"tower{number}@example.org" for number in range(12)}  # Over one page.
     for name in names:
         hyperkitty("add", name, mail_of(item(0, 1)))
-    assert names <= set(station.harvest(hyperkitty.url).members)
+    assert names <= set(harvester.harvest(hyperkitty.url).members)
 
 
 class Inbox:
@@ -143,31 +143,31 @@ class Inbox:
 
 
 @pytest.mark.parametrize("way", ["search", "no search", "mirror"])
-def test_public_inbox(tmp_path, station, mails, way):
+def test_public_inbox(tmp_path, harvester, mails, way):
     inbox = Inbox(tmp_path, "medium" if way == "search" else "basic")
     for mail in mails:
         inbox.add(mail)
     with inbox.served():
         if way == "mirror":
-            task = station.task(inbox.path, base_url=inbox.url)
+            task = harvester.task(inbox.path, base_url=inbox.url)
         else:
-            task = station.task(f"{inbox.url}1.keepers@example.org/T/")
-        first = station.harvest(task)
+            task = harvester.task(f"{inbox.url}1.keepers@example.org/T/")
+        first = harvester.harvest(task)
         assert (first.status, first.added, first.errors) == ("complete", 3, [])
-        assert_as_sent(station.documents())
-        assert station.harvest(task).requests <= 4
+        assert_as_sent(harvester.documents())
+        assert harvester.harvest(task).requests <= 4
 
         late = item(3, 100)  # The search of a server that is running does not find it yet.
         inbox.add(mail_of(late))
-        assert station.kick(task, message_id=late.message_id).added == 1
+        assert harvester.kick(task, message_id=late.message_id).added == 1
     inbox.run("public-inbox-learn", "rm", mail=mail_of(late))
     with inbox.served():
-        last = station.harvest(task) if way == "mirror" else station.full(task)
+        last = harvester.harvest(task) if way == "mirror" else harvester.full(task)
         assert (last.status, last.removed, last.updated, last.unchanged) == ("complete", 1, 0, 3)
 
 
 @pytest.mark.parametrize("options", [[], ["-reverse", "-spammode"]])
-def test_mhonarc_with_an_index_of_many_pages(tmp_path, host, station, mails, options):
+def test_mhonarc_with_an_index_of_many_pages(tmp_path, host, harvester, mails, options):
     need(shutil.which("mhonarc"), f"MHonArc is missing: {ADVICE}")
     host.folders["/keepers/"] = tmp_path
 
@@ -180,13 +180,13 @@ def test_mhonarc_with_an_index_of_many_pages(tmp_path, host, station, mails, opt
     escaped = [mail.replace("\nFrom here", "\n From here") for mail in mails]
     others = mbox_of(item(number, 50 - number) for number in range(3, 9))
     archive("".join(f"{envelope}{mail}\n" for mail in escaped).encode() + others)
-    task = station.task(f"{host.url}/keepers/msg00001.html")
-    assert station.harvest(task).added == 9
-    question = next(iter(station.documents("marker0x").values()))
+    task = harvester.task(f"{host.url}/keepers/msg00001.html")
+    assert harvester.harvest(task).added == 9
+    question = next(iter(harvester.documents("marker0x").values()))
     assert (question.title, question.author) == ("Farol a óleo", "North Station")
     assert question.address == ("" if options else "north@example.org")
-    assert next(iter(station.documents("marker1x").values())).references == [question.message_id]
+    assert next(iter(harvester.documents("marker1x").values())).references == [question.message_id]
 
     archive(mbox_of([item(9, 45)]), "-add")
-    late = station.harvest(task)
+    late = harvester.harvest(task)
     assert (late.status, late.added, late.updated, late.removed) == ("complete", 1, 0, 0)

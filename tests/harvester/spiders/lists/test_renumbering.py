@@ -76,126 +76,128 @@ def archiver(request, host, tmp_path):
     return ImitatedHypermail(host, tmp_path)
 
 
-def posts(station):
+def posts(harvester):
     """The number of each id's post."""
-    return {id: int(one.text.split("marker")[1][:-1]) for id, one in station.documents().items()}
+    return {id: int(one.text.split("marker")[1][:-1]) for id, one in harvester.documents().items()}
 
 
 def without(posts, *numbers):
     return {id: number for id, number in posts.items() if number not in numbers}
 
 
-def assert_links_are_right(station):
-    for document in station.documents().values():
+def assert_links_are_right(harvester):
+    for document in harvester.documents().values():
         assert document.text.split()[-1] in httpx.get(document.url).text
 
 
-def lose_manifest(station):
-    shutil.rmtree(station.folder.part("harvest") / "manifests")
+def lose_manifest(harvester):
+    shutil.rmtree(harvester.folder.part("harvest") / "manifests")
 
 
-def test_a_rebuild_keeps_each_id_with_its_post(station, archiver, host):
-    station.harvest(archiver.build(range(1, 13)))
-    before = posts(station)
+def test_a_rebuild_keeps_each_id_with_its_post(harvester, archiver, host):
+    harvester.harvest(archiver.build(range(1, 13)))
+    before = posts(harvester)
     url = archiver.build([1, 2, *range(4, 13)])
-    plan = station.harvest(url, RunOptions(dry_run=True, full=True))
+    plan = harvester.harvest(url, RunOptions(dry_run=True, full=True))
     assert (plan.added, plan.removed, plan.held) == (0, 1, 0)
-    result = station.harvest(url)
+    result = harvester.harvest(url)
     assert (result.status, result.added, result.removed) == ("complete", 0, 1)
-    assert posts(station) == without(before, 3)
-    assert_links_are_right(station)
+    assert posts(harvester) == without(before, 3)
+    assert_links_are_right(harvester)
 
-    result = station.harvest(archiver.build(range(13)))
+    result = harvester.harvest(archiver.build(range(13)))
     assert (result.status, result.added, result.removed, result.total) == ("complete", 2, 0, 13)
-    assert without(posts(station), 0) == before
-    assert_links_are_right(station)
+    assert without(posts(harvester), 0) == before
+    assert_links_are_right(harvester)
 
 
 @pytest.mark.parametrize("ids", [True, False])
 @pytest.mark.parametrize("same", [{}, {"Date": "Thu, 01 Jan 2015 12:00:00 +0000"}])
-def test_a_rebuild_that_no_row_shows_is_found_by_a_quick_run(station, mhonarc, host, ids, same):
-    station.harvest(mhonarc.build(range(1, 9), ids=ids, Subject="Commit", **same))
-    before = posts(station)
+def test_a_rebuild_that_no_row_shows_is_found_by_a_quick_run(harvester, mhonarc, host, ids, same):
+    harvester.harvest(mhonarc.build(range(1, 9), ids=ids, Subject="Commit", **same))
+    before = posts(harvester)
     assert sorted(before.values()) == [*range(1, 9)]
-    result = station.harvest(mhonarc.build([1, *range(3, 9)], ids=ids, Subject="Commit", **same))
-    assert (result.status, posts(station)) == ("complete", without(before, 2))
-    result = station.harvest(mhonarc.build([0, 1, *range(3, 9)], ids=ids, Subject="Commit", **same))
-    assert (result.status, without(posts(station), 0)) == ("complete", without(before, 2))
-    assert 0 in posts(station).values()
-    assert_links_are_right(station)
+    result = harvester.harvest(mhonarc.build([1, *range(3, 9)], ids=ids, Subject="Commit", **same))
+    assert (result.status, posts(harvester)) == ("complete", without(before, 2))
+    result = harvester.harvest(
+        mhonarc.build([0, 1, *range(3, 9)], ids=ids, Subject="Commit", **same)
+    )
+    assert (result.status, without(posts(harvester), 0)) == ("complete", without(before, 2))
+    assert 0 in posts(harvester).values()
+    assert_links_are_right(harvester)
 
 
-def test_posts_with_one_message_id_and_exact_twins_stay_apart(station, mhonarc):
+def test_posts_with_one_message_id_and_exact_twins_stay_apart(harvester, mhonarc):
     url = mhonarc.build(range(4))
     first = (mhonarc.folder / "msg00000.html").read_text()
     (mhonarc.folder / "msg00001.html").write_text(first.replace("marker0x", "marker1x"))
     (mhonarc.folder / "msg00002.html").write_text(first)
-    assert station.harvest(url).added == 4
-    before = station.documents()
-    assert sorted(posts(station).values()) == [0, 0, 1, 3]
-    lose_manifest(station)
-    assert (station.full(url).status, station.documents()) == ("complete", before)
+    assert harvester.harvest(url).added == 4
+    before = harvester.documents()
+    assert sorted(posts(harvester).values()) == [0, 0, 1, 3]
+    lose_manifest(harvester)
+    assert (harvester.full(url).status, harvester.documents()) == ("complete", before)
 
 
-def test_a_neighbour_inherits_no_erasure(station, mhonarc):
-    station.harvest(mhonarc.build(range(8), Subject="Same"))
-    before, [erased] = posts(station), station.documents("marker3x").values()
-    station.do(perform(station.index, [ForgetMarks(document_marks(erased))]))
-    station.full(mhonarc.build([0, 1, 2, 4, 5, 6, 7], Subject="Same"))
-    assert posts(station) == without(before, 3)
+def test_a_neighbour_inherits_no_erasure(harvester, mhonarc):
+    harvester.harvest(mhonarc.build(range(8), Subject="Same"))
+    before, [erased] = posts(harvester), harvester.documents("marker3x").values()
+    harvester.do(perform(harvester.index, [ForgetMarks(document_marks(erased))]))
+    harvester.full(mhonarc.build([0, 1, 2, 4, 5, 6, 7], Subject="Same"))
+    assert posts(harvester) == without(before, 3)
 
 
 @pytest.mark.parametrize("manifest", ["kept", "lost"])
-def test_ids_that_were_made_from_page_numbers_are_kept(station, archiver, host, manifest):
+def test_ids_that_were_made_from_page_numbers_are_kept(harvester, archiver, host, manifest):
     with patch.object(IndexedArchiveSpider, "is_renumbered", False):
-        station.harvest(archiver.build(range(12)))
-    before = posts(station)
+        harvester.harvest(archiver.build(range(12)))
+    before = posts(harvester)
     if manifest == "lost":
-        lose_manifest(station)
-    result = station.harvest(archiver.build(range(1, 13)))
+        lose_manifest(harvester)
+    result = harvester.harvest(archiver.build(range(1, 13)))
     assert (result.status, result.added, result.removed) == ("complete", 1, 1)
-    assert without(posts(station), 12) == without(before, 0)
-    assert_links_are_right(station)
+    assert without(posts(harvester), 12) == without(before, 0)
+    assert_links_are_right(harvester)
 
 
 @pytest.mark.parametrize("old", [3, 12])
-def test_an_archive_that_starts_again_overwrites_nothing(station, archiver, old):
-    station.harvest(archiver.build(range(old)))
-    before = station.documents()
+def test_an_archive_that_starts_again_overwrites_nothing(harvester, archiver, old):
+    harvester.harvest(archiver.build(range(old)))
+    before = harvester.documents()
     url = archiver.build(range(20, 34))
     for _ in range(2):
-        result = station.harvest(url)
+        result = harvester.harvest(url)
         assert (result.status, result.held, result.updated) == ("held", old, 0)
-    assert station.documents().items() >= before.items()
-    assert station.harvest(url, RunOptions(confirm=True)).removed == old
-    assert sorted(posts(station).values()) == [*range(20, 34)]
+    assert harvester.documents().items() >= before.items()
+    assert harvester.harvest(url, RunOptions(confirm=True)).removed == old
+    assert sorted(posts(harvester).values()) == [*range(20, 34)]
 
 
-def test_a_post_whose_new_page_fails_is_not_removed(station, mhonarc, host):
-    station.harvest(mhonarc.build(range(10)), retries=0)
-    before = posts(station)
+def test_a_post_whose_new_page_fails_is_not_removed(harvester, mhonarc, host):
+    harvester.harvest(mhonarc.build(range(10)), retries=0)
+    before = posts(harvester)
     host.fault = lambda visit: visit.path.endswith("msg00004.html") and Answer("", 500)
     url = mhonarc.build(range(1, 10))
     for _ in range(2):
-        assert station.harvest(url).status == "partial"
-        assert 5 in posts(station).values()
+        assert harvester.harvest(url).status == "partial"
+        assert 5 in posts(harvester).values()
     host.fault = lambda _: None
-    assert (station.harvest(url).status, posts(station)) == ("complete", without(before, 0))
+    assert (harvester.harvest(url).status, posts(harvester)) == ("complete", without(before, 0))
 
 
-def test_a_post_that_moved_to_a_missing_index_page_is_not_removed(station, mhonarc):
+def test_a_post_that_moved_to_a_missing_index_page_is_not_removed(harvester, mhonarc):
     mhonarc.options = ["-multipg", "-idxsize", "3"]
-    station.harvest(mhonarc.build(range(1, 9)))
-    before = posts(station)
+    harvester.harvest(mhonarc.build(range(1, 9)))
+    before = posts(harvester)
     url = mhonarc.build(range(9))
     (mhonarc.folder / "mail3.html").unlink()
     for _ in range(2):
-        assert station.harvest(url).removed == 0
-    assert without(posts(station), 0) == before
+        assert harvester.harvest(url).removed == 0
+    assert without(posts(harvester), 0) == before
 
 
-def test_a_sender_can_decline_to_be_archived(station, mhonarc, tmp_path):
+def test_a_sender_can_decline_to_be_archived(harvester, mhonarc, tmp_path):
     (tmp_path / "rc").write_text("<EXCS override>\n</EXCS>\n")  # By default no X- header shows.
     mhonarc.options = ["-rcfile", tmp_path / "rc"]
-    station.harvest(mhonarc.build([1], X_No_Archive="yes"))
-    assert [one.hidden for one in station.documents().values()] == [True]
+    harvester.harvest(mhonarc.build([1], X_No_Archive="yes"))
+    assert [one.hidden for one in harvester.documents().values()] == [True]

@@ -41,47 +41,47 @@ def test_every_kind_that_has_documents_is_in_the_conformance_suite():
     assert spider_classes().keys() - {sample.kind for sample in samples()} == {"host"}
 
 
-def test_atom_as_it_is_really_written(station, host, tmp_path):
+def test_atom_as_it_is_really_written(harvester, host, tmp_path):
     (secret := tmp_path / "secret").write_text("private")
     atom = host.pages["/feed"] = ATOM.replace("SECRET", secret.as_uri())
-    station.harvest(f"{host.url}/feed")
-    second, first = sorted(station.documents().values(), key=lambda one: one.title)
+    harvester.harvest(f"{host.url}/feed")
+    second, first = sorted(harvester.documents().values(), key=lambda one: one.title)
     assert (first.url, first.title) == ("https://example.org/news/oil", "Oil & wick")
     assert (first.author, first.date) == ("North Station", "2015-03-02T11:00:00Z")
     assert first.text == "Café & tea\n\n&secret;"
     assert (second.url, second.text) == (f"{host.url}/feed#2", "a <b>")
     host.pages["/feed"] = atom.partition("<entry>")[0] + '<at:deleted-entry ref="2"/></feed>'
-    assert station.harvest(f"{host.url}/feed").removed == 1
+    assert harvester.harvest(f"{host.url}/feed").removed == 1
 
 
-def test_an_entry_that_scrolls_off_a_feed_stays(station, host, tmp_path):
+def test_an_entry_that_scrolls_off_a_feed_stays(harvester, host, tmp_path):
     feed = filled(FeedSample, host, tmp_path)
-    station.harvest(feed.address)
+    harvester.harvest(feed.address)
     del feed.items[:3]
-    result = station.full(feed.address)
-    assert (result.status, result.held, len(station.documents())) == ("complete", 0, 6)
+    result = harvester.full(feed.address)
+    assert (result.status, result.held, len(harvester.documents())) == ("complete", 0, 6)
 
 
-def test_a_discourse_category_holds_its_subcategories_and_no_hidden_post(station, host, tmp_path):
+def test_a_discourse_category_holds_its_subcategories_and_no_hidden_post(harvester, host, tmp_path):
     forum = filled(DiscourseSample, host, tmp_path)
     for post, category in zip(reversed(forum.posts), (4, 5, 5, 9, 9, 9), strict=True):
         post |= {"category_id": category, "hidden": post["post_number"] == 3}
     categories = [{"id": 4}, {"id": 5, "parent_category_id": 4}, {"id": 9}]
     host.pages["/forum/site.json"] = json.dumps({"categories": categories})
     host.pages["/forum/c/lamps/4/l/latest"] = FRONT
-    station.harvest(f"{host.url}/forum/c/lamps/4/l/latest")
-    question, answer = sorted(station.documents().values(), key=lambda one: one.date)
+    harvester.harvest(f"{host.url}/forum/c/lamps/4/l/latest")
+    question, answer = sorted(harvester.documents().values(), key=lambda one: one.date)
     assert answer.url == f"{host.url}/forum/t/lantern/7/2"
     assert answer.thread == answer.parent == question.id
 
 
-def test_a_pony_mail_export_that_ends_early_removes_nothing(station, host, tmp_path):
+def test_a_pony_mail_export_that_ends_early_removes_nothing(harvester, host, tmp_path):
     pony = filled(PonyMailSample, host, tmp_path)
-    assert station.harvest(pony.address).task == "keepers@example.org"
+    assert harvester.harvest(pony.address).task == "keepers@example.org"
     link = "/thread/%3C0.keepers%40example.org%3E?%3Ckeepers.example.org%3E"
-    assert host.url + link in station.urls()
+    assert host.url + link in harvester.urls()
     host.pages["/api/mbox.lua"] = mbox_of(pony.items[:5])
-    result = station.full(pony.address)
+    result = harvester.full(pony.address)
     assert (result.removed, result.held) == (0, 0)
     assert "gave 5 of 6 messages" in result.errors[0].reason
 
@@ -101,37 +101,39 @@ def test_a_hypermail_page_loses_its_furniture_and_regains_its_ids():
     assert found.references == ["1@example.org"]
 
 
-def test_a_dead_link_to_an_index_page_is_counted_and_removes_nothing(station, host, tmp_path):
+def test_a_dead_link_to_an_index_page_is_counted_and_removes_nothing(harvester, host, tmp_path):
     archive = filled(MHonArcOnDiskSample, host, tmp_path / "pages")
-    station.harvest(archive.address)
+    harvester.harvest(archive.address)
     (archive.folder / "mail2.html").unlink()
-    result = station.full(archive.address)
+    result = harvester.full(archive.address)
     assert (result.removed, result.held, result.unretrievable) == (0, 0, 1)
 
 
-def test_mailmans_overview_gives_a_task_for_each_list_and_for_later_ones(station, host):
+def test_mailmans_overview_gives_a_task_for_each_list_and_for_later_ones(harvester, host):
     def publish(*names):
         links = "".join(f'<a href="listinfo/{name}">{name}</a>' for name in names)
         elsewhere = '<a href="http://example.org/mailman/listinfo/other">other</a>'
         host.pages["/mailman/listinfo"] = f"<html>{links}{elsewhere}</html>"
         Archive(host, names[-1]).fill(1, 2)
-        return station.harvest(f"{host.url}/mailman/listinfo").members
+        return harvester.harvest(f"{host.url}/mailman/listinfo").members
 
     assert publish("keepers") == ["keepers"]
     assert publish("keepers", "pilots") == ["keepers", "pilots"]
-    assert station.harvest("pilots").added == 2
+    assert harvester.harvest("pilots").added == 2
 
 
-def test_a_served_folder_of_archives_is_a_host_and_another_folder_is_not(station, host, tmp_path):
+def test_a_served_folder_of_archives_is_a_host_and_another_folder_is_not(harvester, host, tmp_path):
     host.pages["/pipermail/"] = listed({"keepers/a": "", "pilots/a": ""}, "")[""]
     host.pages.update(listed({"pictures/tower.png": ""}, "/files/"))
     for name in ("keepers", "pilots"):
         Archive(host, name).fill(1, 1)
-    assert sorted(station.harvest(f"{host.url}/pipermail/").members) == ["keepers", "pilots"]
-    assert station.do(station.admin.task(station.task(f"{host.url}/files/")))["kind"] != "host"
+    assert sorted(harvester.harvest(f"{host.url}/pipermail/").members) == ["keepers", "pilots"]
+    assert (
+        harvester.do(harvester.admin.task(harvester.task(f"{host.url}/files/")))["kind"] != "host"
+    )
 
 
-def test_a_folder_on_disk_hands_on_its_base_url_and_settings(station, host, tmp_path):
+def test_a_folder_on_disk_hands_on_its_base_url_and_settings(harvester, host, tmp_path):
     root = tmp_path / "archives"
     filled(MHonArcOnDiskSample, host, root / "keepers", 1)
     filled(MHonArcOnDiskSample, host, tmp_path / "outside", 1)
@@ -140,10 +142,10 @@ def test_a_folder_on_disk_hands_on_its_base_url_and_settings(station, host, tmp_
     (root / "chat").mkdir()
     (root / "chat/2015-03-02.log").write_text("[12:00:00] <north> Lit.\n")
     fields = {"base_url": "https://example.org/a/", "settings": {"timezone": "Asia/Tokyo"}}
-    for name in station.harvest(root, **fields).members:
-        assert station.harvest(name).status == "complete"
-        assert not station.do(station.admin.task(name))["is_public"]
-    assert {(one.url, one.date) for one in station.documents().values()} == {
+    for name in harvester.harvest(root, **fields).members:
+        assert harvester.harvest(name).status == "complete"
+        assert not harvester.do(harvester.admin.task(name))["is_public"]
+    assert {(one.url, one.date) for one in harvester.documents().values()} == {
         ("https://example.org/a/keepers/msg00000.html", "2015-03-01T12:00:00Z"),
         ("https://example.org/a/chat/2015-03-02.log", "2015-03-02T03:00:00Z"),
     }
@@ -171,7 +173,7 @@ def test_the_documented_example_installs_and_harvests(sheaf, host, tmp_path):
     assert [one["kind"] for one in sheaf.export("horn").values()] == ["notices"]
 
 
-def test_records_and_documents_are_not_taken_for_conversations(station, host, tmp_path):
+def test_records_and_documents_are_not_taken_for_conversations(harvester, host, tmp_path):
     (folder := tmp_path / "papers").mkdir()
     for number in range(4):
         (folder / f"{number}.txt").write_text("A paper on lamps.")
@@ -179,4 +181,4 @@ def test_records_and_documents_are_not_taken_for_conversations(station, host, tm
     dated = "<date>2015-03-02T12:00:00Z</date>\n<note>12:00 &lt;b&gt; Lit</note>\n"
     (record := tmp_path / "record.xml").write_text(f'<?xml version="1.0"?>\n<a>\n{dated}</a>')
     for path in (folder, record):
-        assert station.do(station.admin.task(station.task(path)))["kind"] == "folder"
+        assert harvester.do(harvester.admin.task(harvester.task(path)))["kind"] == "folder"
