@@ -51,7 +51,7 @@ class _CswState(msgspec.Struct):
 
 @dataclass
 class _PagedSearch:
-    """What one paged search has met."""
+    """The keys, count and latest date seen so far in one paged search."""
 
     keys: set[str] = field(default_factory=set)
     matched: int = 0
@@ -61,7 +61,7 @@ class _PagedSearch:
 
     @property
     def since(self) -> str:
-        """Authors date their records, in any zone and sometimes in the future."""
+        """The next run's start date. Yesterday at the latest, as records can be dated ahead."""
         return min(self.newest, self.yesterday)
 
 
@@ -101,7 +101,7 @@ class CswSpider(EndpointSpider):
             except HostDown:
                 raise
             except (CswRefusal, FetchFailed):
-                pass  # It may not know the date of modification, and must then be read whole.
+                pass  # A catalogue that cannot filter by date is read whole.
         async for report in self._everything(visit):
             yield report
 
@@ -115,7 +115,7 @@ class CswSpider(EndpointSpider):
                     yield replace(report, key=key)
 
     async def _changes(self, known: _CswState, visit: Visit) -> AsyncIterator[Report]:
-        """Ends only if the count agrees. Otherwise records were removed, or came with old dates."""
+        """Report the recently modified records, and `End` if they explain the total count."""
         sweep = _PagedSearch(newest=known.since)
         recent = [*self._conditions, filters.comparison("dct:modified", ">=", known.since)]
         async for report in self._search(recent, sweep, visit):
@@ -174,7 +174,7 @@ class CswSpider(EndpointSpider):
     async def _page(
         self, conditions: Sequence[str], start: int, size: int, visit: Visit
     ) -> CswResults:
-        """The first answer settles the dialect."""
+        """Fetch one page of results, trying each dialect until one works. That one is kept."""
         while True:
             try:
                 page = await visit.send(

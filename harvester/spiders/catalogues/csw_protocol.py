@@ -28,7 +28,7 @@ class CswRefusal(Rejected):
 
 
 class CswDialect(Struct, frozen=True):
-    """How a catalogue lets itself be asked."""
+    """The output schema, HTTP method and sorting that a catalogue accepts."""
 
     schema: str
     method: str
@@ -42,7 +42,7 @@ class CswResults:
     next: int
     records: list[Element]
     broken: list[str]
-    """The identifiers of records that are not well-formed, where they can be made out."""
+    """The identifiers of records that are not well-formed, where they are legible."""
 
 
 def capabilities_url(url: str) -> str:
@@ -60,7 +60,7 @@ def is_capabilities(page: Page) -> bool:
 
 
 def dialects_in(page: Page, schema: str) -> list[CswDialect]:
-    """The best first. Capabilities say which methods there are, but not whether sorting works."""
+    """The dialects to try, best first. Capabilities do not say whether sorting works."""
     root = _envelope(page, "Capabilities")[0]
     operations = xml.find(root, "OperationsMetadata/Operation")
     search = next((one for one in operations if one.get("name") == "GetRecords"), root)

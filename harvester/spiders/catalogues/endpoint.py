@@ -18,7 +18,7 @@ def with_query(url: str, parameters: Mapping[str, str]) -> str:
 
 
 def without(url: str, names: Collection[str]) -> str:
-    """Less the parameters of these lower-case names. Any others are part of the endpoint."""
+    """The URL without the parameters of these lower-case names."""
     kept = [pair for pair in parse_qsl(urlsplit(url).query) if pair[0].lower() not in names]
     return with_query(url.partition("?")[0], dict(kept))
 
@@ -26,9 +26,9 @@ def without(url: str, names: Collection[str]) -> str:
 class EndpointSpider(Spider):
     obeys_disallow = False
     shape: ClassVar[re.Pattern[str]]
-    """Of the URLs at which such endpoints usually are."""
+    """Matches the usual URLs of such endpoints."""
     sign: ClassVar[re.Pattern[bytes]]
-    """Asked nothing, an endpoint answers with an error that shows this, or with a 400."""
+    """Matches the error with which an endpoint answers a request without parameters."""
 
     @classmethod
     def is_endpoint(cls, url: str) -> bool:

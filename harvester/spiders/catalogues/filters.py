@@ -1,4 +1,4 @@
-"""OGC Filter 1.1 conditions: from what a user types, and for Sheaf's own questions."""
+"""OGC Filter 1.1 conditions, for the `filter` setting and for the spider's own queries."""
 
 import re
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ def comparison(name: str, operator: str, value: str) -> str:
 
 
 def conditions_in(typed: str) -> list[str]:
-    """Comparisons joined by AND, or a Filter in XML for anything else."""
+    """Parse the `filter` setting: comparisons joined by AND, or a Filter in XML."""
     typed, conditions, position = typed.strip(), [], 0
     if typed.startswith("<"):
         root = xml.strict(f"<typed {NAMESPACES}>{typed}</typed>".encode())

@@ -27,7 +27,7 @@ class GeoNetworkSettings(RecordSettings):
 
 
 class GeoNetworkSpider(Spider):
-    """Its URL is that of a portal, such as https://example.org/geonetwork/srv/."""
+    """The source's URL is that of a portal, such as https://example.org/geonetwork/srv/."""
 
     kind = "geonetwork"
     rank = 60
@@ -113,7 +113,7 @@ async def _portal_of(probe: Probe) -> str | None:
         return portal
     if not (probe.task.kind or _APPLICATION.fullmatch(url)):
         page = await probe.page()
-        # Its front page leads to the search application.
+        # GeoNetwork's front page leads to the search application.
         if not (page and (_portal_in(page.url) or b"/catalog.search" in page.body[:2048])):
             return None
         return _portal_in(page.url.partition("?")[0]) or f"{url.rstrip('/')}/srv/"

@@ -12,7 +12,7 @@ from harvester.spiders.catalogues.endpoint import with_query
 from harvester.visit import Page, Request
 
 PAGE_SIZE = 100
-"""The default limit of version 3. Version 4 is given ten times as many."""
+"""The default limit of version 3. Version 4 is asked for ten times as many."""
 ANSWER = "a whole GeoNetwork answer"
 JSON = {"Accept": "application/json"}
 
@@ -29,7 +29,7 @@ class GeoNetworkHits:
     total: int
     hits: list[GeoNetworkHit]
     after: list[Any] | None = None
-    """Where version 4 goes on: it refuses offsets past the index's result window."""
+    """The cursor for the next page. Version 4 refuses offsets past its result window."""
 
 
 class _ElasticFields(msgspec.Struct, rename="camel"):
@@ -69,7 +69,7 @@ class _PortalInfo(msgspec.Struct):
 
 
 def version_in(page: Page) -> int:
-    """From the answer to api/site."""
+    """GeoNetwork's major version, from the answer to api/site."""
     if not (
         major := xml.whole_number(json_in(page, _PortalInfo, ANSWER).version.partition(".")[0])
     ):

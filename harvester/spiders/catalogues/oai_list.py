@@ -1,4 +1,4 @@
-"""One OAI-PMH list, followed to its end through whatever becomes of its resumption tokens."""
+"""Reads one OAI-PMH list to its end, recovering from expired and looping resumption tokens."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -12,13 +12,13 @@ from harvester.spiders.catalogues.oai_protocol import OaiItem, OaiResponse, answ
 from harvester.visit import Denied, Disallowed, FetchFailed, HostDown, Unanswered, Visit
 
 MAX_IDLE_PAGES = 100
-"""In a row, each with a token and no new record."""
+"""A list is given up after this many pages in a row with a token but no new record."""
 MAX_RESTARTS = 2
 _DAY = len("2004-03-27")
 
 
 class ListPosition(Struct):
-    """How far a list has been read. It outlives the run."""
+    """How far a list has been read. Saved, so that the next run can continue there."""
 
     start: str = ""
     """The list's `from`."""
@@ -52,7 +52,7 @@ class OaiRepository:
         return await self._get(with_query(self._url, {"verb": verb, **asked}), verb)
 
     async def has_seconds(self) -> bool:
-        """Every server must take days, so one that will not identify itself gets those."""
+        """Whether the server takes times in seconds. If Identify fails, days are safe."""
         try:
             return (await self.ask("Identify")).has_seconds
         except (HostDown, Unanswered):
@@ -61,12 +61,12 @@ class OaiRepository:
             return False
 
     async def resume(self, verb: str, token: str) -> OaiResponse:
-        """Tries the protocol's own spelling, then those that some servers insist on."""
+        """Fetch a token's page: by the standard URL, then by those that some servers need."""
         base = with_query(self._url, {"verb": verb})
         proper = with_query(base, {"resumptionToken": token})
         spellings = [
             proper,
-            f"{base}&resumptionToken={quote(token, safe='%')}",  # It came percent-encoded.
+            f"{base}&resumptionToken={quote(token, safe='%')}",  # Already percent-encoded.
             with_query(proper, {"metadataPrefix": self._prefix}),  # pycsw 2
         ]
         reason = ""
@@ -96,12 +96,12 @@ class RecordList:
         self.place = place
         self.is_whole = not (place.start or place.token)
         self.is_short = False
-        """It had fewer records than the server announced."""
+        """Whether the list had fewer records than the server announced."""
         self._seen: set[str] = set()
         self._size: int | None = None
 
     async def pages(self) -> AsyncIterator[OaiResponse]:
-        """When a page is yielded, `place` is already behind it."""
+        """Yield the list's pages. `place` has already moved past each page that is yielded."""
         restarts = 0
         while True:
             try:
@@ -187,7 +187,7 @@ class RecordList:
         return await self._repository.ask(verb, {"set": self._set, "from": start, "until": until})
 
     async def _is_covered_to_latest(self) -> bool:
-        """The protocol promises no order, so the earlier headers are counted before a leap."""
+        """Whether all records older than `place.latest` were read, so a restart can skip them."""
         place, earlier = self.place, set[str]()
         if not (place.is_ordered and place.before):
             return False

@@ -54,7 +54,7 @@ class OaiSettings(RecordSettings):
 class _OaiState(msgspec.Struct):
     has_seconds: bool = False
     since: str = ""
-    """The `from` of the lists in hand."""
+    """The `from` of the lists being read."""
     next_since: str = ""
     sets_done: int = 0
     place: ListPosition | None = None
@@ -116,10 +116,10 @@ class OaiPmhSpider(EndpointSpider):
         yield End(is_whole and not self._has_nameless, str(following))
 
     async def recheck(self, keys: list[str], visit: Visit) -> AsyncIterator[Report]:
-        """A record that changes during a harvest can push another off its page.
+        """Ask GetRecord for each missing record: a change can push a record off its page.
 
-        A list of the announced size is believed unless GetRecord gainsays it, a short one only
-        if GetRecord agrees.
+        If GetRecord gives no clear answer, the record is removed only if the list had the size
+        that the server announced.
         """
         repository = OaiRepository(self._endpoint, self._prefix, visit)
         for key in (key for key in keys if not key.startswith(_NAMELESS)):
@@ -142,7 +142,7 @@ class OaiPmhSpider(EndpointSpider):
                 yield Kept(key)
 
     def _is_wanted(self, item: OaiItem) -> bool:
-        """A set holds the records of the sets below it."""
+        """Whether the item is in one of the task's sets, or in a subset of one."""
         specs = [f"{spec}:" for spec in item.sets]
         return any(
             not one or any(spec.startswith(f"{one}:") for spec in specs) for one in self._sets
@@ -176,7 +176,7 @@ class OaiPmhSpider(EndpointSpider):
 
 
 def _since(answer: OaiResponse, has_seconds: bool) -> str:
-    """The next run overlaps this one by a unit of the server's granularity."""
+    """The next run's `from`: the server's time, less one unit of its granularity."""
     if not answer.time:
         return ""
     if has_seconds:

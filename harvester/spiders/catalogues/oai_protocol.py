@@ -31,12 +31,12 @@ class OaiItem:
 class OaiResponse:
     time: datetime | None
     error: str
-    """The protocol's code for it."""
+    """The protocol's error code, or empty."""
     message: str
     items: list[OaiItem]
     token: str
     size: int | None
-    """Of the whole list. Servers often get it wrong."""
+    """The announced size of the whole list. Servers often get it wrong."""
     has_seconds: bool
 
 
