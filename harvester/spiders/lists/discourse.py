@@ -22,7 +22,7 @@ _INSIDE = re.compile(
 )
 _PAGE = 50
 _VOLUME = 500
-"""Post ids."""
+"""The number of post ids in a volume."""
 _MAX_ID = 10**8
 _REGULAR = 1
 
@@ -63,7 +63,7 @@ class DiscourseSpider(Spider):
     rank = 24
     _categories: set[int] | None = None
     _gap = range(0)
-    """Ids of which the forum has shown that no post has one."""
+    """A range of ids that the last page showed to hold no posts."""
     _idle = 0
 
     @classmethod
@@ -95,7 +95,7 @@ class DiscourseSpider(Spider):
             return
         low = int(volume.key) * _VOLUME
         before = max(_ids_in(volume.row), default=low + _VOLUME - 1) + 1
-        # Of a volume that was read before, only what has come since and the page before that.
+        # In a volume that was read before, read back only to the posts that the last run saw.
         floor = max(_ids_in(state), default=low) if volume.row else low
         unseen = set(range(low, before))
         if low in self._gap and before - 1 in self._gap:
@@ -124,7 +124,7 @@ class DiscourseSpider(Spider):
         return post.category_id in self._categories
 
     async def _posts_before(self, before: int, visit: Visit) -> list[_ForumPost]:
-        """The volumes come from one number, so their bound must span them all."""
+        """Fetch one page. Count empty pages across volumes, as a huge id makes endless volumes."""
         posts = await self._posts(visit, f"?before={before}")
         earlier = [post.id for post in posts if post.id < before]
         self._gap = range(max(earlier, default=before) + 1, before)

@@ -1,4 +1,4 @@
-"""HyperKitty, the archiver of Mailman 3: by its monthly export, or by its API if that is off."""
+"""HyperKitty, the archiver of Mailman 3: read from its monthly export, or else from its API."""
 
 import re
 from collections.abc import AsyncIterator
@@ -56,7 +56,7 @@ class HyperKittySpider(Spider):
         if "/export/" not in text:
             return [Volume(_API, self._api)]
         rows: dict[str, str] = {}
-        with suppress(Gone, Denied, Disallowed):  # The exports can do without the API.
+        with suppress(Gone, Denied, Disallowed):  # Exports work with the API closed.
             recent = await emails_at(self._api, visit, 0, _RECENT)
             self._true_ids = self._true_ids or TrueIds(self._api, recent)
             self._true_ids.learn(recent)
@@ -98,14 +98,14 @@ class HyperKittySpider(Spider):
         )
 
     async def _listed(self, visit: Visit, state: str) -> AsyncIterator[Report]:
-        """Offsets shift when mail comes or goes meanwhile, so only a steady count is whole."""
+        """List mail through the API. Fail if the total changes, since that shifts the offsets."""
         page = await emails_at(self._api, visit, 0)
         count, emails = page.count, {one.message_id_hash: one for one in page.results}
         now = f"{count} {next(iter(emails), '')}"
         known_count, _, known = state.partition(" ")
         offset = len(page.results)
         while page.results and offset < count and page.count == count:
-            # All that is new has been seen, and nothing has gone.
+            # Stop at the last run's newest mail, if the total shows that none was deleted.
             has_come = any(one.message_id_hash == known for one in page.results)
             if has_come and list(emails).index(known) == count - int(known_count):
                 emails = dict(list(emails.items())[: count - int(known_count)])

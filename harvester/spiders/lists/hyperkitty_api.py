@@ -1,4 +1,4 @@
-"""HyperKitty's API: its list of a list's mail, and what only that list tells of each message."""
+"""HyperKitty's REST API: pages of a list's mail, single messages and original Message-IDs."""
 
 import base64
 import hashlib
@@ -11,7 +11,7 @@ from harvester.visit import Visit
 
 PAGE = 200
 _DROPPED = re.compile(r"[\s<>()]")
-"""From a Message-ID, by the export."""
+"""The characters that the export removes from a Message-ID."""
 
 
 class _ApiSender(Struct):
@@ -36,7 +36,7 @@ class ApiEmail(Struct):
 
 
 class ApiEmailPage(Struct):
-    """The latest to be archived come first, whatever their dates."""
+    """One page of a list's mail, most recently archived first, whatever the mail's dates."""
 
     count: int
     results: list[ApiEmail]
@@ -46,7 +46,7 @@ async def emails_at(api: str, visit: Visit, offset: int, limit: int = PAGE) -> A
     page = await visit.get(f"{api}emails/?format=json&limit={limit}&offset={offset}")
     emails = json_in(page, ApiEmailPage, "an answer from HyperKitty's API")
     for email in emails.results:
-        email.content, email.subject, email.attachments = "", "", []  # Listings keep these.
+        email.content, email.subject, email.attachments = "", "", []  # Keep listings small.
         visit.bound.meet(repr(email))
     return emails
 
@@ -57,15 +57,15 @@ async def email_named(api: str, visit: Visit, hashed: str) -> ApiEmail:
 
 
 def hash_of(message_id: str) -> str:
-    """What a permalink ends in."""
+    """The Message-ID hash, which is the last part of a message's permalink."""
     digest = hashlib.sha1(message_id.encode(), usedforsecurity=False).digest()
     return base64.b32encode(digest).decode()
 
 
 class TrueIds:
-    """From the Message-IDs of an export to those that were archived, which permalinks need.
+    """Maps the export's altered Message-IDs to the archived ones, which permalinks are made of.
 
-    It reads the API's list only as far back as it must, and once for all volumes.
+    The API's pages are read only as far back as needed, and once for all volumes.
     """
 
     def __init__(self, api: str, recent: ApiEmailPage) -> None:

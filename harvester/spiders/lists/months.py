@@ -1,4 +1,4 @@
-"""Archives that export a month of mail at a time."""
+"""Monthly volumes, for archives that export a month of mail at a time."""
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -14,7 +14,7 @@ def month_of(time: int) -> str:
 
 
 def months_between(first: str, last: str, url: str, rows: Mapping[str, str]) -> list[Volume]:
-    """Newest first. The two outermost also hold all that a bad clock has put beyond them."""
+    """One volume a month, newest first. The first and last are open-ended, for misdated mail."""
     last = min(max(EARLIEST, last), LATEST)
     first, names = min(max(EARLIEST, first), last), [last]
     while names[-1] > first:

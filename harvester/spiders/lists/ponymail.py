@@ -54,7 +54,7 @@ class PonyMailSpider(Spider):
         if page.file and page.file.stat().st_size:
             async for found in mailbox.found():
                 yield found
-        # The export can end early without a sign. Unlike the month's size, hits omit hidden mail.
+        # The export can be cut short silently. `hits` omits hidden mail; the month's size does not.
         if mailbox.count < volume.size and mailbox.count < (
             hits := (await self._stats(visit, volume.key)).hits
         ):
