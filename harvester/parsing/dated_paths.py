@@ -2,7 +2,9 @@
 
 import re
 
-MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+from harvester.parsing.dates import MONTH_NAMES
+
+MONTHS = [names[:3] for names in MONTH_NAMES]
 _MONTH = "|".join(MONTHS)
 _PERIOD = re.compile(
     rf"(?<!\d)((?:19|20)\d\d)(?:[-_/.]?(?:(\d\d?)(?:[-_/.]?(\d\d))?|q(\d)|({_MONTH})))?", re.I

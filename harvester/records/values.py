@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from functools import lru_cache
 from urllib.parse import quote, unquote
 
-from sheaf import dates
+from harvester.parsing.dates import date_in
 
 SHARED = ("doi:", "hdl:", "uuid:")
 """Records that share an identifier of one of these kinds are duplicates."""
@@ -24,9 +23,6 @@ _PLACEHOLDERS = ("hdl:123456789/", "uuid:00000000-0000-0000-0000-000000000000")
 _WEB = re.compile(r"https?://[^\s/]\S{0,2000}", re.I)
 _FILE = re.compile(r"\.(?:pdf|docx?|xlsx?|pptx?|zip|gz|jpe?g|png|gif|tiff?|mp[34]|csv|txt)$", re.I)
 _FRONT_PAGE = re.compile(r"https?://[^/]+/?", re.I)
-_NUMERIC_DATE = re.compile(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?)?(?!\d)")
-_YEAR = re.compile(r"(?<![\d:])(1\d{3}|20\d\d)(?!\d)")
-_SPELLINGS = ("%B %Y", "%b %Y", "%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", "%d %b %y")
 _LANGUAGE_NAMES = """
 ar/ara/arabic bg/bul/bulgarian ca/cat/catalan cs/cze/ces/czech da/dan/danish de/ger/deu/german
 el/gre/ell/greek en/eng/english es/spa/spanish et/est/estonian fi/fin/finnish fr/fre/fra/french
@@ -68,48 +64,12 @@ def landing_page(links: Sequence[str], identifiers: Sequence[str]) -> str:
     return links[0] if links else ""
 
 
-def exact_date(text: str) -> str | None:
-    """A date that starts with its year or names its month, as ISO 8601 UTC."""
-    try:
-        return dates.iso(datetime.fromisoformat(text))
-    except (ValueError, OverflowError):
-        pass
-    if match := _NUMERIC_DATE.fullmatch(text):
-        return _day(match)
-    words = " ".join(re.sub(r"(?<=\d)(?:st|nd|rd|th)\b|[,./-]", " ", text[:40]).split())
-    for spelling in _SPELLINGS if re.search("[A-Za-z]{3}", words) else ():
-        try:
-            return dates.iso(datetime.strptime(f"{words} Z", f"{spelling} %z"))
-        except ValueError:
-            continue
-    return None
-
-
-@lru_cache(4096)
-def date(text: str) -> str | None:
-    """Of a range, a guess such as "[ca. 1935?]" or an ambiguous day, what is certain: its start."""
-    if exact := exact_date(text):
-        return exact
-    if (match := _NUMERIC_DATE.match(text)) and (day := _day(match)):
-        return day
-    year = None if text.startswith("info:") else _YEAR.search(text)
-    return f"{year[1]}-01-01T00:00:00Z" if year else None
-
-
 def earliest(*choices: Iterable[str]) -> str | None:
     """The earliest date of the first choice that has any."""
     for texts in choices:
-        if found := [one for text in texts if (one := date(text[:100]))]:
-            return min(found)
+        if found := [one for text in texts if (one := date_in(text[:100]))]:
+            return min(found).iso
     return None
-
-
-def _day(match: re.Match[str]) -> str | None:
-    year, month, day = (int(part or 1) for part in match.groups())
-    try:
-        return dates.iso(datetime.fromisoformat(f"{year:04}-{month:02}-{day:02}"))
-    except ValueError:
-        return None
 
 
 @lru_cache(1024)

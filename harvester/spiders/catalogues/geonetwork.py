@@ -6,7 +6,8 @@ from collections.abc import AsyncIterator
 from urllib.parse import quote
 
 from harvester.links import not_a
-from harvester.records import values, xml
+from harvester.parsing.dates import time_in
+from harvester.records import xml
 from harvester.records.schemas import records_in
 from harvester.records.validation import RecordSettings, RecordValidator
 from harvester.spider import End, Failure, Listed, Rejected, Report, Spider, Volume
@@ -14,7 +15,6 @@ from harvester.spiders.catalogues import geonetwork_api
 from harvester.spiders.catalogues.geonetwork_api import GeoNetworkHit, GeoNetworkHits
 from harvester.task import Task
 from harvester.visit import FetchFailed, HostDown, Page, Probe, Visit
-from sheaf import dates
 from sheaf.document import Document
 
 _INSIDE = re.compile(r"(https?://[^/]+(?:/.*?)?/[^/]+/)(?:[a-z]{3}/catalog\.\w+|api/records).*")
@@ -89,12 +89,12 @@ class GeoNetworkSpider(Spider):
         )
 
     def _listed(self, hit: GeoNetworkHit) -> Listed:
-        categories, changed = sorted(hit.categories), values.exact_date(hit.changed.upper())
+        categories, changed = sorted(hit.categories), time_in(hit.changed.upper())
         return Listed(
             hit.uuid,
             f"{self.url}api/records/{quote(hit.uuid, safe='')}",
             "\n".join([hit.changed, *categories]),
-            dates.timestamp(changed) if changed else None,
+            changed,
             {"categories": categories},
         )
 

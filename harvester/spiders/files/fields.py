@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urljoin
 
+from harvester.parsing.dates import date_in, parse_date
 from harvester.records import values
 from harvester.spider import Rejected
 from sheaf.document import MAX_BYTES, PUBLIC, Document
 
 _YES = {"true", "yes", "y", "on", "1", "published"}
 _NO = {"false", "no", "n", "off", "0", "draft", "unpublished"}
-_DAY_OR_MONTH_FIRST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})(?:[ T,]+(\d\d?:\d\d(?::\d\d)?))?")
 # Terminal colours, control characters, and halves of surrogate pairs, which JSON can spell.
 _UNPRINTABLE = re.compile(r"\x1b\[[\d;]*m|[\0-\x08\x0e-\x1f\ud800-\udfff]")
 _OWN = ("docid", "id", "title", "body", "text", "content")
@@ -130,7 +130,7 @@ class DocumentFields:
             for name, value in self._restrictions
             if name in ("published", "draft")
         ):
-            is_dated = name == "published" and len(value) > 5 and values.date(value)
+            is_dated = name == "published" and len(value) > 5 and date_in(value)
             if value in _YES | _NO:
                 is_open &= value in (
                     _YES if name == "published" else _NO - {"draft", "unpublished"}
@@ -141,17 +141,15 @@ class DocumentFields:
 
     def _date(self, doubts: list[str], day: str) -> str | None:
         published = self.text("published")
-        text = self.text("date") or (
-            published if len(published) > 5 and values.date(published) else ""
-        )
+        text = self.text("date") or (published if len(published) > 5 and date_in(published) else "")
         text = text or day or self.text("updatedat", "updated")
         if not text:
             return None
-        if not (date := values.exact_date(_year_first(text))):
+        if not (date := parse_date(text)):
             doubts.append(
                 f"It has no date because {text[:40]!r} is unclear: write it as 2004-03-27"
             )
-        return date
+        return date.iso if date else None
 
 
 def mapping_of(pairs: Pairs) -> dict[Any, Any]:
@@ -206,16 +204,3 @@ def _url(typed: str, base_url: str) -> str:
         return urljoin(base_url, typed)
     except ValueError:
         return ""
-
-
-def _year_first(text: str) -> str:
-    """27/03/2004 and 03/27/2004 can be told apart, and dots put the day first. 01/02/2004 stays."""
-    if not (match := _DAY_OR_MONTH_FIRST.fullmatch(text)):
-        return re.sub(r"^(\d{4})[/.](\d\d)[/.](\d\d)\b", r"\1-\2-\3", text).replace(" UTC", "Z")
-    day, month = int(match[1]), int(match[3])
-    if month > 12:
-        day, month = month, day
-    elif day <= 12 and day != month and match[2] != ".":
-        return text
-    clock = f"T{match[5]:0>{5 if match[5].count(':') == 1 else 8}}" if match[5] else ""
-    return f"{match[4]}-{month:02}-{day:02}{clock}"

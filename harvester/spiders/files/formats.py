@@ -11,6 +11,7 @@ from typing import Any
 from urllib.parse import quote
 
 from harvester.parsing.charsets import charsets_of, replaced, to_text
+from harvester.parsing.dates import parse_date
 from harvester.parsing.html import page_in
 from harvester.records import values, xml
 from harvester.records.schemas import records_in
@@ -75,7 +76,7 @@ class SourceFile:
     @property
     def day(self) -> str:
         """The one that its name begins with, as a blog's posts do."""
-        return day[0] if (day := _DAY.match(self.stem)) and values.exact_date(day[0]) else ""
+        return day[0] if (day := _DAY.match(self.stem)) and parse_date(day[0]) else ""
 
     @property
     def stem(self) -> str:

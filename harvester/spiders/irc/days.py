@@ -1,11 +1,11 @@
 """Which day a log's lines belong to. Most carry only a time."""
 
 import re
-import unicodedata
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 
+from harvester.parsing.dates import month_in
 from harvester.spider import Rejected
 
 DAY = 86400
@@ -13,22 +13,6 @@ _EPOCH = date(1970, 1, 1).toordinal()
 _MARKER = re.compile(r"--- |Day changed|\*\*\*\* \w+ LOGGING|Session (?:Start|Time):|#+ *\d{4}-")
 _IN_NAME = re.compile(r"(?<!\d)((?:19|20)\d\d)([-_./]?)(\d\d)[-_./]?(\d\d)(?!\d)")
 _IN_FOLDERS = re.compile(r"(?<!\d)((?:19|20)\d\d)/.{0,200}?(?<!\d)(\d\d)-(\d\d)(?!\d)")
-# How their names begin, without accents, in the languages that irssi is most often run in.
-_MONTHS = [
-    "jan ene gen sty led янв tam",
-    "feb fev lut uno фев helm",
-    "mar mrz mrt maa bre мар",
-    "apr avr abr kwi dub апр huh",
-    "may mai mag mei maj kve мая маи tou",
-    "jun juin giu cze cen июн kes",
-    "jul juil lug lip cec июл hei",
-    "aug aou ago sie srp авг elo",
-    "sep set wrz zar сен syy",
-    "oct okt ott out paz rij окт lok",
-    "nov lis ноя marr",
-    "dec dez dic des gru pro дек jou",
-]
-_NUMBERS = {name: number for number, names in enumerate(_MONTHS, 1) for name in names.split()}
 
 
 def day_of(year: int, month: int, day: int) -> int | None:
@@ -44,9 +28,9 @@ def day_in_path(path: str) -> int | None:
     return next(filter(None, days), None)
 
 
-def month_in(word: str) -> int | None:
-    letters = "".join(filter(str.isalpha, unicodedata.normalize("NFD", word.lower())))
-    return _NUMBERS.get(letters[:4]) or _NUMBERS.get(letters[:3])
+def _month_in(word: str) -> int | None:
+    """Only a month or a weekday can stand here, so the start of an unknown word is enough."""
+    return month_in(word) or month_in(word[:3])
 
 
 def day_in_marker(line: str, current: int | None) -> int | None:
@@ -63,7 +47,7 @@ def day_in_marker(line: str, current: int | None) -> int | None:
     if len(numbers) == 2:
         return day_of(years[0], *(numbers[::-1] if " to " in line else numbers))
     # The weekday comes first, and some are spelled as a month is.
-    if month := next(filter(None, map(month_in, reversed(words[2:]))), None):
+    if month := next(filter(None, map(_month_in, reversed(words[2:]))), None):
         return day_of(years[0], month, numbers[0])
     candidates = (day_of(years[0], month, numbers[0]) for month in range(1, 13))
     return next((day for day in candidates if day and current and day >= current), None)
@@ -74,7 +58,7 @@ def day_in_stamp(stamp: str, current: int | None) -> int | None:
     """From the date that a line has before its time."""
     words = re.findall(r"\d+|[^\W\d]+", stamp)
     numbers = [int(word) for word in words if word.isdecimal()]
-    if month := next(filter(None, (month_in(word) for word in words if word.isalpha())), None):
+    if month := next(filter(None, (_month_in(word) for word in words if word.isalpha())), None):
         year = date.fromordinal(current + _EPOCH).year if current else 0
         return day_of(max(numbers) if len(numbers) > 1 else year, month, min(numbers))
     if len(numbers) < 3 or numbers[0] > 31:

@@ -174,6 +174,7 @@ def test_only_real_identifiers_can_make_duplicates(typed, normal):
         ("[ca. 1935?]", "1935-01-01"),
         ("December 2010", "2010-12-01"),
         ("2010-03-04/2014-01-01", "2010-03-04"),
+        ("27.03.2004", "2004-03-27"),
         ("01/02/2007", "2007-01-01"),
         ("10000-01-01", None),
         ("MONTHS_WITHHELD:1200", None),
@@ -181,7 +182,7 @@ def test_only_real_identifiers_can_make_duplicates(typed, normal):
     ],
 )
 def test_catalogue_dates(typed, day):
-    assert values.date(typed) == (day and f"{day}T00:00:00Z")
+    assert values.earliest([typed]) == (day and f"{day}T00:00:00Z")
 
 
 def test_xml_never_fetches_an_entity_or_dtd(host, tmp_path):
