@@ -3,12 +3,11 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from harvester.parsing.dates import date_in
+from sheaf.identifiers import SCHEMES, resolver_url
 
-SHARED = ("doi:", "hdl:", "uuid:")
-"""Records that share an identifier of one of these kinds are duplicates."""
 EDGES = ("westBoundLongitude", "southBoundLatitude", "eastBoundLongitude", "northBoundLatitude")
 _IDENTIFIER = re.compile(
     r"(?:doi:?\s*|info:doi/|urn:doi:)?(?:(?:https?://)?(?:dx\.|www\.)?doi\.org/)?"
@@ -44,7 +43,7 @@ def identifier(text: str) -> str:
         if not normal.startswith(_PLACEHOLDERS):
             return normal
     too_wordy = len(text) > 40 and " " in text
-    return "" if too_wordy or text.lower().startswith(SHARED) else text
+    return "" if too_wordy or text.lower().startswith(SCHEMES) else text
 
 
 def is_web(url: str) -> bool:
@@ -57,11 +56,8 @@ def landing_page(links: Sequence[str], identifiers: Sequence[str]) -> str:
     for link in links:
         if not (_FILE.search(link) or _FRONT_PAGE.fullmatch(link)):
             return link
-    for kind, resolver in (("doi:", "https://doi.org/"), ("hdl:", "https://hdl.handle.net/")):
-        for one in identifiers:
-            if one.startswith(kind):
-                return resolver + quote(one[4:], safe="/:;()")
-    return links[0] if links else ""
+    urls = (resolver_url(one) for name in SCHEMES for one in identifiers if one.startswith(name))
+    return next(filter(None, [*urls, *links]), "")
 
 
 def earliest(*choices: Iterable[str]) -> str | None:

@@ -25,6 +25,7 @@ from harvester.spiders.files.fields import (
     restrictions_in,
 )
 from sheaf.document import PUBLIC
+from sheaf.identifiers import SCHEMES
 
 MAX_DOCUMENTS = 250_000
 MAX_YIELD = 256 * 2**20
@@ -136,7 +137,7 @@ def _xml(file: SourceFile) -> Reports:
         # The first identifier in Dublin Core can be an ISSN, which many records share.
         if record.schema != "dc" or xml.name_of(element) == "Record":
             id = id or record.id
-        elif not id.startswith(values.SHARED):
+        elif not id.startswith(SCHEMES):
             id = ""
         yield file.validator.report(file.key(id, number), element, record, file.place(id, number))
 
