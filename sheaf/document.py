@@ -45,6 +45,15 @@ class Document(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_
     preview: bool = False
     extra: dict[str, Any] = {}
 
+    @property
+    def is_post(self) -> bool:
+        return bool(self.message_id or self.thread or self.parent or self.references)
+
+    @property
+    def authors(self) -> list[str]:
+        """The names in `author`. A post has one sender, whose name may hold a semicolon."""
+        return [*filter(None, [self.author] if self.is_post else self.author.split("; "))]
+
 
 canonical = msgspec.json.Encoder(order="sorted").encode
 

@@ -7,6 +7,7 @@ from typing import Any
 from indexer_service.analysis.tokens import label
 from sheaf import dates
 from sheaf.document import Document
+from sheaf.fields import IDENTIFIERS
 
 RESTRICTED = "restricted"
 """On a document that is not for the public, whatever its source's record says."""
@@ -37,11 +38,9 @@ def tag(name: str, value: str | int) -> str:
     return whole if len(whole) <= _LONGEST_TAG else f"{whole[:_LONGEST_TAG]}{number_for(whole)}"
 
 
-def strings(document: Document, name: str) -> list[str]:
-    """A list from `extra`, where anything at all may have been posted."""
-    value: Any = document.extra.get(name)
-    values = value if isinstance(value, list) else [value]
-    return [one for one in values if isinstance(one, str)]
+def value_tag(field: str, value: str) -> str:
+    """The tag of a field's whole value. The sign keeps a plugin's field apart from other tags."""
+    return tag(f"={field}", value)
 
 
 def bare_id(message_id: str) -> str:
@@ -56,8 +55,8 @@ def message_key(message_id: str) -> int:
 
 def duplicate_keys(document: Document) -> list[int]:
     keys = [message_key(document.message_id)] if bare_id(document.message_id) else []
-    if "identifiers" in document.extra:
-        names = sorted({label(one) for one in strings(document, "identifiers")})
+    if IDENTIFIERS.is_in(document):
+        names = sorted({label(one) for one in IDENTIFIERS.values(document)})
         by_scheme = [[name for name in names if name.startswith(one)] for one in _SCHEMES]
         ordered = [name for same in by_scheme for name in same[:1]]
         ordered += [name for same in by_scheme for name in same[1:]]

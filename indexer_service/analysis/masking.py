@@ -118,7 +118,7 @@ def gives_away(message_id: str, address: str) -> bool:
 def masked_document(document: Document) -> Document:
     """Its URL and Message-IDs are left to `disclosure`."""
     shown = with_texts(document, masked)
-    shown.author = masked_name(document.author, document.address)
+    shown.author = "; ".join(masked_name(one, document.address) for one in document.authors)
     shown.address = masked_address(document.address)
     return shown
 

@@ -1,6 +1,7 @@
-"""What any engine indexes for a document. A change here needs a new FORMAT."""
+"""What any engine indexes for a document. A change here needs a new _VERSION."""
 
 import re
+import zlib
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
@@ -9,20 +10,28 @@ from typing import Any
 from msgspec import Struct
 
 from indexer_service.analysis import keys, threading
-from indexer_service.analysis.keys import KEY_COLUMNS, strings, tag
+from indexer_service.analysis.keys import KEY_COLUMNS, tag, value_tag
 from indexer_service.analysis.masking import masked, masked_address, masked_name, without_addresses
 from indexer_service.analysis.tokens import analysed, analysed_with_parts, apart, label
 from indexer_service.engines.base import EngineSnapshot
 from indexer_service.engines.query_tree import TagQuery
 from indexer_service.storage import erasure
 from sheaf.document import PUBLIC, Document
+from sheaf.fields import BBOX, SPEAKERS, fields_with, period_of
 from sheaf.mailtext import split_own
 
-FORMAT = 6
+_VERSION = 7
+_FIELDS = fields_with("match", "facet", "searched")
+_SHAPES = [(f.name, f.match, f.key, f.column, f.facet, f.searched, f.version) for f in _FIELDS]
+FORMAT = zlib.crc32(repr((_VERSION, _SHAPES)).encode())
+"""Changes with the table of fields. An engine rebuilds an index of any other format."""
+_WORDED = [field for field in _FIELDS if field.match in ("words", "names") and not field.column]
+_TAGGED = [field for field in _FIELDS if field.match == "value" or field.facet]
+_SEARCHED = fields_with("searched")
 # Every text is masked. Whole addresses are only in the last two, which anonymous queries omit.
-TEXTS = ("title", "own", "quoted", "keywords", "parts", "people", "sender", "addresses")
-RECORD_FACETS = ("type", "language", "rights")
-FACETS = ("source", "author", "category", *RECORD_FACETS)
+_TEXTS = ("title", "own", "quoted", "keywords", "parts", "people", "sender", "addresses")
+TEXTS = (*_TEXTS, *(f"{field.name}_words" for field in _WORDED))
+FACETS = ("source", "author", *(f"{field.name}_facet" for field in fields_with("facet")))
 NUMBERS = (
     "row",
     "newest",
@@ -128,9 +137,12 @@ def _add_texts(entry: IndexEntry, document: Document) -> None:
     for name, values in fields.items():
         entry.texts[name], found = analysed_with_parts(*values)
         parts += found
-    if document.extra:
-        for name in ("publisher", "identifiers", "attachments"):
-            parts += [analysed(masked(value)) for value in strings(document, name)]
+    for field in _SEARCHED:
+        if document.extra or field.read:
+            parts += [analysed(masked(value)) for value in field.values(document)]
+    for field in _WORDED:
+        words = map(analysed, map(masked, field.values(document)))
+        entry.texts[f"{field.name}_words"] = apart(words)
     entry.texts["parts"] = apart(dict.fromkeys(parts))
     entry.texts["addresses"] = apart(map(analysed, dict.fromkeys(addresses + more)))
     entry.tags += {tag("link", keys.link_key(url[3:])) for url in _LINK.findall(text)}
@@ -139,40 +151,50 @@ def _add_texts(entry: IndexEntry, document: Document) -> None:
 
 
 def _add_people(entry: IndexEntry, document: Document) -> None:
-    speakers = tuple(strings(document, "speakers"))
-    names, people, sender = _people(document.author, document.address, speakers)
+    speakers, authors = tuple(SPEAKERS.values(document)), tuple(document.authors)
+    names, people, sender = _people(authors, document.address, speakers)
     entry.texts["people"], entry.texts["sender"] = people, sender
     entry.facets += [("author", name) for name in names]
     entry.tags += [tag("author", name) for name in names]
 
 
 @lru_cache(2**10)
-def _people(author: str, address: str, speakers: tuple[str, ...]) -> tuple[list[str], str, str]:
-    shown = [*map(masked, speakers), masked_name(author, address)]
-    names = [name[:_LONGEST_FACET] for name in dict.fromkeys(shown[:-1] or shown) if name]
+def _people(
+    authors: tuple[str, ...], address: str, speakers: tuple[str, ...]
+) -> tuple[list[str], str, str]:
+    """The names for the facet, the masked words for `from:`, and the unmasked ones."""
+    shown = [*map(masked, speakers), *(masked_name(one, address) for one in authors)]
+    names = [one[:_LONGEST_FACET] for one in dict.fromkeys(shown[: len(speakers)] or shown) if one]
     people = apart(map(analysed, [*shown, masked_address(address)]))
-    return names, people, apart(map(analysed, [author, address, *speakers]))
+    return names, people, apart(map(analysed, [*authors, address, *speakers]))
 
 
 def _add_labels(entry: IndexEntry, document: Document) -> None:
-    entry.tags += [tag("source", document.source), tag("kind", label(document.kind))]
+    entry.tags.append(tag("source", document.source))
     if document.source:
         entry.facets.append(("source", document.source[:_LONGEST_FACET]))
-    labelled = [("category", one) for one in document.categories]
-    if document.extra:
-        labelled += [(name, one) for name in RECORD_FACETS for one in strings(document, name)]
-    shown = {tag(name, label(masked(one))): (name, masked(one)) for name, one in labelled}
-    entry.tags += shown
-    entry.facets += [(name, one) for name, one in shown.values() if 0 < len(one) < _LONGEST_FACET]
+    for field in _TAGGED:
+        if (document.extra or field.read) and (values := field.values(document)):
+            shown = dict(_tagged(field.name, one) for one in values)
+            entry.tags += shown
+            counted = (one for one in shown.values() if 0 < len(one) < _LONGEST_FACET)
+            entry.facets += [(f"{field.name}_facet", one) for one in counted] if field.facet else []
+
+
+@lru_cache(2**10)
+def _tagged(field: str, value: str) -> tuple[str, str]:
+    return value_tag(field, label(shown := masked(value))), shown
 
 
 def _add_numbers(entry: IndexEntry, document: Document) -> None:
     numbers = entry.numbers
     numbers["newest"], numbers["oldest"] = keys.orders(document)
-    if document.date:
-        numbers["day"] = int(document.date[:10].replace("-", ""))
+    if period := period_of(document):
+        numbers["day"] = int(period.replace("-", "").ljust(8, "0"))  # An unknown part is 00.
         numbers["month"] = numbers["day"] // 100
-    if document.extra and (box := keys.box(document.extra.get("bbox"))):
+        if not numbers["day"] % 100:
+            entry.tags.append(tag("period", period))
+    if document.extra and (box := keys.box(document.extra.get(BBOX.name))):
         numbers.update(zip(keys.EDGES, box, strict=True))
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from msgspec.structs import replace
 
 from indexer_service.analysis import keys
-from indexer_service.analysis.keys import DEGREE, tag
+from indexer_service.analysis.keys import DEGREE, tag, value_tag
 from indexer_service.analysis.masking import masked, masked_name, with_at_signs
 from indexer_service.analysis.tokens import label
 from indexer_service.engines.query_tree import (
@@ -38,6 +38,7 @@ from indexer_service.search.threads import ThreadBuilder
 from indexer_service.search.view import View
 from sheaf import dates
 from sheaf.errors import BadInput
+from sheaf.fields import all_fields
 
 _MOST = {"prefixes": 32, "thread: filters": 8, "link: filters": 32}
 _MOST_PAIRS = 64
@@ -51,7 +52,7 @@ class QueryCompiler:
         self._view = view
         self._spent: Counter[str] = Counter()
         clause = parse(self.typed)
-        self.words = [text for text in wanted_texts(clause) if text.field in ("", "subject")]
+        self.words = [text for text in wanted_texts(clause) if ranking.is_ranked(text)]
         """What results are ranked by, and what is highlighted in them."""
         node = self._any_word(clause) if any_word else self._node(clause)
         self.node: Node = node or (NOTHING if clause.clauses else EVERYTHING)
@@ -103,10 +104,10 @@ class QueryCompiler:
         if text.open_ended:
             self._spend("prefixes")
         if text.field == "from" and text.whole:
-            # A name that holds its author's domain is filed without it.
-            names = masked(text.value), masked_name(text.value, text.value)
-            return TagQuery(tuple(tag("author", name) for name in dict.fromkeys(names)))
-        if text.field in ("", "subject", "from", "keyword"):
+            each = all_of(*map(_author, text.value.split("; ")))
+            return any_of(dict.fromkeys([_author(text.value), each]))
+        field = all_fields().get(text.field)
+        if not field or (field.match in ("words", "names") and not (field.facet and text.whole)):
             node = ranking.text_node(text, sees_addresses=self._view.viewer.is_known)
             if text.field and not node:
                 return TagQuery((tag(text.field, label(text.value)),))
@@ -137,8 +138,8 @@ class QueryCompiler:
                 return category(self._view, text.value)
             case _:
                 value = label(masked(text.value))
-                exact = TagQuery((tag(text.field, value),))
-                return _starting(text.field, value) if text.open_ended else exact
+                exact = TagQuery((value_tag(text.field, value),))
+                return _starting(f"={text.field}", value) if text.open_ended else exact
 
     def _source(self, text: TextClause) -> Node:
         if text.open_ended:
@@ -164,7 +165,13 @@ def category(view: View, name: str) -> Node:
     """A document's own, or one that its source's record gives it."""
     wanted = label(masked(name))
     sources = [one.name for one in view.sources if wanted in map(label, one.categories)]
-    return TagQuery((tag("category", wanted), *(tag("source", source) for source in sources)))
+    return TagQuery((value_tag("category", wanted), *(tag("source", one) for one in sources)))
+
+
+def _author(name: str) -> Node:
+    """Matches a whole name, also one that was indexed without its author's domain."""
+    spellings = dict.fromkeys([masked(name), masked_name(name, name)])
+    return TagQuery(tuple(tag("author", one) for one in spellings))
 
 
 def _is_plain(clause: Clause) -> bool:
@@ -184,18 +191,22 @@ def _starting(name: str, value: str) -> Node:
 
 def _period(field: str, value: str) -> Node:
     low, high = keys.FIRST_DATED, keys.LAST_ORDER
+    longer: list[Node] = []
     if field == "date":
         first, dots, last = value.partition("..")
         last = last if dots else first
         if first or not last:
             low = keys.order_at(dates.period(first)[0])
         if last:
-            high = keys.order_at(dates.period(last)[1]) - 1
+            high = keys.order_at(end := dates.period(last)[1]) - 1
+            # A record of "1974" starts in January, but does not lie within it.
+            after = dates.iso_at(end)
+            longer = [TagQuery((tag("period", after[:4]), tag("period", after[:7])))]
     elif field == "after":
         low = keys.order_at(dates.period(value)[0])
     else:
         high = keys.order_at(dates.period(value)[0]) - 1
-    return RangeQuery("newest", low, high) if low <= high else NOTHING
+    return without(RangeQuery("newest", low, high), *longer) if low <= high else NOTHING
 
 
 def _overlapping(value: str) -> Node:

@@ -24,6 +24,7 @@ from indexer_service.engines.query_tree import Node, TagQuery
 from indexer_service.events import SourceRecord
 from indexer_service.search.visibility import Viewer
 from sheaf.document import Document
+from sheaf.fields import ANCHORS
 from sheaf.urlkeys import HIDDEN, keys_in, without_keys
 
 _SHORTEST_KEY = 6
@@ -85,7 +86,7 @@ def shown_url(view: ViewerContext, document: Document) -> str:
         if "@" in message_id and message_id in unquote(page):
             is_withheld |= gives_away(message_id, document.address)
     if is_withheld:
-        anchor = mark + fragment if "anchors" in document.extra else ""
+        anchor = mark + fragment if ANCHORS.is_in(document) else ""
         return f"/documents/{quote(document.id, safe='')}{anchor}"
     return page + mark + fragment
 

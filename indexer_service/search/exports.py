@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from indexer_service.analysis.keys import bare_id, strings
+from indexer_service.analysis.keys import bare_id
 from indexer_service.engines.base import SnapshotOutdated
 from indexer_service.portable import with_restriction
 from indexer_service.search.disclosure import shown_message_id, shown_reference
@@ -19,6 +19,7 @@ from indexer_service.search.model import Format
 from indexer_service.search.threads import ThreadBuilder
 from indexer_service.search.view import View
 from sheaf.document import PUBLIC, Document
+from sheaf.fields import RAW, RAW_TYPE, fields_with
 
 MEDIA_TYPES: dict[Format, str] = {
     "jsonl": "application/x-ndjson",
@@ -27,6 +28,7 @@ MEDIA_TYPES: dict[Format, str] = {
     "raw": "text/plain; charset=utf-8",
 }
 COLUMNS = "id,url,date,source,kind,author,address,title,keywords,categories,message_id,text"
+_EXPORTED = fields_with("exported")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # One pattern for each first byte, which a scan then skips ahead to.
 _UNESCAPED = [rb"\x7f", rb"\xc2[\x80-\x9f]", rb"\xe2(?:\x80[\xa8-\xae]|\x81[\xa6-\xa9])"]
@@ -40,7 +42,8 @@ _ID_SIGNS = "!#$%&'*+/=?^`{|}~@[]:"
 
 def opening(format: Format) -> bytes:
     # Without the byte order mark, Excel reads UTF-8 as the local code page.
-    return b"\xef\xbb\xbf" + _csv([COLUMNS.split(",")]) if format == "csv" else b""
+    names = [*COLUMNS.split(","), *(field.name for field in _EXPORTED)]
+    return b"\xef\xbb\xbf" + _csv([names]) if format == "csv" else b""
 
 
 def rendered(view: View, documents: list[Document], format: Format) -> bytes:
@@ -50,9 +53,9 @@ def rendered(view: View, documents: list[Document], format: Format) -> bytes:
         return "".join(mails).encode()
     shown = map(view.shown, documents)
     if format == "csv":
-        return _csv([_cell(getattr(one, name)) for name in COLUMNS.split(",")] for one in shown)
+        return _csv(map(_cells, shown))
     if format == "raw":
-        records = (escaped_record(raw, one) for one in shown for raw in strings(one, "raw"))
+        records = (escaped_record(raw, one) for one in shown for raw in RAW.values(one))
         return "".join(f"{record.rstrip()}\n" for record in records).encode()
     return _json_lines(with_restriction(one, view.records.get(one.source)) for one in shown)
 
@@ -63,7 +66,7 @@ def escaped_record(raw: str, document: Document) -> str:
         return raw
     # To XML and JSON alike, a carriage return is a line break.
     raw = raw.replace("\r\n", "\n").replace("\r", "\n")
-    media_type = "".join(strings(document, "raw_type")).partition(";")[0].strip()
+    media_type = "".join(RAW_TYPE.values(document)).partition(";")[0].strip()
     if media_type.endswith("json"):
         return _CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", raw)
     if media_type.endswith("xml"):
@@ -94,6 +97,11 @@ def _json_lines(documents: Iterable[Document]) -> bytes:
 
 def _plain(text: str) -> str:
     return _CONTROLS.sub(" ", text.replace("\r\n", "\n"))
+
+
+def _cells(document: Document) -> list[str]:
+    values = [getattr(document, name) for name in COLUMNS.split(",")]
+    return [*map(_cell, values + [field.values(document) for field in _EXPORTED])]
 
 
 def _cell(value: str | list[str] | None) -> str:

@@ -5,7 +5,6 @@ from collections import Counter
 
 from indexer_service.analysis import keys
 from indexer_service.analysis.tokens import label
-from indexer_service.engines.entries import RECORD_FACETS
 from indexer_service.engines.query_tree import EVERYTHING, Node, RangeQuery, TagQuery, all_of
 from indexer_service.search.compiler import category
 from indexer_service.search.duplicates import once_each
@@ -13,6 +12,7 @@ from indexer_service.search.model import FacetBucket, SourceSummary
 from indexer_service.search.parser import filter_for
 from indexer_service.search.view import View
 from sheaf import dates
+from sheaf.fields import CATEGORY, all_fields, fields_with
 from sheaf.urlkeys import HIDDEN, without_keys
 
 SHOWN = 10
@@ -30,9 +30,13 @@ def facets_of(
     counted = {
         "source": _best(sources),
         "author": _best(_leaders(view, merged, "author")),
-        "category": _best(_categories(view, query, sources)),
-        **{name: _best(_spellings_joined(_leaders(view, merged, name))) for name in RECORD_FACETS},
     }
+    for field in fields_with("facet"):
+        counted[field.name] = _best(
+            _categories(view, query, sources)
+            if field is CATEGORY
+            else _spellings_joined(_leaders(view, merged, f"{field.name}_facet"))
+        )
     facets = {
         name: [FacetBucket(value, count, _filter(name, value)) for value, count in best]
         for name, best in counted.items()
@@ -47,17 +51,18 @@ def months_of(view: View, merged: Node) -> list[FacetBucket]:
 
 
 def histogram_of(view: View, merged: Node, months: Periods) -> list[FacetBucket]:
+    """Counts by year, month or day, but never in a finer unit than some match's date has."""
     if not (counts := months):
         return []
-    first, last = (year * 12 + month - 1 for year, month in (min(counts), max(counts)))
-    if last - first >= 60:
-        counts = _years(counts)
-        periods: list[tuple[int, ...]] = [(year,) for year in range(first // 12, last // 12 + 1)]
-    else:
-        periods = [(month // 12, month % 12 + 1) for month in range(first, last + 1)]
-    if last - first < 2:
-        counts = count_by(view, merged, "day")
-        lengths = {month: calendar.monthrange(*month)[1] for month in periods}
+    start, end = min(counts), max(counts)
+    span = (end[0] - start[0]) * 12 + end[-1] - start[-1]
+    if span >= 60 or min(map(len, counts)) == 1:
+        years = _years(counts)
+        return [_period((year,), years[year,]) for year in range(start[0], end[0] + 1)]
+    numbers = range(start[1] - 1, start[1] + span)
+    periods: list[tuple[int, ...]] = [(start[0] + one // 12, one % 12 + 1) for one in numbers]
+    if span < 2 and {*map(len, days := count_by(view, merged, "day"))} == {3}:
+        counts, lengths = days, {month: calendar.monthrange(*month)[1] for month in periods}
         periods = [(*month, day + 1) for month in periods for day in range(lengths[month])]
     return [_period(period, counts[period]) for period in periods]
 
@@ -108,7 +113,7 @@ def _spellings_joined(counts: dict[str, int]) -> dict[str, int]:
 
 def _categories(view: View, query: Node, sources: dict[str, int]) -> dict[str, int]:
     """The leaders are recounted, since a document and its source may give the same category."""
-    estimates = Counter(_leaders(view, query, "category"))
+    estimates = Counter(_leaders(view, query, "category_facet"))
     for record in {one.name: one for one in view.sources if one.name in sources}.values():
         estimates.update(dict.fromkeys(record.categories, sources[record.name]))
     return {
@@ -122,14 +127,16 @@ def _best(counts: dict[str, int], limit: int = SHOWN) -> list[tuple[str, int]]:
 
 
 def _filter(name: str, value: str) -> str:
-    return filter_for("from", value, whole=True) if name == "author" else filter_for(name, value)
+    field = all_fields()[name]
+    return filter_for(field.name, value, whole=field.match in ("words", "names"))
 
 
 def count_by(view: View, query: Node, unit: str) -> Periods:
     counts: Periods = Counter()
     for number, count in view.term_counts(query, unit, _EVERY):
         head, last = divmod(int(number), 100)
-        counts[(head, last) if unit == "month" else (*divmod(head, 100), last)] = count
+        year, *rest = (head, last) if unit == "month" else (*divmod(head, 100), last)
+        counts[year, *filter(None, rest)] = count
     return counts
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from sheaf.document import Document
+from sheaf.fields import PERIOD_LENGTHS
 
 MAX_QUERY = 16_384
 MAX_LIMIT = 1000
@@ -49,7 +50,11 @@ class SearchHit(Struct, kw_only=True, omit_defaults=True):
     """Ends in the anchor of the matching line, or in the id of a chat that has no anchors."""
     title: str
     author: str
+    authors: list[str] = []
+    """Each name in `author`."""
     date: str | None
+    date_precision: str = ""
+    """`year`, `month` or `day`, if no more of `date` is known."""
     source: str
     score: float = 0
     """For the owner, when sorted by relevance."""
@@ -64,6 +69,11 @@ class SearchHit(Struct, kw_only=True, omit_defaults=True):
     copies: list[DuplicateCopy] = []
     in_thread: int = 0
     """When grouped: how many of the thread's posts match, this one included."""
+
+    @property
+    def period(self) -> str:
+        """The known part of its day, as 2004, 2004-03 or 2004-03-27."""
+        return (self.date or "")[: PERIOD_LENGTHS[self.date_precision or "day"]]
 
 
 class FacetBucket(Struct):
@@ -80,7 +90,7 @@ class SearchResults(Struct, omit_defaults=True):
     next: str | None = None
     """The cursor of the next page, if there is one."""
     facets: dict[str, list[FacetBucket]] = {}
-    """By source, author, year, category, type, language and rights; none is empty."""
+    """By source, author, year and each field that has a facet; none is empty."""
     histogram: list[FacetBucket] = []
     """Oldest first, with the empty periods. Values are as 2004, 2004-03 or 2004-03-27."""
     suggestion: str | None = None

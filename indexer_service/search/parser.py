@@ -5,12 +5,9 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from sheaf.fields import all_fields
+
 MAX_DEPTH = 16
-_FIELD = re.compile(
-    "from|subject|source|kind|category|keyword|thread|mid|link|after|before|date|bbox"
-    "|type|language|rights"
-)
-_ALIASES = {"author": "from", "title": "subject"}
 _LEAD = re.compile(r"(?P<minus>-(?=[^\W\d]|[\"“„(]|\.[^\W\d]))?(?:(?P<field>[A-Za-z]+):(?=\S))?")
 _QUOTED = re.compile(r'(=?)(?:"((?:[^"]|"")*+)"|[“„]([^“”„]*+)[”“])(\*?)')
 _CHUNK = re.compile(r"\S+")
@@ -98,10 +95,9 @@ class _QueryParser:
         assert lead
         if self._is_pasted:
             return self._operand(field, depth)
-        name = (lead["field"] or "").lower()
-        name = _ALIASES.get(name, name)
-        if _FIELD.fullmatch(name) and self._typed[lead.end()] not in ":)":
-            field, self._at = name, lead.end()
+        named = all_fields().get(lead["field"].lower()) if lead["field"] else None
+        if named and (named.match or named.facet) and self._typed[lead.end()] not in ":)":
+            field, self._at = named.name, lead.end()
         elif lead["minus"]:
             self._at += 1
         operand = self._operand(field, depth)

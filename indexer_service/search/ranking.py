@@ -17,6 +17,7 @@ from indexer_service.engines.query_tree import (
     any_of,
 )
 from indexer_service.search.parser import TextClause
+from sheaf.fields import all_fields
 
 # Tuned with benchmarks/relevance.py.
 WEIGHTS = {"title": 1.2, "own": 1.0, "quoted": 0.1, "keywords": 0.2, "parts": 0.2, "people": 0.8}
@@ -36,7 +37,7 @@ def text_node(text: TextClause, *, sees_addresses: bool) -> Node | None:
     shown, addresses = without_addresses(text.value)
     if not (found := terms(shown)):
         return None
-    fields = _fields(text.field)
+    fields = _fields(text)
     if not sees_addresses:
         return _sequence(found, fields, text)
     secret: Fields = (("sender", 0.3),)
@@ -93,12 +94,16 @@ def exactly(found: list[str], fields: Fields) -> Node:
     )
 
 
-def _fields(field: str) -> Fields:
-    if not field:
+def is_ranked(text: TextClause) -> bool:
+    """Whether a clause holds words that are stemmed, scored and highlighted."""
+    return not text.field or all_fields()[text.field].match == "words"
+
+
+def _fields(text: TextClause) -> Fields:
+    if not text.field:
         return tuple(WEIGHTS.items())
-    if field == "subject":
-        return (("title", WEIGHTS["title"]),)
-    return (("people" if field == "from" else "keywords", 0),)
+    column = all_fields()[text.field].column or f"{text.field}_words"
+    return ((column, WEIGHTS.get(column, 1) if is_ranked(text) else 0),)
 
 
 def _sequence(found: list[str], fields: Fields, text: TextClause) -> Node:
@@ -107,7 +112,7 @@ def _sequence(found: list[str], fields: Fields, text: TextClause) -> Node:
             # Engines refuse a phrase with that many endings, so the prefix may be anywhere.
             return all_of(exactly(found[:-1], fields), PhraseQuery((found[-1],), fields, True))
         return PhraseQuery(tuple(found), fields, open_ended=True)
-    if len(found) > 1 or text.quoted or text.field in ("from", "keyword"):
+    if len(found) > 1 or text.quoted or not is_ranked(text):
         return exactly(found, fields)
     others = ((form, OTHER_FORM) for form in other_forms(found[0]))
     return TermQuery(((found[0], 1), *others), fields)

@@ -2,7 +2,6 @@
 
 from urllib.parse import quote
 
-from indexer_service.analysis.keys import strings
 from indexer_service.analysis.masking import masked, masked_name
 from indexer_service.engines.deadline import check_deadline
 from indexer_service.engines.query_tree import RowsQuery
@@ -16,6 +15,7 @@ from indexer_service.search.snippets import Highlighter
 from indexer_service.search.spelling import suggestion_for
 from indexer_service.search.view import View
 from sheaf.document import Document
+from sheaf.fields import ANCHORS, SPEAKERS, date_precision
 
 _FEW = 200
 
@@ -27,7 +27,7 @@ def results_of(view: View, search: SearchRequest) -> SearchResults:
     page, cursor = page_of(view, merged if by else compiler.ranked(merged), search, by)
     results = SearchResults(page.total, [], cursor)
     documents = view.documents(list(page.scores))
-    has_lines = any("anchors" in document.extra for document in documents.values())
+    has_lines = any(map(ANCHORS.is_in, documents.values()))
     highlighter = Highlighter(compiler.words if search.snippets or has_lines else [])
     for row, document in documents.items():
         check_deadline()
@@ -53,17 +53,19 @@ def results_of(view: View, search: SearchRequest) -> SearchResults:
 
 def _hit(view: View, document: Document, highlighter: Highlighter, with_snippet: bool) -> SearchHit:
     url, document = shown_url(view, document), without_source_keys(view, document)
-    title, author, text = document.title, document.author, document.text
-    anchors = strings(document, "anchors") if document.extra else []
+    title, authors, text = document.title, document.authors, document.text
+    anchors = ANCHORS.values(document) if document.extra else []
     if not view.viewer.is_known:
-        title, author = masked(title), masked_name(author, document.address)
+        title, authors = masked(title), [masked_name(one, document.address) for one in authors]
         text = masked(text) if with_snippet or anchors else ""
     hit = SearchHit(
         id=document.id,
         url=url,
         title=title,
-        author=author,
+        author=document.author if view.viewer.is_known else "; ".join(authors),
+        authors=authors,
         date=document.date,
+        date_precision=date_precision(document),
         source=document.source,
         kind=document.kind,
         preview=document.preview,
@@ -72,7 +74,7 @@ def _hit(view: View, document: Document, highlighter: Highlighter, with_snippet:
     )
     if anchors and (anchor := _anchor(text, anchors, highlighter)):
         hit.url = f"{hit.url.partition('#')[0]}#{quote(anchor.lstrip('#'), safe='%:/+@')}"
-    elif "speakers" in document.extra and "#" not in hit.url:
+    elif SPEAKERS.is_in(document) and "#" not in hit.url:
         # The file holds many conversations, and an erasure by URL must be able to name this one.
         hit.url += f"#{quote(document.id, safe='')}"
     if with_snippet:

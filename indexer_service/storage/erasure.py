@@ -7,8 +7,9 @@ import hashlib
 import re
 from urllib.parse import unquote
 
-from indexer_service.analysis.keys import bare_id, duplicate_keys, number_for, strings, tag
+from indexer_service.analysis.keys import bare_id, duplicate_keys, number_for, tag
 from sheaf.document import Document
+from sheaf.fields import ANCHORS, SPEAKERS
 
 _NO_LETTERS = re.compile(r"\bat\b|[\W_]+")
 _SUBJECT_PREFIXES = re.compile(r"^(?:\s*(?:\[[^\]]*\]|\w{2,4}\s?:))+")
@@ -26,11 +27,11 @@ HAS_QUOTE_RULES = mark("quotes")
 
 
 def is_post(document: Document) -> bool:
-    return bool(document.message_id or document.thread or document.parent or document.references)
+    return document.is_post
 
 
 def is_chat(document: Document) -> bool:
-    return "speakers" in document.extra
+    return SPEAKERS.is_in(document)
 
 
 def letters(text: str) -> str:
@@ -99,10 +100,7 @@ def rule_marks(document: Document) -> list[str]:
 
 def people_in(document: Document) -> list[str]:
     """The speakers of a chat, the co-authors of a record, or the one author of a post."""
-    if is_chat(document):
-        return strings(document, "speakers")
-    names = [document.author] if is_post(document) else document.author.split("; ")
-    return [name for name in names if name]
+    return SPEAKERS.values(document) if is_chat(document) else document.authors
 
 
 def person_marks(name: str, document: Document) -> list[str]:
@@ -118,7 +116,7 @@ def speaker_of(line: str) -> str:
 
 def chat_lines(document: Document) -> list[tuple[str, str]]:
     """Each line of a chat with its anchor, which may be empty."""
-    lines, anchors = document.text.split("\n"), strings(document, "anchors")
+    lines, anchors = document.text.split("\n"), ANCHORS.values(document)
     return list(zip(lines, anchors + [""] * len(lines), strict=False))
 
 

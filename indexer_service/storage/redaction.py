@@ -16,12 +16,13 @@ from indexer_service.storage.erasure import (
     quote_mark,
 )
 from sheaf.document import Document
+from sheaf.fields import ANCHORS, RAW, RAW_TYPE, SPEAKERS
 from sheaf.mailtext import is_quote, split_own
 
 Barred = Callable[[Iterable[str]], set[str]]
 """Gives those of some marks that have an erasure rule."""
 
-_ORIGINAL = ("raw", "raw_type")
+_ORIGINAL = (RAW.name, RAW_TYPE.name)
 
 
 def redacted(document: Document, barred: Barred) -> Document | None:
@@ -69,9 +70,9 @@ def _without_lines(document: Document, speakers: set[str], barred: Barred) -> Do
     if len(kept) in (0, len(lines)):
         return document if kept else None
     left = list(dict.fromkeys(erasure.speaker_of(line) for line, _ in kept))
-    extra = document.extra | {"speakers": left}
-    if "anchors" in extra:
-        extra["anchors"] = [anchor for _, anchor in kept]
+    extra = document.extra | {SPEAKERS.key: left}
+    if ANCHORS.name in extra:
+        extra[ANCHORS.name] = [anchor for _, anchor in kept]
     return _with_text(replace(document, author=left[0], extra=extra), [line for line, _ in kept])
 
 

@@ -105,7 +105,7 @@ def _summary(results: "SearchResults") -> str:
 
 
 def _show_hit(hit: "SearchHit") -> None:
-    facts = [hit.author, (hit.date or "")[:10], hit.source, "preview" * hit.preview]
+    facts = [hit.author, hit.period, hit.source, "preview" * hit.preview]
     facts.append("hidden" * hit.hidden)
     if hit.in_thread > 1:
         facts.append(f"{hit.in_thread} matches in this thread")

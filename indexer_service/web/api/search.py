@@ -6,12 +6,12 @@ from typing import Any, Literal
 import msgspec
 from fastapi import APIRouter, Request, Response
 
-from indexer_service.analysis.keys import strings
 from indexer_service.search.exports import MEDIA_TYPES, escaped_record
 from indexer_service.search.model import Format, SearchRequest
 from indexer_service.web.access import index_of, viewer_of
 from sheaf import wire
 from sheaf.errors import NotFound
+from sheaf.fields import RAW, RAW_TYPE
 from sheaf.server import app as web
 
 router = APIRouter(tags=["search"])
@@ -79,9 +79,9 @@ async def thread(request: Request, id: str) -> Response:
 async def original(request: Request, id: str) -> Response:
     """A record as its catalogue gave it."""
     found = await index_of(request).searcher.document(id, viewer_of(request))
-    if not (raw := strings(found.document, "raw")):
+    if not (raw := RAW.values(found.document)):
         raise NotFound("That document has no original record.")
-    declared = _ORIGINAL_TYPES.match("".join(strings(found.document, "raw_type")))
+    declared = _ORIGINAL_TYPES.match("".join(RAW_TYPE.values(found.document)))
     media_type = declared[0] if declared else "text/plain"
     ending = next((one for one in ("xml", "json") if media_type.endswith(one)), "txt")
     record = escaped_record(raw[0], found.document)

@@ -39,13 +39,16 @@ async def source_page(request: Request, name: str) -> Response:
     months = await searcher.months(source.filter, viewer)
     years: dict[str, list[FacetBucket | None]] = {}
     for month in months:
-        years.setdefault(month.value[:4], [None] * 12)[int(month.value[5:]) - 1] = month
+        row = years.setdefault(month.value[:4], [None] * 12)
+        if number := month.value[5:]:
+            row[int(number) - 1] = month
     return render(
         request,
         "source.html",
         logos=[source.logo],
         source=source,
         years=sorted(years.items(), reverse=True),
+        periods=months,
         busiest=max((month.count for month in months), default=0),
         parameters=SearchParameters(q=source.filter, sort="oldest"),
     )

@@ -6,12 +6,13 @@ from typing import Literal, NamedTuple
 from urllib.parse import quote
 
 from indexer_service.web.pages.template_filters import web_url
+from sheaf import fields
 from sheaf.document import Document
 from sheaf.mailtext import is_quote
 
 LONGEST_OPEN_QUOTE = 4
 _RESOLVERS = {"doi": "https://doi.org/", "hdl": "https://hdl.handle.net/"}
-_RECORD_KEYS = {"schema", "identifiers", "bbox", "publisher"}
+_OF_RECORDS = (fields.SCHEMA, fields.IDENTIFIERS, fields.BBOX, fields.PUBLISHER)
 
 
 class TextPassage(NamedTuple):
@@ -32,15 +33,9 @@ class ChatLine(NamedTuple):
 
 
 def shape(document: Document) -> Literal["chat", "record", "mail"]:
-    if document.extra.keys() & {"speakers", "anchors"}:
+    if fields.SPEAKERS.is_in(document) or fields.ANCHORS.is_in(document):
         return "chat"
-    return "record" if document.extra.keys() & _RECORD_KEYS else "mail"
-
-
-def listed(document: Document, key: str) -> list[str]:
-    value = document.extra.get(key)
-    values = value if isinstance(value, list) else [value]
-    return [str(one) for one in values if isinstance(one, str | int | float)]
+    return "record" if any(field.is_in(document) for field in _OF_RECORDS) else "mail"
 
 
 def passages(text: str) -> Iterator[TextPassage]:
@@ -59,7 +54,7 @@ def passages(text: str) -> Iterator[TextPassage]:
 
 def lines(document: Document) -> Iterator[ChatLine]:
     seen = {""}
-    anchors = chain(listed(document, "anchors"), repeat(""))
+    anchors = chain(fields.ANCHORS.values(document), repeat(""))
     for text, anchor in zip(document.text.split("\n"), anchors, strict=False):
         yield ChatLine(text, anchor, anchor not in seen)
         seen.add(anchor)

@@ -10,6 +10,7 @@ from indexer_service.search.parser import filter_for
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.pages import document_view
 from indexer_service.web.pages.layout import page_router, render
+from sheaf import fields
 
 MAX_THREAD_TEXT = 2_000_000
 """Characters on one page. Later posts are only linked to."""
@@ -44,6 +45,6 @@ async def _show(request: Request, found: FoundDocument) -> Response:
 
 async def _render(request: Request, template: str, **values: Any) -> Response:
     """A long text can take a second, for which other requests must not wait."""
-    values |= {"shapes": document_view, "filter_for": filter_for}
+    values |= {"shapes": document_view, "filter_for": filter_for, "fields": fields}
     searcher = index_of(request).searcher
     return await searcher.run(viewer_of(request), lambda: render(request, template, **values))

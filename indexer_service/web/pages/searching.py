@@ -11,6 +11,7 @@ from indexer_service.web.pages.layout import page_router, redirect, render
 from indexer_service.web.pages.search_parameters import PAGE, SearchParameters
 from sheaf import wire
 from sheaf.errors import BadInput
+from sheaf.fields import fields_with
 
 FEED_ENTRIES = 50
 PASTED_LENGTH = 120
@@ -74,4 +75,4 @@ async def description(request: Request) -> Response:
 
 @router.get("/help")
 async def search_help(request: Request) -> Response:
-    return render(request, "help.html")
+    return render(request, "help.html", fields=fields_with("help"))

@@ -9,6 +9,7 @@ from urllib.parse import quote
 from markupsafe import Markup, escape
 
 from indexer_service.search.model import FacetBucket, SearchHit, Span
+from sheaf.fields import date_precision, period_of
 
 # What XML forbids, and what would turn the text around it backwards.
 _CONTROLS = re.compile(
@@ -105,5 +106,5 @@ def counted(count: int, noun: str = "", plural: str = "") -> str:
 
 FILTERS = (
     *(web_url, segment, marked, linked, flowing),
-    *(day, minute, period, counted, without_gaps, by_subject),
+    *(day, minute, period, period_of, date_precision, counted, without_gaps, by_subject),
 )

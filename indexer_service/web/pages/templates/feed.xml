@@ -15,9 +15,9 @@
     <id>{{ permalink }}</id>
     <title type="text">{{ hit.title or "Untitled" }}</title>
     <updated>{{ hit.date or undated }}</updated>
-    {% if hit.author %}
-    <author><name>{{ hit.author }}</name></author>
-    {% endif %}
+    {% for name in hit.authors %}
+    <author><name>{{ name }}</name></author>
+    {% endfor %}
     <link rel="alternate" type="text/html" href="{{ permalink }}"/>
     {% if hit.url | web_url %}
     <link rel="via" href="{{ hit.url }}"/>
