@@ -20,6 +20,7 @@ from indexer_service.storage.erasure import message_mark
 from sheaf.errors import Unavailable
 from tests.indexer_service.cluster.broker import Broker
 from tests.indexer_service.engines.agreement import compared
+from tests.indexer_service.search.test_fields import SHIPS, check_plugin_rebuilds
 from tests.indexer_service.search.traffic import Traffic, note
 from tests.support.command import Sheaf, eventually
 from tests.support.host import Answer, Host
@@ -171,6 +172,13 @@ def test_an_erasure_or_another_format_makes_a_new_index(opensearch, remote, monk
     [third] = opensearch.indexes(remote.alias)
     assert "-v999-" in third
     assert remote.ids() == {"b"}
+
+
+def test_a_plugins_field_makes_a_new_index(opensearch, sheaf, tmp_path):
+    with IndexFixture(sheaf.data, opensearch.url) as indexer:
+        indexer.write(*SHIPS)
+    check_plugin_rebuilds(sheaf, tmp_path)
+    assert len(opensearch.indexes(indexer.alias)) == 1
 
 
 def test_commands_without_a_server_use_the_folders_engine(opensearch, sheaf, archive, tmp_path):

@@ -13,7 +13,7 @@ from indexer_service.search.visibility import OWNER
 from sheaf.fields import date_precision
 from tests.support.index_fixture import IndexFixture, post
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SHIPS = [
     post("a", "Arrived.", extra={"vessel": "Arctic Tern"}),
     post("b", "Sailed.", extra={"vessel": ["Arctic Tern", "Tern", 7]}),
@@ -38,13 +38,19 @@ def counts(buckets):
     return {one.value: one.count for one in buckets if one.count}
 
 
+def add_to_path(sheaf, folder):
+    before = sheaf.environment.get("PYTHONPATH", "")
+    sheaf.environment["PYTHONPATH"] = f"{folder}:{before}".rstrip(":")
+    return before
+
+
 def check_plugin_rebuilds(sheaf, tmp_path):
     """Also run on OpenSearch. The data folder holds SHIPS."""
     example, target = ROOT / "docs/example-field", tmp_path / "packages"
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", target]
     subprocess.run([*install, "--disable-pip-version-check", example], check=True)
     assert sheaf.json("search", "vessel:tern")["total"] == 0
-    sheaf.environment["PYTHONPATH"] = str(target)
+    before = add_to_path(sheaf, target)
     found = sheaf.json("search", "vessel:terns", "--facets")
     assert {hit["id"] for hit in found["hits"]} == {"a", "b"}
     assert [[*one.values()] for one in found["facets"]["vessel"]] == [
@@ -52,20 +58,20 @@ def check_plugin_rebuilds(sheaf, tmp_path):
         ["Tern", 1, 'vessel:="Tern"'],
     ]
     assert [hit["id"] for hit in sheaf.json("search", 'vessel:="tern"')["hits"]] == ["b"]
-    with sheaf.serve("up", "--multicast", "off") as server:
+    with sheaf.serve("up") as server:
         assert "vessel:tern" in httpx.get(f"{server.url}/help").text
         page = httpx.get(f"{server.url}/documents/a").text
         assert "<dt>Vessel</dt>" in page and "Arctic Tern" in page
         table = httpx.get(f"{server.url}/v1/export?format=csv&q=sailed").text
         assert next(csv.DictReader(io.StringIO(table)))["vessel"] == "Arctic Tern; Tern"
-    del sheaf.environment["PYTHONPATH"]
+    sheaf.environment["PYTHONPATH"] = before
     assert [*sheaf.json("search", "", "--facets").get("facets", ())] == []
 
 
 def test_the_documented_plugin_adds_a_field_to_an_existing_index(sheaf, tmp_path):
     code = (ROOT / "docs/example-field/sheaf_vessel.py").read_text()
     assert code in (ROOT / "docs/extending.md").read_text()
-    with IndexFixture(sheaf.data) as indexer:
+    with IndexFixture(sheaf.data, None) as indexer:
         indexer.write(*SHIPS)
     check_plugin_rebuilds(sheaf, tmp_path)
 
@@ -83,9 +89,9 @@ def test_a_faulty_plugin_is_named_and_the_others_work(sheaf, tmp_path):
     (info / "entry_points.txt").write_text(f"[sheaf.fields]\n{points}")
     code = "".join(f"{name} = {field}\n" for name, field in plugins.items())
     (info.parent / "some.py").write_text(f"from sheaf.fields import Field\n{code}")
-    with IndexFixture(sheaf.data) as indexer:
+    with IndexFixture(sheaf.data, None) as indexer:
         indexer.write(*SHIPS)
-    sheaf.environment["PYTHONPATH"] = str(info.parent)
+    add_to_path(sheaf, info.parent)
     done = sheaf.run("search", "audience:public")
     assert "3 matching" in done.stderr
     assert all(f"plugin {name} " in done.stderr for name in ("taken", "mistyped", "absent"))
@@ -143,7 +149,7 @@ def test_a_date_is_counted_no_finer_than_it_is_known(indexer):
 
 
 def test_pages_show_each_author_and_the_known_part_of_a_date(sheaf):
-    with sheaf.serve("up", "--multicast", "off") as server:
+    with sheaf.serve("up") as server:
         server.add(*WORKS)
         for id, shown in (("year", "1974"), ("month", "Aug 1974"), ("day", "1 Aug 1974")):
             assert f">{shown}</time>" in httpx.get(f"{server.url}/documents/{id}").text
