@@ -1,91 +1,110 @@
-"""Scrapy, kept open between runs and fed by the host gate instead of its own scheduler.
+"""Sends single requests through Scrapy's proxy and compression middleware, and then aiohttp.
 
-Its download slots are per crawler and first come, first served, and it knows neither
-Crawl-delay nor Retry-After.
+The host gate replaces Scrapy's scheduler, which knows neither Crawl-delay nor Retry-After.
 """
 
 import asyncio
 import logging
 import re
+import ssl
 from collections.abc import AsyncIterator, Iterable
-from contextlib import nullcontext
 from importlib.metadata import version
-from typing import Any
+from io import BytesIO
+from typing import Any, cast
 
+import aiohttp
 import scrapy
-from aiohttp import ClientRequest
 from aiohttp.abc import AbstractResolver
-from scrapy import exceptions
-from scrapy.core.downloader.handlers._aiohttp import AiohttpDownloadHandler
+from scrapy.core.downloader.handlers.base import BaseDownloadHandler
 from scrapy.crawler import Crawler
-from scrapy.http import Headers, Response
+from scrapy.exceptions import IgnoreRequest
+from scrapy.http import Response
+from yarl import URL
 
 from harvester.fetch.robots import AGENT
 from harvester.fetch.scratch import ScratchFile
 from harvester.visit import MAX_PAGE, FetchFailed, Oversized, Page, Request, Unanswered
+from sheaf.pinned_libraries import require_pinned
 
 USER_AGENT = f"{AGENT}/{version('sheaf')} (archive search harvester; Scrapy)"
-_FOR_SCRAPY = {b"content-length", b"content-encoding", b"content-type"}
 MAX_DOWNLOAD = 16 * 2**30
 DOWNLOAD_PATIENCE = 60
 """A download to a file may take this many times the task's timeout."""
 # Such a URL needs no normalising, which would take a twentieth of a crawl's time.
 _PLAIN_URL = re.compile(r"[A-Za-z0-9:/._-]+")
 
-
-class _AiohttpRequest(ClientRequest):
-    def update_body_from_data(self, body: Any, _stacklevel: int = 3) -> None:
-        """Scrapy always gives a body, and aiohttp starts a task to send even an empty one."""
-        super().update_body_from_data(body or None)
+require_pinned(scrapy)
 
 
-class _DownloadHandler(AiohttpDownloadHandler):
-    experimental = False
-    lazy = False
+class _DownloadHandler(BaseDownloadHandler):
+    """Scrapy's download handler for HTTP. The stock one takes no DNS resolver and no CA file."""
 
     def __init__(self, crawler: Crawler) -> None:
         super().__init__(crawler)
-        # Scrapy has no setting for any of these.
-        self._session._request_class = _AiohttpRequest
-        self._session.connector._resolver = crawler.spider.resolver  # type: ignore[union-attr]
-        if ca_file := crawler.settings.get("SHEAF_CA_FILE"):
-            self._ssl_context.load_verify_locations(ca_file)
+        spider, tls = cast(_IdleSpider, crawler.spider), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        tls.load_default_certs()
+        if spider.ca_file:
+            tls.load_verify_locations(spider.ca_file)
+        self._max_size = crawler.settings.getint("DOWNLOAD_MAXSIZE")
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(resolver=spider.resolver, ssl=tls, limit=0),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            skip_auto_headers=("Accept", "Content-Type"),
+        )
 
-    async def _read_response(self, response: Any, request: scrapy.Request) -> Response:
-        response.first = request.meta["first"]
-        request.meta["raw_headers"] = response.raw_headers
-        if scratch := request.meta["scratch"]:
-            if response.status >= 300:
-                response.first = 1  # Nobody reads the body of an error or a redirect.
-            if not response.first:
-                scratch.expect(response.content_length or 0)
-        return await super()._read_response(response, request)
+    async def download_request(self, request: scrapy.Request) -> Response:
+        meta, for_proxy = request.meta, None
+        headers = {
+            name.decode(): values[-1].decode() for name, values in request.headers.items() if values
+        }
+        if request.url.startswith("https:") and "Proxy-Authorization" in headers:
+            # Inside the tunnel, the header would reach the source and not the proxy.
+            for_proxy = {"Proxy-Authorization": headers.pop("Proxy-Authorization")}
+        async with self._session.request(
+            request.method,
+            URL(request.url, encoded=meta["verbatim_url"]),
+            data=request.body or None,
+            headers=headers,
+            timeout=aiohttp.ClientTimeout(total=meta["timeout"]),
+            allow_redirects=False,
+            proxy=meta.get("proxy"),
+            proxy_headers=for_proxy,
+        ) as response:
+            body = await self._read(response, meta["first"], meta["scratch"])
+        meta["headers"] = received = _by_name(response.raw_headers)
+        # Scrapy is slow to copy headers, and needs only those for decompression.
+        needed = ("content-encoding", "content-type") if body else ()
+        passed = {name: received[name].split("\n") for name in needed if name in received}
+        return Response(request.url, response.status, passed, body)
 
-    def _open_body_buffer(self, response: Any, request: scrapy.Request) -> Any:
-        scratch = request.meta["scratch"]
-        return nullcontext(scratch) if scratch else super()._open_body_buffer(response, request)
+    async def _read(
+        self, response: aiohttp.ClientResponse, first: int, scratch: ScratchFile | None
+    ) -> bytes:
+        """The body, unless it goes to `scratch`. Reading stops after `first` bytes, if set."""
+        body, size, announced = BytesIO(), 0, response.content_length or 0
+        if scratch and response.status >= 300:
+            first = 1  # Nobody reads the body of an error or a redirect.
+        elif scratch and not first:
+            scratch.expect(announced)
+        elif not scratch and announced > self._max_size:
+            raise IgnoreRequest
+        async for chunk in response.content.iter_any():
+            (scratch or body).write(chunk)
+            size += len(chunk)
+            if not scratch and size > self._max_size:
+                raise IgnoreRequest
+            if 0 < first <= size:
+                break
+        return body.getvalue()
 
-    @staticmethod
-    def _extract_headers(response: Any) -> Headers:
-        """Only those that Scrapy acts on: it copies them all twice, and slowly."""
-        return Headers([pair for pair in response.raw_headers if pair[0].lower() in _FOR_SCRAPY])
-
-    @staticmethod
-    def _iter_body_chunks(response: Any) -> AsyncIterator[bytes]:
-        chunks: AsyncIterator[bytes] = response.content.iter_any()
-        return _until(response.first, chunks) if response.first else chunks
-
-
-async def _until(size: int, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    async for chunk in chunks:
-        yield chunk
-        if (size := size - len(chunk)) <= 0:
-            return
+    async def close(self) -> None:
+        await self._session.close()
 
 
 _SETTINGS = {
     "TWISTED_REACTOR_ENABLED": False,
-    # Among the extensions are two local ports that execute Python.
+    # Two of the default extensions open local ports that execute Python.
     "EXTENSIONS_BASE": {},
     "SPIDER_MIDDLEWARES_BASE": {},
     "DOWNLOADER_MIDDLEWARES_BASE": {
@@ -96,21 +115,19 @@ _SETTINGS = {
         **dict.fromkeys(("data", "file", "ftp", "ftps", "s3")),
         **dict.fromkeys(("http", "https"), _DownloadHandler),
     },
-    "DOWNLOAD_VERIFY_CERTIFICATES": True,
     "DOWNLOAD_MAXSIZE": MAX_PAGE,
     "DOWNLOAD_WARNSIZE": 0,
-    "DOWNLOAD_DELAY": 0,
-    "CONCURRENT_REQUESTS": 0,
-    "CONCURRENT_REQUESTS_PER_DOMAIN": 1000,
     "LOG_ENABLED": False,
     "STATS_CLASS": "scrapy.statscollectors.DummyStatsCollector",
 }
 
 
-class _StandingSpider(scrapy.Spider):
-    """Holds the engine open for the requests that runs send through it."""
+class _IdleSpider(scrapy.Spider):
+    """A Scrapy spider that requests nothing, and only keeps the engine from closing."""
 
     name = "sheaf"
+    resolver: AbstractResolver
+    ca_file: str
     opened: asyncio.Event
     finished: asyncio.Event
 
@@ -123,13 +140,15 @@ class _StandingSpider(scrapy.Spider):
 
 
 class ScrapyDownloader:
+    """A Scrapy engine that stays open between runs, and downloads what the gate lets through."""
+
     def __init__(self, ca_file: str, resolver: AbstractResolver) -> None:
         logging.getLogger("scrapy").setLevel(logging.CRITICAL)
-        self._crawler = Crawler(_StandingSpider, {**_SETTINGS, "SHEAF_CA_FILE": ca_file})
+        self._crawler = Crawler(_IdleSpider, _SETTINGS)
         self._opened, self._finished = asyncio.Event(), asyncio.Event()
         self._crawl = asyncio.create_task(
             self._crawler.crawl_async(
-                opened=self._opened, finished=self._finished, resolver=resolver
+                opened=self._opened, finished=self._finished, resolver=resolver, ca_file=ca_file
             )
         )
         self._crawl.add_done_callback(lambda _: self._opened.set())
@@ -152,35 +171,25 @@ class ScrapyDownloader:
         await self._opened.wait()
         if self._crawl.done():
             self._crawl.result()
-        meta: dict[str, Any] = {"download_timeout": timeout, "scratch": scratch}
-        headers = {"User-Agent": USER_AGENT, **request.headers}
-        if scratch:
-            meta |= {"body_file": scratch.path, "download_maxsize": 0}
-        meta["first"] = request.first
-        meta["verbatim_url"] = bool(_PLAIN_URL.fullmatch(request.url))
-        if request.to_file or "Range" in headers:
+        url, headers = request.url, {"User-Agent": USER_AGENT, **request.headers}
+        meta: dict[str, Any] = {"timeout": timeout, "scratch": scratch, "first": request.first}
+        meta["verbatim_url"] = bool(_PLAIN_URL.fullmatch(url))
+        if scratch or "Range" in headers:
             headers = {"Accept-Encoding": "identity", **headers}
         try:
-            sent = scrapy.Request(
-                request.url, None, request.method, headers, request.body, meta=meta
-            )
-            scrapys = self._crawler.engine.downloader
-            response = await scrapys.middleware.download_async(
-                scrapys.handlers.download_request_async, sent
+            sent = scrapy.Request(url, None, request.method, headers, request.body, meta=meta)
+            # Undocumented, but `engine.download_async` would queue the request a second time.
+            downloader = self._crawler.engine.downloader
+            response = await downloader.middleware.download_async(
+                downloader.handlers.download_request_async, sent
             )
             assert isinstance(response, Response)
         except FetchFailed:
             raise
         except Exception as error:
-            raise _explained(error, request.url, timeout, scratch) from error
-        return Page(
-            request.url,
-            response.status,
-            _by_name(sent.meta["raw_headers"]),
-            b"" if request.to_file else response.body,
-            scratch.path if scratch else None,
-            scratch,
-        )
+            raise _explained(error, url, timeout, scratch) from error
+        file = scratch.path if scratch else None
+        return Page(url, response.status, sent.meta["headers"], response.body, file, scratch)
 
     async def close(self) -> None:
         await self._opened.wait()
@@ -210,23 +219,23 @@ def _explained(
             "name the issuer's certificate in the task's ca_file (--ca-file)."
         )
     match error:
-        case exceptions.DownloadTimeoutError() if scratch and scratch.size:
+        case TimeoutError() if scratch and scratch.size:
             return Oversized(
                 f"The download of {url} did not end within {timeout:g} s: "
                 "if the file is large or the host slow, raise the task's timeout (--timeout)."
             )
-        case exceptions.DownloadTimeoutError():
+        case TimeoutError():
             return Unanswered(
                 f"{url} did not answer within {timeout:g} s: "
                 "if the host is slow, raise the task's timeout (--timeout)."
             )
-        case exceptions.CannotResolveHostError():
+        case aiohttp.ClientConnectorDNSError():
             return Unanswered(f"The host name of {url} is unknown.")
-        case exceptions.DownloadConnectionRefusedError():
+        case aiohttp.ClientConnectorError():
             return Unanswered(f"Cannot connect to the host of {url}: it is down or unreachable.")
-        case exceptions.ResponseDataLossError():
+        case aiohttp.ClientPayloadError():
             return Unanswered(f"The answer from {url} was cut off.")
-        case exceptions.DownloadCancelledError() | exceptions.IgnoreRequest():
+        case IgnoreRequest():  # The compression middleware raises it too.
             return FetchFailed(f"{url} {_over(MAX_PAGE)}.")
     cause = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
     return Unanswered(f"Fetching {url} failed: {cause}.")

@@ -210,3 +210,10 @@ def test_the_proxy_variables_are_honoured(sheaf, archive, host):
 def test_a_get_has_no_body(harvester, archive, host):
     harvester.harvest(archive.fill(1, 1).url)
     assert host.log and not any("Content-Length" in visit.headers for visit in host.log)
+
+
+def test_the_proxys_password_goes_to_the_proxy(sheaf, archive, host):
+    archive.fill(1, 1)
+    sheaf.environment |= {"http_proxy": host.url.replace("://", "://a:b@"), "no_proxy": ""}
+    assert sheaf.harvest(archive.url)["added"] == 1
+    assert {visit.headers["Proxy-Authorization"] for visit in host.log} == {"Basic YTpi"}
