@@ -5,12 +5,17 @@ import base64
 import math
 import re
 import time
+import urllib.request
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from http.client import responses
+from http.client import HTTPMessage, responses
+from http.cookiejar import CookieJar
+from io import BytesIO
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlencode, urljoin, urlsplit
+from urllib.response import addinfourl
 
 from harvester.fetch.downloader import ScrapyDownloader
 from harvester.fetch.gate import CONNECTIONS, HostGate
@@ -70,7 +75,7 @@ class WebFetcher:
         self._task = task
         self._scope = scope
         self._obeys_disallow = obeys_disallow and not task.ignore_robots
-        self._cookies: dict[str, str] = {}
+        self._cookies = CookieJar()
         self._without_robots: set[str] = set()
         self._quickest = math.inf
         self.requests = 0
@@ -117,10 +122,8 @@ class WebFetcher:
                 raise Disallowed(f"{what} lies outside the source: if it moved, use its new URL.")
             await self._ask_robots(request.url, priority)
             page = await self._persist(self._with_credentials(request), priority)
-            if self._task.password:
-                for cookie in filter(None, page.headers.get("set-cookie", "").split("\n")):
-                    name, _, value = cookie.partition(";")[0].partition("=")
-                    self._cookies[name.strip()] = value
+            if self._task.password and "set-cookie" in page.headers:
+                self._keep_cookies(page)
             if not (target := _redirection(page)):
                 return page
             _discard(page)
@@ -136,10 +139,16 @@ class WebFetcher:
             basic = base64.b64encode(f"{task.username}:{task.password}".encode()).decode()
             headers.setdefault("Authorization", f"Basic {basic}")
         if self._cookies:
-            headers["Cookie"] = "; ".join(
-                f"{name}={value}" for name, value in self._cookies.items()
-            )
+            self._cookies.add_cookie_header(outgoing := urllib.request.Request(request.url))
+            headers.update(outgoing.header_items())
         return replace(request, headers=headers) if headers else request
+
+    def _keep_cookies(self, page: Page) -> None:
+        headers = HTTPMessage()
+        for cookie in page.headers["set-cookie"].split("\n"):
+            headers["Set-Cookie"] = cookie
+        response: Any = addinfourl(BytesIO(), headers, page.url)
+        self._cookies.extract_cookies(response, urllib.request.Request(page.url))
 
     async def _ask_robots(self, url: str, priority: RequestPriority) -> None:
         origin = origin_of(url)
