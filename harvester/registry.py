@@ -1,25 +1,53 @@
 """The spider registry: the spider of each kind of source, built in or from a plugin."""
 
 import inspect
+import logging
 import pkgutil
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 
 from harvester.spider import Spider
-from harvester.visit import Denied, FetchFailed, Page, Probe
-from sheaf.errors import BadInput
+from harvester.visit import Denied, FetchFailed, HostDown, Page, Probe
+from sheaf.errors import BadInput, SheafError
+
+_plugin_names: dict[type[Spider], str] = {}
+_warn_once = lru_cache(100)(logging.getLogger(__name__).warning)
 
 
 @cache
 def spider_classes() -> dict[str, type[Spider]]:
-    found: list[type[Spider]] = [point.load() for point in entry_points(group="sheaf.spiders")]
+    """The spiders by kind, in order of rank. A wrong plugin is logged and left out."""
+    found: dict[str, type[Spider]] = {}
     spiders = import_module("harvester.spiders")  # By name, since they import this module.
     for module in pkgutil.walk_packages(spiders.__path__, f"{spiders.__name__}."):
         for _, member in inspect.getmembers(import_module(module.name), inspect.isclass):
             if issubclass(member, Spider) and "kind" in vars(member):
-                found.append(member)
-    return {one.kind: one for one in sorted(found, key=lambda one: (one.rank, one.kind))}
+                found[member.kind] = member
+    for point in sorted(entry_points(group="sheaf.spiders"), key=lambda point: point.name):
+        name = f"The plugin {point.name} ({point.value})"
+        try:
+            spider = _load_plugin(point, found)
+        except (Exception, SystemExit) as error:
+            _warn_once(f"{name} is left out: {_cause(error)}.")
+        else:
+            found[spider.kind], _plugin_names[spider] = spider, name
+    return dict(sorted(found.items(), key=lambda pair: (pair[1].rank, pair[0])))
+
+
+def _load_plugin(point: EntryPoint, taken: dict[str, type[Spider]]) -> type[Spider]:
+    spider = point.load()
+    if not (inspect.isclass(spider) and issubclass(spider, Spider)):
+        raise BadInput("it is no subclass of harvester.spider.Spider")
+    if not (isinstance(kind := getattr(spider, "kind", None), str) and kind):
+        raise BadInput("it has no kind")
+    if kind in taken:
+        raise BadInput(f"its kind {kind!r} is taken")
+    if not isinstance(spider.rank, int | float):
+        raise BadInput("its rank is no number")
+    if inspect.isabstract(spider):
+        raise BadInput(f"it lacks {' and '.join(sorted(spider.__abstractmethods__))}")
+    return spider
 
 
 def spider_for(kind: str) -> type[Spider]:
@@ -30,8 +58,26 @@ def spider_for(kind: str) -> type[Spider]:
     return spider_classes()[kind]
 
 
+async def recognised_by(spider: type[Spider], probe: Probe) -> str | None:
+    """Call `spider.recognise`. A plugin's error is only logged, so that other kinds are asked."""
+    try:
+        return await spider.recognise(probe)
+    except (Exception, SystemExit) as error:
+        if spider not in _plugin_names or isinstance(error, HostDown):
+            raise
+        problem = f"{_plugin_names[spider]} failed to recognise a source: {_cause(error)}."
+        if probe.task.kind:
+            raise error if isinstance(error, SheafError) else FetchFailed(problem) from None
+        _warn_once(problem)
+        return None
+
+
+def _cause(error: BaseException) -> str:
+    return str(error).rstrip(".") if isinstance(error, SheafError) else repr(error)
+
+
 def unrecognised(probe: Probe) -> FetchFailed:
-    """Why no kind claimed an address."""
+    """The error for an address that no spider recognised."""
     answers = list(probe.answers.values())
     named = probe.answers.get(probe.url) or next(iter(answers), None)
     if isinstance(named, FetchFailed):

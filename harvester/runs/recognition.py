@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from harvester.fetch.disk import DiskFetcher
-from harvester.registry import spider_classes, spider_for, unrecognised
+from harvester.registry import recognised_by, spider_classes, spider_for, unrecognised
 from harvester.spider import Spider
 from harvester.task import Task
 from harvester.visit import Fetcher, FetchFailed, Probe, RequestPriority, Visit
@@ -48,7 +48,7 @@ class SourceRecognition:
                 probes[obeys] = Probe(task, Visit(fetcher, RequestPriority())), fetcher
             probe = probes[obeys][0]
             with probe.visit:
-                url = await kind.recognise(probe)
+                url = await recognised_by(kind, probe)
             if url:
                 requests = sum(fetcher.requests for _, fetcher in probes.values())
                 return replace(

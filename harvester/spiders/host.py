@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from harvester.fetch.disk import DiskFetcher
 from harvester.links import entries_in, is_listing, links_in, not_a
 from harvester.parsing.dated_paths import by_period
-from harvester.registry import spider_classes
+from harvester.registry import recognised_by, spider_classes
 from harvester.spider import End, Report, Spider, Volume
 from harvester.spiders.folders import folder_named
 from harvester.task import Task
@@ -125,6 +125,6 @@ def _belongs(path: Path, root: Path) -> bool:
 
 async def _is_archive(probe: Probe) -> bool:
     for kind in spider_classes().values():
-        if kind.rank <= _LAST_ARCHIVE_RANK and await kind.recognise(probe):
+        if kind.rank <= _LAST_ARCHIVE_RANK and await recognised_by(kind, probe):
             return True
     return False
