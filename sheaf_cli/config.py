@@ -18,7 +18,7 @@ from sheaf.folder import expanded
 _EXPLICIT = {
     "tasks change": {"data", "config", "server", "rendezvous", "multicast", "json", "password"}
 }
-_NOT_OPTIONS = {"help", "install_completion", "show_completion"}
+_NOT_OPTIONS = {"help", "version", "install_completion", "show_completion"}
 
 
 def default_data() -> Path:

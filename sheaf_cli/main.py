@@ -23,7 +23,9 @@ def build() -> TyperGroup:
 
 
 def main() -> None:
-    # Most objects are made by imports or in large batches, and hardly any are in cycles.
+    if sys.argv[1:2] == ["--version"]:
+        return print("sheaf", import_module("importlib.metadata").version("sheaf"))
+    # Collect garbage rarely: Sheaf makes objects in large batches, and hardly any cycles.
     gc.set_threshold(100_000)
     log_as(json=False)
     try:
@@ -39,4 +41,4 @@ def main() -> None:
         say(f"{error.object[:80]!a} cannot be written as {error.encoding}: check the locale.")
         sys.exit(2)
     finally:
-        gc.freeze()  # Or the exit searches all that was imported for garbage.
+        gc.freeze()  # Skips the slow garbage collection at exit.

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Annotated, Any, cast
 
 from typer import Option
-from typer._click.globals import get_current_context
 
 from sheaf.errors import BadInput
+from sheaf_cli.app import current_context
 from sheaf_cli.config import absolute, as_default, options_of, read
 
 _BOUNDS = ("since", "until")
@@ -72,7 +72,7 @@ class TaskOptions:
 
     def fields(self) -> dict[str, Any]:
         """Only those that were given. Those of sheaf.toml are apart, under `defaults`."""
-        context = get_current_context()
+        context = current_context.get()
         from_file = {
             key
             for key in asdict(self)
@@ -107,7 +107,7 @@ def task_defaults(path: Path) -> dict[str, Any]:
 
     Of the environment only the access counts: the rest may be meant for one command.
     """
-    context = get_current_context().find_root()
+    context = current_context.get().find_root()
     add = cast(Any, context.command).commands["tasks"].commands["add"]
     settings = read(path)
     values: dict[str, Any] = {}
