@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, FastAPI, Path, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 
 from rendezvous_service.challenge import CHALLENGE_PATH, NONCE_PATTERN, answer_for
 from rendezvous_service.contact import CONTACTS_PATH, LEASE_HEADER, UPTIME_HEADER, Contact
@@ -18,8 +18,8 @@ _router = APIRouter(tags=["contacts"])
 _ONE = CONTACTS_PATH + "/{id:path}"
 
 
-def serve_contacts(app: FastAPI, leases: LeaseTable) -> None:
-    app.state.leases = leases
+def serve_contacts(app: web.ServerApp, leases: LeaseTable) -> None:
+    app.add_parts(leases)
     app.include_router(_router)
 
 
@@ -77,8 +77,7 @@ async def deregister(request: Request, id: Id, returning: bool = False) -> None:
 
 
 def _leases(request: Request) -> LeaseTable:
-    leases: LeaseTable = request.app.state.leases
-    return leases
+    return web.app_of(request).part(LeaseTable)
 
 
 def _granted(request: Request) -> Response:

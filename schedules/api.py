@@ -2,7 +2,7 @@
 
 from typing import Annotated, TypeVar
 
-from fastapi import APIRouter, FastAPI, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from msgspec import Struct
 
 from harvester.sync.results import Kick, RunOptions
@@ -30,15 +30,14 @@ class _TaskRequest(Struct):
     order: RunOptions = RunOptions()
 
 
-def serve_tasks(app: FastAPI, admin: LocalAdmin) -> None:
-    app.state.admin = admin
+def serve_tasks(app: web.ServerApp, admin: LocalAdmin) -> None:
+    app.add_parts(admin)
     app.include_router(tasks)
     app.include_router(kicks)
 
 
 def admin_of(request: Request) -> LocalAdmin:
-    admin: LocalAdmin = request.app.state.admin
-    return admin
+    return web.app_of(request).part(LocalAdmin)
 
 
 @tasks.get("/tasks")

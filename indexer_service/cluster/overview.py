@@ -3,7 +3,6 @@
 import asyncio
 from contextlib import suppress
 
-from fastapi import FastAPI
 from msgspec import Struct
 
 from indexer_service.cluster.directory import IndexDirectory
@@ -12,6 +11,7 @@ from indexer_service.local import LocalIndex
 from indexer_service.remote import RemoteIndex
 from rendezvous_service.contact import Lease
 from sheaf.errors import SheafError
+from sheaf.server.app import ServerApp
 
 
 class ReplicaView(Struct, kw_only=True):
@@ -32,18 +32,17 @@ class ReplicaView(Struct, kw_only=True):
         self.digest = status.digest
 
 
-async def replicas(app: FastAPI) -> list[ReplicaView]:
+async def replicas(app: ServerApp) -> list[ReplicaView]:
     """Those that the app's rendezvous lists, and the app's own index."""
-    directory: IndexDirectory | None = getattr(app.state, "directory", None)
-    index: LocalIndex | None = getattr(app.state, "index", None)
+    directory, index = app.optional_part(IndexDirectory), app.optional_part(LocalIndex)
     views, problem = [], ""
     if directory and directory.rendezvous.is_expected:
         try:
             views = await listed_replicas(directory)
         except SheafError as error:
             problem = str(error)
-    if index and all(view.url != app.state.server.url for view in views):
-        own = ReplicaView(url=app.state.server.url, index=index.name, error=problem)
+    if index and all(view.url != app.settings.url for view in views):
+        own = ReplicaView(url=app.settings.url, index=index.name, error=problem)
         with suppress(SheafError):
             own.show(await index.status())
         views.append(own)

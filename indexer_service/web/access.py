@@ -14,7 +14,7 @@ READER_COOKIE = "sheaf_reader"
 
 def index_of(request: Request) -> LocalIndex:
     """Refuses while the replica must take no traffic."""
-    index: LocalIndex = request.app.state.index
+    index = web.app_of(request).part(LocalIndex)
     if index.log:
         index.log.check_ready()
     return index
@@ -37,5 +37,7 @@ def viewer_for(request: Request, token: str) -> Viewer | None:
     """Whose token it is, if anybody's."""
     if token and same_token(token, web.server_of(request).token):
         return OWNER
+    if not web.app_of(request).optional_part(LocalIndex):
+        return None
     reader = index_of(request).store.reader(fingerprint(token))
     return Viewer(ANONYMOUS.groups | set(reader.groups), is_known=True) if reader else None

@@ -3,8 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from fastapi import FastAPI
-
 from indexer_service.cluster.directory import IndexDirectory
 from indexer_service.cluster.member import contact_for
 from indexer_service.cluster.removal import ClusterRemover
@@ -16,27 +14,27 @@ from rendezvous_service.client import HostedRendezvous
 from rendezvous_service.contact import DEFAULT_LEASE
 from rendezvous_service.known_indexes import KnownIndexes
 from rendezvous_service.leases import LeaseTable
-from sheaf.server.app import ServerSettings
+from sheaf.server.app import ServerApp
 
 
-def serve_index(app: FastAPI, index: LocalIndex, directory: IndexDirectory | None = None) -> None:
-    app.state.index = index
-    app.state.remover = ClusterRemover(index, app.state.server.url, directory)
+def serve_index(app: ServerApp, index: LocalIndex, directory: IndexDirectory | None = None) -> None:
+    app.add_parts(index, ClusterRemover(index, app.settings.url, directory))
     for routes in (search, documents, indexador, rules, soap, status):
         app.include_router(routes.router)
     serve_overview(app, directory)
 
 
-def serve_overview(app: FastAPI, directory: IndexDirectory | None) -> None:
-    app.state.directory = directory
+def serve_overview(app: ServerApp, directory: IndexDirectory | None) -> None:
+    if directory:
+        app.add_parts(directory)
     app.include_router(cluster.router)
     app.include_router(challenge_router)
 
 
 @asynccontextmanager
-async def serving_alone(app: FastAPI, index: LocalIndex) -> AsyncIterator[None]:
+async def serving_alone(app: ServerApp, index: LocalIndex) -> AsyncIterator[None]:
     """An index that is its own rendezvous, with itself as the first contact."""
-    server: ServerSettings = app.state.server
+    server = app.settings
     known_indexes = KnownIndexes(index.store.path.with_name("roll.json"))
     leases = LeaseTable(
         DEFAULT_LEASE, host=contact_for(index, server.url, "rest"), known_indexes=known_indexes

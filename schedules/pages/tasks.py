@@ -6,6 +6,7 @@ from contextlib import suppress
 from fastapi import Request, Response
 
 from harvester.sync.results import RunOptions
+from indexer_service.local import LocalIndex
 from indexer_service.web.pages.forms import Form, read_owners_form
 from indexer_service.web.pages.layout import redirect, render
 from indexer_service.web.pages.template_filters import segment
@@ -16,6 +17,7 @@ from schedules.pages import task_form
 from schedules.pages.guard import admin_router
 from schedules.pages.plot import plot
 from sheaf.errors import NotFound, SheafError, Unavailable
+from sheaf.server.app import app_of
 
 RUNS_SHOWN = 50
 _Action = Callable[[LocalAdmin, str], Awaitable[object]]
@@ -140,7 +142,7 @@ def _editor(request: Request, name: str, form: Form, error: SheafError | None = 
 
 def _documents(request: Request, name: str) -> int | None:
     """Not asked of a remote index: the pages must work best when that is down."""
-    index = getattr(request.app.state, "index", None)
+    index = app_of(request).optional_part(LocalIndex)
     return index.store.source_totals(name).documents if index else None
 
 

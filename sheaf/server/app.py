@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 from urllib.parse import urlsplit
 
 import msgspec
@@ -34,23 +34,40 @@ class ServerSettings:
     """Opens the contact, indexador and SOAP interfaces to clients without the token."""
 
 
-def create_app(server: ServerSettings) -> FastAPI:
-    # A proxy strips the prefix, so only links need it.
-    prefix = urlsplit(server.url).path
-    servers = [{"url": prefix}] if prefix else None
-    app = FastAPI(
-        title="Sheaf", version=version("sheaf"), docs_url=None, redoc_url=None, servers=servers
-    )
-    serve_docs(app, prefix)
-    app.state.server = server
-    app.add_exception_handler(SheafError, _refuse)
-    app.add_exception_handler(RequestValidationError, _refuse)
-    return app
+class ServerApp(FastAPI):
+    """A FastAPI app with its settings and its parts, such as an index or a lease table.
+
+    Parts are looked up by class, so that this package need not import the packages above it.
+    """
+
+    def __init__(self, settings: ServerSettings) -> None:
+        prefix = urlsplit(settings.url).path  # A proxy strips it, so only links need it.
+        servers = [{"url": prefix}] if prefix else None
+        super().__init__(
+            title="Sheaf", version=version("sheaf"), docs_url=None, redoc_url=None, servers=servers
+        )
+        self.settings = settings
+        self._parts: dict[type, Any] = {}
+        serve_docs(self, prefix)
+        self.add_exception_handler(SheafError, _refuse)
+        self.add_exception_handler(RequestValidationError, _refuse)
+
+    def add_parts(self, *parts: object) -> None:
+        self._parts |= {type(part): part for part in parts}
+
+    def part(self, kind: type[T]) -> T:
+        return cast(T, self._parts[kind])
+
+    def optional_part(self, kind: type[T]) -> T | None:
+        return self._parts.get(kind)
+
+
+def app_of(request: Request) -> ServerApp:
+    return cast(ServerApp, request.app)
 
 
 def server_of(request: Request) -> ServerSettings:
-    server: ServerSettings = request.app.state.server
-    return server
+    return app_of(request).settings
 
 
 def bearer(request: HTTPConnection) -> str:

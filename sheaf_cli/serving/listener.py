@@ -13,11 +13,14 @@ from typer import Option
 
 from sheaf.errors import BadInput, SheafError
 from sheaf.folder import DataFolder, Part
+from sheaf.pinned_libraries import require_pinned
 from sheaf_cli import terminal
 
 if TYPE_CHECKING:
-    from fastapi import FastAPI
     from starlette.types import ASGIApp
+
+    from schedules.local import LocalAdmin
+    from sheaf.server.app import ServerApp
 
 _EVERY_INTERFACE = ("0.0.0.0", "::", "")
 
@@ -46,8 +49,11 @@ class ListenOptions:
     @contextmanager
     def bound(self, folder: DataFolder) -> Iterator["HttpListener"]:
         """Takes the port first of all, so that a busy one is reported before any work is done."""
+        import uvicorn
+
+        require_pinned(uvicorn)  # Before the imports below, which use its internals.
         from sheaf.server.admission import AdmissionControl
-        from sheaf.server.app import ServerSettings, create_app
+        from sheaf.server.app import ServerApp, ServerSettings
         from sheaf_cli.serving.metrics import serve_metrics
 
         if self.public_url and not self.public_url.startswith(("http://", "https://")):
@@ -71,23 +77,26 @@ class ListenOptions:
             local_url = _url(loopback if everywhere else self.host, port)
             url = self.public_url or (_url(socket.gethostname(), port) if everywhere else local_url)
             server = ServerSettings(url.rstrip("/"), folder.token, self.no_auth)
-            app = create_app(server)
+            app = ServerApp(server)
             admission = AdmissionControl(app, server, self.rate_limit, self.public_url)
-            serve_metrics(app, admission.answers)
-            yield HttpListener(
+            listener = HttpListener(
                 app, admission, sock, folder, server.url, local_url, self.trusted_proxy
             )
+            serve_metrics(app, admission.answers, lambda: listener.admin)
+            yield listener
 
 
 @dataclass
 class HttpListener:
-    app: "FastAPI"
+    app: "ServerApp"
     guarded_app: "ASGIApp"
     sock: socket.socket
     folder: DataFolder
     url: str
     local_url: str
     trusted_proxy: str
+    admin: "LocalAdmin | None" = None
+    """Set if this server runs tasks. Looking that up in `app` would import the harvester."""
 
     @asynccontextmanager
     async def serving(self, *parts: Part) -> AsyncIterator[None]:

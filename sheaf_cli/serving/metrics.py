@@ -1,10 +1,11 @@
 """What an operator alerts on, for Prometheus. Names of private tasks make it the owner's alone."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from fastapi import FastAPI, Response
+from fastapi import Response
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
     CollectorRegistry,
@@ -18,18 +19,25 @@ from indexer_service.cluster.overview import replicas
 from sheaf.errors import SheafError
 from sheaf.server import app as web
 
+if TYPE_CHECKING:
+    from schedules.local import LocalAdmin
+
 _Measures = dict[str, tuple[str, list[float | None]]]
 
 
-class _MetricsCollector(Collector):
-    def __init__(self, metrics: Iterable[Metric]) -> None:
-        self._metrics = list(metrics)
+class _FixedCollector(Collector):
+    """A Prometheus collector of metrics that have already been measured."""
+
+    def __init__(self, metrics: list[Metric]) -> None:
+        self._metrics = metrics
 
     def collect(self) -> list[Metric]:
         return self._metrics
 
 
-def serve_metrics(app: FastAPI, answers: Mapping[int, int]) -> None:
+def serve_metrics(
+    app: web.ServerApp, answers: Mapping[int, int], admin: Callable[[], "LocalAdmin | None"]
+) -> None:
     @app.get("/metrics", tags=["status"], dependencies=web.OWNER, response_class=Response)
     async def metrics() -> Response:
         """Prometheus's text format."""
@@ -38,11 +46,12 @@ def serve_metrics(app: FastAPI, answers: Mapping[int, int]) -> None:
         requests = CounterMetricFamily("sheaf_http_answers", "By status.", labels=["status"])
         for status, count in sorted(answers.items()):
             requests.add_metric([str(status)], count)
-        registry.register(_MetricsCollector([requests, *await _of_replicas(app), *_of_tasks(app)]))
+        measured = [requests, *await _of_replicas(app), *_of_tasks(admin())]
+        registry.register(_FixedCollector(measured))
         return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
 
-async def _of_replicas(app: FastAPI) -> list[Metric]:
+async def _of_replicas(app: web.ServerApp) -> list[Metric]:
     views = []
     with suppress(SheafError):
         views = await replicas(app)
@@ -56,14 +65,12 @@ async def _of_replicas(app: FastAPI) -> list[Metric]:
     return [_gauge("replica", name, urls, *measure) for name, measure in measures.items()]
 
 
-def _of_tasks(app: FastAPI) -> Iterator[Metric]:
-    if not (admin := getattr(app.state, "admin", None)):
+def _of_tasks(admin: "LocalAdmin | None") -> Iterator[Metric]:
+    if not admin:
         return
     names = [task.name for task in admin.task_store.tasks() if task.state == "active"]
-    task_states, runs = (
-        [*map(admin.task_store.task_state, names)],
-        [*map(admin.task_store.last_run, names)],
-    )
+    task_states = [*map(admin.task_store.task_state, names)]
+    runs = [*map(admin.task_store.last_run, names)]
     ages: list[float | None] = [
         abs(time.time() - (one.last_complete or one.created))  # A wrong clock is no health.
         for one in task_states

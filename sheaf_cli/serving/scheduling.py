@@ -21,6 +21,7 @@ async def scheduled_tasks(
     from schedules.scheduler import Scheduler
 
     async with own_tasks(common, index, notify) as admin:
+        listener.admin = admin
         serve_tasks(listener.app, admin)
         scheduler = Scheduler(admin)
         scheduler.start()

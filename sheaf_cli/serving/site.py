@@ -31,9 +31,11 @@ class SiteOptions:
             self.site_title.strip() or "Sheaf", (self.site_contact or "").strip(), logo
         )
         serve_pages(listener.app, branding, ["schedules.pages"])
-        serve_admin_pages(listener.app)
+        serve_admin_pages(listener.app, has_tasks=listener.admin is not None)
 
     def welcome(self, listener: HttpListener) -> None:
-        ticket = listener.app.state.tickets.issue()
+        from indexer_service.web.session import LoginTickets
+
+        ticket = listener.app.part(LoginTickets).issue()
         say(f"Serving at {listener.url}/")
         say(f"Log in as the owner (once, within an hour): {listener.url}/login?ticket={ticket}")

@@ -11,4 +11,4 @@ router = APIRouter(tags=["cluster"], dependencies=web.OWNER)
 @router.get("/v1/replicas")
 async def replicas(request: Request) -> Response:
     """Each replica's lease, position, lag, number of documents and digest."""
-    return web.answer(await overview.replicas(request.app))
+    return web.answer(await overview.replicas(web.app_of(request)))

@@ -56,9 +56,8 @@ async def add_document(request: Request, document: Document) -> Outcome:
 
 
 async def remove_everywhere(request: Request, id: str) -> bool:
-    index_of(request)
-    remover: ClusterRemover = request.app.state.remover
-    return await remover.remove(id, _operation_id(request))
+    index_of(request)  # Refuses while the replica is not ready.
+    return await web.app_of(request).part(ClusterRemover).remove(id, _operation_id(request))
 
 
 async def _json_list(pages: AsyncIterator[list[str]]) -> AsyncIterator[bytes]:

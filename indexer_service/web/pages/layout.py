@@ -72,8 +72,7 @@ class PageLayout:
 
 
 def layout_of(request: Request) -> PageLayout:
-    layout: PageLayout = request.app.state.layout
-    return layout
+    return web.app_of(request).part(PageLayout)
 
 
 def is_owner(request: Request) -> bool:
@@ -165,6 +164,6 @@ def _role(request: Request) -> str:
     if is_owner(request):
         return "owner"
     with suppress(SheafError):  # An error page is drawn even if the index is not ready.
-        if hasattr(request.app.state, "index") and viewer_of(request).is_known:
+        if viewer_of(request).is_known:
             return "reader"
     return ""

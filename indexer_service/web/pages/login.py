@@ -7,7 +7,7 @@ from fastapi import Request, Response
 from indexer_service.web.access import READER_COOKIE, viewer_for
 from indexer_service.web.pages.forms import read_form
 from indexer_service.web.pages.layout import is_owner, layout_of, login_page, page_router, redirect
-from indexer_service.web.session import OWNER_COOKIE, SESSION_SECONDS, new_session
+from indexer_service.web.session import OWNER_COOKIE, SESSION_SECONDS, LoginTickets, new_session
 from sheaf.server import app as web
 from sheaf.tokens import same_token
 
@@ -21,7 +21,7 @@ router = page_router()
 async def show_login(request: Request, then: str = "", ticket: str = "") -> Response:
     if not ticket or request.method == "HEAD":
         return login_page(request, then, status=200)
-    if request.app.state.tickets.redeem(ticket) or is_owner(request):
+    if web.app_of(request).part(LoginTickets).redeem(ticket) or is_owner(request):
         return _as_owner(request, "/admin")
     return login_page(request, "", "That link has been used or has expired. Use the token instead.")
 
@@ -33,7 +33,7 @@ async def log_in(request: Request) -> Response:
     then = form["then"] if _OWN_PATH.fullmatch(form.get("then", "")) else ""
     if same_token(token, web.server_of(request).token):
         return _as_owner(request, then or "/admin")
-    if hasattr(request.app.state, "index") and token and viewer_for(request, token):
+    if token and viewer_for(request, token):
         return _leaving(request, then or "/", READER_COOKIE, token, READER_SECONDS)
     return login_page(request, then, "This server does not know that token.")
 

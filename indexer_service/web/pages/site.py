@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Request, Response
 from fastapi.exception_handlers import http_exception_handler
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from indexer_service.local import LocalIndex
 from indexer_service.web.pages import browsing, login, reading, searching
 from indexer_service.web.pages.layout import (
     Branding,
@@ -18,20 +19,19 @@ from indexer_service.web.pages.layout import (
 )
 from indexer_service.web.session import LoginTickets
 from sheaf.errors import NotFound
+from sheaf.server.app import ServerApp
 
 _NO_PAGE = "There is no page at this address."
 
 router = page_router()
 
 
-def serve_pages(app: FastAPI, branding: Branding, more_templates: Sequence[str]) -> None:
+def serve_pages(app: ServerApp, branding: Branding, more_templates: Sequence[str]) -> None:
     """`more_templates` names the packages whose templates extend the layout."""
-    searches = hasattr(app.state, "index")
+    searches = app.optional_part(LocalIndex) is not None
     packages = ["indexer_service.web.pages", *more_templates]
-    app.state.layout = layout = PageLayout(
-        branding, app.state.server.url, packages, searches=searches
-    )
-    app.state.tickets = LoginTickets()
+    layout = PageLayout(branding, app.settings.url, packages, searches=searches)
+    app.add_parts(layout, LoginTickets())
     app.include_router(router)
     app.include_router(login.router)
     for routes in (searching, reading, browsing) if searches else ():
