@@ -27,7 +27,7 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
     kind: str = ""
     """Empty until the source has been recognised."""
     settings: dict[str, Any] = {}
-    """The kind's own."""
+    """Options that only this kind of source has."""
     base_url: str = ""
     """Where a source on disk is published."""
     validation: Literal["none", "required", "xsd"] = "none"
@@ -83,7 +83,7 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
         )
 
     def shown(self) -> dict[str, Any]:
-        """Its fields, less the credentials."""
+        """The task's fields, with credentials masked."""
         return asdict(self) | {
             "address": with_keys_hidden(self.address),
             "username": self.username and HIDDEN,
@@ -97,7 +97,7 @@ def is_url(address: str) -> bool:
 
 
 def without_userinfo(task: Task) -> Task:
-    """Move credentials typed into the URL to where they are never shown."""
+    """Move credentials from the URL to `username` and `password`, which are never shown."""
     if task.is_local:
         return task
     try:

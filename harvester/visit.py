@@ -33,7 +33,7 @@ class Denied(FetchFailed):
 
 
 class Disallowed(FetchFailed):
-    """By robots.txt, or by the source's scope."""
+    """robots.txt forbids the URL, or it lies outside the source."""
 
 
 class Unanswered(FetchFailed):
@@ -49,25 +49,27 @@ class HostDown(FetchFailed):
 
 
 class Endless(HostDown):
-    """A listing has passed its bound. Spiders let it pass, and it costs only that listing."""
+    """A listing passed its request limit. Spiders do not catch it; only that listing fails."""
 
 
 class Unchanged(Exception):
-    """The answer to `if_changed`. Spiders let it pass."""
+    """A request with `if_changed` was answered 304. Spiders do not catch it."""
 
 
 class PriorityLevel(IntEnum):
+    """The order in which the host gate serves requests, the lowest first."""
+
     KICK = 0
     NEW = 1
     BACKFILL = 2
     REVALIDATION = 3
     REPLACEMENT = 4
-    """Of a preview by its page."""
+    """Fetches a post's page to replace its preview."""
 
 
 @dataclass
 class KickBurst:
-    """The requests that a kick may still make without waiting for the step."""
+    """The requests that a kick may still make without waiting for the task's delay."""
 
     requests: int
 
@@ -108,7 +110,7 @@ class Page:
     file: Path | None = None
     """Holds the body of a download, until the visit ends or this page is dropped."""
     scratch: DownloadedFile | None = None
-    """What `file` leads to, unless the source is on disk."""
+    """The temporary file behind `file`; None for a source on disk."""
 
     @property
     def asks_for_password(self) -> bool:
@@ -119,7 +121,7 @@ class Page:
 
     @property
     def age(self) -> float | None:
-        """Seconds since it was modified, by its host's own clock."""
+        """Seconds since the page was modified, by its host's clock."""
         now, modified = self.time_in("date"), self.time_in("last-modified")
         return (now - modified).total_seconds() if now and modified else None
 
@@ -133,6 +135,8 @@ class Page:
 
 
 class Fetcher(Protocol):
+    """Fetches the URLs of one task, over HTTP or from disk."""
+
     requests: int
 
     @property
@@ -140,7 +144,7 @@ class Fetcher(Protocol):
         """The least number of seconds that one more request takes."""
 
     def allows(self, url: str) -> bool:
-        """As far as is known without a request."""
+        """Whether the URL may be fetched, as far as is known without a request."""
 
     async def fetch(self, request: Request, priority: RequestPriority) -> Page:
         """Answers with a 2xx, 304 or 416 page, or raises `FetchFailed`."""
@@ -177,8 +181,9 @@ class Visit:
         to_file: bool = False,
         first: int = 0,
     ) -> Page:
-        """One request a visit may use `if_changed`: the one whose page stands for all of it.
+        """Fetch a URL. With `if_changed`, raise `Unchanged` if it is as in the last run.
 
+        Only one request of a visit may use that: the one that shows whether anything changed.
         With `to_file`, the body is streamed to `Page.file` and may be far larger.
         """
         sent = {**(self.validators if if_changed else {}), **(headers or {})}
@@ -204,17 +209,17 @@ class Visit:
 
 
 class Probe:
-    """A look at an address of unknown kind. However many kinds ask for a page, it is read once."""
+    """The pages fetched to recognise a source. Each is fetched once, and shared by all spiders."""
 
     def __init__(self, task: Task, visit: Visit) -> None:
         self.task = task
         self.url = location_of(task)
         self.visit = visit
         self.answers: dict[str, Page | FetchFailed] = {}
-        visit.bound.expect(MAX_REQUESTS)  # It lists nothing, but may sample each folder of many.
+        visit.bound.expect(MAX_REQUESTS)  # A probe may sample many folders.
 
     async def page(self, url: str | None = None) -> Page | None:
-        """The page, by default the one that the user named, or None if it cannot be had."""
+        """The page, by default the one that the user named, or None if fetching it fails."""
         url = url or self.url
         if url not in self.answers:
             try:

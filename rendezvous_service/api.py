@@ -27,14 +27,14 @@ def serve_contacts(app: web.ServerApp, leases: LeaseTable) -> None:
 async def challenge(
     request: Request, nonce: Annotated[str, Query(pattern=NONCE_PATTERN)]
 ) -> Response:
-    """HMAC-SHA256(token, nonce + this server's URL), which shows that it holds the token."""
+    """HMAC-SHA256(token, nonce + this server's URL), as proof that the server holds the token."""
     server = web.server_of(request)
     return web.answer({"proof": answer_for(server.token, nonce, server.url)})
 
 
 @_router.get(CONTACTS_PATH)
 async def contacts(request: Request, absent: bool = False) -> Response:
-    """Every contact whose lease has not run out; with `absent`, also indexes that are missed."""
+    """Every contact with a current lease; with `absent`, also expected indexes that are down."""
     leases = _leases(request)
     response = web.answer([lease.contact for lease in leases.current(absent=absent)])
     response.headers[UPTIME_HEADER] = f"{leases.uptime:.3f}"
@@ -49,7 +49,7 @@ async def current_leases(request: Request, absent: bool = False) -> Response:
 
 @_router.delete("/v1/leases", status_code=204, dependencies=web.OWNER)
 async def retire(request: Request, url: str) -> None:
-    """Give up the absent indexer at `url`, and its documents; 404 if there is none."""
+    """Stop expecting the absent indexer at `url` and its documents; 404 if there is none."""
     _leases(request).retire(url.rstrip("/"))
 
 
@@ -72,7 +72,7 @@ async def renew(request: Request, id: Id) -> Response:
 
 @_router.delete(_ONE, status_code=204, dependencies=web.OWNER_UNLESS_NO_AUTH)
 async def deregister(request: Request, id: Id, returning: bool = False) -> None:
-    """Remove a contact; 404 if there is none. If it is `returning`, its index is missed."""
+    """Remove a contact; 404 if there is none. With `returning`, its index stays expected."""
     _leases(request).deregister(id, returning=returning)
 
 

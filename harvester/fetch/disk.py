@@ -45,7 +45,7 @@ class DiskFetcher:
                 return self._file(request, self.path_of(request.url.rstrip("/") + "/index.html"))
             return Page(request.url, 200, {"content-type": "text/html"}, _folder_listing(path))
         except OSError as error:
-            # With the whole source away, perhaps unmounted, no single file counts as gone.
+            # If the whole source is missing, it may be unmounted: no file counts as gone.
             gone = isinstance(error, FileNotFoundError) and self._root.exists()
             raise (Gone if gone else FetchFailed)(
                 f"Cannot read {path}: {error.strerror}."

@@ -1,4 +1,4 @@
-"""The host gate: however many tasks and kicks point at a host, it sees one polite client."""
+"""The host gate: it paces the requests of all tasks, so that a host sees one polite client."""
 
 import asyncio
 import time
@@ -16,12 +16,12 @@ from sheaf import dates
 from sheaf.database import open_database, transaction
 
 CONNECTIONS = 4
-"""For a burst, or with no delay. Otherwise a host has one."""
+"""Connections to one host during a kick's burst, or with no delay. Otherwise there is one."""
 BURST_BUDGET = 150
 BURST_REFILL_SECONDS = 4
 MAX_BACKOFF = 30
 MAX_WAIT = 600
-"""A run ends rather than wait out a longer Retry-After. The host is still left alone."""
+"""A longer Retry-After ends the run. Later runs still keep the pause."""
 
 MIGRATIONS = [
     """
@@ -41,6 +41,8 @@ class _WaitingRequest:
 
 
 class GatedHost:
+    """One host's queue of requests, with its delay, backoff and burst budget."""
+
     def __init__(self, name: str, database: Connection) -> None:
         self.name = name
         self._database = database
@@ -55,7 +57,7 @@ class GatedHost:
 
     @asynccontextmanager
     async def turn(self, priority: RequestPriority, delay: float) -> AsyncIterator[float]:
-        """Wait for the next free step, the most urgent first. Gives the time at which it came."""
+        """Wait until a request may start, the most urgent first, and yield the start time."""
         waiter = _WaitingRequest(priority, delay, asyncio.get_running_loop().create_future())
         self._waiters.append(waiter)
         self._admit()
@@ -70,7 +72,7 @@ class GatedHost:
                 self._waiters.remove(waiter)
             elif not waiter.turn.exception():
                 self._busy -= 1
-                # Counting from the answer lets a slow host rest as long as a quick one.
+                # The delay counts from the answer, so that a slow host gets all of it.
                 self._last = self._now()
                 if paced:
                     self._save()
@@ -92,7 +94,7 @@ class GatedHost:
         self._save()
 
     def _now(self) -> float:
-        """The time. If the clock was set back, the kept times are moved back with it first."""
+        """The current time. If the clock was set back, the saved times move back with it."""
         now = time.time()
         if (ahead := self._last - now) > 0:
             self._last = now
@@ -100,7 +102,7 @@ class GatedHost:
             self._spent_until -= ahead
             self._failed_at -= ahead
             self._save()
-        # No host can have asked for these, and no kicks can have spent them.
+        # Times further ahead than any pause or burst allows come from a wrong clock.
         if self._not_before > now + MAX_PAUSE:
             self._not_before = 0
         if self._spent_until > now + BURST_BUDGET * BURST_REFILL_SECONDS:
@@ -136,7 +138,7 @@ class GatedHost:
             waiter.turn.set_result(None)
 
     def _may_burst(self, waiter: _WaitingRequest, now: float) -> bool:
-        """`_spent_until` is the time at which the host's budget will be whole again."""
+        """Whether a kick may skip the delay. The host's budget is full again at `_spent_until`."""
         if not (waiter.delay and (burst := waiter.priority.burst) and burst.requests > 0):
             return False
         return self._spent_until - now <= (BURST_BUDGET - 1) * BURST_REFILL_SECONDS

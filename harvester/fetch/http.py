@@ -1,4 +1,4 @@
-"""One task's requests: kept in scope, passed by robots.txt, paced by the gate, and retried."""
+"""Fetching over HTTP: scope, robots.txt, credentials, redirects, pacing and retries."""
 
 import asyncio
 import base64
@@ -35,14 +35,14 @@ from harvester.visit import (
 )
 
 MAX_REDIRECTS = 5
-_HOPELESS = 6
+_MAX_HOST_FAILURES = 6
 _REDIRECTS = (301, 302, 303, 307, 308)
 _TEXT_FILE = re.compile(r"[\w/.~-]+\.txt")
 _MAILMAN_LOGIN = re.compile(rb"<input[^<>]+name\s*=\s*[\"']?username", re.I)
 
 
 class WebResources:
-    """What all tasks of a data folder share."""
+    """The host gate, robots.txt cache and downloaders that all tasks of a data folder share."""
 
     def __init__(self, gate_path: Path) -> None:
         self.gate = HostGate(gate_path)
@@ -105,7 +105,7 @@ class WebFetcher:
         raise FetchFailed(f"{answered}.")
 
     async def _log_in(self, url: str, priority: RequestPriority) -> None:
-        """Mailman's private archives take their form at any of their URLs, and set a cookie."""
+        """Post Mailman's login form, which any URL of a private archive accepts, for a cookie."""
         form = urlencode({"username": self._task.username, "password": self._task.password})
         headers = {"Content-Type": "application/x-www-form-urlencoded"}
         page = await self._follow(Request(url, "POST", headers, form.encode()), priority)
@@ -121,7 +121,7 @@ class WebFetcher:
                 )
                 raise Disallowed(f"{what} lies outside the source: if it moved, use its new URL.")
             await self._ask_robots(request.url, priority)
-            page = await self._persist(self._with_credentials(request), priority)
+            page = await self._with_retries(self._with_credentials(request), priority)
             if self._task.password and "set-cookie" in page.headers:
                 self._keep_cookies(page)
             if not (target := _redirection(page)):
@@ -173,14 +173,14 @@ class WebFetcher:
             if not (self._task.ignore_robots and isinstance(error, _Overloaded)):
                 # RFC 9309 2.3.1.4: an unreachable robots.txt forbids everything.
                 raise HostDown(str(error)) from error
-            self._without_robots.add(origin)  # For this task alone: others may not go on.
+            self._without_robots.add(origin)  # Only for this task, which ignores robots.txt.
         else:
             self._web.gate.host(origin).crawl_delay = robots.crawl_delay
 
     async def _read_robots(self, origin: str, priority: RequestPriority) -> RobotsRules:
         url = f"{origin}/robots.txt"
         for _ in range(MAX_REDIRECTS + 1):
-            page = await self._persist(Request(url), priority)
+            page = await self._with_retries(Request(url), priority)
             if page.status < 300:
                 return RobotsRules(page.body)
             if not (target := _redirection(page)):
@@ -191,10 +191,10 @@ class WebFetcher:
         return RobotsRules(b"", f"redirects more than {MAX_REDIRECTS} times")
 
     async def _may_hold_robots(self, origin: str, target: str) -> bool:
-        """A text file of the same site, or the robots.txt of a public host on its usual port.
+        """Whether to follow a redirect of robots.txt, which may cross hosts (RFC 9309 2.3.1.2).
 
-        RFC 9309 2.3.1.2 has redirects followed across hosts, but they must not steer requests to
-        other services or pages.
+        The target must be a text file of the same site, or the robots.txt of a public host on its
+        usual port, so that a source cannot steer requests to other services.
         """
         parts = urlsplit(target)
         if parts.query or not is_url(target):
@@ -206,12 +206,12 @@ class WebFetcher:
         is_robots = parts.path == "/robots.txt" and is_within(target, [usual])
         return is_robots and await self._web.gate.names.leads_to_public(host)
 
-    async def _persist(self, request: Request, priority: RequestPriority) -> Page:
+    async def _with_retries(self, request: Request, priority: RequestPriority) -> Page:
         for _ in range(self._task.retries):
             try:
                 return await self._attempt(request, priority)
             except Unanswered:
-                if self._web.gate.host(request.url).failures >= _HOPELESS:
+                if self._web.gate.host(request.url).failures >= _MAX_HOST_FAILURES:
                     raise
         return await self._attempt(request, priority)
 
@@ -237,7 +237,7 @@ class WebFetcher:
 
 
 class _Overloaded(Unanswered):
-    pass
+    """408, 429 or a 5xx status."""
 
 
 def _credentials_advice(task: Task) -> str:

@@ -1,4 +1,4 @@
-"""A host name that has led to a public address never leads to a private one."""
+"""A DNS resolver that refuses private addresses for a once public name (DNS rebinding)."""
 
 import ipaddress
 import socket
@@ -48,7 +48,7 @@ class DnsResolver(AbstractResolver):
             return False
 
     async def judge_anew(self, host: str) -> None:
-        """Let a name have moved to a private address. If it has not, it stays marked as public."""
+        """Forget that a name was public and resolve it again, since the user says it has moved."""
         with transaction(self._database):
             marked = self._database.execute("DELETE FROM public WHERE name = ?", (host,)).rowcount
         if marked:  # Requests on a connection that is still open would not resolve it again.

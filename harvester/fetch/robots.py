@@ -10,18 +10,18 @@ AGENT = "Sheaf"
 MAX_BYTES = 512 * 1024
 MAX_AGE = 3600
 MAX_PAUSE = 7 * 86400
-"""The longest that a host can ask for."""
+"""The longest Crawl-delay or Retry-After that is obeyed, in seconds."""
 _DISALLOW = re.compile(r"disallow\s*:", re.I)
 _NAMED_RULES, _SUSPECTS = 1000, 3
 
 
 class RobotsRules:
     def __init__(self, body: bytes, obstacle: str = "") -> None:
-        """`obstacle` says why the rules could not be had. Nothing is allowed then."""
+        """`obstacle` says why robots.txt could not be fetched. Every URL is then forbidden."""
         self._obstacle = obstacle
         lines = body[:MAX_BYTES].decode("utf-8-sig", "replace").splitlines()
         if len(body) > MAX_BYTES:
-            lines.pop()  # The start of an Allow would allow more than the whole of it.
+            lines.pop()  # A cut-off Allow line would allow too much.
         self._lines = [line.partition("#")[0].strip() for line in lines]
         self._reversed: dict[str, Protego] = {}
         self._rules = Protego.parse("\n".join(self._lines))
@@ -40,7 +40,7 @@ class RobotsRules:
         return not self._obstacle and (not self._lines or self._rules.can_fetch(url, AGENT))
 
     def objection(self, url: str) -> str | None:
-        """What this robots.txt does that keeps a URL from being fetched, if anything."""
+        """Why a URL may not be fetched, as words to follow 'robots.txt', or None."""
         if self._obstacle:
             return f"{self._obstacle}, so its rules are unknown"
         return (rule := self.rule_against(url)) and f"forbids {url} with '{rule}'"
@@ -61,7 +61,7 @@ class RobotsRules:
         return [(line, Protego.parse(f"User-agent: *\n{line}")) for line in lines]
 
     def _allowing(self, rule: str) -> Protego:
-        """The rule that decided changes the verdict if it is made an Allow."""
+        """The rules with one Disallow made an Allow, to test whether that line decided."""
         if rule not in self._reversed:
             if len(self._reversed) > _SUSPECTS:
                 self._reversed.clear()

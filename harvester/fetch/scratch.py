@@ -10,7 +10,7 @@ from pathlib import Path
 from harvester.visit import Oversized
 
 RESERVE = 512 * 2**20
-"""What is left free on the disk, or a tenth of a disk that is smaller than ten times this."""
+"""Bytes to leave free on the disk, or a tenth of the disk if that is less."""
 _CHECK_EVERY = 2**20
 
 
@@ -18,7 +18,7 @@ class ScratchFile:
     """A file without a name, so that nothing is left of it however the process ends."""
 
     def __init__(self, url: str, limit: int, excess: str) -> None:
-        """`excess` is what the error says of `url` past `limit` bytes."""
+        """Writing over `limit` bytes raises `Oversized`, with `url` and `excess` as its message."""
         self._url, self._limit, self._excess = url, limit, excess
         self.size = self._checked_at = 0
         with self._explaining():
@@ -46,7 +46,7 @@ class ScratchFile:
                 chunk = chunk[written:]
 
     def rewind(self) -> None:
-        """On macOS, whoever opens `path` shares this file's position."""
+        """Seek to the start, since on macOS a reader of `path` shares this file's position."""
         self._file.seek(0)
 
     @contextmanager

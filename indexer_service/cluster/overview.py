@@ -1,4 +1,4 @@
-"""Every replica of every index at a glance."""
+"""Collects the position, lag and digest of every replica of every index."""
 
 import asyncio
 from contextlib import suppress
@@ -15,6 +15,8 @@ from sheaf.server.app import ServerApp
 
 
 class ReplicaView(Struct, kw_only=True):
+    """One replica's row in `sheaf replicas`, /v1/replicas and the admin page."""
+
     url: str
     index: str
     lease: float | None = None
@@ -33,7 +35,7 @@ class ReplicaView(Struct, kw_only=True):
 
 
 async def replicas(app: ServerApp) -> list[ReplicaView]:
-    """Those that the app's rendezvous lists, and the app's own index."""
+    """The replicas that the app's rendezvous lists, and the app's own index."""
     directory, index = app.optional_part(IndexDirectory), app.optional_part(LocalIndex)
     views, problem = [], ""
     if directory and directory.rendezvous.is_expected:

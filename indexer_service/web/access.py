@@ -13,7 +13,7 @@ READER_COOKIE = "sheaf_reader"
 
 
 def index_of(request: Request) -> LocalIndex:
-    """Refuses while the replica must take no traffic."""
+    """The server's index. Raises while the replica is not ready for requests."""
     index = web.app_of(request).part(LocalIndex)
     if index.log:
         index.log.check_ready()
@@ -25,7 +25,7 @@ def viewer_of(request: Request) -> Viewer:
         if viewer := viewer_for(request, token):
             return viewer
         raise NotAuthorised("This server does not know that token.")
-    # A browser sends cookies unasked, so they only ever open what is read.
+    # A browser sends cookies unasked, so they count only for reading.
     if request.method not in ("GET", "HEAD") or "cookie" not in request.headers:
         return ANONYMOUS
     if has_owner_session(request):
@@ -34,7 +34,7 @@ def viewer_of(request: Request) -> Viewer:
 
 
 def viewer_for(request: Request, token: str) -> Viewer | None:
-    """Whose token it is, if anybody's."""
+    """The owner or reader who holds a token, or None."""
     if token and same_token(token, web.server_of(request).token):
         return OWNER
     if not web.app_of(request).optional_part(LocalIndex):

@@ -1,4 +1,4 @@
-"""Puts an index's interfaces on an app."""
+"""Adds an index's REST and SOAP routes to an app."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -33,7 +33,7 @@ def serve_overview(app: ServerApp, directory: IndexDirectory | None) -> None:
 
 @asynccontextmanager
 async def serving_alone(app: ServerApp, index: LocalIndex) -> AsyncIterator[None]:
-    """An index that is its own rendezvous, with itself as the first contact."""
+    """Serve an index together with a rendezvous, which lists that index as its first contact."""
     server = app.settings
     known_indexes = KnownIndexes(index.store.path.with_name("roll.json"))
     leases = LeaseTable(

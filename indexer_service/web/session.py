@@ -1,4 +1,4 @@
-"""The owner's login in a browser. Neither its cookie nor its link holds the token."""
+"""The owner's session cookie and login link. Neither contains the owner's token."""
 
 import secrets
 import time
@@ -15,7 +15,7 @@ _CLOCK_SKEW = 300
 
 
 def new_session(token: str, seconds: int = SESSION_SECONDS) -> str:
-    """Signed, not stored, so that it outlives a restart and every replica accepts it."""
+    """A cookie value. It is signed, not stored, so it works after a restart and on any replica."""
     claim = f"{int(time.time()) + seconds}.{secrets.token_hex(12)}"
     return f"{claim}.{_signature(token, 'session', claim)}"
 
@@ -25,13 +25,13 @@ def has_owner_session(request: Request) -> bool:
     return (
         bool(claim)
         and same_token(signature, _signature(web.server_of(request).token, "session", claim))
-        # One made under a clock that was ahead must not last until that time comes.
+        # The upper limit refuses a session that was made while the clock was far ahead.
         and 0 < int(claim.partition(".")[0]) - time.time() <= SESSION_SECONDS + _CLOCK_SKEW
     )
 
 
 def form_key(request: Request) -> str:
-    """What a form must send back to show that it came from a page of this session."""
+    """The CSRF token, which shows that a form came from a page of this session."""
     return _signature(web.server_of(request).token, "form", request.cookies.get(OWNER_COOKIE, ""))
 
 
@@ -41,7 +41,7 @@ def _signature(token: str, purpose: str, message: str) -> str:
 
 
 class LoginTickets:
-    """Login links. Each works once, so one that is found in a log later is worthless."""
+    """The tickets in login links. Each works once, so one found in a log later is worthless."""
 
     def __init__(self) -> None:
         self._deadlines: dict[str, float] = {}

@@ -1,4 +1,4 @@
-"""Admin pages are the owner's alone."""
+"""The router for admin pages, which requires the owner's login."""
 
 from fastapi import APIRouter, Depends, Request
 

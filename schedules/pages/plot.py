@@ -25,7 +25,7 @@ class HistoryPlot(NamedTuple):
 
 
 def plot(history: Sequence[RunResult]) -> HistoryPlot:
-    """Oldest on the left. A column's height is a square root, or a backfill would flatten all."""
+    """Plot runs, oldest first, on a square-root scale, so that a backfill dwarfs no others."""
     stacks = [(run, _counts(run)) for run in reversed(history)]
     most = max((sum(counts.values()) for _, counts in stacks), default=0)
     step, bars = 100 / max(len(stacks), _FEWEST_COLUMNS), []

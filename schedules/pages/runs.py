@@ -1,4 +1,4 @@
-"""The history, and all that one run did."""
+"""The admin pages for the run history and for one run."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Puts on an app those admin pages that its parts allow."""
+"""Adds the admin pages to an app: replicas always, tasks and runs if the server has them."""
 
 from fastapi import Request, Response
 

@@ -81,7 +81,7 @@ def form_for(task: TaskView) -> Form:
 
 
 def changes_in(form: Form, inputs: list[FormInput]) -> Fields:
-    """Only what differs from what the page showed, so that an old page undoes nothing."""
+    """The fields that the user edited. The rest are left out, so a stale page undoes nothing."""
     changes = {}
     for one in inputs:
         shown = form.get(SHOWN + one.name, "")
@@ -108,7 +108,7 @@ def _spelled(one: FormInput, value: Any) -> str:
 
 
 def _read(one: FormInput, text: str) -> Any:
-    """An empty field goes back to its default."""
+    """The task field's value for an input's text. Empty text restores the default."""
     lines = [line.strip() for line in text.split("\n") if line.strip()]
     match one.type:
         case _ if not text:

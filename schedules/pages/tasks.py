@@ -1,4 +1,4 @@
-"""Adding, watching, editing and steering tasks."""
+"""The admin pages that add, show, edit, run and remove tasks."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -141,7 +141,7 @@ def _editor(request: Request, name: str, form: Form, error: SheafError | None = 
 
 
 def _documents(request: Request, name: str) -> int | None:
-    """Not asked of a remote index: the pages must work best when that is down."""
+    """A task's number of documents. None with a remote index, which may be down."""
     index = app_of(request).optional_part(LocalIndex)
     return index.store.source_totals(name).documents if index else None
 

@@ -1,4 +1,4 @@
-"""Keeps a server answering: it limits each visitor's rate, and sheds what it has no room for."""
+"""ASGI middleware that limits each visitor's rate, and refuses requests under overload."""
 
 import time
 from collections import Counter
@@ -75,7 +75,7 @@ class AdmissionControl:
             self._body_bytes -= size
 
     async def _take_place(self, visitor: str, until: ExitStack) -> None:
-        """Hold one of a visitor's places until the stack closes, and charge for that time."""
+        """Count a request among the visitor's concurrent ones until `until` closes, and time it."""
         places = self._rate_limiter.places(visitor)
         await places.acquire()
         began = time.monotonic()
@@ -101,13 +101,13 @@ class AdmissionControl:
         return None
 
     def _make_room(self) -> bool:
-        """Drop the oldest request that only waits for its client, so that no place can be held."""
+        """Abort the oldest request that waits for its client, so that slow clients block nobody."""
         if slow := next((one for one in self._visitors if one.waits_for_client), None):
             del self._visitors[slow]
             slow.abort()
         return bool(slow)
 
     def _is_own(self, host: bytes) -> bool:
-        """A page that rebinds its own name to our address still has to send that name."""
+        """Whether a Host header names this server. After DNS rebinding, it names another site."""
         name = host_in(host.decode("latin-1"))
         return name in ("localhost", self._own_name) or bool(address_in(name))

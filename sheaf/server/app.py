@@ -1,4 +1,4 @@
-"""What every Sheaf server does alike: errors, the owner's token, bounded bodies."""
+"""The app of every Sheaf server, with error answers, token checks and limits on bodies."""
 
 from collections.abc import AsyncIterator
 from contextlib import suppress
@@ -81,13 +81,15 @@ def is_owner(request: Request) -> bool:
 
 
 class _NeedsToken(SecurityBase):
+    """A route dependency that requires the owner's token. --no-auth lifts a `waivable` one."""
+
     def __init__(self, *, waivable: bool) -> None:
         self.model = HTTPBearer()
         self.scheme_name = "token"
         self._waivable = waivable
 
     async def __call__(self, request: Request) -> None:
-        # Any web page could have its reader's browser write to an open server on their network.
+        # Never for a browser, or any web page could write to a server on its reader's network.
         is_waived = (
             self._waivable and server_of(request).no_auth and "origin" not in request.headers
         )
@@ -125,7 +127,7 @@ def answer(content: Any, status: int = 200) -> Response:
 async def streamed(
     chunks: AsyncIterator[bytes], media_type: str, headers: dict[str, str] | None = None
 ) -> Response:
-    """A short answer goes out whole, with its length, or else as the error that it met."""
+    """Stream a long answer. A short one is buffered, so that it has a length or an error status."""
     start = bytearray()
     async for chunk in chunks:
         start += chunk

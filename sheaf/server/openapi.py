@@ -20,7 +20,7 @@ _POLICY = f"default-src 'none'; style-src 'sha256-{_STYLE_HASH}'; frame-ancestor
 
 
 def body_of(kind: Any, media: str = "application/json", required: bool = True) -> dict[str, Any]:
-    """For a route's `openapi_extra`."""
+    """The OpenAPI request body for a msgspec type, as a route's `openapi_extra`."""
     (schema,), named = msgspec.json.schema_components([kind], ref_template="{name}")
 
     def inlined(value: Any) -> Any:
@@ -36,7 +36,7 @@ def body_of(kind: Any, media: str = "application/json", required: bool = True) -
 
 
 def serve_docs(app: FastAPI, prefix: str) -> None:
-    """FastAPI's own page would run a script from another host, and be given the token."""
+    """Serve /docs without scripts. FastAPI's own page loads one from another host."""
 
     @app.get("/docs", include_in_schema=False)
     async def docs() -> HTMLResponse:

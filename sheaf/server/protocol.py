@@ -1,4 +1,7 @@
-"""uvicorn's quick HTTP parser, which on its own would wait for a request's head without end."""
+"""uvicorn's httptools protocol, with limits on the size of headers and the wait for them.
+
+uvicorn has no public hook for this, so its version is pinned (sheaf/pinned_libraries.py).
+"""
 
 import asyncio
 from collections import deque
@@ -15,6 +18,8 @@ EXCHANGE = "sheaf.exchange"
 
 @dataclass(eq=False)
 class HttpExchange:
+    """The connection's state during one request, which ASGI does not expose."""
+
     _cycle: RequestResponseCycle
 
     @property
@@ -27,11 +32,11 @@ class HttpExchange:
 
     @property
     def waits_for_client(self) -> bool:
-        """To send the rest of its body, or to read the answer."""
+        """Whether the client has yet to send the rest of the body, or to read the answer."""
         return self._cycle.more_body or self._cycle.flow.write_paused
 
     async def delivered(self) -> None:
-        """An answer stays in memory until its client has read it."""
+        """Wait until the client has read the answer, which takes up memory until then."""
         if self._cycle.flow.write_paused:
             await self._cycle.flow.drain()
 
@@ -41,8 +46,8 @@ class HttpExchange:
 
 class BoundedProtocol(HttpToolsProtocol):
     _head: int | None = 0
-    """The bytes that have come since an unfinished head began."""
-    _impatience: asyncio.TimerHandle | None = None
+    """Bytes of headers received so far; None once the headers are complete."""
+    _head_timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -82,10 +87,10 @@ class BoundedProtocol(HttpToolsProtocol):
         cast(dict[str, Any], self.scope)[EXCHANGE] = HttpExchange(self.cycle)
 
     def _await_head(self) -> None:
-        if not self._impatience:
-            self._impatience = self.loop.call_later(HEAD_SECONDS, self.transport.close)
+        if not self._head_timer:
+            self._head_timer = self.loop.call_later(HEAD_SECONDS, self.transport.close)
 
     def _stop_waiting(self) -> None:
-        if self._impatience:
-            self._impatience.cancel()
-            self._impatience = None
+        if self._head_timer:
+            self._head_timer.cancel()
+            self._head_timer = None

@@ -7,9 +7,9 @@ from weakref import WeakValueDictionary
 BURST_SECONDS = 10
 """A visitor may use this many seconds' worth of requests at once."""
 FREE_SECONDS = 1
-"""What a request takes beyond this, its visitor has to wait."""
+"""A request's time beyond this many seconds is charged to its visitor's budget."""
 AT_A_TIME = 6
-"""A visitor's further requests wait, so that no visitor holds every search thread."""
+"""Concurrent requests of one visitor. More wait, so that nobody holds every search thread."""
 _MAX_REMEMBERED = 100_000
 
 
@@ -29,7 +29,7 @@ class RateLimiter:
         return self._places.setdefault(visitor, asyncio.Semaphore(AT_A_TIME))
 
     def note(self, visitor: str, seconds: float) -> None:
-        """So many seconds passed until a request's answer began."""
+        """Charge a visitor for a request whose answer began after `seconds`."""
         if seconds > FREE_SECONDS:
             self._spend(visitor, seconds - FREE_SECONDS)
 

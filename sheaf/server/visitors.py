@@ -1,4 +1,4 @@
-"""Whose rate limit a request counts against, also behind a proxy that does not say."""
+"""Identifies the visitor whose rate limit a request counts against, also behind a proxy."""
 
 import ipaddress
 import logging
@@ -10,7 +10,7 @@ from functools import cache
 from starlette.types import Scope
 
 DOUBT_SECONDS = 300
-"""A proxy that left out a header does not set it. For so long, it is taken for a visitor's own."""
+"""How long an address header is distrusted after a proxy omitted it: visitors could forge it."""
 _ADDRESS_HEADERS = (b"x-forwarded-for", b"x-real-ip", b"forwarded")
 _PROXY_HEADERS = {*_ADDRESS_HEADERS, b"via", b"x-forwarded-host", b"x-forwarded-proto"}
 _LAST_FOR = re.compile(r'(?:.*[,; ])?for="?(?:\[([^\]]*)|([\d.]+))', re.I)
@@ -25,7 +25,7 @@ class VisitorResolver:
         self._lacked: dict[tuple[str, bytes], float] = {}
 
     def name(self, scope: Scope, peer: str) -> str:
-        """Empty for a program on this machine. Visitors that a proxy does not name share a name."""
+        """The visitor's key: empty for a local program, shared if a proxy gives no address."""
         # Uvicorn has put a trusted proxy's X-Forwarded-For here.
         client = str(scope["client"][0]) if scope["client"] else peer
         if not _is_loopback(peer):
@@ -65,7 +65,7 @@ def _warn_once() -> None:
 
 
 def _network(text: str) -> str:
-    """Empty unless the text is an address. With IPv6, one visitor has a whole /64."""
+    """The key for an IPv4 address, or for the /64 of an IPv6 address. Empty for other text."""
     address = address_in(text)
     if isinstance(address, ipaddress.IPv6Address):
         return str(address.ipv4_mapped or int(address) >> 64)

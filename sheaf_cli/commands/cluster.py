@@ -1,4 +1,4 @@
-"""The parts as servers of their own, and the commands that look after a cluster."""
+"""The commands of a cluster: rendezvous, indexer, scheduler, migrate and replicas."""
 
 import asyncio
 from contextlib import AsyncExitStack, suppress
@@ -152,7 +152,7 @@ async def replicas(
     ] = None,
     as_json: AsJson = False,
 ) -> int:
-    """Show each indexer that the rendezvous lists. It fails if one is unwell, or digests differ."""
+    """Show each indexer that the rendezvous lists. Fails if one has an error or digests differ."""
     from indexer_service.cluster.overview import listed_replicas
 
     if not (directory := directory_for(common.folder, rendezvous, multicast, "127.0.0.1")):

@@ -1,4 +1,4 @@
-"""All parts in one process."""
+"""`sheaf up` and `sheaf demo`: indexer, scheduler and site in one process."""
 
 import tempfile
 from collections.abc import AsyncIterator
@@ -60,7 +60,7 @@ async def demo(common: CommonOptions, listening: ListenOptions, site: SiteOption
 
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sheaf-demo-")))
-        # The user's own index and tasks stay out of it unless they name their folder.
+        # The demo uses the user's data folder only if --data names it.
         (scratch / "sheaf.toml").touch()
         common = CommonOptions(common.data or scratch / "data", scratch / "sheaf.toml")
         fields = {"address": stack.enter_context(demo_archive()), "delay": 0, "period": "never"}
@@ -70,7 +70,7 @@ async def demo(common: CommonOptions, listening: ListenOptions, site: SiteOption
             else:
                 await admin.add(fields)
             run = await admin.start(NAME, RunOptions())
-            # Not `follow`, with which a signal would end only the run and leave the server up.
+            # Polls, since under `follow` a signal would end only the run, and not the server.
             while (result := await admin.result(run.id, wait=1)).status == "running":
                 pass
             say(f"Harvested {fields['address']}: {summary(result)}.")

@@ -48,7 +48,7 @@ class ListenOptions:
 
     @contextmanager
     def bound(self, folder: DataFolder) -> Iterator["HttpListener"]:
-        """Takes the port first of all, so that a busy one is reported before any work is done."""
+        """Bind the port and make the app. Call it first, to report a busy port at once."""
         import uvicorn
 
         require_pinned(uvicorn)  # Before the imports below, which use its internals.
@@ -88,6 +88,8 @@ class ListenOptions:
 
 @dataclass
 class HttpListener:
+    """A bound socket and the app to serve on it."""
+
     app: "ServerApp"
     guarded_app: "ASGIApp"
     sock: socket.socket
@@ -100,7 +102,7 @@ class HttpListener:
 
     @asynccontextmanager
     async def serving(self, *parts: Part) -> AsyncIterator[None]:
-        """Answer requests, and let commands on the data folder know. On exit it drains."""
+        """Serve, and record the URL in the data folder for commands. Exit awaits open requests."""
         import uvicorn
 
         from sheaf.memory import keep_trimming

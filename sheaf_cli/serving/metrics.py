@@ -1,4 +1,4 @@
-"""What an operator alerts on, for Prometheus. Names of private tasks make it the owner's alone."""
+"""Prometheus metrics at /metrics. They need the owner's token, since they name private tasks."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -72,7 +72,7 @@ def _of_tasks(admin: "LocalAdmin | None") -> Iterator[Metric]:
     task_states = [*map(admin.task_store.task_state, names)]
     runs = [*map(admin.task_store.last_run, names)]
     ages: list[float | None] = [
-        abs(time.time() - (one.last_complete or one.created))  # A wrong clock is no health.
+        abs(time.time() - (one.last_complete or one.created))  # A future time must alert too.
         for one in task_states
     ]
     measures: _Measures = {

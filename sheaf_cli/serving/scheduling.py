@@ -1,4 +1,4 @@
-"""Tasks that keep their schedules for as long as a server runs."""
+"""Runs the scheduler and serves the task API for as long as a server is up."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

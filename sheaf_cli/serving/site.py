@@ -20,7 +20,7 @@ class SiteOptions:
     ] = None
 
     def open(self, listener: HttpListener) -> None:
-        """Called once the app has its index, its tasks or both, and before it serves."""
+        """Add the pages. Call it after the app has its index or tasks, and before it serves."""
         from indexer_service.web.pages.assets import read_logo
         from indexer_service.web.pages.layout import Branding
         from indexer_service.web.pages.site import serve_pages

@@ -1,4 +1,4 @@
-"""A server answers even while it opens its index, which takes long when that must be rebuilt."""
+"""Answers 503 while a server opens its index, which takes long if the index must be rebuilt."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -11,7 +11,7 @@ from sheaf_cli.terminal import say
 
 T = TypeVar("T")
 BRIEF = 5
-"""For so many seconds a request just waits."""
+"""Seconds for which requests wait before the server begins to answer 503."""
 _REFUSAL = "Sheaf is bringing its search index up to date, and serves once that is done."
 
 
@@ -35,7 +35,7 @@ async def _refuse(listener: HttpListener) -> None:
     await asyncio.sleep(BRIEF)
     say(f"{_REFUSAL} Until then it answers 503.")
     refusal = JSONResponse({"detail": _REFUSAL}, 503, {"Retry-After": "10", "Connection": "close"})
-    # A server closes its socket when it ends.
+    # A copy of the socket, since uvicorn closes it on exit.
     with listener.sock.dup() as sock:
         async with replace(listener, guarded_app=refusal, sock=sock).serving():
             await asyncio.Future()

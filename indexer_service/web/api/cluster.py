@@ -1,4 +1,4 @@
-"""What members of a cluster ask of each other."""
+"""The route that lists a cluster's replicas."""
 
 from fastapi import APIRouter, Request, Response
 

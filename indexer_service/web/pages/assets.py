@@ -27,7 +27,7 @@ class StaticAsset:
 
     @cached_property
     def version(self) -> str:
-        """Part of its URL, so that a browser may keep it for ever."""
+        """A hash of the content. It goes in the URL, so that browsers may cache the file."""
         return hashlib.sha256(self.content).hexdigest()[:10]
 
 

@@ -1,4 +1,4 @@
-"""Reading a posted form, unless another site made the browser send it."""
+"""Reads posted forms, and refuses cross-site request forgery (CSRF)."""
 
 from urllib.parse import parse_qsl, urlsplit
 
@@ -25,7 +25,7 @@ async def read_form(request: Request) -> Form:
 
 
 async def read_owners_form(request: Request) -> Form:
-    """No other site can make a browser send the token, so a caller that has it needs no key."""
+    """Read a form that must carry the session's CSRF token, or else the bearer token."""
     form = await read_form(request)
     if not (same_token(form.pop("form_key", ""), form_key(request)) or web.is_owner(request)):
         raise ForgedRequest(
@@ -35,7 +35,7 @@ async def read_owners_form(request: Request) -> Form:
 
 
 def _is_from_here(request: Request) -> bool:
-    """Browsers send Sec-Fetch-Site over HTTPS and to loopback, and Origin with every POST."""
+    """Whether a POST is same-origin. Over plain HTTP, browsers send only the Origin header."""
     if site := request.headers.get("sec-fetch-site"):
         return site in ("same-origin", "none")
     if (origin := request.headers.get("origin")) is None:

@@ -1,4 +1,4 @@
-"""What all pages share: the site's look, the templates, the headers, and errors as pages."""
+"""What all pages share: branding, templates, security headers and error pages."""
 
 import logging
 import re
@@ -44,6 +44,8 @@ class Branding:
 
 
 class PageLayout:
+    """The templates, static files and branding of a site."""
+
     def __init__(
         self, branding: Branding, url: str, packages: Sequence[str], *, searches: bool
     ) -> None:
@@ -88,7 +90,7 @@ def render(
     logos: Iterable[str] = (),
     **values: Any,
 ) -> Response:
-    """`logos` are URLs that the owner gave: the only images that may come from elsewhere."""
+    """Render a template. Images from other hosts are allowed only for the URLs in `logos`."""
     role = _role(request)
     values |= {"role": role, "form_key": form_key(request) if role == "owner" else ""}
     body = layout_of(request).templates.get_template(template).render(here=_here(request), **values)
@@ -124,9 +126,11 @@ def page_router(**options: Any) -> APIRouter:
 
 
 class _PageRoute(APIRoute):
+    """A route that also answers HEAD, and shows errors as HTML pages."""
+
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         if "GET" in options["methods"]:
-            options["methods"] = ["GET", "HEAD"]  # As link checkers and monitors ask.
+            options["methods"] = ["GET", "HEAD"]  # Link checkers and monitors send HEAD.
         super().__init__(path, endpoint, **options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:

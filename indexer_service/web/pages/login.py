@@ -34,25 +34,25 @@ async def log_in(request: Request) -> Response:
     if same_token(token, web.server_of(request).token):
         return _as_owner(request, then or "/admin")
     if token and viewer_for(request, token):
-        return _leaving(request, then or "/", READER_COOKIE, token, READER_SECONDS)
+        return _with_login(request, then or "/", READER_COOKIE, token, READER_SECONDS)
     return login_page(request, then, "This server does not know that token.")
 
 
 @router.post("/logout")
 async def log_out(request: Request) -> Response:
     await read_form(request)
-    return _leaving(request, "/")
+    return _with_login(request, "/")
 
 
 def _as_owner(request: Request, path: str) -> Response:
     session = new_session(web.server_of(request).token)
-    return _leaving(request, path, OWNER_COOKIE, session, SESSION_SECONDS)
+    return _with_login(request, path, OWNER_COOKIE, session, SESSION_SECONDS)
 
 
-def _leaving(
+def _with_login(
     request: Request, path: str, cookie: str = "", value: str = "", seconds: int = 0
 ) -> Response:
-    """A redirect after which the browser holds this login and no other."""
+    """A redirect that sets the given login cookie, if any, and clears the other."""
     response = redirect(request, path)
     for name in (OWNER_COOKIE, READER_COOKIE):
         response.set_cookie(

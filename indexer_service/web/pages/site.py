@@ -1,4 +1,4 @@
-"""Puts the pages on an app."""
+"""Adds the public pages, static files and login to an app."""
 
 from collections.abc import Sequence
 
@@ -70,7 +70,7 @@ async def _no_route(request: Request, error: Exception) -> Response:
 
 
 class _PrefixMiddleware:
-    """Tells FastAPI the prefix where it makes a link itself, to drop a last slash."""
+    """Adds the proxy's path prefix to FastAPI's redirects of paths that end in a slash."""
 
     def __init__(self, app: ASGIApp, root: str) -> None:
         self._app, self._root = app, root

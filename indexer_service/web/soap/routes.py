@@ -1,4 +1,4 @@
-"""The SOAP endpoint. It goes by the local name of the call, and answers in its namespace."""
+"""The SOAP endpoint. It dispatches on a call's local name, and answers in the call's namespace."""
 
 from collections.abc import AsyncIterator
 from email.message import Message
