@@ -1,4 +1,4 @@
-"""An exported document carries its source's restriction, and sheds it on coming home.
+"""Adds a source's restriction to an exported document, and removes it on import to the same index.
 
 Anywhere else, `checked` narrows the document's audience to it.
 """
@@ -17,7 +17,7 @@ def with_restriction(document: Document, source: SourceRecord | None) -> Documen
 
 
 def as_stored(document: Document, store: DocumentStore) -> Document:
-    """Without the restriction, if its source here enforces that or it is held here just so."""
+    """The document less its restriction, if its source enforces that or it is already stored so."""
     if document.restricted_to is None:
         return document
     bare = replace(document, restricted_to=None)

@@ -21,6 +21,8 @@ MAX_EXTRA_DEPTH = 16
 
 
 class Document(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One post, conversation, record or file. docs/api.md describes its fields."""
+
     id: str = ""
     url: str
     keywords: list[str] = []
@@ -105,7 +107,7 @@ def checked(document: Document, spare: int = 0) -> tuple[Document, bool]:
 
 
 def _narrowed(document: Document, groups: list[str]) -> Document:
-    """One list cannot ask for two groups at once, so only a group that both name may see it."""
+    """Limit the audience to the groups that it shares with `groups`, or else unpublish."""
     if document.audience and PUBLIC not in document.audience:
         groups = [group for group in groups if group in document.audience]
     if not groups:

@@ -35,7 +35,7 @@ def read(element: Element) -> MetadataRecord:
 
 
 def _lines(description: Element) -> str:
-    """Its only child elements are line breaks."""
+    """An element's text. Its only child elements are line breaks."""
     return "\n".join(line.strip() for line in description.itertext()).strip()
 
 

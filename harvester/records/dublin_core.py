@@ -49,14 +49,14 @@ def read(element: Element) -> MetadataRecord:
 
 
 def _pages_of(identifiers: list[str], relations: list[str]) -> list[str]:
-    """EPrints gives the file as the identifier, if there is one, and its page as a relation."""
+    """The relations that are landing pages. EPrints gives the file itself as the identifier."""
     files = identifiers[:20]
     above = [page for page in relations if any(file.startswith(page) for file in files)]
     return above or [page for page in relations if _EPRINT.fullmatch(page)]
 
 
 def _limits(text: str) -> list[float] | None:
-    """The DCMI Box encoding."""
+    """Read a bounding box in the DCMI Box encoding."""
     return values.box(*(match[1] for limit in _LIMITS if (match := limit.search(text))))
 
 

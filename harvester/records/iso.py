@@ -63,7 +63,7 @@ def read(element: Element) -> MetadataRecord:
 
 
 def _values(element: Element, *paths: str) -> list[str]:
-    """A property wraps its value in a typed element, which any translations follow."""
+    """The values of properties. Each is wrapped in a typed element, which translations follow."""
     found = []
     for wrapper in (one for path in paths for one in find(element, path)):
         value = next(wrapper.iterchildren("{*}*"), wrapper)
@@ -80,7 +80,7 @@ def _name(party: Element) -> str:
 
 
 def _pages(element: Element) -> list[str]:
-    """Most online resources are services and downloads, which are no landing page."""
+    """The online resources that may be landing pages. Most are services and downloads."""
     return [
         _value(resource, "linkage")
         for resource in find(element, "distributionInfo//CI_OnlineResource")

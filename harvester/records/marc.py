@@ -28,6 +28,8 @@ _STATED = re.compile(r"([NSEW])\s*([\d.]+)(?:[°⁰º]\s*(?:([\d.]+)['ʹ′]\s*(
 
 
 class _MarcFields:
+    """A record's data fields, by tag."""
+
     def __init__(self, element: Element) -> None:
         self.control = {one.get("tag"): one.text or "" for one in find(element, "controlfield")}
         self.data: defaultdict[str, list[Element]] = defaultdict(list)
@@ -76,7 +78,7 @@ def read(element: Element) -> MetadataRecord:
 
 
 def statement_box(text: str) -> list[float] | None:
-    """Coordinates as catalogues print them: W 9°30'--W 6°/N 42°--N 37°."""
+    """Read a bounding box as catalogues print it: W 9°30'--W 6°/N 42°--N 37°."""
     edges = [_signed(*parts) for parts in _STATED.findall(text[:200])]
     return values.box(edges[0], edges[3], edges[1], edges[2]) if len(edges) == 4 else None
 

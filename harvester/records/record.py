@@ -1,11 +1,13 @@
-"""What every schema is mapped to, and the document that it becomes."""
+"""The common form of a metadata record in any schema, and its conversion to a document."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
 
+from harvester.parsing.dates import ParsedDate
 from harvester.records import values
+from sheaf import fields
 from sheaf.document import Document
 
 MAX_RAW = 600 * 1024
@@ -23,7 +25,7 @@ class MetadataRecord(Struct, kw_only=True):
     """Whatever else should be found: other titles, contributors, places."""
     creators: list[str] = []
     subjects: list[str] = []
-    date: str | None = None
+    date: ParsedDate | None = None
     modified: str = ""
     links: list[str] = []
     """Candidates for the landing page, the best first."""
@@ -35,27 +37,29 @@ class MetadataRecord(Struct, kw_only=True):
     rights: list[str] = []
 
     def document(self, raw: str, url: str) -> Document:
-        """`url` serves if the record names no landing page."""
+        """The record as a document. `url` is used if the record names no landing page."""
         identifiers = _distinct(map(values.identifier, self.identifiers))
         statements = [one for one in self.rights if len(one) > _MAX_FACET]
         extra: dict[str, Any] = {
-            "schema": self.schema,
-            "identifiers": identifiers,
-            "publisher": " ".join(self.publisher.split()),
-            "bbox": self.bbox,
-            "type": _facet(map(values.resource_type, self.types)),
-            "language": _facet(map(values.language, self.languages)),
-            "rights": _facet(self.rights),
+            fields.SCHEMA.name: self.schema,
+            fields.IDENTIFIERS.name: identifiers,
+            fields.PUBLISHER.name: " ".join(self.publisher.split()),
+            fields.BBOX.name: self.bbox,
+            fields.TYPE.name: _facet(map(values.resource_type, self.types)),
+            fields.LANGUAGE.name: _facet(map(values.language, self.languages)),
+            fields.RIGHTS.name: _facet(self.rights),
         }
+        if self.date and self.date.precision in fields.PERIOD_LENGTHS:
+            extra[fields.DATE_PRECISION.name] = self.date.precision
         if len(raw) * 4 <= MAX_RAW or len(raw.encode()) <= MAX_RAW:
-            extra["raw"], extra["raw_type"] = raw, "application/xml"
+            extra[fields.RAW.name], extra[fields.RAW_TYPE.name] = raw, "application/xml"
         return Document(
             url=values.landing_page(self.links, identifiers) or url,
             title=self.title,
             text="\n\n".join(dict.fromkeys([*self.abstract, *self.notes, *statements])),
             author="; ".join(_distinct(self.creators)),
             keywords=_distinct(self.subjects),
-            date=self.date,
+            date=self.date.iso if self.date else None,
             extra={name: value for name, value in extra.items() if value},
         )
 

@@ -52,7 +52,7 @@ def _by_name(tag: str) -> Mapping | None:
 
 
 def _by_content(element: Element) -> Mapping | None:
-    """Dublin Core has no root of its own, and MARC is often saved without its namespace."""
+    """Tell a schema by the children: Dublin Core has no root, and MARC may lack its namespace."""
     if next(element.iterchildren(*_DUBLIN_CORE_TITLES), None) is not None:
         return dublin_core.read
     return marc.read if element.find("datafield") is not None else None

@@ -26,6 +26,8 @@ _REQUIRED = {
 
 
 class RecordSettings(Struct, forbid_unknown_fields=True):
+    """A task's settings for the validation of records."""
+
     schemas: str = ""
     """The folder of XSD files for the validation mode xsd."""
 
@@ -68,7 +70,7 @@ class RecordValidator:
 
 
 def refusal(key: str, url: str, error: Rejected) -> Failure:
-    """The record came whole, so asking for it again would not help."""
+    """The report for an invalid record. It came whole, so fetching it again would not help."""
     return Failure(url, str(error), error.counter, key, lasting=True)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from urllib.parse import unquote
 
-from harvester.parsing.dates import date_in
+from harvester.parsing.dates import ParsedDate, date_in
 from sheaf.identifiers import SCHEMES, resolver_url
 
 EDGES = ("westBoundLongitude", "southBoundLatitude", "eastBoundLongitude", "northBoundLatitude")
@@ -60,11 +60,11 @@ def landing_page(links: Sequence[str], identifiers: Sequence[str]) -> str:
     return next(filter(None, [*urls, *links]), "")
 
 
-def earliest(*choices: Iterable[str]) -> str | None:
+def earliest(*choices: Iterable[str]) -> ParsedDate | None:
     """The earliest date of the first choice that has any."""
     for texts in choices:
         if found := [one for text in texts if (one := date_in(text[:100]))]:
-            return min(found).iso
+            return min(found)
     return None
 
 

@@ -13,6 +13,8 @@ _XSD = "http://www.w3.org/2001/XMLSchema"
 
 
 class XsdSchemas:
+    """The XSDs in a folder, by which records are validated."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
         self._files = sorted(self._folder.rglob("*.xsd"))

@@ -1,4 +1,4 @@
-"""The tags and numbers that a document is filed under, spelled alike for indexing and querying."""
+"""The tags and numbers under which a document is indexed. Indexing and querying both use them."""
 
 import re
 from hashlib import blake2b
@@ -8,12 +8,13 @@ from indexer_service.analysis.tokens import label
 from sheaf import dates
 from sheaf.document import Document
 from sheaf.fields import IDENTIFIERS
+from sheaf.identifiers import SCHEMES
 
 RESTRICTED = "restricted"
-"""On a document that is not for the public, whatever its source's record says."""
+"""The tag of a document that is not public, whatever its source's record says."""
 HIDDEN = "hidden"
 DUPLICATE = "twin"
-"""On a document that had a duplicate when it was indexed."""
+"""The tag of a document that had a duplicate when it was indexed."""
 KEY_COLUMNS = ("key1", "key2", "key3")
 EDGES = ("west", "south", "east", "north")
 DEGREE = 10**6
@@ -21,7 +22,6 @@ LAST_ORDER = 2**63 - 1
 _LONGEST_TAG = 200
 _TIE_BITS = 24
 _YEAR_ZERO = -62_167_219_200
-_SCHEMES = ("doi:", "hdl:", "uuid:")
 _STAND_IN = re.compile(r"([0-7][0-9a-f]{15})@masked\.invalid")
 """What a visitor is shown for a Message-ID: its key."""
 _LINK_START = re.compile(r"^(?:[a-z]+://)?(?:www\.)?")
@@ -33,13 +33,13 @@ def number_for(text: str) -> int:
 
 
 def tag(name: str, value: str | int) -> str:
-    """Engines limit a term's length. A long one keeps its start, for prefixes."""
+    """The term `name:value`. Engines limit its length, so a long one is cut and ends in a hash."""
     whole = f"{name}:{value}"
     return whole if len(whole) <= _LONGEST_TAG else f"{whole[:_LONGEST_TAG]}{number_for(whole)}"
 
 
 def value_tag(field: str, value: str) -> str:
-    """The tag of a field's whole value. The sign keeps a plugin's field apart from other tags."""
+    """The tag of a field's whole value. Its `=` keeps a plugin's field apart from other tags."""
     return tag(f"={field}", value)
 
 
@@ -48,7 +48,7 @@ def bare_id(message_id: str) -> str:
 
 
 def message_key(message_id: str) -> int:
-    """Odd, unlike a record's key: within one source, posts that share an id are no duplicates."""
+    """The number of a Message-ID. It is odd and a record's is even, as their rules differ."""
     stand_in = _STAND_IN.fullmatch(bare := bare_id(message_id))
     return (int(stand_in[1], 16) if stand_in else number_for(bare)) | 1
 
@@ -57,7 +57,7 @@ def duplicate_keys(document: Document) -> list[int]:
     keys = [message_key(document.message_id)] if bare_id(document.message_id) else []
     if IDENTIFIERS.is_in(document):
         names = sorted({label(one) for one in IDENTIFIERS.values(document)})
-        by_scheme = [[name for name in names if name.startswith(one)] for one in _SCHEMES]
+        by_scheme = [[name for name in names if name.startswith(one)] for one in SCHEMES]
         ordered = [name for same in by_scheme for name in same[:1]]
         ordered += [name for same in by_scheme for name in same[1:]]
         keys += [number_for(name) & ~1 for name in ordered]
@@ -65,7 +65,7 @@ def duplicate_keys(document: Document) -> list[int]:
 
 
 def link_key(url: str) -> str:
-    """Every part ends in a slash, so that `ticket/12/` is no prefix of `ticket/123/`."""
+    """A URL as `link:` compares it. Each part ends in a slash, so `12/` is no prefix of `123/`."""
     bare = _LINK_START.sub("", url.lower().lstrip("<(").rstrip(".,;:!?)]>'\""))
     return _LINK_BREAK.sub("/", f"{bare}/")
 
@@ -80,7 +80,7 @@ def seconds_of(newest: int) -> int:
 
 
 def orders(document: Document) -> tuple[int, int]:
-    """`newest` and `oldest`. The highest comes first, the undated last, and ids settle ties."""
+    """The sort numbers `newest` and `oldest`. Highest is first, undated last, and ids break ties."""
     tie = number_for(document.id) % 2**_TIE_BITS
     if not document.date:
         return tie, tie
@@ -92,7 +92,7 @@ FIRST_DATED = 2**_TIE_BITS
 
 
 def box(edges: Any) -> tuple[int, ...] | None:
-    """West, south, east and north. Across the date line, east runs on past 180 degrees."""
+    """West, south, east and north in microdegrees. East may pass 180 at the date line."""
     match edges:
         case [int() | float(), int() | float(), int() | float(), int() | float()]:
             west, south, east, north = edges

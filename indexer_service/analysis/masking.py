@@ -86,14 +86,14 @@ def masked(text: str) -> str:
 
 
 def with_at_signs(text: str) -> str:
-    """Each spelled address as one word."""
+    """The text with each `north at example.org` rewritten as `north@example.org`."""
     for match, _, domain in reversed([*_spelled_in(text)]):
         text = f"{text[: match.start()]}@{domain}{text[match.end() :]}"
     return text
 
 
 def masked_name(name: str, address: str) -> str:
-    """An author may go by the address, which any language may have spelled, or by its domain."""
+    """An author's name, masked also where it spells the author's address or its domain."""
     whole = _WHOLE.fullmatch(name) if len(name) < 320 else None
     if whole and address.startswith(f"{whole[1]}@"):
         return whole[1] + MASK
@@ -116,7 +116,7 @@ def gives_away(message_id: str, address: str) -> bool:
 
 
 def masked_document(document: Document) -> Document:
-    """Its URL and Message-IDs are left to `disclosure`."""
+    """A copy with addresses masked. `disclosure` masks the URL and the Message-IDs."""
     shown = with_texts(document, masked)
     shown.author = "; ".join(masked_name(one, document.address) for one in document.authors)
     shown.address = masked_address(document.address)
@@ -179,7 +179,7 @@ def _local_part(match: re.Match[str]) -> str:
 
 
 def _is_part_of_link(match: re.Match[str], local: str) -> bool:
-    """A login, a list's folder or a file's name. A URL can also hold somebody's address."""
+    """Whether a match in a URL is a login, a folder or a file name, and so no mail address."""
     text, start = match.string, match.start()
     following = text[match.end() : match.end() + 1]
     if following == ":" and local in ("git", "hg", "svn"):

@@ -17,7 +17,7 @@ _ENDINGS = {"ies": ["y"], "ied": ["y"], "es": [""], "s": [""], "ed": ["", "e"], 
 
 @lru_cache(2**14)
 def other_forms(word: str) -> tuple[str, ...]:
-    """Spelling rules propose them, and the stemmer throws out `new` for `news`."""
+    """The word's inflections: spelling rules propose them, and the stemmer confirms them."""
     if not _INFLECTABLE.fullmatch(word):
         return ()
     proposed = sorted({form for base in _bases(word) for form in _forms(base)} - {word})

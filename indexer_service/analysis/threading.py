@@ -16,7 +16,7 @@ _NO_SUBJECT = {"", "no subject", "(no subject)", "none"}
 
 
 def names_of(document: Document) -> list[str]:
-    """The tags by which replies reach it, and by which it reaches what it answers."""
+    """The tags that link a post to its replies and to the posts that it answers."""
     names = [tag("post", id) for id in {document.id, document.thread, document.parent} if id]
     references = document.references
     for reference in {*references[:1], *references[-3:]}:
@@ -26,13 +26,13 @@ def names_of(document: Document) -> list[str]:
 
 
 def topic_of(document: Document) -> int | None:
-    """The number of a source's posts on one subject."""
-    is_post = document.thread or document.message_id or document.parent or document.references
-    return _topic(document.source, document.title[:300]) if is_post and document.date else None
+    """A hash that the posts of one source on one subject share."""
+    has_topic = document.is_post and document.date
+    return _topic(document.source, document.title[:300]) if has_topic else None
 
 
 def reach_of(document: Document) -> int:
-    """For how many seconds after an earlier post on its topic it is taken for a reply to that.
+    """The most seconds after an earlier post on its subject for a post to count as a reply.
 
     Pipermail threads each volume alone, and tells a post's own id or its parent's but never both.
     """

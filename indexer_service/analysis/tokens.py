@@ -63,7 +63,7 @@ def analysed(text: str) -> str:
 
 
 def analysed_with_parts(*values: str) -> tuple[str, list[str]]:
-    """The values apart, and the parts of each name in camel case: `get page` for `getPage`."""
+    """The terms of the values, and the parts of camel-case names: `get page` for `getPage`."""
     joined = "\0".join([value.replace("\0", " ") for value in values])
     spelled = _spelled(joined).replace(b"\0", b" \xfb ")
     shapes = spelled.translate(_SHAPES)
@@ -80,13 +80,13 @@ def apart(analysed_values: Iterable[str]) -> str:
 
 
 def label(value: str) -> str:
-    """A whole value, such as a category, as it is compared."""
+    """A whole value, such as a category, with its case and spacing normalised for comparison."""
     composed = unicodedata.normalize("NFC", value) if len(value) < _LONGEST_RUN else value
     return " ".join(composed.casefold().split())
 
 
 def shadow(text: str) -> str:
-    """The text folded as its terms are, as far as each character can keep its place."""
+    """The text folded as terms are, with each character left at its offset, for highlighting."""
     if not text.isascii():
         text = _with_runs(text, _SHADOW_RUNS)
     return text.lower()
@@ -113,7 +113,7 @@ def _with_runs(text: str, table: "_NonAsciiRuns") -> str:
 
 
 class _NonAsciiRuns(dict[str, str]):
-    """What becomes of a run of characters beyond ASCII. Most are one accented letter."""
+    """A cache of the replacements for runs of non-ASCII characters, mostly single letters."""
 
     def __init__(self, rule: Callable[[str], str]) -> None:
         self._rule = rule

@@ -23,7 +23,7 @@ _LEADERS = 10
 
 
 async def leading(search: SearchRequest, index: Index) -> SearchResults:
-    """All of one index's hits that could be on the page, or before it."""
+    """One index's results, with every hit that could be on the merged page or before it."""
     if search.cursor:
         raise BadInput("A cursor does not span partial indexes: use an offset.")
     wanted = search.offset + search.limit
@@ -84,7 +84,7 @@ def _leaders(name: str, buckets: list[FacetBucket]) -> list[FacetBucket]:
 
 
 def _histogram(buckets: list[FacetBucket]) -> list[FacetBucket]:
-    """In the coarsest of the periods that the indexes chose."""
+    """Sum the buckets in the coarsest of the periods that the indexes chose."""
     length = min((len(bucket.value) for bucket in buckets), default=0)
     coarse = (
         FacetBucket(

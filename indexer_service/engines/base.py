@@ -1,7 +1,7 @@
-"""What is asked of a search engine: a projection of the store that can always be rebuilt.
+"""The interface of a search engine, whose index can always be rebuilt from the store.
 
-An engine files `entries.Entry` values and evaluates `tree.Node` queries. It knows nothing of the
-query language, analysis, visibility, threads or duplicates.
+An engine indexes `IndexEntry` values and evaluates `query_tree.Node` queries. It knows nothing of
+the query language, analysis, visibility, threads or duplicates.
 """
 
 from collections.abc import Iterable, Sequence
@@ -26,10 +26,12 @@ class EngineCheckpoint(Struct, frozen=True):
     identity: str
     position: int
     sources: tuple[SourceRecord, ...]
-    """As of that position: a dropped source's record must outlast its entries."""
+    """The sources at that position, so that a dropped source stays closed while it has entries."""
 
 
 class RankedRows(Struct):
+    """One page of an engine's matches, as rows of the store."""
+
     total: int
     rows: list[int]
     values: list[Any]
@@ -43,12 +45,12 @@ class EngineSnapshot(Protocol):
     def checkpoint(self) -> EngineCheckpoint: ...
 
     def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> RankedRows:
-        """Highest first, by a number or by weighted score. Equal calls settle ties alike."""
+        """A page of matches, highest first by a number or by score. Ties keep a stable order."""
 
     def count(self, query: Node) -> int: ...
 
     def numbers(self, query: Node, names: Sequence[str]) -> list[tuple[Any, ...]]:
-        """Those numbers of every match, in any order, with None for one that it lacks."""
+        """The named numbers of every match, in any order, with None for a missing number."""
 
     def term_counts(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
         """The most frequent values of a facet or a number among the matches, counted exactly."""
@@ -56,10 +58,12 @@ class EngineSnapshot(Protocol):
     def frequent_terms(
         self, terms: Iterable[str], fields: Sequence[str], times: int = 1
     ) -> list[str]:
-        """At least those of the terms that so many entries have in one field, seen or unseen."""
+        """The terms that `times` entries have in one field, private ones too. It may give more."""
 
 
 class SearchEngine(Protocol):
+    """Keeps a search index up to date with a store, and gives snapshots of the index."""
+
     @property
     def position(self) -> int:
         """The log position that searches reflect."""
@@ -80,4 +84,4 @@ class SearchEngine(Protocol):
 
 
 class SnapshotOutdated(Exception):
-    """The store has moved on so far that the answer must be worked out again."""
+    """The store no longer has what a snapshot refers to, so the search must run again."""

@@ -1,4 +1,4 @@
-"""Which search index a data folder uses. Replacing this one small file is what switches it."""
+"""The file that names a data folder's search index. Replacing it switches the index."""
 
 import shutil
 from pathlib import Path
@@ -29,7 +29,7 @@ class EngineConfig(IndexLocation, frozen=True):
         return OpenSearchEngine(self, live=live)
 
     def promote(self) -> None:
-        """Doing it twice does no harm."""
+        """Point OpenSearch's live alias at this index. Doing so twice does no harm."""
         if self.opensearch:
             from indexer_service.engines.opensearch.indexes import OpenSearchIndexes
 
@@ -44,7 +44,7 @@ class EngineConfig(IndexLocation, frozen=True):
                 indexes.discard()
 
     def discard_other_folders(self, home: Path) -> None:
-        """What they hold would outlive an erasure."""
+        """Delete every other Tantivy folder, whose words would outlive an erasure."""
         for folder in home.glob("tantivy*"):
             if self.opensearch or folder.stem != self._folder(home).name:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -73,7 +73,7 @@ def save(path: Path, value: Struct) -> None:
 
 
 class FollowingEngine:
-    """For a process that only reads, while another may switch the folder's index."""
+    """A reader's engine, which reopens when another process switches the folder's index."""
 
     def __init__(self, home: Path) -> None:
         self._home = home

@@ -1,4 +1,4 @@
-"""What any engine indexes for a document. A change here needs a new _VERSION."""
+"""The texts, tags and numbers that engines index for a document. Raise _VERSION with any change."""
 
 import re
 import zlib
@@ -28,7 +28,7 @@ FORMAT = zlib.crc32(repr((_VERSION, _SHAPES)).encode())
 _WORDED = [field for field in _FIELDS if field.match in ("words", "names") and not field.column]
 _TAGGED = [field for field in _FIELDS if field.match == "value" or field.facet]
 _SEARCHED = fields_with("searched")
-# Every text is masked. Whole addresses are only in the last two, which anonymous queries omit.
+# Only `sender` and `addresses` hold unmasked addresses, and anonymous queries omit those two.
 _TEXTS = ("title", "own", "quoted", "keywords", "parts", "people", "sender", "addresses")
 TEXTS = (*_TEXTS, *(f"{field.name}_words" for field in _WORDED))
 FACETS = ("source", "author", *(f"{field.name}_facet" for field in fields_with("facet")))
@@ -46,7 +46,7 @@ NUMBERS = (
 )
 _LINK = re.compile(r"://[^\s<>\"]+")
 OPENER_WEIGHT = 1.25
-"""A post that opens a thread says what it is about; a reply takes that for granted."""
+"""The score factor of a thread's first post, which states the topic that replies assume."""
 _LONGEST_FACET = 1000
 
 
@@ -70,7 +70,7 @@ class IndexEntry(Struct):
 def entries_for(
     written: Iterable[tuple[int, Document]], held: EngineSnapshot | None, at_once: int = 1000
 ) -> Iterator[IndexEntry]:
-    """`held` is what the engine has so far. Of two duplicates, the later is tagged as a twin."""
+    """The documents' entries. One that duplicates an earlier one, or one in `held`, is tagged."""
     origins: dict[int, int | None] = {}
     written = iter(written)
     while batch := [entry_for(row, document) for row, document in islice(written, at_once)]:
@@ -107,7 +107,7 @@ def _keys(entry: IndexEntry) -> list[int]:
 
 
 def _note(origins: dict[int, int | None], origin: int | None, found: Iterable[int | None]) -> bool:
-    """Keep each key's source, or None once it has several. Tell whether any key was taken."""
+    """Record each key's source, or None if it has several. True if a key marks a duplicate."""
     taken = False
     for key in filter(None, found):
         if key in origins and (origins[key] != origin or key % 2 == 0):

@@ -1,4 +1,4 @@
-"""Says how far the building of a search index has come, if that takes long."""
+"""Logs the progress of a long build of the search index."""
 
 import logging
 import time

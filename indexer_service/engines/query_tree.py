@@ -11,7 +11,7 @@ RARITY_POWER = 1.35
 
 
 class TermQuery(Struct, frozen=True):
-    """Scored as one word, equally rare in each field and form."""
+    """Matches one word in any of its forms and fields, all scored with the same rarity."""
 
     forms: tuple[tuple[str, float], ...]
     fields: Fields
@@ -25,7 +25,7 @@ class PhraseQuery(Struct, frozen=True):
 
 
 class TagQuery(Struct, frozen=True):
-    """Has any of the tags. Like the other filters below, it adds nothing to a score."""
+    """Matches entries with any of the tags. Like the filters below, it adds no score."""
 
     tags: tuple[str, ...]
 
@@ -35,7 +35,7 @@ class TagPrefixQuery(Struct, frozen=True):
 
 
 class RangeQuery(Struct, frozen=True):
-    """Both ends are included."""
+    """Matches entries whose number lies from `low` to `high`, both included."""
 
     number: str
     low: int

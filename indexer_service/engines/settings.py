@@ -4,7 +4,7 @@ from msgspec import Struct
 
 
 class OpenSearchSettings(Struct, frozen=True):
-    """The password is never among them: each process takes it from its environment."""
+    """How to reach OpenSearch. Each process takes the password from its environment."""
 
     url: str
     user: str | None = None

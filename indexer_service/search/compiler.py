@@ -1,4 +1,4 @@
-"""What a typed query asks of an engine, for one viewer."""
+"""Compiles a typed query into an engine's query tree, for one viewer."""
 
 from collections import Counter
 from itertools import pairwise
@@ -60,13 +60,13 @@ class QueryCompiler:
         check_cost(view, typed, self.node)
 
     def ranked(self, node: Node) -> Node:
-        """With a bonus for words in the typed order, which mere counting can do without."""
+        """The node with a bonus for words in the typed order. Counting does not need it."""
         runs = map(list, pairwise(self._plain[:_MOST_PAIRS])) if self.any_word else [self._plain]
         phrases = dict.fromkeys(filter(None, (ranking.together(run) for run in runs if run[1:])))
         return AllOf((node,), (), tuple(phrases)) if phrases else node
 
     def _any_word(self, clause: AndClause) -> Node | None:
-        """Filters, phrases and exclusions still hold."""
+        """Compile so that any plain word matches. Filters, phrases and exclusions still hold."""
         plain = _plain(clause)
         options = [node for text in plain for node in (self._node(text), *ranking.pieces(text))]
         rest = self._node(AndClause(tuple(one for one in clause.clauses if not _is_plain(one))))
@@ -75,7 +75,7 @@ class QueryCompiler:
         return all_of(any_of(dict.fromkeys(filter(None, options))), *filter(None, [rest]))
 
     def _node(self, clause: Clause) -> Node | None:
-        """None for what holds nothing to look for."""
+        """Compile a clause. None if it holds nothing to look for."""
         match clause:
             case TextClause():
                 return self._text(clause)
@@ -162,7 +162,7 @@ def checked_query(typed: str) -> str:
 
 
 def category(view: View, name: str) -> Node:
-    """A document's own, or one that its source's record gives it."""
+    """Matches a category that a document has itself, or has from its source."""
     wanted = label(masked(name))
     sources = [one.name for one in view.sources if wanted in map(label, one.categories)]
     return TagQuery((value_tag("category", wanted), *(tag("source", one) for one in sources)))

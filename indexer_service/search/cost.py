@@ -15,7 +15,7 @@ _ALWAYS_AFFORDABLE = 200
 
 
 def check_cost(view: View, typed: str, query: Node) -> None:
-    """A word costs its frequency, and a phrase that of its rarest word, to a power of two."""
+    """Refuse a costly query. A word costs its frequency, and a phrase that of its rarest word."""
     if len(typed) <= _ALWAYS_AFFORDABLE:
         return
     costly, cost, times = [*_words_in(query)], 0, _FEWEST

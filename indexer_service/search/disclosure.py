@@ -62,7 +62,7 @@ def without_source_keys(view: ViewerContext, document: Document) -> Document:
 
 
 def without_keys_of(address: str, document: Document) -> Document:
-    """A private feed may repeat its key in the texts of its entries."""
+    """The document without the access keys in `address`, which a private feed may repeat."""
     if not (found := keys_in(address)):
         return document
     values = {form for _, one in found for form in (one, unquote(one)) if len(one) >= _SHORTEST_KEY}
@@ -71,7 +71,7 @@ def without_keys_of(address: str, document: Document) -> Document:
 
 
 def shown_url(view: ViewerContext, document: Document) -> str:
-    """The path of the document's own page stands in for a URL that cannot be shown."""
+    """The URL that a viewer is shown: the document's own page, if the real one is secret."""
     url = document.url
     if view.viewer.is_owner or not document.source:
         return url
@@ -97,7 +97,7 @@ def shown_message_id(view: ViewerContext, message_id: str) -> str:
 
 
 def shown_reference(view: ViewerContext, reference: str) -> str:
-    """Old mailers put an address in In-Reply-To, and its stand-in would confirm a guess at it."""
+    """A reference as shown. One that is an address is masked: its hash would confirm a guess."""
     if not view.viewer.is_known and _LIKE_AN_ADDRESS.fullmatch(bare := keys.bare_id(reference)):
         is_a_post = view.count(TagQuery((keys.tag("key", keys.message_key(bare)),)))
         reference = reference if is_a_post else masked_address(bare.replace(" at ", "@"))
@@ -105,7 +105,7 @@ def shown_reference(view: ViewerContext, reference: str) -> str:
 
 
 def _stand_in(message_id: str) -> str:
-    """It spells the number that the post is filed under, so it finds the post as well."""
+    """A visitor's substitute for a Message-ID. It holds the post's key, so it finds the post."""
     return f"{keys.message_key(message_id):016x}@masked.invalid"
 
 

@@ -1,4 +1,4 @@
-"""The same message or record in several sources. Worked out among what the viewer may see."""
+"""Finds the copies of a message or record in several sources, among what the viewer may see."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ _DUPLICATES = TagQuery((DUPLICATE,))
 
 
 def once_each(view: View, query: Node) -> Node:
-    """The query without the matches that repeat another. The work grows with those alone."""
+    """The query without matches that duplicate another match. Only duplicates cost work."""
     if not view.has_duplicates:
         return query
     duplicates = view.numbers(all_of(_DUPLICATES, query), "row", *KEY_COLUMNS)
@@ -26,7 +26,7 @@ def once_each(view: View, query: Node) -> Node:
     spare = _spare_rows(view.numbers(all_of(sharing, query), "row", "origin", *KEY_COLUMNS))
     if not spare:
         return query
-    # Nearly every twin is spare, so its tag and the exceptions are much shorter than the rows.
+    # Nearly every tagged duplicate is left out, so the tag less exceptions is the shorter query.
     rows = {duplicate[0] for duplicate in duplicates}
     return without(
         query, without(_DUPLICATES, RowsQuery(tuple(rows - spare))), RowsQuery(tuple(spare - rows))
@@ -72,7 +72,7 @@ def _spare_rows(matches: Sequence[tuple[Any, ...]]) -> set[int]:
 
 
 class DuplicateGroups(dict[int, int]):
-    """Maps every row but the first of its group to an earlier one."""
+    """A union-find of rows: maps each row but the first of its group to an earlier one."""
 
     def join(self, one: int, other: int) -> None:
         first, second = sorted((self.first(one), self.first(other)))

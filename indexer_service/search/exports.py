@@ -1,4 +1,4 @@
-"""Documents as files. Whatever they hold stays text in the program that opens them."""
+"""Exports of documents. Harvested text stays plain text in the program that opens them."""
 
 import csv
 import io
@@ -61,7 +61,7 @@ def rendered(view: View, documents: list[Document], format: Format) -> bytes:
 
 
 def escaped_record(raw: str, document: Document) -> str:
-    """An original with what a terminal would obey written as its format's own escapes."""
+    """An original record, with its control characters escaped as its format allows."""
     if not _CONTROLS.search(raw):
         return raw
     # To XML and JSON alike, a carriage return is a line break.
@@ -75,13 +75,13 @@ def escaped_record(raw: str, document: Document) -> str:
 
 
 def _escaped_xml(part: str) -> str:
-    """A reference means nothing inside CDATA, and XML 1.0 has none for most ASCII controls."""
+    """Escape controls as character references, outside CDATA. ASCII controls become spaces."""
     form = "]]>&#x{:x};<![CDATA[" if part.startswith("<![CDATA[") else "&#x{:x};"
     return _CONTROLS.sub(lambda found: " " if found[0] < " " else form.format(ord(found[0])), part)
 
 
 def _json_lines(documents: Iterable[Document]) -> bytes:
-    """With every field, and with what a terminal would obey escaped."""
+    """Documents as JSON Lines, with every field, and with control characters escaped."""
     objects = [*map(msgspec.structs.asdict, documents)]
     for fields in objects:
         # A server that does not know these two then refuses just the documents that they close.
@@ -118,7 +118,7 @@ def _csv(rows: Iterable[Iterable[str]]) -> bytes:
 
 
 def _ancestors(view: View, threads: ThreadBuilder, post: Document) -> list[str]:
-    """Message-IDs, oldest first. An archive that hides them gets some made from document ids."""
+    """The Message-IDs of a post's ancestors, oldest first. Missing ones are made from ids."""
     own = [_bracketed(shown_reference(view, one)) for one in post.references if bare_id(one)]
     if post.message_id and own:
         return own
@@ -143,7 +143,7 @@ def _bracketed(message_id: str) -> str:
 
 
 def _mail(post: Document, ancestors: list[str]) -> str:
-    """In mboxrd, which any reader can undo: `From ` and `>From ` both gain a `>`."""
+    """A post in mboxrd, where `From ` and `>From ` both gain a `>` that readers remove."""
     moment = datetime.fromisoformat(post.date) if post.date else None
     is_open = post.published and not post.hidden and PUBLIC in (post.audience or [PUBLIC])
     link = "" if post.url.startswith("/") else f"<{quote(post.url, safe=_ID_SIGNS + ',;()')}>"

@@ -1,4 +1,4 @@
-"""Matches counted by source, author, category and time."""
+"""Facets and histograms: matches counted by field and by time."""
 
 import calendar
 from collections import Counter
@@ -25,7 +25,7 @@ Periods = Counter[tuple[int, ...]]
 def facets_of(
     view: View, query: Node, merged: Node, months: Periods
 ) -> dict[str, list[FacetBucket]]:
-    """A duplicate counts once, but once for each of its sources."""
+    """Every facet of a query. A duplicate counts once, but once in each of its sources."""
     sources = dict(view.term_counts(query, "source", _EVERY))
     counted = {
         "source": _best(sources),
@@ -95,7 +95,7 @@ def _date_of_first(view: View, source: str, by: str) -> str | None:
 
 
 def _leaders(view: View, query: Node, name: str) -> dict[str, int]:
-    """With all that tie for the last place, which the layout of the index must not decide."""
+    """A facet's top values, with all ties for last place, so index order decides nothing."""
     found = view.term_counts(query, name, SHOWN * 20)
     if len(found) == SHOWN * 20 and found[-1][1] == found[SHOWN - 1][1]:
         found = view.term_counts(query, name, _EVERY)
@@ -103,7 +103,7 @@ def _leaders(view: View, query: Node, name: str) -> dict[str, int]:
 
 
 def _spellings_joined(counts: dict[str, int]) -> dict[str, int]:
-    """`Text` and `text` are one value to a filter, and go by the commoner spelling."""
+    """Sum the counts of spellings such as `Text` and `text` under the commonest one."""
     spellings: dict[str, str] = {}
     joined: Counter[str] = Counter()
     for value, count in _best(counts, len(counts)):
@@ -112,7 +112,7 @@ def _spellings_joined(counts: dict[str, int]) -> dict[str, int]:
 
 
 def _categories(view: View, query: Node, sources: dict[str, int]) -> dict[str, int]:
-    """The leaders are recounted, since a document and its source may give the same category."""
+    """The top categories, recounted since a document and its source may name the same one."""
     estimates = Counter(_leaders(view, query, "category_facet"))
     for record in {one.name: one for one in view.sources if one.name in sources}.values():
         estimates.update(dict.fromkeys(record.categories, sources[record.name]))

@@ -72,11 +72,13 @@ class SearchHit(Struct, kw_only=True, omit_defaults=True):
 
     @property
     def period(self) -> str:
-        """The known part of its day, as 2004, 2004-03 or 2004-03-27."""
+        """The known part of the hit's date, as 2004, 2004-03 or 2004-03-27."""
         return (self.date or "")[: PERIOD_LENGTHS[self.date_precision or "day"]]
 
 
 class FacetBucket(Struct):
+    """One value of a facet or period of a histogram, with its number of matches."""
+
     value: str
     count: int
     filter: str
@@ -112,6 +114,8 @@ class DocumentThread(Struct):
 
 
 class FoundDocument(Struct):
+    """A document with its duplicates in other sources."""
+
     document: Document
     copies: list[DuplicateCopy]
 

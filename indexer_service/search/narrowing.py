@@ -1,4 +1,4 @@
-"""Adding a filter to a typed query, whatever that holds."""
+"""Adds a filter to a typed query, even to one with unclosed brackets or quotes."""
 
 import re
 

@@ -20,11 +20,11 @@ _STREAMED_AT_ONCE = 20_000
 _MOST_PASSES = 25
 _LOOKAHEAD = 1000
 _DEEPEST_GROUPED = 100_000
-"""Every earlier match is held in memory."""
+"""A visitor's limit on grouped paging, which holds every earlier match in memory."""
 
 
 class PageCursor(Struct, frozen=True):
-    """Past `passed` matches, counted from the first whose order number is at most `bound`."""
+    """A place in the results: `passed` matches after the first whose order is at most `bound`."""
 
     bound: int = LAST_ORDER
     passed: int = 0
@@ -51,7 +51,7 @@ def page_of(
 
 
 def every_row(view: View, query: Node) -> Iterator["array[int]"]:
-    """Oldest first. Each pass runs the whole query, so their number is bounded."""
+    """The rows of all matches, oldest first, in few batches: each runs the whole query."""
     cursor: PageCursor | None = PageCursor()
     size = _STREAMED_AT_ONCE
     while cursor:
@@ -80,7 +80,7 @@ def _page(
 def _from(
     view: View, query: Node, limit: int, by: str | None, cursor: PageCursor, skip: int
 ) -> tuple[RankedRows, PageCursor | None]:
-    """By date, a cursor names a place in time: writes shift nothing, and depth costs nothing."""
+    """The matches after a cursor. By date a cursor is a time, so writes shift no page."""
     if by and cursor.bound < LAST_ORDER:
         query = all_of(query, RangeQuery(by, 0, cursor.bound))
     start = cursor.passed + skip
@@ -95,7 +95,7 @@ def _from(
 def _grouped(
     view: View, query: Node, search: SearchRequest, by: str | None, passed: int
 ) -> MatchPage:
-    """A match is shown unless an earlier one, on whichever page, is in its thread."""
+    """A page with the first match of each thread, leaving out threads of earlier pages."""
     if search.offset > MAX_LIMIT:
         raise BadInput(f"Grouped by thread, the offset is at most {MAX_LIMIT}: use the cursor.")
     if passed > _DEEPEST_GROUPED and not view.viewer.is_known:

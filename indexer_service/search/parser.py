@@ -41,7 +41,7 @@ Clause = TextClause | NotClause | AndClause | OrClause
 
 
 def parse(typed: str) -> AndClause:
-    """OR binds more tightly than the space between words: `a b OR c` needs `a`."""
+    """Parse a query. OR binds more tightly than a space: `a b OR c` needs `a`."""
     return _QueryParser(typed).group("", 0)
 
 
@@ -54,7 +54,7 @@ def filter_for(field: str, value: str, *, whole: bool = False) -> str:
 
 
 def wanted_texts(clause: Clause) -> Iterator[TextClause]:
-    """Those that are not excluded."""
+    """The text clauses that are not excluded."""
     if isinstance(clause, TextClause):
         yield clause
     elif not isinstance(clause, NotClause):
@@ -123,7 +123,7 @@ class _QueryParser:
 
 
 def _until_closed(chunk: str) -> str:
-    """Up to the bracket that closes the group; those of `f(x)` belong to the word."""
+    """The chunk up to the bracket that closes the group. Those of `f(x)` belong to the word."""
     depth = 0
     for bracket in re.finditer("[()]", chunk):
         depth += 1 if bracket[0] == "(" else -1

@@ -33,7 +33,7 @@ _PLAIN_WORD = re.compile(r"[A-Za-z]\+\+(?![^\s+])|[^\s+]+")
 
 
 def text_node(text: TextClause, *, sees_addresses: bool) -> Node | None:
-    """None for mere punctuation. Addresses are masked as in the index: guessing gains nothing."""
+    """The query for a word or phrase, with addresses masked as indexed. None for punctuation."""
     shown, addresses = without_addresses(text.value)
     if not (found := terms(shown)):
         return None
@@ -50,7 +50,7 @@ def text_node(text: TextClause, *, sees_addresses: bool) -> Node | None:
 
 
 def pieces(text: TextClause) -> list[Node]:
-    """When any word will do, so will a piece of `twisted.web.client` or of a Chinese sentence."""
+    """Queries for the parts of `twisted.web.client` or of a Chinese sentence, to match any."""
     found = terms(without_addresses(text.value)[0])
     if len(found) < 2 or text.quoted or text.open_ended:
         return []
@@ -61,14 +61,14 @@ def pieces(text: TextClause) -> list[Node]:
 
 
 def together(texts: list[TextClause]) -> Node | None:
-    """Favours documents that have the words as they were typed, like a pasted message."""
+    """A phrase query that favours documents with the words in their typed order."""
     found = terms(without_addresses(" ".join(text.value for text in texts))[0])
     fields = tuple((name, WEIGHTS[name] * ADJACENT) for name in ("title", "own"))
     return PhraseQuery(tuple(found[:_LONGEST_PHRASE]), fields) if len(found) > 1 else None
 
 
 def whole_words(typed: str, *, sees_addresses: bool) -> Node:
-    """All the words as written, in keywords, title or text; or one keyword as it was posted."""
+    """Matches all the words unstemmed in keywords, title or text, or one whole keyword."""
 
     def posted(word: str) -> Node:
         return TagQuery((tag("keyword", label(word) if sees_addresses else masked(label(word))),))

@@ -1,4 +1,4 @@
-"""A search's results, put together."""
+"""Assembles a search's hits, facets and suggestion."""
 
 from urllib.parse import quote
 
@@ -84,7 +84,7 @@ def _hit(view: View, document: Document, highlighter: Highlighter, with_snippet:
 
 
 def _anchor(text: str, anchors: list[str], highlighter: Highlighter) -> str:
-    """That of the line with the most different matches, or of the nearest one above it."""
+    """The anchor of the chat line with the most distinct matches, or the nearest above it."""
     lines: dict[int, set[str]] = {}
     for start, end in highlighter.spans(text):
         lines.setdefault(text.count("\n", 0, start), set()).add(text[start:end].lower())

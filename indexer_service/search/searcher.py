@@ -47,10 +47,12 @@ _TURN = 0.02
 
 
 class Searcher:
+    """Runs the searches and exports of every interface, each within its viewer's deadline."""
+
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
         self._workers = SearchWorkers(replica.store.path.parent)
-        # Apart from each other and from asyncio's, so that neither visitors nor searches hold all.
+        # Separate pools, so that visitors cannot starve the owner, nor searches starve asyncio.
         self._visitor_threads = ThreadPoolExecutor(VISITOR_THREADS, "visitor")
         self._owner_threads = ThreadPoolExecutor(_OWNER_THREADS, "owner")
         self._probe: asyncio.Task[int] | None = None
@@ -77,7 +79,7 @@ class Searcher:
         return await self.ask(viewer, lambda view: _found(view, view.by_message_id(message_id)))
 
     async def thread(self, id: str, viewer: Viewer) -> DocumentThread:
-        """The whole thread of any of its posts."""
+        """The whole thread of the post with that id."""
         return await self.ask(
             viewer, lambda view: ThreadBuilder(view).thread(_some(view.by_id(id)))
         )
@@ -89,7 +91,7 @@ class Searcher:
         )
 
     async def sources(self, viewer: Viewer) -> list[SourceSummary]:
-        """Those with a document that the viewer may see."""
+        """A summary of each source that has a document that the viewer may see."""
 
         def summarise(view: View) -> list[SourceSummary]:
             # It takes a pass over every document, so it is kept until the next write.

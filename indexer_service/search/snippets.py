@@ -1,4 +1,4 @@
-"""The stretch of a text that shows best why it matched."""
+"""Snippets: the part of a text that shows best why it matched."""
 
 import re
 from collections.abc import Sequence
@@ -22,6 +22,8 @@ _compiled = lru_cache(2**12)(re.compile)
 
 
 class Highlighter:
+    """Finds a query's words in a text, and picks the snippet around them."""
+
     def __init__(self, words: Sequence[TextClause]) -> None:
         # One pattern a word: its forms share a literal start, which is quick to scan for.
         self._patterns = [*dict.fromkeys(filter(None, map(_pattern, words[:_MOST_WORDS])))]
@@ -37,7 +39,7 @@ class Highlighter:
         return _without_overlaps(found)[:_MOST_MATCHES] if len(found) > 1 else found
 
     def snippet(self, text: str) -> tuple[str, list[Span]]:
-        """From the author's own words, unless only the rest matches."""
+        """A highlighted excerpt, from the author's own words unless only the rest matches."""
         own, rest = split_own(text)
         place = self.best_place(own)
         if place is None:
@@ -48,7 +50,7 @@ class Highlighter:
         return snippet, self.spans(snippet)
 
     def best_place(self, text: str) -> int | None:
-        """Where the most different matches start close together."""
+        """The offset at which the most distinct matches lie close together."""
         spans = self.spans(text)
         if len(spans) < 2:
             return spans[0][0] if spans else None
@@ -63,7 +65,7 @@ class Highlighter:
 
 
 def _without_overlaps(spans: list[Span]) -> list[Span]:
-    """The earliest wins, and then the longest."""
+    """Drop overlapping spans, keeping the earliest and then the longest."""
     kept: list[Span] = []
     for span in sorted(spans):
         if kept and span[0] == kept[-1][0]:
@@ -89,7 +91,7 @@ def _spellings(text: TextClause) -> list[str]:
 
 
 def _is_edge(text: str, at: int) -> bool:
-    """Of a word, or of a part of a name in camel case."""
+    """Whether an offset is at the edge of a word, or of a part of a camel-case name."""
     pair = text[at - 1 : at + 1] if at else ""
     if len(pair) < 2 or not pair.isalnum() or UNSPACED.search(pair):
         return True

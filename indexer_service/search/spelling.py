@@ -30,7 +30,7 @@ def suggestion_for(view: View, compiler: QueryCompiler) -> str | None:
 
 
 def _correction(view: View, text: TextClause) -> tuple[str, int] | None:
-    """A far commoner word that is one slip away, and how many documents have the typed one."""
+    """A far commoner word that is one edit away, and how many documents have the typed one."""
     found = terms(text.value)
     if len(found) != 1 or text.quoted or text.open_ended or len(found[0]) not in _LENGTHS:
         return None

@@ -17,7 +17,7 @@ _PAGE = 200
 
 
 def pages_of(view: View, query: Node, again: Callable[[], tuple[View, Node]]) -> Pages:
-    """A document that is replaced before its turn follows at the end, from a later view."""
+    """Every match in pages. A document that is replaced before its turn comes at the end."""
     given = array("q")
     skipped: set[int] = set()
     while True:

@@ -27,7 +27,7 @@ Vertex = int | str
 
 
 class ThreadBuilder:
-    """A graph of posts and their names, which is read from the index as far as it is needed."""
+    """Builds threads from a graph of posts and shared tags, read lazily from the index."""
 
     def __init__(self, view: View) -> None:
         self._view = view
@@ -37,7 +37,7 @@ class ThreadBuilder:
         self._follows: dict[int, int] = {}
 
     def around(self, start: dict[int, Document], limit: int | None = None) -> list[int]:
-        """The rows of the posts' threads, copies included. With a limit, the nearest so many."""
+        """The rows of the posts' threads, copies included: the nearest `limit`, if that is given."""
         alike = self._add(start)
         rows, seen = [*start], set[Vertex](start)
         edge: list[Vertex] = [*start]
@@ -74,7 +74,7 @@ class ThreadBuilder:
         return DocumentThread(ordered, cut=len(posts) > MAX_POSTS)
 
     def parent_of(self, post: Document) -> Document | None:
-        """The post that it answers, where its own references may not tell."""
+        """The post that a post answers, by its parent's id or else by its subject."""
         if post.parent:
             return next(iter(self._view.by_id(post.parent).values()), None)
         if not (topic := threading.topic_of(post)) or not (reach := threading.reach_of(post)):
@@ -88,7 +88,7 @@ class ThreadBuilder:
         return next(iter(self._view.documents(rows).values()), None)
 
     def _reach(self, start: list[Vertex], seen: set[Vertex]) -> list[Vertex]:
-        """All that the links known so far lead to, nearest first. It is added to `seen`."""
+        """The vertices that the known links lead to, nearest first. They are added to `seen`."""
         queue = [*start]
         for vertex in queue:
             for other in self._links.get(vertex, ()):
@@ -150,7 +150,7 @@ class ThreadBuilder:
         self._links[other].append(one)
 
     def _parents(self, posts: dict[int, Document], rows: list[int]) -> dict[int, int]:
-        """Among the rows that are shown. One that is left out as a copy stands for its twin."""
+        """Each row's parent among the shown rows. A copy that is left out maps to the shown one."""
         shown = set(rows)
         by_message = {bare_id(posts[row].message_id): row for row in reversed(rows)}
         by_message.pop("", None)
@@ -177,14 +177,14 @@ def _batches(items: Sequence[T], size: int) -> Iterator[tuple[T, ...]]:
 
 
 def _names(post: Document) -> list[str]:
-    """A Message-ID leads both to the posts that cite it and to those that bear it."""
+    """A post's thread tags. Those of a Message-ID lead to posts that cite it and that have it."""
     ids = filter(bare_id, {post.message_id, *post.references[:1], *post.references[-3:]})
     both = [tag(name, key) for key in map(keys.message_key, ids) for name in ("key", "reference")]
     return sorted({*threading.names_of(post), *both})
 
 
 def _reading_order(rows: list[int], parents: dict[int, int]) -> list[tuple[int, int, int]]:
-    """Each row with its depth and parent. Posts that answer each other start at the oldest."""
+    """Each row with its depth and parent. A cycle of replies starts at its oldest post."""
     replies = defaultdict(list)
     for row in rows:
         replies[parents[row]].append(row)

@@ -34,12 +34,12 @@ class View:
 
     @property
     def _snapshot(self) -> EngineSnapshot:
-        """Every call to the engine starts here, and so none starts after the deadline."""
+        """The engine's snapshot, behind a check of the deadline."""
         check_deadline()
         return self._pinned
 
     def refresh(self) -> bool:
-        """Close whatever has been closed since the snapshot. Tell whether there was any."""
+        """Apply the restrictions made since the snapshot. True if there were any."""
         state, before = self._store.state(), self._restriction
         if state.identity != self.checkpoint.identity:
             raise SnapshotOutdated
@@ -52,7 +52,7 @@ class View:
 
     @property
     def signature(self) -> object:
-        """Equal for views that give equal answers."""
+        """A cache key, equal for views that give equal answers."""
         return self.checkpoint, self._restriction
 
     @cached_property
@@ -62,7 +62,7 @@ class View:
 
     @cached_property
     def has_duplicates(self) -> bool:
-        """Whether anybody sees duplicates. It only saves work, and shows in no answer."""
+        """Whether the index holds any duplicate, private or not. It only saves work."""
         return bool(self._snapshot.frequent_terms([keys.DUPLICATE], ["tag"]))
 
     def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> RankedRows:
@@ -78,11 +78,11 @@ class View:
         return self._snapshot.term_counts(without(query, *self._refused), name, limit)
 
     def might_hold(self, terms: Sequence[str], fields: Sequence[str], times: int = 1) -> list[str]:
-        """Private words are among these: count each before it shows in an answer."""
+        """The terms that the index holds, private ones too: count each before showing it."""
         return self._snapshot.frequent_terms(terms, fields, times)
 
     def documents(self, rows: Sequence[int]) -> dict[int, Document]:
-        """In the order of the rows, and not yet masked."""
+        """The rows' documents, in order and not yet masked."""
         found = self.remaining(rows)
         if len(found) < len(rows):
             raise SnapshotOutdated
@@ -98,7 +98,7 @@ class View:
         }
 
     def tagged(self, *tags: str, limit: int) -> dict[int, Document]:
-        """Oldest first."""
+        """The documents with any of the tags, oldest first."""
         return self.documents(self.find(TagQuery(tags), limit, by="oldest").rows)
 
     def by_id(self, id: str) -> dict[int, Document]:
@@ -118,7 +118,7 @@ def with_view(
     viewer: Viewer,
     question: Callable[[View], T],
 ) -> T:
-    """An answer is thrown away if a source was closed to the viewer while it was made."""
+    """Answer a question from a view, and again if a source was closed to the viewer meanwhile."""
     for pause in _PAUSES:
         check_deadline()
         with suppress(SnapshotOutdated):

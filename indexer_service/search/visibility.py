@@ -11,6 +11,8 @@ from sheaf.document import PUBLIC, Document
 
 @dataclass(frozen=True)
 class Viewer:
+    """Who is searching: their groups, and the kind of token that they have shown."""
+
     groups: frozenset[str] = frozenset({PUBLIC})
     is_owner: bool = False
     is_known: bool = False
@@ -37,7 +39,7 @@ class VisibilityFilter:
         )
 
     def refused(self) -> tuple[Node, ...]:
-        """Stated as exclusions, which cost nothing where all is public."""
+        """The filter as queries to exclude, which cost nothing where all is public."""
         entitled = TagQuery(tuple(tag("audience", group) for group in self.groups))
         closed = TagQuery(tuple(tag("source", name) for name in self.closed_sources))
         others = without(TagQuery((RESTRICTED,)), entitled)
@@ -45,7 +47,7 @@ class VisibilityFilter:
 
 
 def restriction_for(viewer: Viewer, sources: Iterable[SourceRecord]) -> VisibilityFilter | None:
-    """Given several records of one source, the strictest holds."""
+    """A viewer's filter, or None for the owner. Of a source's records, the strictest holds."""
     if viewer.is_owner:
         return None
     closed = (one.name for one in sources if one.hidden or viewer.groups.isdisjoint(one.groups))

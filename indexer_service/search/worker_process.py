@@ -19,7 +19,7 @@ from indexer_service.storage.store import DocumentStore
 
 
 def main(home: Path) -> None:
-    """It ends with the server, even a killed one, since that closes the pipe."""
+    """Answer searches until the pipe closes, as it does even when the server is killed."""
     store, engine = DocumentStore(home / "store.db"), FollowingEngine(home)
     gc.freeze()
     with Connection(sys.stdin.fileno()) as server, suppress(EOFError, OSError):
@@ -31,7 +31,7 @@ def main(home: Path) -> None:
 
 
 def _answer(store: DocumentStore, engine: SearchEngine, job: SearchJob) -> bytes:
-    """Nothing, if it is behind or fails: the server then searches, and reports any error."""
+    """Encoded results. Nothing if the worker is behind or fails: the server then searches."""
 
     def encoded(view: View) -> bytes:
         is_behind = view.checkpoint.position < job.position

@@ -31,6 +31,8 @@ _decode = msgpack.Decoder(SearchResults).decode
 
 
 class SearchJob(Struct):
+    """A search that is sent to a worker process."""
+
     search: SearchRequest
     viewer: Viewer
     position: int
@@ -40,6 +42,8 @@ class SearchJob(Struct):
 
 
 class SearchWorkers:
+    """The pool of worker processes."""
+
     def __init__(self, home: Path) -> None:
         self._home = home
         self._all: set[_WorkerProcess] = set()
@@ -81,11 +85,11 @@ class SearchWorkers:
                 worker = self._free.pop()
                 worker.reply = reply
                 reply.add_done_callback(worker.stop_if_unwanted)
-                with suppress(OSError):  # Its end is heard like an answer.
+                with suppress(OSError):  # `_hear` notices that the worker has died.
                     worker.pipe.send(job)
 
     def _hear(self, worker: "_WorkerProcess") -> None:
-        """Each message, the greeting too, says that the worker is free."""
+        """Read a worker's message. Any message, its greeting too, means that the worker is free."""
         reply, worker.reply, encoded = worker.reply, None, b""
         try:
             encoded = worker.pipe.recv_bytes()
@@ -120,7 +124,7 @@ class _WorkerProcess:
         threading.Thread(target=self._process.wait, daemon=True).start()
 
     def stop_if_unwanted(self, reply: asyncio.Future[bytes]) -> None:
-        """Killing ends even a single long call to the engine."""
+        """Kill the worker if nobody awaits its reply, as engine calls cannot be interrupted."""
 
         def stop() -> None:
             if self.reply is reply:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urljoin
 
-from harvester.parsing.dates import date_in, parse_date
+from harvester.parsing.dates import ParsedDate, date_in, parse_date
 from harvester.records import values
 from harvester.spider import Rejected
 from sheaf.document import MAX_BYTES, PUBLIC, Document
+from sheaf.fields import DATE_PRECISION
 
 _YES = {"true", "yes", "y", "on", "1", "published"}
 _NO = {"false", "no", "n", "off", "0", "draft", "unpublished"}
@@ -92,8 +93,11 @@ class DocumentFields:
             categories=self.several("categories", "category"),
             audience=audience,
             published=self._is_published(doubts),
-            date=self._date(doubts, day),
         )
+        if date := self._date(doubts, day):
+            document.date = date.iso
+            if date.precision in ("year", "month"):  # Any other midnight is read as a day.
+                document.extra[DATE_PRECISION.name] = date.precision
         return EditedDocument(self.id, document, doubts)
 
     def _first(self, *names: str) -> Any:
@@ -139,7 +143,7 @@ class DocumentFields:
                 doubts.append(f"It is hidden because {name} is {value[:40]!r}, not true or false")
         return is_open and not doubts
 
-    def _date(self, doubts: list[str], day: str) -> str | None:
+    def _date(self, doubts: list[str], day: str) -> ParsedDate | None:
         published = self.text("published")
         text = self.text("date") or (published if len(published) > 5 and date_in(published) else "")
         text = text or day or self.text("updatedat", "updated")
@@ -149,7 +153,7 @@ class DocumentFields:
             doubts.append(
                 f"It has no date because {text[:40]!r} is unclear: write it as 2004-03-27"
             )
-        return date.iso if date else None
+        return date
 
 
 def mapping_of(pairs: Pairs) -> dict[Any, Any]:

@@ -39,7 +39,7 @@ def either(queries: list[Json]) -> Json:
 
 
 def roughly(scored: Json, matching: Json) -> Json:
-    """The same matches, ranked by as many of the weightiest words as there is room for."""
+    """A query with the same matches, ranked by as many of the weightiest words as fit."""
     weighty = sorted(_weighted(scored), key=lambda pair: -pair[0])
     groups = _grouped([query for _, query in weighty], MOST - clauses_in(matching))
     return {"bool": {"filter": [matching], "should": next(groups, [])}}
@@ -55,7 +55,7 @@ def _weighted(query: Json) -> Iterator[tuple[float, Json]]:
 
 
 def _fitted(queries: list[Json], occur: Literal["must", "should"], room: int) -> list[Json]:
-    """The first stay as they are, so that they can lead the search."""
+    """Fit queries into `room` clauses. The first stay unwrapped, so they can lead the search."""
     while sum(map(clauses_in, queries)) > room:
         first = next(_grouped(queries, room // 2))
         kept = len(first) if clauses_in(first[0]) <= room // 2 else 0
@@ -77,6 +77,6 @@ def _grouped(queries: list[Json], room: int) -> Iterator[list[Json]]:
 
 
 def _as_one(query: Json) -> Json:
-    """Whatever it does not match scores 1, and is cut off."""
+    """Wrap a query to count as one clause: matches score 2, and the rest are cut off."""
     functions = [{"filter": query, "weight": 2}]
     return {"function_score": {"functions": functions, "boost_mode": "replace", "min_score": 2}}

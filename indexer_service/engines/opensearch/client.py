@@ -66,7 +66,7 @@ class OpenSearchClient:
             time.sleep(pause)
 
     def bulk(self, index: str, actions: Iterable[bytes]) -> None:
-        """A bulk request answers 200 even where its items fail."""
+        """Send bulk actions and check each item, since OpenSearch answers 200 even if some fail."""
         for batch in _batches(actions):
             pauses = iter(BUSY_PAUSES)
             while batch := self._turned_away(index, batch):

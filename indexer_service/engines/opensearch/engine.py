@@ -61,7 +61,7 @@ class OpenSearchEngine:
             self.rebuild(store)
 
     def rebuild(self, store: DocumentStore) -> None:
-        """In a new index, while searches go on in the old one."""
+        """Build a new index, while searches go on in the old one."""
         self._is_writer = True
         self._indexes.discard(*self._indexes.behind(self._alias))
         index, mark = self._indexes.create(FORMAT), _mark_of(store)
@@ -93,7 +93,7 @@ class OpenSearchEngine:
             self._release()
 
     def _continue(self, store: DocumentStore) -> bool:
-        """Bring the index level, unless it is not one that the store's changes can complete."""
+        """Apply the store's new changes. False if the index must be rebuilt instead."""
         if not (found := self._read(self._alias)):
             return False
         (index, old, count), new = found, _mark_of(store)
@@ -114,7 +114,7 @@ class OpenSearchEngine:
         return snapshot.count(EVERYTHING) == new.documents
 
     def _commit(self, index: str, mark: CommitMark) -> OpenSearchSnapshot:
-        """The mark is written only after every entry has been confirmed."""
+        """Write the commit mark and refresh. Call it only once every entry is confirmed."""
         body = msgspec.json.encode({MARK: msgspec.json.encode(mark).decode()})
         self._client.bulk(index, [_MARK % (MARK.encode(), mark.checkpoint.position + 1, body)])
         return self._refreshed(index, mark)
@@ -125,7 +125,7 @@ class OpenSearchEngine:
         return self._at_this_point(index, mark)
 
     def _reopened(self) -> OpenSearchSnapshot | None:
-        """None while the entries that can be seen are not just those of the mark."""
+        """A snapshot of the latest commit, or None while the visible entries differ from it."""
         before = self._snapshot
         if not (found := self._read(self._alias)):
             return None
@@ -163,7 +163,7 @@ class OpenSearchEngine:
         return snapshot
 
     def _release(self) -> None:
-        """A node allows only 300 points in time."""
+        """Close the unused points in time, since a node allows only 300."""
         if points := self._unused_points[:]:
             del self._unused_points[: len(points)]
             with suppress(IndexMissing):

@@ -40,7 +40,7 @@ _SETTINGS = {
 
 
 class OpenSearchIndexes:
-    """Those of one generation, which has an alias of its own until it goes live."""
+    """The indexes of one generation, which has an alias of its own until it goes live."""
 
     def __init__(self, location: IndexLocation) -> None:
         assert location.opensearch
@@ -65,7 +65,7 @@ class OpenSearchIndexes:
         return self._named(alias, ignore_unavailable="true")
 
     def point(self, alias: str, index: str, *also: Any) -> None:
-        """In one step. An index that somebody made under the alias's name gives way."""
+        """Move an alias to an index atomically, deleting any index that has the alias's name."""
         actions = [
             {"remove_index": {"index": old}}
             if old == alias

@@ -35,7 +35,7 @@ def terms_in(node: Node) -> Iterator[tuple[str, str]]:
 
 
 def matching(node: Node) -> Json:
-    """Its scores mean nothing."""
+    """A query with the node's matches and arbitrary scores."""
     match node:
         case query_tree.TermQuery(forms, fields):
             return either([{"terms": {f: [form for form, _ in forms]}} for f, _ in fields])
@@ -68,7 +68,7 @@ def ranking(whole: Node, frequencies: Frequencies, size: int) -> Json:
 
 
 def _scored(term: query_tree.TermQuery, frequencies: Frequencies, size: int) -> Json:
-    """Each boost takes out the rarity that Lucene gives field by field, and puts in the word's."""
+    """A word's query, with boosts that replace Lucene's rarity by field with one for the word."""
     totals = (sum(frequencies[field, form] for form, _ in term.forms) for field, _ in term.fields)
     worth = _rarity(max(totals), size) ** query_tree.RARITY_POWER
     options: list[Json] = []

@@ -21,7 +21,7 @@ _ANSWER = "hits.total.value,hits.hits.fields,hits.hits.sort,hits.hits._score,agg
 
 
 class CommitMark(Struct, frozen=True):
-    """What is stored beside the entries, and tells whether they are all there."""
+    """The record of a commit, stored beside the entries to tell whether they are all there."""
 
     checkpoint: EngineCheckpoint
     operation_id: str
@@ -98,7 +98,7 @@ class OpenSearchSnapshot:
         return [term for term in terms if any(counts[field, term] >= times for field in fields)]
 
     def _frequencies_of(self, wanted: Iterable[tuple[str, str]]) -> Frequencies:
-        """They are kept, so that equal calls give equal scores."""
+        """Document frequencies of terms, cached so that equal calls give equal scores."""
         if len(self._frequencies) > _REMEMBERED:
             self._frequencies = {}
         known, lacking = self._frequencies, defaultdict(list)
@@ -110,7 +110,7 @@ class OpenSearchSnapshot:
         return known
 
     def _look_up(self, terms: dict[str, list[str]]) -> Counter[tuple[str, str]]:
-        """The term vectors of a made-up document give each shard's frequencies of its terms."""
+        """Fetch each shard's frequencies of terms, as the term vectors of a made-up document."""
         counts = Counter({(field, term): 0 for field in terms for term in ["", *terms[field]]})
         body = {"doc": terms, "term_statistics": True, "positions": False, "offsets": False}
         for shard in range(self._indexes.shards):

@@ -1,4 +1,4 @@
-"""The embedded engine's files and writer. They hold terms and rows; the text stays in the store."""
+"""The embedded engine. Its files hold terms and row numbers; the text stays in the store."""
 
 import re
 import shutil
@@ -64,7 +64,7 @@ class TantivyEngine:
                 self.rebuild(store)
 
     def rebuild(self, store: DocumentStore) -> None:
-        """In a new folder, since Tantivy keeps deleted terms. Searches go on in the old one."""
+        """Build the index in a new folder, since Tantivy keeps deleted terms. Searches go on."""
         self.close()
         fresh, stale = (self._path.with_name(f"{self._path.name}.{end}") for end in ("new", "old"))
         with self._writing():
@@ -157,7 +157,7 @@ class _TantivyWriter:
             self._writer.add_json(msgspec.json.encode(fields).decode())
 
     def commit(self, checkpoint: EngineCheckpoint) -> TantivySnapshot:
-        """Tantivy has no commit payload, so a document holds it. The latest weighs most."""
+        """Commit, with the checkpoint in a document of its own: Tantivy has no commit payload."""
         if next(self._commits) % _OLD_CHECKPOINTS == 0:  # A deletion opens every segment.
             self._writer.delete_documents_by_term("tag", CHECKPOINT)
         document = tantivy.Document(tag=CHECKPOINT, weight=float(checkpoint.position))

@@ -27,7 +27,7 @@ class _FileFooter(msgspec.Struct):
 
 
 def stamp_of(folder: Path) -> tuple[int, int] | None:
-    """Changes with every commit and merge."""
+    """The inode and time of the folder's meta.json, which every commit and merge changes."""
     try:
         status = (folder / "meta.json").stat()
     except OSError:
@@ -36,7 +36,7 @@ def stamp_of(folder: Path) -> tuple[int, int] | None:
 
 
 def is_intact(folder: Path) -> bool:
-    """Reads every byte, so only a writer asks, once. Tantivy keeps checksums but ignores them."""
+    """Whether all files match their checksums, which Tantivy ignores. It reads every byte."""
     try:
         return all(map(_matches_its_checksum, _files(folder)))
     except (ValueError, OSError, struct.error):
@@ -67,7 +67,7 @@ def _files(folder: Path) -> list[Path]:
 
 
 def _matches_its_checksum(path: Path) -> bool:
-    """A file ends in a JSON footer, the footer's length, and a magic number."""
+    """Compare a file with the CRC in its JSON footer, which a length and magic number follow."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         end = len(data) - 8 - struct.unpack("<II", data[-8:])[0]
         expected = msgspec.json.decode(data[end:-8], type=_FileFooter).crc

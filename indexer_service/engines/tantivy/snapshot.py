@@ -38,7 +38,7 @@ SCHEMA = _schema()
 
 @contextmanager
 def without_panic() -> Iterator[None]:
-    """Tantivy panics at a damaged file, with an exception that `except Exception` lets through."""
+    """Turn Tantivy's panic at a damaged file, which is no `Exception`, into a Sheaf error."""
     try:
         yield
     except ValueError as error:
@@ -134,7 +134,7 @@ class TantivySnapshot:
                 return Query.const_score_query(_filter(node), 0)
 
     def _term(self, term: query_tree.TermQuery) -> Query:
-        """Tantivy takes rarity field by field, which would make `the` precious in a name."""
+        """Score a word with one rarity. Tantivy's, by field, would make `the` rare in a name."""
         frequency = self._searcher.doc_freq
         counts = {
             field: [
@@ -158,7 +158,7 @@ class TantivySnapshot:
         )
 
     def _rarity(self, count: int) -> float:
-        """BM25's. Deleted entries are counted until a merge, so there may be more than all."""
+        """BM25's inverse document frequency. `count` includes deleted entries until a merge."""
         return math.log(1 + (max(self._size - count, 1) + 0.5) / (count + 0.5))
 
 
@@ -199,14 +199,14 @@ def _filter(
 
 
 def _one_of(field: str, values: Sequence[str | int]) -> Query:
-    """A set takes long to build and is read in full, while single terms skip ahead."""
+    """Match any of the values. Single terms are quicker than a term set, unless they are many."""
     if len(values) > _MOST_SINGLE_TERMS:
         return Query.term_set_query(SCHEMA, field, values)
     return _either([Query.term_query(SCHEMA, field, value, "basic") for value in values])
 
 
 def _starting(field: str, prefix: str) -> Query:
-    """Three times as quick as a regular expression."""
+    """Match a prefix. A fuzzy query does so three times as quickly as a regular expression."""
     return Query.fuzzy_term_query(SCHEMA, field, prefix, distance=0, prefix=True)
 
 

@@ -22,7 +22,7 @@ _ORIGINAL_TYPES = re.compile(r"(?:text|application|message)/[\w.+-]{1,80}", re.A
 
 
 def _parameters(kind: type[msgspec.Struct]) -> dict[str, Any]:
-    """For OpenAPI. FastAPI would take longer to read them than a search takes."""
+    """The query parameters for OpenAPI. FastAPI's own parsing would be slower than a search."""
     _, schemas = msgspec.json.schema_components([kind])
     return {
         "parameters": [
@@ -95,7 +95,7 @@ def _answer(content: Any) -> Response:
 
 
 def _saved_as(name: str) -> dict[str, str]:
-    """A browser must never run harvested markup as a page of this site."""
+    """Headers that make a browser save the answer, so that it never runs harvested markup."""
     return {
         "Content-Disposition": f'attachment; filename="{name}"',
         "Content-Security-Policy": "sandbox; default-src 'none'",

@@ -1,17 +1,16 @@
-"""A document's text and `extra`, arranged for reading. Any client may have written `extra`."""
+"""A document's text, split into passages or chat lines for its page."""
 
 from collections.abc import Iterator
 from itertools import chain, groupby, repeat
 from typing import Literal, NamedTuple
-from urllib.parse import quote
 
 from indexer_service.web.pages.template_filters import web_url
 from sheaf import fields
 from sheaf.document import Document
+from sheaf.identifiers import resolver_url
 from sheaf.mailtext import is_quote
 
 LONGEST_OPEN_QUOTE = 4
-_RESOLVERS = {"doi": "https://doi.org/", "hdl": "https://hdl.handle.net/"}
 _OF_RECORDS = (fields.SCHEMA, fields.IDENTIFIERS, fields.BBOX, fields.PUBLISHER)
 
 
@@ -39,7 +38,7 @@ def shape(document: Document) -> Literal["chat", "record", "mail"]:
 
 
 def passages(text: str) -> Iterator[TextPassage]:
-    """A blank line belongs to the passage above it, so that it splits no quote."""
+    """Split a text into quoted and unquoted passages. A blank line splits no quote."""
     quoting = False
 
     def is_quoted(line: str) -> bool:
@@ -61,5 +60,4 @@ def lines(document: Document) -> Iterator[ChatLine]:
 
 
 def resolver(identifier: str) -> str:
-    scheme, _, rest = identifier.partition(":")
-    return _RESOLVERS[scheme] + quote(rest) if scheme in _RESOLVERS else web_url(identifier)
+    return resolver_url(identifier) or web_url(identifier)

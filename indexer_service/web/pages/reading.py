@@ -44,7 +44,7 @@ async def _show(request: Request, found: FoundDocument) -> Response:
 
 
 async def _render(request: Request, template: str, **values: Any) -> Response:
-    """A long text can take a second, for which other requests must not wait."""
+    """Render on a search thread, since a long text can take a second."""
     values |= {"shapes": document_view, "filter_for": filter_for, "fields": fields}
     searcher = index_of(request).searcher
     return await searcher.run(viewer_of(request), lambda: render(request, template, **values))

@@ -1,4 +1,4 @@
-"""A search as the address of its page spells it, and the links to searches like it."""
+"""The parameters in a results page's URL, and the links to related searches."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -36,18 +36,18 @@ class SearchParameters(Struct, kw_only=True, omit_defaults=True):
         )
 
     def settings(self) -> dict[str, str]:
-        """What a new query in the search box keeps."""
+        """The parameters that a new query in the search box keeps."""
         kept = to_builtins(SearchParameters(sort=self.sort, group=self.group))
         return {name: str(value).lower() for name, value in kept.items()}
 
     def link(self, **changes: Any) -> str:
-        """Any change starts again at the first page."""
+        """The link to this search with some parameters changed, from its first page."""
         changed = replace(self, **{"offset": 0, "cursor": "", **changes})
         values = {"q": "", **to_builtins(changed)}
         return "/?" + urlencode({k: "true" if v is True else v for k, v in values.items()})
 
     def alternatives(self) -> dict[str, "SearchParameters"]:
-        """What to offer when nothing matches."""
+        """Looser searches to offer when nothing matches, by their wording."""
         found = {}
         if " -" in self.q:
             # A search box drops the line breaks that tell a pasted `-v` from an exclusion.
@@ -69,7 +69,7 @@ class SearchParameters(Struct, kw_only=True, omit_defaults=True):
         return bool(_PERIOD.search(self.q))
 
     def during(self, filter: str) -> str:
-        """A period takes the place of the wider one that was chosen before."""
+        """The link to this search with a `date:` filter in place of any earlier one."""
         return self.link(q=narrowed(_PERIOD.sub("", self.q), filter))
 
     def previous(self) -> str:

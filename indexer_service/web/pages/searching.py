@@ -48,7 +48,7 @@ async def search(request: Request) -> Response:
 async def _results(
     searcher: Searcher, parameters: SearchParameters, viewer: Viewer
 ) -> SearchResults:
-    """Each facet runs the query again, which for a pasted passage with few hits is a waste."""
+    """Search with facets, except for a pasted passage with few hits: each facet reruns it."""
     if len(parameters.q) > PASTED_LENGTH:
         results = await searcher.search(parameters.search(counting=False), viewer)
         if results.total <= PAGE:

@@ -1,4 +1,4 @@
-"""Harvested text as it may appear in a page or a feed. Template filters live here."""
+"""Template filters, which make harvested text safe and readable in pages and feeds."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ _LONG_GAP = 8
 
 
 def printable(value: object) -> object:
-    """Applied to all that a template prints. Markup was made of printable parts."""
+    """Replace control characters in whatever a template prints. Markup has none left."""
     if value is None:
         return ""
     return _CONTROLS.sub("\ufffd", value) if type(value) is str else value
@@ -86,14 +86,14 @@ def period(value: str) -> str:
 
 
 def without_gaps(buckets: Sequence[FacetBucket]) -> Iterator[FacetBucket | None]:
-    """None stands for a long empty stretch, such as one sender's wrong clock makes."""
+    """The buckets, with None for each long empty run, such as one wrong clock makes."""
     for is_empty, group in groupby(buckets, lambda bucket: not bucket.count):
         stretch = list(group)
         yield from [None] if is_empty and len(stretch) >= _LONG_GAP else stretch
 
 
 def by_subject(hits: Sequence[SearchHit]) -> list[list[SearchHit]]:
-    """The hits of one page, each with the later ones that would look just like it."""
+    """A page's hits, grouped by source and title."""
     alike: dict[tuple[str, str], list[SearchHit]] = {}
     for hit in hits:
         alike.setdefault((hit.source, hit.title or hit.id), []).append(hit)

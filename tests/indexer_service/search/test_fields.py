@@ -8,6 +8,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from msgspec import to_builtins
 
 from indexer_service.search.visibility import OWNER
 from sheaf.fields import date_precision
@@ -150,7 +151,7 @@ def test_a_date_is_counted_no_finer_than_it_is_known(indexer):
 
 def test_pages_show_each_author_and_the_known_part_of_a_date(sheaf):
     with sheaf.serve("up") as server:
-        server.add(*WORKS)
+        server.add(*to_builtins(WORKS))
         for id, shown in (("year", "1974"), ("month", "Aug 1974"), ("day", "1 Aug 1974")):
             assert f">{shown}</time>" in httpx.get(f"{server.url}/documents/{id}").text
             assert f">{shown}</time>" in httpx.get(f"{server.url}/?q=survey").text
