@@ -80,7 +80,7 @@ def seconds_of(newest: int) -> int:
 
 
 def orders(document: Document) -> tuple[int, int]:
-    """The sort numbers `newest` and `oldest`. Highest is first, undated last, and ids break ties."""
+    """The sort numbers `newest` and `oldest`: highest first, undated last, ties by id."""
     tie = number_for(document.id) % 2**_TIE_BITS
     if not document.date:
         return tie, tie

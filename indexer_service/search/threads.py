@@ -27,7 +27,7 @@ Vertex = int | str
 
 
 class ThreadBuilder:
-    """Builds threads from a graph of posts and shared tags, read lazily from the index."""
+    """Builds threads from a graph of posts and tags, read lazily from the index."""
 
     def __init__(self, view: View) -> None:
         self._view = view
@@ -37,7 +37,7 @@ class ThreadBuilder:
         self._follows: dict[int, int] = {}
 
     def around(self, start: dict[int, Document], limit: int | None = None) -> list[int]:
-        """The rows of the posts' threads, copies included: the nearest `limit`, if that is given."""
+        """The rows of the posts' threads, copies included: at most the nearest `limit`."""
         alike = self._add(start)
         rows, seen = [*start], set[Vertex](start)
         edge: list[Vertex] = [*start]

@@ -3,9 +3,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harvester.records import values, xml
+from harvester.records.record import MetadataRecord
 from harvester.records.schemas import records_in
 from harvester.spider import Rejected
 from sheaf.document import checked
+from sheaf.fields import period_of
 from tests.harvester.spiders.catalogues.records import iso, oai_dc
 
 UUID = "7f3c2a10-5b6d-4e8f-9a01-23456789abcd"
@@ -119,6 +121,7 @@ def test_one_resource_reads_alike_in_every_schema(schema):
         "type": ["map" if schema == "marcxml" else "dataset"],
         "language": ["pt"],
         "rights": ["CC BY 4.0"],
+        "date_precision": "day",
         "raw": SAMPLES[schema],
         "raw_type": "application/xml",
     }
@@ -170,19 +173,22 @@ def test_only_real_identifiers_can_make_duplicates(typed, normal):
 @pytest.mark.parametrize(
     ("typed", "day"),
     [
-        ("1911-1924", "1911-01-01"),
-        ("[ca. 1935?]", "1935-01-01"),
-        ("December 2010", "2010-12-01"),
+        ("1911-1924", "1911"),
+        ("[ca. 1935?]", "1935"),
+        ("December 2010", "2010-12"),
         ("2010-03-04/2014-01-01", "2010-03-04"),
         ("27.03.2004", "2004-03-27"),
-        ("01/02/2007", "2007-01-01"),
+        ("01/02/2007", "2007"),
         ("10000-01-01", None),
         ("MONTHS_WITHHELD:1200", None),
         ("info:eu-repo/date/embargoEnd/2018-05-27", None),
     ],
 )
 def test_catalogue_dates(typed, day):
-    assert values.earliest([typed]) == (day and f"{day}T00:00:00Z")
+    record = MetadataRecord(schema="dc", date=values.earliest([typed]))
+    document = record.document("", "https://example.org/")
+    assert period_of(document) == (day or "")
+    assert document.date == (day and f"{day}-01-01"[:10] + "T00:00:00Z")
 
 
 def test_xml_never_fetches_an_entity_or_dtd(host, tmp_path):

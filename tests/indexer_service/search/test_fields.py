@@ -10,7 +10,9 @@ import httpx
 import pytest
 from msgspec import to_builtins
 
+from indexer_service.events import ForgetMarks
 from indexer_service.search.visibility import OWNER
+from indexer_service.storage.erasure import author_mark
 from sheaf.fields import date_precision
 from tests.support.index_fixture import IndexFixture, post
 
@@ -114,6 +116,14 @@ def test_each_author_counts(indexer):
     [shown], [whole] = indexer.search("from:east").hits, indexer.search("from:east", OWNER).hits
     assert shown.authors == ["East Light", "North Station", "keeper@…"]
     assert (shown.author, whole.author) == ("; ".join(shown.authors), WORKS[2].author)
+
+
+def test_an_erased_author_leaves_the_list_and_the_facet(indexer):
+    indexer.write(*WORKS, ForgetMarks([author_mark("North Station")]))
+    results = indexer.search("from:pier", OWNER, facets=True)
+    assert [hit.authors for hit in results.hits] == [["South Pier"]] * 2
+    assert counts(results.facets["author"]) == {"South Pier": 2}
+    assert b"North" not in indexer.download(viewer=OWNER)
 
 
 @pytest.mark.parametrize(
