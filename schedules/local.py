@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from harvester.runs.recognition import SourceRecognition
 from harvester.runs.runner import HIDE_AFTER, TaskRunner
-from harvester.sync.aligner import confirmed_hashes
+from harvester.sync.manifest import confirmed_hashes
 from harvester.sync.outbox import describe
 from harvester.sync.results import Kick, RunOptions, RunResult
 from harvester.task import NAME, Task, is_url

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from harvester.runs.listing import ListingPass
 from harvester.spider import Failure, Mismatch, Rejected, Report, Spider, Volume
-from harvester.sync.aligner import Aligner, time_of
+from harvester.sync.aligner import Aligner
 from harvester.sync.manifest import (
     Absence,
     DateRange,
@@ -18,6 +18,7 @@ from harvester.sync.manifest import (
     ManifestEntry,
     VolumeState,
     pack,
+    time_of,
     unpack,
 )
 from harvester.sync.posts import PostMatcher
@@ -116,7 +117,7 @@ class Crawler:
                 self.listed.add(volume.key)
                 return 0
             if volume.key in self.listed:
-                await self._aligner.settled()
+                await self.settled()
             volume_state = None if anew else self._manifest.volume_state(volume.key)
             volume_state = volume_state or VolumeState(None, None, "")
             known, urgent = self._manifest.ids_in(volume.key), priority.level == PriorityLevel.KICK
@@ -146,7 +147,7 @@ class Crawler:
             self._judge(volume.key, listing)
             await listing.finish(pack(visit.validators))
             if self._aligner.posts and listing.news:
-                await self._aligner.settled()  # Before a post that it lacked can move.
+                await self.settled()  # Before a post that it lacked can move.
         self.news += listing.news
         await self.mend(volume)
         return listing.news
@@ -159,7 +160,9 @@ class Crawler:
         self.done += 1
         item, posts = entry.item, self._aligner.posts
         # Where pages are renumbered, only a new page itself tells whether its post is new.
-        may_be_known = dry_run and posts and (posts.shifted or self._manifest.lacks_documents())
+        may_be_known = (
+            dry_run and posts and (posts.shifted or self._manifest.has_unlisted_documents())
+        )
         if dry_run and not (entry.hash or entry.counter or may_be_known):
             await self._aligner.presume_added(entry)
             return
@@ -167,7 +170,7 @@ class Crawler:
             try:
                 document = await self._spider.read(item, visit)
             except Unchanged:
-                await self._aligner.unchanged(entry)
+                await self._aligner.not_modified(entry)
                 return
             except Gone as error:
                 await self._item_gone(entry, error, priority)
@@ -218,7 +221,8 @@ class Crawler:
         return set(previewed)
 
     async def settled(self) -> None:
-        await self._aligner.settled()
+        """Wait until the manifest reflects all that has been reported so far."""
+        await self._aligner.pending.drain()
 
     @property
     def pace(self) -> float:
@@ -311,22 +315,18 @@ class Crawler:
         volume = next((one for one in self.volumes if one.key == entry.volume), None)
         if not volume:
             return False
-        if self._row_is_current(entry) and self._odd_pages[volume.key] < _FALSE_ALARMS:
+        if self._manifest.is_current(entry) and self._odd_pages[volume.key] < _FALSE_ALARMS:
             await self.listing(volume, priority, PriorityLevel.BACKFILL, anew=True)
-        stands = volume.key not in self.problems and self._row_is_current(entry)
+        stands = volume.key not in self.problems and self._manifest.is_current(entry)
         self._odd_pages[volume.key] += stands
         return stands
 
     async def _try_new_row(self, entry: ManifestEntry, priority: RequestPriority) -> None:
-        if self._row_is_current(entry):
+        if self._manifest.is_current(entry):
             reason = f"{entry.url} is not what its listing says, and that could not be read again."
-            await self._aligner.failed(entry.id, Failure(entry.url, reason), "", entry)
+            await self._aligner.read_failed(entry, Failure(entry.url, reason))
         else:
             await self.item(entry.id, priority)
-
-    def _row_is_current(self, entry: ManifestEntry) -> bool:
-        now = self._manifest.entry(entry.id)
-        return bool(now and now.is_listed and (now.url, now.row) == (entry.url, entry.row))
 
     async def _item_gone(
         self, entry: ManifestEntry, error: Gone, priority: RequestPriority
@@ -348,7 +348,7 @@ class Crawler:
         if isinstance(error, Disallowed):
             entry = await self._without_preview(entry)
         failure = await self._failure(error, entry.url)
-        await self._aligner.failed(entry.id, failure, entry.volume or "", entry)
+        await self._aligner.read_failed(entry, failure)
         # Items that failed before do not count, or they could block the rest for ever.
         if not (entry.counter or failure.lasting or isinstance(error, Disallowed)):
             self._failures_in_a_row += 1
@@ -374,7 +374,7 @@ class Crawler:
         """A rebuild renumbers every volume, and may leave the index as it was."""
         if not self.renumbered:
             self.renumbered = True
-            await self._aligner.settled()
+            await self.settled()
             self.listed &= {volume}
             for key in self._manifest.volumes() - self.listed:
                 self._manifest.forget_volume_state(key)

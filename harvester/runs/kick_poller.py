@@ -7,7 +7,6 @@ from harvester.runs.kicks import PendingKicks
 from harvester.runs.planner import CrawlPlanner
 from harvester.runs.queue import ItemQueue
 from harvester.sync.manifest import DateRange, Manifest
-from harvester.sync.outbox import Outbox
 from harvester.visit import HostDown, PriorityLevel
 
 # Late mail lands in an old volume, whose row in the index may not show it.
@@ -24,10 +23,9 @@ class KickPoller:
         queue: ItemQueue,
         crawler: Crawler,
         manifest: Manifest,
-        outbox: Outbox,
     ) -> None:
         self._kicks, self._planner, self._queue = kicks, planner, queue
-        self._crawler, self._manifest, self._outbox = crawler, manifest, outbox
+        self._crawler, self._manifest = crawler, manifest
         self.has_polled = asyncio.Event()
         self.is_busy = False
 
@@ -47,7 +45,7 @@ class KickPoller:
                     await asyncio.sleep(failures / 2)
                     continue
                 await self._until_read_or_kicked()
-                await self._outbox.drain()
+                await self._crawler.settled()
                 kicks.end_poll(self._manifest, news)
                 # Looks that find nothing slow down, however many kicks ask for them.
                 fruitless = 0 if news else min(fruitless + 1, 8)
@@ -70,7 +68,7 @@ class KickPoller:
             if entry.listed and entry.time in date_range:
                 if not entry.due or entry.counter:
                     self._crawler.allow_retry([entry.id])
-                self._manifest.save(entry.id, due=PriorityLevel.NEW)
+                self._manifest.mark_due(entry.id, PriorityLevel.NEW)
                 self._queue.push([entry.id], PriorityLevel.KICK, first=True)
         return news
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from harvester import spider as reports
 from harvester.spider import Listed, Report, Volume
-from harvester.sync.aligner import Aligner, time_of
-from harvester.sync.manifest import Absence, DateRange, VolumeState
+from harvester.sync.aligner import Aligner
+from harvester.sync.manifest import Absence, DateRange, VolumeState, time_of
 from harvester.sync.results import RunProblem
 from harvester.visit import PriorityLevel
 from sheaf.document import Document
@@ -75,7 +75,7 @@ class ListingPass:
             case reports.Failure():
                 if not report.lasting:
                     self._complete, self.awaits_retry = False, True
-                await self._aligner.failed(id, report, volume, None)
+                await self._aligner.listed_as_failed(id, volume, report)
             case reports.Checkpoint(state) if self._complete:
                 self._note_rows()
                 await self._aligner.save_volume_state(volume, VolumeState(None, None, state))

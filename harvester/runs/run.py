@@ -64,9 +64,9 @@ class HarvestRun:
         self._date_range = date_range_of(spider.task, options)
         self._manifest = Manifest(manifest_path, scratch=options.dry_run)
         claim = None if options.dry_run else SourceClaim(spider.task.name, result.id)
-        self._outbox = Outbox(index, self._manifest, claim, record)
+        outbox = Outbox(index, claim, record)
         self._aligner = Aligner(
-            spider, self._manifest, index, self._outbox, result, dry_run=options.dry_run
+            spider, self._manifest, index, outbox, result, dry_run=options.dry_run
         )
         self.crawler = Crawler(spider, fetcher, self._manifest, self._aligner, self._date_range)
         self.crawler.on_document = kicks.meet
@@ -87,9 +87,9 @@ class HarvestRun:
             status = self._stopped_by(error)
         self._kicks.is_open = False
         try:
-            await self._outbox.drain()
+            await self._aligner.pending.drain()
         except (Exception, asyncio.CancelledError) as error:
-            self._outbox.abandon()
+            self._aligner.pending.abandon()
             if isinstance(error, Exception) and status != "failed":
                 status = self._stopped_by(error)
         try:
@@ -111,7 +111,8 @@ class HarvestRun:
         unlisted = items * unlisted_size // max(1, listed_size)
         stage = self._planner.stage if self._planner else "pages"
         up_to = PriorityLevel.REVALIDATION if stage == "previews" else PriorityLevel.REPLACEMENT
-        due = max(0, self._manifest.count_due(self._date_range, up_to) - self._outbox.waiting)
+        due = self._manifest.count_due(self._date_range, up_to)
+        due = max(0, due - len(self._aligner.pending.waiting))
         return RunProgress(self.crawler.done, self.crawler.done + due + unlisted, stage)
 
     async def _prepare(self) -> None:
@@ -119,10 +120,8 @@ class HarvestRun:
         status = await self._index.source_status(task.name)
         if not self._options.dry_run and status.record not in (None, self._record()):
             await describe(self._index, self._record())
-        if self._full or status.digest != manifest.digest:
-            await self._aligner.reload()
+        await self._aligner.begin(reload=self._full or status.digest != manifest.digest)
         recipe = [task.kind, self._spider.version, keywords.VERSION, task.settings, task.validation]
-        await self._aligner.begin()
         with manifest.changing():
             had_recipe = manifest.fact("recipe", str) is not None
             if self._differs("recipe", recipe):
@@ -161,9 +160,7 @@ class HarvestRun:
                 full=self._full,
                 preview=preview,
             )
-            kick_poller = KickPoller(
-                self._kicks, planner, queue, self.crawler, self._manifest, self._outbox
-            )
+            kick_poller = KickPoller(self._kicks, planner, queue, self.crawler, self._manifest)
             kicked = group.create_task(kick_poller.serve(self._date_range))
             if self._kicks:
                 await kick_poller.has_polled.wait()
@@ -182,11 +179,11 @@ class HarvestRun:
         await self.crawler.item(id, priority, dry_run=self._options.dry_run)
 
     async def _remove(self) -> None:
-        await self._outbox.drain()
+        await self._aligner.pending.drain()
         current = {volume.key for volume in self.crawler.volumes}
         for vanished in (self._manifest.volumes() | self._manifest.volumes_with_items()) - current:
             await self._aligner.absent(self._manifest.ids_in(vanished), Absence.UNLISTED, vanished)
-            await self._outbox.drain()
+            await self._aligner.pending.drain()
             self._manifest.drop_volume(vanished)
         crawler = self.crawler
         if current <= crawler.whole | crawler.gone and self._date_range == DateRange():

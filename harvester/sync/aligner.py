@@ -1,38 +1,64 @@
-"""The only code that decides add, update, unchanged or remove, for every kind of source."""
+"""Decides add, update, unchanged, replace or remove, for every kind of source.
+
+A reported document becomes a draft (`_take`), and gets its keywords in the queue of pending
+changes. `_align` then decides on a batch, sends the writes, and updates the manifest.
+Removals and replacements wait for the end of the run (`settle_losses`), which may hold them.
+"""
 
 import asyncio
-import hashlib
-import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from msgspec.structs import replace
 
 from harvester.spider import Closed, Failure, Found, Listed, Report, Spider
-from harvester.sync.holds import named_in, to_hold
-from harvester.sync.manifest import Absence, DateRange, Manifest, ManifestEntry, VolumeState, pack
+from harvester.sync.holds import is_replacement, named_in, to_hold
+from harvester.sync.manifest import (
+    Absence,
+    DateRange,
+    Draft,
+    FromListing,
+    FromPage,
+    FromPreview,
+    Manifest,
+    ManifestEntry,
+    Origin,
+    VolumeState,
+    row_hash,
+    time_of,
+)
 from harvester.sync.outbox import Outbox
-from harvester.sync.pending import PendingWrites, hash_of
+from harvester.sync.pending import Change, PendingChanges, Removal
 from harvester.sync.posts import PostMatcher
 from harvester.sync.results import PlannedStep, RunProblem, RunResult
 from harvester.visit import PriorityLevel
-from indexer_service.events import Outcome
+from indexer_service.events import Operation, PutDocument, RemoveDocument
 from indexer_service.index import Index
 from indexer_service.search.disclosure import without_keys_of
-from sheaf import dates
-from sheaf.database import delete_database
-from sheaf.document import MAX_BYTES, Document, checked
+from sheaf.document import MAX_BYTES, Document, canonical, checked, content_hash
 from sheaf.errors import BadInput, TooLarge
 
 _LOOKUP = 500
 _ROOM_FOR_KEYWORDS = 4096
-_SOUND = dict.fromkeys(("counter", "reason", "struck", "absence", "erased"))
+
+Decision = Literal["add", "update", "unchanged", "replace"]
+
+
+def decide(draft: Draft, hash: str, old_hash: str | None, old: Document | None) -> Decision:
+    """What a draft means for the index, which holds `old` with `old_hash` under the draft's id."""
+    if not old_hash:
+        return "add"
+    if hash == old_hash or isinstance(draft.origin, FromPreview):  # A page outranks a preview.
+        return "unchanged"
+    if draft.may_replace and old and is_replacement(old, draft.document):
+        return "replace"
+    return "update"
 
 
 class Aligner:
+    """Brings the index and the manifest into line with what one run's spider reports."""
+
     def __init__(
         self,
         spider: Spider,
@@ -43,20 +69,22 @@ class Aligner:
         *,
         dry_run: bool,
     ) -> None:
-        self._spider = spider
-        self._manifest = manifest
-        self._index = index
-        self._outbox = outbox
-        self._result = result
-        self._pending = PendingWrites(manifest, outbox, result, dry_run)
+        self._spider, self._manifest, self._index = spider, manifest, index
+        self._outbox, self._result, self._dry_run = outbox, result, dry_run
+        self.pending = PendingChanges(self._align)
         self.posts = PostMatcher(spider, manifest) if spider.is_renumbered else None
-        self._documents = 0
-        """How many the source had before this run."""
+        self._documents_before = 0
+        self._counted: set[str] = set()
+        """The ids that this run has counted as updated, or added as a preview."""
         self._unclaimed: dict[str, int | None] | None = None
         spider.recall = self._recall
 
-    async def begin(self) -> None:
-        self._documents = self._manifest.count_documents()
+    async def begin(self, *, reload: bool) -> None:
+        """Prepare the manifest. With `reload`, it first adopts the index's ids and hashes."""
+        if reload:
+            hashes = dict(await self._index.hashes(self._spider.task.name))
+            await asyncio.to_thread(self._manifest.adopt, hashes)
+        self._documents_before = self._manifest.count_documents()
         if self.posts:
             await self.posts.learn(self._index)
 
@@ -65,15 +93,10 @@ class Aligner:
             return self.posts.id_at(key)
         return self._spider.id_of(key)
 
-    async def reload(self) -> None:
-        """Believe the index, and read again whatever it holds otherwise than we thought."""
-        held = dict(await self._index.hashes(self._spider.task.name))
-        await asyncio.to_thread(adopt, self._manifest, held)
-
     def listed(
         self, volume: str, items: Iterable[Listed], due: PriorityLevel, trusted: bool
     ) -> int:
-        """Note a listing's rows, and make the new and changed ones due. Gives how many differ."""
+        """Save a listing's rows, and make the new and changed ones due. Gives how many differ."""
         changes = 0
         with self._manifest.changing():
             for item in items:
@@ -81,166 +104,102 @@ class Aligner:
                 entry = self._manifest.entry(id)
                 if entry and entry.volume is not None and not trusted:
                     continue
-                if self.posts and entry and entry.row != _row_of(item):
+                if self.posts and entry and entry.row != row_hash(item):
                     id, entry = self.posts.vacate(entry), None
-                if columns := _news(entry, volume, item, due):
-                    self._manifest.save(id, **columns)
-                    changes += 1
+                changes += self._manifest.mark_listed(id, entry, volume, item, due)
         return changes
 
-    async def mend_urls(self) -> None:
-        """Give moved documents their new URLs without fetching them."""
-        while entries := self._manifest.moved(_LOOKUP):
-            await self._outbox.drain()
-            documents = {
-                one.id: one for one in await self._index.documents([e.id for e in entries])
-            }
-            for id in (entry.id for entry in entries):
-                entry, document = self._manifest.entry(id), documents.get(id)
-                # Unless its page has been read meanwhile.
-                if not (entry and document) or id in self._pending:
-                    continue
-                if entry.hash == hash_of(document):
-                    await self._pending.put(replace(document, url=entry.url), {}, urgent=False)
-                elif document.url != entry.url:  # A rule has altered the index's copy.
-                    self._manifest.save(id, due=entry.due or PriorityLevel.BACKFILL)
-            await self._outbox.drain()
-            with self._manifest.changing():
-                for entry in entries:
-                    if (now := self._manifest.entry(entry.id)) and now.url == entry.url:
-                        self._manifest.save(entry.id, moved=None)
-
     async def found(self, volume: str, found: Found, urgent: bool) -> bool:
-        """Take a document that came with its listing. Gives whether it is news."""
-        id, document = self._spider.id_of(found.key), found.document
-        columns = {"volume": volume, "url": document.url, "time": time_of(document), "listed": None}
-        columns["row"] = self._spider.id_of(found.holder) if found.holder else None
-        return await self._take(id, document, {**columns, "key": found.key, **_SOUND}, None, urgent)
+        """Take a document that came with its listing. Gives whether it may be new or changed."""
+        id_of, document = self._spider.id_of, found.document
+        holder = id_of(found.holder) if found.holder else None
+        origin = FromListing(volume, found.key, holder, document.url, time_of(document))
+        return await self._take(id_of(found.key), document, origin, urgent)
 
     async def read(
         self, entry: ManifestEntry, document: Document, validators: Mapping[str, str], urgent: bool
     ) -> None:
-        columns = {"validators": pack(validators), "due": None, **_checked_now()}
-        columns |= {"moved": None, "preview": None}
-        if entry.time is None:
-            columns["time"] = time_of(document)
-        await self._take(entry.id, document, columns, entry, urgent)
+        time = time_of(document) if entry.time is None else None
+        await self._take(entry.id, document, FromPage(entry, validators, time), urgent)
 
     async def preview(self, entry: ManifestEntry, document: Document) -> None:
         document.preview = True
-        await self._take(
-            entry.id, document, {"due": PriorityLevel.REPLACEMENT, "preview": 1}, entry, False
-        )
+        await self._take(entry.id, document, FromPreview(entry), False)
 
     async def withdraw(self, entry: ManifestEntry) -> None:
-        """A preview whose page cannot be had has no last good copy to be."""
-        await self._pending.withdraw(entry)
+        """Remove a preview whose page is missing. Only a page's document outlasts a failure."""
+        await self.pending.add(Removal(entry, is_withdrawn_preview=True))
 
     async def postpone(self, entry: ManifestEntry, document: Document) -> None:
-        """Only its page could tell that it lies outside this run's bounds. It stays due."""
-        await self._pending.settle(entry.id, {"time": time_of(document)}, entry)
+        """Save the date of an item that proved to lie outside the run's dates. It stays due."""
+        await self.pending.add(partial(self._manifest.mark_dated, entry, time_of(document)))
 
-    async def unchanged(self, entry: ManifestEntry) -> None:
-        await self._pending.settle(entry.id, {"due": None, **_checked_now()}, entry)
+    async def not_modified(self, entry: ManifestEntry) -> None:
+        await self.pending.add(partial(self._manifest.mark_not_modified, entry))
 
     async def presume_added(self, entry: ManifestEntry) -> None:
-        """A dry run need not fetch a new item to know what would become of it."""
-        self._pending.count("added", entry.id, entry.url)
-        await self._pending.settle(entry.id, {"due": None, "hash": "0"}, entry)
+        """Count a new item as added without fetching it, which is enough for a dry run."""
+        self._count("added", entry.id, entry.url)
+        await self.pending.add(partial(self._manifest.mark_presumed, entry))
 
-    async def failed(
-        self, id: str, failure: Failure, volume: str, entry: ManifestEntry | None
-    ) -> None:
-        """The last good copy stays."""
-        columns: dict[str, Any] = {
-            "counter": failure.counter,
-            "reason": failure.reason,
-            "struck": None,
-        }
-        if not entry:
-            columns |= {"volume": volume, "url": failure.url, "absence": None}
-        elif failure.lasting:
-            columns |= {"due": None, "validators": None}
-        else:
-            columns |= {"validators": None}
-        await self._pending.settle(id, columns, entry)
+    async def read_failed(self, entry: ManifestEntry, failure: Failure) -> None:
+        await self.pending.add(partial(self._manifest.mark_read_failed, entry, failure))
+
+    async def listed_as_failed(self, id: str, volume: str, failure: Failure) -> None:
+        await self.pending.add(partial(self._manifest.mark_listed_as_failed, id, volume, failure))
 
     async def gone(self, entry: ManifestEntry, reason: str, is_row_fresh: bool) -> None:
-        """404 or 410. It takes two runs to remove a document, or to give up on a new post."""
-        columns: dict[str, Any] = {"counter": "unretrievable", "reason": reason, "validators": None}
+        """Take a 404 or 410. It takes two runs to remove a document, or to give up a new item."""
         again = entry.struck not in (None, self._result.id)
-        if not entry.struck:
-            columns["struck"] = self._result.id
-        if entry.hash and again and is_row_fresh:
-            columns["absence"] = Absence.GONE
-        elif entry.hash and entry.volume is not None:
+        is_absent = bool(entry.hash and again and is_row_fresh)
+        give_up = not entry.hash and (again or entry.due != PriorityLevel.NEW)
+        if entry.hash and not is_absent and entry.volume is not None:
             await self.leave_open(entry.volume)
-        elif not entry.hash and (again or entry.due != PriorityLevel.NEW):
-            columns["due"] = None
-        await self._pending.settle(entry.id, columns, entry)
+        await self.pending.add(
+            partial(self._manifest.mark_gone, entry, reason, self._result.id, is_absent, give_up)
+        )
 
-    async def close(self, closed: Closed) -> None:
-        """Unpublish last good copies. Unlike a removal, this is never held."""
-        await self._outbox.drain()
-        id_of = self._spider.id_of
-        ids = sorted(self._manifest.under(map(id_of, closed.keys)) - {*map(id_of, closed.current)})
-        for start in range(0, len(ids), _LOOKUP):
-            for document in await self._index.documents(ids[start : start + _LOOKUP]):
-                if document.published:
-                    closed_copy = replace(document, published=False)
-                    await self._pending.put(closed_copy, {"replacement": None}, urgent=False)
-
-    async def _recall(self, volume: str) -> dict[str, int | None]:
-        """With those that only the index knows of, as after the loss of the manifest."""
-        if self._unclaimed is None:
-            ids, times = sorted(self._manifest.ids_in(None)), dict[str, int | None]()
-            for start in range(0, len(ids), _LOOKUP):
-                documents = await self._index.documents(ids[start : start + _LOOKUP])
-                times |= {document.id: time_of(document) for document in documents}
-            self._unclaimed = times
-        return self._unclaimed | self._manifest.times_in(volume)
+    async def absent(self, ids: Iterable[str], absence: Absence, volume: str | None) -> None:
+        """Mark items as missing from the source. `settle_losses` removes their documents."""
+        await self.pending.add(partial(self._mark_absent, list(ids), absence, volume))
 
     async def spared(self, unseen: set[str]) -> set[str]:
-        """Those that a listing lacks because it could not use the file that held them."""
+        """Those of the unseen ids that a listing lacks only because their file has failed."""
         if unseen:
-            await self._outbox.drain()
+            await self.pending.drain()
         holders = self._manifest.failed_holders(unseen)
         return {id for id, holder in holders.items() if holder not in unseen}
 
-    async def absent(self, ids: Iterable[str], absence: Absence, volume: str | None) -> None:
-        def mark(ids: list[str], _: Outcome) -> None:
-            if self.posts and volume is not None and absence == Absence.UNLISTED:
-                self._manifest.doubt_rows_like(ids, volume)  # They may have moved there.
-            for entry in filter(None, map(self._manifest.entry, ids)):
-                if absence == Absence.UNLISTED and entry.volume != volume:
-                    continue  # It has moved to another.
-                if entry.hash:
-                    self._manifest.save(entry.id, absence=absence)
-                else:
-                    self._manifest.delete(entry.id)
-
-        await self._outbox.send(None, partial(mark, list(ids)), urgent=False)
-
     async def save_volume_state(self, volume: str, volume_state: VolumeState) -> None:
-        """Takes effect once all that was reported before it is confirmed."""
-        await self._outbox.send(
-            None, lambda _: self._manifest.save_volume_state(volume, volume_state), False
-        )
+        await self.pending.add(partial(self._manifest.save_volume_state, volume, volume_state))
 
     async def leave_open(self, volume: str) -> None:
-        """The next run lists the volume again, from its last checkpoint."""
+        await self.pending.add(partial(self._manifest.reopen_volume, volume))
 
-        def reopen(_: Outcome) -> None:
-            known = self._manifest.volume_state(volume)
-            self._manifest.save_volume_state(
-                volume, VolumeState(None, None, known.state if known else "")
-            )
+    async def close(self, closed: Closed) -> None:
+        """Unpublish last good copies. Unlike a removal, this is never held."""
+        await self.pending.drain()
+        id_of = self._spider.id_of
+        ids = sorted(self._manifest.under(map(id_of, closed.keys)) - {*map(id_of, closed.current)})
+        async for document in self._indexed(ids):
+            if document.published:
+                await self.pending.add(partial(self._manifest.drop_replacement, document.id))
+                await self._correct(replace(document, published=False))
 
-        await self._outbox.send(None, reopen, urgent=False)
-
-    async def settled(self) -> None:
-        """Wait until the manifest reflects all that has been reported so far."""
-        await self._outbox.drain()
+    async def mend_urls(self) -> None:
+        """Give moved documents their new URLs without fetching them."""
+        while entries := self._manifest.moved(_LOOKUP):
+            await self.pending.drain()
+            async for document in self._indexed([entry.id for entry in entries]):
+                entry = self._manifest.entry(document.id)
+                if not entry or entry.id in self.pending.drafts:  # Its page was read meanwhile.
+                    continue
+                if entry.hash == content_hash(canonical(document)):
+                    await self._correct(replace(document, url=entry.url))
+                elif document.url != entry.url:  # A rule has altered the index's copy.
+                    self._manifest.mark_due(entry.id, entry.due or PriorityLevel.BACKFILL)
+            await self.pending.drain()
+            self._manifest.mark_mended(entries)
 
     async def settle_losses(
         self,
@@ -250,11 +209,11 @@ class Aligner:
         *,
         read_all: bool,
     ) -> None:
-        """Remove and replace documents, unless they are so many that someone should look first.
+        """Remove and replace documents, unless they are so many that the owner must confirm it.
 
         `pending` is what the last run held, and `shown` what the owner has confirmed.
         """
-        await self._outbox.drain()
+        await self.pending.drain()
         losses = self._manifest.losses()
         unsure = {entry.id for entry in losses if entry.time not in date_range}
         if self.posts:
@@ -272,12 +231,15 @@ class Aligner:
                 if not entry.hash:
                     self._manifest.delete(entry.id)
         losses = [entry for entry in losses if entry.hash]
-        held += to_hold(losses, self._documents, pending, shown, unjudged=len(held))
+        held += to_hold(losses, self._documents_before, pending, shown, unjudged=len(held))
         kept = {entry.id for entry in held}
-        for entry in losses:
-            if entry.id not in kept:
-                await (self._pending.remove(entry) if entry.absence else self._replace(entry))
-        await self._outbox.drain()
+        for entry in (one for one in losses if one.id not in kept):
+            if entry.absence:
+                await self.pending.add(Removal(entry))
+            else:
+                await self._correct(replace(self._manifest.replacement(entry.id), url=entry.url))
+                await self.pending.add(partial(self._manifest.drop_replacement, entry.id))
+        await self.pending.drain()
         self._result.held = len(held)
         urls = {step.id: step.url for step in pending}  # A new manifest lacks them.
         self._result.plan += [
@@ -287,26 +249,16 @@ class Aligner:
             for one in held
         ]
 
-    async def _replace(self, entry: ManifestEntry) -> None:
-        document = replace(self._manifest.replacement(entry.id), url=entry.url)
-        await self._pending.put(document, {"replacement": None}, urgent=False)
-
-    async def _take(
-        self,
-        id: str,
-        document: Document,
-        columns: dict[str, Any],
-        read: ManifestEntry | None,
-        urgent: bool,
-    ) -> bool:
+    async def _take(self, id: str, document: Document, origin: Origin, urgent: bool) -> bool:
+        """Validate a document, and queue it as a draft unless the index has it already."""
+        manifest = self._manifest
         document.id, document.source = id, self._spider.task.name
         document.kind = document.kind or self._spider.kind
         document = without_keys_of(self._spider.task.address, document)
         try:
             document, cut = checked(document, spare=_ROOM_FOR_KEYWORDS)
         except (BadInput, TooLarge) as error:
-            problem = {"counter": "does_not_validate", "reason": str(error), "validators": None}
-            await self._pending.settle(id, columns | problem | {"draft": None}, read)
+            await self.pending.add(partial(manifest.mark_invalid, id, origin, str(error)))
             return False
         if cut:
             reason = f"The text was cut to fit {MAX_BYTES // 1024} KiB."
@@ -314,86 +266,107 @@ class Aligner:
         elif document.extra.get("truncated") is True:
             reason = "The mail is too large to be read whole, so its text may lack something."
             self._result.errors.append(RunProblem(document.url, reason))
-        # Keywords follow from the rest, so an equal draft needs none to be known as unchanged.
-        draft = hash_of(document)
-        columns |= {"message_id": document.message_id or None, "replacement": None}
-        known = read or self._manifest.entry(id)
-        if known and known.erased and known.draft == draft and not read:
-            await self._pending.settle(id, {"volume": columns["volume"], "absence": None}, None)
-            return False
-        if known and known.hash and known.draft == draft and id not in self._pending:
-            await self._pending.settle(id, columns, read)
-            return False
-        compares = bool(known and known.hash and known.draft != "" and not known.preview)
-        await self._pending.put(document, columns, urgent, read, draft, compares=compares)
+        encoded = canonical(document)
+        hash = content_hash(encoded)
+        known = manifest.entry(id) if isinstance(origin, FromListing) else origin.entry
+        # Keywords follow from the rest, so an equal draft is unchanged without making them.
+        if known and known.draft == hash:
+            if known.erased and isinstance(origin, FromListing):
+                await self.pending.add(partial(manifest.mark_still_erased, id, origin.volume))
+                return False
+            if known.hash and id not in self.pending.drafts:
+                await self.pending.add(
+                    partial(manifest.mark_unchanged, id, origin, document.message_id)
+                )
+                return False
+        may_replace = bool(known and known.hash and known.draft != "" and not known.preview)
+        await self.pending.add(Draft(document, len(encoded), hash, origin, may_replace), urgent)
         return True
 
+    async def _correct(self, document: Document) -> None:
+        """Queue a changed copy of a document that did not come from the spider just now."""
+        await self.pending.add(Draft(document, len(canonical(document))))
 
-def adopt(manifest: Manifest, held: Mapping[str, str]) -> None:
-    """Make a manifest agree with the ids and hashes that an index holds."""
-    with manifest.changing():
-        ours = manifest.hashes()
-        for id in ours.keys() | held.keys():
-            if ours.get(id) == held.get(id):
-                continue
-            entry = manifest.entry(id)
-            if entry and id not in held and (entry.absence or entry.volume is None):
-                manifest.delete(id)
-            else:
-                manifest.save(id, hash=held.get(id), validators=None, draft=None, replacement=None)
-                if id in held:
-                    manifest.save(id, post=None)
-            if entry and entry.listed:
-                manifest.save(
-                    id, due=min(entry.due or PriorityLevel.BACKFILL, PriorityLevel.BACKFILL)
-                )
-            elif entry and entry.volume is not None:
-                manifest.forget_volume_state(entry.volume)
+    async def _align(self, batch: list[Change]) -> None:
+        """Decide on a batch of changes, send the writes, and save what the index confirms."""
+        suspects = [one.document.id for one in batch if isinstance(one, Draft) and one.may_replace]
+        indexed = {document.id: document async for document in self._indexed(suspects)}
+        decisions: dict[int, tuple[Decision, str]] = {}
+        writes: dict[int, Operation] = {}
+        written: dict[str, str] = {}  # By id: the hash of this batch's last write.
+        for number, change in enumerate(batch):
+            if isinstance(change, Removal):
+                writes[number] = RemoveDocument(change.entry.id)
+            elif isinstance(change, Draft):
+                id, hash = change.document.id, content_hash(canonical(change.document))
+                old_hash = written.get(id) or self._manifest.hash_of(id)
+                decision = decide(change, hash, old_hash, indexed.get(id))
+                decisions[number] = decision, hash
+                if decision in ("add", "update"):
+                    writes[number], written[id] = PutDocument(change.document), hash
+            if number % 100 == 99:
+                await asyncio.sleep(0)  # The event loop also serves searches.
+        outcomes = dict(zip(writes, await self._outbox.send([*writes.values()]), strict=True))
+        with self._manifest.changing():
+            for number, change in enumerate(batch):
+                if isinstance(change, Removal):
+                    self._save_removal(change)
+                elif not isinstance(change, Draft):
+                    change()
+                elif outcomes.get(number) == "erased":
+                    self._manifest.mark_erased(change)
+                else:
+                    self._save_draft(change, *decisions[number])
 
+    def _save_draft(self, draft: Draft, decision: Decision, hash: str) -> None:
+        document = draft.document
+        if decision == "replace":
+            self._manifest.set_replacement_aside(draft)
+        elif decision != "unchanged":
+            self._manifest.mark_indexed(draft, hash)
+            self._count("added" if decision == "add" else "updated", document.id, document.url)
+            if document.preview:
+                self._counted.add(document.id)
+        elif not isinstance(draft.origin, FromPreview):
+            self._manifest.mark_indexed(draft, hash)
 
-def confirmed_hashes(path: Path, held: Mapping[str, str]) -> dict[str, str]:
-    """A manifest's ids and hashes. A damaged or lost one starts again from the index's."""
-    with closing(Manifest(path)) as manifest:
-        if not (manifest.is_damaged() or manifest.is_blank()):
-            return manifest.hashes()
-    delete_database(path)
-    with closing(Manifest(path)) as manifest:
-        adopt(manifest, held)
-        return manifest.hashes()
+    def _save_removal(self, removal: Removal) -> None:
+        entry = removal.entry
+        if not removal.is_withdrawn_preview:
+            self._manifest.mark_removed(entry)
+            self._count("removed", entry.id, entry.url or entry.id)
+            return
+        self._manifest.mark_unindexed(entry.id)
+        if entry.hash and entry.id in self._counted:  # This run added it.
+            self._counted.remove(entry.id)
+            self._result.added -= 1
+        elif entry.hash:
+            self._count("removed", entry.id, entry.url)
 
+    def _mark_absent(self, ids: list[str], absence: Absence, volume: str | None) -> None:
+        if self.posts and volume is not None and absence == Absence.UNLISTED:
+            self.posts.reread_rows_like(ids, volume)
+        for entry in filter(None, map(self._manifest.entry, ids)):
+            if absence != Absence.UNLISTED or entry.volume == volume:  # Else it has only moved.
+                self._manifest.mark_absent(entry, absence)
 
-def time_of(document: Document) -> int | None:
-    with suppress(ValueError, OverflowError):
-        return dates.timestamp(document.date or "")
-    return None
+    def _count(self, action: Literal["added", "updated", "removed"], id: str, url: str) -> None:
+        if action == "updated":
+            if id in self._counted:
+                return
+            self._counted.add(id)
+        setattr(self._result, action, getattr(self._result, action) + 1)
+        if self._dry_run:
+            self._result.plan.append(PlannedStep(action, url))
 
+    async def _indexed(self, ids: list[str]) -> AsyncIterator[Document]:
+        for start in range(0, len(ids), _LOOKUP):
+            for document in await self._index.documents(ids[start : start + _LOOKUP]):
+                yield document
 
-def _row_of(item: Listed) -> str:
-    return hashlib.sha256(item.row.encode(errors="replace")).hexdigest()[:24]
-
-
-def _news(
-    entry: ManifestEntry | None, volume: str, item: Listed, due: PriorityLevel
-) -> dict[str, Any]:
-    """The columns that a listing's row changes."""
-    row = _row_of(item)
-    if (
-        entry
-        and entry.is_listed
-        and (entry.volume, entry.row) == (volume, row)
-        and (entry.url == item.url or (entry.erased and not entry.url))
-    ):
-        return {}
-    columns = {"volume": volume, "url": item.url, "time": item.time, "row": row, **_SOUND}
-    columns |= {"listed": pack(item), "key": item.key, "validators": None}
-    if entry and item.time is None:
-        del columns["time"]
-    if entry and entry.hash and entry.url not in ("", item.url):
-        columns["moved"] = 1
-    if not entry or not entry.hash or entry.row != row or entry.struck:
-        columns["due"] = due
-    return columns
-
-
-def _checked_now() -> dict[str, Any]:
-    return {"checked": int(time.time()), **_SOUND}
+    async def _recall(self, volume: str) -> dict[str, int | None]:
+        """The times of a volume's documents by id, and of those that no listing has claimed."""
+        if self._unclaimed is None:
+            ids = sorted(self._manifest.ids_in(None))
+            self._unclaimed = {one.id: time_of(one) async for one in self._indexed(ids)}
+        return self._unclaimed | self._manifest.times_in(volume)

@@ -1,5 +1,9 @@
-"""What a task knows of its source, and what the index has confirmed of it. Only a cache."""
+"""A task's record of each item of its source, and of the hash that the index confirmed for it.
 
+It is a cache, which a run can rebuild. Only the named transitions of `Manifest` change an item.
+"""
+
+import hashlib
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,11 +16,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from harvester.spider import Listed
+from harvester.spider import Failure, Listed
 from harvester.sync.results import RunProblem
 from harvester.visit import PriorityLevel
-from sheaf.database import compact, open_database, transaction
-from sheaf.document import EMPTY_DIGEST, Document, add_hashes
+from sheaf import dates
+from sheaf.database import compact, delete_database, open_database, transaction
+from sheaf.document import EMPTY_DIGEST, Document, add_hashes, canonical
 
 MIGRATIONS = [
     """
@@ -51,6 +56,8 @@ T = TypeVar("T")
 
 
 class Absence(IntEnum):
+    """Why an item counts as missing from its source."""
+
     UNLISTED = 1
     """Missing from a listing that was read whole."""
     DELETED = 2
@@ -65,32 +72,37 @@ class ErasureStage(IntEnum):
     REFUSED = 1
     """The index refused it, and the manifest still has its row."""
     CLEARED = 2
+    """Only hashes of it are left."""
 
 
 class ManifestEntry(NamedTuple):
+    """One item of a source, as it was when it was looked up."""
+
     id: str
     volume: str | None
     """None for a document of the index that no listing has claimed yet."""
     url: str
     time: int | None
     row: str | None
-    """A hash of its row, or for a document that came with its listing the id of its holder."""
+    """A hash of its row in the listing. For a `Found` document, the id of its holder."""
     listed: bytes | None
-    """None for a document that came with its listing."""
+    """Its `Listed` report as JSON. None for a `Found` document."""
     hash: str | None
     validators: bytes | None
     due: int | None
+    """The `PriorityLevel` at which it is to be fetched."""
     absence: int | None
     struck: str | None
     """The run in which it first answered 404 or 410."""
     counter: str | None
+    """The kind of its failure, if it has failed."""
     draft: str | None
     """The hash of the indexed document without its keywords. Empty if an older parser made it."""
     preview: int | None
     key: str | None
     post: str | None
     body: str | None
-    """Where pages are renumbered: hashes of what names the post, and of its words."""
+    """With `post`, its `PostHashes`, in a source whose pages are renumbered."""
     erased: int | None
 
     @property
@@ -102,7 +114,57 @@ class ManifestEntry(NamedTuple):
         return msgspec.json.decode(self.listed or b"", type=Listed)
 
 
+class FromListing(NamedTuple):
+    """The origin of a document that came with its listing."""
+
+    volume: str
+    key: str
+    holder: str | None
+    url: str
+    time: int | None
+
+
+class FromPage(NamedTuple):
+    """The origin of a document that was read from its own page."""
+
+    entry: ManifestEntry
+    validators: Mapping[str, str]
+    time: int | None
+    """Its date, if the listing gave none."""
+
+
+class FromPreview(NamedTuple):
+    """The origin of a stand-in from a volume's bulk file."""
+
+    entry: ManifestEntry
+
+
+Origin = FromListing | FromPage | FromPreview
+
+
+class Draft(NamedTuple):
+    """A valid document on which the aligner has yet to decide."""
+
+    document: Document
+    size: int
+    hash: str | None = None
+    """Of the document before the keyword stage."""
+    origin: Origin | None = None
+    """None for a correction of an indexed document."""
+    may_replace: bool = False
+    """It must be compared with the indexed document, to tell an edit from a replacement."""
+
+
+class PostHashes(NamedTuple):
+    """What identifies a mail: a hash of its Message-ID or headers, and one of its words."""
+
+    post: str
+    body: str
+
+
 class VolumeState(NamedTuple):
+    """How far a volume's listing was read. `state` is the spider's own."""
+
     row: str | None
     """The volume's row in the index when it was last read to its end; None if it must be read."""
     validators: bytes | None
@@ -111,6 +173,8 @@ class VolumeState(NamedTuple):
 
 @dataclass(frozen=True)
 class DateRange:
+    """The period that a run covers, in Unix seconds."""
+
     since: int = -(2**62)
     until: int = 2**62
     """The first second that lies outside."""
@@ -136,6 +200,7 @@ _CLEARED = (
     *("message_id", "preview", "replacement"),
 )
 _ENTRY = _ENTRIES + "id = ?"
+_NO_PROBLEM = dict.fromkeys(("counter", "reason", "struck", "absence", "erased"))
 
 
 @cache
@@ -144,6 +209,20 @@ def _upsert(*columns: str) -> str:
         f"INSERT INTO items (id, {', '.join(columns)}) VALUES (?{', ?' * len(columns)}) "
         f"ON CONFLICT DO UPDATE SET {', '.join(f'{n} = excluded.{n}' for n in columns)}"
     )
+
+
+def time_of(document: Document) -> int | None:
+    with suppress(ValueError, OverflowError):
+        return dates.timestamp(document.date or "")
+    return None
+
+
+def row_hash(item: Listed) -> str:
+    return hashlib.sha256(item.row.encode(errors="replace")).hexdigest()[:24]
+
+
+def pack(value: Mapping[str, str] | Listed) -> bytes:
+    return msgspec.json.encode(value)
 
 
 def unpack(validators: bytes | None) -> dict[str, str]:
@@ -167,7 +246,7 @@ class Manifest:
         return not self._execute("SELECT 1 FROM facts").fetchone()
 
     def is_damaged(self) -> bool:
-        """Reads all of it. SQLite checks its own structure, and not the values."""
+        """Check the whole file: its structure, and also its values, which SQLite does not."""
         try:
             if self._execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
                 return True
@@ -186,7 +265,7 @@ class Manifest:
 
     @contextmanager
     def changing(self) -> Iterator[None]:
-        """One transaction, which every change to a hash must be in."""
+        """A transaction that also updates the digest. Every change to a hash must be in one."""
         self._gained, self._lost = [], []
         with transaction(self._database):
             yield
@@ -195,7 +274,7 @@ class Manifest:
 
     @property
     def digest(self) -> str:
-        """Equals the index's digest of the source for as long as the manifest is right."""
+        """The sum of all hashes. It equals the index's digest while the manifest is right."""
         return self.fact("digest", str) or EMPTY_DIGEST
 
     def fact(self, name: str, kind: type[T]) -> T | None:
@@ -216,6 +295,11 @@ class Manifest:
     def save_volume_state(self, volume: str, volume_state: VolumeState) -> None:
         self._execute("REPLACE INTO volumes VALUES (?, ?, ?, ?)", (volume, *volume_state))
 
+    def reopen_volume(self, volume: str) -> None:
+        """Have the next run list the volume again, from its last checkpoint."""
+        known = self.volume_state(volume)
+        self.save_volume_state(volume, VolumeState(None, None, known.state if known else ""))
+
     def forget_volume_state(self, volume: str) -> None:
         self._execute(
             "UPDATE volumes SET row = NULL, validators = NULL, state = '' WHERE key = ?", (volume,)
@@ -229,7 +313,7 @@ class Manifest:
         return {key for (key,) in self._execute("SELECT key FROM volumes")}
 
     def volumes_with_items(self) -> set[str]:
-        """After a crash, some may never have been covered."""
+        """The volumes that items name. After a crash, some have no saved state."""
         query = "SELECT DISTINCT volume FROM items WHERE volume IS NOT NULL"
         return {key for (key,) in self._execute(query)}
 
@@ -239,6 +323,11 @@ class Manifest:
     def entry(self, id: str) -> ManifestEntry | None:
         found = self._execute(_ENTRY, (id,)).fetchone()
         return ManifestEntry._make(found) if found else None
+
+    def is_current(self, entry: ManifestEntry) -> bool:
+        """Whether the item is still listed as it was when `entry` was looked up."""
+        now = self.entry(entry.id)
+        return bool(now and now.is_listed and (now.url, now.row) == (entry.url, entry.row))
 
     def hash_of(self, id: str) -> str | None:
         found = self._execute("SELECT hash FROM items WHERE id = ?", (id,)).fetchone()
@@ -278,28 +367,20 @@ class Manifest:
     def unidentified(self, most: int) -> list[str]:
         return [one.id for one in self._entries("post IS NULL AND hash IS NOT NULL LIMIT ?", most)]
 
-    def lacks_documents(self) -> bool:
-        """Whether a document is in no listing."""
+    def has_unlisted_documents(self) -> bool:
         return any(
             self._execute(f"SELECT 1 FROM items WHERE {condition}").fetchone()
             for condition in ("absence IS NOT NULL", "volume IS NULL")
         )
 
-    def lacks_index_pages(self) -> bool:
-        """Whether a failure stands that is no listed item's."""
+    def has_failed_index_pages(self) -> bool:
+        """Whether a failure belongs to no listed item, and so to a page of a listing."""
         return bool(
             self._count(f"counter IS NOT NULL AND listed IS NULL AND post IS NULL AND {_LISTED}")
         )
 
     def unread(self) -> list[ManifestEntry]:
         return self._entries(_UNREAD)
-
-    def doubt_rows_like(self, ids: Iterable[str], volume: str) -> None:
-        """Make the volume's items due whose row equals that of one of these."""
-        rows = {entry.row for entry in map(self.entry, ids) if entry}
-        for entry in self.listed_in(volume) if rows else []:
-            if entry.row in rows and not entry.due:
-                self.save(entry.id, due=PriorityLevel.BACKFILL)
 
     def holds_message(self, message_id: str) -> bool:
         query = "SELECT 1 FROM items WHERE message_id = ? AND hash IS NOT NULL"
@@ -312,7 +393,7 @@ class Manifest:
     def due(
         self, level: PriorityLevel, date_range: DateRange, volume: str | None = None
     ) -> list[str]:
-        """Newest first."""
+        """The ids that are due at this level, newest first."""
         query = (
             f"SELECT id FROM items INDEXED BY by_due WHERE due = ?1 AND {_LISTED} "
             f"AND {date_range.sql_or_undated} "
@@ -324,7 +405,7 @@ class Manifest:
         return self._count(f"due <= {up_to} AND {_LISTED} AND {date_range.sql}")
 
     def awaits_retry(self, date_range: DateRange) -> bool:
-        """A 404 does not count: as far as anyone knows, nothing is missing there."""
+        """Whether an item is still unread. One that answered 404 has nothing to be read."""
         unsettled = f"{_UNREAD} AND {date_range.sql}"
         return bool(self._count(f"{unsettled} AND (counter IS NOT NULL OR preview IS NULL)"))
 
@@ -354,7 +435,7 @@ class Manifest:
         )
 
     def is_in_doubt(self, volume: str) -> bool:
-        """Whether losses await that another look at its listing might call off."""
+        """Whether it has removals or replacements pending, which a new listing might cancel."""
         query = (
             "SELECT 1 FROM items INDEXED BY by_absence WHERE volume = ?1 AND absence IS NOT NULL "
             f"AND NOT {_LISTED} UNION ALL SELECT 1 FROM items INDEXED BY by_replacement "
@@ -384,37 +465,175 @@ class Manifest:
         return self._count(f"erased IS NOT NULL AND {_LISTED} AND {date_range.sql}")
 
     def uncleared(self, erased_ids: Sequence[str]) -> list[ManifestEntry]:
-        """The erased items that still have their row. One that is due may be another post now."""
+        """The erased items of which more than hashes is left."""
         return self._entries(
             f"erased = {ErasureStage.REFUSED} OR (id IN (SELECT value FROM json_each(?)) "
             "AND (hash IS NOT NULL OR preview))",
             msgspec.json.encode(erased_ids).decode(),
         )
 
+    def count_documents(self) -> int:
+        return self._count("hash IS NOT NULL")
+
+    # Transitions. One that takes the entry of a fetched item goes through `_set_if_current`.
+
+    def mark_listed(
+        self, id: str, entry: ManifestEntry | None, volume: str, item: Listed, due: PriorityLevel
+    ) -> bool:
+        """Save a listing's row, and make a new or changed item due. Gives whether it differs."""
+        row = row_hash(item)
+        if (
+            entry
+            and entry.is_listed
+            and (entry.volume, entry.row) == (volume, row)
+            and (entry.url == item.url or (entry.erased and not entry.url))
+        ):
+            return False
+        columns: dict[str, object] = {"listed": pack(item), "validators": None, **_NO_PROBLEM}
+        if not entry or item.time is not None:
+            columns["time"] = item.time
+        if entry and entry.hash and entry.url not in ("", item.url):
+            columns["moved"] = 1
+        if not entry or not entry.hash or entry.row != row or entry.struck:
+            columns["due"] = due
+        self._set(id, volume=volume, key=item.key, url=item.url, row=row, **columns)
+        return True
+
+    def mark_due(self, id: str, level: int) -> None:
+        self._set(id, due=level)
+
+    def mark_indexed(self, draft: Draft, hash: str) -> None:
+        self._set_draft(draft, hash=hash, draft=None if draft.document.preview else draft.hash)
+
+    def mark_unchanged(self, id: str, origin: Origin, message_id: str) -> None:
+        self._set(id, **self._received(origin, message_id=message_id or None, replacement=None))
+
+    def mark_invalid(self, id: str, origin: Origin, reason: str) -> None:
+        problem = {"counter": "does_not_validate", "reason": reason}
+        self._set(id, **self._received(origin, **problem, validators=None, draft=None))
+
+    def set_replacement_aside(self, draft: Draft) -> None:
+        """Keep a replacement here until the end of the run, which knows how many there are."""
+        self._set_draft(draft, replacement=canonical(draft.document), draft=None)
+
+    def drop_replacement(self, id: str) -> None:
+        self._set(id, replacement=None)
+
+    def mark_erased(self, draft: Draft) -> None:
+        """The index refused the draft as erased. For a preview, the page is still tried."""
+        if draft.document.preview:
+            self._set_draft(draft, hash=None)
+        else:
+            self._set_draft(draft, hash=None, draft=draft.hash, erased=ErasureStage.REFUSED)
+
+    def mark_still_erased(self, id: str, volume: str) -> None:
+        self._set(id, volume=volume, absence=None)
+
+    def mark_not_modified(self, entry: ManifestEntry) -> None:
+        self._set_if_current(entry, due=None, checked=int(time.time()), **_NO_PROBLEM)
+
+    def mark_dated(self, entry: ManifestEntry, time: int | None) -> None:
+        self._set_if_current(entry, time=time)
+
+    def mark_presumed(self, entry: ManifestEntry) -> None:
+        """In a dry run: treat an item as indexed that was never fetched."""
+        self._set_if_current(entry, due=None, hash="0")
+
+    def mark_read_failed(self, entry: ManifestEntry, failure: Failure) -> None:
+        """The last good copy stays. The item stays due, unless a retry would not help."""
+        problem = {"counter": failure.counter, "reason": failure.reason, "struck": None}
+        due = {"due": None} if failure.lasting else {}
+        self._set_if_current(entry, **problem, **due, validators=None)
+
+    def mark_listed_as_failed(self, id: str, volume: str, failure: Failure) -> None:
+        problem = {"counter": failure.counter, "reason": failure.reason, "struck": None}
+        self._set(id, **problem, volume=volume, url=failure.url, absence=None)
+
+    def mark_gone(
+        self, entry: ManifestEntry, reason: str, run: str, is_absent: bool, give_up: bool
+    ) -> None:
+        """The item's page answered 404 or 410 in this run."""
+        columns: dict[str, object] = {"struck": entry.struck or run, "validators": None}
+        if is_absent:
+            columns["absence"] = Absence.GONE
+        if give_up:
+            columns["due"] = None
+        self._set_if_current(entry, counter="unretrievable", reason=reason, **columns)
+
+    def mark_absent(self, entry: ManifestEntry, absence: Absence) -> None:
+        if entry.hash:
+            self._set(entry.id, absence=absence)
+        else:
+            self.delete(entry.id)
+
+    def mark_removed(self, entry: ManifestEntry) -> None:
+        """The index has removed the document. An item that is still listed keeps its entry."""
+        if entry.absence == Absence.GONE:
+            self._set(entry.id, hash=None, absence=None, replacement=None, due=None)
+        else:
+            self.delete(entry.id)
+
+    def mark_unindexed(self, id: str) -> None:
+        self._set(id, hash=None, preview=None)
+
+    def mark_mended(self, entries: Iterable[ManifestEntry]) -> None:
+        """The index has the new URLs of these moved items, but for any that has moved again."""
+        with self.changing():
+            for entry in entries:
+                query = "UPDATE items SET moved = NULL WHERE id = ? AND url = ?"
+                self._execute(query, (entry.id, entry.url))
+
+    def identify(self, id: str, hashes: PostHashes, indexed: Document | None = None) -> None:
+        """Save which post an item is, and with the index's copy also its URL and date."""
+        place = {"url": indexed.url, "time": time_of(indexed)} if indexed else {}
+        self._set(id, post=hashes.post, body=hashes.body, **place)
+
+    def attach_page(self, id: str, page: ManifestEntry) -> None:
+        """Give a post the page that another entry had, and make it due."""
+        place = {name: getattr(page, name) for name in ("key", "volume", "url", "row", "listed")}
+        cleared = dict.fromkeys(("absence", "validators", "struck", "counter", "reason"))
+        self._set(id, **place, **cleared, due=page.due or PriorityLevel.BACKFILL)
+
+    def detach_page(self, entry: ManifestEntry) -> None:
+        """Make a post absent until another page shows it. An unread page's entry is deleted."""
+        if entry.post or entry.hash:
+            self._set(entry.id, key=None, due=None, absence=Absence.UNLISTED)
+        else:
+            self.delete(entry.id)
+
     def clear(self, entries: Iterable[ManifestEntry]) -> None:
-        """Keep only hashes of these items, by which later listings pass over them."""
+        """Keep only hashes of these erased items, by which later listings pass over them."""
         with self.changing():
             for entry in entries:
                 blank = {**dict.fromkeys(_CLEARED), "url": "", "erased": ErasureStage.CLEARED}
                 if entry.post and entry.listed:  # Its page's number may pass to another post.
                     page = pack(Listed(entry.item.key, entry.url))
                     blank |= {"url": entry.url, "key": entry.key, "listed": page}
-                self.save(entry.id, **blank)
+                self._set(entry.id, **blank)
         compact(self._database)
-
-    def count_documents(self) -> int:
-        return self._count("hash IS NOT NULL")
-
-    def save(self, id: str, **columns: Any) -> None:
-        """Set columns of an item, which need not exist yet."""
-        if "hash" in columns:
-            self._forget_hash(id)
-            self._gained += filter(None, [columns["hash"]])
-        self._execute(_upsert(*columns), (id, *columns.values()))
 
     def delete(self, id: str) -> None:
         self._forget_hash(id)
         self._execute("DELETE FROM items WHERE id = ?", (id,))
+
+    def adopt(self, indexed: Mapping[str, str]) -> None:
+        """Take over the index's ids and hashes, and have each item that differed read again."""
+        with self.changing():
+            ours = self.hashes()
+            for id in ours.keys() | indexed.keys():
+                if ours.get(id) == (hash := indexed.get(id)):
+                    continue
+                entry = self.entry(id)
+                if entry and not hash and (entry.absence or entry.volume is None):
+                    self.delete(id)
+                else:
+                    post = {"post": None} if hash else {}
+                    self._set(id, hash=hash, validators=None, draft=None, replacement=None, **post)
+                if entry and entry.listed:
+                    backfill = PriorityLevel.BACKFILL
+                    self.mark_due(id, min(entry.due or backfill, backfill))
+                elif entry and entry.volume is not None:
+                    self.forget_volume_state(entry.volume)
 
     def revalidate(self, date_range: DateRange, share: float) -> None:
         """Make the share of items due that has gone longest without a check, and all failures."""
@@ -430,9 +649,51 @@ class Manifest:
         )
 
     def void_validators(self, *, is_upgrade: bool) -> None:
-        """After an upgrade of the parser or its settings, no change counts as a replacement."""
+        """Have every item parsed again. After an upgrade, no change counts as a replacement."""
         draft = "iif(? AND replacement IS NULL, '', NULL)"
         self._execute(f"UPDATE items SET validators = NULL, draft = {draft}", (is_upgrade,))
+
+    def _set(self, id: str, **columns: object) -> None:
+        """Set columns of an item, which need not exist yet."""
+        if "hash" in columns:
+            self._forget_hash(id)
+            self._gained += [str(columns["hash"])] if columns["hash"] else []
+        if columns:
+            self._execute(_upsert(*columns), (id, *columns.values()))
+
+    def _set_if_current(self, entry: ManifestEntry, **columns: object) -> None:
+        self._set(entry.id, **self._if_current(entry, columns))
+
+    def _set_draft(self, written: Draft, **columns: object) -> None:
+        document = written.document
+        if origin := written.origin:
+            message_id = document.message_id or None
+            columns = self._received(origin, message_id=message_id, replacement=None) | columns
+        self._set(document.id, **columns)
+
+    def _received(self, origin: Origin, **more: object) -> dict[str, object]:
+        """The columns that change when a document arrives from this origin."""
+        if isinstance(origin, FromListing):
+            place = {"volume": origin.volume, "key": origin.key, "row": origin.holder}
+            return (
+                place
+                | {"url": origin.url, "time": origin.time, "listed": None, **_NO_PROBLEM}
+                | more
+            )
+        columns: dict[str, object] = {"due": PriorityLevel.REPLACEMENT, "preview": 1}
+        if isinstance(origin, FromPage):
+            columns = {"due": None, "preview": None, "moved": None, **_NO_PROBLEM}
+            columns |= {"validators": pack(origin.validators), "checked": int(time.time())}
+            if origin.time is not None:
+                columns["time"] = origin.time
+        return self._if_current(origin.entry, columns | more)
+
+    def _if_current(self, entry: ManifestEntry, columns: dict[str, object]) -> dict[str, object]:
+        """Drop the outcome of a fetch if the item was listed otherwise meanwhile, and retry it."""
+        if self.is_current(entry):
+            return columns
+        now = self.entry(entry.id)
+        return {"due": now.due or PriorityLevel.NEW} if now and now.listed else {}
 
     def _copy(self, path: Path) -> bool:
         with (
@@ -453,5 +714,12 @@ class Manifest:
         return int(self._execute(f"SELECT count(*) FROM items WHERE {condition}").fetchone()[0])
 
 
-def pack(value: Mapping[str, str] | Listed) -> bytes:
-    return msgspec.json.encode(value)
+def confirmed_hashes(path: Path, indexed: Mapping[str, str]) -> dict[str, str]:
+    """A manifest's ids and hashes. A damaged or lost one is rebuilt from the index's."""
+    with closing(Manifest(path)) as manifest:
+        if not (manifest.is_damaged() or manifest.is_blank()):
+            return manifest.hashes()
+    delete_database(path)
+    with closing(Manifest(path)) as manifest:
+        manifest.adopt(indexed)
+        return manifest.hashes()

@@ -10,10 +10,9 @@ from collections.abc import Iterable
 from itertools import count
 
 from harvester.spider import Spider
-from harvester.sync.manifest import Absence, Manifest, ManifestEntry
+from harvester.sync.manifest import Absence, Manifest, ManifestEntry, PostHashes, time_of
 from harvester.visit import PriorityLevel
 from indexer_service.index import Index
-from sheaf import dates
 from sheaf.document import Document
 
 # What archivers make up for a mail without a Message-ID. A rebuild may make up another.
@@ -22,6 +21,8 @@ _LOOKUP = 500
 
 
 class PostMatcher:
+    """Tells which known post a page shows, so that the post keeps its id."""
+
     def __init__(self, spider: Spider, manifest: Manifest) -> None:
         self._spider, self._manifest = spider, manifest
         self._matched: set[str] = set()
@@ -30,31 +31,28 @@ class PostMatcher:
         """The volumes in which this run has met a post that changed its page."""
 
     async def learn(self, index: Index) -> None:
-        """Note which post each indexed document is, so that it keeps its id however it got it."""
+        """Hash the indexed posts that the manifest cannot identify, so that they keep their ids."""
         while ids := self._manifest.unidentified(_LOOKUP):
             documents = {one.id: one for one in await index.documents(ids)}
             with self._manifest.changing():
                 for id in ids:
                     if one := documents.get(id):
-                        self._manifest.save(id, url=one.url, time=_time(one), **_marks(one))
+                        self._manifest.identify(id, _hashes(one), one)
                     else:
-                        self._manifest.save(id, hash=None)
+                        self._manifest.mark_unindexed(id)
 
     def id_at(self, key: str) -> str:
         entry = self._manifest.entry_with(key)
         return entry.id if entry else self._provisional_id(key)
 
     def vacate(self, entry: ManifestEntry) -> str:
-        """Part a post from its page, which may show another now. Gives the page's new id."""
+        """Detach a post from its page, which may show another now. Gives the page's new id."""
         assert entry.key
-        if entry.post or entry.hash:
-            self._manifest.save(entry.id, key=None, due=None, absence=Absence.UNLISTED)
-        else:
-            self._manifest.delete(entry.id)
+        self._manifest.detach_page(entry)
         return self._provisional_id(entry.key)
 
     def rivals(self, entry: ManifestEntry, document: Document) -> list[ManifestEntry]:
-        """The other pages that had this post. Each must be read to tell a move from a twin."""
+        """Other pages that showed this post. Reading them tells a move from a duplicate."""
         if self._is_own(entry, document):
             return []
         rivals = [
@@ -68,7 +66,7 @@ class PostMatcher:
         self, entry: ManifestEntry, document: Document, left: Iterable[ManifestEntry]
     ) -> ManifestEntry:
         """Give the entry's page to the document's post. `left` are rivals that have moved."""
-        marks, manifest = _marks(document), self._manifest
+        hashes, manifest = _hashes(document), self._manifest
         vacant = {(one.id, one.key) for one in (entry, *left)}
         free = [
             one
@@ -76,29 +74,29 @@ class PostMatcher:
             if (one.id, one.key) in vacant or not _has_page(one)
         ]
         post = entry if self._is_own(entry, document) else next(iter(free), None)
-        is_reparsed = entry.draft == "" and entry.time == _time(document)
-        if not post and is_reparsed and (entry.post == marks["post"] or not _message_id(document)):
+        is_reparsed = entry.draft == "" and entry.time == time_of(document)
+        if not post and is_reparsed and (entry.post == hashes.post or not _message_id(document)):
             post = entry  # A new parser may read its headers and text otherwise.
         id = post.id if post else self._new_id(document)
         with manifest.changing():
             if id != entry.id:
                 self._move(entry, id, post)
-            manifest.save(id, **marks)
+            manifest.identify(id, hashes)
         self._matched.add(id)
         matched = manifest.entry(id)
         assert matched
         return matched
 
     def stays(self, rival: ManifestEntry, shown: Document, elsewhere: Document) -> bool:
-        """Whether a rival's page, which has `shown` now, still has the rival's post."""
-        is_alike = rival.post == _marks(shown)["post"]
+        """Whether `shown`, which is on the rival's page now, is still the rival's post."""
+        is_alike = rival.post == _hashes(shown).post
         return self._is_own(rival, shown) or (is_alike and not self._is_own(rival, elsewhere))
 
     def unaccounted(self, losses: list[ManifestEntry], *, read_all: bool) -> set[str]:
         """Those absent posts that may be on a page that could not be listed or read."""
         absent = [one for one in losses if one.absence == Absence.UNLISTED]
         unread = self._manifest.unread() if absent else []
-        read_all = read_all and not self._manifest.lacks_index_pages()
+        read_all = read_all and not self._manifest.has_failed_index_pages()
         rows, urls = {one.row for one in unread}, {one.url for one in unread}
         return {
             one.id
@@ -106,48 +104,49 @@ class PostMatcher:
             if not read_all or one.row in rows or one.url in urls or (unread and not one.row)
         }
 
+    def reread_rows_like(self, ids: Iterable[str], volume: str) -> None:
+        """Make the pages due whose row equals a missing post's, as the post may be there now."""
+        rows = {entry.row for entry in map(self._manifest.entry, ids) if entry}
+        for entry in self._manifest.listed_in(volume) if rows else []:
+            if entry.row in rows and not entry.due:
+                self._manifest.mark_due(entry.id, PriorityLevel.BACKFILL)
+
     def _is_own(self, entry: ManifestEntry, document: Document) -> bool:
-        marks = _marks(document)
-        return (entry.post, entry.body) == (marks["post"], marks["body"])
+        return (entry.post, entry.body) == _hashes(document)
 
     def _candidates(self, page: ManifestEntry, document: Document) -> list[ManifestEntry]:
         """The known posts that the document may be, the likeliest first."""
-        marks = _marks(document)
-        named = self._manifest.entries_of(marks["post"])
-        alike = [one for one in named if one.body == marks["body"]]
+        hashes = _hashes(document)
+        named = self._manifest.entries_of(hashes.post)
+        alike = [one for one in named if one.body == hashes.body]
         # An edited post is known by its headers, unless others have the same.
         if not alike and len(named) == 1:
-            alike = [one for one in named if one.url == page.url or one.time == _time(document)]
+            alike = [one for one in named if one.url == page.url or one.time == time_of(document)]
         return sorted(alike, key=lambda one: (one.url != page.url, _has_page(one), not one.hash))
 
     def _move(self, page: ManifestEntry, id: str, post: ManifestEntry | None) -> None:
         if post and _has_page(post):
-            self._place(self.vacate(post), post)
+            self._manifest.attach_page(self.vacate(post), post)
         self.vacate(page)
-        self._place(id, page)
+        self._manifest.attach_page(id, page)
         if page.post or (post and post.url != page.url):
-            self._doubt(page.volume)
+            self._reread_volume(page.volume)
 
-    def _place(self, id: str, page: ManifestEntry) -> None:
-        columns = {name: getattr(page, name) for name in ("key", "volume", "url", "row", "listed")}
-        cleared = dict.fromkeys(("absence", "validators", "struck", "counter", "reason"))
-        self._manifest.save(id, **columns, **cleared, due=page.due or PriorityLevel.BACKFILL)
-
-    def _doubt(self, volume: str | None) -> None:
-        """Posts with one subject and sender have equal rows, so any page may have changed."""
+    def _reread_volume(self, volume: str | None) -> None:
+        """Make a shifted volume's pages due: an unchanged row may stand for another post."""
         if volume is not None and volume not in self.shifted:
             self.shifted.add(volume)
             for entry in self._manifest.listed_in(volume):
                 if not entry.due and entry.id not in self._matched:
-                    self._manifest.save(entry.id, due=PriorityLevel.BACKFILL)
+                    self._manifest.mark_due(entry.id, PriorityLevel.BACKFILL)
 
     def _new_id(self, document: Document) -> str:
-        """Distinct posts can share every header, and then their words tell them apart."""
-        marks = _marks(document)
-        key = f"post\n{marks['post']}\n{document.date}"
+        """An unused id from the post's headers, and from its words if another has those."""
+        hashes = _hashes(document)
+        key = f"post\n{hashes.post}\n{document.date}"
         id, ranks = self._spider.id_of(key), count()
         while self._manifest.entry(id):
-            id = self._spider.id_of(f"{key}\n{marks['body']}\n{next(ranks)}")
+            id = self._spider.id_of(f"{key}\n{hashes.body}\n{next(ranks)}")
         return id
 
     def _provisional_id(self, key: str) -> str:
@@ -162,17 +161,11 @@ def _message_id(document: Document) -> str:
     return "" if _MADE_UP.search(document.message_id) else document.message_id
 
 
-def _time(document: Document) -> int | None:
-    return dates.timestamp(document.date) if document.date else None
-
-
-def _marks(document: Document) -> dict[str, str]:
-    """Equal for a document as a spider reports it and as the index holds it."""
-    headers = [str(_time(document)), document.author, *document.title.split()]
-    return {
-        "post": _hash(_message_id(document) or " ".join(headers)),
-        "body": _hash(" ".join([*headers, *document.text[:100_000].split()])),
-    }
+def _hashes(document: Document) -> PostHashes:
+    """The same for a document as a spider reports it and as the index holds it."""
+    headers = [str(time_of(document)), document.author, *document.title.split()]
+    words = [*headers, *document.text[:100_000].split()]
+    return PostHashes(_hash(_message_id(document) or " ".join(headers)), _hash(" ".join(words)))
 
 
 def _hash(text: str) -> str:

@@ -43,10 +43,11 @@ def written(monkeypatch):
     """The items' words, in the order in which they are sent to the index."""
     words, send = [], Outbox.send
 
-    async def watched(self, operation, *rest, **named):
-        if isinstance(operation, PutDocument):
-            words.extend(words_in([operation.document]))
-        await send(self, operation, *rest, **named)
+    async def watched(self, operations):
+        for operation in operations:
+            if isinstance(operation, PutDocument):
+                words.extend(words_in([operation.document]))
+        return await send(self, operations)
 
     monkeypatch.setattr(Outbox, "send", watched)
     return words
