@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from harvester.mail import headers, mime
 from harvester.mail.mime import MimeEntity
-from harvester.parsing.charsets import charsets_of, decode_words, to_text
+from harvester.parsing.charsets import charsets_of, decode_words, to_text, utf8_or
 from harvester.parsing.dates import first_date
 from harvester.parsing.html import text_of_html
 from sheaf.document import MAX_BYTES, Document
@@ -21,7 +21,6 @@ ATTACHMENT_MARKER = "-------------- attachment --------------"
 _INLINE_IMAGE = re.compile(rb";base64,[A-Za-z0-9+/=\n]{1000,}+")
 _TEXT_NAME = re.compile(r"\.(?:txt|patch|diff|log|md|rst|csv|py|[ch]|sh|conf|ini|ya?ml)$", re.I)
 _TEXT_TYPE = re.compile(r"text/|message/|multipart/|application/(?:x-)?(?:patch|diff|sh|json|pgp)$")
-_CHARSETS = {"windows-874": "cp874", "iso-8859-8-i": "iso-8859-8", "gb2312": "gb18030"}
 
 
 class _TextPart(NamedTuple):
@@ -46,7 +45,7 @@ def document_of(raw: bytes, url: str = "", period_start: int | None = None) -> D
     envelope = re.match(rb"\W*From \S+(?: at \S+)? ([^\n]*)", reader.raw[:1000])
     names = [part.name for part in parts if part.name]
     extra = {"attachments": names, "truncated": reader.is_truncated}
-    text = _joined(parts).encode(errors="replace").decode()
+    text = _joined(parts)
     return Document(
         url=url,
         title=decode_words(header("Subject")[: headers.MAX_LINE * 4]),
@@ -168,12 +167,8 @@ def _joined(parts: list[_TextPart]) -> str:
 def _charsets_of(entity: MimeEntity) -> list[str]:
     while entity.parts:
         entity = entity.parts[0]
-    content_type = entity.fields.get("Content-Type", "")
-    declared = re.search(r"charset\s*=\s*[\"']?([\w.:-]+)", content_type, re.I)
-    return [_CHARSETS.get(declared[1].lower(), declared[1])] if declared else []
+    return charsets_of(b"", entity.fields.get("Content-Type", ""))
 
 
 def _text(header: str, charsets: list[str]) -> str:
-    if header.isascii() and "\x1b" not in header:
-        return header
-    return to_text(header.encode(errors="surrogateescape"), charsets)
+    return utf8_or(header.encode(errors="surrogateescape"), charsets)

@@ -1,52 +1,75 @@
-"""Bytes and mail encodings to text."""
+"""Decoding of bytes, and of the encoded words in mail headers."""
 
 import binascii
-import io
-import logging
+import codecs
 import re
 from collections.abc import Sequence
-from itertools import filterfalse
+from functools import lru_cache
 
-from bs4 import UnicodeDammit
+import chardetng_py
+import webencodings
 
-_CHARSET = re.compile(rb"<meta[^<>]+charset\s*=\s*[\"']?([\w.:-]+)", re.I)
-_XML_CHARSET = re.compile(rb"<\?xml[^<>]+encoding\s*=\s*[\"']([\w.:-]+)")
-# Python knows these, but they take quadratic time or can give half of a surrogate pair.
-_NO_CHARSET = re.compile(r"puny|idna|escape|u(?:tf)?[\W_]*7", re.I)
+_META_CHARSET = re.compile(rb"<meta[^<>]+charset\s*=\s*[\"']?(?!utf-16)([\w.:-]+)", re.I)
+_XML_CHARSET = re.compile(rb"<\?xml[^<>]+encoding\s*=\s*[\"'](?!utf-16)([\w.:-]+)", re.I)
+_PARAMETER = re.compile(r"charset\s*=\s*[\"']?([\w.:-]+)", re.I)
 _MAX_DECLARED = 4
 _WORD = r"=\?([\w.:-]*)(?:\*\w+)?\?([bq])\?([^?]*)\?="
 _ENCODED_WORDS = re.compile(rf"{_WORD}(?:\s*{_WORD})*", re.I)
-
-# It warns of every replaced byte, without saying where.
-logging.getLogger("bs4.dammit").setLevel(logging.ERROR)
+# ASCII is the default of mailers, and says nothing of other bytes. The rest are Python's own
+# codecs, which take quadratic time or can give half of a surrogate pair.
+_IGNORED = re.compile(r"ascii|puny|idna|escape|u(?:tf)?[\W_]*7", re.I)
+# Python's codecs of these names read less than the WHATWG standard's.
+_SUPERSETS = {"gbk": "gb18030", "iso-2022-jp": "iso2022_jp_ext"}
 
 
 def to_text(data: bytes, declared: Sequence[str] = ()) -> str:
-    """Valid UTF-8 is hardly ever anything else, so it outranks what is declared."""
-    first = [] if b"\x1b$" in data or b"\0" in data else ["utf-8"]
-    likely = [*filterfalse(_NO_CHARSET.search, declared), "utf-8", "windows-1252"]
-    return UnicodeDammit(data, first, user_encodings=likely).unicode_markup or ""
+    """Decode by the byte order mark, the first known label, or else Firefox's detector.
+
+    Invalid bytes become U+FFFD, so that one of them cannot spoil the rest.
+    """
+    # The domain makes Western European the answer where a few signs are all the evidence.
+    encoding = next(filter(None, map(_encoding, declared)), None) or _encoding(
+        chardetng_py.detect(data, allow_utf8=True, tld=b"uk")
+    )
+    return webencodings.decode(data, encoding or webencodings.UTF8, "replace")[0]
 
 
-def replaced(pattern: re.Pattern[str], new: str, text: str) -> str:
-    """As `pattern.sub`, which takes some 60 bytes for each match, however many there are."""
-    if len(text) < 2**20:
-        return pattern.sub(new, text)
-    result, position = io.StringIO(), 0
-    for match in pattern.finditer(text):
-        result.write(text[position : match.start()] + new)
-        position = match.end()
-    return result.getvalue() + text[position:]
+def utf8_or(data: bytes, charsets: Sequence[str] = ()) -> str:
+    """Decode bytes with no label of their own, where `charsets` are only those of their context.
+
+    Raw mail headers, IRC lines and archived posts are often UTF-8 whatever surrounds them.
+    """
+    if b"\x1b$" not in data:  # ISO-2022 would pass for UTF-8.
+        try:
+            return data.decode()
+        except UnicodeDecodeError:
+            pass
+    return to_text(data, charsets)
+
+
+@lru_cache(256)
+def _encoding(label: str) -> webencodings.Encoding | None:
+    """From the WHATWG table, or from Python's for the charsets of mail that browsers lack."""
+    if _IGNORED.search(label):
+        return None
+    known = webencodings.lookup(label := re.sub(r"(?i)^win-?(?=\d)", "windows-", label))
+    if known and known.name not in (*_SUPERSETS, "replacement"):
+        return known
+    try:
+        "".encode(name := _SUPERSETS.get(known.name, label) if known else label)
+    except (LookupError, ValueError):
+        return None
+    return webencodings.Encoding(name, codecs.lookup(name))
 
 
 def charsets_of(page: bytes, content_type: str = "") -> list[str]:
-    """Those that a page declares, the most specific first."""
-    in_page = [name.decode() for name in _CHARSET.findall(page)[-_MAX_DECLARED:]]
-    return [*reversed(in_page), *re.findall(r"charset=\"?([\w.:-]+)", content_type)]
+    """The labels in a page's meta tags, the last first, and then the one in its Content-Type."""
+    in_page = [name.decode() for name in _META_CHARSET.findall(page)[-_MAX_DECLARED:]]
+    return [*reversed(in_page), *_PARAMETER.findall(content_type)[:1]]
 
 
 def xml_charsets_of(page: bytes) -> list[str]:
-    return [name.decode() for name in _XML_CHARSET.findall(page[:200])]
+    return [name.decode() for name in _XML_CHARSET.findall(page[:4096])[:1]]
 
 
 def decode_words(header: str) -> str:

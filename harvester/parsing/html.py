@@ -1,13 +1,12 @@
 """HTML as the text that a reader sees."""
 
 import html
+import io
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from lxml import etree
-
-from harvester.parsing.charsets import replaced
 
 _UNSEEN = {"script", "style", "head", "title"}
 _LINES = {"div", "li", "tr", "dt", "dd", "hr", "address", "aside", "blockquote", "pre"}
@@ -20,6 +19,17 @@ _PIECE = re.compile(r".{1,8192}[^<]*", re.S)
 _TAG = re.compile(r"<(?!meta\b)[^<>]*>", re.I)
 # No character has such a number, and Python refuses to read a very long one.
 _HUGE_NUMBER = re.compile(r"&#[0-9]{20,}")
+
+
+def replaced(pattern: re.Pattern[str], new: Callable[[re.Match[str]], str] | str, text: str) -> str:
+    """As `pattern.sub`, but without the 60 bytes that it keeps for each match in a large text."""
+    if len(text) < 2**20:
+        return pattern.sub(new, text)
+    result, position = io.StringIO(), 0
+    for match in pattern.finditer(text):
+        result.write(text[position : match.start()] + (new(match) if callable(new) else new))
+        position = match.end()
+    return result.getvalue() + text[position:]
 
 
 def unescape(markup: str) -> str:

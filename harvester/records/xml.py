@@ -1,16 +1,18 @@
 """XML from outside. No entity, DTD or schema that it names is ever fetched."""
 
 import hashlib
+import html
 import re
 from collections.abc import Iterable
+from html.entities import html5
 from itertools import accumulate, pairwise
 from typing import TypeAlias
 
 from lxml import etree
 
 from harvester.links import not_a
-from harvester.parsing.charsets import replaced, to_text, xml_charsets_of
-from harvester.parsing.html import unescape
+from harvester.parsing.charsets import charsets_of, to_text, xml_charsets_of
+from harvester.parsing.html import replaced, unescape
 from harvester.spider import Rejected
 from harvester.visit import Page
 
@@ -26,7 +28,13 @@ _MAX_EXPANDED = 2**20
 """Bytes of a document with markup in its entities, which libxml2 lets grow fivefold."""
 _MAX_ENVELOPES = 2**26
 """Bytes, over all the copies of a page's envelope."""
-_DECLARATION = re.compile(r"\A[\s\ufeff]*(?:<\?xml\s[^>]*>)?")
+# What PHP prints for a warning, in plain text or HTML, and the declaration.
+_PREAMBLE = re.compile(
+    r"(?:[^<]++|</?(?:br|b|i|p|pre|font|span|small|table|t[rdh])(?:[\s/][^<>]*+)?>"
+    r"|<\?xml\s[^<>]*+>)*+"
+)
+_ROOT = re.compile(r"(?:[^<]++|<!--.*?-->|<[?!](?!--))*+<([\w:.-]{1,200})", re.S)
+_AMPERSAND = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!(?:amp|lt|gt);)(#?\w{1,32};)?", re.S)
 _FORBIDDEN = re.compile(
     r"[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]"
     r"|&#(?:0*(?:[0-8]|1[124-9]|2\d|3[01])|x0*(?:[0-8bcef]|1[\da-f]|fff[ef]));",
@@ -47,16 +55,39 @@ def strict(data: bytes) -> Element | None:
 
 
 def parse(data: bytes) -> Element:
-    """Forgives control characters and a wrong encoding, but never a broken or cut-off structure."""
+    """The root element, after repairs if need be. A broken or cut-off structure is rejected."""
     if (root := strict(data)) is not None:
         return _uncrowded(root)
-    text = to_text(data, xml_charsets_of(data))
-    text = replaced(_FORBIDDEN, " ", _DECLARATION.sub("", text))
     try:
-        root = etree.fromstring(text.encode(), parser())
+        root = etree.fromstring(repaired(data), parser())
     except etree.XMLSyntaxError as error:
         raise Rejected(f"It is not well-formed XML: {error.msg[:200]}.") from None
     return _uncrowded(root)
+
+
+def repaired(data: bytes, content_type: str = "") -> bytes:
+    """A document as UTF-8, without the faults that leave its structure whole.
+
+    Those are invalid bytes, control characters, bare ampersands, HTML's entities, and a server's
+    warnings before or after the root element.
+    """
+    text = to_text(data, [*xml_charsets_of(data), *charsets_of(b"", content_type), "utf-8"])
+    if "\ufffd" in text and text.replace("\ufffd", "").isascii():
+        text = to_text(data)  # Nothing beyond ASCII fits the declaration, so it is wrong.
+    text = replaced(_FORBIDDEN, " ", _PREAMBLE.sub("", text, count=1))
+    if (root := _ROOT.match(text)) and (end := text.rfind(closing := f"</{root[1]}>")) > 0:
+        # A second document is no warning: dropping it would lose records in silence.
+        text = text if "xmlns" in text[end:] else text[:end] + closing
+    own = {f"{name};" for name in re.findall(r"<!ENTITY\s+(\w+)", root[0] if root else "")}
+
+    def escaped(match: re.Match[str]) -> str:
+        name = match[1] or ""
+        if match[0].startswith("<") or name in own:
+            return match[0]
+        is_reference = name.startswith("#") or name in html5
+        return html.escape(unescape(match[0]) if is_reference else match[0])
+
+    return replaced(_AMPERSAND, escaped, text).encode()
 
 
 def _check_size(data: bytes) -> None:

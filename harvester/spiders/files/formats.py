@@ -10,9 +10,9 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
-from harvester.parsing.charsets import charsets_of, replaced, to_text
+from harvester.parsing.charsets import charsets_of, to_text, utf8_or
 from harvester.parsing.dates import parse_date
-from harvester.parsing.html import page_in
+from harvester.parsing.html import page_in, replaced
 from harvester.records import values, xml
 from harvester.records.schemas import records_in
 from harvester.records.validation import RecordValidator, refusal
@@ -61,9 +61,9 @@ class SourceFile:
 
     @cached_property
     def text(self) -> str:
-        is_html = suffix_of(self.path) in WEB_PAGES
-        declared = charsets_of(self.data if is_html else b"", self.content_type)
-        text = to_text(self.data, declared).lstrip("\ufeff").rstrip("\x1a")
+        own = charsets_of(self.data) if suffix_of(self.path) in WEB_PAGES else []
+        text = (to_text if own else utf8_or)(self.data, own + charsets_of(b"", self.content_type))
+        text = text.lstrip("\ufeff").rstrip("\x1a")
         return replaced(_TRAILING_SPACE, "", text.replace("\r\n", "\n").replace("\r", "\n"))
 
     @property

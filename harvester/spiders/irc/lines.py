@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from harvester.parsing.charsets import to_text
+from harvester.parsing.charsets import utf8_or
 from harvester.parsing.html import unescape
 
 _DATE = (
@@ -52,13 +52,9 @@ class IrcLine(NamedTuple):
 
 
 def decoded(raw: bytes, encoding: str) -> str:
-    """Line by line, since each speaker's client has its own encoding."""
-    try:
-        text = raw.decode()
-    except UnicodeDecodeError:
-        # Servers cut a long line, even in the middle of a character.
-        is_damaged = not (encoding or raw.decode(errors="ignore").isascii())
-        text = raw.decode(errors="replace") if is_damaged else to_text(raw, [encoding or "cp1252"])
+    """One line as text. Each is decoded by itself, as each speaker's client has its own charset."""
+    # Servers cut a long line even in the middle of a character, and the rest is still UTF-8.
+    text = utf8_or(raw, [encoding or ("" if raw.decode(errors="ignore").isascii() else "utf-8")])
     return _COLOURS.sub("", text.rstrip("\r\n")).replace("\xa0", " ").strip(" ")
 
 

@@ -15,7 +15,7 @@ from sheaf.document import Document
 
 class FeedSpider(Spider):
     kind = "feed"
-    version = 2
+    version = 3
     rank = 28
 
     @classmethod

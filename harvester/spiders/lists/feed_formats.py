@@ -4,21 +4,18 @@ import hashlib
 import html
 import re
 from dataclasses import dataclass
-from html.entities import html5
 from urllib.parse import urljoin
 
 from lxml import etree
 
 from harvester.mail.headers import sender_in
-from harvester.parsing.charsets import charsets_of, to_text, xml_charsets_of
 from harvester.parsing.dates import first_date
-from harvester.parsing.html import text_of_html, unescape
-from harvester.records.xml import is_crowded
+from harvester.parsing.html import text_of_html
+from harvester.records.xml import is_crowded, repaired
 from harvester.task import is_url
 from harvester.visit import Page
 
-_ENDING = re.compile(r"</(?:\w+:)?(?:rss|feed|RDF)\s*>")
-_AMPERSAND = re.compile(r"<!\[CDATA\[.*?(?:\]\]>|\Z)|&(#?\w{1,32};)?", re.S)
+_ENDING = re.compile(rb"</(?:\w+:)?(?:rss|feed|RDF)\s*>")
 _MEDIA = "{http://search.yahoo.com/mrss"
 
 
@@ -57,30 +54,17 @@ def feed_in(page: Page) -> ParsedFeed | None:
 
 
 def _root_of(page: Page) -> etree._Element | None:
-    served_as = charsets_of(b"", page.headers.get("content-type", ""))
-    text = to_text(page.body, [*xml_charsets_of(page.body), *served_as])
-    if not _ENDING.search(text, max(0, len(text) - 4096)):
+    data = repaired(page.body, page.headers.get("content-type", ""))
+    if not _ENDING.search(data, max(0, len(data) - 4096)):
         return None
-    text = _AMPERSAND.sub(_as_xml, re.sub(r"^\s*<\?xml\s[^<>]*>", "", text.replace("\0", "")))
     parser = etree.XMLParser(recover=True, resolve_entities=False, no_network=True)
     try:
-        root = etree.fromstring(text.encode(errors="replace"), parser, base_url=page.url)
+        root = etree.fromstring(data, parser, base_url=page.url)
     except etree.XMLSyntaxError:
         return None
     name = str(getattr(root, "tag", "")).rpartition("}")[2]
     is_feed = name == "feed" or (name in ("rss", "RDF") and root.find("{*}channel") is not None)
     return root if is_feed and not is_crowded(root) else None
-
-
-def _as_xml(match: re.Match[str]) -> str:
-    """HTML's entities, bare ampersands, and numbers that no character has."""
-    if match[0].startswith("<"):
-        return match[0]
-    return html.escape(unescape(match[0]) if _is_reference(match[1] or "") else match[0])
-
-
-def _is_reference(name: str) -> bool:
-    return name.startswith("#") or name in html5
 
 
 def _entry(item: etree._Element, feeds_author: tuple[str, str]) -> FeedEntry:

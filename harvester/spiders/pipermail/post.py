@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from urllib.parse import unquote
 
 from harvester.mail.message import MAX_PART
-from harvester.parsing.charsets import charsets_of, to_text
+from harvester.parsing.charsets import charsets_of, utf8_or
 from harvester.parsing.dated_paths import MONTHS
 from harvester.parsing.dates import time_in
 from harvester.parsing.html import text_of_html, unescape
@@ -55,7 +55,7 @@ class PipermailPost:
 def post_in(body: bytes, content_type: str = "") -> PipermailPost | None:
     """None for any page that is not a whole post."""
     charsets = charsets_of(body.partition(_BEGIN.encode())[0], content_type)
-    head, begun, rest = to_text(body, charsets).partition(_BEGIN)
+    head, begun, rest = utf8_or(body, charsets).partition(_BEGIN)
     article, ended, _ = rest.rpartition(_END)
     start = _H1.search(head) if begun and ended else None
     head = head[start.start() :][:_MAX_HEAD] if start else ""
@@ -99,7 +99,7 @@ def without_quoted_printable(text: str, charsets: Sequence[str]) -> str:
         return text
     declared = [*re.findall(r'charset="?([\w-]+)', text)[:1], *charsets]
     return "\n\n".join(
-        to_text(binascii.a2b_qp(part), declared)
+        utf8_or(binascii.a2b_qp(part), declared)
         if "=" in part
         and part.isascii()
         and not _BARE_EQUALS.search(part)
@@ -122,7 +122,7 @@ def stub_targets(text: str) -> list[str]:
 
 
 def attachment_text(path: str, body: bytes, content_type: str = "") -> str:
-    text = to_text(body, charsets_of(body, content_type))[:MAX_PART]
+    text = utf8_or(body, charsets_of(body, content_type))[:MAX_PART]
     if not path.endswith((".html", ".htm")):
         return "" if "\0" in text else text.strip()
     if text.lstrip().startswith("<tt>"):  # Mailman's default is to escape the sender's markup.

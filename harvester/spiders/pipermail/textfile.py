@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from harvester.mail.message import MAX_PART
-from harvester.parsing.charsets import decode_words, to_text
+from harvester.parsing.charsets import decode_words, utf8_or
 from harvester.spider import Listed
 from harvester.spiders.pipermail.post import (
     PipermailPost,
@@ -47,7 +47,7 @@ class TextFileMail:
 
     def post(self, row: Listed) -> PipermailPost:
         """The row's subject has the accents that the file lacks."""
-        text = to_text(self.body, self.charsets)[:MAX_PART].strip("\n").rstrip()
+        text = utf8_or(self.body, self.charsets)[:MAX_PART].strip("\n").rstrip()
         return PipermailPost(
             subject=row.context["subject"],
             author="",
@@ -85,7 +85,7 @@ def mails_in(data: bytes, charsets: Sequence[str]) -> list[TextFileMail]:
     starts = list(_START.finditer(data))
     for start, following in zip(starts, [*starts[1:], None], strict=False):
         headers = {
-            name.lower(): value for name, value in _HEADER.findall(to_text(start[2], charsets))
+            name.lower(): value for name, value in _HEADER.findall(utf8_or(start[2], charsets))
         }
         body = data[start.end() : following.start() if following else None]
         printed = (start[1].decode("latin-1"), headers.get("date", "").strip())
