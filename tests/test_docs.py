@@ -73,3 +73,31 @@ def test_the_readmes_examples_run(sheaf, archive):
                 eventually(lambda server=server: server.total("fog signal"))
         else:
             assert "keepers" in sheaf.run(*arguments).stdout
+
+
+def test_the_first_page_leads_from_a_harvest_to_a_restored_site(sheaf, archive):
+    archive.post("The fog signal stalls.", at="2019-01-02T00:00")
+    archive.publish()
+    page = Path("docs/getting-started.md").read_text()
+    page = page.replace("https://lists.example.org/pipermail/keepers/", archive.url)
+    (sheaf.data / "sheaf.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.S)[1])
+    sheaf.environment.pop("SHEAF_DATA")
+    sheaf.environment["SHEAF_DELAY"] = "0"
+    harvest, search, up, *later = (
+        shlex.split(line, comments=True) for line in re.findall(r"^sheaf (.*)", page, re.M)
+    )
+    sheaf.run(*harvest)
+    assert "stalls" in sheaf.run(*search).stdout
+    with sheaf.serve(*up) as server:
+        for arguments in later:
+            sheaf.run(*arguments)
+        path = re.search(r"^curl 'http://127.0.0.1:8700(.*)'", page, re.M)[1]
+        assert server.anonymous.get(path).json()["total"] == 1
+    sheaf.run("restore", later[-1][-1], "--data", "service")
+    assert "stalls" in sheaf.run(*search, "--data", "service").stdout
+
+
+def test_the_architecture_names_real_paths():
+    page = Path("docs/architecture.md").read_text()
+    paths = re.findall(r"`(\w+/[\w/]*(?:\.py)?)`", page)
+    assert len(paths) > 20 and [path for path in paths if not Path(path).exists()] == []
