@@ -1,4 +1,4 @@
-"""An index as its owner's programs see it, in this process or behind a URL."""
+"""The owner's interface to an index, whether it is local, remote or a cluster."""
 
 from collections.abc import AsyncIterator, Sequence
 from typing import Protocol
@@ -45,12 +45,12 @@ class Index(Protocol):
         """The id and content hash of each of a source's documents."""
 
     async def documents(self, ids: Sequence[str]) -> list[Document]:
-        """Those of the ids that the index holds."""
+        """The documents with these ids. Unknown ids are skipped."""
 
     async def readers(self) -> list[ReaderAccount]: ...
 
     async def records(self) -> list[SourceRecord]:
-        """Those of all sources."""
+        """The record of every source."""
 
     async def plan_rules(self, request: RuleRequest) -> RulePlan: ...
 
@@ -67,7 +67,7 @@ class Index(Protocol):
         """Every match; every document for an empty query."""
 
     def download(self, query: str, format: Format) -> AsyncIterator[bytes]:
-        """The same, as a file."""
+        """Every match, as the bytes of a file in this format."""
 
 
 async def perform(

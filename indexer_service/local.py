@@ -38,7 +38,7 @@ from sheaf.folder import DataFolder
 
 OpenLog = Callable[[Replica], Awaitable[EventLog]]
 _FEW = 100
-"""More operations would hold up the event loop."""
+"""A write with more operations is encoded in a thread, so as not to block the event loop."""
 _RULES: dict[str, type[ForgetMarks | HideMarks | UnhideMarks]] = {
     "forget": ForgetMarks,
     "hide": HideMarks,
@@ -47,6 +47,8 @@ _RULES: dict[str, type[ForgetMarks | HideMarks | UnhideMarks]] = {
 
 
 class LocalIndex:
+    """An `Index` over a replica in this process. Without a log, it is read-only."""
+
     def __init__(self, replica: Replica, log: EventLog | None) -> None:
         self.replica = replica
         self.store = replica.store
@@ -55,12 +57,12 @@ class LocalIndex:
 
     @property
     def name(self) -> str:
-        """Replicas share it, and no other index has it."""
+        """The name that identifies this index, shared by all its replicas."""
         state = self.store.state()
         return state.log or state.identity
 
     async def write(self, write: WriteRequest, *, is_checked: bool = False) -> WriteReceipt:
-        """`is_checked` says that the caller has passed each document through `checked`."""
+        """Log and apply a write. `is_checked` skips validation that the caller has done."""
         assert self.log, "the index was opened for reading"
         if not write.operations:
             return WriteReceipt(self.store.state().position, [])
@@ -122,7 +124,7 @@ class LocalIndex:
         return self.store.erased_ids(source)
 
     async def restore_rules(self) -> None:
-        """Apply the rules that only the data folder's copy has, as after the store's loss."""
+        """Apply any rules that are in the rule file but not in the store, which may be new."""
         assert self.log
         await self.log.ready()
         await self.replica.exclusively(lambda: rule_file.save_copy(self.store))
@@ -139,7 +141,7 @@ class LocalIndex:
             yield chunk
 
     async def _settle(self) -> None:
-        """A harvester that has failed over must not take an old state for its own work undone."""
+        """Catch up with the log, so that a harvester that failed over sees its own writes."""
         if self.log:
             await self.log.settle()
 
@@ -156,8 +158,8 @@ async def open_embedded_log(replica: Replica) -> EventLog:
 
 @asynccontextmanager
 async def open_replica(folder: DataFolder) -> AsyncIterator[Replica]:
-    """As the folder's only writer."""
-    from indexer_service.reindex.switch import watching_engine  # A search starts sooner without it.
+    """Open the folder's replica as its only writer."""
+    from indexer_service.reindex.switch import watching_engine  # Late, for a quicker start.
 
     with folder.own("index"):
         replica = replica_of(folder)
@@ -178,7 +180,7 @@ async def open_for_writing(
         index = LocalIndex(replica, log)
         restoring = asyncio.create_task(index.restore_rules())
         try:
-            if isinstance(log, EmbeddedLog):  # A replica has yet to catch up, and Kafka has them.
+            if isinstance(log, EmbeddedLog):  # A Kafka replica must catch up first.
                 await restoring
             yield index
         finally:
@@ -189,7 +191,7 @@ async def open_for_writing(
 
 @asynccontextmanager
 async def open_for_reading(folder: DataFolder) -> AsyncIterator[LocalIndex]:
-    """Works beside a writer in another process, and sees all that it has acknowledged."""
+    """Open the index read-only. It sees all that a writer in another process has acknowledged."""
     path = folder.part("index")
     replica = Replica(DocumentStore(path / "store.db"), FollowingEngine(path))
     try:

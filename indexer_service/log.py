@@ -1,4 +1,4 @@
-"""The total order of writes."""
+"""The log, which puts all writes to an index in one order."""
 
 import asyncio
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ class EventLog(Protocol):
 
 
 class EmbeddedLog:
-    """The store's own transactions are the order. Writes that wait together commit together."""
+    """The log of a single process: store transactions set the order, with group commit."""
 
     def __init__(self, replica: Replica) -> None:
         if followed := replica.store.state().log:
@@ -58,10 +58,10 @@ class EmbeddedLog:
         self.check_ready()
 
     async def settle(self) -> None:
-        """There is no other replica to be behind."""
+        """Return at once, since there is no other replica."""
 
     async def failure(self) -> None:
-        """A write that fails here fails alone."""
+        """Never return, since a failed write does not stop an embedded log."""
         await asyncio.Future()
 
     async def close(self) -> None:

@@ -1,4 +1,4 @@
-"""One copy of an index: a store, and an engine that is kept level with it."""
+"""One copy of an index: a store, and an engine that is kept up to date with it."""
 
 import asyncio
 import logging
@@ -21,7 +21,7 @@ from sheaf.folder import DataFolder
 
 T = TypeVar("T")
 CLEARED_AT_ONCE = 1000
-"""An index of up to so many documents is cleared of erased words before the write is answered."""
+"""An index up to this size is cleared of erased words before the erasure is acknowledged."""
 log = logging.getLogger(__name__)
 
 
@@ -32,7 +32,7 @@ class Replica:
         self.error = ""
         """Why the engine is behind the store, if it is."""
         self.is_reindexing: Callable[[], bool] = lambda: False
-        """A reindex has yet to learn which rows were retired, so none is purged meanwhile."""
+        """Whether a reindex is running. It needs the retired rows, so they are not purged."""
         self._journal_holds_erased_words = False
         self._writer = ThreadPoolExecutor(1, "writer")
 
@@ -44,17 +44,17 @@ class Replica:
         await self.exclusively(self._catch_up)
 
     async def apply(self, entries: Sequence[tuple[int, LogEvent]]) -> list[WriteReceipt]:
-        """Apply what the log delivered. It is then durable, and searchable but for `trouble`."""
+        """Apply log events. They are then durable, and also searchable unless `error` is set."""
         return await self.exclusively(lambda: self._apply(entries))
 
     def use(self, engine: SearchEngine) -> None:
-        """On the writer's thread. Searches that have begun end in the old engine."""
+        """On the writer's thread: switch engines. Running searches finish in the old one."""
         old, self.engine = self.engine, engine
         old.close()
         self._level()
 
     def heal(self) -> None:
-        """On the writer's thread: make up for an outage, or for an index that was tampered with."""
+        """On the writer's thread: repair the engine after an outage or an outside change."""
         try:
             if self.error or not self.engine.is_current(self.store):
                 self._level()
@@ -62,19 +62,19 @@ class Replica:
             self._report(str(error))
 
     def note_cleared(self, position: int) -> None:
-        """On the writer's thread: the engine was built after the erasures up to this position."""
+        """On the writer's thread: record that the engine has no words erased up to `position`."""
         self._note("cleared = ?", position)
         DataFolder(self.store.path.parent.parent).clear_staging()
         self._journal_holds_erased_words = True
         self.empty_journal()
 
     def empty_journal(self) -> None:
-        """On the writer's thread. A backup can hold SQLite's journal, so it is tried until done."""
+        """On the writer's thread: drop erased words from SQLite's WAL, unless a reader has it."""
         if self._journal_holds_erased_words:
             self._journal_holds_erased_words = not truncate_journal(self.store.database)
 
     async def follow(self, log: str) -> None:
-        """Note which log the positions count in."""
+        """Record the name of the log that this replica follows."""
         await self.exclusively(lambda: self._note("log = ?", log))
 
     async def join(self) -> None:

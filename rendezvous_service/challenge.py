@@ -1,4 +1,4 @@
-"""Anyone can answer a multicast, so a discovered server gets the token only if it has it."""
+"""The challenge: a discovered server must prove that it knows the token before it is trusted."""
 
 import asyncio
 import secrets
@@ -11,7 +11,7 @@ from sheaf.errors import Unavailable, error_for
 from sheaf.tokens import proof, same_token
 
 CHALLENGE_PATH = "/v1/challenge"
-# Its fixed form keeps callers from having any other message signed.
+# A fixed form, so that callers cannot get any other message signed.
 NONCE_PATTERN = "^[0-9a-f]{32}$"
 _PATIENCE = 5
 _MAX_ANSWER = 1024
@@ -22,7 +22,7 @@ class UntrustedServer(Unavailable):
 
 
 def answer_for(token: str, nonce: str, url: str) -> str:
-    # With the URL in it, an answer is of no use to a server that relays the question.
+    # The URL is signed too, so that another server cannot relay the challenge.
     return proof(token, nonce + url)
 
 
@@ -49,7 +49,7 @@ async def challenge(url: str, token: str) -> None:
 
 
 def with_strangers(seconds: float) -> aiohttp.ClientSession:
-    """It carries no token, and unpacks nothing."""
+    """A session for untrusted servers, which sends no token and decompresses nothing."""
     return aiohttp.ClientSession(
         headers={"Accept-Encoding": "identity"},
         auto_decompress=False,
@@ -58,7 +58,7 @@ def with_strangers(seconds: float) -> aiohttp.ClientSession:
 
 
 async def start_of(response: aiohttp.ClientResponse, size: int) -> bytes:
-    """A stranger's answer may have no end."""
+    """The first `size` bytes of a body. An untrusted server's answer may be endless."""
     try:
         return await response.content.readexactly(size)
     except asyncio.IncompleteReadError as whole:

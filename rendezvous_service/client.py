@@ -1,4 +1,4 @@
-"""The rendezvous as its users see it: at a given URL, or wherever multicast finds it."""
+"""The client of a rendezvous, which is at a given URL or is found by multicast."""
 
 import asyncio
 import re
@@ -24,7 +24,7 @@ from sheaf.errors import BadInput, Conflict, NotFound, Unavailable
 _LISTENING = 0.5
 _MAX_ANSWERS = 32
 _FILLING = 2 * RENEWAL + _LISTENING
-"""For so long after it starts, a rendezvous may not have heard from every member."""
+"""Seconds after its start in which a rendezvous may not have heard from every member."""
 _ANSWER = re.compile(rf"(https?://[!-~]{{1,500}}){CONTACTS_PATH}")
 
 
@@ -42,7 +42,7 @@ class RendezvousClient:
 
     @property
     def is_expected(self) -> bool:
-        """Whether there is known to be one: it was named, or it has been found before."""
+        """Whether a rendezvous is known to exist: its URL was given, or it was found before."""
         return self._was_found or isinstance(self._where, str)
 
     async def close(self) -> None:
@@ -53,7 +53,7 @@ class RendezvousClient:
             await self._client.close()
 
     async def contacts(self) -> list[Contact]:
-        """Absent ones too. It waits out a restart, after which a short list would pass for all."""
+        """All contacts, absent ones too. After a restart, wait until members have registered."""
         body, headers = await self._call("GET", CONTACTS_PATH, absent=True)
         if (early := _FILLING - float(headers.get(UPTIME_HEADER, _FILLING))) > 0:
             await asyncio.sleep(early)
@@ -67,7 +67,7 @@ class RendezvousClient:
         await self._call("DELETE", "/v1/leases", url=url)
 
     async def register(self, id: str, contact: Contact) -> float:
-        """Gives the lease in seconds. It replaces what an earlier life left under the id."""
+        """Register a contact, replacing any with this id. Return the lease in seconds."""
         path = f"{CONTACTS_PATH}/{id}"
         try:
             _, headers = await self._call("POST", path, contact)
@@ -91,7 +91,7 @@ class RendezvousClient:
             async with client.open(method, path, body, **query) as response:
                 return await response.read(), response.headers
         except Unavailable:
-            # Whatever listens at that address next has passed no challenge.
+            # Discover again: the next server at that address must pass its own challenge.
             if client is self._client and not isinstance(self._where, str):
                 self._client = None
                 await client.close()
@@ -102,7 +102,7 @@ class RendezvousClient:
             raise BadInput(f"The server at {client.url} is not a rendezvous.") from None
 
     async def _found(self) -> ServerClient:
-        """All who wait share one search."""
+        """The client, after discovery if needed. Concurrent callers share one discovery."""
         while not self._client:
             if not self._finding or self._finding.done():
                 self._finding = asyncio.create_task(self._find())
@@ -116,7 +116,7 @@ class RendezvousClient:
 
 
 class HostedRendezvous(RendezvousClient):
-    """The one in this process. It matters only while another indexer is registered with it."""
+    """The rendezvous inside `sheaf up`. It is used only while it lists another indexer."""
 
     def __init__(self, token: str, url: str, leases: LeaseTable) -> None:
         super().__init__(token, url)

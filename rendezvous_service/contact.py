@@ -9,7 +9,7 @@ UPTIME_HEADER = "Sheaf-Uptime"
 ABSENT = "absent"
 DEFAULT_LEASE = 10
 RENEWAL = 1.0
-"""The most seconds between renewals, whatever the lease: a restarted rendezvous soon knows all."""
+"""The longest time between renewals, in seconds, so that a restarted rendezvous refills soon."""
 _Plain = str | int | float | bool | None
 
 
@@ -23,7 +23,7 @@ class Contact(Struct):
 
     @property
     def is_absent(self) -> bool:
-        """Its index has no lease any more, and has not been retired."""
+        """Whether the contact's index has no lease left, and has not been retired."""
         return self.attributes.get(ABSENT) is True
 
     @property
@@ -34,7 +34,7 @@ class Contact(Struct):
 
     @property
     def index(self) -> str:
-        """Replicas share it. A contact that names none is an index of its own."""
+        """The name of the contact's index, which replicas share. By default, the server's URL."""
         return str(self.attributes.get("index") or self.server)
 
 

@@ -1,4 +1,4 @@
-"""The indexes that have joined and not left, with a contact for each. It outlasts their leases."""
+"""The indexes that have joined and not left, saved so that a missing one is noticed."""
 
 import logging
 from pathlib import Path
@@ -29,7 +29,7 @@ class KnownIndexes:
                 raise SheafError(f"{path} is damaged, or from a newer Sheaf: delete it.") from None
 
     def enter(self, contact: Contact) -> None:
-        """A server that now holds another index has been migrated, or given a new folder."""
+        """Record a contact, replacing any earlier one for the same server or the same index."""
         if "index" in contact.attributes and contact not in self.contacts:
             others = (one for one in self.contacts if one.server != contact.server)
             self._become([*(one for one in others if one.index != contact.index), contact])

@@ -11,6 +11,8 @@ MAX_CONTACTS = 1000
 
 
 class LeaseTable:
+    """The registered contacts, each of which expires unless its lease is renewed."""
+
     def __init__(
         self,
         seconds: float,
@@ -31,7 +33,7 @@ class LeaseTable:
         return self._clock() - self._started
 
     def current(self, *, absent: bool = False) -> list[Lease]:
-        """With `absent`, also the last contact of each index that has no lease left."""
+        """The live leases. With `absent`, also the last contact of each index that has none."""
         now = self._expire()
         leases = self._hosted + [Lease(contact, end - now) for contact, end in self._held.values()]
         present = {lease.contact.index for lease in leases}

@@ -1,4 +1,4 @@
-"""An indexer's place in the contact list, kept for as long as it runs."""
+"""Keeps an indexer registered with the rendezvous for as long as it runs."""
 
 import asyncio
 import logging

@@ -12,7 +12,7 @@ from typing import Any
 from sheaf.errors import BadInput, Unavailable
 
 QUESTION = b"rendezvous"
-_IP_MULTICAST_ALL = 49  # Linux alone has it, and Python does not name it.
+_IP_MULTICAST_ALL = 49  # A Linux option that the socket module does not define.
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ async def answering(group: MulticastGroup, url: str) -> AsyncIterator[None]:
     def listen(sock: socket.socket) -> None:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         if sys.platform == "linux":
-            # Otherwise it hears the group on every interface where any program has joined it.
+            # Otherwise the socket gets the group's datagrams from every interface.
             sock.setsockopt(socket.IPPROTO_IP, _IP_MULTICAST_ALL, 0)
         sock.bind((group.address, group.port))
         membership = socket.inet_aton(group.address) + socket.inet_aton(group.interface)
@@ -69,7 +69,7 @@ async def answering(group: MulticastGroup, url: str) -> AsyncIterator[None]:
 
 @asynccontextmanager
 async def asking(group: MulticastGroup, heard: Callable[[str], None]) -> AsyncIterator[None]:
-    """Ask once, and pass on each answer for as long as the block lasts."""
+    """Send one discovery datagram, and pass each answer to `heard` until the block ends."""
 
     def ask(sock: socket.socket) -> None:
         sock.bind((group.interface, 0))

@@ -1,4 +1,4 @@
-"""Keeps a source closed when its task is made anew or comes from a backup."""
+"""Keeps a source's restrictions when its task is recreated or restored from a backup."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from sheaf.document import PUBLIC
 
 
 def narrowed(groups: tuple[str, ...], limit: tuple[str, ...]) -> tuple[str, ...]:
-    """The groups that both admit. Everybody is in the public group."""
+    """The intersection of two sets of groups, where the public group contains all others."""
     if PUBLIC in limit:
         return groups
     return limit if PUBLIC in groups else tuple(one for one in groups if one in limit)
@@ -24,7 +24,7 @@ def narrowed_task(task: Task, limit: tuple[str, ...]) -> Task:
 
 
 def inheriting(task: Task, record: SourceRecord) -> Task:
-    """A new task that opens its source to nobody whom an older task's record shuts out."""
+    """Restrict a new task to those who could see the source under an older task's record."""
     if task.public is None and not task.groups and PUBLIC not in record.groups:
         return replace(task, public=False, groups=list(record.groups))
     return narrowed_task(task, record.groups)
@@ -42,5 +42,5 @@ def nearest_records(address: str, records: Sequence[SourceRecord]) -> list[Sourc
 
 
 def _bare(address: str) -> str:
-    """Without the scheme and with one last slash, which a source's recognition may change."""
+    """An address without its scheme and with one final slash, as recognition may change both."""
     return address.split("://", 1)[-1].rstrip("/") + "/"

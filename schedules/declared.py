@@ -10,7 +10,7 @@ from sheaf.errors import BadInput
 
 
 async def declare(admin: LocalAdmin, tables: Mapping[str, Fields], defaults: Fields) -> None:
-    """Bring the tasks in line with the file, without a request. No document is removed."""
+    """Create or update the file's tasks, without fetching anything or removing any document."""
     for name, table in tables.items():
         try:
             await _declare(admin, name, table, for_table(defaults, table))

@@ -8,10 +8,7 @@ _CREDENTIALS = ("username", "password", "headers")
 
 
 def for_table(defaults: Fields, table: Fields) -> Fields:
-    """The defaults for a `[tasks.NAME]` table.
-
-    A credential names no host, so it goes only to a task whose table names the user.
-    """
+    """The defaults for a `[tasks.NAME]` table. A password goes only to a table with its user."""
     taken = {key: value for key, value in defaults.items() if key not in (*_CREDENTIALS, "name")}
     if headers := {
         name: value
@@ -30,7 +27,7 @@ def for_table(defaults: Fields, table: Fields) -> Fields:
 
 
 def for_task(defaults: Fields, task: Task) -> Fields:
-    """The defaults for a task that exists. They never open a private one."""
+    """The defaults for an existing task. They never make a private task public."""
     return {
         key: value
         for key, value in defaults.items()

@@ -1,4 +1,4 @@
-"""From the fields that a user gave to a task that can run."""
+"""Validates the fields that a user gave, and makes a task of them."""
 
 import difflib
 import re
@@ -25,7 +25,7 @@ _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[^\0\r\n]*", re.ASCII)
 
 
 def task_from(fields: Fields, old: Task | None = None) -> Task:
-    """A field that is null goes back to its default."""
+    """A validated task from these fields, on top of `old`. A null restores a field's default."""
     known = Task.__struct_fields__
     for name in fields.keys() - set(known):
         close = difflib.get_close_matches(name, known, 1)
@@ -49,7 +49,7 @@ def task_from(fields: Fields, old: Task | None = None) -> Task:
         for name, value in task.headers.items()
     }
     if old and not old.is_public and task.is_public and task.public is None:
-        task.public = False  # Only an explicit word opens what was private.
+        task.public = False  # Only an explicit `public` makes a private task public.
     if task.is_local and "address" in fields:
         _check_reachable(task.address)
     return _validated(without_userinfo(replace(task, headers=headers)))
@@ -93,7 +93,7 @@ def _validated(task: Task) -> Task:
 
 
 def _check_reachable(path: str) -> None:
-    """One that is not there yet may come."""
+    """Refuse a path that cannot be accessed. A missing one is allowed, as it may appear later."""
     try:
         Path(path).exists()
     except OSError as error:

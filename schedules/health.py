@@ -1,4 +1,4 @@
-"""Which tasks need a person."""
+"""Decides which tasks need the owner's attention."""
 
 from harvester.sync.results import RunResult
 from harvester.task import Task
@@ -11,7 +11,7 @@ OVERDUE_AFTER = 3600
 
 
 def error_of(task: Task, task_state: TaskState, last: RunResult | None) -> tuple[str, str]:
-    """A word for the trouble and a sentence about it, both empty for a healthy task."""
+    """The notification's event ("failing" or "held") and text. Both are empty if all is well."""
     if task.state != "active" or not last:
         return "", ""
     held = advice_on_hold(last) if last.held else ""
@@ -33,7 +33,7 @@ def advice_on_hold(run: RunResult) -> str:
 
 
 def complaint_about(task: Task, task_state: TaskState, last: RunResult | None, now: float) -> str:
-    """What `sheaf tasks check` says. It speaks up sooner than a notification does."""
+    """The line for `sheaf tasks check`. Unlike notifications, it reports a single failed run."""
     if sentence := error_of(task, task_state, last)[1]:
         return sentence
     if task.state == "active" and last and last.status in ("failed", "partial"):

@@ -35,6 +35,8 @@ _WRONG_CLOCK = "Its last run is dated in the future, so a run is due: check the 
 
 
 class LocalAdmin:
+    """A `TaskAdmin` that holds the task store and runs the harvests in this process."""
+
     def __init__(self, folder: DataFolder, index: Index) -> None:
         self.index = index
         self.task_store = TaskStore(folder.part("harvest") / "tasks.db")
@@ -69,7 +71,7 @@ class LocalAdmin:
         alias = task_from({"address": source}).address if source != task.name else task.address
         if not task.uuid:
             task = await self.create(task, [alias], requests, fields)
-            # The caller starts the first run, and the schedule must not get there before it.
+            # The caller starts the first run, so keep the scheduler from starting one too.
             self.task_store.amend(task.name, last_run=time.time())
             self._changed(task.name)
             return self._view(task)
@@ -83,10 +85,10 @@ class LocalAdmin:
     async def create(
         self, task: Task, aliases: list[str], requests: int | None, given: Container[str] = ()
     ) -> Task:
-        """`requests` are those that recognised the source. With None, its first run does that.
+        """Save a new task. `requests` counts those spent on recognition; None defers recognition.
 
-        If the index holds the source from a task that is lost, the source stays as closed as it
-        was, unless the user has `given` the field `public` or `groups` for this very task.
+        If the index holds the source from a lost task, the source keeps its restrictions, unless
+        `public` or `groups` is among the fields that the user has `given` for this task.
         """
         async with self._naming:
             uuids = {one.uuid for one in self.task_store.tasks()}
@@ -118,7 +120,7 @@ class LocalAdmin:
             found, _ = await self.sources.recognise_as_typed(task)
             task = task_from(
                 fields, self.task_store.task(name)
-            )  # It may have been changed meanwhile.
+            )  # The task may have changed meanwhile.
             task.address, task.kind = found.address, found.kind
             self.task_store.amend(name, aliases=[])
         return await self.replace(task)
@@ -181,7 +183,7 @@ class LocalAdmin:
             unknown=sorted(held.keys() - confirmed.keys()),
         )
         if repair and confirmed != held:
-            # Any run fetches again what the index lost. Only all listings can prove a stray.
+            # Any run refetches missing documents, but only a full run can remove unknown ones.
             audit.repair = (await self.start(name, RunOptions(full=bool(audit.unknown)))).id
         return audit
 
@@ -223,12 +225,12 @@ class LocalAdmin:
         return self._amended(known, defaults, fields | (given if in_url.password else {})), requests
 
     def _amended(self, task: Task, defaults: Fields, fields: Fields) -> Task:
-        """A task of sheaf.toml has had its defaults, and they must not undo what its table says."""
+        """Apply fields and defaults to a task. Defaults must not override a declared task."""
         is_declared = self.task_store.task_state(task.name).declared is not None
         return task_from(fields if is_declared else for_task(defaults, task) | fields, task)
 
     def _at(self, wanted: Task) -> Task | None:
-        """A second task for one address needs a name of its own, or other settings."""
+        """The existing task for this address, unless `wanted` has another name or settings."""
         for task in self.task_store.tasks():
             if wanted.name not in ("", task.name) or wanted.settings not in ({}, task.settings):
                 continue
@@ -260,7 +262,7 @@ class LocalAdmin:
             record = task.record(hidden=task_state.hidden)
             self.task_store.save(task, task_state)
             try:
-                # Even before the first document: a run may be claiming the source right now.
+                # Even with no documents yet, since a run may be claiming the source right now.
                 if record != old.record(hidden=task_state.hidden):
                     await describe(self.index, record)
             except SheafError:
@@ -272,7 +274,7 @@ class LocalAdmin:
         return self._view(task)
 
     async def _add_members(self, result: RunResult) -> None:
-        """A whole host's lists become tasks, once each, so that a removed one stays removed."""
+        """Add a task for each new list of a whole host. A list that was removed stays removed."""
         host, addresses, result.members = self.task_store.task(result.task), result.members, []
         if (
             addresses
@@ -329,7 +331,7 @@ async def open_admin(
         admin = LocalAdmin(folder, index)
         stack.push_async_callback(admin.close)
         for task in admin.task_store.tasks() if writing else []:
-            # Its record may date from when a key closed no source, and no run may follow.
+            # Older releases let a source with an access key be public: correct its record now.
             if keys_in(task.address) and not task.is_public:
                 with suppress(Unavailable):
                     record = admin.runner.record_of(task.name)

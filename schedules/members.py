@@ -1,4 +1,4 @@
-"""The tasks that a whole host stands for."""
+"""The member tasks of a whole host, one for each of its lists."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from schedules.fields import task_from
 
 
 def members_at(host: Task, addresses: Sequence[str]) -> Iterator[Task]:
-    """Unnamed, with the host's options. They inherit its credentials, so none may lie elsewhere."""
+    """Unnamed tasks with the host's options. They get its credentials, so must be on that host."""
     for address in (one for one in addresses if is_part_of(one, host)):
         member = replace(host, uuid="", name="", kind="", list_id="", address=address)
         if host.is_local and host.base_url:
@@ -20,7 +20,7 @@ def members_at(host: Task, addresses: Sequence[str]) -> Iterator[Task]:
 
 
 def following(member: Task, old: Task, new: Task) -> Task:
-    """A member closes when its host does, and takes its groups unless it has gone its own way."""
+    """Update a member after its host changed: go private with it, and follow shared groups."""
     was_alike = (member.is_public, member.groups) == (old.is_public, old.groups)
     groups = new.groups if was_alike else member.groups
     public = False if old.is_public and not new.is_public else member.public

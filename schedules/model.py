@@ -1,4 +1,4 @@
-"""Tasks as the owner manages them, in this process or behind a URL."""
+"""The owner's interface to tasks, whether they are local or on a server."""
 
 from typing import Any, Protocol
 
@@ -16,16 +16,16 @@ class AuditResult(Struct):
     task: str
     documents: int
     missing: list[str]
-    """Confirmed once, and no longer in the index."""
+    """Ids that the manifest has confirmed, and that the index lacks."""
     different: list[str]
     unknown: list[str]
-    """In the index under the task's name, and not in its manifest."""
+    """Ids that the index has for this task, and that the manifest lacks."""
     repair: str | None = None
-    """The id of the run that mends it."""
+    """The id of the run that repairs the differences."""
 
 
 class SiteKick(Kick, frozen=True):
-    """Names its task by a URL inside the archive, or by the list's List-Id."""
+    """A kick that names its task by a URL inside the archive, or by the list's List-Id."""
 
     archive: str | None = None
     list_id: str | None = None
@@ -51,7 +51,7 @@ class TaskAdmin(Protocol):
     async def documents(self, name: str) -> int: ...
 
     async def remove(self, name: str) -> None:
-        """Its documents go with it."""
+        """Remove a task and its documents."""
 
     async def start(self, name: str, options: RunOptions) -> RunResult: ...
 

@@ -64,7 +64,7 @@ class Notifier:
                 raise OSError(0, f"it answered {response.status}")
 
     async def _call(self, notice: bytes) -> None:
-        """No shell is involved, and harvested text only ever arrives on standard input."""
+        """Run the command without a shell, with the notice on its standard input."""
         environment = {name: value for name, value in os.environ.items() if not _SECRET.match(name)}
         process = await asyncio.create_subprocess_exec(
             *self._command, stdin=asyncio.subprocess.PIPE, stdout=2, env=environment

@@ -1,4 +1,4 @@
-"""Starts each task's runs on time. The book is the truth, and APScheduler only the timer."""
+"""Starts each task's runs on time. The task store holds the schedule; APScheduler is the timer."""
 
 import asyncio
 import logging
@@ -40,7 +40,7 @@ class Scheduler:
         self._watch_clock(time.time() - time.monotonic())
 
     async def _keep_clearing(self) -> None:
-        """An erasure may reach the index from anywhere, and a frozen task never runs again."""
+        """Poll for erasures and clear them from manifests, even those of tasks that never run."""
         while True:
             await asyncio.sleep(_ERASURE_CHECK)
             with suppress(SheafError):
@@ -65,7 +65,7 @@ class Scheduler:
         self._admin.after_change.remove(self._plan)
         self._admin.runner.after_run.remove(self._plan_after)
         self._timer.shutdown(wait=False)
-        await asyncio.sleep(0)  # It shuts down in a callback of the loop.
+        await asyncio.sleep(0)  # The timer shuts down in a callback of the event loop.
 
     async def _plan_after(self, result: RunResult) -> None:
         self._plan(result.task)
@@ -101,7 +101,7 @@ class Scheduler:
         )
 
     async def _fire(self, name: str) -> None:
-        """A run plans the next when it ends. On a full disk it cannot, hence the safety net."""
+        """Start a due run. Also set a fallback timer, since on a full disk the run cannot."""
         task_store, runner = self._admin.task_store, self._admin.runner
         if name not in task_store:
             return

@@ -32,7 +32,7 @@ _NICKNAMES = {
 
 
 def seconds_in(period: str) -> float | None:
-    """None for "never"."""
+    """The seconds in a period such as "15m", or None for "never"."""
     text = period.strip().lower()
     if text == NEVER:
         return None
@@ -44,7 +44,7 @@ def seconds_in(period: str) -> float | None:
 
 
 def cron_after(line: str, moment: float) -> float:
-    """In the machine's time zone, as cron. APScheduler's own reading differs from cron's."""
+    """A cron line's next time, in the local zone. APScheduler reads cron lines differently."""
     fields = _NICKNAMES.get(line.strip().lower(), line)
     try:
         if len(fields.split()) != 5:
@@ -65,7 +65,7 @@ def is_ahead(moment: float) -> bool:
 
 
 def next_run(task: Task, task_state: TaskState) -> float | None:
-    """In the past if a run was missed, and however many were, the next lies after this one."""
+    """When the next run is due, if ever. Any number of missed runs make one overdue run."""
     if task.state != "active":
         return None
     if is_ahead(task_state.last_run or task_state.created):
@@ -78,7 +78,7 @@ def next_run(task: Task, task_state: TaskState) -> float | None:
     elif not task_state.last_run:
         due = task_state.created
     else:
-        # Any run puts off the next, but a stream of kicks must not keep the full one waiting.
+        # Any run postpones the next, but frequent kicks must not postpone a due full run.
         rest = 1 if is_full_due(task, task_state, task_state.last_run) else period / 2
         due = _slot_from(task, period, task_state.last_run + rest)
     return task_state.last_run if task_state.interrupted else due
@@ -91,6 +91,6 @@ def is_full_due(task: Task, task_state: TaskState, now: float) -> bool:
 
 
 def _slot_from(task: Task, period: float, earliest: float) -> float:
-    """Each task has its own phase, so that tasks which were added together spread out."""
+    """The task's first slot from `earliest` on. Slots are offset by task, to spread the load."""
     phase = zlib.crc32(task.uuid.encode()) / 2**32 * period
     return earliest + (phase - earliest) % period

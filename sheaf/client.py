@@ -21,7 +21,7 @@ class ServerClient:
         self._timeout = aiohttp.ClientTimeout(sock_connect=min(timeout, 5), sock_read=timeout)
         self._session = aiohttp.ClientSession(
             headers={"Authorization": f"Bearer {token}"} if token else {},
-            read_bufsize=2**20,  # A line, which may be a whole document, must fit twice this.
+            read_bufsize=2**20,  # A line can be a whole document, and may be twice this long.
         )
 
     async def __aenter__(self) -> Self:
@@ -34,7 +34,7 @@ class ServerClient:
         await self._session.close()
 
     def patient(self) -> Self:
-        """On the same connections, it waits for an answer however long that takes."""
+        """A client on the same connections that has no read timeout."""
         client = copy(self)
         client._timeout = aiohttp.ClientTimeout(sock_connect=self._timeout.sock_connect)
         return client

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 T = TypeVar("T")
 CLIENT_HAS_LEFT: ContextVar[Callable[[], bool]] = ContextVar("client_has_left", default=bool)
-"""Within a request, it tells any thread whether the client has closed the connection."""
+"""Within a request, a function that tells any thread whether the client has disconnected."""
 _MOST = 2000
 
 
@@ -24,9 +24,9 @@ async def iterate_in_thread(
         try:
             batch, has_more = await asyncio.shield(turn)
         except asyncio.CancelledError:
-            # Nobody is left to hear of its error.
+            # Retrieve any error, so that asyncio does not log it.
             turn.add_done_callback(lambda done: done.exception())
-            await asyncio.wait([turn])  # Its files must not be closed under it.
+            await asyncio.wait([turn])  # The caller may close files that the thread is using.
             raise
         for one in batch:
             yield one
@@ -42,7 +42,7 @@ def _some(work: Iterator[T], seconds: float) -> tuple[list[T], bool]:
 
 
 async def first_completed(*coroutines: Coroutine[Any, Any, object]) -> None:
-    """Run them until one ends. Unlike a task group, it raises that one's error as it is."""
+    """Run coroutines until one ends. Unlike a task group, raise its error unwrapped."""
     tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
     try:
         done, _ = await asyncio.wait(tasks, return_when="FIRST_COMPLETED")

@@ -12,7 +12,7 @@ from zstandard import ZstdError
 from sheaf.errors import SheafError, Unavailable
 
 UNDECODABLE = (DecodeError, ZstdError, UnicodeDecodeError)
-"""How damage shows inside a stored value, where SQLite does not notice it."""
+"""The errors that a damaged value raises when it is decoded. SQLite does not notice such damage."""
 _GARBLED = ("unsupported file format", "no such table", "no such column", "Could not decode")
 _PATIENCE = 30
 """Seconds to wait for another connection's lock."""
@@ -25,7 +25,7 @@ _CURES = {
 
 
 class DamagedDatabase(SheafError, sqlite3.DatabaseError):
-    """A database that is cut off or garbled. Visitors see the message, so it has no folder."""
+    """A truncated or corrupt database. The message omits the full path, as visitors may see it."""
 
     def __init__(self, path: Path) -> None:
         cure = _CURES.get(path.name, "it is only a cache, so delete the file")
@@ -96,8 +96,8 @@ def open_database(
 ) -> sqlite3.Connection:
     """Open a database at its newest format. `migrations[n]` turns format n into n + 1.
 
-    One that is not `durable` is a cache. It survives a crash, but may lose its last commits with
-    the power, and starts afresh if it is too damaged to open.
+    A database that is not `durable` is a cache. It survives a crash, may lose its last commits
+    in a power cut, and is recreated if it is too damaged to open.
     """
     try:
         return _open(path, migrations, durable)

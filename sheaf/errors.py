@@ -6,6 +6,8 @@ from sheaf.urlkeys import with_keys_hidden
 
 
 class SheafError(Exception):
+    """The base of all such errors, with the HTTP status and exit code that report it."""
+
     status = 500
     exit_code = 1
     headers: ClassVar[dict[str, str]] = {}
@@ -37,7 +39,7 @@ class TooLarge(SheafError):
 
 
 class RequestAbandoned(SheafError):
-    """The client has left. The status, which is nginx's, shows only in metrics."""
+    """The client has disconnected. The status, which is nginx's, shows only in metrics."""
 
     status = 499
 

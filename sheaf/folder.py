@@ -20,7 +20,7 @@ class DataFolder:
         self.path = expanded(path).absolute()
 
     def part(self, part: Part) -> Path:
-        """The subfolder of a part. It is closed to other users even if the data folder is not."""
+        """Create a part's subfolder, readable only by this user even if the data folder is not."""
         if part != "staging":
             self.clear_staging()
         return self._made(self._made(self.path) / part)
@@ -41,7 +41,7 @@ class DataFolder:
                 self._empty_staging()
 
     def clear_staging(self) -> None:
-        """Delete the copies that a killed backup or restore left: they would outlive an erasure."""
+        """Delete the copies left by a killed backup or restore, which may hold erased text."""
         with suppress(Conflict, OSError):
             if (self.path / "staging/files").exists():
                 with self.own("staging", wait=0):
@@ -80,7 +80,7 @@ class DataFolder:
 
     @contextmanager
     def own(self, part: Part, wait: float = 1) -> Iterator[None]:
-        """Be the only writer of a part. The system frees the lock if the process dies."""
+        """Hold a part's write lock. The system frees the lock if the process dies."""
         with self._lock(self.part(part) / "lock", wait):
             announcement = self.part(part) / "server"
             announcement.unlink(missing_ok=True)
@@ -106,7 +106,7 @@ class DataFolder:
 
     @contextmanager
     def _lock(self, path: Path, wait: float) -> Iterator[None]:
-        from filelock import FileLock, Timeout  # A search needs no lock, and starts sooner.
+        from filelock import FileLock, Timeout  # Late, for a quicker start.
 
         lock = FileLock(path, thread_local=False)
         try:

@@ -1,4 +1,4 @@
-"""Gives freed memory back to the system. glibc would keep the peak of every thread for good."""
+"""Returns freed memory to the system. glibc would otherwise keep each thread's peak for good."""
 
 import asyncio
 import ctypes

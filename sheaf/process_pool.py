@@ -1,4 +1,4 @@
-"""Spare cores for pure functions. The processes start on demand, and end when idle."""
+"""A process pool for pure functions. The processes start on demand, and end when idle."""
 
 import asyncio
 import multiprocessing
@@ -26,7 +26,7 @@ class _ProcessPool:
         self._idle: asyncio.TimerHandle | None = None
 
     async def starmap(self, function: Callable[..., T], calls: Sequence[Sequence[Any]]) -> list[T]:
-        """The function, its arguments and its results must pickle."""
+        """Map a function over argument tuples. The function, arguments and results must pickle."""
         if len(calls) < 8:
             return _starmap(function, calls)
         if not WORKERS or (not self._executor and len(calls) < WORTH_A_PROCESS):
@@ -34,7 +34,7 @@ class _ProcessPool:
         return await self._spread(function, calls)
 
     async def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        """One long call, which uses a process only if there is one already."""
+        """Make one long call: in the pool if it is already running, and otherwise in a thread."""
         if not self._executor:
             return await asyncio.to_thread(function, *arguments)
         return (await self._spread(function, [arguments]))[0]
@@ -69,7 +69,7 @@ def _starmap(function: Callable[..., T], calls: Sequence[Sequence[Any]]) -> list
 
 
 def _bind_to_parent() -> None:
-    """The parent decides when to stop, and not even a killed one leaves workers behind."""
+    """Make a worker ignore signals and exit with its parent, even if the parent is killed."""
 
     def leave_with_parent() -> None:
         if parent := multiprocessing.parent_process():

@@ -18,5 +18,5 @@ def same_token(given: str, expected: str) -> bool:
 
 
 def proof(token: str, message: str) -> str:
-    """Shows that one holds the token without giving it away."""
+    """An HMAC of the message, which proves knowledge of the token without revealing it."""
     return hmac.new(token.encode(), message.encode(errors="replace"), "sha256").hexdigest()

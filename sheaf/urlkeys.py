@@ -11,7 +11,7 @@ _SECRET_NAME = re.compile(
     re.I,
 )
 _DOUBTFUL_NAME = re.compile(r"key$|^(?:k|code|access|hash|session|ticket)$", re.I)
-# What the protocols and common feeds use to say what is wanted.
+# Parameters that protocols and common feeds use to select content, which are never keys.
 _PLAIN_NAME = re.compile(
     r"verb|set|metadataprefix|identifier|from|until|resumptiontoken|service|request|sections"
     r"|\w*versions?|output\w+|elementsetname|typenames|resulttype|constraint\w*|namespace|sortby"
@@ -60,7 +60,7 @@ def with_keys_restored(shown: str, address: str) -> str:
 
 
 def without_keys(url: str, address: str = "") -> str:
-    """A link less its login, its secret parameters and the keys of the source at `address`."""
+    """A URL without its login, its secret parameters and the keys of the source at `address`."""
     keys = keys_in(address)
     if not (keys or "?" in url or "@" in url):
         return url
@@ -92,5 +92,5 @@ def _is_key(name: str, value: str) -> bool:
 
 
 def _spelled(name: str, value: str) -> str:
-    """The name of a key in a path is the part of the path before it."""
+    """A key as the URL spells it. For a key in the path, `name` is the prefix before it."""
     return f"{name}={value}" if name and not name.startswith("/") else name + value

@@ -19,7 +19,7 @@ def decode(data: bytes, kind: type[T]) -> T:
 
 
 def convert(values: Any, kind: type[T]) -> T:
-    """For forms, query strings and options, where numbers and booleans arrive as text."""
+    """Convert form, query or option values, in which numbers and booleans arrive as text."""
     try:
         return msgspec.convert(values, kind, strict=False)
     except msgspec.ValidationError as error:

@@ -29,11 +29,11 @@ async def open_tasks(
                 ServerClient(url, connection.folder.token, timeout=900)
             )
             try:
-                # A kick token is refused here, which shows just as well that there are tasks.
+                # A 401, as for a kick token, also shows that the server has tasks.
                 with suppress(NotAuthorised):
                     await client.call("GET", "/v1/kick-tokens", list[object])
             except NotFound:
-                pass  # It is an indexer alone, so the harvest happens here.
+                pass  # The server is only an indexer, so this process harvests.
             else:
                 yield RemoteAdmin(client)
                 return

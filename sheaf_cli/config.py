@@ -14,7 +14,7 @@ from typer.core import TyperGroup, TyperOption
 from sheaf.errors import BadInput
 from sheaf.folder import expanded
 
-# For these, an option says what to change, so a general default would change it unasked.
+# These commands' other options say what to change, so defaults must not fill them in.
 _EXPLICIT = {
     "tasks change": {"data", "config", "server", "rendezvous", "multicast", "json", "password"}
 }
@@ -28,7 +28,7 @@ def default_data() -> Path:
 
 
 def absolute(source: str, folder: Path | None = None) -> str:
-    """A URL as it is, and a path in full."""
+    """Make a path or file:// URL an absolute path. Other URLs stay as they are."""
     if source.startswith("file://"):
         return "/" + unquote(source.removeprefix("file://").partition("/")[2]).rstrip("/")
     if "://" in source or not source:
@@ -40,7 +40,7 @@ def find(config: Path | None, data: Path | None) -> Path | None:
     if config:
         return config
     here = Path("sheaf.toml")
-    # It can name a command to run, and a server to send the token to.
+    # Trust only our own or root's file: it can name a command, or a server to get the token.
     if here.is_file() and here.lstat().st_uid in (0, os.geteuid()):
         return here
     there = Path(absolute(str(data or default_data())), "sheaf.toml")
@@ -68,11 +68,11 @@ def read(path: Path | None) -> dict[str, Any]:
 
 
 def defaults_for(root: TyperGroup, arguments: Sequence[str]) -> dict[str, Any]:
-    """Click's default map. It also gives each option its environment variable."""
+    """Build Click's default map from sheaf.toml, and give each option its environment variable."""
     path = find(_early("config", arguments), _early("data", arguments))
     settings = {key: value for key, value in read(path).items() if key != "tasks"}
     if path:
-        settings["config"] = path.absolute()  # Or it would be sought in the folder that it names.
+        settings["config"] = path.absolute()  # Its own `data` key must not change the file.
     defaults: dict[str, Any] = {}
     known: set[str] = set()
     for words, key, option in options_of(root):
@@ -123,7 +123,7 @@ def as_default(value: Any, option: TyperOption, path: Path | None) -> Any:
 
 
 def _early(name: str, arguments: Sequence[str]) -> Path | None:
-    """An option that says where sheaf.toml is, and so is needed before the others are parsed."""
+    """Read --config or --data before the other options are parsed, to find sheaf.toml."""
     value = os.environ.get(f"SHEAF_{name.upper()}")
     for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
         if argument == f"--{name}" or argument.startswith(f"--{name}="):

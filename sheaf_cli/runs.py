@@ -27,7 +27,7 @@ _SHOWN = 20
 
 
 async def follow(admin: "TaskAdmin", task: str, run: str) -> "RunResult":
-    """Ctrl-C cancels the run."""
+    """Show a run's progress until it ends, and return its result. Ctrl-C cancels the run."""
     with closing(_ProgressBar(task)) as bar:
         try:
             while (result := await admin.result(run, wait=0.5)).status == "running":
@@ -43,7 +43,7 @@ async def follow(admin: "TaskAdmin", task: str, run: str) -> "RunResult":
 
 
 class _ProgressBar:
-    """On a terminal a bar, and elsewhere a line now and then."""
+    """Shows progress as a bar on a terminal, and elsewhere as an occasional line."""
 
     def __init__(self, task: str) -> None:
         from rich.console import Console
@@ -72,7 +72,7 @@ class _ProgressBar:
         self._live.stop()
 
     def _left(self, now: "RunProgress") -> str:
-        """Rich's own estimate starts afresh whenever the total changes, which is all the time."""
+        """Estimate the time left. Rich's own estimate restarts whenever the total changes."""
         if now.stage != self._stage or now.done < self._done_before:
             self._stage, self._began, self._done_before = now.stage, time.monotonic(), now.done
         if now.done == self._done_before or now.total <= now.done:
@@ -82,7 +82,7 @@ class _ProgressBar:
 
 
 def report(result: "RunResult", as_json: bool) -> int:
-    """Gives the exit status."""
+    """Print a run's result, and return the exit status."""
     if as_json:
         show_json(result)
     else:

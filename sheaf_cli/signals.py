@@ -16,7 +16,7 @@ def run_until_signalled(command: Coroutine[Any, Any, int | None]) -> int | None:
 
         def stop() -> None:
             task.cancel()
-            # Nothing is lost by dying at any point, so a second signal is obeyed at once.
+            # Exiting is safe at any point, so a second signal ends the process at once.
             for number in (signal.SIGINT, signal.SIGTERM):
                 loop.add_signal_handler(number, os._exit, 1)
 
@@ -37,6 +37,6 @@ async def until_signalled() -> None:
 
 
 def forgive_cancellation() -> None:
-    """Lets time-outs and task groups work as usual while a command winds down."""
+    """Clear the task's cancellation, so that timeouts and task groups work during shutdown."""
     if task := asyncio.current_task():
         task.uncancel()

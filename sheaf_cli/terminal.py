@@ -18,7 +18,7 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u206
 
 
 def harmless(text: str) -> str:
-    """Without anything that a terminal would obey."""
+    """The text with control characters replaced, so that a terminal cannot act on them."""
     return _CONTROLS.sub(" ", text).encode(errors="replace").decode()
 
 
@@ -26,7 +26,7 @@ class _LogHandler(logging.Handler):
     as_json = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        # What a command says on purpose, such as the login link, stays whole.
+        # A command's own messages, such as the login link, keep their keys.
         shown = str if record.name == "sheaf" else with_keys_hidden
         if self.as_json:
             entry = {"time": iso_at(record.created), "level": record.levelname.lower()}

@@ -1,4 +1,4 @@
-"""All that a rendezvous lists, as one index: one replica of each partial index is asked."""
+"""One `Index` over all the indexes that a rendezvous lists. It asks one replica of each."""
 
 import asyncio
 import logging
@@ -31,7 +31,7 @@ from sheaf.errors import Unavailable
 T = TypeVar("T")
 Question = Callable[[RemoteIndex], Awaitable[T]]
 WRITERS_PATIENCE = 60
-"""Seconds, enough for a broker to restart."""
+"""Seconds for which a write is retried: long enough for a broker to restart."""
 _PAUSE = 0.5
 log = logging.getLogger(__name__)
 
@@ -82,7 +82,7 @@ class ClusterIndex:
         return [one for part in await self._ask_all(RemoteIndex.records) for one in part]
 
     async def plan_rules(self, request: RuleRequest) -> RulePlan:
-        """Every index gets the rules of all, since a post's copies may be in any."""
+        """Merge the plans of all indexes, since any of them may hold a copy of a post."""
         plans = await self._ask_all(lambda index: index.plan_rules(request))
         rules = RuleSet(
             action=request.action,
@@ -135,7 +135,7 @@ class ClusterIndex:
     async def _stream(
         self, name: str, source: Callable[[RemoteIndex], AsyncIterator[T]]
     ) -> AsyncIterator[T]:
-        """It fails over until its first item; after that, another replica would repeat some."""
+        """Stream from one replica. Failover ends at the first item, or items would repeat."""
 
         async def begin(index: RemoteIndex) -> tuple[T | None, AsyncIterator[T]]:
             items = source(index)
@@ -162,7 +162,7 @@ class ClusterIndex:
         return self._homes[source]
 
     async def _choose_home(self, source: str) -> str:
-        """A source lives in one index: the one that has it, or else the smallest."""
+        """Choose the index for a source: the one that has it, or else the smallest."""
 
         async def rank(index: RemoteIndex) -> tuple[bool, int, int]:
             status = await index.source_status(source)
@@ -174,7 +174,7 @@ class ClusterIndex:
                 ranks[name] = await self._ask_once(name, rank)
             except Unavailable as error:
                 doubt = error
-        # An index that is away may have the source, which must not be harvested again into another.
+        # An unreachable index may have the source, which must not be harvested into a second.
         if doubt and all(is_new for is_new, _, _ in ranks.values()):
             raise doubt
         return min(ranks, key=ranks.__getitem__)
@@ -207,7 +207,7 @@ class ClusterIndex:
 
 
 def _source_of(operation: Operation) -> str | None:
-    """None for an operation that every index must see."""
+    """The source that an operation concerns, or None if every index must get the operation."""
     match operation:
         case events.PutDocument(document) | events.AddDocument(document):
             return document.source

@@ -1,4 +1,4 @@
-"""The indexers that a rendezvous lists, by index, and a trusted way to each."""
+"""Finds indexers through the rendezvous, and calls those that pass the challenge."""
 
 import asyncio
 import random
@@ -19,12 +19,14 @@ _PULSE = 2
 
 
 class IndexDirectory:
+    """The live replicas of each index, with a client for each and failover between them."""
+
     def __init__(self, rendezvous: RendezvousClient) -> None:
         self.rendezvous = rendezvous
         self.known: Indexes = {}
-        """As the rendezvous last listed them."""
+        """The indexes as the rendezvous last listed them."""
         self.error = ""
-        """Why it did not, when it was last asked."""
+        """Why the last request to the rendezvous failed, if it did."""
         self._answering: set[str] = set()
         self._listed_at = -RENEWAL
         self._clients: dict[str, ServerClient] = {}
@@ -54,7 +56,7 @@ class IndexDirectory:
         return self.known
 
     async def recent(self) -> Indexes:
-        """While the rendezvous is down, its last list serves."""
+        """The cached list of indexes, refreshed when stale unless the rendezvous is down."""
         if not self.known or time.monotonic() - self._listed_at > RENEWAL:
             try:
                 await self.current()
@@ -67,7 +69,7 @@ class IndexDirectory:
     async def ask(
         self, replicas: Sequence[Contact], question: Callable[[ServerClient], Awaitable[T]]
     ) -> T:
-        """One after another. The one that answered last goes first: it has seen our own writes."""
+        """Try the replicas in turn, starting with the last to answer, which has our writes."""
         replicas = random.sample(replicas, len(replicas))
         failures = []
         for replica in sorted(replicas, key=lambda one: one.server not in self._answering):
@@ -89,7 +91,7 @@ class IndexDirectory:
         raise kind(" ".join(map(str, failures)))
 
     async def _ask_at(self, url: str, question: Callable[[ServerClient], Awaitable[T]]) -> T:
-        """Waits for a server that is busy, but not for one that is frozen or cut off."""
+        """Ask one server. Repeating the challenge meanwhile tells a slow server from a dead one."""
         if url not in self._proven_at or time.monotonic() - self._proven_at[url] > _TRUSTED_FOR:
             await self._prove(url)
         if url not in self._clients:

@@ -1,4 +1,4 @@
-"""An indexer's life in a cluster: it catches up, registers, and serves until its log fails."""
+"""Runs an indexer as a cluster member: catch up, register, and serve until the log fails."""
 
 import asyncio
 from contextlib import suppress
@@ -29,7 +29,7 @@ def contact_for(index: LocalIndex, url: str, interface: str) -> Contact:
 
 
 async def _keep_list(directory: IndexDirectory) -> None:
-    """So that removals still reach the other indexers while the rendezvous is down."""
+    """Keep the list of indexers fresh, so that removals reach them if the rendezvous goes down."""
     while True:
         await asyncio.sleep(RENEWAL)
         if directory.rendezvous.is_expected:

@@ -28,12 +28,12 @@ class ClusterRemover:
         self._passed_on: set[tuple[str, str]] = set()
 
     async def remove(self, id: str, operation_id: str) -> bool:
-        """Whether any index had it. If one cannot be asked, it raises once the rest are done."""
+        """Return whether any index had the document. Try them all before raising an error."""
         write = WriteRequest(operation_id=operation_id, operations=[RemoveDocument(id)])
         removed = (await self._index.write(write)).outcomes == ["removed"]
         if not (self._directory and self._directory.rendezvous.is_expected):
             return removed
-        # Replicas have their order from Kafka, and do not wait for a rendezvous that is down.
+        # Kafka already orders a replica's writes, so it need not wait for a dead rendezvous.
         is_replica = bool(self._index.store.state().log)
         if not (is_replica and self._directory.error):
             with suppress(SheafError):
@@ -64,8 +64,8 @@ class ClusterRemover:
         return receipt.outcomes == ["removed"]
 
     async def _pass_on(self, contact: Contact, id: str) -> bool:
-        """To an indexer that knows only the plain interfaces. It gets no token."""
-        # It may well pass the removal back, which must end here.
+        """Forward a removal by plain REST or SOAP, without the token, to an untrusted indexer."""
+        # That indexer may forward the removal back to this one: break the loop.
         if (key := (contact.server, id)) in self._passed_on:
             return False
         self._passed_on.add(key)

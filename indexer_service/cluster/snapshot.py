@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 def take(store: DocumentStore) -> BinaryIO:
-    """The store at one position, while writes go on. The file has no name, so none is left."""
+    """Copy the store at one position into an unlinked file, while writes go on."""
     with scratch_folder(store) as folder:
         path = folder / "store.db"
         try:
@@ -69,7 +69,7 @@ async def _copy(replica: Replica, log_prefix: str, peer: ServerClient) -> None:
 
 
 async def install(replica: Replica, path: Path, log_prefix: str = "") -> None:
-    """Put a snapshot in the place of all that a replica holds, in one transaction."""
+    """Replace a replica's store with a snapshot, in one transaction."""
 
     def work() -> None:
         with closing(DocumentStore(path)) as snapshot:
@@ -97,7 +97,7 @@ def check(snapshot: DocumentStore, log_prefix: str) -> None:
 
 
 def is_sound(store: DocumentStore) -> bool:
-    """The digest is worked out anew, or damage on a disk would be copied unseen."""
+    """Check a store's integrity and recompute its digest, so that damage is never copied."""
     try:
         hashes = (content_hash(canonical(document)) for _, document in store.written_after(0))
         store.state()

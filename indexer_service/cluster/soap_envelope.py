@@ -21,6 +21,8 @@ Element = etree._Element
 
 
 class SoapFault(BadInput):
+    """An error that is answered with a SOAP fault. `code` is the `faultcode`."""
+
     def __init__(self, message: str, code: str = "Client") -> None:
         super().__init__(message)
         self.code = code
@@ -56,7 +58,7 @@ def namespace_of(element: Element) -> str | None:
 
 
 def children(parent: Element, name: str) -> list[Element]:
-    """In any namespace, and without those that stand for null."""
+    """The children with this name in any namespace, except those marked `xsi:nil`."""
     return [one for one in parent.iterfind(f"{{*}}{name}") if one.get(_NIL) not in ("true", "1")]
 
 
@@ -82,7 +84,7 @@ async def answer(called: Element, pages: AsyncIterator[list[str]]) -> AsyncItera
 
 
 def fault(code: str, reason: str, called: Element | None = None, *, invalid: bool = False) -> bytes:
-    """One that is about the call in the body must have a detail."""
+    """A fault message. SOAP 1.1 requires a detail if the fault is about the body's call."""
     said = f"<faultcode>S:{code}</faultcode>{_parts('faultstring', [reason])}"
     if called is not None:
         start, end = _tags(namespace_of(called), "InvalidArgumentException")
@@ -97,6 +99,6 @@ def _tags(namespace: str | None, name: str) -> tuple[str, str]:
 
 
 def _parts(name: str, values: Iterable[str]) -> str:
-    """JSON can put characters in a URL that XML has no way to spell."""
+    """One element for each value. Characters that XML forbids are percent-encoded."""
     parts = "".join([f"<{name}>{escape(value)}</{name}>" for value in values])
     return _NOT_XML.sub(lambda match: quote(match[0]), parts).replace("\r", "&#13;")

@@ -22,9 +22,9 @@ from sheaf.folder import DataFolder
 
 _ROUNDS = 10
 _BRIEF = 1
-"""Seconds of catching up that the writer may be left with."""
+"""Catching up ends once a round takes fewer seconds than this. The writer does the rest."""
 _GRACE = 2
-"""Seconds in which searches may end in an old OpenSearch index."""
+"""Seconds for running searches to finish before the old OpenSearch index is deleted."""
 _CHECKED_AT_ONCE = 50_000
 log = logging.getLogger(__name__)
 
@@ -45,10 +45,10 @@ async def reindex(folder: DataFolder, opensearch: OpenSearchSettings | None) -> 
             secrets.token_hex(4), opensearch, old.alias or f"sheaf-{secrets.token_hex(6)}"
         )
         with closing(new.open(home, live=False)) as engine:
-            engine.is_current(store)  # A wrong address fails here, with nothing to clear up.
+            engine.is_current(store)  # A wrong address fails here, before anything needs cleanup.
             try:
                 switch.announce(plan := ReindexPlan(old, new))
-                # The writer sends an index back that was begun before the last erasure.
+                # The writer asks for a new build if an erasure came after this one began.
                 while switch.is_at("building"):
                     with closing(FrozenStore(store.path)) as frozen:
                         erasures = await _build_until_cancelled(engine, frozen)
@@ -63,7 +63,7 @@ async def reindex(folder: DataFolder, opensearch: OpenSearchSettings | None) -> 
 
 
 async def move_to(folder: DataFolder, wanted: OpenSearchSettings) -> None:
-    """For a server that is about to start. Another login alone needs no new index."""
+    """Move the index to OpenSearch before a server starts. A new login needs no reindex."""
     home = folder.part("index")
     with folder.own("index"):
         config = engine_config_of(home)
@@ -85,7 +85,7 @@ async def _build_until_cancelled(engine: SearchEngine, store: FrozenStore) -> in
 
 
 def _build(engine: SearchEngine, store: FrozenStore) -> int:
-    """Starts again after an erasure, whose words must not stay. Gives the last one's position."""
+    """Build the index, restarting after each erasure. Return the last erasure's position."""
     while True:
         store.advance()
         erasures = store.state().erased
@@ -121,7 +121,7 @@ def _holds_exactly(snapshot: EngineSnapshot, store: FrozenStore) -> bool:
 
 
 async def _await_switch(folder: DataFolder, switch: ReindexSwitch) -> None:
-    """A running writer does it. Where there is none, this process becomes the writer."""
+    """Wait for the folder's writer to switch indexes. If there is none, do the switch here."""
     while (plan := switch.plan()) and plan.stage == "built":
         with suppress(Conflict), folder.own("index", wait=0):
             replica = replica_of(folder)

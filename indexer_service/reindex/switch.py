@@ -25,6 +25,8 @@ log = logging.getLogger(__name__)
 
 
 class ReindexPlan(Struct, frozen=True):
+    """The state of a reindex, which the building process and the writer share in a file."""
+
     old: EngineConfig
     new: EngineConfig
     stage: Literal["building", "built", "switched", "failed"] = "building"
@@ -53,7 +55,7 @@ class ReindexSwitch:
 
     @contextmanager
     def building(self, wait: float) -> Iterator[None]:
-        """The system frees the lock if the reindex dies, which is how the writer learns of it."""
+        """Hold the reindex lock. If it is free while a plan exists, the reindex has died."""
         try:
             held = FileLock(self._home / "reindex.lock").acquire(timeout=wait)
         except Timeout:
@@ -62,7 +64,7 @@ class ReindexSwitch:
             yield
 
     def attend(self, replica: Replica) -> None:
-        """The writer's part, on its thread: take a finished index, or clear up after a dead one."""
+        """On the writer's thread: switch to a built index, or clean up after a dead reindex."""
         try:
             with self.building(wait=0):
                 self.clear()
@@ -72,7 +74,7 @@ class ReindexSwitch:
                     self.announce(self._switch(replica, plan))
 
     def clear(self) -> None:
-        """Delete whichever of the two indexes is not in use. It needs the `building` lock."""
+        """Delete whichever of the two indexes is not in use. Hold the `building` lock for this."""
         with self._alone():
             live = engine_config_of(self._home)
             live.discard_other_folders(self._home)
@@ -96,7 +98,7 @@ class ReindexSwitch:
     def _switch(self, replica: Replica, plan: ReindexPlan) -> ReindexPlan:
         is_live = (
             engine_config_of(self._home) == plan.new
-        )  # Only if a writer died while it switched.
+        )  # True only if a writer died in mid-switch.
         if not is_live and replica.store.state().erased != plan.erasures:
             return replace(plan, stage="building")
         try:
@@ -114,7 +116,7 @@ class ReindexSwitch:
         return replace(plan, stage="switched")
 
     def _finish(self, plan: ReindexPlan, store: DocumentStore) -> None:
-        """Writes wait meanwhile, so the new index ends level with the store."""
+        """Apply the last writes to the new index, and check its count. Writes wait meanwhile."""
         engine = plan.new.open(self._home, live=False)
         try:
             engine.catch_up(store)
@@ -126,7 +128,7 @@ class ReindexSwitch:
 
 @asynccontextmanager
 async def watching_engine(replica: Replica) -> AsyncIterator[None]:
-    """The engine is level on entry."""
+    """Catch the engine up, then handle reindexes, erasures and outages in the background."""
     switch = ReindexSwitch(replica.store.path.parent)
     replica.is_reindexing = switch.is_planned
     await replica.exclusively(lambda: switch.attend(replica))

@@ -23,7 +23,7 @@ def mark(*parts: str) -> str:
 
 
 HAS_QUOTE_RULES = mark("quotes")
-"""Stored with every rule on quotes. Without it, no reply's lines need to be hashed."""
+"""Stored with every rule on quotes. While it is absent, quoted lines need no hashing."""
 
 
 def is_post(document: Document) -> bool:
@@ -49,29 +49,29 @@ def author_mark(name_or_address: str) -> str:
 
 
 def unaddressed_mark(name: str) -> str:
-    """Matches a name only where no address tells who is meant."""
+    """A mark that matches an author's name only in documents that have no address."""
     return mark("unaddressed", author_mark(name))
 
 
 def preview_author_mark(name: str) -> str:
-    """Matches a preview by that name that lacks the address, so that its page decides."""
+    """A mark that blocks an author's previews without an address, until their pages are read."""
     return mark("preview by", author_mark(name))
 
 
 def text_mark(document: Document) -> str:
-    """Matches a file's text under any name, date or heading."""
+    """A mark that matches a file's text under any name, date or heading."""
     return mark("text", *document.text.removeprefix(document.title).split())
 
 
 def format_1_marks(document: Document) -> list[str]:
-    """All that log events of version 1 match a document by."""
+    """The marks that a document had under version 1 of the log events."""
     people = (document.author, document.address)
     authors = [author_mark(person) for person in people if person]
     return [_slot_mark(document), *_copy_marks(document), *authors]
 
 
 def document_marks(document: Document) -> list[str]:
-    """Every mark by which a rule can mean the whole of this document."""
+    """Every mark that makes a rule apply to the whole of this document."""
     marks = [_slot_mark(document), *_copy_marks(document)]
     if is_chat(document):
         return marks
@@ -79,7 +79,7 @@ def document_marks(document: Document) -> list[str]:
         likely = [*_likely_marks(document), _header_mark("page", document)]
         marks += likely if document.message_id else [*likely, *map(_unnamed, likely)]
         return [*marks, _header_mark("preview", document)] if document.preview else marks
-    # An entry that goes by its place in a file hands its id to the next one when it is deleted.
+    # An id that comes from an entry's position in a file passes to the next entry on deletion.
     if document.source and not re.search(r"#\d+$", document.url):
         marks.append(mark("id", document.id))
     if document.text.strip():
@@ -91,7 +91,7 @@ def rule_marks(document: Document) -> list[str]:
     """The marks that a rule stores to recognise this document, its edits and its copies."""
     if not is_post(document):
         return document_marks(document)
-    # A preview's text may differ from its page's, so then the headers alone must do.
+    # A preview's text may differ from its page's, so a preview is also matched by its headers.
     likely = _likely_marks(document) + [_header_mark("page", document)] * document.preview
     # A post with another Message-ID is another post, however alike the two are.
     certain = [*map(_unnamed, likely)] if document.message_id else likely
@@ -121,7 +121,7 @@ def chat_lines(document: Document) -> list[tuple[str, str]]:
 
 
 def line_mark(document: Document, line: str, anchor: str = "") -> str:
-    """Matches a line of chat in any copy of its log."""
+    """A mark that matches a line of chat in any copy of its log."""
     return mark("line", document.date or document.id, anchor, line)
 
 
@@ -130,7 +130,7 @@ def unquoted(line: str) -> str:
 
 
 def quote_mark(document: Document, line: str) -> str:
-    """Matches a quoted line at any depth, in the posts on one subject."""
+    """A mark that matches a quoted line at any depth, in the posts with the same subject."""
     return mark("quote", _subject(document), unquoted(line))
 
 
@@ -166,7 +166,7 @@ def _header_mark(kind: str, document: Document) -> str:
 
 
 def _likely_marks(post: Document) -> list[str]:
-    """Its place in its archive, and its time, subject and opening words in any archive."""
+    """Marks that need no Message-ID: by id and headers, and by time, subject and opening words."""
     opening = letters(post.text[: _OPENING * 3])[:_OPENING]
     if not post.date or len(opening) < _SHORTEST_OPENING:
         return [_slot_mark(post)]

@@ -12,7 +12,7 @@ _PAGE = 500
 
 
 class FrozenStore(DocumentStore):
-    """It holds no transaction open, and counts on the writer to put off its purges."""
+    """A view of the store at one position. It needs no open transaction, as purges are paused."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -46,7 +46,7 @@ class FrozenStore(DocumentStore):
         return [row for (row,) in self.database.execute(query, (position, self.state().position))]
 
     def rows_after(self, position: int, size: int) -> Iterator[list[int]]:
-        """Pages of the rows written after a position, and live at the pinned one."""
+        """Pages of the rows that were written after `position` and are live in this view."""
         execute = self.database.execute
         first = execute(
             "SELECT row FROM documents WHERE position > ? ORDER BY position, row LIMIT 1",

@@ -1,4 +1,4 @@
-"""What erasure rules leave of a document: all of it, nothing, or all but some lines or names."""
+"""Applies erasure rules to a document, removing all of it or only some lines or names."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -20,13 +20,13 @@ from sheaf.fields import ANCHORS, RAW, RAW_TYPE, SPEAKERS
 from sheaf.mailtext import is_quote, split_own
 
 Barred = Callable[[Iterable[str]], set[str]]
-"""Gives those of some marks that have an erasure rule."""
+"""Given some marks, returns those that have an erasure rule."""
 
 _ORIGINAL = (RAW.name, RAW_TYPE.name)
 
 
 def redacted(document: Document, barred: Barred) -> Document | None:
-    """The same object if no rule matches, and None if nothing is left of it."""
+    """The document less its erased parts: the same object if none, and None if nothing is left."""
     whole = erasure.document_marks(document)
     if not erasure.is_chat(document):
         whole += [author_mark(one) for one in (document.author, document.address) if one]
@@ -85,7 +85,7 @@ def _without_quotes(document: Document, barred: Barred) -> Document:
 
 
 def _with_text(document: Document, lines: list[str]) -> Document:
-    """Keywords come from the text, so those of the erased lines go too."""
+    """Replace a document's text, and drop the keywords that only the removed lines had."""
     text = "\n".join(lines)
     before, after = (letters(f"{document.title} {one}") for one in (document.text, text))
     keywords = [
@@ -106,7 +106,7 @@ def _without_names(document: Document, others: list[str], names: set[str]) -> Do
             return [one for one in map(cleaned, value) if one != ""]
         return pattern.sub("", value) if isinstance(value, str) else value
 
-    # An original record can spell a name in parts, or give an identifier for it.
+    # Drop the original record too: it may spell the name in parts, or give an identifier.
     extra = {key: value for key, value in document.extra.items() if key not in _ORIGINAL}
     return replace(
         document,

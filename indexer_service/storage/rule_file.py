@@ -43,14 +43,14 @@ class RuleList:
 
     def lines(self) -> list[str]:
         hidings = (f"{'' if hides else 'un'}hide {mark}" for mark, hides in self.hidings.items())
-        # The API takes any text for a mark, though no document can have it.
+        # The API accepts any text as a mark. A malformed one matches nothing, so it is left out.
         return [*filter(_LINE.fullmatch, [*sorted(self.erasures), *hidings])]
 
     def text(self) -> str:
         return "\n".join([f"# sheaf erasures {FORMAT}", *self.lines(), ""])
 
     def lacking_in(self, store: DocumentStore) -> list[Operation]:
-        """The operations that bring a store up to these rules. None shows what it hides."""
+        """The operations that add these rules to a store. They never undo a hide in that store."""
         held = store.hidings()
         erasures = sorted(self.erasures.difference(store.erasures()))
         hides = [mark for mark, hides in self.hidings.items() if hides and not held.get(mark)]
@@ -68,7 +68,7 @@ class RuleList:
 
 
 def copy_path(store: DocumentStore) -> Path:
-    """At the top of the data folder, since its index may be deleted as a whole."""
+    """The rule file's path. It is outside `index/`, so that it survives that folder's deletion."""
     return store.path.parent.parent / NAME
 
 
@@ -77,7 +77,7 @@ def read_copy(store: DocumentStore) -> RuleList:
 
 
 def save_copy(store: DocumentStore) -> None:
-    """Add the store's rules to the copy. It keeps those that a new store has yet to learn."""
+    """Merge the store's rules into the rule file, keeping any that the store lacks."""
     kept, rules = read_copy(store), RuleList.of(store)
     rules.erasures |= kept.erasures
     unlearnt = {mark: hides for mark, hides in kept.hidings.items() if mark not in rules.hidings}

@@ -1,4 +1,4 @@
-"""The state machine. Equal events in equal order leave equal stores and equal outcomes."""
+"""Applies log events to the store. The same events always give the same store and outcomes."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -218,7 +218,7 @@ class _StateMachine:
     def _erase(self, document: Document) -> None:
         if self._retire(document.id):
             self._execute("UPDATE state SET erased = ?", (self._position,))
-        # A preview that is refused on suspicion leaves it to its page to decide.
+        # A preview that is blocked only on suspicion is not recorded as erased: its page decides.
         if not (document.preview and self._without_erased(replace(document, preview=False))):
             self._execute(
                 "INSERT OR IGNORE INTO erased SELECT name, ? FROM sources WHERE name = ?",

@@ -1,4 +1,4 @@
-"""The truth: every document, and the log position that they reflect, in SQLite."""
+"""The authoritative copy of every document, and the log position that it reflects, in SQLite."""
 
 import json
 import shutil
@@ -59,22 +59,22 @@ _decode_document = msgspec.json.Decoder(Document).decode
 
 class StoreState(msgspec.Struct, frozen=True):
     identity: str
-    """Differs between any two stores that do not share their row numbers."""
+    """A random id. An engine's row numbers are valid only for the store with this id."""
     position: int
     purged: int
     """Rows retired up to this position are gone, so an engine behind it must be rebuilt."""
     operation_id: str
-    """That of the last applied event."""
+    """The id of the last applied event."""
     log: str
-    """Names the log that the position counts in; empty for the embedded one."""
+    """The name of the log that this store follows; empty for the embedded log."""
     joined: bool
-    """Whether it has ever caught up with that log, and so holds a whole index, if an old one."""
+    """Whether the store has ever caught up with that log. If so, it may be stale but is whole."""
     erased: int
     """The last position at which a rule erased stored words."""
     cleared: int
     """The words erased up to this position are in no file of this replica."""
     unchecked: bool
-    """Whether it has rules of format 1, which missed lines of chat and co-authors."""
+    """Whether the store has rules of format 1, which missed lines of chat and co-authors."""
 
     @property
     def holds_erased_words(self) -> bool:
@@ -87,9 +87,9 @@ class DocumentTotals(msgspec.Struct, frozen=True):
 
 
 class DocumentStore:
-    """Reads, from any thread. Only the state machine writes.
+    """Reads the store, from any thread. Only the state machine writes.
 
-    A replaced or removed version is first retired, and purged once the engines have passed it.
+    A replaced or removed version is first retired, and purged once the engine has caught up.
     """
 
     def __init__(self, path: Path) -> None:
@@ -115,7 +115,7 @@ class DocumentStore:
         return StoreState(*self.database.execute("SELECT * FROM state").fetchone())
 
     def summary(self) -> tuple[int, DocumentTotals]:
-        """The position, and the tally of all documents at that position."""
+        """The log position, and the count and digest of all documents at that position."""
         rows = self.database.execute(
             "SELECT position, documents, digest FROM state LEFT JOIN tallies ON true"
         ).fetchall()
@@ -160,7 +160,7 @@ class DocumentStore:
         return {mark: bool(hidden) for mark, hidden in rows}
 
     def hiding(self, marks: Sequence[str]) -> bool | None:
-        """What the latest rule on any of the marks says, if there is one."""
+        """Whether the latest rule on any of the marks hides, or None if there is no such rule."""
         query = "SELECT hidden FROM hidings WHERE mark IN (SELECT value FROM json_each(?))"
         found = self._one(f"{query} ORDER BY number DESC", json.dumps(marks))
         return bool(found[0]) if found else None
@@ -173,7 +173,7 @@ class DocumentStore:
         return [id for (id,) in rows]
 
     def by_rows(self, rows: Sequence[int]) -> dict[int, Document]:
-        """Rows that have been purged since an engine named them are left out."""
+        """The documents in these rows, except any that have been purged."""
         found = self.database.execute(
             "SELECT row, body FROM documents WHERE row IN (SELECT value FROM json_each(?))",
             (json.dumps(rows),),
@@ -193,7 +193,7 @@ class DocumentStore:
         ).fetchall()
 
     def written_tally(self, source: str) -> DocumentTotals:
-        """A source's tally as its harvester knows it: before any rule altered a document."""
+        """A source's totals as its harvester wrote them, before any rule altered a document."""
         query = "SELECT hex(written), hex(stored) FROM altered WHERE source = ?"
         with self.database as database:
             database.execute("BEGIN")
@@ -239,12 +239,12 @@ class DocumentStore:
 
 @contextmanager
 def scratch_folder(store: DocumentStore) -> Iterator[Path]:
-    """Beside the store, where there is room for a copy and no other user can look."""
+    """A temporary folder beside the store, where there is room and other users cannot read."""
     with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=store.path.parent) as folder:
         yield Path(folder)
 
 
 def clear_scratch(store: DocumentStore) -> None:
-    """A copy that a crash left behind would outlive an erasure."""
+    """Delete the temporary folders left by a crash, which may hold erased documents."""
     for folder in store.path.parent.glob(f"{_SCRATCH}*"):
         shutil.rmtree(folder, ignore_errors=True)

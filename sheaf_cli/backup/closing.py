@@ -1,4 +1,4 @@
-"""Closes in an unpacked backup whatever the folder that it replaces does not show to be open."""
+"""Restricts an unpacked backup, so that a restore gives back no access that was withdrawn."""
 
 import time
 
@@ -20,7 +20,7 @@ from sheaf_cli.backup.salvage import FolderState
 
 
 class AccessFilter:
-    """Each source has two records, in the store and in its task. The stricter one holds."""
+    """Narrows each source to the strictest of its records, in the backup and the present folder."""
 
     def __init__(self, present: FolderState) -> None:
         self._present = present
@@ -29,7 +29,7 @@ class AccessFilter:
             *(task.record(hidden=task_state.hidden) for task, task_state in present.tasks),
         ]
         self.closed: set[str] = set()
-        """The names of the sources that fewer may see than in the backup."""
+        """The names of the sources that are now more restricted than in the backup."""
         self.revoked: set[str] = set()
 
     def close_tasks(self, task_store: TaskStore) -> None:
@@ -56,7 +56,7 @@ class AccessFilter:
 
     def store_operations(self, store: DocumentStore, task_store: TaskStore) -> list[Operation]:
         records = [self._narrowed(one) for one in store.sources()]
-        # A whole host would add a list again that is newer than the backup, and make it public.
+        # Keep the records of lists newer than the backup, or their host would add them as public.
         hosts = [task for task in task_store.tasks() if task.kind == "host"]
         later = {
             one.name: self._strictest(one)
@@ -67,7 +67,7 @@ class AccessFilter:
         }
         revoked = [one.name for one in store.readers() if one not in self._present.readers]
         self.revoked.update(revoked)
-        # A document that has closed itself since keeps its present version.
+        # A document that was restricted after the backup keeps its present version.
         withdrawn = [
             PutDocument(document)
             for document in self._present.restricted_documents()
@@ -86,7 +86,7 @@ class AccessFilter:
         return strictest
 
     def _strictest(self, record: SourceRecord) -> SourceRecord:
-        """A source that the folder does not know was removed, or its records are lost."""
+        """Narrow a record by the folder's. A source that the folder lacks is for the owner only."""
         known = [
             one
             for one in self._records

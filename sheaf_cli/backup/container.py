@@ -33,7 +33,7 @@ def draft_of(target: Path) -> Path:
 
 
 def pack(folder: Path, target: Path) -> None:
-    """The target appears whole or not at all. It holds credentials, so only its owner may read."""
+    """Write a backup atomically. It holds credentials, so only its owner may read it."""
     draft = draft_of(target)
     draft.unlink(missing_ok=True)
     try:
@@ -54,9 +54,9 @@ def pack(folder: Path, target: Path) -> None:
 
 @contextmanager
 def _writing(path: Path) -> Iterator[BinaryIO]:
-    """A new file that gets its name only when it is whole, so that a kill leaves nothing.
+    """Open a new file that is linked at `path` only once written, so that a kill leaves nothing.
 
-    Without O_TMPFILE, as on macOS and NFS, it has the name from the start.
+    Without O_TMPFILE, as on macOS and NFS, the file is at `path` from the start.
     """
     with ExitStack() as stack:
         parent = os.open(path.parent, os.O_RDONLY)

@@ -1,4 +1,4 @@
-"""Puts a backup in the place of what a data folder holds."""
+"""Replaces the contents of a data folder with a backup."""
 
 import asyncio
 import shutil
@@ -29,7 +29,7 @@ from sheaf_cli.terminal import say
 
 
 async def restore(folder: DataFolder, source: Path, later: Path | None, force: bool) -> IndexStatus:
-    """`later` is a file of rules that were made after the backup."""
+    """Verify and restore a backup. `later` is a file of rules that were made after it."""
     own = [path for path in [folder.path / NAME] if path.exists()]
     rules = RuleList.read(*filter(None, [later]), *own)
     await asyncio.to_thread(container.verify, source)
@@ -43,7 +43,7 @@ async def restore(folder: DataFolder, source: Path, later: Path | None, force: b
             rules.erasures.update(present.erasures)
             rules.hidings = present.hidings | rules.hidings
             await asyncio.to_thread(_prepare, stage, rules, access)
-            # Not in a thread, so that Ctrl-C does not come between the files.
+            # Not in a thread, so that Ctrl-C cannot leave only some files replaced.
             _install(stage, folder, present.damaged)
         _report(present, access)
         async with open_replica(folder) as replica:
@@ -53,7 +53,7 @@ async def restore(folder: DataFolder, source: Path, later: Path | None, force: b
 
 
 def _prepare(stage: Path, rules: RuleList, access: AccessFilter | None) -> None:
-    """Opening each database refuses a newer format, and migrates an older one."""
+    """Migrate the unpacked databases, and apply the present restrictions and rules to them."""
     for path in (stage / MANIFESTS).glob("*.db"):
         Manifest(path).close()
     with (
@@ -76,7 +76,7 @@ def _prepare(stage: Path, rules: RuleList, access: AccessFilter | None) -> None:
         )
         with transaction(store.database):
             state_machine.purge(store, position)
-            # It has left its log's order, so a replica's backup becomes an index of its own.
+            # The store now differs from its log, so a replica's backup becomes a standalone index.
             store.database.execute("UPDATE state SET log = ''")
         snapshot.adopt(store, "")
         for task in task_store.tasks():
@@ -94,7 +94,7 @@ def _install(stage: Path, folder: DataFolder, damaged: Collection[str]) -> None:
 
 
 def _replace(source: Path, target: Path, is_damaged: bool) -> None:
-    """A sound database is overwritten in one transaction, since a search may have it open."""
+    """Replace a database: in one transaction if it is sound, since a search may have it open."""
     if target.exists() and not is_damaged:
         try:
             with closing(connect(source)) as new, closing(connect(target)) as old:

@@ -1,4 +1,4 @@
-"""Reads what a data folder says of access and erasures, from databases that may be damaged."""
+"""Reads a data folder's access settings and rules, from databases that may be damaged."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -48,10 +48,10 @@ class FolderState:
         documents = list(self._rows(STORE, "1 FROM tallies LIMIT 1"))
         self.is_empty = not (documents or self.tasks or self.damaged)
         self.is_new = self.is_empty and not self._was_used()
-        """Nothing can have been closed in it."""
+        """Whether the folder was never used, and so has no restrictions to keep."""
 
     def restricted_documents(self) -> Iterator[Document]:
-        """Those that are unpublished or have an audience."""
+        """The documents that are unpublished or have an audience."""
         decompress = zstandard.ZstdDecompressor().decompress
         for (body,) in self._rows(STORE, "body FROM documents WHERE retired IS NULL"):
             try:
@@ -73,7 +73,7 @@ class FolderState:
         )
 
     def _open(self, name: str, migrations: list[str]) -> None:
-        """Opening refuses a newer format, and migrates an older one."""
+        """Migrate a database or note it as damaged. One in a newer format raises an error."""
         try:
             if (self._path / name).exists():
                 open_database(self._path / name, migrations).close()

@@ -24,7 +24,7 @@ def back_up(folder: DataFolder, target: Path) -> IndexStatus:
         raise SheafError(f"There is nothing to back up in {folder.path}.")
     container.check_target(target)
     with folder.staging() as stage:
-        # A manifest may lag behind the store, as after a crash. A task's privacy must not.
+        # Manifests first: they may be older than the store, but a task's privacy may not.
         for path in (folder.path / MANIFESTS).glob("*.db"):
             try:
                 _copy(path, stage / MANIFESTS / path.name)
@@ -33,7 +33,7 @@ def back_up(folder: DataFolder, target: Path) -> IndexStatus:
         for name in (STORE, TASKS):
             if (folder.path / name).exists():
                 _copy(folder.path / name, stage / name)
-        # A copy that no restore accepts must not replace the last good backup.
+        # Check the copies, so that a backup that cannot be restored never replaces a good one.
         _check_tasks(stage / TASKS)
         with closing(DocumentStore(stage / STORE)) as store:
             if not is_sound(store):

@@ -68,7 +68,7 @@ async def harvest(
 async def run_to_end(
     admin: "TaskAdmin", name: str, run_options: "RunOptions", as_json: bool
 ) -> int:
-    """A whole host is followed by each of its lists."""
+    """Run a task until it ends, and then each of its lists if it is a whole host."""
     result = await follow(admin, name, (await admin.start(name, run_options)).id)
     status = report(result, as_json)
     for member in result.members:
@@ -114,7 +114,7 @@ def _headers_of(mail: str) -> "Message":
 
     with sys.stdin.buffer if mail == "-" else open(mail, "rb") as file:  # noqa: PTH123
         start = file.read(_MAX_HEADERS)
-        while file.read(_MAX_HEADERS):  # A mail server takes a closed pipe for a failure.
+        while file.read(_MAX_HEADERS):  # A mail server treats a closed pipe as a failure.
             pass
     headers = BytesHeaderParser().parsebytes(start.removeprefix(b"\xef\xbb\xbf").lstrip())
     if not headers.keys():

@@ -67,7 +67,7 @@ async def hide(
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
-    """Take the matching posts and their copies out of all answers but the owner's."""
+    """Hide the matching posts and their copies from everyone but the owner."""
     from indexer_service.rules import RuleRequest
 
     await _set_hidden(
@@ -120,7 +120,7 @@ async def _confirm_erasure(index: "Index", plan: "RulePlan", quotes: bool) -> No
 
 
 async def _clear_tasks(connection: ConnectionOptions) -> None:
-    """A scheduler or a harvest that is running does this by itself, as does any later run."""
+    """Clear erased documents from manifests and history, unless a running harvester will."""
     from schedules.local import open_admin
 
     if (connection.folder.path / "harvest/tasks.db").exists():

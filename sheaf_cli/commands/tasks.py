@@ -133,7 +133,7 @@ async def confirm(
     notify: Notify = None,
     as_json: AsJson = False,
 ) -> int:
-    """Look once more, then carry out the removals and replacements that were shown as held."""
+    """Check the source again, then apply the removals and replacements that were shown as held."""
     from harvester.sync.results import RunOptions
 
     async with open_tasks(connection, notify=notify) as admin:
@@ -170,7 +170,7 @@ async def remove(task: Name, connection: ConnectionOptions, yes: Yes = False) ->
 
 @command(tasks)
 async def check(connection: ConnectionOptions, as_json: AsJson = False) -> int:
-    """Exit with 1, and a line for each, if any task is unhealthy."""
+    """Print a line for each unhealthy task, and exit with 1 if there is any."""
     async with open_tasks(connection, writing=False) as admin:
         problems = {
             view["name"]: view["trouble"] for view in await admin.tasks() if view["trouble"]

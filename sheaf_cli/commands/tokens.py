@@ -78,7 +78,7 @@ async def add_kicker(
 
 @command(kickers, "list")
 async def list_kickers(connection: ConnectionOptions, as_json: AsJson = False) -> None:
-    """Show each kick token's name and reach."""
+    """Show each kick token's name, and its task or site."""
     async with open_tasks(connection, writing=False) as admin:
         found = await admin.kick_tokens()
     show_json(found) if as_json else show_table([one.name, one.task or one.site] for one in found)

@@ -33,7 +33,7 @@ def demo_posts() -> list[DemoPost]:
 
 @contextmanager
 def demo_archive() -> Iterator[str]:
-    """Gives the archive's URL."""
+    """Serve the archive until the block ends, and yield its URL."""
     pages = {_ROOT + path: page.encode() for path, page in render(NAME, demo_posts()).items()}
     pages[_ROOT] = pages[f"{_ROOT}index.html"]
 

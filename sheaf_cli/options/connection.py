@@ -27,7 +27,7 @@ class ConnectionOptions(CommonOptions):
 
     @asynccontextmanager
     async def index(self, *, writing: bool, host: str = "127.0.0.1") -> AsyncIterator["Index"]:
-        """A multicast leaves by the interface of `host`."""
+        """Open the index that the options name. Multicast discovery uses `host`'s interface."""
         async with AsyncExitStack() as stack:
             if not self.server and (
                 directory := directory_for(self.folder, self.rendezvous, self.multicast, host)

@@ -30,7 +30,7 @@ class EngineOptions:
     ] = None
 
     def settings(self, folder: DataFolder) -> "OpenSearchSettings | None":
-        """What is not given stays as the folder has it, but a login never goes to a new address."""
+        """The folder's settings, updated by the options. A new URL does not inherit the login."""
         from indexer_service.engines.config import engine_config_of
         from indexer_service.engines.settings import OpenSearchSettings
 
@@ -54,7 +54,7 @@ class EngineOptions:
 
 
 def _address(typed: str) -> str:
-    """No message repeats it, since it may hold a password."""
+    """Validate the --opensearch URL. Errors never repeat it, since it may hold a password."""
     from yarl import URL
 
     if "@" in typed:

@@ -17,10 +17,7 @@ from sheaf_cli.config import absolute, as_default, options_of, read
 _BOUNDS = ("since", "until")
 Notify = Annotated[
     str | None,
-    Option(
-        metavar="COMMAND|URL",
-        help="Told once when a task is held, keeps failing or recovers.",
-    ),
+    Option(metavar="COMMAND|URL", help="Told once when a task is held, keeps failing or recovers."),
 ]
 
 
@@ -50,9 +47,7 @@ class TaskOptions:
     cron: Annotated[str | None, _text("A cron line, in place of the period.", "LINE")] = None
     full_period: Annotated[str | None, _text("Between full runs. [default: 7d]", "TIME")] = None
     incremental: Annotated[bool | None, Option(help="If not, every run is a full one.")] = None
-    keep_runs: Annotated[int | None, _text("Results kept in the history. [default: 50]", "N")] = (
-        None
-    )
+    keep_runs: Annotated[int | None, _text("Runs kept in the history. [default: 50]", "N")] = None
     delay: Annotated[float | None, _text("Seconds between requests. [default: 1]", "S")] = None
     timeout: Annotated[float | None, _text("Seconds for one answer. [default: 60]", "S")] = None
     retries: Annotated[int | None, _text("After a failed request. [default: 3]", "N")] = None
@@ -71,23 +66,23 @@ class TaskOptions:
     ] = None
 
     def fields(self) -> dict[str, Any]:
-        """Only those that were given. Those of sheaf.toml are apart, under `defaults`."""
+        """The task fields that were given. Those from sheaf.toml go under the key `defaults`."""
         context = current_context.get()
         from_file = {
             key
             for key in asdict(self)
-            # A password counts as its user name does.
+            # The password is a default exactly when the user name is.
             if (source := context.get_parameter_source("username" if key == "password" else key))
             and source.name == "DEFAULT_MAP"
         }
-        # One left in the environment goes to no other host.
+        # Ignore a password without a user name: it may be left over in the environment.
         options = replace(self, password=None) if self.username is None else self
         typed = replace(options, **dict.fromkeys(from_file)).as_fields()
         defaults = {key: value for key, value in options.as_fields().items() if key not in typed}
         return typed | {"defaults": defaults} if defaults else typed
 
     def as_fields(self) -> dict[str, Any]:
-        """An empty value empties a list."""
+        """The options that are set, as task fields. An empty value empties a list."""
         fields = {key: value for key, value in asdict(self).items() if value is not None}
         if self.ca_file:
             fields["ca_file"] = absolute(self.ca_file)
@@ -103,9 +98,9 @@ class TaskOptions:
 
 
 def task_defaults(path: Path) -> dict[str, Any]:
-    """The task fields that sheaf.toml sets at its top level.
+    """The task fields from the top level of sheaf.toml, and from SHEAF_PUBLIC and SHEAF_GROUP.
 
-    Of the environment only the access counts: the rest may be meant for one command.
+    Other environment variables are ignored, since they may be meant for one command.
     """
     context = current_context.get().find_root()
     add = cast(Any, context.command).commands["tasks"].commands["add"]

@@ -1,4 +1,4 @@
-"""A replica's place in the topic, and the checks that keep it from ever skipping an event."""
+"""A replica's position in the topic, and the checks that keep it from skipping an event."""
 
 from dataclasses import dataclass
 from secrets import token_hex
@@ -28,7 +28,7 @@ class _VersionedEvent(msgspec.Struct):
 
 
 def first_event() -> bytes:
-    """Its id names the log, so a recreated topic has another name. Any later one does nothing."""
+    """An empty event whose random id names the log, so that a recreated topic gets a new name."""
     return msgspec.json.encode(LogEvent(operation_id=token_hex(6), operations=[]))
 
 
@@ -38,14 +38,14 @@ def name_prefix(topic: KafkaTopic) -> str:
 
 @dataclass
 class TopicCursor:
-    """Positions count from 1 and offsets from 0: the position is the next offset to read."""
+    """The last applied event. Its position counts from 1, and so is the next offset to read."""
 
     log: str
     position: int
     operation_id: str
 
     async def verify(self, topic: KafkaTopic, start: int, end: int) -> None:
-        """Offsets are reused after a loss, so only the last event itself shows that all is well."""
+        """Check that the topic still has the last applied event: Kafka reuses lost offsets."""
         if self.position and not self.log.startswith(name_prefix(topic)):
             raise TopicDiverged(
                 f"This data folder is a replica of {self.log}, but --kafka and --topic name "

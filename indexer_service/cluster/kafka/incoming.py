@@ -1,4 +1,4 @@
-"""Events that Kafka has delivered, on their way into the store."""
+"""The queue between the Kafka reader and the store."""
 
 import asyncio
 import time
@@ -11,7 +11,7 @@ MAX_BYTES = 48 * 2**20
 
 
 class IncomingEvents:
-    """Reading goes on during a commit, and all that came meanwhile shares the next one."""
+    """Delivered events that await a commit. Those that arrive during one share the next."""
 
     def __init__(self, replica: Replica, applied: Callable[[LogEvent, WriteReceipt], None]) -> None:
         self._replica, self._applied = replica, applied

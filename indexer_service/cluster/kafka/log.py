@@ -28,7 +28,7 @@ from sheaf.concurrency import first_completed
 from sheaf.errors import Conflict, SheafError, Unavailable
 
 PATIENCE = 7
-"""A write is given up after so many seconds in which the log has not moved."""
+"""Seconds without progress in the log after which a write fails."""
 _PAUSE = 0.25
 _PULSE = 3
 # Just after a topic is made, some brokers may not have heard of it.
@@ -48,6 +48,8 @@ log = logging.getLogger(__name__)
 
 
 class KafkaLog:
+    """An `EventLog` on a Kafka topic. It reconnects, and never skips an event."""
+
     def __init__(
         self, replica: Replica, kafka: KafkaSettings, directory: IndexDirectory | None
     ) -> None:
@@ -96,7 +98,6 @@ class KafkaLog:
         await first_completed(self._ready.wait(), self.failure())
 
     async def failure(self) -> None:
-        """Waits for whatever stops the replica, and raises it."""
         await asyncio.shield(self._running)
 
     async def close(self) -> None:
@@ -160,7 +161,7 @@ class KafkaLog:
             self._down_since = time.monotonic()
             log.warning("%s Writes are refused until it is back.", self.error)
         if self._joined:
-            self._ready.set()  # What it has is whole, if old, and searches must go on.
+            self._ready.set()  # A stale index is still whole, so searches may go on.
 
     async def _follow(self, topic: KafkaTopic) -> None:
         end = await self._find_place(topic)
@@ -172,7 +173,7 @@ class KafkaLog:
         await first_completed(self._read(topic), self._publish(topic), self._open_at(end))
 
     async def _find_place(self, topic: KafkaTopic) -> int:
-        """Gives the position at which the replica has caught up."""
+        """Verify the cursor, or copy a peer if needed. Return the position to catch up to."""
         start, end = await topic.start(), await topic.end()
         try:
             await self._cursor.verify(topic, start, end)

@@ -31,7 +31,7 @@ _STEP_BYTES = 16 * 2**20
 
 
 async def migrate(folder: DataFolder, kafka: KafkaSettings) -> IndexStatus:
-    """The folder becomes the topic's first replica. Until the last step it stays as it was."""
+    """Make the folder the topic's first replica. Only the last step changes the folder."""
     async with open_replica(folder) as old:
         if not old.store.state().position:
             raise Conflict(f"There is no index in {folder.path} to move.")
@@ -51,7 +51,7 @@ async def _publish(old: DocumentStore, new: LocalIndex, topic: str) -> None:
     state = old.state()
     if state.log == new.name:
         raise Conflict(f"This data folder is a replica of the topic {topic} already.")
-    # With these ids, a move that is begun again repeats nothing.
+    # The ids are deterministic, so a restarted migration applies nothing twice.
     move = f"move-{state.identity}-{state.position}"
     _check_alone(new.store, move, topic)
     operations = _operations(old)
@@ -72,7 +72,7 @@ async def _caught_up(log: KafkaLog) -> None:
 
 
 def _check_alone(store: DocumentStore, move: str, topic: str) -> None:
-    """Written over an index in use, a move would bring back what was removed there."""
+    """Refuse a topic that has other writes: the migration would undo their removals."""
     query = "SELECT 1 FROM receipts WHERE operation_id LIKE '%/%' AND operation_id NOT LIKE ?"
     if store.database.execute(query, (f"{move}/%",)).fetchone():
         raise Conflict(f"The topic {topic} is in use by an index: choose a new one with --topic.")
@@ -88,7 +88,7 @@ def _next_step(operations: Iterator[Operation]) -> list[Operation]:
 
 
 def _operations(store: DocumentStore) -> Iterator[Operation]:
-    """Who may see a document comes before it, so that none is ever public by mistake."""
+    """The store as operations. Access rules come first, so no document is public by mistake."""
     yield from rule_operations(ForgetMarks, store.erasures())
     for hides, rules in groupby(store.hidings().items(), lambda rule: rule[1]):
         yield from rule_operations(HideMarks if hides else UnhideMarks, [mark for mark, _ in rules])

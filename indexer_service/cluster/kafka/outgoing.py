@@ -1,4 +1,4 @@
-"""The events that this replica has taken from clients and not yet seen come back."""
+"""Events that this replica has accepted from clients, until Kafka delivers them back."""
 
 import asyncio
 from collections.abc import Iterator, Sequence
@@ -30,7 +30,7 @@ class OutgoingEvents:
     def holding(
         self, events: Sequence[LogEvent]
     ) -> Iterator[list[asyncio.Future[WriteReceipt | str]]]:
-        """Each event's receipt, or why Kafka refused it. Nothing is sent after the block."""
+        """Queue the events until the block ends. Yield futures of their receipts or refusals."""
         loop = asyncio.get_running_loop()
         for event in events:
             if event.operation_id not in self._pending:
@@ -47,7 +47,7 @@ class OutgoingEvents:
                     del self._pending[event.operation_id]
 
     async def next_batch(self, wait: float) -> list[bytes]:
-        """Writes that wait together travel together, in their order. Empty if none came in time."""
+        """The unsent events in order, as one batch. Empty if none arrives within `wait`."""
         with suppress(TimeoutError):
             async with asyncio.timeout(wait):
                 while not (batch := self._take()):
@@ -56,7 +56,7 @@ class OutgoingEvents:
         return batch
 
     def send_again(self) -> None:
-        """For a new connection. An event that reaches the log twice is applied once."""
+        """Requeue all events after a reconnection. One that is logged twice is applied once."""
         for pending in self._pending.values():
             pending.sent = False
 

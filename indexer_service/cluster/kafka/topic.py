@@ -1,7 +1,7 @@
-"""One Kafka partition, over connections that never heal by themselves.
+"""One Kafka partition, over connections that do not reconnect by themselves.
 
-aiokafka's consumer reconnects in silence, and its producer retries without end. A replica must
-see each break, since the topic may be another one afterwards, so this uses the layer below them.
+aiokafka's consumer reconnects silently, and its producer retries forever. A replica must see each
+break, since the topic may have been recreated, so this uses aiokafka's lower protocol layer.
 """
 
 import asyncio
@@ -32,7 +32,7 @@ _REQUEST_MS = 10_000
 _HEADER = "sheaf-log"
 _EARLIEST, _LATEST = -2, -1
 log = logging.getLogger(__name__)
-# It reports every handshake and every break, and the replica says what matters of those.
+# aiokafka logs every handshake and disconnection. `KafkaLog` logs those that matter.
 logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
 
 
@@ -50,14 +50,14 @@ class KafkaSettings:
 class KafkaRecord:
     offset: int
     log: str
-    """The name of the log that its writer followed."""
+    """The name of the log that the record's writer was following."""
     value: bytes
 
 
 class KafkaTopic:
     def __init__(self, name: str, cluster: str, reading: Any, writing: Any) -> None:
         self.name, self.cluster = name, cluster
-        # A broker answers a connection's requests in turn, so a waiting fetch has its own.
+        # A broker answers each connection in order, so long polls get a connection of their own.
         self._reading, self._writing = reading, writing
 
     async def start(self) -> int:
@@ -68,7 +68,7 @@ class KafkaTopic:
         return await self._offset(_LATEST)
 
     async def read(self, offset: int, size: int = _FETCH_BYTES) -> list[KafkaRecord]:
-        """Waits a little for records from this offset on."""
+        """The records from this offset on. If there are none yet, wait briefly for some."""
         request = FetchRequest(_POLL_MS, 1, size, 0, [(self.name, [(0, offset, size)])])
         batches = _partition(await self._reading.send(request))[-1]
         return [record for record in _records(batches or b"") if record.offset >= offset]
@@ -108,7 +108,7 @@ async def open_topic(kafka: KafkaSettings, *, create: bool) -> AsyncIterator[Kaf
 
 
 def topic_settings(brokers: int) -> tuple[int, dict[str, str]]:
-    """How many copies a new topic gets, and its configuration."""
+    """The replication factor and configuration of a new topic."""
     copies = min(brokers, _MAX_COPIES)
     settings = {
         "min.insync.replicas": str(copies // 2 + 1),
@@ -118,7 +118,7 @@ def topic_settings(brokers: int) -> tuple[int, dict[str, str]]:
         "retention.bytes": "-1",
         "max.message.bytes": str(2 * MAX_BATCH),
     }
-    # A lone broker has no other copy to make up for what a power cut takes from its cache.
+    # A single broker must flush each write, since no other copy survives a power cut.
     return copies, settings | ({"flush.messages": "1"} if copies == 1 else {})
 
 
