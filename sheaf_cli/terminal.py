@@ -42,7 +42,7 @@ class _LogHandler(logging.Handler):
 def log_as(*, json: bool) -> None:
     handler = _LogHandler()
     handler.as_json = json
-    logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+    logging.basicConfig(format="%(message)s", level=logging.INFO, handlers=[handler], force=True)
     logging.captureWarnings(True)
 
 

@@ -168,6 +168,7 @@ def test_metrics_and_structured_logs(sheaf, archive):
         assert metric("sheaf_task_complete_age_seconds") > 0 == metric("sheaf_replica_lag")
         assert server.anonymous.get("/metrics").status_code == 401
     entries = list(map(json.loads, server.log.read_text().splitlines()))
+    assert any(entry["message"].startswith("Serving at ") for entry in entries)
     assert [entry["status"] for entry in entries if "task" in entry] == ["complete", "held"]
     assert TOKEN not in server.log.read_text()
 
