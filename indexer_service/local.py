@@ -84,7 +84,7 @@ class LocalIndex:
 
     async def source_status(self, source: str) -> SourceStatus:
         await self._settle()
-        totals = self.store.written_tally(source)
+        totals = self.store.written_totals(source)
         return SourceStatus(self.store.source(source), totals.documents, totals.digest)
 
     async def hashes(self, source: str) -> list[tuple[str, str]]:

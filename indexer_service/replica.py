@@ -51,13 +51,13 @@ class Replica:
         """On the writer's thread: switch engines. Running searches finish in the old one."""
         old, self.engine = self.engine, engine
         old.close()
-        self._level()
+        self._sync_engine()
 
     def heal(self) -> None:
         """On the writer's thread: repair the engine after an outage or an outside change."""
         try:
             if self.error or not self.engine.is_current(self.store):
-                self._level()
+                self._sync_engine()
         except EngineDown as error:
             self._report(str(error))
 
@@ -92,7 +92,7 @@ class Replica:
     def _apply(self, entries: Sequence[tuple[int, LogEvent]]) -> list[WriteReceipt]:
         purge_to = 0 if self.is_reindexing() else self.engine.position
         receipts = state_machine.apply(self.store, entries, purge_to=purge_to)
-        self._level()
+        self._sync_engine()
         if any(isinstance(one, RuleOperation) for _, event in entries for one in event.operations):
             try:
                 rule_file.save_copy(self.store)
@@ -100,7 +100,7 @@ class Replica:
                 log.warning("Cannot keep a copy of the rules: %s", error)
         return receipts
 
-    def _level(self) -> None:
+    def _sync_engine(self) -> None:
         try:
             self._catch_up()
         except EngineDown as error:

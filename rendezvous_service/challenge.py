@@ -13,7 +13,7 @@ from sheaf.tokens import proof, same_token
 CHALLENGE_PATH = "/v1/challenge"
 # A fixed form, so that callers cannot get any other message signed.
 NONCE_PATTERN = "^[0-9a-f]{32}$"
-_PATIENCE = 5
+_TIMEOUT = 5
 _MAX_ANSWER = 1024
 
 
@@ -30,7 +30,7 @@ async def challenge(url: str, token: str) -> None:
     nonce = secrets.token_hex(16)
     try:
         async with (
-            with_strangers(_PATIENCE) as session,
+            untrusted_session(_TIMEOUT) as session,
             session.get(f"{url}{CHALLENGE_PATH}?nonce={nonce}", allow_redirects=False) as response,
         ):
             if isinstance(error_for(response.status, ""), Unavailable):
@@ -48,7 +48,7 @@ async def challenge(url: str, token: str) -> None:
         )
 
 
-def with_strangers(seconds: float) -> aiohttp.ClientSession:
+def untrusted_session(seconds: float) -> aiohttp.ClientSession:
     """A session for untrusted servers, which sends no token and decompresses nothing."""
     return aiohttp.ClientSession(
         headers={"Accept-Encoding": "identity"},

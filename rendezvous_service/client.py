@@ -1,8 +1,9 @@
 """The client of a rendezvous, which is at a given URL or is found by multicast."""
 
 import asyncio
+import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -19,13 +20,15 @@ from rendezvous_service.contact import (
 from rendezvous_service.leases import LeaseTable
 from sheaf import wire
 from sheaf.client import ServerClient
-from sheaf.errors import BadInput, Conflict, NotFound, Unavailable
+from sheaf.errors import BadInput, Conflict, NotFound, SheafError, Unavailable
+from sheaf.tokens import fingerprint
 
 _LISTENING = 0.5
 _MAX_ANSWERS = 32
-_FILLING = 2 * RENEWAL + _LISTENING
+_WARM_UP = 2 * RENEWAL + _LISTENING
 """Seconds after its start in which a rendezvous may not have heard from every member."""
 _ANSWER = re.compile(rf"(https?://[!-~]{{1,500}}){CONTACTS_PATH}")
+log = logging.getLogger(__name__)
 
 
 class RendezvousClient:
@@ -55,7 +58,7 @@ class RendezvousClient:
     async def contacts(self) -> list[Contact]:
         """All contacts, absent ones too. After a restart, wait until members have registered."""
         body, headers = await self._call("GET", CONTACTS_PATH, absent=True)
-        if (early := _FILLING - float(headers.get(UPTIME_HEADER, _FILLING))) > 0:
+        if (early := _WARM_UP - float(headers.get(UPTIME_HEADER, _WARM_UP))) > 0:
             await asyncio.sleep(early)
             body, _ = await self._call("GET", CONTACTS_PATH, absent=True)
         return wire.decode(body, list[Contact])
@@ -139,7 +142,7 @@ async def discover(group: multicast.MulticastGroup, token: str) -> str:
     trials: dict[str, asyncio.Task[None]] = {}
     failures: list[Unavailable] = []
 
-    async def put_on_trial(url: str) -> None:
+    async def try_challenge(url: str) -> None:
         try:
             await challenge(url, token)
         except Unavailable as error:
@@ -151,7 +154,7 @@ async def discover(group: multicast.MulticastGroup, token: str) -> str:
     def heard(answer: str) -> None:
         match = _ANSWER.fullmatch(answer)
         if match and match[1] not in trials and len(trials) < _MAX_ANSWERS:
-            trials[match[1]] = asyncio.create_task(put_on_trial(match[1]))
+            trials[match[1]] = asyncio.create_task(try_challenge(match[1]))
 
     try:
         async with multicast.asking(group, heard):
@@ -165,5 +168,45 @@ async def discover(group: multicast.MulticastGroup, token: str) -> str:
             task.cancel()
     if found.done():
         return found.result()
-    strangers = (error for error in failures if isinstance(error, UntrustedServer))
-    raise next(strangers, Unavailable(f"No rendezvous answers on {group} from {group.interface}."))
+    untrusted = (error for error in failures if isinstance(error, UntrustedServer))
+    raise next(untrusted, Unavailable(f"No rendezvous answers on {group} from {group.interface}."))
+
+
+class Membership:
+    """Keeps an indexer registered with the rendezvous for as long as it runs."""
+
+    def __init__(self, rendezvous: RendezvousClient, contact: Contact) -> None:
+        self._rendezvous = rendezvous
+        self._contact = contact
+        self._id = fingerprint(contact.server)[:32]
+        self._lease: float | None = None
+        self._error = ""
+
+    async def keep(self, will_be_missed: Callable[[], bool]) -> None:
+        """Register and renew until cancelled, and then deregister."""
+        try:
+            while True:
+                await self._renew_or_warn()
+                await asyncio.sleep(min(RENEWAL, self._lease / 3) if self._lease else RENEWAL / 2)
+        finally:
+            if self._lease:
+                with suppress(SheafError, TimeoutError):
+                    async with asyncio.timeout(2):
+                        await self._rendezvous.deregister(self._id, returning=will_be_missed())
+
+    async def _renew_or_warn(self) -> None:
+        try:
+            await self._renew()
+            self._error = ""
+        except SheafError as error:
+            matters = self._rendezvous.is_expected or isinstance(error, UntrustedServer)
+            if matters and not self._error:
+                self._error = str(error)
+                log.warning("%s This indexer keeps trying to register.", error)
+
+    async def _renew(self) -> None:
+        if self._lease:
+            with suppress(NotFound):
+                return await self._rendezvous.renew(self._id)
+        self._lease = await self._rendezvous.register(self._id, self._contact)
+        return log.info("Registered with the rendezvous as %s.", self._contact.url)

@@ -32,12 +32,12 @@ class KnownIndexes:
         """Record a contact, replacing any earlier one for the same server or the same index."""
         if "index" in contact.attributes and contact not in self.contacts:
             others = (one for one in self.contacts if one.server != contact.server)
-            self._become([*(one for one in others if one.index != contact.index), contact])
+            self._save([*(one for one in others if one.index != contact.index), contact])
 
-    def strike(self, server: str) -> None:
-        self._become([one for one in self.contacts if one.server != server])
+    def remove(self, server: str) -> None:
+        self._save([one for one in self.contacts if one.server != server])
 
-    def _become(self, contacts: list[Contact]) -> None:
+    def _save(self, contacts: list[Contact]) -> None:
         is_new, self.contacts = contacts != self.contacts, contacts
         try:
             if is_new and self._path:

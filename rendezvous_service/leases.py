@@ -60,7 +60,7 @@ class LeaseTable:
         contact = self._find(id)
         del self._held[id]
         if not returning:
-            self._known_indexes.strike(contact.server)
+            self._known_indexes.remove(contact.server)
             for other, _ in self._held.values():
                 if other.index == contact.index:
                     self._known_indexes.enter(other)
@@ -69,7 +69,7 @@ class LeaseTable:
         leases = self.current(absent=True)
         if not any(one.contact.is_absent and one.contact.server == server for one in leases):
             raise NotFound("No absent indexer has that URL: `sheaf replicas` shows them.")
-        self._known_indexes.strike(server)
+        self._known_indexes.remove(server)
 
     def _find(self, id: str) -> Contact:
         self._expire()

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from schedules.defaults import for_table, for_task
-from schedules.fields import task_from
+from schedules.fields import for_table, for_task, task_from
 from schedules.local import LocalAdmin
 from schedules.model import Fields
 from sheaf.errors import BadInput

@@ -6,7 +6,7 @@ from harvester.task_store import TaskState
 from schedules.timetable import next_run
 from sheaf import dates
 
-FAILURES_BEFORE_TROUBLE = 3
+FAILING_AFTER = 3
 OVERDUE_AFTER = 3600
 
 
@@ -15,12 +15,11 @@ def error_of(task: Task, task_state: TaskState, last: RunResult | None) -> tuple
     if task.state != "active" or not last:
         return "", ""
     held = advice_on_hold(last) if last.held else ""
-    if task_state.failures >= FAILURES_BEFORE_TROUBLE:
+    if task_state.failures >= FAILING_AFTER:
         cause = f" {last.errors[0].reason}" if last.errors else ""
-        hidden = (
-            " Its documents are hidden until it answers or is frozen." if task_state.hidden else ""
-        )
-        failing = f"The last {task_state.failures} runs did not complete.{cause}{hidden}"
+        if task_state.hidden:
+            cause += " Its documents are hidden until it answers or is frozen."
+        failing = f"The last {task_state.failures} runs did not complete.{cause}"
         return "failing", f"{failing} {held}".rstrip()
     return "held" if held else "", held
 
@@ -32,7 +31,7 @@ def advice_on_hold(run: RunResult) -> str:
     )
 
 
-def complaint_about(task: Task, task_state: TaskState, last: RunResult | None, now: float) -> str:
+def problem_of(task: Task, task_state: TaskState, last: RunResult | None, now: float) -> str:
     """The line for `sheaf tasks check`. Unlike notifications, it reports a single failed run."""
     if sentence := error_of(task, task_state, last)[1]:
         return sentence

@@ -18,9 +18,8 @@ from harvester.task_store import KickToken, TaskState, TaskStore
 from indexer_service.events import DropSource
 from indexer_service.index import Index, perform
 from schedules.access import inheriting, is_same_address, nearest_records
-from schedules.defaults import for_task, split
-from schedules.fields import names_for, task_from
-from schedules.health import complaint_about
+from schedules.fields import for_task, names_for, split, task_from
+from schedules.health import problem_of
 from schedules.members import following, members_at
 from schedules.model import AuditResult, Fields, KickReceipt, SiteKick, TaskView
 from schedules.routing import task_for
@@ -118,9 +117,7 @@ class LocalAdmin:
         task = task_from(fields, self.task_store.task(name))
         if "address" in fields and task.state != "frozen":
             found, _ = await self.sources.recognise_as_typed(task)
-            task = task_from(
-                fields, self.task_store.task(name)
-            )  # The task may have changed meanwhile.
+            task = task_from(fields, self.task_store.task(name))  # It may have changed meanwhile.
             task.address, task.kind = found.address, found.kind
             self.task_store.amend(name, aliases=[])
         return await self.replace(task)
@@ -152,9 +149,8 @@ class LocalAdmin:
         task = self.task_store.task(name) if name else task_for(kick, self.task_store.tasks())
         if task.state != "active":
             raise Conflict(f"The task {task.name} is {task.state}, so it takes no kicks.")
-        return KickReceipt(
-            task.name, self.runner.kick(task, Kick(kick.url, kick.message_id)).result.id
-        )
+        job = self.runner.kick(task, Kick(kick.url, kick.message_id))
+        return KickReceipt(task.name, job.result.id)
 
     async def cancel(self, name: str) -> int:
         return await self.runner.cancel(self.task_store.task(name).name)
@@ -276,18 +272,13 @@ class LocalAdmin:
     async def _add_members(self, result: RunResult) -> None:
         """Add a task for each new list of a whole host. A list that was removed stays removed."""
         host, addresses, result.members = self.task_store.task(result.task), result.members, []
-        if (
-            addresses
-            and not host.is_public
-            and not (await self.index.source_status(host.name)).record
-        ):
+        is_private = addresses and not host.is_public
+        if is_private and not (await self.index.source_status(host.name)).record:
             # A host has no documents, so only this tells the index that its lists are private.
             await describe(self.index, self.runner.record_of(host.name))
         for member in members_at(host, addresses):
-            known, seen = (
-                self._at(Task(address=member.address)),
-                self.task_store.task_state(host.name).members,
-            )
+            known = self._at(Task(address=member.address))
+            seen = self.task_store.task_state(host.name).members
             if not known and member.address not in seen:
                 known = await self.create(member, [member.address], requests=None)
                 self.task_store.amend(host.name, members=[*seen, member.address])
@@ -295,25 +286,20 @@ class LocalAdmin:
                 result.members.append(known.name)
 
     def _view(self, task: Task) -> TaskView:
-        task_state, last = (
-            self.task_store.task_state(task.name),
-            self.task_store.last_run(task.name),
-        )
+        task_state = self.task_store.task_state(task.name)
+        last, complete = self.task_store.last_run(task.name), task_state.last_complete
         active, due = self.runner.active(task.name), next_run(task, task_state)
+        problem = problem_of(task, task_state, last, time.time())
+        is_clock_wrong = due and is_ahead(task_state.last_run or task_state.created)
         return task.shown() | {
             "status": "running" if active and task.state == "active" else task.state,
             "is_public": task.is_public,
             "hidden": task.record(hidden=task_state.hidden).hidden,
             "running": active,
             "last_run": last,
-            "last_complete": dates.iso_at(task_state.last_complete)
-            if task_state.last_complete
-            else None,
+            "last_complete": dates.iso_at(complete) if complete else None,
             "next_run": dates.iso_at(due) if due else None,
-            "trouble": complaint_about(task, task_state, last, time.time())
-            or (
-                _WRONG_CLOCK if due and is_ahead(task_state.last_run or task_state.created) else ""
-            ),
+            "trouble": problem or (_WRONG_CLOCK if is_clock_wrong else ""),
         }
 
     def _changed(self, name: str) -> None:

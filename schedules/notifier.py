@@ -31,10 +31,8 @@ class Notifier:
             raise BadInput(f"Cannot read the notify command: {error}.") from None
 
     async def after_run(self, result: RunResult) -> None:
-        task, task_state = (
-            self._task_store.task(result.task),
-            self._task_store.task_state(result.task),
-        )
+        task = self._task_store.task(result.task)
+        task_state = self._task_store.task_state(result.task)
         event, sentence = error_of(task, task_state, result)
         if event == task_state.told or not (event or result.status == "complete"):
             return

@@ -74,23 +74,12 @@ class Scheduler:
             counts = f"{result.added} added, {result.updated} updated, {result.removed} removed"
             cause = f" {result.errors[0].reason}" if result.errors and level > logging.INFO else ""
             fields = {"task": result.task, "run": result.id, "status": result.status}
-            log.log(
-                level,
-                "%s: %s; %s.%s",
-                result.task,
-                result.status,
-                counts,
-                cause,
-                extra={"fields": fields},
-            )
+            message = f"{result.task}: {result.status}; {counts}.{cause}"
+            log.log(level, "%s", message, extra={"fields": fields})
 
     def _plan(self, name: str, not_within: float = 0) -> None:
-        task_store = self._admin.task_store
-        due = (
-            next_run(task_store.task(name), task_store.task_state(name))
-            if name in task_store
-            else None
-        )
+        tasks = self._admin.task_store
+        due = next_run(tasks.task(name), tasks.task_state(name)) if name in tasks else None
         if due is None:
             with suppress(JobLookupError):
                 self._timer.remove_job(name)

@@ -68,14 +68,14 @@ class ServerClient:
                 timeout=self._timeout,
             ) as response:
                 if response.status >= 300:
-                    raise error_for(response.status, await self._complaint(response))
+                    raise error_for(response.status, await self._error_message(response))
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unavailable(
                 f"Cannot reach the server at {self.url}: {cause_of(error)}."
             ) from error
 
-    async def _complaint(self, response: aiohttp.ClientResponse) -> str:
+    async def _error_message(self, response: aiohttp.ClientResponse) -> str:
         try:
             return str(msgspec.json.decode(await response.read())["detail"])
         except (msgspec.DecodeError, KeyError, TypeError):

@@ -12,7 +12,7 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 T = TypeVar("T")
 CLIENT_HAS_LEFT: ContextVar[Callable[[], bool]] = ContextVar("client_has_left", default=bool)
 """Within a request, a function that tells any thread whether the client has disconnected."""
-_MOST = 2000
+_MAX_BATCH = 2000
 
 
 async def iterate_in_thread(
@@ -20,7 +20,7 @@ async def iterate_in_thread(
 ) -> AsyncIterator[T]:
     loop, has_more = asyncio.get_running_loop(), True
     while has_more:
-        turn = loop.run_in_executor(threads, copy_context().run, _some, work, seconds)
+        turn = loop.run_in_executor(threads, copy_context().run, _next_batch, work, seconds)
         try:
             batch, has_more = await asyncio.shield(turn)
         except asyncio.CancelledError:
@@ -32,11 +32,11 @@ async def iterate_in_thread(
             yield one
 
 
-def _some(work: Iterator[T], seconds: float) -> tuple[list[T], bool]:
+def _next_batch(work: Iterator[T], seconds: float) -> tuple[list[T], bool]:
     batch, deadline = [], time.monotonic() + seconds
     for one in work:
         batch.append(one)
-        if len(batch) == _MOST or time.monotonic() > deadline:
+        if len(batch) == _MAX_BATCH or time.monotonic() > deadline:
             return batch, True
     return batch, False
 

@@ -14,23 +14,19 @@ from sheaf.errors import SheafError, Unavailable
 UNDECODABLE = (DecodeError, ZstdError, UnicodeDecodeError)
 """The errors that a damaged value raises when it is decoded. SQLite does not notice such damage."""
 _GARBLED = ("unsupported file format", "no such table", "no such column", "Could not decode")
-_PATIENCE = 30
+_TIMEOUT = 30
 """Seconds to wait for another connection's lock."""
-_CURES = {
-    "store.db": "put a backup in its place with 'sheaf restore FILE --force', "
-    "or delete the file and harvest again",
-    "tasks.db": "put a backup in its place with 'sheaf restore FILE --force', "
-    "or delete the file and add the tasks again",
-}
+_RESTORE = "put a backup in its place with 'sheaf restore FILE --force', or delete the file and"
+_REMEDIES = {"store.db": f"{_RESTORE} harvest again", "tasks.db": f"{_RESTORE} add the tasks again"}
 
 
 class DamagedDatabase(SheafError, sqlite3.DatabaseError):
     """A truncated or corrupt database. The message omits the full path, as visitors may see it."""
 
     def __init__(self, path: Path) -> None:
-        cure = _CURES.get(path.name, "it is only a cache, so delete the file")
+        remedy = _REMEDIES.get(path.name, "it is only a cache, so delete the file")
         name = f"{path.parent.name}/{path.name}"
-        super().__init__(f"The data folder's {name} is damaged: stop Sheaf, then {cure}.")
+        super().__init__(f"The data folder's {name} is damaged: stop Sheaf, then {remedy}.")
 
 
 def _reporting_damage(method: Callable[..., Any]) -> Any:
@@ -83,7 +79,7 @@ def connect(path: Path, *, create: bool = False) -> sqlite3.Connection:
         f"{path.absolute().as_uri()}?mode={'rwc' if create else 'rw'}",
         uri=True,
         isolation_level=None,
-        timeout=_PATIENCE,
+        timeout=_TIMEOUT,
         check_same_thread=False,
         factory=_CheckedConnection,
     )
@@ -140,7 +136,7 @@ def truncate_journal(database: sqlite3.Connection) -> bool:
     """Empty the write-ahead log, which keeps old pages. False if a reader still needs it."""
     database.execute("PRAGMA busy_timeout = 200")
     is_busy = database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-    database.execute(f"PRAGMA busy_timeout = {_PATIENCE * 1000}")
+    database.execute(f"PRAGMA busy_timeout = {_TIMEOUT * 1000}")
     return not is_busy
 
 

@@ -14,14 +14,7 @@ if TYPE_CHECKING:
     from harvester.sync.results import PlannedStep, RunProgress, RunResult
     from schedules.model import TaskAdmin
 
-_COUNTERS = (
-    "unretrievable",
-    "bad_format",
-    "unknown_schema",
-    "does_not_validate",
-    "ignored",
-    "held",
-)
+_COUNTERS = ("unretrievable", "bad_format", "unknown_schema", "does_not_validate", "ignored")
 _LINE_EVERY = 10
 _SHOWN = 20
 
@@ -102,7 +95,7 @@ def report(result: "RunResult", as_json: bool) -> int:
 
 def summary(result: "RunResult") -> str:
     names = ["added", "updated", "unchanged", "removed"]
-    names += [name for name in _COUNTERS if getattr(result, name)]
+    names += [name for name in (*_COUNTERS, "held") if getattr(result, name)]
     counts = ", ".join(f"{getattr(result, name)} {name}" for name in names)
     return f"{result.status}; {counts}; {result.requests} requests"
 

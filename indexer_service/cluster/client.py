@@ -154,11 +154,11 @@ class ClusterIndex:
             return sorted(indexes)
 
         # A rendezvous that cannot be found is reported at once, but indexers may be starting.
-        return sorted(await self.directory.recent()) or await self._persistently(attempt)
+        return sorted(await self.directory.recent()) or await self._with_retries(attempt)
 
     async def _home(self, source: str) -> str:
         if self._homes.get(source) not in await self._names():
-            self._homes[source] = await self._persistently(partial(self._choose_home, source))
+            self._homes[source] = await self._with_retries(partial(self._choose_home, source))
         return self._homes[source]
 
     async def _choose_home(self, source: str) -> str:
@@ -168,22 +168,22 @@ class ClusterIndex:
             status = await index.source_status(source)
             return not status.record, -status.documents, (await index.status()).documents
 
-        ranks, doubt = {}, None
+        ranks, outage = {}, None
         for name in await self._names():
             try:
                 ranks[name] = await self._ask_once(name, rank)
             except Unavailable as error:
-                doubt = error
+                outage = error
         # An unreachable index may have the source, which must not be harvested into a second.
-        if doubt and all(is_new for is_new, _, _ in ranks.values()):
-            raise doubt
+        if outage and all(is_new for is_new, _, _ in ranks.values()):
+            raise outage
         return min(ranks, key=ranks.__getitem__)
 
     async def _ask_all(self, question: Question[T]) -> list[T]:
         return await asyncio.gather(*(self._ask(name, question) for name in await self._names()))
 
     async def _ask(self, name: str, question: Question[T]) -> T:
-        return await self._persistently(partial(self._ask_once, name, question))
+        return await self._with_retries(partial(self._ask_once, name, question))
 
     async def _ask_once(self, name: str, question: Question[T]) -> T:
         replicas = (await self.directory.recent()).get(name, [])
@@ -192,7 +192,7 @@ class ClusterIndex:
         except Unavailable as error:
             raise Unavailable(f"The index {name} is out of reach. {error}") from error
 
-    async def _persistently(self, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def _with_retries(self, attempt: Callable[[], Awaitable[T]]) -> T:
         deadline = None
         while True:
             try:

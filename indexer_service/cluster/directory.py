@@ -15,7 +15,7 @@ from sheaf.errors import SheafError, Unavailable
 T = TypeVar("T")
 Indexes = dict[str, list[Contact]]
 _TRUSTED_FOR = 5
-_PULSE = 2
+_HEARTBEAT = 2
 
 
 class IndexDirectory:
@@ -83,12 +83,8 @@ class IndexDirectory:
                 return answer
         if not failures:
             raise Unavailable("The rendezvous lists no replica of the index.")
-        kind = (
-            UntrustedServer
-            if all(isinstance(one, UntrustedServer) for one in failures)
-            else Unavailable
-        )
-        raise kind(" ".join(map(str, failures)))
+        untrusted = all(isinstance(one, UntrustedServer) for one in failures)
+        raise (UntrustedServer if untrusted else Unavailable)(" ".join(map(str, failures)))
 
     async def _ask_at(self, url: str, question: Callable[[ServerClient], Awaitable[T]]) -> T:
         """Ask one server. Repeating the challenge meanwhile tells a slow server from a dead one."""
@@ -98,7 +94,7 @@ class IndexDirectory:
             self._clients[url] = ServerClient(url, self.rendezvous.token, timeout=900)
         answer = asyncio.ensure_future(question(self._clients[url]))
         try:
-            while not (await asyncio.wait([answer], timeout=_PULSE))[0]:
+            while not (await asyncio.wait([answer], timeout=_HEARTBEAT))[0]:
                 await self._prove(url)
             return answer.result()
         except Unavailable:

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from indexer_service.cluster.directory import IndexDirectory
 from indexer_service.local import LocalIndex
+from rendezvous_service.client import Membership
 from rendezvous_service.contact import RENEWAL, SOAP_PATH, Contact
-from rendezvous_service.membership import Membership
 from sheaf.concurrency import first_completed
 from sheaf.errors import SheafError
 

@@ -13,19 +13,19 @@ from indexer_service.cluster.directory import IndexDirectory, Indexes
 from indexer_service.events import RemoveDocument, WriteRequest
 from indexer_service.local import LocalIndex
 from indexer_service.remote import RemoteIndex
-from rendezvous_service.challenge import UntrustedServer, start_of, with_strangers
+from rendezvous_service.challenge import UntrustedServer, start_of, untrusted_session
 from rendezvous_service.contact import Contact
 from sheaf.client import cause_of
 from sheaf.errors import SheafError, Unavailable
 
-_PLAIN_PATIENCE = 10
+_FORWARD_TIMEOUT = 10
 _MAX_ANSWER = 64 * 1024
 
 
 class ClusterRemover:
     def __init__(self, index: LocalIndex, own_url: str, directory: IndexDirectory | None) -> None:
         self._index, self._own_url, self._directory = index, own_url, directory
-        self._passed_on: set[tuple[str, str]] = set()
+        self._forwarded: set[tuple[str, str]] = set()
 
     async def remove(self, id: str, operation_id: str) -> bool:
         """Return whether any index had the document. Try them all before raising an error."""
@@ -38,11 +38,11 @@ class ClusterRemover:
         if not (is_replica and self._directory.error):
             with suppress(SheafError):
                 await self._directory.current()
-        doubt = self._directory.error
+        outage = self._directory.error
         others = self._others(self._directory.known).values()
         removed |= any(await _all([self._remove_from(replicas, id, write) for replicas in others]))
-        if doubt and (others or not is_replica) and not (removed and self._directory.known):
-            raise Unavailable(f"{doubt} Other indexers may hold the document.")
+        if outage and (others or not is_replica) and not (removed and self._directory.known):
+            raise Unavailable(f"{outage} Other indexers may hold the document.")
         return removed
 
     def _others(self, indexes: Indexes) -> Indexes:
@@ -60,22 +60,22 @@ class ClusterRemover:
                 replicas, lambda client: RemoteIndex(client).write_once(write)
             )
         except UntrustedServer:
-            return await self._pass_on(replicas[0], id)
+            return await self._forward(replicas[0], id)
         return receipt.outcomes == ["removed"]
 
-    async def _pass_on(self, contact: Contact, id: str) -> bool:
+    async def _forward(self, contact: Contact, id: str) -> bool:
         """Forward a removal by plain REST or SOAP, without the token, to an untrusted indexer."""
         # That indexer may forward the removal back to this one: break the loop.
-        if (key := (contact.server, id)) in self._passed_on:
+        if (key := (contact.server, id)) in self._forwarded:
             return False
-        self._passed_on.add(key)
+        self._forwarded.add(key)
         try:
-            async with with_strangers(_PLAIN_PATIENCE) as session:
+            async with untrusted_session(_FORWARD_TIMEOUT) as session:
                 return await (_by_soap if contact.is_soap else _by_rest)(session, contact, id)
         except (aiohttp.ClientError, TimeoutError, ValueError, SheafError) as error:
             raise Unavailable(f"Cannot remove it at {contact.url}: {cause_of(error)}.") from error
         finally:
-            self._passed_on.discard(key)
+            self._forwarded.discard(key)
 
 
 async def _by_rest(session: aiohttp.ClientSession, contact: Contact, id: str) -> bool:

@@ -126,7 +126,7 @@ async def _await_switch(folder: DataFolder, switch: ReindexSwitch) -> None:
         with suppress(Conflict), folder.own("index", wait=0):
             replica = replica_of(folder)
             try:
-                switch.attend(replica)
+                switch.poll(replica)
             finally:
                 await replica.close()
             continue

@@ -63,19 +63,19 @@ class ReindexSwitch:
         with held:
             yield
 
-    def attend(self, replica: Replica) -> None:
+    def poll(self, replica: Replica) -> None:
         """On the writer's thread: switch to a built index, or clean up after a dead reindex."""
         try:
             with self.building(wait=0):
                 self.clear()
         except Conflict:
-            with self._alone():
+            with self._switch_lock():
                 if (plan := self.plan()) and plan.stage == "built":
                     self.announce(self._switch(replica, plan))
 
     def clear(self) -> None:
         """Delete whichever of the two indexes is not in use. Hold the `building` lock for this."""
-        with self._alone():
+        with self._switch_lock():
             live = engine_config_of(self._home)
             live.discard_other_folders(self._home)
             if not (plan := self.plan()):
@@ -92,13 +92,11 @@ class ReindexSwitch:
                 log.warning("%s Delete any indexes %s there yourself.", error, names)
             self._path.unlink()
 
-    def _alone(self) -> AbstractContextManager[object]:
+    def _switch_lock(self) -> AbstractContextManager[object]:
         return FileLock(self._home / "switch.lock")
 
     def _switch(self, replica: Replica, plan: ReindexPlan) -> ReindexPlan:
-        is_live = (
-            engine_config_of(self._home) == plan.new
-        )  # True only if a writer died in mid-switch.
+        is_live = engine_config_of(self._home) == plan.new  # Only after a crash in mid-switch.
         if not is_live and replica.store.state().erased != plan.erasures:
             return replace(plan, stage="building")
         try:
@@ -131,7 +129,7 @@ async def watching_engine(replica: Replica) -> AsyncIterator[None]:
     """Catch the engine up, then handle reindexes, erasures and outages in the background."""
     switch = ReindexSwitch(replica.store.path.parent)
     replica.is_reindexing = switch.is_planned
-    await replica.exclusively(lambda: switch.attend(replica))
+    await replica.exclusively(lambda: switch.poll(replica))
     await replica.catch_up()
     clearing = ClearingProcess(replica.store)
     keeping = asyncio.create_task(_watch(replica, switch, clearing))
@@ -149,7 +147,7 @@ async def _watch(replica: Replica, switch: ReindexSwitch, clearing: ClearingProc
         await asyncio.sleep(_TICK)
         try:
             if switch.is_planned():
-                await replica.exclusively(lambda: switch.attend(replica))
+                await replica.exclusively(lambda: switch.poll(replica))
             elif not replica.error:
                 await replica.exclusively(clearing.start_if_due)
             await replica.exclusively(replica.empty_journal)

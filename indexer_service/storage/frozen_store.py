@@ -53,10 +53,10 @@ class FrozenStore(DocumentStore):
             (position,),
         ).fetchone()
         query = (
-            "SELECT row FROM documents WHERE row >= :start AND +position <= :pinned "
-            "AND coalesce(retired > :pinned, true) ORDER BY row LIMIT :size"
+            "SELECT row FROM documents WHERE row >= :start AND +position <= :frozen "
+            "AND coalesce(retired > :frozen, true) ORDER BY row LIMIT :size"
         )
-        values = {"start": first and first[0], "pinned": self.state().position, "size": size}
+        values = {"start": first and first[0], "frozen": self.state().position, "size": size}
         while rows := [row for (row,) in execute(query, values)]:
             if self.is_abandoned:
                 raise Unavailable("The reindex was stopped.")

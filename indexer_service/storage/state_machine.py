@@ -73,11 +73,8 @@ class _StateMachine:
 
     def save_totals(self) -> None:
         for source in self._gained.keys() | self._lost.keys():
-            before, gained, lost = (
-                self._store.source_totals(source),
-                self._gained[source],
-                self._lost[source],
-            )
+            before = self._store.source_totals(source)
+            gained, lost = self._gained[source], self._lost[source]
             count = before.documents + len(gained) - len(lost)
             digest = add_hashes([before.digest, *gained], minus=lost)
             self._execute("REPLACE INTO tallies VALUES (?, ?, ?)", (source, count, digest))

@@ -192,15 +192,13 @@ class DocumentStore:
             (source,),
         ).fetchall()
 
-    def written_tally(self, source: str) -> DocumentTotals:
+    def written_totals(self, source: str) -> DocumentTotals:
         """A source's totals as its harvester wrote them, before any rule altered a document."""
         query = "SELECT hex(written), hex(stored) FROM altered WHERE source = ?"
         with self.database as database:
             database.execute("BEGIN")
-            totals, altered = (
-                self.source_totals(source),
-                database.execute(query, (source,)).fetchall(),
-            )
+            totals = self.source_totals(source)
+            altered = database.execute(query, (source,)).fetchall()
         gained, lost = [one[0] for one in altered], [one[1] for one in altered]
         return DocumentTotals(totals.documents, add_hashes([totals.digest, *gained], minus=lost))
 

@@ -33,13 +33,12 @@ class FolderState:
         self.erasures = [str(mark) for (mark,) in self._rows(STORE, "mark FROM erasures")]
         hidings = self._rows(STORE, "mark, hidden FROM hidings ORDER BY number")
         self.hidings = {str(mark): bool(hidden) for mark, hidden in hidings}
-        self.tasks: list[tuple[Task, TaskState]] = []
-        for task, task_state in self._rows(TASKS, "task, standing FROM tasks"):
-            self.tasks += zip(
-                self._decoded(TASKS, task, Task),
-                self._decoded(TASKS, task_state, TaskState),
-                strict=False,
-            )
+        self.tasks = [
+            (task, task_state)
+            for stored_task, stored_state in self._rows(TASKS, "task, standing FROM tasks")
+            for task in self._decoded(TASKS, stored_task, Task)
+            for task_state in self._decoded(TASKS, stored_state, TaskState)
+        ]
         self.kick_tokens = [
             (fingerprint, token)
             for fingerprint, record in self._rows(TASKS, "fingerprint, record FROM kick_tokens")

@@ -15,9 +15,8 @@ _ROOT = f"/pipermail/{NAME}/"
 
 def demo_posts() -> list[DemoPost]:
     posts: list[DemoPost] = []
-    for thread in tomllib.loads(files(__package__).joinpath("posts.toml").read_text("utf-8"))[
-        "thread"
-    ]:
+    threads = tomllib.loads(files(__package__).joinpath("posts.toml").read_text("utf-8"))["thread"]
+    for thread in threads:
         parent = ""
         for written in thread["post"]:
             station, number = written["from"], len(posts)

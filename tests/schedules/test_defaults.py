@@ -1,6 +1,6 @@
 """Top-level settings of sheaf.toml, and the tasks that it declares."""
 
-from schedules.defaults import for_table
+from schedules.fields import for_table
 from tests.support.archive import Archive
 
 

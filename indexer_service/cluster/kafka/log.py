@@ -21,16 +21,17 @@ from indexer_service.cluster.kafka.cursor import (
 )
 from indexer_service.cluster.kafka.incoming import IncomingEvents
 from indexer_service.cluster.kafka.outgoing import OutgoingEvents
-from indexer_service.cluster.kafka.topic import TROUBLE, KafkaSettings, KafkaTopic, open_topic
+from indexer_service.cluster.kafka.topic import KAFKA_ERRORS, KafkaSettings, KafkaTopic, open_topic
 from indexer_service.events import LogEvent, WriteReceipt
 from indexer_service.replica import Replica
+from sheaf.client import cause_of
 from sheaf.concurrency import first_completed
 from sheaf.errors import Conflict, SheafError, Unavailable
 
-PATIENCE = 7
+STALL_TIMEOUT = 7
 """Seconds without progress in the log after which a write fails."""
 _PAUSE = 0.25
-_PULSE = 3
+_KEEPALIVE = 3
 # Just after a topic is made, some brokers may not have heard of it.
 _ABSENCES = 20
 _REFUSALS = (
@@ -79,14 +80,14 @@ class KafkaLog:
     async def append(self, events: Sequence[LogEvent]) -> list[WriteReceipt]:
         self._check_reachable()
         with self._outgoing.holding(events) as outcomes:
-            receipts = [await self._patiently(asyncio.shield(outcome)) for outcome in outcomes]
+            receipts = [await self._await_log(asyncio.shield(outcome)) for outcome in outcomes]
         if refusal := next((one for one in receipts if isinstance(one, str)), None):
             raise Unavailable(refusal)
         return [one for one in receipts if isinstance(one, WriteReceipt)]
 
     async def settle(self) -> None:
         self._check_reachable()
-        await self._patiently(self._reach_end())
+        await self._await_log(self._reach_end())
 
     def check_ready(self) -> None:
         if self._running.done():
@@ -107,15 +108,16 @@ class KafkaLog:
 
     def _check_reachable(self) -> None:
         self.check_ready()
-        if self._down_since and time.monotonic() - self._down_since > PATIENCE:
+        if self._down_since and time.monotonic() - self._down_since > STALL_TIMEOUT:
             raise Unavailable(self.error)
 
-    async def _patiently(self, awaitable: Awaitable[T]) -> T:
+    async def _await_log(self, awaitable: Awaitable[T]) -> T:
         work, began = asyncio.ensure_future(awaitable), time.monotonic()
         try:
             while not work.done():
                 moved_at = max(began, self._published_at, self._incoming.moved_at)
-                if (left := moved_at + PATIENCE - time.monotonic()) <= 0 or self._running.done():
+                left = moved_at + STALL_TIMEOUT - time.monotonic()
+                if left <= 0 or self._running.done():
                     raise Unavailable(self.error or "Kafka did not answer in time.")
                 await asyncio.wait(
                     [work, self._running], timeout=left, return_when="FIRST_COMPLETED"
@@ -130,7 +132,7 @@ class KafkaLog:
             assert self._topic
             try:
                 return await self._incoming.reach(await self._topic.end())
-            except TROUBLE:
+            except KAFKA_ERRORS:
                 await asyncio.sleep(_PAUSE)
 
     async def _stay_connected(self) -> None:
@@ -139,7 +141,7 @@ class KafkaLog:
                 async with open_topic(self._kafka, create=not self._cursor.position) as topic:
                     self._absences = 0
                     await self._follow(topic)
-            except TROUBLE as error:
+            except KAFKA_ERRORS as error:
                 self._connected.clear()
                 self._lost(error)
             await asyncio.sleep(_PAUSE)
@@ -164,7 +166,7 @@ class KafkaLog:
             self._ready.set()  # A stale index is still whole, so searches may go on.
 
     async def _follow(self, topic: KafkaTopic) -> None:
-        end = await self._find_place(topic)
+        end = await self._resume(topic)
         if self._down_since:
             log.info("Reached Kafka at %s.", self._kafka.servers)
         self._topic, self._down_since, self.error, self._was_connected = topic, None, "", True
@@ -172,7 +174,7 @@ class KafkaLog:
         self._outgoing.send_again()
         await first_completed(self._read(topic), self._publish(topic), self._open_at(end))
 
-    async def _find_place(self, topic: KafkaTopic) -> int:
+    async def _resume(self, topic: KafkaTopic) -> int:
         """Verify the cursor, or copy a peer if needed. Return the position to catch up to."""
         start, end = await topic.start(), await topic.end()
         try:
@@ -212,9 +214,8 @@ class KafkaLog:
             try:
                 for record in await topic.read(self._cursor.position):
                     event = self._cursor.advance(topic, record)
-                    self._incoming.add(
-                        self._cursor.log, record.offset + 1, event, len(record.value)
-                    )
+                    size = len(record.value)
+                    self._incoming.add(self._cursor.log, record.offset + 1, event, size)
             except TopicDiverged:
                 await self._incoming.reach(self._cursor.position)
                 raise
@@ -222,7 +223,7 @@ class KafkaLog:
 
     async def _publish(self, topic: KafkaTopic) -> None:
         while True:
-            if not (batch := await self._outgoing.next_batch(_PULSE)):
+            if not (batch := await self._outgoing.next_batch(_KEEPALIVE)):
                 await topic.end()  # Brokers and firewalls close a connection that stays silent.
                 continue
             try:
@@ -245,6 +246,4 @@ def _cause(error: Exception) -> str:
         return f"it answered {error.message or type(error).__name__}"
     if isinstance(error, errors.KafkaConnectionError):
         return "the connection closed"
-    return (getattr(error, "strerror", None) or str(error) or "it did not answer in time").rstrip(
-        "."
-    )
+    return (getattr(error, "strerror", None) or cause_of(error)).rstrip(".")

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby
 
 from indexer_service.cluster import snapshot
-from indexer_service.cluster.kafka.log import PATIENCE, KafkaLog, open_kafka_log
+from indexer_service.cluster.kafka.log import STALL_TIMEOUT, KafkaLog, open_kafka_log
 from indexer_service.cluster.kafka.topic import KafkaSettings
 from indexer_service.events import (
     AdmitReader,
@@ -53,11 +53,11 @@ async def _publish(old: DocumentStore, new: LocalIndex, topic: str) -> None:
         raise Conflict(f"This data folder is a replica of the topic {topic} already.")
     # The ids are deterministic, so a restarted migration applies nothing twice.
     move = f"move-{state.identity}-{state.position}"
-    _check_alone(new.store, move, topic)
+    _check_unused(new.store, move, topic)
     operations = _operations(old)
     while step := await asyncio.to_thread(_next_step, operations):
         await new.write(WriteRequest(operation_id=move, operations=step), is_checked=True)
-    _check_alone(new.store, move, topic)
+    _check_unused(new.store, move, topic)
     if new.store.summary()[1] != old.summary()[1]:
         raise SheafError(f"The digest of {topic} is not this index's: the folder stays as it was.")
 
@@ -65,13 +65,13 @@ async def _publish(old: DocumentStore, new: LocalIndex, topic: str) -> None:
 async def _caught_up(log: KafkaLog) -> None:
     while True:
         try:
-            return await asyncio.wait_for(log.ready(), PATIENCE)
+            return await asyncio.wait_for(log.ready(), STALL_TIMEOUT)
         except TimeoutError:
             if log.error:
                 raise Unavailable(log.error) from None
 
 
-def _check_alone(store: DocumentStore, move: str, topic: str) -> None:
+def _check_unused(store: DocumentStore, move: str, topic: str) -> None:
     """Refuse a topic that has other writes: the migration would undo their removals."""
     query = "SELECT 1 FROM receipts WHERE operation_id LIKE '%/%' AND operation_id NOT LIKE ?"
     if store.database.execute(query, (f"{move}/%",)).fetchone():

@@ -24,7 +24,7 @@ from aiokafka.record.memory_records import MemoryRecords
 
 MAX_BATCH = 1_000_000
 """Bytes of events in one request. A broker takes 1 MiB by default."""
-TROUBLE = (errors.KafkaError, OSError, TimeoutError)
+KAFKA_ERRORS = (errors.KafkaError, OSError, TimeoutError)
 _MAX_COPIES = 3
 _FETCH_BYTES = 2 * 2**20
 _POLL_MS = 2000
@@ -141,7 +141,7 @@ async def _any_broker(kafka: KafkaSettings) -> AsyncIterator[Any]:
                 async with asyncio.timeout(3 if number < len(hosts) else None):
                     broker = await stack.enter_async_context(_connected(kafka, host, port))
                 break
-            except TROUBLE:
+            except KAFKA_ERRORS:
                 if number == len(hosts):
                     raise
         yield broker

@@ -11,7 +11,7 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from indexer_service.cluster.kafka.topic import TROUBLE, KafkaSettings, open_topic
+from indexer_service.cluster.kafka.topic import KAFKA_ERRORS, KafkaSettings, open_topic
 from tests.support.command import eventually, free_port
 from tests.support.needs import need
 
@@ -103,5 +103,5 @@ class Broker:
                     while records:
                         await new.write(records[0].log, [records[0].value])
                         del records[0]
-            except TROUBLE:
+            except KAFKA_ERRORS:
                 await asyncio.sleep(0.05)

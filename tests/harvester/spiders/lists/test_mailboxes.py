@@ -99,7 +99,7 @@ def test_only_appended_mail_is_parsed_and_an_edit_is_noticed(harvester, file, pa
 
 def test_a_run_that_stops_inside_a_file_goes_on_from_there(harvester, file, parsed, monkeypatch):
     monkeypatch.setattr(mailbox, "_CHECKPOINT_EVERY", 1)
-    monkeypatch.setattr("sheaf.concurrency._MOST", 1)
+    monkeypatch.setattr("sheaf.concurrency._MAX_BATCH", 1)
     with monkeypatch.context() as broken:
         parse = mailbox.document_of
         broken.setattr(
