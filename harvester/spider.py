@@ -4,7 +4,7 @@ A source has up to three levels: an index of volumes, a listing for each, and th
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from functools import lru_cache
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -23,10 +23,12 @@ Counter = Literal["unretrievable", "bad_format", "unknown_schema", "does_not_val
 
 
 class Volume(Struct, frozen=True):
+    """A part of a source that has a listing of its own, such as one month of a list."""
+
     key: str
     url: str
     row: str = ""
-    """What the index says of it. A volume whose row changes is listed again."""
+    """Its row in the source's index. A volume whose row changes is listed again."""
     start: int | None = None
     end: int | None = None
     """The period that it covers, in Unix seconds, where that is known."""
@@ -35,7 +37,7 @@ class Volume(Struct, frozen=True):
     is_live: bool = False
     """It can change without its row showing it, so every run and kick lists it."""
     bulk_url: str = ""
-    """Where all of its items can be had at once, for `Spider.previews`."""
+    """The URL of one file with all of its items, for `Spider.previews`."""
 
 
 class Listed(Struct, frozen=True):
@@ -56,21 +58,23 @@ class Found(Struct, frozen=True):
     key: str
     document: Document
     holder: str = ""
-    """The key under which a failure of its file would be reported. While one is, it stays."""
+    """The key of its file. While a `Failure` is reported under that key, the document stays."""
 
 
 class Kept(Struct, frozen=True):
-    """Still there, exactly as it was `Found` before the listing's state was saved."""
+    """An item that is exactly as it was `Found` before the listing's state was saved."""
 
     key: str
 
 
 class Tombstone(Struct, frozen=True):
+    """An item that the source reports as deleted."""
+
     key: str
 
 
 class Failure(Struct, frozen=True):
-    """With a key, one item is bad and its last good copy stays. Without, the listing is flawed.
+    """An item that could not be read, whose last good copy stays, or without a key the listing.
 
     After a failure without a key nothing counts as missing, and later `Listed` rows cannot
     overrule known ones.
@@ -93,6 +97,15 @@ class Closed(Struct, frozen=True):
     """The keys of those documents that this listing has `Found`, which are left as they are."""
 
 
+class IndexedFile(Struct, frozen=True):
+    """The items that were just reported from one file. `Spider.recall_files` gives it back."""
+
+    path: str
+    version: str
+    keys: list[str]
+    validators: Mapping[str, str] | None = None
+
+
 class Checkpoint(Struct, frozen=True):
     """A state for the next `Spider.listing`, saved once all reported before it is indexed."""
 
@@ -107,7 +120,7 @@ class End(Struct, frozen=True):
     state: str = ""
 
 
-Report = Listed | Found | Kept | Tombstone | Failure | Closed | Checkpoint | End
+Report = Listed | Found | Kept | Tombstone | Failure | Closed | IndexedFile | Checkpoint | End
 
 
 class Rejected(Exception):
@@ -131,6 +144,8 @@ class NoSettings(Struct, forbid_unknown_fields=True):
 
 
 class Spider(ABC):
+    """Recognises one kind of source, and reports what such a source holds."""
+
     kind: ClassVar[str]
     version: ClassVar[int] = 1
     """Raise it when the same bytes give another document: every item is then read again."""
@@ -147,6 +162,8 @@ class Spider(ABC):
         self.url = location_of(task)
         self.recall: Callable[[str], Awaitable[dict[str, int | None]]]
         """Set by a run: the times of a volume's known documents, by id."""
+        self.recall_files: Callable[[], Awaitable[dict[str, IndexedFile]]]
+        """Set by a run: by path, the files whose items are all as they were reported."""
 
     @classmethod
     @abstractmethod
@@ -163,12 +180,12 @@ class Spider(ABC):
         return [self.url.partition("?")[0].rpartition("/")[0] + "/"]
 
     async def volumes(self, visit: Visit) -> list[Volume]:
-        """Newest first."""
+        """The parts of the source, newest first."""
         return [Volume("", self.url)]
 
     @abstractmethod
     def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
-        """Newest first where the source allows. `state` is empty when all must be read."""
+        """Report a volume's items, newest first if possible. An empty `state` asks for all."""
 
     async def read(self, item: Listed, visit: Visit) -> Document:
         raise NotImplementedError("a spider that reports Listed items must read them")

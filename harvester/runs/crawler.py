@@ -120,6 +120,8 @@ class Crawler:
                 await self.settled()
             volume_state = None if anew else self._manifest.volume_state(volume.key)
             volume_state = volume_state or VolumeState(None, None, "")
+            if not volume_state.state:
+                self._manifest.forget_files(volume.key)
             known, urgent = self._manifest.ids_in(volume.key), priority.level == PriorityLevel.KICK
             listing = ListingPass(
                 volume, known, self._aligner, self._date_range, due, self._on_found, urgent=urgent

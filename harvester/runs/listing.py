@@ -76,6 +76,8 @@ class ListingPass:
                 if not report.lasting:
                     self._complete, self.awaits_retry = False, True
                 await self._aligner.listed_as_failed(id, volume, report)
+            case reports.IndexedFile() if self._complete:
+                await self._aligner.save_file(report)
             case reports.Checkpoint(state) if self._complete:
                 self._note_rows()
                 await self._aligner.save_volume_state(volume, VolumeState(None, None, state))

@@ -1,20 +1,51 @@
-"""Sources that are one file, or a folder of such files."""
+"""The folder walker, and helpers for sources that are one file or a folder of such files."""
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
-from urllib.parse import unquote
+from typing import TypeVar
+from urllib.parse import quote, unquote
 
 from harvester.links import Link, entries_in, is_listing, not_a
 from harvester.parsing.dated_paths import MONTHS, by_period, has_year, is_period
 from harvester.spider import Rejected, Spider, Volume
 from harvester.unpacking import peek
-from harvester.visit import Probe, Visit
+from harvester.visit import FetchFailed, HostDown, Probe, Visit
 
+T = TypeVar("T")
 MAX_DEPTH = 8
 _SAMPLED_DEPTH = 4
 _DATE_PART = re.compile(rf"\d|(?:{'|'.join(MONTHS)})[a-z]*", re.I)
+
+
+async def walk(
+    entries_of: Callable[[str], Awaitable[Mapping[str, T]]],
+    max_depth: int,
+    faults: dict[str, str] | None = None,
+) -> dict[str, T]:
+    """The files of a tree, by path. `entries_of` lists a folder, with a slash after subfolders.
+
+    A subfolder that cannot be listed goes into `faults`, if given, and otherwise ends the walk.
+    """
+    files: dict[str, T] = {}
+    folders = [""]
+    while folders:
+        folder = folders.pop()  # Depth first, which soon reaches files or the limit.
+        try:
+            if folder.count("/") > max_depth:
+                name = quote(folder, errors="surrogateescape")
+                raise Rejected(f"{name} lies more than {max_depth} folders deep.")
+            entries = await entries_of(folder)
+        except (FetchFailed, Rejected) as error:
+            if faults is None or not folder or isinstance(error, HostDown):
+                raise
+            faults[folder] = str(error)
+            continue
+        files |= {folder + name: one for name, one in entries.items() if not name.endswith("/")}
+        # Maildir moves mail from new/ to cur/, so new/ must be taken first.
+        folders += sorted(folder + name for name in entries if name.endswith("/"))
+    return files
 
 
 async def files_of(
@@ -23,7 +54,7 @@ async def files_of(
     wanted: Callable[[str], object],
     skips: Callable[[str], bool] | None = None,
 ) -> dict[str, Link]:
-    """By path, the newest first as far as their names tell. A lone file's path is empty."""
+    """A source's files by path, newest first as far as names tell. A lone file's path is empty."""
     url, task = spider.url, spider.task
     if not url.endswith("/"):
         if task.is_local and not Path(task.address).is_file():  # It may have been a folder.
@@ -42,38 +73,34 @@ async def files_below(
     skips: Callable[[str], bool] | None = None,
 ) -> dict[str, Link]:
     """The files with wanted names below a folder, by path, less the subfolders that it skips."""
-    files: dict[str, Link] = {}
-    folders = [("", root)]
-    while folders:
-        path, url = folders.pop()
-        if path.count("/") > MAX_DEPTH:
-            raise Rejected(f"{root} has over {MAX_DEPTH} levels of folders.")
-        page = await visit.get(url)
+    urls = {"": root}
+
+    async def entries_of(folder: str) -> dict[str, Link]:
+        page = await visit.get(urls.pop(folder))
         entries = await asyncio.to_thread(entries_in, page)
         for name, link in entries.items():
             visit.bound.meet(link.url + link.row, is_item=not name.endswith("/"))
-        inner = [(path + name, link.url) for name, link in entries.items() if name.endswith("/")]
-        found = {
-            path + name: link
-            for name, link in entries.items()
-            if not name.endswith("/") and wanted(name)
-        }
+        entries = {name: one for name, one in entries.items() if name.endswith("/") or wanted(name)}
         # A page that is no listing says nothing of what the folder holds.
-        if not (found or inner or is_listing(page) or (path and url.startswith("file:"))):
+        if not (entries or is_listing(page) or (folder and root.startswith("file:"))):
             raise not_a("the listing of a folder", page)
-        files |= found
-        # Maildir moves mail from new/ to cur/, so new/ must be taken first.
-        folders += sorted(one for one in inner if not (skips and skips(one[0].rstrip("/"))))
-    return files
+        for name in [name for name in entries if name.endswith("/")]:
+            if skips and skips(folder + name.rstrip("/")):
+                del entries[name]
+            else:
+                urls[folder + name] = entries[name].url
+        return entries
+
+    return await walk(entries_of, MAX_DEPTH)
 
 
 def series_of(path: str) -> str:
-    """What the files of one list or channel have in common."""
+    """A path without its date, which is the same for all files of one list or channel."""
     return _DATE_PART.sub("", path)
 
 
 def volumes_of(files: dict[str, Link]) -> list[Volume]:
-    """One for each file. The newest of each series may grow, which an index need not show."""
+    """A volume for each file. The newest of a series is live, as it may grow unannounced."""
     volumes, series = [], set[str]()
     for key, link in files.items():
         name = series_of(key)
@@ -85,7 +112,7 @@ def volumes_of(files: dict[str, Link]) -> list[Volume]:
 
 
 async def folder_named(probe: Probe) -> str | None:
-    """The folder that the user named, or named the index of."""
+    """The URL of the folder that the user named, directly or by its index.html."""
     page = await probe.page()
     url = page.url.removesuffix("index.html") if page else ""
     return url if url.endswith("/") and (url == probe.url or not probe.task.is_local) else None

@@ -12,7 +12,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from harvester.spider import Closed, Failure, Found, Listed, Report, Spider
+from harvester.spider import Closed, Failure, Found, IndexedFile, Listed, Report, Spider
 from harvester.sync.holds import is_replacement, named_in, to_hold
 from harvester.sync.manifest import (
     Absence,
@@ -77,7 +77,7 @@ class Aligner:
         self._counted: set[str] = set()
         """The ids that this run has counted as updated, or added as a preview."""
         self._unclaimed: dict[str, int | None] | None = None
-        spider.recall = self._recall
+        spider.recall, spider.recall_files = self._recall, self._recall_files
 
     async def begin(self, *, reload: bool) -> None:
         """Prepare the manifest. With `reload`, it first adopts the index's ids and hashes."""
@@ -169,6 +169,10 @@ class Aligner:
             await self.pending.drain()
         holders = self._manifest.failed_holders(unseen)
         return {id for id, holder in holders.items() if holder not in unseen}
+
+    async def save_file(self, file: IndexedFile) -> None:
+        ids = [self._spider.id_of(key) for key in file.keys]
+        await self.pending.add(partial(self._manifest.mark_file, ids, file))
 
     async def save_volume_state(self, volume: str, volume_state: VolumeState) -> None:
         await self.pending.add(partial(self._manifest.save_volume_state, volume, volume_state))
@@ -363,6 +367,10 @@ class Aligner:
         for start in range(0, len(ids), _LOOKUP):
             for document in await self._index.documents(ids[start : start + _LOOKUP]):
                 yield document
+
+    async def _recall_files(self) -> dict[str, IndexedFile]:
+        await self.pending.drain()
+        return await asyncio.to_thread(self._manifest.files)
 
     async def _recall(self, volume: str) -> dict[str, int | None]:
         """The times of a volume's documents by id, and of those that no listing has claimed."""

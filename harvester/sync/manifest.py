@@ -4,6 +4,7 @@ It is a cache, which a run can rebuild. Only the named transitions of `Manifest`
 """
 
 import hashlib
+import json
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from harvester.spider import Failure, Listed
+from harvester.spider import Failure, IndexedFile, Listed
 from harvester.sync.results import RunProblem
 from harvester.visit import PriorityLevel
 from sheaf import dates
@@ -44,6 +45,7 @@ MIGRATIONS = [
     ALTER TABLE items ADD COLUMN body TEXT;
     ALTER TABLE items ADD COLUMN replacement BLOB;
     ALTER TABLE items ADD COLUMN erased INTEGER;
+    ALTER TABLE items ADD COLUMN file TEXT;
     UPDATE items SET due = 2 WHERE reason LIKE '% sheaf forget.' AND listed IS NOT NULL;
     DELETE FROM volumes WHERE key IN (SELECT volume FROM items WHERE reason LIKE '% sheaf forget.');
     CREATE INDEX by_erasure ON items (erased) WHERE erased IS NOT NULL;
@@ -197,7 +199,7 @@ _ENTRIES = f"SELECT {', '.join(ManifestEntry._fields)} FROM items WHERE "
 _JSON_VALUES = [f"SELECT * FROM {table}" for table in ("facts", "volumes", "items")]
 _CLEARED = (
     *("key", "listed", "hash", "validators", "due", "struck", "counter", "reason", "moved"),
-    *("message_id", "preview", "replacement"),
+    *("message_id", "preview", "replacement", "file"),
 )
 _ENTRY = _ENTRIES + "id = ?"
 _NO_PROBLEM = dict.fromkeys(("counter", "reason", "struck", "absence", "erased"))
@@ -352,6 +354,19 @@ class Manifest:
         )
         return {id for (id,) in self._execute(query, (msgspec.json.encode([*ids]).decode(),))}
 
+    def files(self) -> dict[str, IndexedFile]:
+        """By path, the files of which no item has changed or gone since `mark_file`."""
+        keys: dict[str, list[str]] = {}
+        query = f"SELECT file, key FROM items WHERE file IS NOT NULL AND {_LISTED}"
+        for file, key in self._execute(query).fetchall():
+            keys.setdefault(file, []).append(key)
+        described = zip(json.loads(f"[{','.join(keys)}]"), keys.values(), strict=True)
+        return {
+            path: IndexedFile(path, version, left, validators)
+            for (path, version, count, validators), left in described
+            if len(left) == count
+        }
+
     def times_in(self, volume: str) -> dict[str, int | None]:
         return dict(self._execute("SELECT id, time FROM items WHERE volume = ?", (volume,)))
 
@@ -499,6 +514,17 @@ class Manifest:
         self._set(id, volume=volume, key=item.key, url=item.url, row=row, **columns)
         return True
 
+    def mark_file(self, ids: list[str], file: IndexedFile) -> None:
+        """Save which file and version the items came from. Any later write to one undoes it."""
+        described = json.dumps([file.path, file.version, len(ids), file.validators])
+        query = "UPDATE items SET file = ?, key = ? WHERE id = ? AND erased IS NULL"
+        for id, key in zip(ids, file.keys, strict=True):
+            with suppress(UnicodeEncodeError):  # A refused record's key. Its file is read again.
+                self._execute(query, (described, key, id))
+
+    def forget_files(self, volume: str) -> None:
+        self._execute("UPDATE items SET file = NULL WHERE volume = ? AND file NOT NULL", (volume,))
+
     def mark_due(self, id: str, level: int) -> None:
         self._set(id, due=level)
 
@@ -510,7 +536,7 @@ class Manifest:
 
     def mark_invalid(self, id: str, origin: Origin, reason: str) -> None:
         problem = {"counter": "does_not_validate", "reason": reason}
-        self._set(id, **self._received(origin, **problem, validators=None, draft=None))
+        self._set(id, **self._received(origin, **problem, validators=None, draft=None), file=None)
 
     def set_replacement_aside(self, draft: Draft) -> None:
         """Keep a replacement here until the end of the run, which knows how many there are."""
@@ -547,7 +573,7 @@ class Manifest:
 
     def mark_listed_as_failed(self, id: str, volume: str, failure: Failure) -> None:
         problem = {"counter": failure.counter, "reason": failure.reason, "struck": None}
-        self._set(id, **problem, volume=volume, url=failure.url, absence=None)
+        self._set(id, **problem, volume=volume, url=failure.url, absence=None, file=None)
 
     def mark_gone(
         self, entry: ManifestEntry, reason: str, run: str, is_absent: bool, give_up: bool
@@ -669,17 +695,14 @@ class Manifest:
         if origin := written.origin:
             message_id = document.message_id or None
             columns = self._received(origin, message_id=message_id, replacement=None) | columns
-        self._set(document.id, **columns)
+        self._set(document.id, file=None, **columns)
 
     def _received(self, origin: Origin, **more: object) -> dict[str, object]:
         """The columns that change when a document arrives from this origin."""
         if isinstance(origin, FromListing):
             place = {"volume": origin.volume, "key": origin.key, "row": origin.holder}
-            return (
-                place
-                | {"url": origin.url, "time": origin.time, "listed": None, **_NO_PROBLEM}
-                | more
-            )
+            found = {"url": origin.url, "time": origin.time, "listed": None}
+            return {**place, **found, **_NO_PROBLEM, **more}
         columns: dict[str, object] = {"due": PriorityLevel.REPLACEMENT, "preview": 1}
         if isinstance(origin, FromPage):
             columns = {"due": None, "preview": None, "moved": None, **_NO_PROBLEM}

@@ -7,14 +7,14 @@ from collections.abc import AsyncIterator, Mapping
 from pathlib import Path
 
 from harvester.batches import in_thread
+from harvester.spider import IndexedFile
 from harvester.spiders.files.formats import READERS, suffix_of
-from harvester.spiders.files.selection import MAX_DEPTH
-from harvester.spiders.files.tree import FileReading, FileTreeSpider, FolderScan, IndexedFile
+from harvester.spiders.files.tree import Entries, FileReading, FileTreeSpider
 from harvester.task import Task
 from harvester.visit import MAX_PAGE, FetchFailed, Probe, Visit
 
 _FRESH_NS = 2 * 10**9
-"""The coarsest clock of a file system, which is FAT's."""
+"""A file this new may change again within one tick of the coarsest file system, FAT."""
 
 
 class FolderSpider(FileTreeSpider):
@@ -36,50 +36,32 @@ class FolderSpider(FileTreeSpider):
         is_own_url = self._is_file and not self.url.endswith("/")
         return self.url if is_own_url else super().link(path)
 
-    async def scan(self, visit: Visit) -> FolderScan:
+    async def scan(self, visit: Visit, faults: dict[str, str]) -> Entries:
+        # One thread walks the whole tree, as a switch of threads costs more than a small folder.
+        return await asyncio.to_thread(asyncio.run, super().scan(visit, faults))
+
+    async def entries(self, folder: str, visit: Visit) -> Entries:
+        found: Entries = {}
         try:
-            return await asyncio.to_thread(self._walk)
+            if self._is_file:
+                return {self._root.name: _version(self._root.stat())}
+            with os.scandir(self._root / folder) as entries:
+                for entry in entries:
+                    name, path = entry.name, folder + entry.name
+                    if entry.is_dir(follow_symlinks=False):
+                        found |= {f"{name}/": ""} if self.selection.enters(name, path) else {}
+                    elif self.selection.takes(name, path):
+                        found[name] = _version_of(entry)
         except OSError as error:
-            raise FetchFailed(f"Cannot read {self.task.address}: {error.strerror}.") from None
+            what = "list the folder" if folder else f"read {self.task.address}"
+            raise FetchFailed(f"Cannot {what}: {error.strerror}.") from None
+        return found
 
     async def readings(
         self, versions: Mapping[str, str], known: Mapping[str, IndexedFile], visit: Visit
     ) -> AsyncIterator[FileReading]:
         async for reading in in_thread(map(self._read, sorted(versions))):
             yield reading
-
-    def _walk(self) -> FolderScan:
-        scan = FolderScan()
-        if self._is_file:
-            scan.add(self._root.name, _version(self._root.stat()))
-            return scan
-        folders = self._scan("", scan)
-        while folders:
-            folder = folders.pop()
-            try:
-                if folder.count("/") > MAX_DEPTH:
-                    scan.faults[folder] = f"It lies more than {MAX_DEPTH} folders deep."
-                else:
-                    folders += self._scan(folder, scan)
-            except OSError as error:
-                scan.faults[folder] = f"Cannot list the folder: {error.strerror}."
-        return scan
-
-    def _scan(self, folder: str, scan: FolderScan) -> list[str]:
-        """Notes its files, and gives the folders in it."""
-        folders = []
-        with os.scandir(self._root / folder) as entries:
-            for entry in entries:
-                name, path = entry.name, folder + entry.name
-                if entry.is_dir(follow_symlinks=False):
-                    folders += [f"{path}/"] if self.selection.enters(name, path) else []
-                elif not self.selection.takes(name, path):
-                    continue
-                elif entry.is_file(follow_symlinks=False):
-                    scan.add(path, _version_of(entry))
-                else:
-                    scan.skipped[path] = "It is a link or a device, which is never followed."
-        return folders
 
     def _read(self, path: str) -> FileReading:
         place, now = self._root if self._is_file else self._root / path, time.time_ns()
@@ -100,7 +82,9 @@ class FolderSpider(FileTreeSpider):
         return reading
 
 
-def _version_of(entry: os.DirEntry[str]) -> str:
+def _version_of(entry: os.DirEntry[str]) -> str | None:
+    if not entry.is_file(follow_symlinks=False):
+        return None
     try:
         return _version(entry.stat(follow_symlinks=False))
     except OSError:
@@ -108,5 +92,5 @@ def _version_of(entry: os.DirEntry[str]) -> str:
 
 
 def _version(status: os.stat_result) -> str:
-    """Tools that copy files restore the time of modification, but cannot set the time of change."""
+    """A file's size and times. Copying tools restore the mtime, but cannot set the ctime."""
     return f"{status.st_mtime_ns:x} {status.st_ctime_ns:x} {status.st_size:x}"

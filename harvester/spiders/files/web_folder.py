@@ -7,12 +7,11 @@ from collections.abc import AsyncIterator, Mapping
 from typing import ClassVar
 
 from harvester.links import is_listing, not_a
-from harvester.spider import Rejected
+from harvester.spider import IndexedFile, Rejected
 from harvester.spiders.files import listings
 from harvester.spiders.files.formats import WEB_PAGES, suffix_of
 from harvester.spiders.files.listings import FolderRow
-from harvester.spiders.files.selection import MAX_DEPTH
-from harvester.spiders.files.tree import FileReading, FileTreeSpider, FolderScan, IndexedFile
+from harvester.spiders.files.tree import Entries, FileReading, FileTreeSpider
 from harvester.visit import (
     Disallowed,
     FetchFailed,
@@ -30,31 +29,20 @@ _WEB_PAGE = re.compile(rb"\s*<(?:!doctype\s+html|html)", re.I)
 
 class _RemoteTreeSpider(FileTreeSpider):
     precision: ClassVar[int]
-    """The seconds within which two changes to a file can leave it the same stamp."""
+    """The seconds within which two changes to a file can leave it the same version."""
 
     @abstractmethod
     async def rows(self, url: str, visit: Visit) -> list[FolderRow]: ...
 
-    async def scan(self, visit: Visit) -> FolderScan:
-        scan, folders = FolderScan(), [""]
-        while folders:
-            folder = folders.pop()  # Depth first, which soon comes to files or to the bound.
-            try:
-                if folder.count("/") > MAX_DEPTH:
-                    raise Rejected(f"It lies more than {MAX_DEPTH} folders deep.")
-                rows = await self.rows(self.link(folder), visit)
-            except (FetchFailed, Rejected) as error:
-                if not folder or isinstance(error, HostDown):
-                    raise
-                scan.faults[folder] = str(error)
-                continue
-            for name, is_folder, version in rows:
-                visit.bound.meet(folder + name + version, is_item=not is_folder)
-                if is_folder and self.selection.enters(name, folder + name):
-                    folders.append(f"{folder}{name}/")
-                elif not is_folder and self.selection.takes(name, folder + name):
-                    scan.add(folder + name, version)
-        return scan
+    async def entries(self, folder: str, visit: Visit) -> Entries:
+        found: Entries = {}
+        for name, is_folder, version in await self.rows(self.link(folder), visit):
+            visit.bound.meet(folder + name + version, is_item=not is_folder)
+            if is_folder and self.selection.enters(name, folder + name):
+                found[f"{name}/"] = ""
+            elif not is_folder and self.selection.takes(name, folder + name):
+                found[name] = version
+        return found
 
     async def readings(
         self, versions: Mapping[str, str], known: Mapping[str, IndexedFile], visit: Visit
@@ -89,7 +77,7 @@ class _RemoteTreeSpider(FileTreeSpider):
         return reading
 
     def _is_the_file(self, page: Page, path: str) -> bool:
-        """A login form or a bot check can stand in for any file, and then has no date or tag."""
+        """Whether a page is the file, and no login form or bot check, which has no date or tag."""
         is_labelled = "last-modified" in page.headers or "etag" in page.headers
         is_html = "html" in page.headers.get("content-type", "")
         if suffix_of(path) in WEB_PAGES:
@@ -121,7 +109,7 @@ class WebDavSpider(_RemoteTreeSpider):
         return page.url
 
     async def rows(self, url: str, visit: Visit) -> list[FolderRow]:
-        """One level at a time: servers refuse, or choke on, an infinite depth."""
+        """List one level, since servers refuse or choke on an infinite depth."""
         return await asyncio.to_thread(
             listings.dav_rows, await visit.send(listings.propfind(url, 1))
         )
