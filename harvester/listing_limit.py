@@ -1,12 +1,12 @@
-"""The one bound on a listing, of any kind, that might never end."""
+"""Limits on requests and names, which stop a listing of any kind that would never end."""
 
 MAX_IDLE_REQUESTS = 1000
-"""In a row, with no new item."""
+"""Requests in a row that bring no new item."""
 MAX_REQUESTS = 100_000
 MAX_NAMES = 3_000_000
-"""Of items, and of pages and folders that are still to be read."""
+"""Names of items, pages and folders in one listing."""
 _ONE_NAME = 250
-"""Characters. A longer name counts as several, so that the bound is one on memory too."""
+"""Characters. A longer name counts as several, so that memory is limited too."""
 _REMEMBERED = 200_000
 
 
@@ -28,7 +28,7 @@ class ListingLimit:
         return True
 
     def expect(self, requests: int) -> None:
-        """So many requests will be for items that are known already, and do not count."""
+        """Exempt the next requests from the limits, as they fetch items that are known."""
         self._expected += requests
 
     def objection(self, url: str) -> str:

@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 
 class TaskState(Struct, kw_only=True):
-    """What Sheaf, not the user, knows of a task. Times are Unix seconds."""
+    """What Sheaf records about a task, beside the user's settings. Times are Unix seconds."""
 
     created: float = 0
     recognised: bool = True
@@ -47,7 +47,7 @@ class TaskState(Struct, kw_only=True):
     denied_since: float = 0
     hidden: bool = False
     told: str = ""
-    """The trouble of which the user was last notified."""
+    """The problem of which the user was last notified."""
 
 
 class KickToken(Struct, frozen=True):
@@ -121,7 +121,7 @@ class TaskStore:
         compact(self._database)
 
     def history(self, name: str | None, limit: int) -> list[RunResult]:
-        """The latest first."""
+        """The runs of one task or of all, the latest first."""
         where = "task = ?1" if name else "?1 IS NULL"
         query = f"SELECT result FROM runs WHERE {where} ORDER BY number DESC LIMIT ?2"
         return [
@@ -130,13 +130,13 @@ class TaskStore:
         ]
 
     def last_run(self, name: str) -> RunResult | None:
-        """With its first error only."""
+        """A summary of the task's last run, with its first error only."""
         query = "SELECT summary FROM runs WHERE task = ? ORDER BY number DESC LIMIT 1"
         found = self._execute(query, (name,)).fetchone()
         return self._decoded(found[0], RunResult) if found else None
 
     def announced_hold(self, name: str) -> str | None:
-        """Of the runs of a pending hold: the last that a person started, or else the first."""
+        """The run whose hold the owner has seen: the last manual one, or else the first."""
         query = "SELECT summary FROM runs WHERE task = ? ORDER BY number DESC"
         id = None
         for (summary,) in self._execute(query, (name,)).fetchall():
@@ -188,6 +188,6 @@ class TaskStore:
 
 
 def _stored(result: RunResult) -> tuple[bytes, bytes]:
-    """A run's summary, and all of it compressed."""
+    """The two stored forms of a result: a summary, and the compressed whole."""
     summary = msgspec.structs.replace(result, errors=result.errors[:1], plan=[])
     return msgspec.json.encode(summary), zstandard.compress(msgspec.json.encode(result))

@@ -42,8 +42,8 @@ from sheaf.document import Document
 from sheaf.errors import SheafError
 
 MAX_FAILURES_IN_A_ROW = 100
-_FALSE_ALARMS = 3
-_WORTH_A_PREVIEW = 3
+_MAX_FRUITLESS_RELISTS = 3
+_MIN_PREVIEWS = 3
 log = logging.getLogger(__name__)
 
 
@@ -53,6 +53,8 @@ class _SavedVolumes(Struct):
 
 
 class Crawler:
+    """Fetches for one run, and tracks which listings were whole and what has failed."""
+
     def __init__(
         self,
         spider: Spider,
@@ -85,16 +87,18 @@ class Crawler:
         self.gone: set[str] = set()
         """The volumes that answer 404 or 410, as they did in an earlier run."""
         self._missing: set[str] = set()
-        """The volumes that answer so for the first time."""
+        """The volumes that answer 404 or 410 for the first time."""
         self.has_fresh_failures = False
         """An item failed that had not failed before."""
         self.done = 0
         self.news = 0
         """Grows whenever a listing changes what is due."""
         self.denied = self.admitted = False
+        """Whether the source has refused access, and whether it has let anything be read."""
         self.on_document: Callable[[Document], None] = lambda _: None
 
     async def index(self, priority: RequestPriority) -> None:
+        """Read the source's list of volumes."""
         known = self._manifest.fact("index", _SavedVolumes)
         with Visit(self._fetcher, priority, known.validators if known else None) as visit:
             try:
@@ -111,7 +115,7 @@ class Crawler:
     async def listing(
         self, volume: Volume, priority: RequestPriority, due: PriorityLevel, *, anew: bool = False
     ) -> int:
-        """Gives the number of items that are new, changed or missing."""
+        """Read a volume's listing. Gives the number of new, changed and missing items."""
         async with self._locks[volume.key]:
             if volume.key in self._oversized:
                 self.listed.add(volume.key)
@@ -149,12 +153,13 @@ class Crawler:
             self._judge(volume.key, listing)
             await listing.finish(pack(visit.validators))
             if self._aligner.posts and listing.news:
-                await self.settled()  # Before a post that it lacked can move.
+                await self.settled()  # Mark absent posts before a page can claim one.
         self.news += listing.news
         await self.mend(volume)
         return listing.news
 
     async def item(self, id: str, priority: RequestPriority, *, dry_run: bool = False) -> None:
+        """Fetch an item if it is due, at most once for each row that it is listed with."""
         entry = self._manifest.entry(id)
         is_due = entry and entry.due and entry.listed and entry.is_listed
         if not (entry and is_due and self._is_first_attempt(entry)):
@@ -205,11 +210,11 @@ class Crawler:
             if not (entries[id].hash or entries[id].counter or id in self._attempts)
             and self._fetcher.allows(entries[id].url)
         }
-        if len(wanted) < _WORTH_A_PREVIEW or volume.key in self.problems:
+        if len(wanted) < _MIN_PREVIEWS or volume.key in self.problems:
             return set()
         with Visit(self._fetcher, RequestPriority(PriorityLevel.BACKFILL)) as visit:
             try:
-                # All rows take part, or a mail could be paired with its twin's row.
+                # All rows take part, or a mail could be paired with its duplicate's row.
                 items = [entry.item for entry in entries.values()]
                 previews = await self._spider.previews(volume, items, visit)
             except Exception as error:
@@ -278,7 +283,7 @@ class Crawler:
         return entry
 
     async def _volume_gone(self, volume: str) -> None:
-        """It takes two runs to hold a volume's documents. A source of one volume fails instead."""
+        """Mark a volume's documents absent on its second 404, unless it is the only volume."""
         missing = self._manifest.fact("missing", set[str]) or set()
         if volume in missing - self._missing and len(self.volumes) > 1:
             self.gone.add(volume)
@@ -313,11 +318,11 @@ class Crawler:
         return is_first
 
     async def _row_stands(self, entry: ManifestEntry, priority: RequestPriority) -> bool:
-        """List again. If the row is still the same, its page is merely odd."""
+        """List the item's volume again. Gives whether its row is unchanged, so no rebuild ran."""
         volume = next((one for one in self.volumes if one.key == entry.volume), None)
         if not volume:
             return False
-        if self._manifest.is_current(entry) and self._odd_pages[volume.key] < _FALSE_ALARMS:
+        if self._manifest.is_current(entry) and self._odd_pages[volume.key] < _MAX_FRUITLESS_RELISTS:
             await self.listing(volume, priority, PriorityLevel.BACKFILL, anew=True)
         stands = volume.key not in self.problems and self._manifest.is_current(entry)
         self._odd_pages[volume.key] += stands
@@ -333,7 +338,7 @@ class Crawler:
     async def _item_gone(
         self, entry: ManifestEntry, error: Gone, priority: RequestPriority
     ) -> None:
-        """A 404 may only mean a renumbering, so it takes a sound listing to remove anything."""
+        """Take an item's 404. Renumbering causes those too, so removal needs a sound listing."""
         if entry.preview and not await self._row_stands(entry, priority):
             await self._try_new_row(entry, priority)
         else:
@@ -359,7 +364,7 @@ class Crawler:
             raise HostDown(f"{MAX_FAILURES_IN_A_ROW} items failed in a row. The last: {error}")
 
     async def _failure(self, error: Exception, url: str) -> Failure:
-        """What an error costs one listing or item. One that concerns the whole run is raised."""
+        """Turn an error into one listing's or item's failure, or raise it if it ends the run."""
         if isinstance(error, Rejected):
             return Failure(url, str(error), error.counter, lasting=error.lasting)
         if isinstance(error, Unanswered):
@@ -373,7 +378,7 @@ class Crawler:
         return Failure(url, f"It could not be parsed: {error!r:.300}.", "bad_format")
 
     async def _relist_others(self, volume: str) -> None:
-        """A rebuild renumbers every volume, and may leave the index as it was."""
+        """Have all other volumes listed again: a rebuild may renumber them without a sign."""
         if not self.renumbered:
             self.renumbered = True
             await self.settled()

@@ -1,4 +1,4 @@
-"""Looks for what kicks have announced, beside whatever else the run is doing."""
+"""Polls the source for the posts that kicks announced, beside whatever else the run is doing."""
 
 import asyncio
 
@@ -47,7 +47,7 @@ class KickPoller:
                 await self._until_read_or_kicked()
                 await self._crawler.settled()
                 kicks.end_poll(self._manifest, news)
-                # Looks that find nothing slow down, however many kicks ask for them.
+                # Polls that find nothing slow down, however many kicks ask for them.
                 fruitless = 0 if news else min(fruitless + 1, 8)
                 await asyncio.sleep(0.016 * 2**fruitless if fruitless else 0)
                 await kicks.wait(min(8, 0.3 * 1.6**kicks.polls) if kicks else _MERGE_WINDOW)

@@ -1,4 +1,4 @@
-"""The kicks that a run still owes a post."""
+"""Pending kicks: each waits until the post that it announced is found, or it times out."""
 
 import asyncio
 import time
@@ -12,7 +12,7 @@ from sheaf.document import Document
 
 BURST_REQUESTS = 120
 PATIENCE = 60
-"""How long to look for a named post. A kick often comes before the archiver has written it."""
+"""Seconds to poll for a named post. A kick often comes before the archiver has written it."""
 PATIENCE_WITHOUT_CONTEXT = 15
 MAX_WAITING = 1000
 
@@ -24,10 +24,10 @@ class PendingKicks:
         self._waiting_since: float | None = None
         self.burst = KickBurst(0)
         self.is_open = True
-        """False once the run is too near its end to look again."""
+        """False once the run is too near its end to poll again."""
         self.arrived = asyncio.Event()
         self.polls = 0
-        """Since the last kick arrived."""
+        """The number of polls since the last kick arrived."""
         self._named: dict[Kick, float] = {}
         self._unnamed: list[float] = []
         self._unmet: set[Kick] = set()
@@ -54,7 +54,7 @@ class PendingKicks:
         self.arrived.set()
 
     def begin_poll(self) -> list[str]:
-        """Start a burst. Gives the URLs that kicks have named since the last look."""
+        """Start a burst. Gives the URLs that kicks have named since the last poll."""
         self.arrived.clear()
         self.polls += 1
         self.burst.requests = BURST_REQUESTS
@@ -63,6 +63,7 @@ class PendingKicks:
         return urls
 
     def meet(self, document: Document) -> None:
+        """Drop the kicks that announced this document, and end the burst if none is left."""
         met = {
             kick
             for kick in self._unmet
@@ -75,7 +76,7 @@ class PendingKicks:
             self.burst.requests = 0
 
     def end_poll(self, manifest: Manifest, news: int) -> None:
-        """Let go of the kicks whose post is indexed, or has been awaited long enough."""
+        """Drop the kicks whose post is indexed, and those that have timed out."""
         self.burst.requests = 0
         now = time.monotonic()
         self._unnamed = [deadline for deadline in self._unnamed[news:] if deadline > now]

@@ -1,4 +1,4 @@
-"""One reading of a volume's listing: hands each report to the aligner, and knows what is amiss."""
+"""One reading of a volume's listing: hands reports to the aligner, and tracks what it lacks."""
 
 from collections.abc import Callable
 
@@ -15,6 +15,8 @@ _CHARACTERS_AT_ONCE = 2**22
 
 
 class ListingPass:
+    """Takes one listing's reports. It is sound if it ended well, and whole if it named all."""
+
     def __init__(
         self,
         volume: Volume,
@@ -31,7 +33,7 @@ class ListingPass:
         self._rows: list[Listed] = []
         self._characters = 0
         self._complete = True
-        """False once something was left that the next run must meet again."""
+        """False once an item was skipped or failed, after which no progress may be saved."""
         self._end: reports.End | None = None
         self.unseen = known
         """The ids that the volume had, and that have not been reported yet."""
@@ -50,7 +52,7 @@ class ListingPass:
         return bool(self._end and self._end.whole and not self.flaw)
 
     async def take(self, report: Report, id: str) -> None:
-        """`id` is that of the report's item, if it has one."""
+        """Act on a report. `id` is that of its item, or empty."""
         volume = self._volume.key
         self.unseen.discard(id)
         self.is_blank = False

@@ -18,6 +18,8 @@ _A_BACKFILL = 20
 
 
 class CrawlPlanner:
+    """Lists the newest and the changed volumes first, and then backfills the others."""
+
     def __init__(
         self,
         crawler: Crawler,
@@ -52,7 +54,7 @@ class CrawlPlanner:
         volumes = self.volumes
         oldest_known = max((n for n, one in enumerate(volumes) if one.key in known), default=-1)
         for number, volume in enumerate(volumes):
-            # A bad clock puts a volume on top, which says nothing of where new posts appear.
+            # A sender's bad clock can put a future volume on top, where no new posts appear.
             in_turn = depth > 0 and (volume.start or 0) < time.time() + _ZONE_MARGIN
             is_named = any(f"/{volume.key}/" in url or url.startswith(volume.url) for url in urls)
             if (
@@ -89,6 +91,7 @@ class CrawlPlanner:
             await self._sweep()
 
     async def _sweep(self) -> None:
+        """Fetch all that is still due, one priority after the other."""
         replacing = [] if self._preview == "only" else [PriorityLevel.REPLACEMENT]
         for due in (
             PriorityLevel.NEW,
@@ -116,11 +119,11 @@ class CrawlPlanner:
         return ids
 
     def has_work(self) -> bool:
-        """A kick or a rebuild can turn up work behind the backfill's back."""
+        """Whether a volume is unread. A kick or a rebuild can add one after the backfill."""
         return any(map(self._is_unread, self.volumes))
 
     async def _follow_rebuild(self) -> None:
-        """Wrong links are mended before anything else is fetched."""
+        """After a renumbering, list the known volumes first, which mends their links."""
         if self._crawler.renumbered:
             for volume in self.volumes:
                 if self._manifest.volume_state(volume.key):

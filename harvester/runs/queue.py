@@ -1,4 +1,4 @@
-"""The items that a run is about to read, by urgency."""
+"""The items that a run is about to read, by priority."""
 
 import asyncio
 from collections import Counter, deque
@@ -11,7 +11,7 @@ WORKERS = CONNECTIONS + 2
 
 
 class ItemQueue:
-    """Each urgency has its own few workers, so the gate always has the most urgent to choose."""
+    """A queue and workers for each priority, so that the gate always sees the most urgent item."""
 
     def __init__(
         self, read: Callable[[str, PriorityLevel], Awaitable[None]], group: asyncio.TaskGroup
@@ -23,7 +23,7 @@ class ItemQueue:
         self._moved_on = asyncio.Event()
 
     def push(self, ids: Sequence[str], level: PriorityLevel, *, first: bool = False) -> None:
-        """Reading an item twice must be harmless."""
+        """Queue items. One that is being read may be queued again, which `read` must allow."""
         lane = self._lanes[level]
         waiting = dict.fromkeys([*ids, *lane] if first else [*lane, *ids])
         lane.clear()

@@ -1,4 +1,4 @@
-"""From a task to the spider and the fetcher that read its source."""
+"""Recognises the kind of a task's source, and makes the spider and fetcher that read it."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -57,7 +57,7 @@ class SourceRecognition:
         raise unrecognised(list(probes.values())[-1][0])
 
     async def recognise_as_typed(self, task: Task) -> tuple[Task, int]:
-        """For an address that the user has just given, which may lead wherever it likes."""
+        """Recognise an address that the user has just typed. Its host may be a private one."""
         if not task.is_local:
             await self.web.gate.names.judge_anew(urlsplit(task.address).hostname or "")
         return await self.recognise(task)

@@ -34,7 +34,7 @@ from sheaf import dates
 from sheaf.errors import BadInput, SheafError
 
 ROLLING_SHARE = 0.1
-"""Of the items, for a full run that a schedule started."""
+"""The share of the items that a scheduled full run checks again."""
 log = logging.getLogger(__name__)
 
 
@@ -52,12 +52,12 @@ class HarvestRun:
         pending: Sequence[PlannedStep],
         shown: Sequence[PlannedStep],
     ) -> None:
-        """`pending` is what the last run held, and `shown` what the order confirms."""
+        """`pending` is what the last run held, and `shown` what the owner has confirmed."""
         self._pending, self._shown = pending, shown
         self.has_judged = False
-        """It came so far that its result says what is held."""
+        """The run reached its removals, so its result says what is held."""
         self.met_damage = False
-        """Its manifest is damaged, so the result says nothing of the source."""
+        """The manifest is damaged, so the result says nothing of the source."""
         self._suspects_damage = False
         self._spider, self._fetcher, self._index = spider, fetcher, index
         self._record, self._options, self._result, self._kicks = record, options, result, kicks
@@ -74,7 +74,7 @@ class HarvestRun:
         self._full = result.mode == "full"
 
     async def perform(self) -> None:
-        """Fills in the result, whatever happens."""
+        """Do the run. Errors and cancellation end up in the result, and are not raised."""
         try:
             await self._prepare()
             await self._harvest()
@@ -140,6 +140,7 @@ class HarvestRun:
                 manifest.forget("index")
 
     def _differs(self, fact: str, value: object) -> bool:
+        """Save a fact in the manifest. Gives whether it has changed."""
         spelled = msgspec.json.encode(value, order="sorted").decode()
         differs = self._manifest.fact(fact, str) != spelled
         if differs:
@@ -238,7 +239,7 @@ class HarvestRun:
 
 
 def date_range_of(task: Task, options: RunOptions) -> DateRange:
-    """Both ends count: `until` 2004 includes all of 2004."""
+    """The period that a run covers. Both ends count: `until` 2004 includes all of 2004."""
     since, until = options.since or task.since, options.until or task.until
     date_range = DateRange(
         dates.period(since)[0] if since else DateRange.since,

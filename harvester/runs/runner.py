@@ -1,12 +1,12 @@
-"""Starts runs, one at a time for each task, and books their results."""
+"""Starts runs, one at a time for each task, and records their results."""
 
 import asyncio
 import logging
 import sqlite3
 import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import uuid4
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from prometheus_client import Histogram
 
 from harvester.registry import spider_for
-from harvester.runs.erasures import clear_erased
+from harvester.sync.manifest import Manifest
 from harvester.runs.kicks import PendingKicks
 from harvester.runs.recognition import SourceRecognition
 from harvester.runs.run import HarvestRun, date_range_of
@@ -31,21 +31,21 @@ from sheaf.errors import BadInput, Conflict, SheafError, Unavailable
 from sheaf.folder import DataFolder
 
 HIDE_AFTER = 7 * 86400
-"""A source that has only refused us for so long is hidden."""
+"""A source that has refused access for so many seconds is hidden."""
 _UNRECORDED_KEPT = 20
 log = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
 class RunJob:
-    """A run from the moment that it is asked for."""
+    """A run that has been asked for, and is waiting or under way."""
 
     task: Task
     options: RunOptions
     result: RunResult
     kicks: PendingKicks
     shown: list[PlannedStep]
-    """What the order confirms."""
+    """The held removals and replacements that the owner has confirmed."""
     run: HarvestRun | None = None
     work: asyncio.Task[None] = field(init=False)
 
@@ -83,11 +83,11 @@ class TaskRunner:
         return self._task_store.task(name).record(hidden=self._task_store.task_state(name).hidden)
 
     def turn(self, name: str) -> asyncio.Lock:
-        """Whoever holds it has the task's manifest to themselves."""
+        """The lock that gives sole use of the task's manifest."""
         return self._turns[name]
 
     def start(self, task: Task, options: RunOptions, trigger: Trigger) -> RunJob:
-        """The run waits for any that the task has already. An equal one that waits is shared."""
+        """Queue a run behind the task's others, or give an equal one that is waiting already."""
         if task.state == "frozen":
             raise Conflict(f"The task {task.name} is frozen: 'sheaf tasks resume' thaws it.")
         if self._closing:
@@ -123,7 +123,7 @@ class TaskRunner:
         return job
 
     async def clear_erased(self, name: str) -> bool:
-        """Drop what a task knows of erased documents. False if a run is under way, which will."""
+        """Clear a task's traces of erased documents. Gives False if a run will do it instead."""
         if self._jobs.get(name):
             return False
         async with self.turn(name):
@@ -132,7 +132,7 @@ class TaskRunner:
         return True
 
     def is_busy(self, name: str) -> bool:
-        """Whether a run that counts is under way or waiting."""
+        """Whether a run other than a dry run is under way or waiting."""
         jobs = self._jobs.get(name, [])
         return any(not (job.result.finished or job.options.dry_run) for job in jobs)
 
@@ -147,7 +147,7 @@ class TaskRunner:
         return self._unrecorded.get(id) or self._task_store.run(id)
 
     async def cancel(self, name: str) -> int:
-        """Gives the number of runs that were stopped. What they had fetched is indexed."""
+        """Stop a task's runs, and give their number. What they had fetched is indexed."""
         works = [job.work for job in self._jobs.get(name, [])]
         await asyncio.sleep(0)  # A task that has not begun would end without a result.
         for work in works:
@@ -161,7 +161,7 @@ class TaskRunner:
         await asyncio.gather(*map(self.cancel, list(self._jobs)))
 
     def _confirmed_by(self, options: RunOptions, name: str) -> list[PlannedStep]:
-        """Settled when the order is given: nobody has seen what a later run holds."""
+        """The held steps that the options confirm. Nobody has seen what later runs hold."""
         if options.shown and not options.confirm:
             raise BadInput("shown names the run to confirm, so it needs confirm.")
         id = options.confirm and (options.shown or self._task_store.announced_hold(name))
@@ -252,7 +252,7 @@ class TaskRunner:
             await self._run(job, task, None if job.options.dry_run else path)
 
     async def _run(self, job: RunJob, task: Task, manifest: Path | None) -> bool:
-        """Gives whether a damaged manifest stopped it."""
+        """Perform a run. Gives whether a damaged manifest stopped it."""
         spider, fetcher = self._recognition.open(task)
         job.run = HarvestRun(
             spider,
@@ -300,3 +300,22 @@ class TaskRunner:
                 await listener(result)
         finally:
             self._task_store.record(result, task.keep_runs)
+
+
+def clear_erased(
+    tasks_path: Path, task: str, manifest_path: Path, erased_ids: Sequence[str]
+) -> None:
+    """Take erased documents out of a task's manifest and history. No run may be under way."""
+    if not (erased_ids and manifest_path.exists()):
+        return
+    try:
+        with closing(Manifest(manifest_path)) as manifest:
+            if entries := manifest.uncleared(erased_ids):
+                # The history first: only the manifest knows which URLs to look for there.
+                with closing(TaskStore(tasks_path)) as task_store:
+                    task_store.drop_items(
+                        task, {one.id for one in entries}, {one.url for one in entries}
+                    )
+                manifest.clear(entries)
+    except sqlite3.DatabaseError:
+        delete_database(manifest_path)  # A damaged one may hold the words anywhere.

@@ -27,7 +27,7 @@ _TITLE = re.compile(rb"<title>[^<]{0,200}(?:archiv|lists|logs)", re.I)
 
 
 class MemberSettings(Struct):
-    """Any: each member takes those that its kind has."""
+    """Accepts any settings. Each member takes those that its kind has."""
 
 
 class HostSpider(Spider):
@@ -74,7 +74,7 @@ class HostSpider(Spider):
 
 
 def _lists_in(page: Page) -> list[str]:
-    """Those of Mailman's overview or HyperKitty's front page that are on its own host."""
+    """The lists that Mailman's overview or HyperKitty's front page names on its own host."""
     parts = urlsplit(page.url)
     if not (_OVERVIEW.search(parts.path) or _is_hyperkitty(page)):
         return []
@@ -99,7 +99,7 @@ def _folders_in(page: Page) -> list[str]:
 
 
 def _without_duplicates(names: list[str]) -> list[str]:
-    """Mailman keeps each list's raw mail beside its archive, with any posts taken down."""
+    """Drop the .mbox folder beside a Mailman archive, which still has posts taken down."""
     archives = {name.rstrip("/") + ".mbox" for name in names}
     return sorted((name for name in names if name.rstrip("/") not in archives), key=by_period)
 
@@ -118,7 +118,7 @@ async def _archives_on_disk(task: Task, most: int | None = None) -> list[str]:
 
 
 def _belongs(path: Path, root: Path) -> bool:
-    """Links lead nowhere else, but Mailman's public/ holds only links into private/."""
+    """Whether a folder is no link, or is one of those from Mailman's public/ to private/."""
     mailman = root.resolve().parent / "private" / path.name
     return not path.is_symlink() or (root.name == "public" and path.resolve() == mailman)
 

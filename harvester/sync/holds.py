@@ -49,7 +49,7 @@ def to_hold(
     removals = sum(bool(entry.absence) for entry in doubted)
     if removals >= documents or len(doubted) > max(HANDFUL, documents * HELD_SHARE):
         return doubted
-    # Neither a growing source nor another confirmation ends a hold. Returning documents do.
+    # An earlier hold stands, however the source has grown, until some of its documents return.
     stands = earlier if len(earlier) + unjudged >= len(pending) else set()
     return [one for one in doubted if one.id in stands or one.absence == Absence.VOLUME_GONE]
 

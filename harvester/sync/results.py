@@ -1,4 +1,4 @@
-"""What is asked of a run, and what came of it."""
+"""The options of a run, and its result."""
 
 from typing import Annotated, Literal, get_args
 
@@ -25,7 +25,7 @@ class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 class Kick(Struct, frozen=True):
-    """Says which post to expect. It may end a burst, and never supplies content."""
+    """A notice that a source has a new post. It may name the post, but supplies no content."""
 
     url: Annotated[str, Meta(max_length=4096)] | None = None
     message_id: Annotated[str, Meta(max_length=1000)] | None = None
@@ -46,7 +46,7 @@ class PlannedStep(Struct, frozen=True):
     url: str
     id: str = ""
     replaced: bool = False
-    """What is held is a replacement by another document, and not a removal."""
+    """The held step is a replacement by another document, and not a removal."""
 
     def __post_init__(self) -> None:
         force_setattr(self, "url", with_keys_hidden(self.url))
@@ -87,7 +87,7 @@ class RunResult(Struct, kw_only=True):
     progress: RunProgress | None = None
 
     def restart(self, *, dry_run: bool) -> None:
-        """Keep only what the run has written so far, and the requests that it has made."""
+        """Reset the result for a second attempt, but for the writes and requests so far."""
         self.status, self.errors, self.plan, self.held = "running", [], [], 0
         for counter in (*get_args(Counter), *(("added", "updated", "removed") if dry_run else ())):
             setattr(self, counter, 0)

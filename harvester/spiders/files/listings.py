@@ -61,12 +61,12 @@ def html_rows(page: Page) -> list[FolderRow]:
 
 
 def _is_iis(page: Page) -> bool:
-    """It prints the time before the link, so what follows a link belongs to the next file."""
+    """Whether IIS made the page. It prints times before links, so rows cannot be trusted."""
     return b"[To Parent Directory]" in page.body[:4096]
 
 
 def _name_in(folder: str, href: str) -> str:
-    """Empty unless the link leads to a direct child of the folder."""
+    """The name of the folder's direct child that a link leads to, or else empty."""
     try:
         outer, inner = urlsplit(folder), urlsplit(urljoin(folder, href))
     except ValueError:
@@ -78,7 +78,7 @@ def _name_in(folder: str, href: str) -> str:
 
 
 def _refusal_in(response: xml.Element) -> str:
-    """A member that the server would not describe may be a folder full of files."""
+    """The error status of a member that the server would not describe. It may be a folder."""
     typed = [one for one in xml.find(response, "propstat") if xml.find(one, "prop/resourcetype")]
     statuses = (xml.first(one, "status") for one in (response, *typed))
     return next((one[:60] for one in statuses if re.search(r" (?!404)[45]\d\d", one)), "")

@@ -35,7 +35,7 @@ class FileSelection:
 
 
 def compiled(typed: Patterns) -> re.Pattern[str] | None:
-    """A pattern without a slash matches at any depth, and a folder's covers all in it."""
+    """Globs as one regex. One without a slash matches at any depth, and covers a folder's files."""
     globs = []
     for pattern in typed.split(",") if isinstance(typed, str) else typed:
         pattern = pattern.strip().replace("\\", "/").rstrip("/")
