@@ -322,7 +322,10 @@ class Crawler:
         volume = next((one for one in self.volumes if one.key == entry.volume), None)
         if not volume:
             return False
-        if self._manifest.is_current(entry) and self._odd_pages[volume.key] < _MAX_FRUITLESS_RELISTS:
+        if (
+            self._manifest.is_current(entry)
+            and self._odd_pages[volume.key] < _MAX_FRUITLESS_RELISTS
+        ):
             await self.listing(volume, priority, PriorityLevel.BACKFILL, anew=True)
         stands = volume.key not in self.problems and self._manifest.is_current(entry)
         self._odd_pages[volume.key] += stands

@@ -15,10 +15,10 @@ from msgspec.structs import replace
 from prometheus_client import Histogram
 
 from harvester.registry import spider_for
-from harvester.sync.manifest import Manifest
 from harvester.runs.kicks import PendingKicks
 from harvester.runs.recognition import SourceRecognition
 from harvester.runs.run import HarvestRun, date_range_of
+from harvester.sync.manifest import Manifest
 from harvester.sync.outbox import describe
 from harvester.sync.results import Kick, PlannedStep, RunOptions, RunProblem, RunResult, Trigger
 from harvester.task import Task

@@ -38,6 +38,7 @@ from indexer_service.index import Index
 from indexer_service.search.disclosure import without_keys_of
 from sheaf.document import MAX_BYTES, Document, canonical, checked, content_hash
 from sheaf.errors import BadInput, TooLarge
+from sheaf.fields import TRUNCATED
 
 _LOOKUP = 500
 _ROOM_FOR_KEYWORDS = 4096
@@ -267,7 +268,7 @@ class Aligner:
         if cut:
             reason = f"The text was cut to fit {MAX_BYTES // 1024} KiB."
             self._result.errors.append(RunProblem(document.url, reason))
-        elif document.extra.get("truncated") is True:
+        elif document.extra.get(TRUNCATED.name) is True:
             reason = "The mail is too large to be read whole, so its text may lack something."
             self._result.errors.append(RunProblem(document.url, reason))
         encoded = canonical(document)

@@ -352,3 +352,24 @@ def test_one_file_of_many_records_is_a_source(library, harvester):
     assert counts(harvester.harvest(library.path / "all.xml")) == ("complete", 0, 0, 1)
     (library.path / "all.xml").unlink()
     assert counts(harvester.harvest(library.path / "all.xml")) == ("failed", 0, 0, 0)
+
+
+def test_a_file_is_read_again_once_a_dispute_over_its_record_ends(library, harvester, task):
+    library.write("all.xml", f"<records>{iso('a', 'First')}{iso('b', 'Second')}</records>")
+    harvester.harvest(task)
+    library.write("b.xml", iso("b", "Rival"))
+    assert counts(harvester.harvest(task)) == ("partial", 0, 0, 0)
+    (library.path / "b.xml").unlink()
+    result = harvester.harvest(task)
+    assert (counts(result), result.errors, result.unchanged) == (("complete", 0, 0, 0), [], 5)
+
+
+def test_a_full_run_opens_every_file(library, harvester, task, monkeypatch):
+    opened, read = [], folder_kind.FolderSpider._read
+    monkeypatch.setattr(
+        folder_kind.FolderSpider,
+        "_read",
+        lambda self, path: opened.append(path) or read(self, path),
+    )
+    harvester.full(task)
+    assert opened == ["107.json", "108.json", "109.json"]
