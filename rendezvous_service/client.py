@@ -39,9 +39,8 @@ class RendezvousClient:
         self._finding: asyncio.Task[None] | None = None
         self._was_found = False
         if isinstance(where, str):
-            self._client = ServerClient(
-                where.rstrip("/").removesuffix(CONTACTS_PATH), token, timeout=5
-            )
+            url = where.rstrip("/").removesuffix(CONTACTS_PATH)
+            self._client = ServerClient(url, token, timeout=5)
 
     @property
     def is_expected(self) -> bool:

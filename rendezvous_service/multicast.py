@@ -73,9 +73,8 @@ async def asking(group: MulticastGroup, heard: Callable[[str], None]) -> AsyncIt
 
     def ask(sock: socket.socket) -> None:
         sock.bind((group.interface, 0))
-        sock.setsockopt(
-            socket.IPPROTO_IP, socket.IP_MULTICAST_IF, socket.inet_aton(group.interface)
-        )
+        interface = socket.inet_aton(group.interface)
+        sock.setsockopt(socket.IPPROTO_IP, socket.IP_MULTICAST_IF, interface)
         sock.sendto(QUESTION, (group.address, group.port))
 
     async with _endpoint(group, ask, lambda data, _: heard(data.decode(errors="replace").strip())):

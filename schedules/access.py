@@ -1,11 +1,14 @@
-"""Keeps a source's restrictions when its task is recreated or restored from a backup."""
+"""Carries access over: to a recreated or restored task, and from a whole host to its lists."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from msgspec.structs import replace
 
+from harvester.fetch.scope import is_within, origin_of
 from harvester.task import Task
 from indexer_service.events import SourceRecord
+from schedules.fields import task_from
 from sheaf.document import PUBLIC
 
 
@@ -44,3 +47,28 @@ def nearest_records(address: str, records: Sequence[SourceRecord]) -> list[Sourc
 def _bare(address: str) -> str:
     """An address without its scheme and with one final slash, as recognition may change both."""
     return address.split("://", 1)[-1].rstrip("/") + "/"
+
+
+def members_at(host: Task, addresses: Sequence[str]) -> Iterator[Task]:
+    """Unnamed tasks with the host's options. They get its credentials, so must be on that host."""
+    for address in (one for one in addresses if is_part_of(one, host)):
+        member = replace(host, uuid="", name="", kind="", list_id="", address=address)
+        if host.is_local and host.base_url:
+            member.base_url = host.base_url.rstrip("/") + address.removeprefix(host.address)
+        yield member
+
+
+def following(member: Task, old: Task, new: Task) -> Task:
+    """Update a member after its host changed: go private with it, and follow shared groups."""
+    was_alike = (member.is_public, member.groups) == (old.is_public, old.groups)
+    groups = new.groups if was_alike else member.groups
+    public = False if old.is_public and not new.is_public else member.public
+    if (groups, public) == (member.groups, member.public):
+        return member
+    return task_from({"groups": groups, "public": public}, member)
+
+
+def is_part_of(address: str, host: Task) -> bool:
+    if host.is_local:
+        return Path(address).resolve().is_relative_to(Path(host.address).resolve())
+    return is_within(address, [origin_of(host.address) + "/"])

@@ -141,11 +141,8 @@ def for_table(defaults: Fields, table: Fields) -> Fields:
 
 def for_task(defaults: Fields, task: Task) -> Fields:
     """The defaults for an existing task. They never make a private task public."""
-    return {
-        key: value
-        for key, value in defaults.items()
-        if not (key == "public" and value and not task.is_public)
-    }
+    opens = defaults.get("public") and not task.is_public
+    return {key: value for key, value in defaults.items() if not (opens and key == "public")}
 
 
 def split(fields: Fields) -> tuple[Fields, Fields]:

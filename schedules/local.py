@@ -17,10 +17,9 @@ from harvester.task import NAME, Task, is_url
 from harvester.task_store import KickToken, TaskState, TaskStore
 from indexer_service.events import DropSource
 from indexer_service.index import Index, perform
-from schedules.access import inheriting, is_same_address, nearest_records
+from schedules.access import following, inheriting, is_same_address, members_at, nearest_records
 from schedules.fields import for_task, names_for, split, task_from
 from schedules.health import problem_of
-from schedules.members import following, members_at
 from schedules.model import AuditResult, Fields, KickReceipt, SiteKick, TaskView
 from schedules.routing import task_for
 from schedules.timetable import is_ahead, next_run
@@ -75,9 +74,8 @@ class LocalAdmin:
             self._changed(task.name)
             return self._view(task)
         if requests:
-            self.task_store.amend(
-                task.name, aliases=[*self.task_store.task_state(task.name).aliases, alias]
-            )
+            aliases = self.task_store.task_state(task.name).aliases
+            self.task_store.amend(task.name, aliases=[*aliases, alias])
             self.runner.unbilled[task.name] = requests
         return await self.replace(task)
 
@@ -95,9 +93,8 @@ class LocalAdmin:
             task_state = TaskState(
                 created=time.time(), aliases=aliases, recognised=requests is not None
             )
-            is_chosen = ("public" in given and task.public) or (
-                "groups" in given and not task.is_public
-            )
+            is_opened = "public" in given and task.public
+            is_chosen = is_opened or ("groups" in given and not task.is_public)
             for record in nearest_records(task.address, orphans):
                 task = task if is_chosen else inheriting(task, record)
                 if is_same_address(record.address, task.address):

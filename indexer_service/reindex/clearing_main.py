@@ -16,9 +16,8 @@ def main(path: Path) -> None:
     os.nice(10)
     with closing(DocumentStore(path)) as store:
         while store.state().holds_erased_words:
-            asyncio.run(
-                reindex(DataFolder(path.parent.parent), engine_config_of(path.parent).opensearch)
-            )
+            opensearch = engine_config_of(path.parent).opensearch
+            asyncio.run(reindex(DataFolder(path.parent.parent), opensearch))
 
 
 if __name__ == "__main__":

@@ -14,8 +14,7 @@ from indexer_service.events import (
     SourceRecord,
 )
 from indexer_service.storage.store import DocumentStore
-from schedules.access import narrowed, narrowed_task
-from schedules.members import is_part_of
+from schedules.access import is_part_of, narrowed, narrowed_task
 from sheaf_cli.backup.salvage import FolderState
 
 
@@ -24,10 +23,8 @@ class AccessFilter:
 
     def __init__(self, present: FolderState) -> None:
         self._present = present
-        self._records = [
-            *present.sources,
-            *(task.record(hidden=task_state.hidden) for task, task_state in present.tasks),
-        ]
+        of_tasks = [task.record(hidden=task_state.hidden) for task, task_state in present.tasks]
+        self._records = [*present.sources, *of_tasks]
         self.closed: set[str] = set()
         """The names of the sources that are now more restricted than in the backup."""
         self.revoked: set[str] = set()

@@ -71,9 +71,8 @@ def _prepare(stage: Path, rules: RuleList, access: AccessFilter | None) -> None:
         ]
         operations += rules.lacking_in(store)
         position = store.state().position + 1
-        state_machine.apply(
-            store, [(position, LogEvent(operation_id=uuid4().hex, operations=operations))], 0
-        )
+        event = LogEvent(operation_id=uuid4().hex, operations=operations)
+        state_machine.apply(store, [(position, event)], 0)
         with transaction(store.database):
             state_machine.purge(store, position)
             # The store now differs from its log, so a replica's backup becomes a standalone index.

@@ -13,7 +13,7 @@ from sheaf_cli.terminal import agrees, can_ask, say, show, show_json
 
 if TYPE_CHECKING:
     from indexer_service.index import Index
-    from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest
+    from indexer_service.rules import Action, AffectedDocument, RulePlan, RuleRequest
 
 DryRun = Annotated[bool, Option("--dry-run", help="Show the plan; change nothing.")]
 _SHOWN_BEFORE_ASKING = 20
@@ -68,11 +68,7 @@ async def hide(
     as_json: AsJson = False,
 ) -> None:
     """Hide the matching posts and their copies from everyone but the owner."""
-    from indexer_service.rules import RuleRequest
-
-    await _set_hidden(
-        connection, RuleRequest(action="hide", query=typed_query(query)), dry_run, as_json
-    )
+    await _set_hidden(connection, "hide", query, dry_run, as_json)
 
 
 @command(context_settings=DASHES)
@@ -83,18 +79,18 @@ async def unhide(
     as_json: AsJson = False,
 ) -> None:
     """Show the matching hidden posts again; without a query, all that 'sheaf hide' hid."""
-    from indexer_service.rules import RuleRequest
-
-    request = RuleRequest(action="unhide", query=typed_query(query))
-    await _set_hidden(connection, request, dry_run, as_json)
+    await _set_hidden(connection, "unhide", query, dry_run, as_json)
 
 
 async def _set_hidden(
-    connection: ConnectionOptions, request: "RuleRequest", dry_run: bool, as_json: bool
+    connection: ConnectionOptions, action: "Action", query: Query, dry_run: bool, as_json: bool
 ) -> None:
+    from indexer_service.rules import RuleRequest
+
+    request = RuleRequest(action=action, query=typed_query(query))
     async with connection.index(writing=not dry_run) as index:
         changed = await index.apply_rules((await index.plan_rules(request)).rules, dry_run=dry_run)
-    state = "hidden" if request.action == "hide" else "shown"
+    state = "hidden" if action == "hide" else "shown"
     if as_json:
         urls = [one.url for one in changed]
         return show_json({state: urls, "dry_run": dry_run, "documents": changed})

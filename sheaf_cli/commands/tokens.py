@@ -33,10 +33,9 @@ async def add_reader(
     if not name.isprintable() or not name:
         raise BadInput("A token needs a printable name.")
     token = new_token()
+    reader = ReaderAccount(name, fingerprint(token), tuple(group or [name]))
     async with connection.index(writing=True) as index:
-        await perform(
-            index, [AdmitReader(ReaderAccount(name, fingerprint(token), tuple(group or [name])))]
-        )
+        await perform(index, [AdmitReader(reader)])
     _show_token(name, token, as_json)
 
 

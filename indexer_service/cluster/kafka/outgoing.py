@@ -61,8 +61,7 @@ class OutgoingEvents:
             pending.sent = False
 
     def applied(self, event: LogEvent, receipt: WriteReceipt) -> None:
-        pending = self._pending.get(event.operation_id)
-        if pending and not pending.outcome.done():
+        if (pending := self._pending.get(event.operation_id)) and not pending.outcome.done():
             pending.outcome.set_result(receipt)
 
     def refuse_all(self, reason: str) -> None:
