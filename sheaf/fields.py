@@ -42,7 +42,7 @@ class Field(Struct, frozen=True):
         except Exception as error:  # A plugin's fault must not stop the indexing.
             log.warning("Cannot read the field %s of %s: %r.", self.name, document.id, error)
             return []
-        if isinstance(found, list):
+        if found and isinstance(found, list):
             return [one for one in found if isinstance(one, str)]
         return [found] if isinstance(found, str) else []
 
@@ -133,9 +133,9 @@ def date_precision(document: Document) -> str:
     if document.is_post or SPEAKERS.is_in(document):
         return ""
     raw = "".join(RAW.values(document))
-    if date[8:10] != "01" or not SCHEMA.is_in(document) or date[:10] in raw:
+    if date[8:10] != "01" or not SCHEMA.is_in(document) or f">{date[:10]}" in raw:
         return "day"
-    return "month" if date[5:7] != "01" or re.search(rf"{date[:7]}(?![\d-])", raw) else "year"
+    return "month" if date[5:7] != "01" or f">{date[:7]}<" in raw else "year"
 
 
 def period_of(document: Document) -> str:

@@ -11,6 +11,7 @@ from harvester.parsing.charsets import charsets_of, decode_words, to_text, utf8_
 from harvester.parsing.dates import first_date
 from harvester.parsing.html import text_of_html
 from sheaf.document import MAX_BYTES, Document
+from sheaf.fields import ATTACHMENTS, TRUNCATED
 
 MAX_MESSAGE = 64 * 2**20
 """What lies beyond is not read."""
@@ -44,7 +45,7 @@ def document_of(raw: bytes, url: str = "", period_start: int | None = None) -> D
     message_id = next(iter(headers.ids_in(header("Message-ID"))), "")
     envelope = re.match(rb"\W*From \S+(?: at \S+)? ([^\n]*)", reader.raw[:1000])
     names = [part.name for part in parts if part.name]
-    extra = {"attachments": names, "truncated": reader.is_truncated}
+    extra = {ATTACHMENTS.name: names, TRUNCATED.name: reader.is_truncated}
     text = _joined(parts)
     return Document(
         url=url,

@@ -27,6 +27,7 @@ from harvester.spiders.catalogues.oai_protocol import OaiItem, OaiResponse
 from harvester.task import Task
 from harvester.visit import FetchFailed, HostDown, Probe, Unanswered, Visit
 from sheaf import dates
+from sheaf.fields import SETS
 
 _ENDPOINT = re.compile(
     r"[/_.=-]oai(?:[-_]?(?:pmh|provider|handler|repository))?[-_]?(?:[12](?:d|\.0)?)?(?:\.\w+)?"
@@ -171,7 +172,7 @@ class OaiPmhSpider(EndpointSpider):
         if not document.url:
             document.url = key if values.is_web(key) else with_query(self._endpoint, asked)
         if item.sets:
-            document.extra["sets"] = sorted(item.sets)
+            document.extra[SETS.name] = sorted(item.sets)
         return Found(key, document)
 
 

@@ -25,6 +25,7 @@ from harvester.spiders.files.fields import (
     restrictions_in,
 )
 from sheaf.document import PUBLIC
+from sheaf.fields import RAW
 from sheaf.identifiers import SCHEMES
 
 MAX_DOCUMENTS = 250_000
@@ -125,7 +126,7 @@ def reports_in(file: SourceFile) -> list[Found | Failure]:
 def _size_of(report: Found | Failure) -> int:
     if isinstance(report, Failure):
         return len(report.url)
-    return len(report.document.url) + len(report.document.extra.get("raw", ""))
+    return len(report.document.url) + len(report.document.extra.get(RAW.name, ""))
 
 
 def _xml(file: SourceFile) -> Reports:

@@ -23,6 +23,7 @@ from harvester.spiders.irc.rotation import day_in_ending, unrotated
 from harvester.unpacking import is_markup
 from sheaf import dates
 from sheaf.document import Document
+from sheaf.fields import ANCHORS, SPEAKERS
 
 MAX_LINE = 2**16
 OVERLAP = 4096
@@ -141,7 +142,7 @@ class IrcLog:
             author=speakers[0],
             date=None if time is None else dates.iso_at(time),
             published=is_channel,
-            extra={"speakers": speakers} | ({"anchors": anchors} if any(anchors) else {}),
+            extra={SPEAKERS.key: speakers} | ({ANCHORS.name: anchors} if any(anchors) else {}),
         )
 
     @property

@@ -22,6 +22,7 @@ from harvester.spiders.lists.months import month_of, months_between
 from harvester.visit import Denied, Disallowed, Gone, Probe, Visit
 from sheaf import dates
 from sheaf.document import Document
+from sheaf.fields import ATTACHMENTS
 
 _LIST = re.compile(r"(https?://[^?]*/)list/([^/?]+(?:@|%40)[^/?]+)")
 _MONTH = re.compile(r'/list/[^/"]+/([0-9]{4})/(0?[1-9]|1[0-2])/"')
@@ -94,7 +95,7 @@ class HyperKittySpider(Spider):
             message_id=email.message_id,
             references=item.context["references"],
             hidden=headers.declines_archiving(email.content),
-            extra={"attachments": names} if names else {},
+            extra={ATTACHMENTS.name: names} if names else {},
         )
 
     async def _listed(self, visit: Visit, state: str) -> AsyncIterator[Report]:

@@ -8,6 +8,7 @@ from harvester.parsing.dates import first_date
 from harvester.parsing.html import text_of_html, unescape
 from harvester.spiders.lists.indexes import IndexedArchiveSpider
 from sheaf.document import Document
+from sheaf.fields import ATTACHMENTS
 
 _COMMENT = re.compile(r"<!--X-([\w-]+): ([^\n<]*?) ?-->")
 _BODY_START = re.compile(r"<!--X-Body-of-Message-->|<!--X-Head-Body-Sep-End-->")
@@ -55,5 +56,5 @@ class MHonArcSpider(IndexedArchiveSpider):
             message_id=message_id,
             references=headers.references_of(references, [], message_id),
             hidden=headers.declines_archiving(body, shown),
-            extra={"attachments": attachments} if attachments else {},
+            extra={ATTACHMENTS.name: attachments} if attachments else {},
         )

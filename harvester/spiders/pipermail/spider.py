@@ -16,6 +16,7 @@ from harvester.unpacking import unpacked
 from harvester.visit import MAX_PAGE, Denied, Disallowed, Gone, Page, Probe, Visit
 from sheaf import dates, process_pool
 from sheaf.document import Document
+from sheaf.fields import TRUNCATED
 
 _INSIDE = re.compile(
     rf"(.*?/)(?:attachments/\d{{8}}/.*|index\.html|(?:{index.VOLUME_NAME})"
@@ -131,7 +132,7 @@ class PipermailSpider(Spider):
             thread=self.id_of(row["thread"]),
             parent=row["parent"] and self.id_of(row["parent"]),
             hidden=declines_archiving(text or found.text),
-            extra={"truncated": True} if found.is_truncated else {},
+            extra={TRUNCATED.name: True} if found.is_truncated else {},
         )
 
     async def _scrubbed(self, found: post.PipermailPost, visit: Visit) -> list[str]:

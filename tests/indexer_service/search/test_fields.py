@@ -133,7 +133,10 @@ def test_an_erased_author_leaves_the_list_and_the_facet(indexer):
         ({"message_id": "1@example.org"}, ""),
         ({"extra": {"speakers": ["north"]}}, ""),
         ({"extra": {"schema": "dc"}}, "year"),
-        ({"extra": {"schema": "dc", "raw": "<a>1974</a><b>1974-01-09</b>"}}, "year"),
+        (
+            {"extra": {"schema": "dc", "raw": "<a>1974</a><b>1974-01-09</b><c>No. 1974-01</c>"}},
+            "year",
+        ),
         ({"extra": {"schema": "dc", "date_precision": "day"}}, "day"),
         ({"extra": {"date_precision": ["odd", 1]}}, "day"),
     ],
