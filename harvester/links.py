@@ -1,4 +1,4 @@
-"""The links of an index page or folder listing, and what else a fetched page is."""
+"""The links in an index page or folder listing, and checks of what a fetched page is."""
 
 import re
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from harvester.visit import Denied, FetchFailed, Page
 
 T = TypeVar("T")
 _MAX_LINK = 8192
-"""Servers refuse a longer request."""
+"""Characters of a link. Servers refuse a longer one."""
 _LINK = re.compile(
     r"""<a\s[^<>]{0,500}?href\s*=\s*(?:"([^"<>]*)"|'([^'<>]*)'|([^\s<>]++))[^<>]{0,2000}+>""", re.I
 )
@@ -36,7 +36,7 @@ class Link:
 
     @property
     def name(self) -> str:
-        """A folder's ends in a slash."""
+        """The last part of the link's path, with a slash at its end for a folder."""
         return unquote(self.url[self.url.rstrip("/").rfind("/") + 1 :])
 
 
@@ -49,7 +49,7 @@ def folder_of(url: str) -> str:
 
 
 def links_in(page: Page) -> list[Link]:
-    """Each once, in the page's order."""
+    """A page's links in their order, each once."""
     text, folder = text_of(page), folder_of(page.url)
     links: dict[str, Link] = {}
     for match, following in pairwise(chain(_LINK.finditer(text), [None])):
@@ -70,7 +70,7 @@ def links_in(page: Page) -> list[Link]:
 
 
 def links_below(page: Page) -> dict[str, Link]:
-    """By their unquoted path from the page's folder."""
+    """The links that lead below the page's folder, by their unquoted relative paths."""
     folder = folder_of(page.url)
     below = {}
     for link in links_in(page):
@@ -91,7 +91,7 @@ def entries_in(page: Page) -> dict[str, Link]:
 
 
 def is_whole(page: Page) -> bool:
-    """Archivers rewrite their pages in place, so a reader can meet half of one."""
+    """Whether a page has its closing tag. Archivers rewrite pages in place, so some lack it."""
     return bool(_ENDING.search(page.body, max(0, len(page.body) - 20_000)))
 
 

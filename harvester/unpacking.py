@@ -1,4 +1,4 @@
-"""Files that may be compressed, and a look at how a file begins."""
+"""Decompression of downloads, and a look at the start of a file."""
 
 import asyncio
 import bz2
@@ -26,9 +26,9 @@ else:
 CHUNK = 2**20
 HEAD = 2**16
 MAX_RATIO = 200
-"""Mail shrinks to about a fifth."""
+"""How many times a file may expand. Mail expands about fivefold."""
 MAX_SMALL = 64 * 2**20
-"""Up to this size, any ratio will do."""
+"""Bytes that any file may expand to, whatever the ratio."""
 SUFFIX = re.compile(r"\.(?:gz|bz2|xz|zst)$", re.I)
 _LAYERS = 3
 """Some servers compress a compressed file again."""
@@ -44,7 +44,7 @@ _MARKUP = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|head|body|\?xml|!-
 
 @asynccontextmanager
 async def unpacked(page: Page) -> AsyncIterator[IO[bytes]]:
-    """A download as plain lines of bytes. Its content decides, since names and headers lie."""
+    """Open a download, decompressed. Its content decides how, since names and headers mislead."""
     with ExitStack() as stack:
         file: IO[bytes] = io.BytesIO(page.body)
         if page.file:
@@ -73,7 +73,7 @@ async def _copy(reader: IO[bytes], scratch: ScratchFile, url: str) -> None:
 
 
 def _reader_of(file: IO[bytes]) -> Any:
-    """What takes one layer off the file, if it has any."""
+    """A reader that decompresses or recodes the file once, or None if the file is plain."""
     start = start_of(file)
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return _RecodedFile(file, "utf-16", "utf-8")
@@ -84,7 +84,7 @@ def _reader_of(file: IO[bytes]) -> Any:
 
 
 class _RecodedFile:
-    """Lines are found by their bytes, which UTF-16 and the old Mac's line ends would defeat."""
+    """A reader that turns UTF-16 or CR line ends into bytes that can be split at LF."""
 
     def __init__(self, file: IO[bytes], old: str, new: str) -> None:
         self._text, self._new = io.TextIOWrapper(file, old, errors="replace"), new
@@ -105,14 +105,14 @@ def is_markup(start: bytes) -> bool:
 
 
 def passed_over(url: str, reason: str) -> list[Report]:
-    """For a file that is none of the source's: it is counted, and removes nothing."""
+    """The reports for a file of another kind: it is counted as ignored, and removes nothing."""
     return [Failure(url, f"{url} {reason}.", "ignored", key=url, lasting=True), End(whole=False)]
 
 
 async def peek(probe: Probe, url: str | None = None) -> bytes:
-    """How a file begins once decompressed, however large it is."""
+    """The first decompressed bytes of a file, fetched without the rest of a large one."""
     page = None if url else await probe.page()
-    # Of the errors, only the plain one may mean that the file is too large for a page.
+    # A file too large for a page gives FetchFailed itself, never one of its subclasses.
     if not page and (url or type(probe.answers[probe.url]) is FetchFailed):
         page = await _first_part(probe, url or probe.url)
     start = page.body if page else b""

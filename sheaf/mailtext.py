@@ -1,4 +1,4 @@
-"""Which lines of a post its author wrote."""
+"""Separation of a post's own words from its quotes, signature and footers."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""What a mail's headers say, wherever they were found."""
+"""Parsers of mail headers, for raw messages and for the pages of archives."""
 
 import re
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ _SPELLED = re.compile(r"([^\s@]+?)(?: at |_at_| ?\(a\) ?|@)([^\s@]+)")
 
 
 def head_span(raw: bytes) -> tuple[int, int]:
-    """Where the headers begin, after any envelope line, and where the blank line is."""
+    """The offsets of a mail's first header, past any envelope line, and of its blank line."""
     opening = _OPENING.match(raw)
     start = opening.end() if opening else 0
     blank = _BLANK_LINE.search(raw, start)
@@ -29,19 +29,19 @@ def head_span(raw: bytes) -> tuple[int, int]:
 
 
 def split_head(raw: bytes) -> tuple[bytes, bytes]:
-    """The headers, and all from the blank line on."""
+    """A mail's headers, and the rest of it from the blank line on."""
     start, end = head_span(raw)
     return raw[start:end], raw[end:]
 
 
 def count_known(raw: bytes) -> int:
-    """How many of the usual headers a message would have if it began here."""
+    """How many of the usual mail headers the bytes begin with."""
     head = split_head(raw[:_ENOUGH])[0]
     return len({name.lower() for name in _KNOWN.findall(head)}) if re.match(FIELD, head) else 0
 
 
 def sender_in(header: str) -> tuple[str, str]:
-    """The name and the address. Where one is missing the name is the address's first half."""
+    """The name and address in a From header. A missing name is the address's local part."""
     header = " ".join(header[:MAX_LINE].split())
     if match := re.match(r"([^<]*|\".*\" ?)<([^<>]*)>", header):
         name, address = match.groups()
@@ -77,7 +77,10 @@ def ids_in(header: str) -> list[str]:
 
 
 def references_of(references: list[str], in_reply_to: list[str], own: str) -> list[str]:
-    """Oldest first. Old mailers also put an address in In-Reply-To, so References outranks it."""
+    """The ids of a mail's ancestors, oldest first.
+
+    References outranks In-Reply-To, where old mailers also put an address.
+    """
     parents = sorted(set(in_reply_to) & set(references)) or in_reply_to[-1:]
     chain = [id for id in dict.fromkeys([*references, *parents]) if id != own]
     return chain if len(chain) <= MAX_REFERENCES else [chain[0], *chain[1 - MAX_REFERENCES :]]

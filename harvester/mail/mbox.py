@@ -1,4 +1,4 @@
-"""Where the messages of an mbox begin, and what each is called."""
+"""The boundaries and keys of the messages in an mbox."""
 
 import hashlib
 import io
@@ -25,29 +25,29 @@ _NAMING = re.compile(rb"^(?:from|date|subject) ?:([^\r\n]*)", re.I | re.M)
 
 
 def first_message(start: bytes) -> int | None:
-    """Where the first envelope is, in the first bytes of a file that may have a title above it."""
+    """The offset of the first envelope line in the start of a file. A title may precede it."""
     places = (match.end() for match in _FIRST.finditer(start, 0, _LOOK))
     place = next((place for place in places if _opens(start[place:])), None)
     return None if place is None or headers.count_known(start[:place]) else place
 
 
 def key_of(message_id: str) -> str:
-    """That of the first message with this id."""
+    """The key of the first message that has this Message-ID."""
     return f"{_number(message_id.encode()):x}"
 
 
 class MboxFile:
-    """Keeps 24 bytes for each message, so that a file of any size can be read from its end."""
+    """An index of an mbox, at 24 bytes a message, so that any file can be read newest first."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file.fileno()
         self.size = os.fstat(self._file).st_size
         self.count = 0
-        """With the exact copies, which are left out of all else."""
+        """The number of messages, including the exact copies that the index leaves out."""
         self.starts, self.ends, self._keys = array("Q"), array("Q"), array("Q")
 
     def scan(self) -> Iterator[None]:
-        """Must be run to its end first. It pauses often, so that it can be abandoned."""
+        """Build the index. It yields after each message, so that the caller can cancel it."""
         firsts: dict[int, int] = {}
         versions: dict[int, set[int]] = {}
         for start, end in self._spans():
@@ -111,7 +111,7 @@ class MboxFile:
 
 
 def _opens(look: bytes) -> bool:
-    """Many writers neither escape "From " in a body nor leave a blank line before an envelope."""
+    """Whether a message starts here. Headers must follow, as bodies hold "From " lines too."""
     envelope = _ENVELOPE.match(look)
     return bool(envelope and headers.count_known(look) >= (1 if _DATED.search(envelope[0]) else 3))
 

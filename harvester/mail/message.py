@@ -1,4 +1,4 @@
-"""A mail's bytes to a document. No damage to them loses the message."""
+"""The mail parser: a message's bytes to a document. A damaged message is still indexed."""
 
 import re
 from collections.abc import Iterator
@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 from harvester.mail import headers, mime
 from harvester.mail.mime import MimeEntity
-from harvester.parsing.charsets import charsets_of, decode_words, to_text, utf8_or
+from harvester.parsing.charsets import charsets_of, decode_words, to_text
 from harvester.parsing.dates import first_date
 from harvester.parsing.html import text_of_html
 from sheaf.document import MAX_BYTES, Document
 from sheaf.fields import ATTACHMENTS, TRUNCATED
 
 MAX_MESSAGE = 64 * 2**20
-"""What lies beyond is not read."""
+"""Bytes of a mail that are read."""
 MAX_PART = 3 * 2**20
-"""Of one part, still encoded. In any encoding that is more plain text than a document holds."""
+"""Bytes of one part that are decoded. In any encoding, they hold more than a document can."""
 MAX_ATTACHMENT = 256 * 2**10
 ATTACHMENT_MARKER = "-------------- attachment --------------"
 _INLINE_IMAGE = re.compile(rb";base64,[A-Za-z0-9+/=\n]{1000,}+")
@@ -138,14 +138,14 @@ class _TextReader:
         return _without_stump(start)
 
     def _kept(self, name: str, text: str) -> _TextPart:
-        """Once the room is used up, the document is too large: its cut is then reported."""
+        """Count a part's text against the size limit, past which no more parts are decoded."""
         text = text.rstrip() if name else text.rstrip().lstrip("\n")
         self._room[_share(name)] -= len(text)
         return _TextPart(name, text)
 
 
 def _without_stump(cut: bytes) -> bytes:
-    """Half a line of base 64 may not decode at all, and half a character spoils the charset."""
+    """Drop the unfinished line or character at the end of a cut part, so that it decodes."""
     if line_end := cut.rfind(b"\n", -1000) + 1:
         return cut[:line_end]
     return cut[:-4] + re.sub(rb"[\xc0-\xff][\x80-\xbf]*\Z", b"", cut[-4:])
@@ -172,4 +172,6 @@ def _charsets_of(entity: MimeEntity) -> list[str]:
 
 
 def _text(header: str, charsets: list[str]) -> str:
-    return utf8_or(header.encode(errors="surrogateescape"), charsets)
+    if header.isascii() and "\x1b" not in header:
+        return header
+    return to_text(header.encode(errors="surrogateescape"), context=charsets)

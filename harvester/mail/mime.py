@@ -15,7 +15,7 @@ MAX_DEPTH = 50
 """A message with more parts, or more levels of them, is read as plain text."""
 _MAX_HEADER = 2**15
 _MAX_PARAMETERS = 2**12
-"""The library takes quadratic time for those of a Content- header."""
+"""Bytes of a Content- header that are read. The library parses parameters in quadratic time."""
 # A line that was wrapped without indentation belongs to the header above it too.
 _USED_FIELD = re.compile(
     rb"^(from|sender|subject|date|received|message-id|references|in-reply-to|x-(?:no-)?archive"
@@ -29,7 +29,7 @@ _PART_HEAD = re.compile(rb"(?:(?:From |[!-9;-~]*+:|[ \t]).*+\n?)*+\n?")
 
 
 class _VerbatimPolicy(Compat32):
-    """Leaves the raw bytes of a header in it, for the message's own charset to decode."""
+    """An email policy that keeps a header's raw bytes, which the parser decodes later."""
 
     def header_fetch_parse(self, name: str, value: str) -> str:
         return value
@@ -56,7 +56,7 @@ class MimeEntity:
 
 
 def outermost(raw: bytes) -> MimeEntity:
-    """The mail itself, without its parts. Its body may follow the headers with no blank line."""
+    """A mail's top-level entity, without parts. The blank line before its body may be missing."""
     start, blank = head_span(raw)
     fields = _TO_LAST_FIELD.match(raw, start, blank)
     end = fields.end() if fields else start

@@ -22,29 +22,25 @@ _IGNORED = re.compile(r"ascii|puny|idna|escape|u(?:tf)?[\W_]*7", re.I)
 _SUPERSETS = {"gbk": "gb18030", "iso-2022-jp": "iso2022_jp_ext"}
 
 
-def to_text(data: bytes, declared: Sequence[str] = ()) -> str:
+def to_text(data: bytes, declared: Sequence[str] = (), context: Sequence[str] = ()) -> str:
     """Decode by the byte order mark, the first known label, or else Firefox's detector.
 
-    Invalid bytes become U+FFFD, so that one of them cannot spoil the rest.
+    Invalid bytes become U+FFFD. `context` has labels that belong to the surroundings, such as a
+    list's or a channel's, and so apply only to bytes that are not UTF-8.
     """
-    # The domain makes Western European the answer where a few signs are all the evidence.
-    encoding = next(filter(None, map(_encoding, declared)), None) or _encoding(
-        chardetng_py.detect(data, allow_utf8=True, tld=b"uk")
-    )
-    return webencodings.decode(data, encoding or webencodings.UTF8, "replace")[0]
-
-
-def utf8_or(data: bytes, charsets: Sequence[str] = ()) -> str:
-    """Decode bytes with no label of their own, where `charsets` are only those of their context.
-
-    Raw mail headers, IRC lines and archived posts are often UTF-8 whatever surrounds them.
-    """
-    if b"\x1b$" not in data:  # ISO-2022 would pass for UTF-8.
+    encoding = next(filter(None, map(_encoding, declared)), None)
+    if not encoding and b"\x1b$" not in data:  # ISO-2022 would pass for UTF-8.
         try:
-            return data.decode()
+            return data.decode().removeprefix("\ufeff")
         except UnicodeDecodeError:
             pass
-    return to_text(data, charsets)
+    # The domain makes Western European the answer where a few signs are all the evidence.
+    encoding = (
+        encoding
+        or next(filter(None, map(_encoding, context)), None)
+        or _encoding(chardetng_py.detect(data, allow_utf8=True, tld=b"uk"))
+    )
+    return webencodings.decode(data, encoding or webencodings.UTF8, "replace")[0]
 
 
 @lru_cache(256)

@@ -13,7 +13,7 @@ _PERIOD_NAME = re.compile(rf"(?:[-_.]?(?:\d++|q\d|(?:{_MONTH})[a-z]*+)){{1,4}}/"
 
 
 def is_period(name: str) -> bool:
-    """Whether a folder is named as 2015/, 03/, 2015-March/ or 2015JanMar/ are."""
+    """Whether a folder's name is a period, such as 2015/, 03/, 2015-March/ or 2015JanMar/."""
     return bool(_PERIOD_NAME.fullmatch(name))
 
 
@@ -22,7 +22,7 @@ def has_year(path: str) -> bool:
 
 
 def by_period(path: str) -> tuple[int, int, int, str]:
-    """Sorts paths by the date in them, the oldest first."""
+    """A sort key that orders paths by the date in them: oldest first, undated last."""
     if not (match := max(_PERIOD.finditer(path), key=lambda one: len(one[0]), default=None)):
         return 10_000, 0, 0, path
     year, month, day, quarter, name = match.groups()

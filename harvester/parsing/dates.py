@@ -66,9 +66,9 @@ _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d|\d{8}(?:T|$)")
 _ZONED_DAY = re.compile(r"\d{4}-\d\d-\d\d[-+]\d\d:\d\d")
 _CLOCK = re.compile(
     r"(?<!\d)(\d\d?)(?:[:h]|(?<=\d{4} \d\d)\.)(\d\d?)(?:[:.](\d\d?)(?:[.,]\d+)?)?(?!\d)"
-    r"(?: ?([AaPp])\.?[Mm]\b)?"
 )
-_OFFSET = re.compile(r"(?<![\d+-])(?:([-+])|\b(?=0\d{3}))(\d\d?)(?::?(\d\d))?(?!\d)")
+_HALF = re.compile(r"[\d ]([AaPp])\.?[Mm]\b")
+_OFFSET = re.compile(r"(?<![\d+-])(?:([-+])|(?<= )(?=0\d{3}))(\d\d?)(?::?(\d\d))?(?!\d)")
 _NUMERIC = re.compile(r"\d{4}|\d+[-/.]\d+|\D*\d+(?:([-/.]) ?\d+\1|年 ?\d+月) ?\d+\D*")
 _NUMBER, _WORD = re.compile(r"\d+"), re.compile(r"[^\W\d_]{3,}(?=.*\d)")
 _NOT_DATE = re.compile(r"(?<=\d{4}).*|^\D+")
@@ -148,11 +148,13 @@ def _parsed(text: str) -> ParsedDate | None:
     date = _day_in(before) or _day_in(f"{before} {_NOT_DATE.sub('', after)}")
     if not date or date.precision != "day":
         return None
-    hour = int(clock[1]) % 12 + 12 * (clock[4] in "Pp") if clock[4] else int(clock[1])
+    half = _HALF.search(text, max(0, clock.start() - 4))
+    hour = int(clock[1]) % 12 + 12 * (half[1] in "Pp") if half else int(clock[1])
     moment = date.start.replace(hour=hour, minute=int(clock[2]), second=min(int(clock[3] or 0), 59))
     return ParsedDate(moment - timedelta(hours=zone if abs(zone) < 24 else 0), "second")
 
 
+@lru_cache(256)
 def _day_in(text: str) -> ParsedDate | None:
     """The day, month or year in a text that has no clock."""
     numbers, words = _NUMBER.findall(text), _WORD.findall(text)

@@ -41,12 +41,12 @@ def unescape(markup: str) -> str:
 
 
 def text_of_html(markup: str) -> str:
-    """Quoted blocks get the marks that they would have in plain mail."""
+    """HTML as plain text. Quoted blocks get the "> " marks that plain mail has."""
     return _written(markup, _TextWriter())
 
 
 def page_in(markup: str) -> tuple[str, str, list[tuple[str, str]]]:
-    """Its title, text and meta fields. A tree would take quadratic time for many attributes."""
+    """A page's title, text and meta tags. No tree is built: many attributes make that slow."""
     writer = _PageWriter()
     text = _written(markup, writer)
     titles = ("".join(writer.titles.get(tag, ())).strip() for tag in ("title", "h1"))

@@ -1,4 +1,4 @@
-"""The few words and phrases that sum up a document. They depend on its own text alone."""
+"""Keyword extraction. A document's keywords depend on its own text alone."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ from sheaf.mailtext import split_own
 VERSION = 1
 MOST = 8
 READ = 48_000
-"""No more of a text than this counts."""
+"""How many characters of a text are read."""
 _OWN = 6000
 _NOISE = re.compile(r"://\S+|www\.\S+|@\S+")
 # Words, and the punctuation that no phrase spans.
@@ -61,9 +61,9 @@ def _best(scores: dict[str, int]) -> list[str]:
 
 
 def _stop_words_for(counts: Counter[str]) -> frozenset[str]:
-    """Those of English, which all lists mix in, and of the language that fits the text best."""
+    """The stop words of the text's likeliest language, and of English, which all lists mix in."""
     english = _stop_words("en")
-    # In this order the short side is walked, and not the long one.
+    # In this order, the text's words are iterated, and not the much longer stop list.
     foreign = _foreign_words().intersection(counts)
     if len(foreign) * 5 < len(english.intersection(counts)):
         return english

@@ -1,4 +1,4 @@
-"""Identifiers, dates, languages and boxes, as cataloguers spell them."""
+"""Normal forms of the identifiers, dates, languages and bounding boxes in records."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -35,7 +35,7 @@ _LANGUAGES = {name: names[:2] for names in _LANGUAGE_NAMES.split() for name in n
 
 
 def identifier(text: str) -> str:
-    """`doi:...`, `hdl:...` or `uuid:...` where it is one. A citation is no identifier."""
+    """An identifier as `doi:...`, `hdl:...`, `uuid:...` or as given, and "" for a citation."""
     if len(text) > 500:
         return ""
     if (match := _IDENTIFIER.fullmatch(text)) and (kind := match.lastgroup):
@@ -51,7 +51,7 @@ def is_web(url: str) -> bool:
 
 
 def landing_page(links: Sequence[str], identifiers: Sequence[str]) -> str:
-    """A page about the resource if there is one, else its DOI or handle, else the file itself."""
+    """A record's best link: a page about the resource, its DOI or handle, or else its file."""
     links = [link for link in links if is_web(link) and "//orcid.org/" not in link]
     for link in links:
         if not (_FILE.search(link) or _FRONT_PAGE.fullmatch(link)):
@@ -75,7 +75,7 @@ def language(text: str) -> str:
 
 
 def resource_type(text: str) -> str:
-    """Vocabularies write one type as a word or as a URI that ends in it."""
+    """A type as a lower-case word. Some vocabularies write it as a URI that ends in the word."""
     return (text.rpartition("/")[2] if text.startswith(("http", "info:")) else text).lower()
 
 

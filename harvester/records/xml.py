@@ -1,4 +1,4 @@
-"""XML from outside. No entity, DTD or schema that it names is ever fetched."""
+"""Parsing and repair of harvested XML. No entity, DTD or schema that it names is fetched."""
 
 import hashlib
 import html
@@ -108,7 +108,7 @@ def root_of(page: Page, what: str) -> Element:
 
 
 def is_crowded(root: Element) -> bool:
-    """libxml2 goes through an element's attributes and namespaces for each one below it."""
+    """Whether an element has too many attributes or namespaces: libxml2 slows with each."""
     changes = etree.iterwalk(root, events=("start-ns", "end-ns"))
     namespaces = accumulate(1 if event == "start-ns" else -1 for event, _ in changes)
     return max(namespaces, default=0) > MAX_ATTRIBUTES or bool(
@@ -148,7 +148,7 @@ def parse_page(
 
 
 def make_out(pattern: re.Pattern[bytes], broken: bytes) -> str:
-    """A value from a record that cannot be parsed."""
+    """Find a value by pattern in a record that is not well-formed."""
     match = pattern.search(broken)
     return unescape(match[1].decode(errors="replace")).strip() if match else ""
 
@@ -158,7 +158,7 @@ def fingerprint(element: Element) -> str:
 
 
 def name_of(element: Element) -> str:
-    """Without its namespace. Comments have none."""
+    """An element's name without its namespace, or "" for a comment."""
     tag = element.tag
     return tag[tag.rfind("}") + 1 :] if isinstance(tag, str) else ""
 
@@ -174,7 +174,7 @@ def text_of(element: Element | None) -> str:
 
 
 def find(element: Element, path: str) -> list[Element]:
-    """A path of local names, in any namespace: the versions of a schema differ in little else."""
+    """The elements at a path, in any namespace: versions of a schema differ in little else."""
     steps = (step if step in ("", ".", "*") else "{*}" + step for step in path.split("/"))
     return element.findall("/".join(steps))
 

@@ -40,7 +40,7 @@ class EditedDocument:
 
 
 class DocumentFields:
-    """Names match in any letter case, with or without separators: doc_id, docId, "Doc ID"."""
+    """A document's fields by name, in any letter case or spacing: doc_id, docId, "Doc ID"."""
 
     def __init__(self, given: Mapping[Any, Any]) -> None:
         self._given: dict[str, Any] = {}
@@ -53,7 +53,7 @@ class DocumentFields:
         self.restrict(given.items())
 
     def restrict(self, pairs: Iterable[tuple[Any, Any]], depth: int = 3) -> None:
-        """Take note of those that say who may see the document. The strictest holds."""
+        """Record the fields that say who may see the document. The strictest one applies."""
         for name, value in pairs:
             if len(self._restrictions) > _MAX_RESTRICTIONS:
                 raise Rejected(f"It says over {_MAX_RESTRICTIONS} times who may see it.")
@@ -80,7 +80,7 @@ class DocumentFields:
     def edited(
         self, link: str, base_url: str, title: str = "", text: str = "", day: str = ""
     ) -> EditedDocument:
-        """`link`, `title`, `text` and `day` serve where no field gives them."""
+        """Build the document. `link`, `title`, `text` and `day` are defaults for missing fields."""
         doubts: list[str] = []
         body = text or self._paragraphs("body", "text", "content")
         audience = self._audience(doubts)
@@ -127,7 +127,7 @@ class DocumentFields:
         return next(filter(None, closed + lists), [])
 
     def _is_published(self, doubts: list[str]) -> bool:
-        """Any doubt so far hides it."""
+        """Whether the document is published. An unclear value here or in `doubts` hides it."""
         is_open = True
         for name, value in dict.fromkeys(
             (name, _text(name, value).lower())
@@ -166,7 +166,7 @@ def mapping_of(pairs: Pairs) -> dict[Any, Any]:
 
 
 def restrictions_in(text: str) -> Iterator[tuple[str, str]]:
-    """What clearly restricts a document, in text that has no syntax to go by."""
+    """Find audience, published and draft restrictions in text that cannot be parsed."""
     for match in _LOOSE.finditer(text):
         name, value = match[1].lower(), re.sub(r"""["'\[]|-->.*| #.*""", "", match[2]).strip()
         if name == "published":

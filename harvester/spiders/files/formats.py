@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
-from harvester.parsing.charsets import charsets_of, to_text, utf8_or
+from harvester.parsing.charsets import charsets_of, to_text
 from harvester.parsing.dates import parse_date
 from harvester.parsing.html import page_in, replaced
 from harvester.records import values, xml
@@ -63,13 +63,13 @@ class SourceFile:
     @cached_property
     def text(self) -> str:
         own = charsets_of(self.data) if suffix_of(self.path) in WEB_PAGES else []
-        text = (to_text if own else utf8_or)(self.data, own + charsets_of(b"", self.content_type))
+        text = to_text(self.data, own, charsets_of(b"", self.content_type))
         text = text.lstrip("\ufeff").rstrip("\x1a")
         return replaced(_TRAILING_SPACE, "", text.replace("\r\n", "\n").replace("\r", "\n"))
 
     @property
     def names_a_restriction(self) -> bool:
-        """For a file that cannot be parsed."""
+        """Whether the file seems to restrict who sees it. Asked of a file that fails to parse."""
         if READERS[suffix_of(self.path)] is _xml:
             return False
         text = self.text.replace("\0", "")
@@ -77,7 +77,7 @@ class SourceFile:
 
     @property
     def day(self) -> str:
-        """The one that its name begins with, as a blog's posts do."""
+        """The date that the file's name begins with, as in a blog's posts, or ""."""
         return day[0] if (day := _DAY.match(self.stem)) and parse_date(day[0]) else ""
 
     @property
@@ -85,11 +85,11 @@ class SourceFile:
         return PurePosixPath(printable(self.path)).stem
 
     def place(self, id: str, number: int) -> str:
-        """The link to one of a file's several entries. By id, so that its neighbours may go."""
+        """The link to one entry of the file. It uses the id, which outlasts a change of order."""
         return f"{self.link}#{quote(id[:200], safe=':/') or number}" if number else self.link
 
     def key(self, id: str, number: int = 0) -> str:
-        """An id survives a move of the file. Without one, the file's place is the id."""
+        """An entry's key: its id, which survives a move of the file, or else its path."""
         return (
             f"id:{id}"
             if id
@@ -103,12 +103,12 @@ def suffix_of(path: str) -> str:
 
 
 def printable(path: str) -> str:
-    """A file name need not be valid UTF-8."""
+    """A path as valid text, which a file name need not be."""
     return path.encode(errors="surrogateescape").decode(errors="replace")
 
 
 def reports_in(file: SourceFile) -> list[Found | Failure]:
-    """Raises `Rejected` for a file that cannot be read to its end."""
+    """A file's documents and failures. Raises `Rejected` if it cannot be read to its end."""
     reports, size = [], 0
     try:
         for report in READERS[suffix_of(file.path)](file):
@@ -144,7 +144,7 @@ def _xml(file: SourceFile) -> Reports:
 
 
 def _json(file: SourceFile) -> Reports:
-    """One document, a list of them, or one a line, whichever the file's name says."""
+    """Read one document, a list of them, or one a line, whatever the file's suffix."""
     text, objects, position = file.text, list[Any](), 0
     if len(text) > MAX_JSON_VALUES and any(
         islice(_JSON_VALUE.finditer(text), MAX_JSON_VALUES, None)

@@ -1,4 +1,4 @@
-"""The fields at the top of a text file. What restricts a document must never be missed."""
+"""The parser of front matter. It errs towards hiding: no restriction may be missed."""
 
 import json
 import re
@@ -41,11 +41,11 @@ _DEEP_KEY = re.compile(
 
 
 class UnreadableFrontMatter(Rejected):
-    """Nobody knows whether the document may be public."""
+    """Front matter that cannot be parsed, so it is unknown whether the document is public."""
 
 
 class _TextLoader(yaml.BaseLoader):
-    """Makes only text, so the id 007 and the tag "no" stay as typed."""
+    """A YAML loader that keeps scalars as text, so the id 007 and the tag "no" stay as typed."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         pairs: Pairs = self.construct_pairs(node, deep)
@@ -53,7 +53,7 @@ class _TextLoader(yaml.BaseLoader):
 
 
 def split(text: str) -> tuple[DocumentFields, str]:
-    """The fields, and the text without them."""
+    """A text's front matter as fields, and the rest of the text."""
     try:
         return _split(text)
     except RecursionError:
@@ -86,7 +86,7 @@ def _split(text: str) -> tuple[DocumentFields, str]:
 
 
 def _first_block(text: str) -> tuple[dict[Any, Any] | None, int]:
-    """The front matter that opens a text, and where it ends. A rule above prose is none."""
+    """The front matter that opens a text, and its end. A rule above prose does not count."""
     if re.match(r'\{\s*+"', text):
         decoder = json.JSONDecoder(strict=False, object_pairs_hook=mapping_of)
         if _RESTRICTION.search(text, 0, MAX_FRONT_MATTER):
@@ -107,7 +107,7 @@ def _first_block(text: str) -> tuple[dict[Any, Any] | None, int]:
 
 
 def _restricting_blocks(text: str) -> Iterator[tuple[re.Match[str], re.Match[str]]]:
-    """Further down, a block counts if it names a restriction and is no example of code."""
+    """The fences of later blocks that name a restriction, outside examples of code."""
     if not _RESTRICTION.search(text):
         return
     examples, position = _CODE.finditer(text), 0
@@ -129,7 +129,7 @@ def _restricting_blocks(text: str) -> Iterator[tuple[re.Match[str], re.Match[str
 
 
 def _closing_of(opening: re.Match[str]) -> re.Match[str] | None:
-    """A fence that is indented further belongs to a value."""
+    """The fence that closes a block. One that is indented further belongs to a value."""
     most = min(len(opening["indent"]), 16) + 1
     closing = re.compile(rf"^[ \t]{{0,{most}}}(?:---++|\+\+\++|;;;|\.\.\.)(?: +#.*+)?$", re.M)
     return closing.search(opening.string, opening.end(), opening.end() + MAX_FRONT_MATTER)

@@ -1,6 +1,6 @@
-"""A log cut into stretches of conversation.
+"""A log cut into conversations.
 
-Each cut depends only on the lines before it, so earlier stretches stay as they are while the
+Each cut depends only on the lines before it, so earlier conversations stay as they are while the
 log grows, and reading can go on from the start of the last one.
 """
 
@@ -12,7 +12,7 @@ from msgspec import Struct
 from harvester.spiders.irc.days import DAY, day_in_marker, day_in_stamp
 from harvester.spiders.irc.lines import IrcLine
 
-# From so many lines on, a silence of so many seconds ends a stretch.
+# Pairs of a conversation's length in lines, and the seconds of silence that then end it.
 _SILENCES = ((200, 0), (120, 60), (60, 180), (20, 600), (0, 1800))
 _MIDNIGHT_DROP = 2 * 3600
 """A clock that goes back by more than summer time explains has passed midnight."""
@@ -22,7 +22,7 @@ class LogClock(Struct):
     day: int | None = None
     seconds: int = 0
     midnights: int = 0
-    """Passed while the day was unknown."""
+    """How many midnights passed while the day was unknown."""
 
     def follow(self, line: IrcLine) -> None:
         if not line.stamp:
@@ -44,7 +44,7 @@ class LogClock(Struct):
 @dataclass
 class Conversation:
     offset: int
-    """Of its first line in the file."""
+    """The offset of its first line in the file."""
     clock: LogClock
     lines: list[IrcLine] = field(default_factory=list)
     end: int = 0
@@ -55,7 +55,7 @@ Reading = Callable[[], Iterable[tuple[int, int, IrcLine]]]
 
 
 def first_day(reading: Reading) -> int | None:
-    """For a log whose name has no date: counted back from the first date in it."""
+    """The day on which a log begins, counted back from the first date in its lines."""
     clock, has_lines = LogClock(), False
     for _, _, line in reading():
         clock.follow(line)

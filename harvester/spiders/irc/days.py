@@ -1,11 +1,11 @@
-"""Which day a log's lines belong to. Most carry only a time."""
+"""The dates in IRC logs and their paths, as days since 1970. Most lines carry only a time."""
 
 import re
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 
-from harvester.parsing.dates import month_in
+from harvester.parsing.dates import month_in, parse_date
 from harvester.spider import Rejected
 
 DAY = 86400
@@ -16,7 +16,7 @@ _IN_FOLDERS = re.compile(r"(?<!\d)((?:19|20)\d\d)/.{0,200}?(?<!\d)(\d\d)-(\d\d)(
 
 
 def day_of(year: int, month: int, day: int) -> int | None:
-    """Days since 1970."""
+    """A date as days since 1970, or None if there is no such date."""
     with suppress(ValueError):
         return date(year, month, day).toordinal() - _EPOCH
     return None
@@ -28,13 +28,8 @@ def day_in_path(path: str) -> int | None:
     return next(filter(None, days), None)
 
 
-def _month_in(word: str) -> int | None:
-    """Only a month or a weekday can stand here, so the start of an unknown word is enough."""
-    return month_in(word) or month_in(word[:3])
-
-
 def day_in_marker(line: str, current: int | None) -> int | None:
-    """From a line such as "--- Day changed Sat Aug 18 2012", in any language."""
+    """The day in a line such as "--- Day changed Sat Aug 18 2012", in any language."""
     if not _MARKER.match(line):
         return None
     if day := day_in_path(line[:200]):
@@ -47,7 +42,8 @@ def day_in_marker(line: str, current: int | None) -> int | None:
     if len(numbers) == 2:
         return day_of(years[0], *(numbers[::-1] if " to " in line else numbers))
     # The weekday comes first, and some are spelled as a month is.
-    if month := next(filter(None, map(_month_in, reversed(words[2:]))), None):
+    months = (month_in(word) or month_in(word[:3]) for word in reversed(words[2:]))
+    if month := next(filter(None, months), None):
         return day_of(years[0], month, numbers[0])
     candidates = (day_of(years[0], month, numbers[0]) for month in range(1, 13))
     return next((day for day in candidates if day and current and day >= current), None)
@@ -55,19 +51,15 @@ def day_in_marker(line: str, current: int | None) -> int | None:
 
 @lru_cache(maxsize=16)
 def day_in_stamp(stamp: str, current: int | None) -> int | None:
-    """From the date that a line has before its time."""
-    words = re.findall(r"\d+|[^\W\d]+", stamp)
-    numbers = [int(word) for word in words if word.isdecimal()]
-    if month := next(filter(None, (_month_in(word) for word in words if word.isalpha())), None):
-        year = date.fromordinal(current + _EPOCH).year if current else 0
-        return day_of(max(numbers) if len(numbers) > 1 else year, month, min(numbers))
-    if len(numbers) < 3 or numbers[0] > 31:
-        return day_in_path(stamp) or (day_of(*numbers) if len(numbers) == 3 else None)
-    first, second, year = numbers
-    if "." in stamp:
-        return day_of(year, second, first)
+    """The day in a line's timestamp. `current` supplies a missing year, and settles 02/03/2015."""
+    year = date.fromordinal(current + _EPOCH).year if current else 0
+    if parsed := parse_date(stamp if re.search(r"\d{4}", stamp) else f"{stamp} {year}"):
+        return parsed.start.toordinal() - _EPOCH
+    if not (match := re.fullmatch(r"(\d\d?)\D(\d\d?)\D(\d{4})", stamp)):
+        return None
+    first, second, year = map(int, match.groups())
     days = set(filter(None, [day_of(year, second, first), day_of(year, first, second)]))
-    near = [day for day in days if len(days) == 1 or (current and 0 <= day - current < 7)]
+    near = [day for day in days if current and 0 <= day - current < 7]
     if days and len(near) != 1:
         raise Rejected(
             f"The date {stamp} can be read in two ways: put the day in the file's name, "

@@ -1,4 +1,4 @@
-"""The keys of a log's stretches, which must not depend on the file that holds them today."""
+"""The keys of a log's conversations, which stay the same when the log is rotated."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -10,7 +10,7 @@ _MAX_RANK = 5000
 
 
 class ConversationKeys:
-    """A key is the log, the time at which the stretch began, and its rank at that time.
+    """A key is the log, the time at which the conversation began, and its rank at that time.
 
     The time includes the day, unless the log's name gives it or nothing does.
     """
@@ -29,10 +29,10 @@ class ConversationKeys:
         self._taken: set[str] = set()
         self._is_resumed = False
         self._ranks: dict[int, int] = {}
-        """How many stretches so far began at each time."""
+        """How many conversations so far began at each time."""
 
     def next(self, clock: LogClock, time: int | None) -> str:
-        """`time` is that of the stretch's document."""
+        """The key of the next conversation. `time` is the date of its document."""
         slot = self._slot(clock)
         while True:
             rank = self._ranks[slot] = self._ranks.get(slot, 0) + 1
@@ -48,7 +48,7 @@ class ConversationKeys:
         self._ranks, self._is_resumed = dict(ranks), True
 
     def ranks_before(self, last: LogClock) -> dict[int, int]:
-        """What it takes to go on from the last stretch."""
+        """The ranks that `resume` needs to read the last conversation again."""
         slot = self._slot(last)
         ranks = {one: rank for one, rank in self._ranks.items() if one < DAY or one > slot - DAY}
         return ranks | {slot: ranks[slot] - 1}
@@ -57,7 +57,7 @@ class ConversationKeys:
         return clock.time if clock.day and not self._has_day else clock.seconds
 
     def _known_without_day(self, seconds: int, time: int, rank: int) -> str | None:
-        """A stretch that was indexed under a key without its day keeps that key."""
+        """The key without a day that a conversation is already indexed under, if there is one."""
         near = None
         for number in range(1, _MAX_RANK):
             key = f"{self._log}/{seconds}/{number}"

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from harvester.parsing.charsets import utf8_or
+from harvester.parsing.charsets import to_text
 from harvester.parsing.html import unescape
 
 _DATE = (
@@ -53,8 +53,12 @@ class IrcLine(NamedTuple):
 
 def decoded(raw: bytes, encoding: str) -> str:
     """One line as text. Each is decoded by itself, as each speaker's client has its own charset."""
-    # Servers cut a long line even in the middle of a character, and the rest is still UTF-8.
-    text = utf8_or(raw, [encoding or ("" if raw.decode(errors="ignore").isascii() else "utf-8")])
+    try:
+        text = raw.decode()
+    except UnicodeDecodeError:
+        # Servers cut a long line even in the middle of a character, and the rest is still UTF-8.
+        is_cut = not (encoding or raw.decode(errors="ignore").isascii())
+        text = to_text(raw, ["utf-8" if is_cut else encoding])
     return _COLOURS.sub("", text.rstrip("\r\n")).replace("\xa0", " ").strip(" ")
 
 

@@ -1,4 +1,4 @@
-"""One file of a log as a listing, whole or from where an earlier run stopped."""
+"""The documents in one file of an IRC log, from its start or from where the last run stopped."""
 
 import io
 import re
@@ -27,20 +27,20 @@ from sheaf.fields import ANCHORS, SPEAKERS
 
 MAX_LINE = 2**16
 OVERLAP = 4096
-"""Bytes before the last stretch that are read again, to see that the log has only grown."""
+"""Bytes before the last conversation that are read again, to see that the log has only grown."""
 _REVERSED_AT_ONCE = 500
 _BYTES_AT_ONCE = 4 * 2**20
 
 
 class LogPosition(Struct):
-    """The last stretch of a log, which may still grow."""
+    """Where reading resumes: at a log's last conversation, which may still grow."""
 
     offset: int
     end: int
     checksum: int
     clock: LogClock
     ranks: dict[int, int]
-    """How many stretches before it began at each time."""
+    """How many conversations before it began at each time."""
     size: int = 0
     is_markup: bool = False
     validators: dict[str, str] = {}
@@ -62,10 +62,10 @@ class IrcLog:
     screen: PrivacyScreen
     position: LogPosition | None = None
     withheld: list[str] = field(default_factory=list)
-    """The keys of the stretches that hold only private lines."""
+    """The keys of the conversations that hold only private lines."""
 
     def screened(self, file: IO[bytes], offset: int = 0) -> Iterator[None]:
-        """Shows the screen the lines from an offset on, a step for each thousand."""
+        """Feed the lines from an offset on to the privacy screen, yielding after each thousand."""
         if not self.screen.goes_by_name:
             file.seek(0)
             lines = lines_in(file, offset, not offset and is_markup(file.read(200)), self.encoding)
@@ -76,7 +76,10 @@ class IrcLog:
         file.seek(0)
 
     def found(self, file: IO[bytes], since: LogPosition | None = None) -> Iterator[Found]:
-        """With `since`, the file holds the log from `since.start` on. Sets `place`."""
+        """Yield the file's conversations as documents, and set `position`.
+
+        With `since`, the file holds only the log from `since.start` on.
+        """
         base, skip = (since.start, since.offset - since.start) if since else (0, 0)
         markup = since.is_markup if since else is_markup(file.read(200))
 

@@ -1,4 +1,4 @@
-"""Whether a log is a channel's. Clients keep private conversations beside those, in one format."""
+"""Telling a channel's log from a private one. Clients keep both in one folder and format."""
 
 import re
 from collections.abc import Iterable
@@ -44,19 +44,19 @@ def window_in(path: str) -> str:
 
 
 def names_a_period(name: str, above: str) -> bool:
-    """A nick can begin as a month does, so a month counts only with its year."""
+    """Whether a name is a date. A month counts only below a year, as a nick can look like one."""
     is_dated = name[:1].isdecimal() or (has_year(above) and bool(_MONTH.fullmatch(name)))
     return is_dated and is_period(f"{name}/")
 
 
 def is_kept_by_client(paths: Iterable[str]) -> bool:
-    """Whether the names are a client's, which would have put a # before a channel's."""
+    """Whether the paths come from an IRC client, which starts each channel's name with #."""
     return any(_CHANNEL.search(one) or _SERVICE.search(one) for one in map(window_in, paths))
 
 
 @dataclass(frozen=True)
 class LogOrigin:
-    """What a log's name and place tell."""
+    """The evidence of privacy in a log's name and location."""
 
     path: str
     is_declared: bool = False
@@ -68,18 +68,18 @@ class LogOrigin:
 
 
 class ChannelEvidence(Struct):
-    """What a log's lines tell, as far as they were read."""
+    """The evidence of privacy in the lines of a log that were read so far."""
 
     speakers: set[str] = set()
     joined: set[str] = set()
     """The channels that its joins and parts name. ZNC's name none."""
     has_query: bool = False
     has_partner: bool = False
-    """The log is named for one who speaks in it, as a query is."""
+    """The log is named after one of its speakers, as a private conversation's is."""
 
 
 class PrivacyScreen:
-    """Follows a log's lines, and says what of it may be public."""
+    """Decides whether a log is a channel's, and which of its lines may be public."""
 
     def __init__(self, origin: LogOrigin, evidence: ChannelEvidence | None = None) -> None:
         self._origin, self._window = origin, window_in(origin.path)
@@ -125,7 +125,7 @@ class PrivacyScreen:
             seen.has_query = True
 
     def admits(self, line: IrcLine) -> bool:
-        """Not a line that a client showed in a channel's window, but that was sent elsewhere."""
+        """Whether a line may be public. Clients show private messages in a channel's window too."""
         nick, _, target = line.nick.lower().partition(":")
         if target[:1] in tuple("#&@%+~!"):
             return target == (self._channel or f"#{self._window}")

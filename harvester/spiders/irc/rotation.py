@@ -13,7 +13,7 @@ _ROTATED = re.compile(
 
 
 def unrotated(path: str) -> str:
-    """The name under which the file was written."""
+    """A path without the endings that rotation and compression added."""
     path = COMPRESSED.sub("", path)
     return match[1] if (match := _ROTATED.fullmatch(path)) else path
 
@@ -23,13 +23,13 @@ def is_rotated(path: str) -> bool:
 
 
 def day_in_ending(path: str) -> int | None:
-    """That of a.log.2015-03-02. After a dash, logrotate gives the day of the rotation instead."""
+    """The day in a name like a.log.2015-03-02. After a dash, it would be the day of rotation."""
     match = _ROTATED.fullmatch(COMPRESSED.sub("", path))
     return day_in_path(match[3]) if match and match[3] and path[match.end(1)] != "-" else None
 
 
 def by_age(path: str) -> tuple[int, int, str, bool]:
-    """Sorts a log's files, the oldest first. Numbers count back, and dates forward."""
+    """A sort key for a log's files, oldest first. A higher rotation number is older."""
     plain = COMPRESSED.sub("", path)
     if not (match := _ROTATED.fullmatch(plain)):
         return 2, 0, "", plain == path

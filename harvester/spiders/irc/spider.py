@@ -53,7 +53,7 @@ _LOCAL_TAIL = 4 * 2**20
 class IrcSettings(msgspec.Struct, forbid_unknown_fields=True):
     timezone: str = "UTC"
     encoding: str = ""
-    """Of the lines that are not UTF-8."""
+    """The encoding of the lines that are not UTF-8."""
     include: Patterns = ""
     exclude: Patterns = ""
     channels: Patterns = ""
@@ -85,7 +85,7 @@ class IrcSpider(Spider):
         """By volume and path: a log's files, the oldest first."""
         self._origins: dict[str, LogOrigin] = {}
         self._scrolled_off: set[str] = set()
-        """The ids of the stretches that were rotated out of a source of one file."""
+        """The ids of the conversations that were rotated out of a source of one file."""
 
     @classmethod
     async def recognise(cls, probe: Probe) -> str | None:
@@ -148,7 +148,7 @@ class IrcSpider(Spider):
             yield report
 
     async def recheck(self, keys: list[str], visit: Visit) -> AsyncIterator[Report]:
-        """Stretches that seem gone may be in a file that a rotation has made meanwhile."""
+        """Confirm that conversations are gone. Rotation may have moved them to another file."""
         volume = keys[0].rsplit("/", 2)[0]
         if not self.url.endswith("/"):
             kept = [key for key in keys if self.id_of(key) in self._scrolled_off]
@@ -168,7 +168,7 @@ class IrcSpider(Spider):
     async def _whole(
         self, volume: Volume, page: Page, older: list[Link], visit: Visit
     ) -> AsyncIterator[Report]:
-        """A log's files as one listing, so that a stretch can move between them."""
+        """List all the files of a log as one volume, since rotation moves lines between them."""
         keys, origin = await self._keys(volume), self._origins[volume.key]
         first, withheld, is_log, is_public = 2**62, [], False, True
         async with unpacked(page) as newest:
@@ -248,7 +248,7 @@ class IrcSpider(Spider):
         return origins
 
     def _may_be_rotated(self) -> bool:
-        """For a source of one file, whose older parts lie outside it."""
+        """Whether a source of one file may have older parts beside it."""
         path = Path(self.task.address)
         with suppress(OSError):
             if self.task.is_local:
@@ -294,7 +294,7 @@ async def _screen(log: IrcLog, file: IO[bytes], offset: int = 0) -> None:
 
 
 def _check(file: IO[bytes], page: Page) -> bool:
-    """Whether it is a log, even if nobody speaks in it. Raises if it cannot be read whole."""
+    """Whether a file is a log, even one in which nobody speaks. Raises if it is damaged."""
     start = start_of(file)
     if COMPRESSED.search(page.url) and b"\0" in start:
         raise Rejected(f"{page.url} cannot be decompressed: use gzip, bzip2, xz or zstd.")
@@ -312,7 +312,7 @@ def _older_files(parts: dict[str, Link]) -> list[Link]:
 
 
 def _neighbours(root: Path) -> list[str]:
-    """The folders beside the one that names a source of days' files, as ZNC's windows lie."""
+    """The names of the channel folders beside a log's own. ZNC keeps one for each window."""
     folder = root if root.is_dir() else root.parent
     while names_a_period(folder.name, folder.parent.name):
         folder = folder.parent
@@ -320,7 +320,7 @@ def _neighbours(root: Path) -> list[str]:
 
 
 def _has_only_grown(page: Page, position: LogPosition) -> bool:
-    """A log that has changed without growing was rewritten, and so is one that differs earlier."""
+    """Whether a log was only appended to since `position`, and not rewritten."""
     size = position.start + len(page.body)
     return (
         page.status == 206
@@ -335,7 +335,7 @@ def _has_only_grown(page: Page, position: LogPosition) -> bool:
 
 
 def _is_log(start: bytes) -> bool:
-    """Mail may quote a log, so a fair share of the lines must have times."""
+    """Whether bytes begin an IRC log. A quarter of the lines need times, as mail quotes logs."""
     markup = is_markup(start)
     if markup and _MADE_BY_IRCLOG2HTML.search(start) and b'class="irclog"' in start:
         return True

@@ -21,7 +21,7 @@ class EpochChange(NamedTuple):
 
 
 def epochs_in(path: Path) -> list["EpochRepository"]:
-    """Of an inbox, a folder of its epochs, or one epoch cloned alone. Newest first."""
+    """The git repositories of an inbox, a folder of epochs or a single epoch, newest first."""
     for folder in (path / "git", path):
         numbered = [one for one in folder.glob("*.git") if one.stem.isdecimal()]
         if numbered:
@@ -32,13 +32,13 @@ def epochs_in(path: Path) -> list["EpochRepository"]:
 
 
 class EpochRepository:
-    """Only git's plumbing is used, since it runs nothing that a repository's settings name."""
+    """One git repository of an inbox. Only plumbing commands are used, as they run no hooks."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def head(self) -> str:
-        """Empty for an epoch without commits."""
+        """The id of the newest commit, or "" if there is none."""
         return self._run("for-each-ref", "--format=%(objectname)", "refs/heads/master").strip()
 
     def holds_mail(self) -> bool:
@@ -46,14 +46,14 @@ class EpochRepository:
         return bool(head) and self._run("ls-tree", "--name-only", head).split() in (["m"], ["d"])
 
     def continues(self, old: str, head: str) -> bool:
-        """False once history was rewritten, which is how mail is purged or edited."""
+        """Whether `head` descends from `old`. Purging or editing mail rewrites the history."""
         try:
             return not self._run("rev-list", "--max-count=1", f"{head}..{old}")
         except FetchFailed:
             return False
 
     def changes(self, old: str, head: str) -> Iterator[EpochChange]:
-        """Newest first."""
+        """The messages added and deleted from `old` to `head`, newest first."""
         commits = self._run("rev-list", "--timestamp", f"{old}..{head}" if old else head).split()
         for first in range(0, len(commits), 10_000):
             some = commits[first : first + 10_000]

@@ -28,7 +28,7 @@ class FeedSpider(Spider):
         return [urljoin(self.url, "/")]
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
-        """Never whole: an entry that scrolls off is not a removal."""
+        """List the entries as a partial listing, so that one that scrolls off is not removed."""
         known = set(msgspec.json.decode(state or "[]", type=list[str]))
         urls, seen, newest = [self.url], set[str](), list[str]()
         visit.bound.meet(self.url, is_item=False)

@@ -1,4 +1,4 @@
-"""RSS 0.9 to 2.0 and Atom."""
+"""The parser of RSS 0.9 to 2.0 and Atom."""
 
 import hashlib
 import html
@@ -40,7 +40,7 @@ class ParsedFeed:
 
 
 def feed_in(page: Page) -> ParsedFeed | None:
-    """None for anything but a whole feed. Lesser faults of its XML are common, and forgiven."""
+    """The feed in a page, or None if it is no feed or is cut off. Faulty XML is repaired."""
     if (root := _root_of(page)) is None:
         return None
     channel = next(iter(root.findall("{*}channel")), root)
@@ -101,7 +101,7 @@ def _author(element: etree._Element) -> tuple[str, str] | None:
 
 
 def _child(element: etree._Element, *names: str) -> etree._Element | None:
-    """The first that has any text."""
+    """The first child that has one of the names and any text."""
     children = (child for name in names for child in element.findall(f"{{*}}{name}"))
     return next((c for c in children if _plain(c) and not str(c.tag).startswith(_MEDIA)), None)
 

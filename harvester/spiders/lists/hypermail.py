@@ -53,7 +53,7 @@ class HypermailSpider(IndexedArchiveSpider):
 
 
 def _id(text: str) -> str:
-    """Without an In-Reply-To, Hypermail puts the subject in its place."""
+    """A Message-ID, or "" for the subject that Hypermail writes when In-Reply-To is missing."""
     text = text.strip("<> ")
     text = text if "@" in text else "@".join(text.rsplit("_at_", 1))
     return "" if " " in text else text

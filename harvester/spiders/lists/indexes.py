@@ -22,14 +22,14 @@ _BY_THREAD = re.compile(r"(?:threads?|thrd)[-_]?(\d*)\.(?:s?html?|php)", re.I)
 
 
 class _IndexPageState(msgspec.Struct, array_like=True):
-    """How an index page was."""
+    """The validators and digest of an index page, to tell whether it has changed."""
 
     validators: dict[str, str]
     digest: str
 
 
 class _VolumeIndex(msgspec.Struct):
-    """What the pages of one volume's index have shown."""
+    """The links and page states collected from one volume's index."""
 
     root: str = ""
     links: dict[str, Link] = {}
@@ -44,11 +44,11 @@ class IndexedArchiveSpider(Spider):
     signature: ClassVar[re.Pattern[bytes]]
     """What the archiver leaves in its pages."""
     front_pages: ClassVar[tuple[str, ...]]
-    """To try where the folder itself shows nothing."""
+    """The pages to try when the folder's own URL gives no index."""
 
     @abstractmethod
     def document_in(self, text: str, url: str) -> Document | None:
-        """None for any page that is not a whole message."""
+        """The message on a page, or None if the page is no message or is cut off."""
 
     @classmethod
     async def recognise(cls, probe: Probe) -> str | None:
@@ -116,7 +116,7 @@ class IndexedArchiveSpider(Spider):
 
     @classmethod
     def _periods(cls, page: Page) -> list[Volume]:
-        """Newest first, each at the best index that the page links to."""
+        """The period folders that a page links to, newest first, each with its best index page."""
         periods: dict[str, Link] = {}
         for path, link in links.links_below(page).items():
             folder, name = path[: path.rfind("/") + 1], path.rpartition("/")[2]
@@ -171,7 +171,7 @@ class IndexedArchiveSpider(Spider):
         return index
 
     def _index_in(self, page: Page, descends: bool) -> tuple[list[Link], list[str]]:
-        """Its messages, and further index pages. A thread index can omit messages."""
+        """An index page's links to messages, and to further pages: thread indexes omit some."""
         entries = links.entries_in(page)
         messages = [link for name, link in entries.items() if self.message_name.fullmatch(name)]
         more = [link.url for name, link in entries.items() if _BY_DATE.fullmatch(name)]
@@ -192,7 +192,7 @@ class IndexedArchiveSpider(Spider):
 
 
 async def _is_as_before(visit: Visit, state: str, fetched: dict[str, Page]) -> bool:
-    """Leaves in `fetched` the first page that it read, and the one that differs."""
+    """Whether the index is unchanged. The first page and any changed one go into `fetched`."""
     for url, mark in msgspec.json.decode(state, type=dict[str, _IndexPageState]).items():
         visit.bound.expect(1)
         try:
@@ -208,7 +208,7 @@ async def _is_as_before(visit: Visit, state: str, fetched: dict[str, Page]) -> b
 
 
 def _ends(urls: list[str]) -> list[str]:
-    """A message that comes or goes anywhere in an index shifts its first page or its last."""
+    """The index pages worth checking: any new or removed message changes the first or last."""
     numbered = [url for url in urls if re.search(r"\d\.\w+$", url)]
     last = max(numbered, key=_by_number, default=None)
     return [url for url in urls if url == last or url not in numbered]
@@ -219,7 +219,7 @@ def _mark_of(page: Page) -> _IndexPageState:
 
 
 def _is_complete(page: Page) -> bool:
-    """Custom templates may never close the page, but then they do not open it either."""
+    """Whether a page is not cut off. A custom template may have no <html> tags at all."""
     closed = is_whole(page) or page.body.rstrip().endswith(b"-->")
     return closed or not re.search(rb"<html|<body", page.body, re.I)
 

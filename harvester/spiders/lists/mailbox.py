@@ -31,12 +31,12 @@ class MboxListing:
     link: Callable[[str], str]
     """From a Message-ID, or the key of a message without one, to its URL."""
     prefix: str = ""
-    """Of the keys."""
+    """What each message's key starts with."""
     period_start: int | None = None
     count: int = 0
 
     async def reports(self, state: str = "") -> AsyncIterator[Report]:
-        """The state says that, of a file with this size and checksum, all from a place is read."""
+        """List the messages. `state` has the size and checksum of the part already read."""
         async with unpacked(self.page) as file:
             start = start_of(file)
             is_mail = first_message(start) is not None or headers.count_known(start) > 1

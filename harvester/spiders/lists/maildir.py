@@ -76,7 +76,7 @@ class MaildirSpider(Spider):
         # Maildir++ keeps subfolders under names that no listing shows.
         for inner in Path(self.task.address).glob(".*/cur") if self.task.is_local else ():
             name = f"{inner.parent.name}/"
-            visit.bound.meet(name)  # It may be empty, and is no sign of a listing without end.
+            visit.bound.meet(name)  # Counts as progress, even if the folder is empty.
             below = await files_below(visit, self.url + quote(name), _may_be_mail)
             files |= {name + path: link for path, link in below.items()}
         return files

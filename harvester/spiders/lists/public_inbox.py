@@ -24,7 +24,7 @@ class PublicInboxSpider(Spider):
     version = 2
     rank = 21
     _gap = range(0)
-    """A time in which the inbox has shown that nothing arrived."""
+    """A span of time in which the inbox is known to have received nothing."""
 
     @classmethod
     async def recognise(cls, probe: Probe) -> str | None:
@@ -71,7 +71,7 @@ class PublicInboxSpider(Spider):
                 yield found
 
     async def _export(self, volume: Volume, visit: Visit) -> Page | None:
-        """None if the volume is empty."""
+        """Download a volume's mail as an mbox, or return None if it has none."""
         if volume.key == _ALL:
             return await visit.get(f"{self.url}all.mbox.gz", to_file=True) if volume.row else None
         start, last = volume.start or 0, (volume.end or 2**40) - 1
@@ -81,7 +81,7 @@ class PublicInboxSpider(Spider):
         try:
             return await visit.send(Request(url, "POST", to_file=True))
         except Gone:
-            # No results is a 404, and so is many a fault. The mail before tells them apart.
+            # An empty search and a fault both give 404. The newest earlier mail shows which.
             before = await self._feed(visit, f"?q=rt:00000..{last}&x=A&l=1")
             if not before or _arrival(before[0]) >= start:
                 raise
@@ -100,7 +100,7 @@ def _named(entry: FeedEntry) -> str:
 
 
 def _ids_in(row: str) -> list[str]:
-    """Those that the feed shows of a volume, newest first."""
+    """The Message-IDs that the feed shows for a volume, newest first."""
     return [unquote(id) for id in re.findall(r"<([^<>]+)>", row)]
 
 

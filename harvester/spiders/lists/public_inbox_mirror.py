@@ -36,7 +36,7 @@ class PublicInboxMirrorSpider(Spider):
             yield report
 
     def _reports(self, known: dict[str, str]) -> Iterator[Report]:
-        """One volume for all epochs, since a message can be deleted in a later one."""
+        """List all epochs as one volume, since a later epoch can delete an earlier one's mail."""
         epochs = {epoch.path.name: epoch for epoch in epochs_in(Path(self.task.address))}
         heads = {name: head for name, epoch in epochs.items() if (head := epoch.head())}
         if not heads:

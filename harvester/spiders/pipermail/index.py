@@ -1,4 +1,4 @@
-"""An archive's front page: its volumes."""
+"""The parser of a Pipermail front page, which lists the volumes."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -35,7 +35,7 @@ def volumes_in(page: str, root: str) -> list[Volume]:
 
 
 def looks_like_index(page: str) -> bool:
-    """True also for a list that nobody has written to."""
+    """Whether a page is a Pipermail front page, even one with no volumes yet."""
     return bool(re.search(r"<title>[^<]*Archiv|<table border=3>", page, re.I))
 
 

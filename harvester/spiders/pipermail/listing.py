@@ -35,7 +35,7 @@ class ThreadRow:
 
 
 def rows_in(page: str, volume: str) -> list[ThreadRow]:
-    """Newest first."""
+    """The rows of a thread.html, newest first."""
     rows: dict[int, ThreadRow] = {}
     by_chain: dict[str, ThreadRow] = {}
     for chain, file, number, subject, author in _ENTRY.findall(page):

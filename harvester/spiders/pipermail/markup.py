@@ -1,4 +1,4 @@
-"""Pipermail fills fixed templates and escapes all content, so patterns suffice to read it."""
+"""Pipermail's markup as text. Patterns suffice: its templates are fixed and escape all content."""
 
 import re
 

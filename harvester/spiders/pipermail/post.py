@@ -1,4 +1,4 @@
-"""A post's own page."""
+"""The parser of a Pipermail post's page."""
 
 import binascii
 import re
@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from urllib.parse import unquote
 
 from harvester.mail.message import MAX_PART
-from harvester.parsing.charsets import charsets_of, utf8_or
+from harvester.parsing.charsets import charsets_of, to_text
 from harvester.parsing.dated_paths import MONTHS
 from harvester.parsing.dates import time_in
 from harvester.parsing.html import text_of_html, unescape
@@ -53,9 +53,9 @@ class PipermailPost:
 
 
 def post_in(body: bytes, content_type: str = "") -> PipermailPost | None:
-    """None for any page that is not a whole post."""
+    """The post on a page, or None if the page is no post or is cut off."""
     charsets = charsets_of(body.partition(_BEGIN.encode())[0], content_type)
-    head, begun, rest = utf8_or(body, charsets).partition(_BEGIN)
+    head, begun, rest = to_text(body, context=charsets).partition(_BEGIN)
     article, ended, _ = rest.rpartition(_END)
     start = _H1.search(head) if begun and ended else None
     head = head[start.start() :][:_MAX_HEAD] if start else ""
@@ -94,12 +94,12 @@ def spelled_address(shown: str) -> str:
 
 
 def without_quoted_printable(text: str, charsets: Sequence[str]) -> str:
-    """Old versions print a body undecoded. Only paragraphs that can be nothing else are touched."""
+    """Decode the paragraphs that are clearly quoted-printable, which old versions leave as is."""
     if "=" not in text or not any(sign in text for sign in ("=20\n", "=3D", "=\n", "=C3", "=E")):
         return text
     declared = [*re.findall(r'charset="?([\w-]+)', text)[:1], *charsets]
     return "\n\n".join(
-        utf8_or(binascii.a2b_qp(part), declared)
+        to_text(binascii.a2b_qp(part), context=declared)
         if "=" in part
         and part.isascii()
         and not _BARE_EQUALS.search(part)
@@ -110,7 +110,7 @@ def without_quoted_printable(text: str, charsets: Sequence[str]) -> str:
 
 
 def stub_targets(text: str) -> list[str]:
-    """If a body only says that its parts were scrubbed, the paths of those that are text."""
+    """The paths of a post's text attachments, if its body holds only "was scrubbed" notices."""
     if len(text) > _MAX_STUB or "/attachments/" not in text:
         return []
     parts = [part.strip() for part in PART_MARKER.split(text)]
@@ -122,7 +122,7 @@ def stub_targets(text: str) -> list[str]:
 
 
 def attachment_text(path: str, body: bytes, content_type: str = "") -> str:
-    text = utf8_or(body, charsets_of(body, content_type))[:MAX_PART]
+    text = to_text(body, context=charsets_of(body, content_type))[:MAX_PART]
     if not path.endswith((".html", ".htm")):
         return "" if "\0" in text else text.strip()
     if text.lstrip().startswith("<tt>"):  # Mailman's default is to escape the sender's markup.
@@ -131,7 +131,10 @@ def attachment_text(path: str, body: bytes, content_type: str = "") -> str:
 
 
 def printed_time(printed: str, volume_start: int | None) -> int | None:
-    """For a row without a time. A month's name in another language is taken from the volume."""
+    """The time of the date printed on a page, or else the start of its volume.
+
+    The volume also gives the month where its name is not English: languages disagree on some.
+    """
     match = None if volume_start is None else _PRINTED.search(printed[:_MAX_DATE])
     if match and volume_start is not None and match[1][:3].lower() not in MONTHS:
         month = MONTHS[datetime.fromtimestamp(volume_start, UTC).month - 1]
@@ -140,7 +143,7 @@ def printed_time(printed: str, volume_start: int | None) -> int | None:
 
 
 def may_be_time(printed: str, time: int, volume_start: int | None) -> bool:
-    """Whether a printed date fits a row's time, as far as its zone lets one tell."""
+    """Whether a page's printed date can be the time in its index row, allowing for its zone."""
     clock = re.search(r"\d:(\d\d):(\d\d)", printed)
     if not clock:
         return True

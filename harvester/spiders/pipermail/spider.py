@@ -32,7 +32,7 @@ class PipermailSpider(Spider):
     version = 2
     rank = 10
     _charsets: Sequence[str] = ()
-    """Of the latest listing. A text file declares none."""
+    """The charsets of the latest listing, used for the text file, which declares none."""
 
     @classmethod
     async def recognise(cls, probe: Probe) -> str | None:

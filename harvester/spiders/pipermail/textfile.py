@@ -1,4 +1,4 @@
-"""A volume's text file. It has no URLs and is lossy, so its mails only ever serve as previews."""
+"""Previews of posts from a volume's text file, which is lossy and has no URLs."""
 
 import re
 from collections import defaultdict
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from harvester.mail.message import MAX_PART
-from harvester.parsing.charsets import decode_words, utf8_or
+from harvester.parsing.charsets import decode_words, to_text
 from harvester.spider import Listed
 from harvester.spiders.pipermail.post import (
     PipermailPost,
@@ -41,13 +41,13 @@ class TextFileMail:
     message_id: str
     in_reply_to: str
     times: list[int]
-    """Of the "From " line and of the Date header: either may be the day of a rebuild."""
+    """The times in the "From " line and the Date header. Either may be that of a rebuild."""
     body: bytes
     charsets: Sequence[str]
 
     def post(self, row: Listed) -> PipermailPost:
-        """The row's subject has the accents that the file lacks."""
-        text = utf8_or(self.body, self.charsets)[:MAX_PART].strip("\n").rstrip()
+        """The mail as a post. The subject comes from the index row, as the file lacks accents."""
+        text = to_text(self.body, context=self.charsets)[:MAX_PART].strip("\n").rstrip()
         return PipermailPost(
             subject=row.context["subject"],
             author="",
@@ -74,18 +74,19 @@ def _address_in(sender: str) -> str:
 def previews_in(
     data: bytes, charsets: Sequence[str], rows: Sequence[Listed]
 ) -> dict[str, PipermailPost]:
-    """By the keys of their rows."""
+    """The posts in a text file that match an index row, by the row's key."""
     return {row.key: mail.post(row) for row, mail in pair(rows, mails_in(data, charsets))}
 
 
 def mails_in(data: bytes, charsets: Sequence[str]) -> list[TextFileMail]:
-    """A mail that the file holds twice is given once."""
+    """The mails in a text file, without duplicates."""
     data = data.replace(b"\r\n", b"\n")
     mails: dict[Hashable, TextFileMail] = {}
     starts = list(_START.finditer(data))
     for start, following in zip(starts, [*starts[1:], None], strict=False):
         headers = {
-            name.lower(): value for name, value in _HEADER.findall(utf8_or(start[2], charsets))
+            name.lower(): value
+            for name, value in _HEADER.findall(to_text(start[2], context=charsets))
         }
         body = data[start.end() : following.start() if following else None]
         printed = (start[1].decode("latin-1"), headers.get("date", "").strip())
@@ -113,9 +114,9 @@ def mails_in(data: bytes, charsets: Sequence[str]) -> list[TextFileMail]:
 def pair(
     rows: Sequence[Listed], mails: Sequence[TextFileMail]
 ) -> Iterator[tuple[Listed, TextFileMail]]:
-    """Only pairs that are certain: no other row fits the mail, and no other mail the row."""
+    """Match index rows with mails, only where each fits the other and nothing else."""
     by_mark = _grouped(mails, _marks_of_mail)
-    # Comparing each of a crowd with each would take long, and could make none of them certain.
+    # Mails that share a subject and time with very many others are slow to pair, and never certain.
     crowds = [by_mark.pop(mark) for mark in list(by_mark) if mark and len(by_mark[mark]) > _CROWD]
     crowded = {id(mail) for crowd in crowds for mail in crowd}
     fitting = {
@@ -160,5 +161,5 @@ def _grouped(
 
 
 def letters_of(subject: str) -> str:
-    """What survives the file's question marks for accents, and its folding."""
+    """A subject's ASCII letters and digits: the text file folds lines and has "?" for accents."""
     return _NOT_COMPARED.sub("", subject)
