@@ -67,9 +67,12 @@ def read(path: Path | None) -> dict[str, Any]:
     return settings
 
 
-def defaults_for(root: TyperGroup, arguments: Sequence[str]) -> dict[str, Any]:
+def path_for(arguments: Sequence[str]) -> Path | None:
+    return find(_early("config", arguments), _early("data", arguments))
+
+
+def defaults_for(root: TyperGroup, path: Path | None) -> dict[str, Any]:
     """Build Click's default map from sheaf.toml, and give each option its environment variable."""
-    path = find(_early("config", arguments), _early("data", arguments))
     settings = {key: value for key, value in read(path).items() if key != "tasks"}
     if path:
         settings["config"] = path.absolute()  # Its own `data` key must not change the file.

@@ -4,22 +4,24 @@ import gc
 import pkgutil
 import sys
 from importlib import import_module
-
-import typer.main
-from typer.core import TyperGroup
+from typing import TYPE_CHECKING, cast
 
 from sheaf.errors import SheafError
-from sheaf_cli import commands, config
-from sheaf_cli.app import app
-from sheaf_cli.terminal import log_as, say
+
+if TYPE_CHECKING:
+    from typer.core import TyperGroup
 
 
-def build() -> TyperGroup:
-    for module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
-        import_module(module.name)
-    root = typer.main.get_command(app)
-    assert isinstance(root, TyperGroup)
-    return root
+def build(only: str = "") -> "TyperGroup":
+    """The root command, with the commands of every module or of `only` one."""
+    import typer.main
+
+    from sheaf_cli import app, commands
+
+    for module in pkgutil.iter_modules(commands.__path__):
+        if only in ("", module.name):
+            import_module(f"{commands.__name__}.{module.name}")
+    return cast("TyperGroup", typer.main.get_command(app.app))
 
 
 def main() -> None:
@@ -27,10 +29,15 @@ def main() -> None:
         return print("sheaf", import_module("importlib.metadata").version("sheaf"))
     # Collect garbage rarely: Sheaf makes objects in large batches, and hardly any cycles.
     gc.set_threshold(100_000)
+    from sheaf_cli import config
+    from sheaf_cli.terminal import log_as, say
+
     log_as(json=False)
     try:
-        root = build()
-        root.main(prog_name="sheaf", default_map=config.defaults_for(root, sys.argv[1:]))
+        path = config.path_for(sys.argv[1:])
+        # A search starts sooner alone, but a settings file is checked against every command.
+        root = build("search" if sys.argv[1:2] == ["search"] and not path else "")
+        root.main(prog_name="sheaf", default_map=config.defaults_for(root, path))
     except SheafError as error:
         say(str(error))
         sys.exit(error.exit_code)

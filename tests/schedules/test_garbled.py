@@ -88,7 +88,7 @@ def test_sheaf_toml_gives_plain_defaults(root, tmp_path, text):
     (path := tmp_path / "sheaf.toml").write_bytes(text)
     config.read.cache_clear()
     with suppress(BadInput):
-        defaults = config.defaults_for(root, ["--config", str(path)])
+        defaults = config.defaults_for(root, path)
         assert json.loads(json.dumps(defaults))["up"]["config"] == str(path)
 
 
