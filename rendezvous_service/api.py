@@ -36,9 +36,8 @@ async def challenge(
 async def contacts(request: Request, absent: bool = False) -> Response:
     """Every contact with a current lease; with `absent`, also expected indexes that are down."""
     leases = _leases(request)
-    response = web.answer([lease.contact for lease in leases.current(absent=absent)])
-    response.headers[UPTIME_HEADER] = f"{leases.uptime:.3f}"
-    return response
+    listed = [lease.contact for lease in leases.current(absent=absent)]
+    return web.answer(listed, headers={UPTIME_HEADER: f"{leases.uptime:.3f}"})
 
 
 @_router.get("/v1/leases", dependencies=web.OWNER)

@@ -19,6 +19,7 @@ from sheaf.tokens import fingerprint
 
 MAX_KICK = 64 * 1024
 T = TypeVar("T")
+_Limit = Annotated[int, Query(ge=1, le=10_000)]
 
 tasks = APIRouter(prefix="/v1", tags=["tasks"], dependencies=web.OWNER)
 kicks = APIRouter(prefix="/v1", tags=["kicks"])
@@ -87,15 +88,12 @@ async def remove_task(request: Request, name: str) -> None:
 )
 async def start_run(request: Request, name: str) -> Response:
     """Start a run. The body may set `full`, `since`, `until`, `dry_run`, `confirm`, `shown`."""
-    return web.answer(
-        await admin_of(request).start(name, await _optional(request, RunOptions)), 202
-    )
+    options = await _optional(request, RunOptions)
+    return web.answer(await admin_of(request).start(name, options), 202)
 
 
 @tasks.get("/tasks/{name}/runs")
-async def task_history(
-    request: Request, name: str, limit: Annotated[int, Query(ge=1, le=10_000)] = 50
-) -> Response:
+async def task_history(request: Request, name: str, limit: _Limit = 50) -> Response:
     return web.answer(await admin_of(request).history(name, limit))
 
 
@@ -112,7 +110,7 @@ async def audit_task(request: Request, name: str, repair: bool = False) -> Respo
 
 
 @tasks.get("/runs")
-async def history(request: Request, limit: Annotated[int, Query(ge=1, le=10_000)] = 50) -> Response:
+async def history(request: Request, limit: _Limit = 50) -> Response:
     """The latest runs of all tasks."""
     return web.answer(await admin_of(request).history(None, limit))
 
@@ -171,9 +169,8 @@ async def _kick(request: Request, name: str | None) -> Response:
         raise refusal
     kick = await _optional(request, SiteKick)
     if token and name is None:
-        name = task_for(
-            kick, [task for task in admin.task_store.tasks() if covers(token, task)]
-        ).name
+        covered = [task for task in admin.task_store.tasks() if covers(token, task)]
+        name = task_for(kick, covered).name
     if token and not (
         name and name in admin.task_store and covers(token, admin.task_store.task(name))
     ):

@@ -134,9 +134,8 @@ class _IdleSpider(scrapy.Spider):
     async def start(self) -> AsyncIterator[Any]:
         self.opened.set()
         await self.finished.wait()
-        nothing: tuple[scrapy.Request, ...] = ()
-        for request in nothing:
-            yield request
+        return
+        yield  # Scrapy requires a generator.
 
 
 class ScrapyDownloader:

@@ -1,6 +1,6 @@
 """The app of every Sheaf server, with error answers, token checks and limits on bodies."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -120,8 +120,8 @@ async def read_json(request: Request, kind: type[T], limit: int = MAX_BODY) -> T
     return wire.decode(await read_body(request, limit), kind)
 
 
-def answer(content: Any, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(content), status, media_type="application/json")
+def answer(content: Any, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(msgspec.json.encode(content), status, headers, "application/json")
 
 
 async def streamed(
@@ -150,6 +150,4 @@ async def _refuse(request: Request, error: Exception) -> Response:
         first = error.errors()[0]
         error = BadInput(f"{first['loc'][-1]}: {first['msg']}.")
     assert isinstance(error, SheafError)
-    response = answer({"detail": str(error)}, error.status)
-    response.headers.update(error.headers)
-    return response
+    return answer({"detail": str(error)}, error.status, error.headers)

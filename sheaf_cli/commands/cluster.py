@@ -50,12 +50,8 @@ async def rendezvous(
 
     with listening.bound(common.folder) as listener:
         group = group_for(multicast, listening.host)
-        serve_contacts(
-            listener.app,
-            LeaseTable(
-                lease, known_indexes=KnownIndexes(common.folder.part("index") / "roll.json")
-            ),
-        )
+        known = KnownIndexes(common.folder.part("index") / "roll.json")
+        serve_contacts(listener.app, LeaseTable(lease, known_indexes=known))
         listener.app.include_router(challenge_router)
         listener.app.get("/healthz", tags=["status"])(_health)
         async with AsyncExitStack() as stack:

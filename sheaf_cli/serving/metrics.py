@@ -3,15 +3,11 @@
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fastapi import Response
-from prometheus_client import (
-    CONTENT_TYPE_LATEST,
-    CollectorRegistry,
-    ProcessCollector,
-    generate_latest,
-)
+from prometheus_client import CONTENT_TYPE_LATEST, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -25,14 +21,14 @@ if TYPE_CHECKING:
 _Measures = dict[str, tuple[str, list[float | None]]]
 
 
+@dataclass
 class _FixedCollector(Collector):
     """A Prometheus collector of metrics that have already been measured."""
 
-    def __init__(self, metrics: list[Metric]) -> None:
-        self._metrics = metrics
+    metrics: list[Metric]
 
     def collect(self) -> list[Metric]:
-        return self._metrics
+        return self.metrics
 
 
 def serve_metrics(
@@ -41,14 +37,12 @@ def serve_metrics(
     @app.get("/metrics", tags=["status"], dependencies=web.OWNER, response_class=Response)
     async def metrics() -> Response:
         """Prometheus's text format."""
-        registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
         requests = CounterMetricFamily("sheaf_http_answers", "By status.", labels=["status"])
         for status, count in sorted(answers.items()):
             requests.add_metric([str(status)], count)
-        measured = [requests, *await _of_replicas(app), *_of_tasks(admin())]
-        registry.register(_FixedCollector(measured))
-        return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+        process = ProcessCollector(registry=None).collect()
+        measured = [*process, requests, *await _of_replicas(app), *_of_tasks(admin())]
+        return Response(generate_latest(_FixedCollector(measured)), media_type=CONTENT_TYPE_LATEST)
 
 
 async def _of_replicas(app: web.ServerApp) -> list[Metric]:
