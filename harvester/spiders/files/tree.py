@@ -208,8 +208,9 @@ class _FolderChanges:
             reports = [report for report in reading.reports if report.key not in self._rivals]
             yield from reports
             current += (one.key for one in reports if reading.closed and isinstance(one, Found))
-            if len(reports) == len(reading.reports):
-                yield IndexedFile(reading.path, reading.version, _keys(reading), reading.validators)
+        for reading in held:  # After all the documents, whose batches would otherwise be halved.
+            if self._rivals.keys().isdisjoint(keys := _keys(reading)):
+                yield IndexedFile(reading.path, reading.version, keys, reading.validators)
         if closed:
             yield Closed(closed, current)
 
