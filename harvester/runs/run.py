@@ -228,6 +228,7 @@ class HarvestRun:
             setattr(result, problem.counter, getattr(result, problem.counter) + 1)
         result.errors += problems
         result.requests += self._fetcher.requests
+        refused = result.bad_format + result.unknown_schema + result.does_not_validate
         if status == "complete":
             if self.crawler.problems.keys() - self.crawler.gone and not self.crawler.admitted:
                 status = "failed"
@@ -235,6 +236,8 @@ class HarvestRun:
                 status = "held"
             elif self.crawler.is_incomplete or self._manifest.awaits_retry(self._date_range):
                 status = "partial"
+            elif refused and not (result.added or result.updated or result.unchanged):
+                status = "partial"  # A source of which nothing could be used was not harvested.
         result.status = status
 
 

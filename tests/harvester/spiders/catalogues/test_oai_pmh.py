@@ -60,7 +60,8 @@ def test_every_recorded_provider_is_accounted_for(host, harvester, tmp_path):
         result = harvester.result(run.id)
         headers = re.findall(rb"<(?:\w+:)?header\b([^>]*)>", b"".join(pages.values()))
         gone = sum(b"deleted" in attributes for attributes in headers)
-        assert result.status == "complete", (name, result.errors)
+        status = "partial" if name == "ncar" else "complete"  # No mapping fits its only record.
+        assert result.status == status, (name, result.errors)
         assert result.added + result.unknown_schema + gone == len(headers), (name, result.errors)
         added[name], deleted, unknown = (
             result.added,

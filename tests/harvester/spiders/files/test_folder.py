@@ -373,3 +373,11 @@ def test_a_full_run_opens_every_file(library, harvester, task, monkeypatch):
     )
     harvester.full(task)
     assert opened == ["107.json", "108.json", "109.json"]
+
+
+def test_a_run_that_could_use_no_record_is_not_complete(library, harvester):
+    library.write("in/pom.xml", "<project/>")
+    result = harvester.harvest(library.path / "in")
+    assert (result.status, result.unknown_schema) == ("partial", 1)
+    library.write("in/a.xml", iso("a"))
+    assert counts(harvester.harvest(library.path / "in")) == ("complete", 1, 0, 0)
