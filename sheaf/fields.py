@@ -42,7 +42,7 @@ class Field(Struct, frozen=True):
         except Exception as error:  # A plugin's fault must not stop the indexing.
             log.warning("Cannot read the field %s of %s: %r.", self.name, document.id, error)
             return []
-        if found and isinstance(found, list):
+        if isinstance(found, list):
             return [one for one in found if isinstance(one, str)]
         return [found] if isinstance(found, str) else []
 
@@ -128,7 +128,7 @@ def date_precision(document: Document) -> str:
     """
     if not (date := document.date) or not date.endswith("T00:00:00Z"):
         return ""
-    if (stated := "".join(DATE_PRECISION.values(document))) in PERIOD_LENGTHS:
+    if (stated := str(document.extra.get(DATE_PRECISION.name))) in PERIOD_LENGTHS:
         return stated
     if document.is_post or SPEAKERS.is_in(document):
         return ""
