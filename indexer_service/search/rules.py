@@ -26,6 +26,7 @@ from indexer_service.storage.redaction import hiding_marks, quoted_lines, redact
 from indexer_service.storage.store import DocumentStore
 from sheaf.document import Document
 from sheaf.errors import BadInput
+from sheaf.fields import SCHEMA
 from sheaf.mailtext import is_quote
 
 MAX_HIDDEN = 100_000
@@ -177,7 +178,7 @@ class _RulePlanner:
 
     def _is_own_text(self, document: Document) -> bool:
         """Records share abstracts, and files a few words, without being copies."""
-        if "schema" not in document.extra and len(document.text.split()) >= _DISTINCTIVE_WORDS:
+        if not SCHEMA.is_in(document) and len(document.text.split()) >= _DISTINCTIVE_WORDS:
             return True
         alike = _documents(self._view, TagQuery((erasure.text_tag(document),)))
         return all(one.title == document.title for one in alike)
