@@ -33,7 +33,8 @@ def to_text(data: bytes, declared: Sequence[str] = (), context: Sequence[str] = 
         try:
             return data.decode().removeprefix("\ufeff")
         except UnicodeDecodeError:
-            pass
+            if data.decode(errors="ignore").isascii():  # Not one character of it is UTF-8.
+                context = [label for label in context if _encoding(label) != webencodings.UTF8]
     # The domain makes Western European the answer where a few signs are all the evidence.
     encoding = (
         encoding

@@ -71,9 +71,8 @@ def repaired(data: bytes, content_type: str = "") -> bytes:
     Those are invalid bytes, control characters, bare ampersands, HTML's entities, and a server's
     warnings before or after the root element.
     """
-    text = to_text(data, [*xml_charsets_of(data), *charsets_of(b"", content_type), "utf-8"])
-    if "\ufffd" in text and text.replace("\ufffd", "").isascii():
-        text = to_text(data)  # Nothing beyond ASCII fits the declaration, so it is wrong.
+    labels = [*xml_charsets_of(data), *charsets_of(b"", content_type), "utf-8"]
+    text = to_text(data, context=labels)
     text = replaced(_FORBIDDEN, " ", _PREAMBLE.sub("", text, count=1))
     if (root := _ROOT.match(text)) and (end := text.rfind(closing := f"</{root[1]}>")) > 0:
         # A second document is no warning: dropping it would lose records in silence.

@@ -53,12 +53,8 @@ class IrcLine(NamedTuple):
 
 def decoded(raw: bytes, encoding: str) -> str:
     """One line as text. Each is decoded by itself, as each speaker's client has its own charset."""
-    try:
-        text = raw.decode()
-    except UnicodeDecodeError:
-        # Servers cut a long line even in the middle of a character, and the rest is still UTF-8.
-        is_cut = not (encoding or raw.decode(errors="ignore").isascii())
-        text = to_text(raw, ["utf-8" if is_cut else encoding])
+    # Servers cut a long line even in the middle of a character, and the rest is still UTF-8.
+    text = raw.decode() if raw.isascii() else to_text(raw, context=[encoding or "utf-8"])
     return _COLOURS.sub("", text.rstrip("\r\n")).replace("\xa0", " ").strip(" ")
 
 

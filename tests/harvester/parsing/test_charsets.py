@@ -8,6 +8,7 @@ import pytest
 from harvester.mail.message import document_of
 from harvester.parsing.charsets import charsets_of, to_text
 from harvester.spiders.irc.lines import decoded
+from harvester.spiders.pipermail.post import without_quoted_printable
 
 
 def read_as_mail(data, label):
@@ -73,3 +74,9 @@ def test_a_meta_tag_that_reads_as_ascii_cannot_mean_utf_16():
 
 def test_an_irc_line_cut_inside_a_character_keeps_the_rest():
     assert decoded("<north> туман".encode()[:-1] + b"\n", "") == "<north> тума\ufffd"
+
+
+def test_utf_8_around_other_bytes_is_not_applied_to_them():
+    mail = b"Subject: Caf\xe9\nContent-Type: text/plain; charset=utf-8\n\n"
+    assert document_of(mail).title == "Café"
+    assert without_quoted_printable("Un caf=E9 noir", ["utf-8"]) == "Un café noir"
