@@ -162,7 +162,7 @@ class Spider(ABC):
         self.url = location_of(task)
         self.recall: Callable[[str], Awaitable[dict[str, int | None]]]
         """Set by a run: the times of a volume's known documents, by id."""
-        self.recall_files: Callable[[], Awaitable[dict[str, IndexedFile]]]
+        self.recall_files: Callable[[], Awaitable[dict[str, IndexedFile]]] = _no_files
         """Set by a run: by path, the files whose items are all as they were reported."""
 
     @classmethod
@@ -209,3 +209,7 @@ class Spider(ABC):
 
     def id_of(self, key: str) -> str:
         return _recent_id(self.task.name, key)
+
+
+async def _no_files() -> dict[str, IndexedFile]:
+    return {}
