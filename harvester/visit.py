@@ -23,6 +23,11 @@ _PASSWORD_FIELD = re.compile(rb"<input[^<>]+type\s*=\s*[\"']?password", re.I)
 class FetchFailed(SheafError):
     status = 422
 
+    def __init__(self, message: str, page: "Page | None" = None) -> None:
+        super().__init__(message)
+        self.page = page
+        """The error page of a 4xx answer, where a protocol may give its own reason."""
+
 
 class Gone(FetchFailed):
     """404 or 410."""

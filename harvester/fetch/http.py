@@ -99,10 +99,10 @@ class WebFetcher:
         _discard(page)
         answered = _answered(page)
         if page.status in (404, 410):
-            raise Gone(f"{answered}.")
+            raise Gone(f"{answered}.", page)
         if page.status in (401, 403):
             raise Denied(f"{answered}: {_credentials_advice(self._task)}.")
-        raise FetchFailed(f"{answered}.")
+        raise FetchFailed(f"{answered}.", page)
 
     async def _log_in(self, url: str, priority: RequestPriority) -> None:
         """Post Mailman's login form, which any URL of a private archive accepts, for a cookie."""
