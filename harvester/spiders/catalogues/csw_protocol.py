@@ -17,7 +17,8 @@ from harvester.visit import Page, Request
 
 SCHEMAS = {"iso": "http://www.isotc211.org/2005/gmd", "dc": "http://www.opengis.net/cat/csw/2.0.2"}
 _SERVICE = {"service": "CSW", "version": "2.0.2"}
-_RECORD = rb"(?:\w+:)?(?:M[DI]_Metadata|(?<=csw:)Record)"
+EXCEPTION = re.compile(rb"<(?:\w+:)?ExceptionReport[\s>]")
+_RECORD = rb"(?:\w+:)?(?:(?:[A-Z]{2,8}_)?M[DI]_Metadata|(?<=csw:)Record)"
 _OPENING = re.compile(rb"<" + _RECORD + rb"[\s>]")
 _CLOSING = re.compile(rb"</" + _RECORD + rb"\s*>")
 _IDENTIFIER = re.compile(rb"<(?:\w+:fileIdentifier>\s*<\w+:\w++|dc:identifier)[^<>]*>([^<]+)<")
@@ -55,8 +56,8 @@ def record_url(url: str, id: str, schema: str) -> str:
 
 
 def is_capabilities(page: Page) -> bool:
-    start = page.body[:8192]
-    return bool(re.search(rb"<(?:\w+:)?Capabilities[\s>]", start)) and b"/cat/csw" in start
+    root = re.search(rb"<(?:\w+:)?Capabilities[\s>]", page.body)
+    return root is not None and b"/cat/csw" in page.body[root.start() : root.start() + 8192]
 
 
 def dialects_in(page: Page, schema: str) -> list[CswDialect]:

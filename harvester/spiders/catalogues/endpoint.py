@@ -8,7 +8,7 @@ from typing import ClassVar
 from urllib.parse import parse_qsl, quote, urlencode, urlsplit
 
 from harvester.spider import Spider
-from harvester.visit import FetchFailed, Page, Probe
+from harvester.visit import FetchFailed, Page, Probe, Request, Visit
 from sheaf import dates
 
 
@@ -41,8 +41,18 @@ class EndpointSpider(Spider):
         if probe.task.kind or cls.is_endpoint(probe.url):
             return True
         if page := await probe.page():
-            return bool(cls.sign.search(page.body, 0, 4096))
+            return bool(cls.sign.search(page.body))
         return type(probe.answers[probe.url]) is FetchFailed
+
+
+async def answer_to(request: Request, visit: Visit, sign: re.Pattern[bytes]) -> Page:
+    """Fetch a page, or a 4xx page that matches `sign`: Invenio sends its errors with a 422."""
+    try:
+        return await visit.send(request)
+    except FetchFailed as error:
+        if error.page and sign.search(error.page.body):
+            return error.page
+        raise
 
 
 def server_time(page: Page, stated: str = "") -> datetime | None:

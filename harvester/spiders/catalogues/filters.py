@@ -39,6 +39,15 @@ def comparison(name: str, operator: str, value: str) -> str:
     )
 
 
+def identifier_starts(prefix: str) -> str:
+    """A `?` stands for any character. GeoNetwork 4.0 knows no other wildcards than its own."""
+    return (
+        '<ogc:PropertyIsLike wildCard="*" singleChar="?" escapeChar="\\">'
+        f"<ogc:PropertyName>dc:identifier</ogc:PropertyName><ogc:Literal>{escape(prefix)}*"
+        "</ogc:Literal></ogc:PropertyIsLike>"
+    )
+
+
 def conditions_in(typed: str) -> list[str]:
     """Parse the `filter` setting: comparisons joined by AND, or a Filter in XML."""
     typed, conditions, position = typed.strip(), [], 0

@@ -30,6 +30,7 @@ class GeoNetworkSpider(Spider):
     """The source's URL is that of a portal, such as https://example.org/geonetwork/srv/."""
 
     kind = "geonetwork"
+    version = 2
     rank = 60
     Settings = GeoNetworkSettings
 
@@ -66,7 +67,7 @@ class GeoNetworkSpider(Spider):
                 break
         if len(seen) < found.total or len(totals) > 1:
             reason = f"The catalogue counts {max(totals)} records but listed {len(seen)}"
-            yield Failure(self.url, f"{reason}: it may have changed meanwhile.")
+            yield Failure(self.url, f"{reason}: it may have changed meanwhile, so try again.")
         yield End()
 
     async def read(self, item: Listed, visit: Visit) -> Document:

@@ -7,9 +7,9 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from harvester.spider import Rejected
-from harvester.spiders.catalogues.endpoint import with_query
-from harvester.spiders.catalogues.oai_protocol import OaiItem, OaiResponse, answer_in
-from harvester.visit import Denied, Disallowed, FetchFailed, HostDown, Unanswered, Visit
+from harvester.spiders.catalogues.endpoint import answer_to, with_query
+from harvester.spiders.catalogues.oai_protocol import ERROR, OaiItem, OaiResponse, answer_in
+from harvester.visit import Denied, Disallowed, FetchFailed, HostDown, Request, Unanswered, Visit
 
 MAX_IDLE_PAGES = 100
 """A list is given up after this many pages in a row with a token but no new record."""
@@ -87,7 +87,8 @@ class OaiRepository:
         raise _TokenExpired(reason)
 
     async def _get(self, url: str, verb: str) -> OaiResponse:
-        return await asyncio.to_thread(answer_in, await self._visit.get(url), verb)
+        page = await answer_to(Request(url), self._visit, ERROR)
+        return await asyncio.to_thread(answer_in, page, verb)
 
 
 class RecordList:
@@ -97,6 +98,7 @@ class RecordList:
         self.is_whole = not (place.start or place.token)
         self.is_short = False
         """Whether the list had fewer records than the server announced."""
+        self._start, self._is_resumed = place.start, bool(place.token)
         self._seen: set[str] = set()
         self._size: int | None = None
 
@@ -117,6 +119,34 @@ class RecordList:
                         f"The server keeps refusing its own resumption tokens ({error}).",
                         "unretrievable",
                     ) from None
+
+    @property
+    def shortfall(self) -> str:
+        return f"The server announced {self._size} records but sent {len(self._seen)}"
+
+    async def omitted(self) -> list[OaiItem] | None:
+        """The headers that ListIdentifiers has beyond a short list, or None if it will not say.
+
+        They tell a wrong `completeListSize`, which is common, from a list that ended too early.
+        """
+        if not self.is_short or self._is_resumed:
+            return []
+        headers: dict[str, OaiItem] = {}
+        try:
+            answer = await self._begin("ListIdentifiers", self._start)
+            while not answer.error:
+                known = len(headers)
+                headers |= {one.identifier: one for one in answer.items}
+                if not answer.token or answer.token == "0":
+                    return [one for id, one in headers.items() if id not in self._seen]
+                if len(headers) == known:
+                    break
+                answer = await self._repository.resume("ListIdentifiers", answer.token)
+        except (HostDown, Unanswered):
+            raise
+        except (FetchFailed, Rejected, _TokenExpired):
+            pass
+        return None
 
     async def _follow(self) -> AsyncIterator[OaiResponse]:
         tokens: set[str] = set()

@@ -12,6 +12,7 @@ from harvester.spider import Rejected
 from harvester.spiders.catalogues.endpoint import server_time
 from harvester.visit import Page
 
+ERROR = re.compile(rb"<(?:\w+:)?error\s+code\s*=")
 _OPENING = re.compile(rb"<(?:\w+:)?record(?:\s[^<>]*)?>\s*<(?:\w+:)?header[\s>]")
 _CLOSING = re.compile(rb"</(?:\w+:)?record\s*>")
 _IDENTIFIER = re.compile(rb"<(?:\w+:)?identifier>([^<]+)<")

@@ -3,9 +3,12 @@
 import json
 import re
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from urllib.parse import quote
 
-from tests.harvester.spiders.catalogues.records import CSW, iso, oai_dc
+from lxml import etree
+
+from tests.harvester.spiders.catalogues.records import CSW, DC, iso, oai_dc
 from tests.support.host import Answer
 
 
@@ -152,6 +155,68 @@ class CswProvider:
 
     def _page(self, name, body):
         return as_xml(f'<csw:{name} xmlns:csw="{CSW}">{body}</csw:{name}>')
+
+
+class GeoNetworkCsw(CswProvider):
+    """GeoNetwork 4's CSW, after its SearchController, CswFilter2Es and config-csw.xml."""
+
+    def __init__(self, host, window, count_cap=None):
+        super().__init__(host, "/geonetwork/srv/eng/csw")
+        self.window, self.count_cap = window, count_cap
+        self.only_dc = set()
+        """Records of a schema that has no stylesheet for ISO: counted, but left out."""
+        self.filters = True
+        self.sent = 0
+
+    def answer(self, visit):
+        if visit.query.get("request") == "GetRecordById":
+            id, schema = visit.query["id"], visit.query["outputSchema"]
+            return self._page("GetRecordByIdResponse", "".join(self._shown([id], schema)))
+        if visit.method != "POST":
+            return super().answer(visit)
+        asked = etree.fromstring(visit.body)
+        start, size = int(asked.get("startPosition")), int(asked.get("maxRecords"))
+        ids = sorted(self.records)
+        for condition in asked.iterfind(".//{*}Filter/*") if self.filters else ():
+            ids = [id for id in ids if self._matches(condition, id)]
+        matched = min(len(ids), self.count_cap or len(ids))
+        if start - 1 + size > self.window or 0 < matched < start:
+            return as_xml(
+                '<ExceptionReport><Exception exceptionCode="NoApplicableCode">'
+                "java.lang.RuntimeException: all shards failed</Exception></ExceptionReport>"
+            )
+        shown = self._shown(ids[start - 1 :][:size], asked.get("outputSchema"))
+        following = start + len(shown) if matched > len(shown) else 0
+        shown *= asked.get("resultType") == "results"
+        self.sent += len(shown)
+        return self._page(
+            "GetRecordsResponse",
+            f'<csw:SearchResults numberOfRecordsMatched="{matched}" nextRecord="{following}">'
+            f"{''.join(shown)}</csw:SearchResults>",
+        )
+
+    def _shown(self, ids, schema):
+        ids = [id for id in ids if id in self.records]
+        if schema != CSW:
+            return [self.records[id][1] for id in ids if id not in self.only_dc]
+        fields = "<dc:identifier>{0}</dc:identifier><dc:title>{0}</dc:title>"
+        return [f"<csw:Record {DC}>{fields.format(id)}</csw:Record>" for id in ids]
+
+    def _matches(self, condition, id):
+        name = etree.QName(condition).localname
+        if name in ("And", "Not"):
+            return all(self._matches(one, id) for one in condition) == (name == "And")
+        field, literal = (one.text for one in condition)
+        if name == "PropertyIsLike":
+            # The pattern goes into a query_string, in 4.0 without any escaping.
+            assert field == "dc:identifier"
+            assert re.fullmatch(r"[\w*?]+", literal)
+            return fnmatchcase(id, literal)
+        assert field == "dct:modified", "a range of anything but dates and numbers is broken JSON"
+        is_earlier = self.records[id][0] < literal
+        return {"PropertyIsLessThan": is_earlier, "PropertyIsGreaterThanOrEqualTo": not is_earlier}[
+            name
+        ]
 
 
 class GeoNetworkProvider:

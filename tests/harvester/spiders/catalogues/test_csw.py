@@ -1,8 +1,14 @@
 import pytest
 
+from harvester.spiders.catalogues import csw_partition
 from harvester.spiders.catalogues.filters import conditions_in
 from sheaf.errors import BadInput
-from tests.harvester.spiders.catalogues.providers import CswProvider, GeoNetworkProvider, as_xml
+from tests.harvester.spiders.catalogues.providers import (
+    CswProvider,
+    GeoNetworkCsw,
+    GeoNetworkProvider,
+    as_xml,
+)
 from tests.harvester.spiders.catalogues.servers import counts, titles
 
 
@@ -61,6 +67,64 @@ def test_a_broken_record_keeps_its_last_good_copy(catalogue, harvester):
     catalogue.records["r03"] = modified, record.replace("Report", "Salt & wind")
     result = harvester.full(catalogue.url)
     assert (counts(result), result.bad_format, result.unchanged) == (("complete", 0, 0, 0), 1, 11)
+
+
+@pytest.fixture(params=[None, 20], ids=["4.2", "4.0 caps the count"])
+def geonetwork(request, host, monkeypatch):
+    """With a window of 30 for 15,000, and a cap of 20 for 10,000."""
+    monkeypatch.setattr(csw_partition, "COUNT_CAP", 20)
+    catalogue = GeoNetworkCsw(host, 30, request.param)
+    for number in range(70):
+        catalogue.put(f"r{number:02}", f"{1950 + number}-03-01T08:00:00")
+    return catalogue
+
+
+def test_a_catalogue_beyond_its_window_is_read_in_parts(geonetwork, harvester):
+    task = harvester.task(geonetwork.url, settings={"page_size": 7})
+    first = harvester.harvest(task)
+    assert (counts(first), first.errors) == (("complete", 70, 0, 0), [])
+    geonetwork.put("new", "2020-01-01T00:00:00")
+    geonetwork.sent = 0
+    assert counts(harvester.harvest(task)) == ("complete", 1, 0, 0)
+    assert geonetwork.sent < (70 if geonetwork.count_cap else 3)
+    del geonetwork.records["r60"]
+    assert counts(harvester.harvest(task)) == ("complete", 0, 0, 1)
+
+
+def test_records_of_one_second_are_split_by_identifier(geonetwork, harvester):
+    for id in ["x", "X", *(f"x:{kind}/{number}" for kind in "aA-" for number in range(15))]:
+        geonetwork.put(id, "2016-07-08T09:10:11")
+    result = harvester.harvest(geonetwork.url, settings={"page_size": 10})
+    assert (counts(result), result.errors) == (("complete", 117, 0, 0), [])
+
+
+def test_a_catalogue_that_cannot_be_split_is_partial(geonetwork, harvester):
+    geonetwork.filters = False
+    result = harvester.harvest(geonetwork.url, settings={"page_size": 10})
+    assert counts(result) == ("partial", geonetwork.count_cap or 30, 0, 0)
+    assert "--setting filter" in result.errors[0].reason
+    assert result.requests < 15
+
+
+def test_records_that_have_no_iso_form_come_as_dublin_core(geonetwork, harvester):
+    geonetwork.only_dc = {"r03", *(f"r4{number}" for number in range(10))}
+    task = harvester.task(geonetwork.url, settings={"page_size": 3})
+    assert counts(harvester.harvest(task)) == ("complete", 70, 0, 0)
+    as_dc = {one.title for one in harvester.documents().values() if one.extra["schema"] == "dc"}
+    assert as_dc == geonetwork.only_dc
+    assert counts(harvester.full(task)) == ("complete", 0, 0, 0)
+
+
+def test_records_that_are_counted_but_never_sent_make_the_run_partial(host, harvester):
+    catalogue = GeoNetworkCsw(host, 1000)
+    for id in "abc":
+        catalogue.put(id)
+    catalogue.only_dc = {"b"}
+    task = harvester.task(catalogue.url, settings={"schema": "iso"})
+    result = harvester.harvest(task)
+    assert counts(result) == ("partial", 2, 0, 0)
+    assert "counts 3 records but sent 2" in result.errors[0].reason
+    assert harvester.harvest(task).status == "partial"
 
 
 def test_a_filter_stays_text_and_a_wrong_one_is_refused(catalogue, harvester):

@@ -73,9 +73,9 @@ def test_every_recorded_provider_is_accounted_for(host, harvester, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("has_seconds", "since"), [(True, "2015-06-01T11:59:59Z"), (False, "2015-05-31")]
+    ("has_seconds", "since"), [(True, "2015-01-12T00:00:01Z"), (False, "2015-01-13")]
 )
-def test_the_next_run_starts_from_the_servers_clock_at_this_ones_start(
+def test_the_next_run_starts_after_the_newest_datestamp(
     host, repository, harvester, has_seconds, since
 ):
     repository.has_seconds = has_seconds
@@ -86,6 +86,74 @@ def test_the_next_run_starts_from_the_servers_clock_at_this_ones_start(
     host.log.clear()
     assert counts(harvester.harvest(repository.url)) == ("complete", 0, 1, 1)
     assert [query["from"] for query in repository.asked("ListRecords")] == [since]
+
+
+@pytest.mark.parametrize("has_seconds", [True, False])
+def test_a_nightly_index_that_keeps_the_earlier_times(repository, harvester, has_seconds):
+    """DSpace's `oai import` takes what changed after the newest item that it has."""
+    repository.has_seconds = has_seconds
+    harvester.harvest(repository.url)
+    for day in (2, 3, 4, 5):
+        repository.now = f"2015-06-0{day}T23:00:00Z"
+        assert counts(harvester.harvest(repository.url)) == ("complete", 0, 0, 0)
+    repository.put(20, "2015-06-02T09:00:00Z")
+    repository.entries["oai:example.org:3"] = ProvidedRecord("2015-06-03T09:00:00Z", None)
+    assert counts(harvester.harvest(repository.url)) == ("complete", 1, 0, 1)
+    # The import commits in batches, in no order of time.
+    repository.put(21, "2015-06-02T08:00:00Z")
+    assert counts(harvester.harvest(repository.url)) == ("complete", 1, 0, 0)
+    harvester.harvest(repository.url)
+    assert repository.asked("ListRecords")[-1]["from"] > "2015-06-03T09:00:00Z"
+
+
+def test_a_datestamp_in_the_future_hides_nothing(repository, harvester):
+    repository.put(20, "2999-01-01T00:00:00Z")
+    for _ in range(3):
+        harvester.harvest(repository.url)
+    repository.put(21, repository.now)
+    assert counts(harvester.harvest(repository.url)) == ("complete", 1, 0, 0)
+
+
+@pytest.mark.parametrize("status", [422, 400, 404])
+def test_an_error_that_comes_with_an_http_status(host, repository, harvester, status):
+    """Invenio sends every error of the protocol with a 422."""
+
+    def answer(visit):
+        page = repository.answer(visit)
+        return Answer(page.body, status) if "<error" in page.body else page
+
+    host.pages["/oai"] = answer
+    repository.put(0, sets=("quiet",))
+    repository.put(1, sets=("busy",))
+    task = harvester.task(repository.url, settings={"set": "empty,quiet,busy"})
+    assert counts(harvester.harvest(task)) == ("complete", 2, 0, 0)
+    assert counts(harvester.harvest(task)) == ("complete", 0, 0, 0)
+    repository.put(2, repository.now, sets=("busy",))
+    assert counts(harvester.harvest(task)) == ("complete", 1, 0, 0)
+    host.pages["/oai"] = Answer("<html>No.</html>", status)
+    assert f"answered {status}" in harvester.harvest(task).errors[0].reason
+
+
+def test_a_list_that_ends_short_of_its_size_is_made_up_by_identifier(host, repository, harvester):
+    def short(visit):
+        return repository.answer(visit).body.replace("10+++", "")
+
+    host.fault = lambda visit: (
+        Answer("<html>Oops</html>")
+        if visit.query.get("identifier") == "oai:example.org:11"
+        else visit.query.get("verb") == "ListRecords" and short(visit)
+    )
+    result = harvester.harvest(repository.url)
+    assert counts(result) == ("partial", 11, 0, 0)
+    assert [problem.url[-2:] for problem in result.errors] == ["11"]
+    on_token(host, 5, short)
+    assert counts(harvester.harvest(repository.url)) == ("complete", 1, 0, 0)
+
+
+def test_a_wrong_size_alone_is_no_fault(host, repository, harvester):
+    host.pages["/oai"] = lambda visit: repository.answer(visit).body.replace('"12"', '"99"')
+    result = harvester.harvest(repository.url)
+    assert (counts(result), result.errors) == (("complete", 12, 0, 0), [])
 
 
 def test_a_server_that_claims_seconds_but_takes_days(repository, harvester):
