@@ -12,6 +12,7 @@ _LIMITS = [
     re.compile(rf"{side}limit\s*=\s*([-+\d.]+)") for side in ("west", "south", "east", "north")
 ]
 _EPRINT = re.compile(r"https?://[^/]+/(?:id/eprint/)?\d+/")
+_GEONETWORK_CRS = "urn:ogc:def:crs:EPSG:6.6:4326"
 _GEOGRAPHIC = re.compile(r"(?:^|\D)(?:4326|4258|4269|84)$|^$")
 
 
@@ -45,6 +46,8 @@ def read(element: Element) -> MetadataRecord:
         types=said["type"],
         languages=said["language"],
         rights=said["rights"] + said["license"] + said["accessRights"],
+        # Dryad's "Item is not available".
+        is_withdrawn={name for name in said if said[name]} == {"status"},
     )
 
 
@@ -63,10 +66,23 @@ def _limits(text: str) -> list[float] | None:
 def _corners(element: Element) -> list[float] | None:
     crs = element.get("crs", "")
     lower, upper = (first(element, name).split() for name in ("LowerCorner", "UpperCorner"))
+    if len(lower) != 2:
+        return None
+    as_written = values.box(*lower, *upper)
+    if as_written and _is_east_first(crs, as_written[0], as_written[2]):
+        return values.box(upper[0], lower[1], lower[0], upper[1])
     if not _GEOGRAPHIC.search(crs):
         return None
-    # An EPSG URN or URI puts the latitude first, but GeoNetwork writes this one longitude first.
+    # An EPSG URN or URI puts the latitude first, unless the numbers rule that out.
     is_epsg = "EPSG" in crs.upper() and crs.startswith(("urn:", "http://www.opengis.net/def"))
-    if is_epsg and crs != "urn:ogc:def:crs:EPSG:6.6:4326":
-        lower, upper = lower[::-1], upper[::-1]
-    return values.box(*lower, *upper)
+    return (is_epsg and values.box(*lower[::-1], *upper[::-1])) or as_written
+
+
+def _is_east_first(crs: str, lower: float, upper: float) -> bool:
+    """Whether the corners are east-south and west-north, as GeoNetwork wrote them until 2021.
+
+    It gave degrees whatever the `crs`, which it spelled AUTHORITY::CODE after the data's own.
+    """
+    if crs == _GEONETWORK_CRS and lower < -90 and upper > 90 and upper - lower < 358:
+        return True  # Across the antimeridian.
+    return lower > upper and (crs == _GEONETWORK_CRS or ("::" in crs and "CRS84" not in crs))

@@ -2,7 +2,7 @@
 
 from harvester.records import values
 from harvester.records.record import MetadataRecord
-from harvester.records.xml import Element, find, first, namespace_of, text_of
+from harvester.records.xml import Element, find, first, name_of, namespace_of, text_of
 
 _ABOUT = "identificationInfo/*"
 _CITATION = f"{_ABOUT}/citation/*"
@@ -23,14 +23,15 @@ def read(element: Element) -> MetadataRecord:
     codes = f"{_CITATION}/identifier/*/code"
     anchors = [one.get(_XLINK, "") for one in find(element, f"{codes}/Anchor")]
     names = [*_values(element, "dataSetURI", codes), *anchors]
+    about = next(iter(find(element, "identificationInfo")), element)
     return MetadataRecord(
-        schema="iso19115-3" if "/19115/-3/" in namespace_of(element) else "iso19139",
+        schema="iso19115-3" if "/19115/-3/" in namespace_of(about) else "iso19139",
         id=id,
         title=_value(element, f"{_CITATION}/title"),
         abstract=_values(element, f"{_ABOUT}/abstract"),
         notes=[
             *_values(element, f"{_CITATION}/alternateTitle", f"{_ABOUT}/purpose"),
-            *_values(element, ".//LI_Lineage/statement"),
+            *_values(element, ".//lineage/*/statement", "resourceLineage/*/statement"),
             *filter(None, map(text_of, find(element, f"{_ABOUT}//LocalisedCharacterString"))),
         ],
         creators=[name for role, name in roles if role in _CREATORS]
@@ -67,6 +68,8 @@ def _values(element: Element, *paths: str) -> list[str]:
     found = []
     for wrapper in (one for path in paths for one in find(element, path)):
         value = next(wrapper.iterchildren("{*}*"), wrapper)
+        if name_of(value) in ("PT_FreeText", "PT_FreeURL"):  # Translations alone.
+            value = next((one for one in find(value, "*/*") if text_of(one)), value)
         found.append(value.get("codeListValue") or text_of(value))
     return [text for text in found if text]
 
@@ -76,7 +79,8 @@ def _value(element: Element, *paths: str) -> str:
 
 
 def _name(party: Element) -> str:
-    return _value(party, "individualName", "organisationName", "party/*/name")
+    swiss = " ".join(_values(party, "individualFirstName", "individualLastName"))
+    return swiss or _value(party, "individualName", "organisationName", "party/*/name")
 
 
 def _pages(element: Element) -> list[str]:

@@ -23,6 +23,9 @@ _TYPES = {
     }.items()
     for code in codes
 }
+_NOTES = "246 490 500 505"
+_CREATORS = "100 110 111 700 710 711"
+_SUBJECTS = "600 610 611 630 650 651 653"
 _PACKED = re.compile(r"([NSEW+-])(\d{3})(\d\d(?:\.\d+)?)(\d\d(?:\.\d+)?)?")
 _STATED = re.compile(r"([NSEW])\s*([\d.]+)(?:[°⁰º]\s*(?:([\d.]+)['ʹ′]\s*(?:([\d.]+)[\"ʺ″])?)?)?")
 
@@ -34,13 +37,22 @@ class _MarcFields:
         self.control = {one.get("tag"): one.text or "" for one in find(element, "controlfield")}
         self.data: defaultdict[str, list[Element]] = defaultdict(list)
         for field in find(element, "datafield"):
-            self.data[field.get("tag", "")].append(field)
+            tag = field.get("tag", "")
+            if tag == "880":  # Another field in its original script. Subfield 6 says which.
+                tag += f"/{_subfields(field, '6')[:3]}"
+            self.data[tag].append(field)
+            if tag == "264":  # The second indicator tells publication from copyright and the like.
+                self.data[f"264_{field.get('ind2', '').strip(' #') or 1}"].append(field)
 
     def get(self, tags: str, codes: str, separator: str = " ") -> list[str]:
         """For each field, its subfields joined, less the punctuation that leads to the next."""
         fields = (field for tag in tags.split() for field in self.data[tag])
         found = (_subfields(field, codes, separator).rstrip(" /:;,=") for field in fields)
         return [text for text in found if text]
+
+    def in_all_scripts(self, tags: str, codes: str, separator: str = " ") -> list[str]:
+        linked = " ".join(f"880/{tag}" for tag in tags.split())
+        return self.get(f"{tags} {linked}", codes, separator)
 
 
 def read(element: Element) -> MetadataRecord:
@@ -52,19 +64,31 @@ def read(element: Element) -> MetadataRecord:
         ("hdl:" if _subfields(one, "2") == "hdl" else "") + _subfields(one, "a")
         for one in fields.data["024"]
     ]
-    subjects = fields.get("600 610 611 630 650 651 653", "abtvxyz", " -- ")
+    titles = [title.removesuffix(".") for title in fields.in_all_scripts("245", "abnp")] or [""]
+    subjects = fields.in_all_scripts(_SUBJECTS, "abtvxyz", " -- ")
+    mapped = f"245 520 {_NOTES} {_CREATORS} {_SUBJECTS}".split()
+    others = [tag for tag in fields.data if tag.startswith("880/") and tag[4:] not in mapped]
     return MetadataRecord(
         schema="marcxml",
         id=joined([agency.strip(), number.strip()], ":") if number.strip() else "",
-        title=joined(fields.get("245", "abnp")).removesuffix("."),
-        abstract=fields.get("520", "ab"),
-        notes=fields.get("246 490 500 505", "abt"),
-        creators=fields.get("100 110 111 700 710 711", "ab"),
+        title=titles[0],
+        abstract=fields.in_all_scripts("520", "ab"),
+        notes=[
+            *titles[1:],
+            *fields.in_all_scripts(_NOTES, "abt"),
+            *fields.get(" ".join(others), "abt"),
+        ],
+        creators=fields.in_all_scripts(_CREATORS, "ab"),
         subjects=[subject.removesuffix(".") for subject in subjects],
-        date=values.earliest(fields.get("264 260", "c"), re.findall(r"^\d{4}", fixed[7:11])),
+        date=values.earliest(
+            fields.get("264_1", "c"),
+            fields.get("260", "c"),
+            re.findall(r"^\d{4}", fixed[7:11]),
+            *(fields.get(f"264_{event}", "c") for event in "2034"),
+        ),
         links=links,
         identifiers=[*standard, *fields.get("020 022", "a"), *links],
-        publisher=next(iter(fields.get("264 260", "b")), ""),
+        publisher=next(iter(fields.get("264_1 260 264", "b")), ""),
         bbox=values.around(
             values.box(*(_degrees(_subfields(field, code)) for code in "dgef"))
             for field in fields.data["034"]

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from harvester.parsing.dates import ParsedDate
+from harvester.parsing.escaped_html import plain_text
 from harvester.records import values
 from sheaf import fields
 from sheaf.document import Document
@@ -35,19 +36,28 @@ class MetadataRecord(Struct, kw_only=True):
     types: list[str] = []
     languages: list[str] = []
     rights: list[str] = []
+    is_withdrawn: bool = False
+    """The source sent a notice in place of the record."""
+
+    @property
+    def is_blank(self) -> bool:
+        words = [self.title, *self.abstract, *self.notes, *self.creators, *self.subjects]
+        return not any([*words, *self.identifiers, *self.links, self.id])
 
     def document(self, raw: str, url: str) -> Document:
         """The record as a document. `url` is used if the record names no landing page."""
         identifiers = _distinct(map(values.identifier, self.identifiers))
-        statements = [one for one in self.rights if len(one) > _MAX_FACET]
+        rights = [*map(plain_text, self.rights)]
+        statements = [one for one in rights if len(one) > _MAX_FACET]
+        texts = [*map(plain_text, self.abstract + self.notes), *statements]
         extra: dict[str, Any] = {
             fields.SCHEMA.name: self.schema,
             fields.IDENTIFIERS.name: identifiers,
-            fields.PUBLISHER.name: " ".join(self.publisher.split()),
+            fields.PUBLISHER.name: " ".join(plain_text(self.publisher).split()),
             fields.BBOX.name: self.bbox,
             fields.TYPE.name: _facet(map(values.resource_type, self.types)),
             fields.LANGUAGE.name: _facet(map(values.language, self.languages)),
-            fields.RIGHTS.name: _facet(self.rights),
+            fields.RIGHTS.name: _facet(rights),
         }
         if self.date and self.date.precision in fields.PERIOD_LENGTHS:
             extra[fields.DATE_PRECISION.name] = self.date.precision
@@ -55,10 +65,10 @@ class MetadataRecord(Struct, kw_only=True):
             extra[fields.RAW.name], extra[fields.RAW_TYPE.name] = raw, "application/xml"
         return Document(
             url=values.landing_page(self.links, identifiers) or url,
-            title=self.title,
-            text="\n\n".join(dict.fromkeys([*self.abstract, *self.notes, *statements])),
-            author="; ".join(_distinct(self.creators)),
-            keywords=_distinct(self.subjects),
+            title=plain_text(self.title),
+            text="\n\n".join(dict.fromkeys(filter(None, texts))),
+            author="; ".join(_distinct(map(plain_text, self.creators))),
+            keywords=_distinct(map(plain_text, self.subjects)),
             date=self.date.iso if self.date else None,
             extra={name: value for name, value in extra.items() if value},
         )

@@ -52,7 +52,12 @@ def _by_name(tag: str) -> Mapping | None:
 
 
 def _by_content(element: Element) -> Mapping | None:
-    """Tell a schema by the children: Dublin Core has no root, and MARC may lack its namespace."""
+    """Dublin Core has no fixed root, ISO's profiles rename it, and MARC may lack a namespace."""
     if next(element.iterchildren(*_DUBLIN_CORE_TITLES), None) is not None:
         return dublin_core.read
+    if element.find("{*}identificationInfo") is not None or any(
+        name.endswith("}isoType") and value.endswith("MD_Metadata")
+        for name, value in element.items()
+    ):
+        return iso.read
     return marc.read if element.find("datafield") is not None else None

@@ -54,6 +54,8 @@ class RecordValidator:
             raise _invalid(f"It lacks required fields: {', '.join(missing)}.")
 
     def document(self, element: Element, record: MetadataRecord, url: str) -> Document:
+        if record.is_blank:
+            raise Rejected("The record has no title, text or identifier.", "ignored", lasting=True)
         if self._mode != "none":
             self.require(**{name: getattr(record, name) for name in _REQUIRED[record.schema]})
         if self._mode == "xsd" and (fault := self._schemas.fault_in(element)):

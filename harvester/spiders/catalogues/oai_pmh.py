@@ -223,7 +223,10 @@ class OaiPmhSpider(EndpointSpider):
                 raise Rejected("The record is not well-formed XML.")
             if item.metadata is None or not len(item.metadata):
                 raise Rejected("The server lists the record without its metadata.", "ignored")
-            document = self._validator.document(*records_in(item.metadata)[0], "")
+            element, record = records_in(item.metadata)[0]
+            if record.is_withdrawn:
+                return Tombstone(key)
+            document = self._validator.document(element, record, "")
         except Rejected as error:
             return refusal(key, self._url_of(key), error)
         if not document.url:

@@ -134,6 +134,8 @@ def _xml(file: SourceFile) -> Reports:
     if len(records) > MAX_DOCUMENTS:
         raise Rejected(_TOO_MANY)
     for number, (element, record) in enumerate(records, records[0][0] is not root):
+        if record.is_withdrawn:
+            continue
         id = values.identifier(record.id)
         # The first identifier in Dublin Core can be an ISSN, which many records share.
         if record.schema != "dc" or xml.name_of(element) == "Record":

@@ -8,7 +8,7 @@ from harvester.records.schemas import records_in
 from harvester.spider import Rejected
 from sheaf.document import checked
 from sheaf.fields import period_of
-from tests.harvester.spiders.catalogues.records import iso, oai_dc
+from tests.harvester.spiders.catalogues.records import CSW, DC, GMD, iso, oai_dc
 
 UUID = "7f3c2a10-5b6d-4e8f-9a01-23456789abcd"
 DOI = "10.5555/tides"
@@ -80,9 +80,10 @@ MODS = f"""<mods xmlns="http://www.loc.gov/mods/v3">
 <coordinates>(W 9°30ʹ--W 6°/N 42°--N 37°)</coordinates></cartographics></subject></mods>"""
 
 
-def _field(tag, **subfields):
+def _field(tag, ind2=" ", link="", **subfields):
+    subfields = {"6": link, **subfields} if link else subfields
     parts = (f'<subfield code="{code}">{text}</subfield>' for code, text in subfields.items())
-    return f'<datafield tag="{tag}" ind1=" " ind2=" ">{"".join(parts)}</datafield>'
+    return f'<datafield tag="{tag}" ind1=" " ind2="{ind2}">{"".join(parts)}</datafield>'
 
 
 MARC = f"""<record xmlns="http://www.loc.gov/MARC21/slim"><leader>00000nem a2200000 a 4500</leader>
@@ -138,6 +139,111 @@ def test_a_record_with_parts_missing_or_garbled_still_maps(sample, data):
     document = record.document("", "https://example.org/")
     assert checked(document)[0].url.startswith("https://")
     assert all(abs(edge) <= 180 for edge in document.extra.get("bbox", []))
+
+
+@pytest.mark.parametrize(
+    ("crs", "lower", "upper", "box"),
+    [
+        ("urn:ogc:def:crs:EPSG:6.6:4326", "37 -9.5", "42 -6", [-9.5, 37, -6, 42]),
+        ("urn:ogc:def:crs:EPSG:6.6:4326", "-20 176", "-12 -178", [176, -20, -178, -12]),
+        ("urn:ogc:def:crs:EPSG:6.6:4326", "-6 37", "-9.5 42", [-9.5, 37, -6, 42]),
+        ("urn:ogc:def:crs:EPSG:6.6:4326", "-178 -20", "176 -12", [176, -20, -178, -12]),
+        ("urn:ogc:def:crs:EPSG:6.6:4326", "180 -90", "-180 90", [-180, -90, 180, 90]),
+        ("urn:ogc:def:crs:EPSG:6.6:4326", "-180 -90", "180 90", [-180, -90, 180, 90]),
+        ("urn:ogc:def:crs:EPSG::3763", "-6 37", "-9.5 42", [-9.5, 37, -6, 42]),
+        ("urn:ogc:def:crs:EPSG::4326", "-6 37", "-9.5 42", [-9.5, 37, -6, 42]),
+        ("::WGS 1984", "-6 37", "-9.5 42", [-9.5, 37, -6, 42]),
+        ("urn:ogc:def:crs:EPSG::4326", "37 -9.5", "42 -6", [-9.5, 37, -6, 42]),
+        ("urn:ogc:def:crs:EPSG::3763", "-90000 100", "-80000 900", None),
+        ("urn:ogc:def:crs:OGC::CRS84", "176 -20", "-178 -12", [176, -20, -178, -12]),
+        ("", "176 -20", "-178 -12", [176, -20, -178, -12]),
+        ("::WGS 1984", "-6", "-9.5 37 42", None),
+    ],
+)
+def test_a_box_in_each_order_that_servers_write(crs, lower, upper, box):
+    record = (
+        f'<Record xmlns="{CSW}" {DC}><dc:title>Coast</dc:title><BoundingBox crs="{crs}">'
+        f"<LowerCorner>{lower}</LowerCorner><UpperCorner>{upper}</UpperCorner></BoundingBox></Record>"
+    )
+    assert document_of(record).extra.get("bbox") == box
+
+
+@pytest.mark.parametrize(
+    ("field", "plain"),
+    [
+        ("Mar&eacute;s &amp; d&#8217;ventos", "Marés & d’ventos"),
+        ("<p>Ebb</p>\n<p>and&nbsp;<a href='?a=1&b'>flow</a></p>", "Ebb\n\nand flow"),
+        ("CO<sub>2</sub> at x<y, R&D;\n<http://a/>", "CO2 at x<y, R&D;\n<http://a/>"),
+        ("&lt;i&gt;Fucus&lt;/i&gt; beds", "Fucus beds"),
+        ("<jats:title>Aim</jats:title><jats:p>Ebb</jats:p>", "Aim\n\nEbb"),
+        ("Ebb<BR>flow", "Ebb\nflow"),
+        *((same, same) for same in ["0<a and b>1", "List<T>, <b>", "?a=1&copy=2", "&notes; AT&T"]),
+    ],
+)
+def test_html_pasted_into_a_field_becomes_text(field, plain):
+    document = document_of(oai_dc(title=field, description=field, creator=field, subject=field))
+    assert (document.title, document.text) == (plain, plain)
+    assert [document.author] == document.keywords == [" ".join(plain.split())]
+
+
+@pytest.mark.parametrize("mark", [' gco:isoType="gmd:MD_Metadata"', ""])
+def test_a_profile_of_iso_reads_as_iso(mark):
+    profile = (
+        ISO_19139.replace(f"gmd:MD_Metadata {GMD}", f'p:P_Metadata xmlns:p="urn:p" {GMD}{mark}')
+        .replace("gmd:MD_Metadata>", "p:P_Metadata>")
+        .replace("gmd:MD_DataIdentification", "p:P_DataIdentification")
+        .replace(
+            "<gco:CharacterString>Tide gauges</gco:CharacterString>",
+            "<gmd:PT_FreeText>"
+            + "".join(
+                f"<gmd:textGroup><gmd:LocalisedCharacterString>{title}"
+                "</gmd:LocalisedCharacterString></gmd:textGroup>"
+                for title in ("", "Tide gauges", "Pegel")
+            )
+            + "</gmd:PT_FreeText>",
+        )
+    )
+    document = document_of(profile)
+    assert (document.title, document.author) == ("Tide gauges", "North Station")
+    assert (document.extra["schema"], "Pegel" in document.text) == ("iso19139", True)
+
+
+def marc_of(*fields):
+    return document_of(f"<record>{_field('245', a='Prilivy.')}{''.join(fields)}</record>")
+
+
+@pytest.mark.parametrize(
+    "better",
+    [
+        _field("264", "1", b="Harbour Office", c="[2009]"),
+        _field("260", b="Harbour Office", c="2009, c1950"),
+        _field("264", "1", b="Harbour Office", c="[date of publication not identified]")
+        + '<controlfield tag="008">100101t20091950</controlfield>',
+    ],
+)
+def test_marc_is_dated_by_its_publication(better):
+    others = [_field("264", event, b="Print Shop", c="1950") for event in "0234"]
+    document = marc_of(*others, better)
+    assert (document.date[:4], document.extra["publisher"]) == ("2009", "Harbour Office")
+    assert marc_of(others[-1]).date[:4] == "1950"
+
+
+def test_marc_in_its_original_script():
+    document = marc_of(
+        _field("110", a="Severnaia stantsiia"),
+        _field("264", "1", c="2009"),
+        _field("880", link="245-01/(N", a="Приливы."),
+        _field("880", link="110-02/(N", a="Северная станция"),
+        _field("880", link="650-00", a="море"),
+        _field("880", "1", "264-03", b="Порт", c="1430"),
+        _field("880", link="502-04", a="Диссертация"),
+    )
+    assert (document.title, document.text) == ("Prilivy", "Приливы\n\nПорт\n\nДиссертация")
+    assert (document.author, document.keywords) == (
+        "Severnaia stantsiia; Северная станция",
+        ["море"],
+    )
+    assert document.date[:4] == "2009"
 
 
 def test_the_landing_page_is_preferred_to_the_file():

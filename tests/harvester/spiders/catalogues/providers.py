@@ -166,7 +166,6 @@ class GeoNetworkCsw(CswProvider):
         self.only_dc = set()
         """Records of a schema that has no stylesheet for ISO: counted, but left out."""
         self.filters = True
-        self.sent = 0
 
     def answer(self, visit):
         if visit.query.get("request") == "GetRecordById":
@@ -188,7 +187,6 @@ class GeoNetworkCsw(CswProvider):
         shown = self._shown(ids[start - 1 :][:size], asked.get("outputSchema"))
         following = start + len(shown) if matched > len(shown) else 0
         shown *= asked.get("resultType") == "results"
-        self.sent += len(shown)
         return self._page(
             "GetRecordsResponse",
             f'<csw:SearchResults numberOfRecordsMatched="{matched}" nextRecord="{following}">'

@@ -79,14 +79,14 @@ def geonetwork(request, host, monkeypatch):
     return catalogue
 
 
-def test_a_catalogue_beyond_its_window_is_read_in_parts(geonetwork, harvester):
+def test_a_catalogue_beyond_its_window_is_read_in_parts(host, geonetwork, harvester):
     task = harvester.task(geonetwork.url, settings={"page_size": 7})
     first = harvester.harvest(task)
     assert (counts(first), first.errors) == (("complete", 70, 0, 0), [])
     geonetwork.put("new", "2020-01-01T00:00:00")
-    geonetwork.sent = 0
+    host.log.clear()
     assert counts(harvester.harvest(task)) == ("complete", 1, 0, 0)
-    assert geonetwork.sent < (70 if geonetwork.count_cap else 3)
+    assert sum(b'maxRecords="7"' in visit.body for visit in host.log) == 1
     del geonetwork.records["r60"]
     assert counts(harvester.harvest(task)) == ("complete", 0, 0, 1)
 

@@ -14,6 +14,7 @@ from tests.harvester.spiders.catalogues.providers import (
     oai_error,
     oai_page,
 )
+from tests.harvester.spiders.catalogues.records import oai_dc
 from tests.harvester.spiders.catalogues.servers import counts, titles
 from tests.support.host import Answer
 from tests.support.needs import unpack_corpus
@@ -60,6 +61,7 @@ def test_every_recorded_provider_is_accounted_for(host, harvester, tmp_path):
         result = harvester.result(run.id)
         headers = re.findall(rb"<(?:\w+:)?header\b([^>]*)>", b"".join(pages.values()))
         gone = sum(b"deleted" in attributes for attributes in headers)
+        gone += b"".join(pages.values()).count(b">Item is not available<")
         status = "partial" if name == "ncar" else "complete"  # No mapping fits its only record.
         assert result.status == status, (name, result.errors)
         assert result.added + result.unknown_schema + gone == len(headers), (name, result.errors)
@@ -68,7 +70,7 @@ def test_every_recorded_provider_is_accounted_for(host, harvester, tmp_path):
             deleted + gone,
             unknown + result.unknown_schema,
         )
-    assert (len(added), added["udel"], added["pcurio"], deleted, unknown) == (96, 1578, 5, 20, 1)
+    assert (len(added), added["udel"], added["pcurio"], deleted, unknown) == (96, 1578, 5, 152, 1)
     assert harvester.status().documents == sum(added.values())
 
 
@@ -148,6 +150,37 @@ def test_a_list_that_ends_short_of_its_size_is_made_up_by_identifier(host, repos
     assert [problem.url[-2:] for problem in result.errors] == ["11"]
     on_token(host, 5, short)
     assert counts(harvester.harvest(repository.url)) == ("complete", 1, 0, 0)
+
+
+@pytest.mark.parametrize("place", ["{notice}{page}", "{page}\n{notice}", "{head}?>{notice}{rest}"])
+@pytest.mark.parametrize(
+    "notice",
+    [
+        "Deprecated: each() & co in /srv/oai.php on line 3\n",
+        "<br />\n<b>Warning</b>:  Undefined array key in <b>/srv/oai.php</b><br />\n" * 90,
+        "<font size='1'><table class='xdebug-error'><tr><th><a href=x>Notice</a></table></font>",
+    ],
+    ids=["text", "long", "xdebug"],
+)
+def test_php_notices_around_a_whole_answer(host, repository, harvester, place, notice):
+    def answer(visit):
+        page = repository.answer(visit).body
+        head, _, rest = page.partition("?>")
+        return place.format(notice=notice, page=page, head=head, rest=rest)
+
+    host.pages["/oai"] = answer
+    result = harvester.harvest(repository.url)
+    assert (counts(result), result.errors) == (("complete", 12, 0, 0), [])
+
+
+def test_a_notice_in_place_of_a_record_withdraws_it(repository, harvester):
+    harvester.harvest(repository.url)
+    repository.entries["oai:example.org:1"].metadata = oai_dc(status="Item is not available")
+    repository.entries["oai:example.org:2"].metadata = oai_dc(title="")
+    repository.put(20, title="", status="Item is not available")
+    result = harvester.full(repository.url)
+    assert (result.added, result.updated, result.removed, result.ignored) == (0, 0, 1, 1)
+    assert "Report 1" not in titles(harvester)
 
 
 def test_a_wrong_size_alone_is_no_fault(host, repository, harvester):
