@@ -30,7 +30,7 @@ _MAX_ENVELOPES = 2**26
 """Bytes, over all the copies of a page's envelope."""
 # What PHP prints for a warning, in plain text or HTML, and the declaration.
 _PREAMBLE = re.compile(
-    r"(?:[^<]++|</?(?:br|b|i|p|pre|font|span|small|table|t[rdh])(?:[\s/][^<>]*+)?>"
+    r"(?:[^<]++|</?(?:[abip]|[bh]r|h\d|div|pre|font|span|small|strong|table|t[rdh])(?:[\s/][^<>]*+)?>"
     r"|<\?xml\s[^<>]*+>)*+"
 )
 _ROOT = re.compile(r"(?:[^<]++|<!--.*?-->|<[?!](?!--))*+<([\w:.-]{1,200})", re.S)
