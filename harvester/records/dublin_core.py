@@ -73,9 +73,10 @@ def _corners(element: Element) -> list[float] | None:
         return values.box(upper[0], lower[1], lower[0], upper[1])
     if not _GEOGRAPHIC.search(crs):
         return None
-    # An EPSG URN or URI puts the latitude first, unless the numbers rule that out.
+    # An EPSG URN or URI puts the latitude first. The other order serves if the numbers demand it.
+    swapped = values.box(*lower[::-1], *upper[::-1])
     is_epsg = "EPSG" in crs.upper() and crs.startswith(("urn:", "http://www.opengis.net/def"))
-    return (is_epsg and values.box(*lower[::-1], *upper[::-1])) or as_written
+    return (swapped or as_written) if is_epsg else (as_written or swapped)
 
 
 def _is_east_first(crs: str, lower: float, upper: float) -> bool:

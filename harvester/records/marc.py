@@ -50,9 +50,17 @@ class _MarcFields:
         found = (_subfields(field, codes, separator).rstrip(" /:;,=") for field in fields)
         return [text for text in found if text]
 
-    def in_all_scripts(self, tags: str, codes: str, separator: str = " ") -> list[str]:
-        linked = " ".join(f"880/{tag}" for tag in tags.split())
-        return self.get(f"{tags} {linked}", codes, separator)
+    def subjects(self) -> list[str]:
+        """Each heading with its subdivisions. A repeated subfield a starts another heading."""
+        headings: list[list[str]] = []
+        for tag in _with_880(_SUBJECTS).split():
+            for field in self.data[tag]:
+                parts = [one for one in field if one.get("code") in set("abtvxyz")]
+                for part in parts:
+                    if part is parts[0] or part.get("code") == "a":
+                        headings.append([])
+                    headings[-1].append(text_of(part))
+        return [joined(parts, " -- ").rstrip(" /:;,=").removesuffix(".") for parts in headings]
 
 
 def read(element: Element) -> MetadataRecord:
@@ -64,22 +72,21 @@ def read(element: Element) -> MetadataRecord:
         ("hdl:" if _subfields(one, "2") == "hdl" else "") + _subfields(one, "a")
         for one in fields.data["024"]
     ]
-    titles = [title.removesuffix(".") for title in fields.in_all_scripts("245", "abnp")] or [""]
-    subjects = fields.in_all_scripts(_SUBJECTS, "abtvxyz", " -- ")
+    titles = [title.removesuffix(".") for title in fields.get(_with_880("245"), "abnp")] or [""]
     mapped = f"245 520 {_NOTES} {_CREATORS} {_SUBJECTS}".split()
     others = [tag for tag in fields.data if tag.startswith("880/") and tag[4:] not in mapped]
     return MetadataRecord(
         schema="marcxml",
         id=joined([agency.strip(), number.strip()], ":") if number.strip() else "",
         title=titles[0],
-        abstract=fields.in_all_scripts("520", "ab"),
+        abstract=fields.get(_with_880("520"), "ab"),
         notes=[
             *titles[1:],
-            *fields.in_all_scripts(_NOTES, "abt"),
+            *fields.get(_with_880(_NOTES), "abt"),
             *fields.get(" ".join(others), "abt"),
         ],
-        creators=fields.in_all_scripts(_CREATORS, "ab"),
-        subjects=[subject.removesuffix(".") for subject in subjects],
+        creators=fields.get(_with_880(_CREATORS), "ab"),
+        subjects=fields.subjects(),
         date=values.earliest(
             fields.get("264_1", "c"),
             fields.get("260", "c"),
@@ -105,6 +112,11 @@ def statement_box(text: str) -> list[float] | None:
     """Read a bounding box as catalogues print it: W 9°30'--W 6°/N 42°--N 37°."""
     edges = [_signed(*parts) for parts in _STATED.findall(text[:200])]
     return values.box(edges[0], edges[3], edges[1], edges[2]) if len(edges) == 4 else None
+
+
+def _with_880(tags: str) -> str:
+    """The tags, and those under which their forms in the original script are filed."""
+    return " ".join([tags, *(f"880/{tag}" for tag in tags.split())])
 
 
 def _subfields(field: Element, codes: str, separator: str = " ") -> str:

@@ -33,9 +33,9 @@ class CswQuery:
                 time = f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%dT%H:%M:%S}"
                 conditions.append(filters.comparison("dct:modified", operator, time))
         if self.prefix:
-            conditions.append(filters.identifier_starts(self.prefix))
+            conditions.append(_identifier_starts(self.prefix))
         return conditions + [
-            f"<ogc:Not>{filters.identifier_starts(one)}</ogc:Not>" for one in self.excluded
+            f"<ogc:Not>{_identifier_starts(one)}</ogc:Not>" for one in self.excluded
         ]
 
     def splits(self, ids: list[str]) -> Iterator[tuple["CswQuery", "CswQuery"]]:
@@ -48,7 +48,7 @@ class CswQuery:
             yield replace(self, start=middle), replace(self, end=middle)
         longest = max(ids, key=len, default="")
         # GeoNetwork 4.0 takes punctuation for query syntax, so a wildcard stands in for it.
-        prefix = re.sub(r"[\W_]", "?", longest[: len(self.prefix) + 1])
+        prefix = re.sub(r"\W", "_", longest[: len(self.prefix) + 1])
         if len(prefix) > len(self.prefix) and prefix not in self.excluded:
             yield replace(self, prefix=prefix), replace(self, excluded=(*self.excluded, prefix))
 
@@ -91,6 +91,10 @@ async def _halves(part: CswPart, sample: Sampler) -> list[CswPart]:
         if _total(best) >= part.matched:
             break
     return best
+
+
+def _identifier_starts(prefix: str) -> str:
+    return filters.comparison("dc:identifier", "like", f"{prefix}%")
 
 
 def _total(parts: list[CswPart]) -> int:

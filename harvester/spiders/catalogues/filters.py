@@ -32,19 +32,15 @@ _COMPARISON = re.compile(
 
 def comparison(name: str, operator: str, value: str) -> str:
     tag = f"ogc:PropertyIs{_OPERATORS[operator]}"
-    wildcards = ' wildCard="%" singleChar="_" escapeChar="\\"' if operator == "like" else ""
+    wildcards = ""
+    if operator == "like":
+        # GeoNetwork 4.0 knows only * and ?, so those are sent unless the pattern holds them.
+        many, one = "%_" if set(value) & set("*?\\") else "*?"
+        value = value.replace("%", many).replace("_", one)
+        wildcards = f' wildCard="{many}" singleChar="{one}" escapeChar="\\"'
     return (
         f"<{tag}{wildcards}><ogc:PropertyName>{name}</ogc:PropertyName>"
         f"<ogc:Literal>{escape(value)}</ogc:Literal></{tag}>"
-    )
-
-
-def identifier_starts(prefix: str) -> str:
-    """A `?` stands for any character. GeoNetwork 4.0 knows no other wildcards than its own."""
-    return (
-        '<ogc:PropertyIsLike wildCard="*" singleChar="?" escapeChar="\\">'
-        f"<ogc:PropertyName>dc:identifier</ogc:PropertyName><ogc:Literal>{escape(prefix)}*"
-        "</ogc:Literal></ogc:PropertyIsLike>"
     )
 
 

@@ -156,6 +156,7 @@ def test_a_record_with_parts_missing_or_garbled_still_maps(sample, data):
         ("urn:ogc:def:crs:EPSG::4326", "37 -9.5", "42 -6", [-9.5, 37, -6, 42]),
         ("urn:ogc:def:crs:EPSG::3763", "-90000 100", "-80000 900", None),
         ("urn:ogc:def:crs:OGC::CRS84", "176 -20", "-178 -12", [176, -20, -178, -12]),
+        ("EPSG:4326", "-90 -180", "90 180", [-180, -90, 180, 90]),
         ("", "176 -20", "-178 -12", [176, -20, -178, -12]),
         ("::WGS 1984", "-6", "-9.5 37 42", None),
     ],
@@ -226,6 +227,11 @@ def test_marc_is_dated_by_its_publication(better):
     document = marc_of(*others, better)
     assert (document.date[:4], document.extra["publisher"]) == ("2009", "Harbour Office")
     assert marc_of(others[-1]).date[:4] == "1950"
+
+
+def test_a_repeated_marc_term_is_a_keyword_of_its_own():
+    terms = _field("653", a="tides", x="tables", z="winds.").replace('"z"', '"a"')
+    assert marc_of(terms).keywords == ["tides -- tables", "winds"]
 
 
 def test_marc_in_its_original_script():

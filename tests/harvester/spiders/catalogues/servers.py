@@ -11,9 +11,9 @@ from tests.support.needs import need
 ENVIRONMENT = Path(__file__).parents[4] / ".cache" / "catalogues"
 
 
-def program(name):
-    need((ENVIRONMENT / "installed").exists(), "run .ci/setup/catalogues.sh for pycsw and WsgiDAV")
-    return ENVIRONMENT / "bin" / name
+def program(name, environment=ENVIRONMENT):
+    need((environment / "installed").exists(), "run .ci/setup/catalogues.sh for the servers")
+    return environment / "bin" / name
 
 
 @contextmanager

@@ -1,9 +1,11 @@
-"""pycsw and WsgiDAV, on loopback."""
+"""pycsw, Invenio and WsgiDAV, on loopback."""
 
 import json
 import os
+import re
 import shutil
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
@@ -12,6 +14,7 @@ import pytest
 from tests.harvester.spiders.catalogues.records import iso
 from tests.harvester.spiders.catalogues.servers import ENVIRONMENT, counts, program, running, titles
 from tests.support.command import free_port
+from tests.support.opensearch import running_opensearch
 
 
 class Pycsw:
@@ -80,6 +83,46 @@ def test_csw_filter_drops_a_record_that_stops_matching(pycsw, harvester):
     pycsw.put(3, "2015-04-01", keyword="tides")
     pycsw.reload()
     assert counts(harvester.harvest(task)) == ("complete", 0, 0, 1)
+
+
+def test_pycsw_behind_a_result_window_is_read_in_parts(pycsw, host, harvester):
+    def front(visit):
+        if re.search(rb'startPosition="(?!1")', visit.body):
+            return "<ExceptionReport><Exception>Window is too large</Exception></ExceptionReport>"
+        asked = {"params": visit.query, "content": visit.body, "timeout": 60}
+        return httpx.request(visit.method, pycsw.url, **asked).content
+
+    for number in range(12, 18):
+        pycsw.put(number, "2015-03-01")
+    pycsw.reload()
+    host.pages["/csw"] = front
+    result = harvester.harvest(f"{host.url}/csw")
+    assert (counts(result), result.errors) == (("complete", 18, 0, 0), [])
+    assert any(b"<ogc:Not>" in visit.body for visit in host.log)
+
+
+def test_invenio_answers_a_quiet_set_with_422(harvester, tmp_path):
+    def put(number, topic, time):
+        record = {"title": f"Report {number}", "topic": topic, "_created": time, "_updated": time}
+        record["_oai"] = {"id": f"oai:example.org:{number}"}
+        index.http.put(f"/records/_doc/{number}?refresh=true", json=record).raise_for_status()
+
+    python, port = program("python", ENVIRONMENT.with_name("invenio")), free_port()
+    command = [python, "-P", Path(__file__).with_name("serve_invenio.py"), port, tmp_path]
+    with (
+        running_opensearch() as index,
+        running([*command, index.url], port, tmp_path / "log") as url,
+    ):
+        for number in range(12):
+            put(number, "busy" if number % 3 else "quiet", f"2015-01-{number + 1:02}T00:00:00Z")
+        task = harvester.task(f"{url}/oai2d", settings={"set": "quiet,busy"})
+        assert counts(harvester.harvest(task)) == ("complete", 12, 0, 0)
+        assert counts(harvester.harvest(task)) == ("complete", 0, 0, 0)
+        put(20, "busy", datetime.now(UTC).isoformat())
+        assert counts(harvester.harvest(task)) == ("complete", 1, 0, 0)
+        index.http.delete("/records/_doc/1?refresh=true")
+        assert counts(harvester.full(task)) == ("complete", 0, 0, 1)
+    assert " 422 " in (tmp_path / "log").read_text()
 
 
 @pytest.mark.parametrize("prefix", ["oai_dc", "iso19139"])
