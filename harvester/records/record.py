@@ -46,7 +46,7 @@ class MetadataRecord(Struct, kw_only=True):
 
     def document(self, raw: str, url: str) -> Document:
         """The record as a document. `url` is used if the record names no landing page."""
-        identifiers = _distinct(map(values.identifier, self.identifiers))
+        identifiers = _distinct(map(values.identifier, _distinct(self.identifiers)))
         rights = [*map(plain_text, self.rights)]
         statements = [one for one in rights if len(one) > _MAX_FACET]
         texts = [*map(plain_text, self.abstract + self.notes), *statements]

@@ -252,6 +252,11 @@ def test_marc_in_its_original_script():
     assert document.date[:4] == "2009"
 
 
+def test_a_citation_with_no_break_spaces_is_no_identifier():
+    citation = "North Station (2014). Tide gauges. Harbour Notes 3.".replace(" ", "\xa0")
+    assert "identifiers" not in document_of(oai_dc(identifier=citation)).extra
+
+
 def test_the_landing_page_is_preferred_to_the_file():
     record = oai_dc(
         title="Thesis",
