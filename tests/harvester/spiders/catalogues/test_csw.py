@@ -64,7 +64,7 @@ def test_a_server_that_refuses_sorting_and_dates_is_read_whole(host, catalogue, 
 def test_a_broken_record_keeps_its_last_good_copy(catalogue, harvester):
     harvester.harvest(catalogue.url)
     modified, record = catalogue.records["r03"]
-    catalogue.records["r03"] = modified, record.replace("Report", "Salt & wind")
+    catalogue.records["r03"] = modified, record.replace("Report", "Salt <b>wind")
     result = harvester.full(catalogue.url)
     assert (counts(result), result.bad_format, result.unchanged) == (("complete", 0, 0, 0), 1, 11)
 
