@@ -10,15 +10,23 @@ if ! dpkg -s git public-inbox libsearch-xapian-perl libplack-perl mhonarc >/dev/
 fi
 
 # Django and its plugins stay out of Sheaf's own environment.
-hyperkitty=.cache/hyperkitty
-if [ ! -f $hyperkitty/installed ]; then
-    packages=(hyperkitty==1.3.12 whoosh)
+hyperkitty() {
+    local folder=.cache/$1
+    shift
+    [ ! -f "$folder/installed" ] || return 0
     if command -v uv >/dev/null; then
-        uv venv -q --clear -p .venv/bin/python $hyperkitty
-        uv pip install -q -p $hyperkitty "${packages[@]}"
+        uv venv -q --clear -p .venv/bin/python "$folder"
+        uv pip install -q -p "$folder" whoosh "$@"
     else
-        .venv/bin/python -m venv $hyperkitty
-        $hyperkitty/bin/pip install -q "${packages[@]}"
+        .venv/bin/python -m venv --clear --without-pip "$folder"
+        .venv/bin/pip --python "$folder/bin/python" install -q --no-compile whoosh "$@"
     fi
-    touch $hyperkitty/installed
-fi
+    touch "$folder/installed"
+}
+
+hyperkitty hyperkitty hyperkitty==1.3.12 &
+newer=$!
+# Debian 12's version, with the Django of its time.
+hyperkitty hyperkitty-1.3.7 hyperkitty==1.3.7 'django<4' django-mailman3==1.3.9 \
+    'django-allauth<0.56' 'mistune<3' 'setuptools<80'
+wait $newer

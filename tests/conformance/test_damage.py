@@ -105,7 +105,8 @@ async def harvested(source, fetcher):
     for kind in spider_classes().values():
         if url := await kind.recognise(probe):
             break
-    spider = kind(Task(address=url)) if url else None
+    if spider := kind(Task(address=url)) if url else None:
+        spider.recall = lambda volume: asyncio.sleep(0, {})  # As in a first run.
     with suppress(FetchFailed, Rejected, Mismatch):
         for volume in (await spider.volumes(visit()))[:3] if spider else ():
             reports = [one async for one in spider.listing(volume, visit(), "")]

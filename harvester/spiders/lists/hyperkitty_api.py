@@ -44,7 +44,12 @@ class ApiEmailPage(Struct):
 
 async def emails_at(api: str, visit: Visit, offset: int, limit: int = PAGE) -> ApiEmailPage:
     page = await visit.get(f"{api}emails/?format=json&limit={limit}&offset={offset}")
-    emails = json_in(page, ApiEmailPage, "an answer from HyperKitty's API")
+    what = "an answer from HyperKitty's API"
+    if page.body.startswith(b"["):  # Before 1.3.8 the API has no pages, and sends all mail.
+        everything = json_in(page, list[ApiEmail], what)
+        emails = ApiEmailPage(len(everything), everything[offset:])
+    else:
+        emails = json_in(page, ApiEmailPage, what)
     for email in emails.results:
         email.content, email.subject, email.attachments = "", "", []  # Keep listings small.
         visit.bound.meet(repr(email))
@@ -54,6 +59,10 @@ async def emails_at(api: str, visit: Visit, offset: int, limit: int = PAGE) -> A
 async def email_named(api: str, visit: Visit, hashed: str) -> ApiEmail:
     page = await visit.get(f"{api}email/{hashed}/?format=json")
     return json_in(page, ApiEmail, "a message from HyperKitty's API")
+
+
+def as_exported(message_id: str) -> str:
+    return _DROPPED.sub("", message_id)
 
 
 def hash_of(message_id: str) -> str:
@@ -78,7 +87,7 @@ class TrueIds:
         for id in (email.message_id for email in emails.results):
             self._known.add(hash(id))
             if _DROPPED.search(id):
-                self._altered[_DROPPED.sub("", id)] = id
+                self._altered[as_exported(id)] = id
 
     async def of(self, exported: str, visit: Visit) -> str:
         goes_on = True

@@ -13,6 +13,11 @@ def month_of(time: int) -> str:
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m}"
 
 
+def is_in(volume: Volume, time: int) -> bool:
+    is_early = volume.start is not None and time < volume.start
+    return not is_early and (volume.end is None or time < volume.end)
+
+
 def months_between(first: str, last: str, url: str, rows: Mapping[str, str]) -> list[Volume]:
     """One volume a month, newest first. The first and last are open-ended, for misdated mail."""
     last = min(max(EARLIEST, last), LATEST)

@@ -49,9 +49,9 @@ def assert_as_sent(documents):
         assert document.text.split()[4] in httpx.get(document.url, timeout=60).text, document.url
 
 
-@pytest.fixture(scope="module")
-def hyperkitty(tmp_path_factory):
-    python = ROOT / ".cache/hyperkitty/bin/python"
+@pytest.fixture(scope="module", params=["hyperkitty", "hyperkitty-1.3.7"])
+def hyperkitty(request, tmp_path_factory):
+    python = ROOT / ".cache" / request.param / "bin/python"
     need(python.exists(), f"HyperKitty is missing: {ADVICE}")
     site, folder = ROOT / "tests/support/hyperkitty_site.py", tmp_path_factory.mktemp("hyperkitty")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -65,6 +65,7 @@ def hyperkitty(tmp_path_factory):
             assert process.stdout.readline() == "done\n"
 
         order.url = f"http://127.0.0.1:{int(process.stdout.readline())}/"
+        order.is_old = request.param.endswith("1.3.7")
         yield order
 
 
@@ -78,7 +79,7 @@ def test_hyperkitty(hyperkitty, harvester, mails, exports):
     first = harvester.harvest(task)
     assert (first.status, first.added, first.errors) == ("complete", 3, [])
     assert_as_sent(harvester.documents())
-    assert harvester.harvest(task).requests <= 3
+    assert harvester.harvest(task).requests <= 3 + hyperkitty.is_old  # Asks if exports are on.
 
     late = item(3, 100)
     hyperkitty("add", name, mail_of(late))
@@ -100,6 +101,30 @@ def test_hyperkittys_permalinks_hold_for_ids_that_its_export_alters(hyperkitty, 
     for document in sorted(harvester.documents().values(), key=lambda one: one.date)[:4]:
         assert document.text.split()[4] in httpx.get(document.url, timeout=60).text, document.url
     assert "b@example.org" in {one.message_id for one in harvester.documents().values()}
+
+
+@pytest.mark.parametrize("separator", ["=C2=85", "=E2=80=A8"])
+def test_a_subject_that_breaks_hyperkittys_export(hyperkitty, harvester, separator):
+    name = f"broken{len(separator)}-{LIST}"
+    hyperkitty("export", True)
+    hyperkitty("add", name, mail_of(item(0, 1), Message_ID="<a(1)@example.org>"))
+    task = harvester.task(f"{hyperkitty.url}list/{name}/")
+    harvester.harvest(task)
+    before = harvester.documents()
+
+    hyperkitty("add", name, mail_of(item(1, 1), Subject=f"=?utf-8?q?Lamp{separator}oil?="))
+    hyperkitty("add", name, mail_of(item(2, 1)))
+    result = harvester.harvest(task)
+    assert (result.status, result.added, result.updated, result.errors) == ("complete", 2, 0, [])
+    assert before.items() < harvester.documents().items()
+    assert [one.text for one in harvester.documents("oil").values()] == [item(1, 1).text]
+
+    hyperkitty("add", name, mail_of(item(3, 1)))
+    quick = harvester.harvest(task)
+    assert (quick.status, quick.added, quick.requests <= 6) == ("complete", 1, True)
+    hyperkitty("delete", name, item(1, 1).message_id)
+    full = harvester.full(task)
+    assert (full.status, full.removed, full.updated, full.unchanged) == ("complete", 1, 0, 3)
 
 
 def test_hyperkittys_front_page_becomes_a_task_for_each_list(hyperkitty, harvester):
