@@ -29,6 +29,7 @@ class LoggedRequest:
     query: dict
     headers: object
     body: bytes
+    query_string: str = ""
     status: int = 0
 
 
@@ -116,7 +117,7 @@ class _HostHandler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         query = dict(parse_qsl(url.query, keep_blank_values=True))
         visit = LoggedRequest(
-            time.monotonic(), self.command, unquote(url.path), query, self.headers, body
+            time.monotonic(), self.command, unquote(url.path), query, self.headers, body, url.query
         )
         host.log.append(visit)
         time.sleep(host.latency)

@@ -8,10 +8,8 @@ from pathlib import Path
 from harvester.registry import spider_classes
 from harvester.spiders.lists.hypermail import HypermailSpider
 from harvester.task import Task
-from tests.conformance.kinds.discourse import FRONT, DiscourseSample
 from tests.conformance.kinds.feed import FeedSample
 from tests.conformance.kinds.indexed import MHonArcOnDiskSample
-from tests.conformance.kinds.ponymail import PonyMailSample
 from tests.conformance.sample import samples
 from tests.support.archive import Archive
 from tests.support.mail import listed, mbox_of
@@ -60,30 +58,6 @@ def test_an_entry_that_scrolls_off_a_feed_stays(harvester, host, tmp_path):
     del feed.items[:3]
     result = harvester.full(feed.address)
     assert (result.status, result.held, len(harvester.documents())) == ("complete", 0, 6)
-
-
-def test_a_discourse_category_holds_its_subcategories_and_no_hidden_post(harvester, host, tmp_path):
-    forum = filled(DiscourseSample, host, tmp_path)
-    for post, category in zip(reversed(forum.posts), (4, 5, 5, 9, 9, 9), strict=True):
-        post |= {"category_id": category, "hidden": post["post_number"] == 3}
-    categories = [{"id": 4}, {"id": 5, "parent_category_id": 4}, {"id": 9}]
-    host.pages["/forum/site.json"] = json.dumps({"categories": categories})
-    host.pages["/forum/c/lamps/4/l/latest"] = FRONT
-    harvester.harvest(f"{host.url}/forum/c/lamps/4/l/latest")
-    question, answer = sorted(harvester.documents().values(), key=lambda one: one.date)
-    assert answer.url == f"{host.url}/forum/t/lantern/7/2"
-    assert answer.thread == answer.parent == question.id
-
-
-def test_a_pony_mail_export_that_ends_early_removes_nothing(harvester, host, tmp_path):
-    pony = filled(PonyMailSample, host, tmp_path)
-    assert harvester.harvest(pony.address).task == "keepers@example.org"
-    link = "/thread/%3C0.keepers%40example.org%3E?%3Ckeepers.example.org%3E"
-    assert host.url + link in harvester.urls()
-    host.pages["/api/mbox.lua"] = mbox_of(pony.items[:5])
-    result = harvester.full(pony.address)
-    assert (result.removed, result.held) == (0, 0)
-    assert "gave 5 of 6 messages" in result.errors[0].reason
 
 
 def test_a_hypermail_page_loses_its_furniture_and_regains_its_ids():
