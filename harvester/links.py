@@ -8,6 +8,7 @@ from urllib.parse import quote, unquote, urljoin
 
 import msgspec
 
+from harvester.fetch.bot_checks import bot_check_in
 from harvester.parsing.charsets import charsets_of, to_text
 from harvester.parsing.html import unescape
 from harvester.spider import Rejected
@@ -103,6 +104,8 @@ def is_listing(page: Page) -> bool:
 def not_a(what: str, page: Page) -> FetchFailed | Rejected:
     if page.asks_for_password:
         return Denied(f"{page.url} is a login page: the task needs a username and password.")
+    if bot_check := bot_check_in(page, is_unexpected=True):
+        return bot_check
     return Rejected(f"{page.url} is not {what}: it may be cut off, an error or a bot check.")
 
 

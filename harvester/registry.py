@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 
+from harvester.fetch.bot_checks import BotCheck, bot_check_in
 from harvester.spider import Spider
 from harvester.visit import Denied, FetchFailed, HostDown, Page, Probe
 from sheaf.errors import BadInput, SheafError
@@ -82,6 +83,10 @@ def unrecognised(probe: Probe) -> FetchFailed:
     named = probe.answers.get(probe.url) or next(iter(answers), None)
     if isinstance(named, FetchFailed):
         return named
+    if isinstance(named, Page) and (bot_check := bot_check_in(named, is_unexpected=True)):
+        return bot_check
+    if bot_checks := [answer for answer in answers if isinstance(answer, BotCheck)]:
+        return bot_checks[0]
     if isinstance(named, Page) and named.asks_for_password:
         # Every list's information page has a password field, and is no login page.
         if "/listinfo" in probe.url and len(answers) > 1 and isinstance(answers[1], FetchFailed):

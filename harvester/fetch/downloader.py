@@ -21,6 +21,7 @@ from scrapy.exceptions import IgnoreRequest
 from scrapy.http import Response
 from yarl import URL
 
+from harvester.fetch import bot_checks
 from harvester.fetch.robots import AGENT
 from harvester.fetch.scratch import ScratchFile
 from harvester.visit import MAX_PAGE, FetchFailed, Oversized, Page, Request, Unanswered
@@ -84,7 +85,7 @@ class _DownloadHandler(BaseDownloadHandler):
         """The body, unless it goes to `scratch`. Reading stops after `first` bytes, if set."""
         body, size, announced = BytesIO(), 0, response.content_length or 0
         if scratch and response.status >= 300:
-            first = 1  # Nobody reads the body of an error or a redirect.
+            first = bot_checks.LOOK  # No more of an error is ever read.
         elif scratch and not first:
             scratch.expect(announced)
         elif not scratch and announced > self._max_size:

@@ -17,6 +17,7 @@ from typing import Any
 from urllib.parse import urlencode, urljoin, urlsplit
 from urllib.response import addinfourl
 
+from harvester.fetch.bot_checks import BotCheck, bot_check_in
 from harvester.fetch.downloader import ScrapyDownloader
 from harvester.fetch.gate import CONNECTIONS, HostGate
 from harvester.fetch.robots import MAX_PAUSE, RobotsRules
@@ -122,6 +123,9 @@ class WebFetcher:
                 raise Disallowed(f"{what} lies outside the source: if it moved, use its new URL.")
             await self._ask_robots(request.url, priority)
             page = await self._with_retries(self._with_credentials(request), priority)
+            if bot_check := bot_check_in(page):
+                _discard(page)
+                raise bot_check
             if self._task.password and "set-cookie" in page.headers:
                 self._keep_cookies(page)
             if not (target := _redirection(page)):
@@ -170,7 +174,7 @@ class WebFetcher:
         try:
             robots = self._web.robots[origin] = await self._read_robots(origin, priority)
         except FetchFailed as error:
-            if not (self._task.ignore_robots and isinstance(error, _Overloaded)):
+            if not (self._task.ignore_robots and isinstance(error, _Overloaded | BotCheck)):
                 # RFC 9309 2.3.1.4: an unreachable robots.txt forbids everything.
                 raise HostDown(str(error)) from error
             self._without_robots.add(origin)  # Only for this task, which ignores robots.txt.
@@ -222,9 +226,10 @@ class WebFetcher:
             try:
                 page = await self._web.downloader(task.ca_file).download(request, task.timeout)
                 if page.status in (408, 429) or (page.status >= 500 and page.status != 501):
+                    bot_check = bot_check_in(page)
                     _discard(page)
                     host.stay_away(_retry_after(page))
-                    raise _Overloaded(
+                    raise bot_check or _Overloaded(
                         f"{_answered(page)}: if the host is overloaded, "
                         "raise the task's delay or retries (--delay, --retries)."
                     )

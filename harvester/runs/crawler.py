@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 
 from msgspec import Struct
 
+from harvester.fetch.bot_checks import BotCheck
 from harvester.runs.listing import ListingPass
 from harvester.spider import Failure, Mismatch, Rejected, Report, Spider, Volume
 from harvester.sync.aligner import Aligner
@@ -370,7 +371,7 @@ class Crawler:
         """Turn an error into one listing's or item's failure, or raise it if it ends the run."""
         if isinstance(error, Rejected):
             return Failure(url, str(error), error.counter, lasting=error.lasting)
-        if isinstance(error, Unanswered):
+        if isinstance(error, Unanswered | BotCheck):
             await self.index(RequestPriority(PriorityLevel.KICK))  # Is it this page, or the host?
         is_for_all = isinstance(error, HostDown) and not isinstance(error, Endless)
         if isinstance(error, FetchFailed) and not is_for_all:
