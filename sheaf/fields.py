@@ -56,6 +56,7 @@ BUILT_IN = (
                       "Speakers", "speakers", aliases=("author",), column="people"),
     Field("subject", "words", "release", "A word in the subject or title",
           aliases=("title",), column="title"),
+    Field("own", "words", "patch", "A word that the author wrote, and did not quote", column="own"),
     Field("source", "custom", "announce", "One list, channel or catalogue"),
     Field("kind", "value", "pipermail", "One kind of source", read=lambda one: [one.kind]),
     CATEGORY := Field("category", "value", "maps", "A category", "Categories",

@@ -24,6 +24,7 @@ _TIE_BITS = 24
 _YEAR_ZERO = -62_167_219_200
 _STAND_IN = re.compile(r"([0-7][0-9a-f]{15})@masked\.invalid")
 """What a visitor is shown for a Message-ID: its key."""
+_DUNDER = re.compile(r"__(?<!\w__)[A-Za-z]\w{0,60}?__(?!\w)")
 _LINK_START = re.compile(r"^(?:[a-z]+://)?(?:www\.)?")
 _LINK_BREAK = re.compile(r"[/?#&;]+")
 
@@ -62,6 +63,11 @@ def duplicate_keys(document: Document) -> list[int]:
         ordered += [name for same in by_scheme for name in same[1:]]
         keys += [number_for(name) & ~1 for name in ordered]
     return keys[: len(KEY_COLUMNS)]
+
+
+def dunder_tags(text: str) -> set[str]:
+    """Tags for names such as `__call__`, whose terms do not tell them from ordinary words."""
+    return {tag("name", name.lower()) for name in _DUNDER.findall(text)} if "__" in text else set()
 
 
 def link_key(url: str) -> str:

@@ -1,46 +1,61 @@
-"""The other forms of an English word.
+"""Words as stems, by Snowball.
 
-The index holds words as written, and a query asks for each form. So a text is indexed once, and
-phrases, prefixes and whole-word searches stay exact.
+A document is stemmed in its own language, and its stems carry that language's code. A query asks
+for a word's stem in each language of the index. So no language's rules reach another's documents.
 """
 
-import re
-from functools import lru_cache
+from collections.abc import Iterable
+from functools import cache, lru_cache
 
-from tantivy import Filter, TextAnalyzerBuilder, Tokenizer
+import Stemmer
 
-_STEMMER = TextAnalyzerBuilder(Tokenizer.whitespace()).filter(Filter.stemmer("english")).build()
-_INFLECTABLE = re.compile("[a-z]{3,30}")
-_SHORT_SYLLABLE = re.compile("(?:[^aeiou]|qu)[aeiou][bdglmnprt]$")
-_ENDINGS = {"ies": ["y"], "ied": ["y"], "es": [""], "s": [""], "ed": ["", "e"], "ing": ["", "e"]}
+from indexer_service.analysis.languages import ENGLISH
+from indexer_service.analysis.tokens import UNSPACED, analysed
+
+_OTHER_SCRIPTS = {"ar", "el", "fa", "hi", "hy", "ne", "ru", "ta", "yi"}
+_LONGEST_WORD = 40
+_REMEMBERED = 60_000
+
+
+class _StemTable(dict[str, str]):
+    """Maps words to their terms in one language. A look-up is ten times as quick as stemming."""
+
+    def __init__(self, language: str) -> None:
+        self._language = language
+        self._stem = Stemmer.Stemmer(language, 0).stemWord
+
+    def __missing__(self, word: str) -> str:
+        if len(word) > _LONGEST_WORD:
+            return word
+        if len(self) > _REMEMBERED:
+            self.clear()
+        term = self[word] = self._term(word)
+        return term
+
+    def _term(self, word: str) -> str:
+        if self._language == ENGLISH:
+            return str(self._stem(word))
+        is_english = word.isascii() and (self._language in _OTHER_SCRIPTS or not word.isalpha())
+        if is_english or UNSPACED.match(word):
+            return _table(ENGLISH)[folded(word)]
+        return f"{self._language}:{folded(self._stem(word))}"
+
+
+_table = cache(_StemTable)
+
+
+def folded(word: str) -> str:
+    return word if word.isascii() else analysed(word).replace(" ", "")
+
+
+def stemmed(words: Iterable[str], language: str = ENGLISH) -> str:
+    """English takes words without their accents. Other languages need them, to find endings."""
+    return " ".join(map(_table(language).__getitem__, words))
 
 
 @lru_cache(2**14)
-def other_forms(word: str) -> tuple[str, ...]:
-    """The word's inflections: spelling rules propose them, and the stemmer confirms them."""
-    if not _INFLECTABLE.fullmatch(word):
-        return ()
-    proposed = sorted({form for base in _bases(word) for form in _forms(base)} - {word})
-    stem, *stems = _STEMMER.analyze(" ".join([word, *proposed]))
-    return tuple(form for form, its in zip(proposed, stems, strict=True) if its == stem)
-
-
-def _bases(word: str) -> list[str]:
-    bases = [
-        word.removesuffix(ending) + restored
-        for ending, restorations in _ENDINGS.items()
-        if word.endswith(ending)
-        for restored in restorations
-    ]
-    bases += [base[:-1] for base in bases if base[-1:] == base[-2:-1]]
-    return [base for base in [word, *bases] if len(base) > 2]
-
-
-def _forms(base: str) -> list[str]:
-    if base.endswith("e"):
-        return [base, f"{base}s", f"{base}d", f"{base[:-1]}ing", f"{base}ing"]
-    if base.endswith("y") and base[-2] not in "aeiou":
-        return [base, f"{base[:-1]}ies", f"{base[:-1]}ied", f"{base}ing"]
-    plural = "es" if base.endswith(("s", "x", "z", "ch", "sh")) else "s"
-    stems = [base, base + base[-1]] if _SHORT_SYLLABLE.search(base) else [base]
-    return [base, base + plural, *(stem + ending for stem in stems for ending in ("ed", "ing"))]
+def stems_of(word: str, languages: tuple[str, ...]) -> tuple[str, ...]:
+    """The terms that stand for any form of a word, as it is written with or without accents."""
+    plain = folded(word)
+    others = (_table(one)[form] for one in languages if one != ENGLISH for form in (word, plain))
+    return tuple(dict.fromkeys([_table(ENGLISH)[plain], *others]))

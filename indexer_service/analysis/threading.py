@@ -31,6 +31,12 @@ def topic_of(document: Document) -> int | None:
     return _topic(document.source, document.title[:300]) if has_topic else None
 
 
+def discussion_of(document: Document) -> int:
+    """A hash that the posts of a discussion share, as far as one post can tell."""
+    root = document.thread or bare_id("".join(document.references[:1]) or document.message_id)
+    return topic_of(document) or number_for(root or document.id)
+
+
 def reach_of(document: Document) -> int:
     """The most seconds after an earlier post on its subject for a post to count as a reply.
 

@@ -7,7 +7,8 @@ import re
 import string
 import unicodedata
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import Any
 
 GAP = "|"
 """A term that no query holds. It keeps a phrase from running from one value into the next."""
@@ -21,6 +22,7 @@ UNSPACED = re.compile(
 _LONGEST_RUN = 1000
 # The first character stands alone, since only then does the scan skip ahead to it.
 _FOREIGN = re.compile(rf"([^\x00-\x7f][^\x00-\x7f]{{0,{_LONGEST_RUN - 1}}})")
+_HAN = re.compile("[\u3400-\u9fff\U00020000-\U000323af]")
 # Latin, Greek and Cyrillic accents, Hebrew and Arabic vowel points, and variation selectors.
 _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
 _STROKED = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe"})
@@ -62,6 +64,11 @@ def analysed(text: str) -> str:
     return _spelled(text).translate(_TERMS).decode()
 
 
+def written_words(text: str) -> list[str]:
+    """The terms of a text with their accents, which a stemmer needs."""
+    return _spelled(text, _WRITTEN_RUNS).translate(_TERMS).decode().split()
+
+
 def analysed_with_parts(*values: str) -> tuple[str, list[str]]:
     """The terms of the values, and the parts of camel-case names: `get page` for `getPage`."""
     joined = "\0".join([value.replace("\0", " ") for value in values])
@@ -97,9 +104,9 @@ def _parts(name: bytes) -> str:
     return " ".join(_PART.findall(name.decode())).lower()
 
 
-def _spelled(text: str) -> bytes:
+def _spelled(text: str, runs: "_NonAsciiRuns | None" = None) -> bytes:
     if not text.isascii():
-        text = _with_runs(text, _FOLDED_RUNS)
+        text = _with_runs(text, _FOLDED_RUNS if runs is None else runs)
     spelled = text.encode()
     for pattern, replacement in _SIGNED:
         spelled = pattern.sub(replacement, spelled)
@@ -129,6 +136,18 @@ def _folded_run(run: str) -> str:
     return unicodedata.normalize("NFKC", run.translate(_LETTERS)).translate(_FOLDED)
 
 
+def _written_run(run: str) -> str:
+    letters = unicodedata.normalize("NFKC", run.translate(_LETTERS)).translate(_LETTERS)
+    return UNSPACED.sub(r" \g<0> ", letters.replace("İ", "i").lower())
+
+
+@cache
+def _simplifier() -> Any:
+    from opencc import OpenCC  # Only Chinese and Japanese text needs it.
+
+    return OpenCC("t2s")
+
+
 class _CharacterTable(dict[int, str]):
     """A table for `str.translate` that is filled in as characters turn up."""
 
@@ -148,7 +167,8 @@ def _letter(character: str) -> str:
 
 def _folded(character: str) -> str:
     if UNSPACED.match(character):
-        return f" {character.translate(_LETTERS)} "
+        simplified = _simplifier().convert(character) if _HAN.match(character) else character
+        return f" {simplified.translate(_LETTERS)} "
     bare = _ACCENT.sub("", unicodedata.normalize("NFKD", character.casefold()))
     folded = unicodedata.normalize("NFC", bare).casefold().translate(_STROKED).translate(_LETTERS)
     # A capital stays one, or camel case would see a hump after it.
@@ -169,3 +189,4 @@ _FOLDED_RUNS, _SHADOW_RUNS = (
     _NonAsciiRuns(_folded_run),
     _NonAsciiRuns(lambda run: run.translate(_SHADOWS)),
 )
+_WRITTEN_RUNS = _NonAsciiRuns(_written_run)

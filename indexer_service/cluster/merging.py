@@ -58,6 +58,8 @@ def joined(parts: Sequence[SearchResults]) -> Facets:
 
 
 def merge(search: SearchRequest, parts: Sequence[SearchResults]) -> SearchResults:
+    if any(part.total and part.match == "all" for part in parts):
+        parts = [part for part in parts if part.match == "all"]  # The others widened the query.
     hits = [hit for part in parts for hit in part.hits]
     distinct = _ranked(search, list({(hit.id, hit.url): hit for hit in hits}.values()))
     total = sum(part.total for part in parts) - (len(hits) - len(distinct))
@@ -68,6 +70,8 @@ def merge(search: SearchRequest, parts: Sequence[SearchResults]) -> SearchResult
         facets={name: _leaders(name, buckets) for name, buckets in joined(parts).items()},
         histogram=_histogram([bucket for part in parts for bucket in part.histogram]),
         suggestion=next(suggestions, None),
+        match=parts[0].match,
+        excluded=parts[0].excluded,
     )
 
 

@@ -10,9 +10,18 @@ from typing import Any
 from msgspec import Struct
 
 from indexer_service.analysis import keys, threading
+from indexer_service.analysis.boilerplate import without_list_tags, without_notices
 from indexer_service.analysis.keys import KEY_COLUMNS, tag, value_tag
+from indexer_service.analysis.languages import ENGLISH, language_of
 from indexer_service.analysis.masking import masked, masked_address, masked_name, without_addresses
-from indexer_service.analysis.tokens import analysed, analysed_with_parts, apart, label
+from indexer_service.analysis.stemming import stemmed
+from indexer_service.analysis.tokens import (
+    analysed,
+    analysed_with_parts,
+    apart,
+    label,
+    written_words,
+)
 from indexer_service.engines.base import EngineSnapshot
 from indexer_service.engines.query_tree import TagQuery
 from indexer_service.storage import erasure
@@ -20,7 +29,7 @@ from sheaf.document import PUBLIC, Document
 from sheaf.fields import BBOX, SPEAKERS, fields_with, period_of
 from sheaf.mailtext import split_own
 
-_VERSION = 7
+_VERSION = 8
 _FIELDS = fields_with("match", "facet", "searched")
 _SHAPES = [(f.name, f.match, f.key, f.column, f.facet, f.searched, f.version) for f in _FIELDS]
 FORMAT = zlib.crc32(repr((_VERSION, _SHAPES)).encode())
@@ -30,7 +39,10 @@ _TAGGED = [field for field in _FIELDS if field.match == "value" or field.facet]
 _SEARCHED = fields_with("searched")
 # Only `sender` and `addresses` hold unmasked addresses, and anonymous queries omit those two.
 _TEXTS = ("title", "own", "quoted", "keywords", "parts", "people", "sender", "addresses")
-TEXTS = (*_TEXTS, *(f"{field.name}_words" for field in _WORDED))
+TEXTS = (*_TEXTS, "notices", *(f"{field.name}_words" for field in _WORDED))
+_STEMMED = ("title", "own", *(f"{field.name}_words" for field in _WORDED if field.match == "words"))
+STEMS = (*(f"{name}_stems" for name in _STEMMED), "other_stems")
+"""Text columns without positions. The last holds all that counts for little."""
 FACETS = ("source", "author", *(f"{field.name}_facet" for field in fields_with("facet")))
 NUMBERS = (
     "row",
@@ -40,6 +52,7 @@ NUMBERS = (
     "day",
     "topic",
     "reach",
+    "discussion",
     "origin",
     *KEY_COLUMNS,
     *keys.EDGES,
@@ -48,6 +61,7 @@ _LINK = re.compile(r"://[^\s<>\"]+")
 OPENER_WEIGHT = 1.25
 """The score factor of a thread's first post, which states the topic that replies assume."""
 _LONGEST_FACET = 1000
+_MOST_PARTS = 7
 
 
 class IndexEntry(Struct):
@@ -127,8 +141,12 @@ def _origin(source: str) -> int:
 
 def _add_texts(entry: IndexEntry, document: Document) -> None:
     text, addresses = without_addresses(document.text)
-    own, quoted = split_own(text)
-    title, more = without_addresses(document.title)
+    written, notices = without_notices(text)
+    own, quoted = split_own(written)
+    subject, more = without_addresses(document.title)
+    if (title := without_list_tags(document, subject)) != subject:
+        notices.append(subject)
+    entry.texts["notices"] = apart(map(analysed, notices))
     keywords = document.keywords
     if "." in (joined := " ".join(keywords)) and (most := without_addresses(joined)[1]):
         keywords, more = [*map(masked, keywords)], more + most
@@ -137,17 +155,46 @@ def _add_texts(entry: IndexEntry, document: Document) -> None:
     for name, values in fields.items():
         entry.texts[name], found = analysed_with_parts(*values)
         parts += found
+    compounds = [*map(_compounds, dict.fromkeys(parts))]
     for field in _SEARCHED:
         if document.extra or field.read:
             parts += [analysed(masked(value)) for value in field.values(document)]
     for field in _WORDED:
-        words = map(analysed, map(masked, field.values(document)))
-        entry.texts[f"{field.name}_words"] = apart(words)
+        values = fields[f"{field.name}_words"] = [*map(masked, field.values(document))]
+        entry.texts[f"{field.name}_words"] = apart(map(analysed, values))
     entry.texts["parts"] = apart(dict.fromkeys(parts))
+    _add_stems(entry, fields, compounds)
+    entry.tags += keys.dunder_tags(f"{title} {written}")
     entry.texts["addresses"] = apart(map(analysed, dict.fromkeys(addresses + more)))
     entry.tags += {tag("link", keys.link_key(url[3:])) for url in _LINK.findall(text)}
     whole = [label(one) for one in document.keywords if not one.isalnum()]
     entry.tags += {tag("keyword", one) for one in (*whole, *map(masked, whole))}
+
+
+def _add_stems(entry: IndexEntry, written: dict[str, list[str]], compounds: list[str]) -> None:
+    texts, language = entry.texts, language_of(*written["title"], *written["own"])
+    lesser = f"{texts['quoted']} {texts['keywords']} {texts['parts']} {' '.join(compounds)}".split()
+    if language == ENGLISH:
+        texts |= {f"{name}_stems": stemmed(texts[name].split()) for name in _STEMMED}
+        texts["other_stems"] = stemmed(lesser)
+        return
+    entry.tags.append(tag("stemmed", language))
+    for name in _STEMMED:
+        texts[f"{name}_stems"] = stemmed(written_words(" ".join(written[name])), language)
+    # English stems as well: for the English in it, and for a query that has other accents.
+    english = stemmed({*lesser, *texts["title"].split(), *texts["own"].split()})
+    others = written_words(" ".join(written["quoted"] + written["keywords"]))
+    texts["other_stems"] = f"{stemmed(others, language)} {english}"
+
+
+@lru_cache(2**14)
+def _compounds(name: str) -> str:
+    """The shorter names inside a camel-case one: `clientfactory` in `ReconnectingClientFactory`."""
+    parts = name.split()[:_MOST_PARTS]
+    starts = (
+        (start, size) for size in range(2, len(parts)) for start in range(len(parts) - size + 1)
+    )
+    return " ".join("".join(parts[start : start + size]) for start, size in starts)
 
 
 def _add_people(entry: IndexEntry, document: Document) -> None:
@@ -204,6 +251,7 @@ def _add_relations(entry: IndexEntry, document: Document) -> None:
         entry.tags.append(tag("key", key))
     entry.tags += [tag("id", document.id), *threading.names_of(document)]
     entry.weight = 1 if threading.is_reply(document) else OPENER_WEIGHT
+    entry.numbers["discussion"] = threading.discussion_of(document)
     if topic := threading.topic_of(document):
         entry.tags.append(tag("topic", topic))
         entry.numbers["topic"] = topic

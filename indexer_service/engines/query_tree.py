@@ -13,8 +13,8 @@ RARITY_POWER = 1.35
 class TermQuery(Struct, frozen=True):
     """Matches one word in any of its forms and fields, all scored with the same rarity."""
 
-    forms: tuple[tuple[str, float], ...]
-    fields: Fields
+    places: tuple[tuple[str, str, float], ...]
+    """Each a field, a term and their weight."""
 
 
 class PhraseQuery(Struct, frozen=True):
@@ -22,12 +22,15 @@ class PhraseQuery(Struct, frozen=True):
     fields: Fields
     open_ended: bool = False
     """The last term is a prefix. Only then may it be the only one."""
+    slop: int = 0
+    """How many other terms may lie between. Engines count it differently, so it only ranks."""
 
 
 class TagQuery(Struct, frozen=True):
-    """Matches entries with any of the tags. Like the filters below, it adds no score."""
+    """Matches entries with any of the tags. Like the filters below, it has no rarity."""
 
     tags: tuple[str, ...]
+    score: float = 0
 
 
 class TagPrefixQuery(Struct, frozen=True):
@@ -62,6 +65,14 @@ Node = TermQuery | PhraseQuery | TagQuery | TagPrefixQuery | RangeQuery | RowsQu
 
 EVERYTHING = TagQuery(("document",))
 NOTHING = TagQuery(())
+
+
+def word_frequency(places: Iterable[tuple[str, str, float, int]]) -> int:
+    """How many entries have a word, from the count at each of its places: its commonest field's."""
+    counts: dict[str, int] = {}
+    for field, _, _, count in places:
+        counts[field] = counts.get(field, 0) + count
+    return max(counts.values(), default=0)
 
 
 def all_of(*nodes: Node) -> Node:

@@ -1,7 +1,9 @@
 """Compiles a typed query into an engine's query tree, for one viewer."""
 
+import re
 from collections import Counter
-from itertools import pairwise
+from typing import Literal, TypeGuard
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
@@ -24,55 +26,89 @@ from indexer_service.engines.query_tree import (
 )
 from indexer_service.search import ranking
 from indexer_service.search.cost import check_cost
-from indexer_service.search.model import MAX_QUERY
+from indexer_service.search.model import MAX_QUERY, Match
 from indexer_service.search.parser import (
     AndClause,
     Clause,
     NotClause,
     OrClause,
     TextClause,
+    excluded_texts,
+    is_pasted,
     parse,
     wanted_texts,
 )
+from indexer_service.search.questions import Question
 from indexer_service.search.threads import ThreadBuilder
 from indexer_service.search.view import View
+from indexer_service.storage.erasure import url_tag
 from sheaf import dates
 from sheaf.errors import BadInput
 from sheaf.fields import all_fields
 
 _MOST = {"prefixes": 32, "thread: filters": 8, "link: filters": 32}
-_MOST_PAIRS = 64
+_PERMALINK = re.compile(r"/(?:documents|threads)/([^/?#]+)")
+_FIRST = 1000
+"""A score above that of any match by words."""
 _FAR = 1000 * DEGREE
 
 
 class QueryCompiler:
-    def __init__(self, view: View, typed: str, *, any_word: bool = False) -> None:
+    def __init__(
+        self, view: View, typed: str, match: Match = "all", *, as_text: bool = False
+    ) -> None:
         self.typed = with_at_signs(checked_query(typed))
-        self.any_word = any_word
         self._view = view
         self._spent: Counter[str] = Counter()
-        clause = parse(self.typed)
+        self._may_widen = match == "auto"
+        self._as_text = as_text or (match != "all" and is_pasted(self.typed))
+        self.clause = clause = parse(self.typed, as_text=self._as_text)
+        self._plain = [one for one in clause.clauses if _is_plain(one)]
+        self._question = Question(view, self._plain) if match != "all" and self._plain else None
+        is_sentence = self._as_text or bool(self._question and self._question.is_sentence)
+        self.question = self._question if match == "any" or is_sentence else None
+        """The plain words, if any one of them makes a match."""
+        self.match: Literal["all", "any"] = "any" if match == "any" or self.question else "all"
         self.words = [text for text in wanted_texts(clause) if ranking.is_ranked(text)]
-        """What results are ranked by, and what is highlighted in them."""
-        node = self._any_word(clause) if any_word else self._node(clause)
+        """The clauses that results are ranked by."""
+        node = self._any_word(self.question) if self.question else self._node(clause)
         self.node: Node = node or (NOTHING if clause.clauses else EVERYTHING)
-        self._plain = _plain(clause)
         check_cost(view, typed, self.node)
 
-    def ranked(self, node: Node) -> Node:
-        """The node with a bonus for words in the typed order. Counting does not need it."""
-        runs = map(list, pairwise(self._plain[:_MOST_PAIRS])) if self.any_word else [self._plain]
-        phrases = dict.fromkeys(filter(None, (ranking.together(run) for run in runs if run[1:])))
-        return AllOf((node,), (), tuple(phrases)) if phrases else node
+    @property
+    def highlighted(self) -> list[TextClause]:
+        if not self.question:
+            return self.words
+        plain = set(self._plain)
+        others = [text for text in self.words if text not in plain]
+        return others + [TextClause(word) for word in self.question.weights]
 
-    def _any_word(self, clause: AndClause) -> Node | None:
+    def wider(self) -> "QueryCompiler | None":
+        """What `match=auto` tries when this matches nothing: any word, then no syntax."""
+        if not (self._may_widen and self._question and self._question.has_several_words):
+            return None
+        if not self.question:
+            return QueryCompiler(self._view, self.typed, "any")
+        if self._as_text or not any(text.quoted and not text.field for text in self.words):
+            return None
+        # A pasted message has quotes of its own. Filters further on would be lost, though.
+        filters = [one for one in wanted_texts(self.clause) if one.field]
+        is_safe = all(one.start < self._plain[0].start for one in filters)
+        is_safe &= not any(excluded_texts(self.clause))
+        return QueryCompiler(self._view, self.typed, "any", as_text=True) if is_safe else None
+
+    def ranked(self, node: Node) -> Node:
+        """The node with a bonus for keywords in the typed order. Counting does not need it."""
+        phrase = ranking.together(self._plain) if self._plain[1:] else None
+        return AllOf((node,), (), (phrase,)) if phrase else node
+
+    def _any_word(self, question: Question) -> Node | None:
         """Compile so that any plain word matches. Filters, phrases and exclusions still hold."""
-        plain = _plain(clause)
-        options = [node for text in plain for node in (self._node(text), *ranking.pieces(text))]
-        rest = self._node(AndClause(tuple(one for one in clause.clauses if not _is_plain(one))))
-        if not any(options):
+        others = tuple(one for one in self.clause.clauses if not _is_plain(one))
+        rest = self._node(AndClause(others))
+        if not (words := [*question.nodes().values(), *filter(None, map(_named, self._plain))]):
             return rest
-        return all_of(any_of(dict.fromkeys(filter(None, options))), *filter(None, [rest]))
+        return all_of(any_of(words), *filter(None, [rest]))
 
     def _node(self, clause: Clause) -> Node | None:
         """Compile a clause. None if it holds nothing to look for."""
@@ -108,7 +144,10 @@ class QueryCompiler:
             return any_of(dict.fromkeys([_author(text.value), each]))
         field = all_fields().get(text.field)
         if not field or (field.match in ("words", "names") and not (field.facet and text.whole)):
-            node = ranking.text_node(text, sees_addresses=self._view.viewer.is_known)
+            view = self._view
+            node = ranking.text_node(text, view.languages, sees_addresses=view.viewer.is_known)
+            if node and not text.field and (named := _named(text)):
+                return any_of([named, node])
             if text.field and not node:
                 return TagQuery((tag(text.field, label(text.value)),))
             return node
@@ -155,6 +194,14 @@ class QueryCompiler:
             raise BadInput(f"A query holds at most {_MOST[what]} {what}.")
 
 
+def matches_of(view: View, typed: str, match: Match) -> Node:
+    """The query for all that a search with this `match` counts."""
+    compiler = QueryCompiler(view, typed, match)
+    if (wider := compiler.wider()) and not view.count(compiler.node):
+        return wider.node
+    return compiler.node
+
+
 def checked_query(typed: str) -> str:
     if len(typed) > MAX_QUERY:
         raise BadInput(f"A query has at most {MAX_QUERY} characters.")
@@ -174,14 +221,18 @@ def _author(name: str) -> Node:
     return TagQuery(tuple(tag("author", one) for one in spellings))
 
 
-def _is_plain(clause: Clause) -> bool:
-    return isinstance(clause, TextClause) and not (
-        clause.field or clause.quoted or clause.open_ended
-    )
+def _is_plain(one: Clause) -> TypeGuard[TextClause]:
+    return isinstance(one, TextClause) and not (one.field or one.quoted or one.open_ended)
 
 
-def _plain(clause: AndClause) -> list[TextClause]:
-    return [one for one in clause.clauses if isinstance(one, TextClause) and _is_plain(one)]
+def _named(text: TextClause) -> Node | None:
+    """Matches the post whose URL, permalink or Message-ID a word is, and puts it first."""
+    value = text.value.strip("<>")
+    if value.startswith(("http://", "https://")):
+        ids = [unquote(id) for id in (*_PERMALINK.findall(value), value.partition("#")[2]) if id]
+        tags = [url_tag(value), url_tag(value.partition("#")[0]), *(tag("id", id) for id in ids)]
+        return TagQuery(tuple(tags), _FIRST)
+    return TagQuery((tag("key", keys.message_key(value)),), _FIRST) if "@" in value else None
 
 
 def _starting(name: str, value: str) -> Node:

@@ -10,7 +10,7 @@ MAX_COST = 500_000_000
 """Documents to look at, word by word. It is about ten seconds' work."""
 _PHRASE = 4
 _FEWEST = 2**13
-_FIELDS = ("own", "quoted", "title", "keywords")
+_FIELDS = ("own", "quoted", "title", "keywords", "own_stems", "other_stems")
 _ALWAYS_AFFORDABLE = 200
 
 
@@ -30,8 +30,8 @@ def check_cost(view: View, typed: str, query: Node) -> None:
 
 def _words_in(node: Node) -> Iterator[tuple[str, ...]]:
     match node:
-        case TermQuery(forms):
-            yield (forms[0][0],)
+        case TermQuery(places):
+            yield (places[0][1],)
         case PhraseQuery(terms, _, open_ended):
             yield terms[:-1] if open_ended and terms[1:] else terms
         case AllOf(required, excluded, preferred):

@@ -12,6 +12,7 @@ MAX_LIMIT = 1000
 MAX_OFFSET = 10_000
 
 Sort = Literal["relevance", "newest", "oldest"]
+Match = Literal["auto", "all", "any"]
 Format = Literal["jsonl", "mbox", "csv", "raw"]
 Span = tuple[int, int]
 """The first character of a match, and the first one after it."""
@@ -28,8 +29,8 @@ class SearchRequest(Struct, kw_only=True):
         "relevance"
     )
     match: Annotated[
-        Literal["all", "any"], Meta(description="Whether a hit needs all the words, or any.")
-    ] = "all"
+        Match, Meta(description="Whether a hit needs all the words or any; auto goes by the query.")
+    ] = "auto"
     group: Annotated[bool, Meta(description="Give only the first hit of each thread.")] = False
     snippets: Annotated[bool, Meta(description="Give each hit an excerpt and highlights.")] = True
     facets: Annotated[bool, Meta(description="Count matches by source, author and more.")] = False
@@ -96,7 +97,11 @@ class SearchResults(Struct, omit_defaults=True):
     histogram: list[FacetBucket] = []
     """Oldest first, with the empty periods. Values are as 2004, 2004-03 or 2004-03-27."""
     suggestion: str | None = None
-    """A respelled query that has matches, when this one has none."""
+    """A respelled query, or the query with its exclusions as text, that has matches."""
+    match: Literal["all", "any"] | None = None
+    """Whether the hits have all the words, or any."""
+    excluded: list[str] = []
+    """The words and phrases that the query leaves out."""
 
 
 class ThreadPost(Struct):

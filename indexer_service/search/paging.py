@@ -2,7 +2,8 @@
 
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 
 from msgspec import Struct
@@ -14,6 +15,9 @@ from indexer_service.search.model import MAX_LIMIT, SearchRequest
 from indexer_service.search.threads import ThreadBuilder
 from indexer_service.search.view import View
 from sheaf.errors import BadInput
+
+Finder = Callable[[int, int], RankedRows]
+"""Gives so many matches from an offset, in order."""
 
 _CURSOR = re.compile(r"([a-z]+)-([0-9]{1,19})-([0-9]{1,10})")
 _STREAMED_AT_ONCE = 20_000
@@ -39,14 +43,18 @@ class MatchPage(Struct):
 
 
 def page_of(
-    view: View, query: Node, search: SearchRequest, by: str | None
+    view: View, query: Node, search: SearchRequest, by: str | None, find: Finder | None = None
 ) -> tuple[MatchPage, str | None]:
     name = (by or "score") + "threads" * search.group
     cursor = _read(search.cursor, name) if search.cursor else PageCursor()
+    find = find or partial(view.find, _bounded(query, by, cursor), by=by)
     if search.group:
-        page = _grouped(view, query, search, by, cursor.passed)
+        page = _grouped(view, query, find, search, by, cursor.passed)
     else:
-        page = _page(view, query, search.limit, by, cursor, search.offset)
+        found, following = _from(find, search.limit, by, cursor, search.offset)
+        scores = [0.0] * len(found.rows) if by else found.values
+        total = view.count(query) if by and cursor.bound < LAST_ORDER else found.total
+        page = MatchPage(total, dict(zip(found.rows, scores, strict=True)), following)
     return page, f"{name}-{page.next.bound}-{page.next.passed}" if page.next else None
 
 
@@ -55,7 +63,8 @@ def every_row(view: View, query: Node) -> Iterator["array[int]"]:
     cursor: PageCursor | None = PageCursor()
     size = _STREAMED_AT_ONCE
     while cursor:
-        found, cursor = _from(view, query, size, "oldest", cursor, 0)
+        find = partial(view.find, _bounded(query, "oldest", cursor), by="oldest")
+        found, cursor = _from(find, size, "oldest", cursor, 0)
         size, rows = max(size, found.total // _MOST_PASSES), array("q", found.rows)
         del found  # A slow reader would keep it alive.
         yield rows
@@ -68,23 +77,19 @@ def _read(text: str, name: str) -> PageCursor:
     return PageCursor(int(match[2]), int(match[3]))
 
 
-def _page(
-    view: View, query: Node, limit: int, by: str | None, cursor: PageCursor, skip: int
-) -> MatchPage:
-    found, following = _from(view, query, limit, by, cursor, skip)
-    scores = [0.0] * len(found.rows) if by else found.values
-    total = view.count(query) if by and cursor.bound < LAST_ORDER else found.total
-    return MatchPage(total, dict(zip(found.rows, scores, strict=True)), following)
+def _bounded(query: Node, by: str | None, cursor: PageCursor) -> Node:
+    """By date a cursor is a time, so that writes shift no page."""
+    if by and cursor.bound < LAST_ORDER:
+        return all_of(query, RangeQuery(by, 0, cursor.bound))
+    return query
 
 
 def _from(
-    view: View, query: Node, limit: int, by: str | None, cursor: PageCursor, skip: int
+    find: Finder, limit: int, by: str | None, cursor: PageCursor, skip: int
 ) -> tuple[RankedRows, PageCursor | None]:
-    """The matches after a cursor. By date a cursor is a time, so writes shift no page."""
-    if by and cursor.bound < LAST_ORDER:
-        query = all_of(query, RangeQuery(by, 0, cursor.bound))
+    """The matches after a cursor, and the cursor after those."""
     start = cursor.passed + skip
-    found = view.find(query, limit, start, by)
+    found = find(limit, start)
     end = start + len(found.rows)
     following = PageCursor(cursor.bound, end) if found.rows and end < found.total else None
     if by and following and found.values[0] != (last := found.values[-1]):
@@ -93,7 +98,7 @@ def _from(
 
 
 def _grouped(
-    view: View, query: Node, search: SearchRequest, by: str | None, passed: int
+    view: View, query: Node, find: Finder, search: SearchRequest, by: str | None, passed: int
 ) -> MatchPage:
     """A page with the first match of each thread, leaving out threads of earlier pages."""
     if search.offset > MAX_LIMIT:
@@ -101,7 +106,7 @@ def _grouped(
     if passed > _DEEPEST_GROUPED and not view.viewer.is_known:
         raise BadInput(f"Without a token, grouping ends after {_DEEPEST_GROUPED:,} matches.")
     threads, wanted = ThreadBuilder(view), search.offset + search.limit
-    found = view.find(query, passed + wanted * 10, 0, by)
+    found = find(passed + wanted * 10, 0)
     earlier = set(found.rows[:passed])
     known: dict[int, set[int]] = {}
     settled: set[int] = set()
@@ -109,7 +114,7 @@ def _grouped(
     following = None
     while search.limit and passed < found.total and not following:
         if passed == len(found.rows):
-            found = view.find(query, passed * 4, 0, by)
+            found = find(passed * 4, 0)
         if (row := found.rows[passed]) not in known:
             ahead = (one for one in found.rows[passed : passed + _LOOKAHEAD] if one not in known)
             known |= threads.of_each(list(islice(ahead, min(wanted - len(firsts) + 2, 50))))

@@ -10,6 +10,10 @@ from sheaf.fields import all_fields
 MAX_DEPTH = 16
 _LEAD = re.compile(r"(?P<minus>-(?=[^\W\d]|[\"“„(]|\.[^\W\d]))?(?:(?P<field>[A-Za-z]+):(?=\S))?")
 _QUOTED = re.compile(r'(=?)(?:"((?:[^"]|"")*+)"|[“„]([^“”„]*+)[”“])(\*?)')
+_TRACEBACK = re.compile(
+    r'File "[^"]{1,300}", line \d|Traceback \(most recent call|\bat [\w.$]{1,300}\(\w{1,80}\.\w+:\d'
+)
+_NOT = re.compile(r"NOT\s+(?=[^\s)])")
 _CHUNK = re.compile(r"\S+")
 
 
@@ -40,9 +44,26 @@ class OrClause(Struct, frozen=True):
 Clause = TextClause | NotClause | AndClause | OrClause
 
 
-def parse(typed: str) -> AndClause:
-    """Parse a query. OR binds more tightly than a space: `a b OR c` needs `a`."""
-    return _QueryParser(typed).group("", 0)
+def parse(typed: str, *, as_text: bool = False) -> AndClause:
+    """Parse a query. OR binds more tightly than a space: `a b OR c` needs `a`.
+
+    With `as_text`, all that follows the leading filters is plain words.
+    """
+    return _QueryParser(typed, as_text).group("", 0)
+
+
+def is_pasted(typed: str) -> bool:
+    """Whether a query is a program's output. A search box drops its line breaks."""
+    return "\n" in typed.strip() or bool(_TRACEBACK.search(typed))
+
+
+def excluded_texts(clause: Clause) -> Iterator[TextClause]:
+    """The text clauses that are excluded."""
+    if isinstance(clause, NotClause):
+        yield from wanted_texts(clause.clause)
+    elif not isinstance(clause, TextClause):
+        for inner in clause.clauses:
+            yield from excluded_texts(inner)
 
 
 def filter_for(field: str, value: str, *, whole: bool = False) -> str:
@@ -63,11 +84,13 @@ def wanted_texts(clause: Clause) -> Iterator[TextClause]:
 
 
 class _QueryParser:
-    def __init__(self, typed: str) -> None:
+    def __init__(self, typed: str, as_text: bool) -> None:
         self._typed = typed
         self._at = 0
         # In several pasted lines, `-v` is a program's option and `type:` a part of its output.
-        self._is_pasted = "\n" in typed.strip()
+        self._is_pasted = as_text or "\n" in typed.strip()
+        self._as_text = as_text
+        self._is_at_start = True
 
     def group(self, field: str, depth: int) -> AndClause:
         runs: list[list[Clause]] = []
@@ -77,7 +100,8 @@ class _QueryParser:
             if depth and chunk[0][0] == ")":
                 self._at += 1
                 break
-            if chunk[0] in ("OR", "AND") and runs and not joining and self._goes_on(chunk.end()):
+            is_operator = chunk[0] in ("OR", "AND") and (self._is_at_start or not self._as_text)
+            if is_operator and runs and not joining and self._goes_on(chunk.end()):
                 self._at, joining = chunk.end(), chunk[0] == "OR"
                 continue
             if not joining:
@@ -91,17 +115,28 @@ class _QueryParser:
         return bool(following and following[0][0] != ")")
 
     def _clause(self, field: str, depth: int) -> Clause:
+        negation = None if self._is_pasted else _NOT.match(self._typed, self._at)
+        self._at = negation.end() if negation else self._at
         lead = _LEAD.match(self._typed, self._at)
         assert lead
-        if self._is_pasted:
-            return self._operand(field, depth)
         named = all_fields().get(lead["field"].lower()) if lead["field"] else None
-        if named and (named.match or named.facet) and self._typed[lead.end()] not in ":)":
+        if not (named and (named.match or named.facet)) or self._typed[lead.end()] in ":)":
+            named = None
+        self._is_at_start &= bool(named or field)
+        if self._is_pasted and not self._is_at_start:
+            return self._word() if self._as_text else self._operand(field, depth)
+        if named:
             field, self._at = named.name, lead.end()
         elif lead["minus"]:
             self._at += 1
         operand = self._operand(field, depth)
-        return NotClause(operand) if lead["minus"] else operand
+        return NotClause(operand) if lead["minus"] or negation else operand
+
+    def _word(self) -> TextClause:
+        chunk = _CHUNK.match(self._typed, self._at)
+        assert chunk
+        self._at = chunk.end()
+        return TextClause(chunk[0], start=chunk.start())
 
     def _operand(self, field: str, depth: int) -> Clause:
         start = self._at

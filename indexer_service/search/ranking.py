@@ -1,12 +1,11 @@
 """Where typed words are looked for, and how much each place counts."""
 
 import re
-from itertools import pairwise
 
-from indexer_service.analysis.keys import tag
+from indexer_service.analysis.keys import dunder_tags, tag
 from indexer_service.analysis.masking import masked, without_addresses
-from indexer_service.analysis.stemming import other_forms
-from indexer_service.analysis.tokens import UNSPACED, label, terms
+from indexer_service.analysis.stemming import folded, stems_of
+from indexer_service.analysis.tokens import label, terms, written_words
 from indexer_service.engines.query_tree import (
     Fields,
     Node,
@@ -21,43 +20,50 @@ from sheaf.fields import all_fields
 
 # Tuned with benchmarks/relevance.py.
 WEIGHTS = {"title": 1.2, "own": 1.0, "quoted": 0.1, "keywords": 0.2, "parts": 0.2, "people": 0.8}
-OTHER_FORM = 0.7
+STEM_WEIGHTS = {"title_stems": 1.2, "own_stems": 1.0, "other_stems": 0.1}
+SAME_FORM = 0.2
 ADJACENT = 0.5
-PIECE = 0.6
+NEAR, NEAR_SLOP = 0.3, 3
 
+_SAME_FORM: Fields = tuple((name, WEIGHTS[name] * SAME_FORM) for name in ("title", "own"))
 _LONGEST_PREFIX = 100
 _LONGEST_PHRASE = 32
-_WHOLE_WORDS: Fields = (("title", 1), ("own", 1), ("quoted", 1), ("keywords", 1))
+_WHOLE_WORDS: Fields = tuple(
+    (name, 1) for name in ("title", "own", "quoted", "keywords", "notices")
+)
 # The plain interface splits on plus signs, but those of C++ are the word's own.
 _PLAIN_WORD = re.compile(r"[A-Za-z]\+\+(?![^\s+])|[^\s+]+")
 
 
-def text_node(text: TextClause, *, sees_addresses: bool) -> Node | None:
+def text_node(text: TextClause, languages: tuple[str, ...], *, sees_addresses: bool) -> Node | None:
     """The query for a word or phrase, with addresses masked as indexed. None for punctuation."""
     shown, addresses = without_addresses(text.value)
     if not (found := terms(shown)):
         return None
-    fields = _fields(text)
-    if not sees_addresses:
-        return _sequence(found, fields, text)
-    secret: Fields = (("sender", 0.3),)
-    if text.field != "from":
+    secret: Fields = (("sender", 0.3),) if sees_addresses else ()
+    if sees_addresses and text.field != "from":
         secret += (("addresses", 0.3),)
-    if addresses:
-        whole = [exactly(terms(address), secret) for address in addresses]
-        return all_of(_sequence(found, fields, text), *whole)
-    return _sequence(found, fields + secret if text.field in ("", "from") else fields, text)
+    extra = secret if text.field in ("", "from") and not addresses else ()
+    if len(found) > 1 or text.quoted or text.open_ended or not is_ranked(text):
+        node = _sequence(found, _fields(text) + extra, text)
+    else:
+        node = _inflected("".join(written_words(shown)), text, languages, extra)
+    whole = [exactly(terms(address), secret) for address in addresses if secret]
+    names = [TagQuery((name,)) for name in sorted(dunder_tags(shown)) if text.quoted]
+    return all_of(node, *whole, *names)
 
 
-def pieces(text: TextClause) -> list[Node]:
-    """Queries for the parts of `twisted.web.client` or of a Chinese sentence, to match any."""
-    found = terms(without_addresses(text.value)[0])
-    if len(found) < 2 or text.quoted or text.open_ended:
-        return []
-    fields = tuple((name, weight * PIECE) for name, weight in WEIGHTS.items())
-    pairs = [pair for pair in pairwise(found) if UNSPACED.match(pair[0])]
-    spaced = [term for term in found if not UNSPACED.match(term)]
-    return [exactly(one, fields) for one in [*map(list, pairs), *([term] for term in spaced)]]
+def word_node(word: str, languages: tuple[str, ...], weight: float) -> Node:
+    """The query for a question's word in any form, or for two characters of an unspaced script."""
+    if " " in word:
+        return exactly(terms(word), tuple((name, its * weight) for name, its in WEIGHTS.items()))
+    stems, fields = stems_of(word, languages), STEM_WEIGHTS.items()
+    return TermQuery(tuple((name, stem, its * weight) for name, its in fields for stem in stems))
+
+
+def near(pair: list[str], weight: float) -> Node:
+    fields = tuple((name, WEIGHTS[name] * NEAR * weight) for name in ("title", "own"))
+    return PhraseQuery(tuple(pair), fields, slop=NEAR_SLOP)
 
 
 def together(texts: list[TextClause]) -> Node | None:
@@ -89,9 +95,9 @@ def exactly(found: list[str], fields: Fields) -> Node:
         starts = range(0, len(found) - 1, _LONGEST_PHRASE - 1)
         stretches = (exactly(found[start : start + _LONGEST_PHRASE], fields) for start in starts)
         return all_of(*dict.fromkeys(stretches))
-    return (
-        PhraseQuery(tuple(found), fields) if len(found) > 1 else TermQuery(((found[0], 1),), fields)
-    )
+    if len(found) > 1:
+        return PhraseQuery(tuple(found), fields)
+    return TermQuery(tuple((name, found[0], weight) for name, weight in fields))
 
 
 def is_ranked(text: TextClause) -> bool:
@@ -112,7 +118,16 @@ def _sequence(found: list[str], fields: Fields, text: TextClause) -> Node:
             # Engines refuse a phrase with that many endings, so the prefix may be anywhere.
             return all_of(exactly(found[:-1], fields), PhraseQuery((found[-1],), fields, True))
         return PhraseQuery(tuple(found), fields, open_ended=True)
-    if len(found) > 1 or text.quoted or not is_ranked(text):
-        return exactly(found, fields)
-    others = ((form, OTHER_FORM) for form in other_forms(found[0]))
-    return TermQuery(((found[0], 1), *others), fields)
+    return exactly(found, fields)
+
+
+def _inflected(word: str, text: TextClause, languages: tuple[str, ...], extra: Fields) -> Node:
+    """Matches any form of a keyword. The typed form counts a little more."""
+    if text.field:
+        [(column, weight)] = _fields(text)
+        stemmed, exact = {f"{column}_stems": weight}, [(column, weight * SAME_FORM)]
+    else:
+        stemmed, exact = STEM_WEIGHTS, [*_SAME_FORM, ("people", WEIGHTS["people"]), *extra]
+    stems = stems_of(word, languages)
+    places = [(name, stem, weight) for name, weight in stemmed.items() for stem in stems]
+    return TermQuery((*places, *((name, folded(word), weight) for name, weight in exact)))

@@ -1,7 +1,10 @@
 """Assembles a search's hits, facets and suggestion."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from urllib.parse import quote
 
+from indexer_service.analysis.languages import ENGLISH, language_of
 from indexer_service.analysis.masking import masked, masked_name
 from indexer_service.engines.deadline import check_deadline
 from indexer_service.engines.query_tree import RowsQuery
@@ -11,27 +14,44 @@ from indexer_service.search.duplicates import copies_of, once_each
 from indexer_service.search.facets import count_by, facets_of, histogram_of
 from indexer_service.search.model import SearchHit, SearchRequest, SearchResults
 from indexer_service.search.paging import page_of
+from indexer_service.search.parser import excluded_texts
+from indexer_service.search.questions import DiscussionRanking
 from indexer_service.search.snippets import Highlighter
 from indexer_service.search.spelling import suggestion_for
 from indexer_service.search.view import View
 from sheaf.document import Document
 from sheaf.fields import ANCHORS, SPEAKERS, date_precision
+from sheaf.mailtext import split_own
 
 _FEW = 200
 
 
 def results_of(view: View, search: SearchRequest) -> SearchResults:
-    compiler = QueryCompiler(view, search.q, any_word=search.match == "any")
+    compiler = QueryCompiler(view, search.q, search.match)
+    results = _results(view, search, compiler)
+    if not results.total and (wider := compiler.wider()):
+        results = _results(view, search, wider)
+    results.excluded = [text.value for text in excluded_texts(compiler.clause) if not text.field]
+    if results.match != compiler.match or not results.total:
+        results.suggestion = suggestion_for(view, compiler)
+    return results
+
+
+def _results(view: View, search: SearchRequest, compiler: QueryCompiler) -> SearchResults:
     merged = once_each(view, compiler.node)
     by = search.sort if search.sort != "relevance" else None if compiler.words else "newest"
-    page, cursor = page_of(view, merged if by else compiler.ranked(merged), search, by)
-    results = SearchResults(page.total, [], cursor)
-    documents = view.documents(list(page.scores))
-    has_lines = any(map(ANCHORS.is_in, documents.values()))
-    highlighter = Highlighter(compiler.words if search.snippets or has_lines else [])
-    for row, document in documents.items():
+    if by or not search.limit:
+        page, cursor = page_of(view, merged, search, by)
+    elif compiler.question:
+        find = DiscussionRanking(view, compiler.question, merged).find
+        page, cursor = page_of(view, merged, search, by, find)
+    else:
+        page, cursor = page_of(view, compiler.ranked(merged), search, by)
+    results = SearchResults(page.total, [], cursor, match=compiler.match)
+    highlighters = cache(partial(Highlighter, compiler.highlighted))
+    for row, document in view.documents(list(page.scores)).items():
         check_deadline()
-        hit = _hit(view, document, highlighter, search.snippets)
+        hit = _hit(view, document, highlighters, search.snippets)
         hit.in_thread = page.in_thread.get(row, 0)
         # A score tells how rare a word is among all documents, the private ones too.
         hit.score = page.scores[row] if view.viewer.is_owner else 0
@@ -46,12 +66,12 @@ def results_of(view: View, search: SearchRequest) -> SearchResults:
         months = count_by(view, merged, "month")
         results.facets = facets_of(view, query, merged, months) if search.facets else {}
         results.histogram = histogram_of(view, merged, months) if search.histogram else []
-    if not page.total:
-        results.suggestion = suggestion_for(view, compiler)
     return results
 
 
-def _hit(view: View, document: Document, highlighter: Highlighter, with_snippet: bool) -> SearchHit:
+def _hit(
+    view: View, document: Document, highlighters: Callable[[str], Highlighter], with_snippet: bool
+) -> SearchHit:
     url, document = shown_url(view, document), without_source_keys(view, document)
     title, authors, text = document.title, document.authors, document.text
     anchors = ANCHORS.values(document) if document.extra else []
@@ -72,6 +92,8 @@ def _hit(view: View, document: Document, highlighter: Highlighter, with_snippet:
         hidden=document.hidden,
         copies=copies_of(view, document),
     )
+    is_mixed = (with_snippet or anchors) and view.languages
+    highlighter = highlighters(language_of(title, split_own(text)[0]) if is_mixed else ENGLISH)
     if anchors and (anchor := _anchor(text, anchors, highlighter)):
         hit.url = f"{hit.url.partition('#')[0]}#{quote(anchor.lstrip('#'), safe='%:/+@')}"
     elif SPEAKERS.is_in(document) and "#" not in hit.url:

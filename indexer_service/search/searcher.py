@@ -12,7 +12,7 @@ from indexer_service.engines.query_tree import NOTHING, Node
 from indexer_service.engines.tantivy.engine import TantivyEngine
 from indexer_service.replica import Replica
 from indexer_service.search import exports
-from indexer_service.search.compiler import QueryCompiler, checked_query
+from indexer_service.search.compiler import QueryCompiler, checked_query, matches_of
 from indexer_service.search.cost import check_cost
 from indexer_service.search.duplicates import copies_of, once_each
 from indexer_service.search.facets import months_of, sources_of
@@ -21,6 +21,7 @@ from indexer_service.search.model import (
     FacetBucket,
     Format,
     FoundDocument,
+    Match,
     SearchRequest,
     SearchResults,
     SourceSummary,
@@ -111,12 +112,10 @@ class Searcher:
                 yield document
 
     async def download(
-        self, query: str, format: Format, viewer: Viewer, *, any_word: bool = False
+        self, query: str, format: Format, viewer: Viewer, *, match: Match = "all"
     ) -> AsyncIterator[bytes]:
         """The export as a file. A query that is refused raises before the first byte."""
-        pages = await self._matches(
-            viewer, lambda view: QueryCompiler(view, query, any_word=any_word).node
-        )
+        pages = await self._matches(viewer, lambda view: matches_of(view, query, match))
 
         def chunks() -> Iterator[bytes]:
             yield exports.opening(format)

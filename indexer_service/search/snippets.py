@@ -3,11 +3,14 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
+from os.path import commonprefix
 
+from indexer_service.analysis.boilerplate import without_notices
+from indexer_service.analysis.languages import ENGLISH
 from indexer_service.analysis.masking import masked
-from indexer_service.analysis.stemming import other_forms
-from indexer_service.analysis.tokens import UNSPACED, shadow, terms
+from indexer_service.analysis.stemming import stems_of
+from indexer_service.analysis.tokens import UNSPACED, shadow, terms, written_words
 from indexer_service.search.model import Span
 from indexer_service.search.parser import TextClause
 from sheaf.mailtext import split_own
@@ -18,29 +21,43 @@ _MOST_WORDS = 40
 _MOST_MATCHES = 200
 _QUOTE_MARKS = re.compile(r"^[> ]+", re.M)
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_compiled = lru_cache(2**12)(re.compile)
+_LONGEST_PART = 30
+_CHANGED_AT_THE_START = {"ar", "de", "fa", "ga", "id", "nl", "sr"}
+"""Languages whose stemmers take off prefixes, or respell a word's first letters."""
 
 
 class Highlighter:
-    """Finds a query's words in a text, and picks the snippet around them."""
+    """Finds a query's words in a text of one language, and picks the snippet around them."""
 
-    def __init__(self, words: Sequence[TextClause]) -> None:
-        # One pattern a word: its forms share a literal start, which is quick to scan for.
-        self._patterns = [*dict.fromkeys(filter(None, map(_pattern, words[:_MOST_WORDS])))]
+    def __init__(self, words: Sequence[TextClause], language: str = ENGLISH) -> None:
+        self._languages = (language,)
+        patterns = (_pattern(word, language) for word in words[:_MOST_WORDS])
+        self._patterns = [*dict.fromkeys(filter(None, patterns))]
 
     def spans(self, text: str) -> list[Span]:
         folded = shadow(text) if self._patterns else ""
         found: list[Span] = []
-        for pattern in self._patterns:
-            if first := pattern.search(folded):
-                spans = map(re.Match.span, pattern.finditer(folded, first.start()))
-                whole = (at for at in spans if _is_edge(text, at[0]) and _is_edge(text, at[1]))
-                found += islice(whole, _MOST_MATCHES)
+        for start, pattern, stems in self._patterns:
+            if start in folded:
+                matches = (one for one in pattern.finditer(folded) if _is_edge(text, one.start()))
+                spans = (self._form_at(text, *match.span(), stems) for match in matches)
+                found += islice(filter(None, spans), _MOST_MATCHES)
         return _without_overlaps(found)[:_MOST_MATCHES] if len(found) > 1 else found
+
+    def _form_at(self, text: str, start: int, end: int, stems: frozenset[str]) -> Span | None:
+        """The span of a word with one of the stems. It may be a part of a camel-case name."""
+        if not stems:
+            return (start, end) if _is_edge(text, end) else None
+        word = text[start:end]
+        humps = () if word[1:].islower() else range(min(end - 1, start + _LONGEST_PART), start, -1)
+        for edge in chain([end], (at for at in humps if _is_edge(text, at))):
+            if not stems.isdisjoint(stems_of(text[start:edge].lower(), self._languages)):
+                return start, edge
+        return None
 
     def snippet(self, text: str) -> tuple[str, list[Span]]:
         """A highlighted excerpt, from the author's own words unless only the rest matches."""
-        own, rest = split_own(text)
+        own, rest = split_own(without_notices(text)[0])
         place = self.best_place(own)
         if place is None:
             rest = _QUOTE_MARKS.sub("", rest)
@@ -75,19 +92,24 @@ def _without_overlaps(spans: list[Span]) -> list[Span]:
     return kept
 
 
-def _pattern(text: TextClause) -> re.Pattern[str] | None:
-    options = sorted(_spellings(text), key=len, reverse=True)
-    return _compiled("|".join(options)) if options else None
-
-
-def _spellings(text: TextClause) -> list[str]:
-    found = terms(masked(text.value))[:_MOST_WORDS]
-    if not found:
-        return []
-    phrase = r"[\W_]{0,20}".join(map(re.escape, found))
-    if text.open_ended:
-        return [phrase if UNSPACED.match(found[-1]) else rf"{phrase}[^\W_]*"]
-    return [phrase] if len(found) > 1 or text.quoted else [phrase, *other_forms(found[0])]
+@lru_cache(2**12)
+def _pattern(text: TextClause, language: str) -> tuple[str, re.Pattern[str], frozenset[str]] | None:
+    """How a clause's matches start, a pattern for them, and the stems that each must have."""
+    if not (found := terms(value := masked(text.value))[:_MOST_WORDS]):
+        return None
+    if len(found) > 1 or text.quoted or text.open_ended or UNSPACED.match(found[0]):
+        phrase = r"[\W_]{0,20}".join(map(re.escape, found))
+        ending = r"[^\W_]*" if text.open_ended and not UNSPACED.match(found[-1]) else ""
+        return found[0], re.compile(phrase + ending), frozenset()
+    stems = stems_of("".join(written_words(value)), (language,))
+    if language in _CHANGED_AT_THE_START:
+        return "", re.compile(r"[^\W_]+"), frozenset(stems)
+    # A stem's last letter may differ from the word's, as in `copi` and `copy`.
+    bare = [stem.rpartition(":")[2] for stem in stems]
+    shared = commonprefix([found[0], *bare])  # noqa: RUF071
+    start = shared[: max(len(shared) - shared.endswith(("i", "y", "e")), 1)]
+    ending = r"[^\W_]*" if found[0].isalnum() else ""
+    return start, re.compile(re.escape(start if ending else found[0]) + ending), frozenset(stems)
 
 
 def _is_edge(text: str, at: int) -> bool:

@@ -24,7 +24,7 @@ def suggestion_for(view: View, compiler: QueryCompiler) -> str | None:
         respelled = compiler.typed
         for text, word, _ in reversed(chosen):
             respelled = respelled[: text.start] + word + respelled[text.start + len(text.value) :]
-        if chosen and view.count(QueryCompiler(view, respelled, any_word=compiler.any_word).node):
+        if chosen and view.count(QueryCompiler(view, respelled, compiler.match).node):
             return respelled
     return None
 

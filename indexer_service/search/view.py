@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from indexer_service.analysis import keys
+from indexer_service.analysis.languages import LANGUAGES
 from indexer_service.engines.base import EngineSnapshot, RankedRows, SnapshotOutdated
 from indexer_service.engines.deadline import check_deadline
 from indexer_service.engines.query_tree import Node, TagQuery, without
@@ -18,6 +19,7 @@ from sheaf.document import Document
 from sheaf.errors import Unavailable
 
 T = TypeVar("T")
+_LANGUAGE_TAGS = [keys.tag("stemmed", language) for language in LANGUAGES]
 _PAUSES = (0, 0, 0.01, 0.05, 0.2, 0.5, 1)
 
 
@@ -64,6 +66,11 @@ class View:
     def has_duplicates(self) -> bool:
         """Whether the index holds any duplicate, private or not. It only saves work."""
         return bool(self._snapshot.frequent_terms([keys.DUPLICATE], ["tag"]))
+
+    @cached_property
+    def languages(self) -> tuple[str, ...]:
+        """The languages besides English that the index has stems in. It only saves work."""
+        return tuple(one[-2:] for one in self._snapshot.frequent_terms(_LANGUAGE_TAGS, ["tag"]))
 
     def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> RankedRows:
         return self._snapshot.find(without(query, *self._refused), limit, offset, by)

@@ -38,7 +38,8 @@ async def search(
     sort: Annotated[
         Literal["relevance", "newest", "oldest"], Option(help="The order of the results.")
     ] = "relevance",
-    any_word: Annotated[bool, Option("--any", help="Match any of the words, not all.")] = False,
+    any_word: Annotated[bool, Option("--any", help="Match any of the words.")] = False,
+    all_words: Annotated[bool, Option("--all", help="Match only what has every word.")] = False,
     threads: Annotated[bool, Option("--threads", help="Show one post of each thread.")] = False,
     facets: Annotated[bool, Option("--facets", help="Count by source, author and year.")] = False,
     as_json: AsJson = False,
@@ -47,7 +48,9 @@ async def search(
     from indexer_service.search.model import SearchRequest
     from sheaf import wire
 
-    match = "any" if any_word else "all"
+    if any_word and all_words:
+        raise BadInput("--any and --all exclude each other.")
+    match = "any" if any_word else "all" if all_words else "auto"
     values = {"limit": limit, "offset": offset, "cursor": cursor, "sort": sort, "facets": facets}
     asked = wire.convert(
         {**values, "q": typed_query(query), "match": match, "group": threads}, SearchRequest

@@ -4,7 +4,7 @@ import secrets
 from contextlib import suppress
 from typing import Any, Self
 
-from indexer_service.engines.entries import FACETS, NUMBERS, TEXTS
+from indexer_service.engines.entries import FACETS, NUMBERS, STEMS, TEXTS
 from indexer_service.engines.opensearch.client import IndexMissing, OpenSearchClient
 from indexer_service.engines.settings import IndexLocation
 
@@ -18,6 +18,7 @@ _MAPPING = {
     "_source": {"includes": [MARK]},
     "properties": {
         **{name: {"type": "text", "analyzer": "terms"} for name in TEXTS},
+        **{name: {"type": "text", "analyzer": "terms", "index_options": "freqs"} for name in STEMS},
         **{name: {"type": "keyword", "index": False} for name in FACETS},
         **{name: {"type": "long"} for name in NUMBERS},
         "tag": {"type": "keyword", "doc_values": False},

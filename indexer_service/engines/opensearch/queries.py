@@ -1,7 +1,7 @@
 """Query trees in OpenSearch's query language."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import assert_never
 
 from indexer_service.engines import query_tree
@@ -24,8 +24,8 @@ _EVERY_COMPLETION = 2**30  # The default of 50 would drop matches in silence.
 def terms_in(node: Node) -> Iterator[tuple[str, str]]:
     """The fields and terms whose rarity a score depends on."""
     match node:
-        case query_tree.TermQuery(forms, fields):
-            yield from ((field, form) for field, _ in fields for form, _ in forms)
+        case query_tree.TermQuery(places):
+            yield from (place[:2] for place in places)
         case query_tree.AllOf(required, _, preferred):
             for one in required + preferred:
                 yield from terms_in(one)
@@ -37,8 +37,8 @@ def terms_in(node: Node) -> Iterator[tuple[str, str]]:
 def matching(node: Node) -> Json:
     """A query with the node's matches and arbitrary scores."""
     match node:
-        case query_tree.TermQuery(forms, fields):
-            return either([{"terms": {f: [form for form, _ in forms]}} for f, _ in fields])
+        case query_tree.TermQuery(places):
+            return either(_any_term(place[:2] for place in places))
         case query_tree.PhraseQuery(_, fields):
             return either([_phrase(node, field, weight) for field, weight in fields])
         case query_tree.AllOf(required, excluded):
@@ -46,7 +46,7 @@ def matching(node: Node) -> Json:
         case query_tree.AnyOf(options):
             return matching_any([*map(matching, options)])
         case _:
-            return {"constant_score": {"filter": _filter(node), "boost": 0}}
+            return {"constant_score": {"filter": _filter(node), "boost": getattr(node, "score", 0)}}
 
 
 def ranking(whole: Node, frequencies: Frequencies, size: int) -> Json:
@@ -69,18 +69,22 @@ def ranking(whole: Node, frequencies: Frequencies, size: int) -> Json:
 
 def _scored(term: query_tree.TermQuery, frequencies: Frequencies, size: int) -> Json:
     """A word's query, with boosts that replace Lucene's rarity by field with one for the word."""
-    totals = (sum(frequencies[field, form] for form, _ in term.forms) for field, _ in term.fields)
-    worth = _rarity(max(totals), size) ** query_tree.RARITY_POWER
+    held = [(*place, count) for place in term.places if (count := frequencies[place[:2]])]
+    worth = _rarity(query_tree.word_frequency(held), size) ** query_tree.RARITY_POWER
     options: list[Json] = []
-    for field, weight in term.fields:
-        for form, share in term.forms:
-            if count := frequencies[field, form]:
-                boost = weight * share * worth / _rarity(count, frequencies[field, ""])
-                options.append({"term": {field: {"value": form, "boost": boost}}})
-        # Frequencies are the index's latest, so they must not decide what matches.
-        if unseen := [form for form, _ in term.forms if not frequencies[field, form]]:
-            options.append({"terms": {field: unseen, "boost": 0}})
-    return either(options)
+    for field, form, weight, count in held:
+        boost = weight * worth / _rarity(count, frequencies[field, ""])
+        options.append({"term": {field: {"value": form, "boost": boost}}})
+    # Frequencies are the index's latest, so they must not decide what matches.
+    return either(options + _any_term(one[:2] for one in term.places if not frequencies[one[:2]]))
+
+
+def _any_term(places: Iterable[tuple[str, str]]) -> list[Json]:
+    """One unscored query for each field."""
+    terms: dict[str, list[str]] = {}
+    for field, term in places:
+        terms.setdefault(field, []).append(term)
+    return [{"terms": {field: its, "boost": 0}} for field, its in terms.items()]
 
 
 def _rarity(count: int, size: int) -> float:
@@ -90,7 +94,7 @@ def _rarity(count: int, size: int) -> float:
 def _phrase(phrase: query_tree.PhraseQuery, field: str, weight: float) -> Json:
     text = {"query": " ".join(phrase.terms), "boost": weight}
     if not phrase.open_ended:
-        return {"match_phrase": {field: text}}
+        return {"match_phrase": {field: {**text, "slop": phrase.slop}}}
     if len(phrase.terms) == 1:
         return {"prefix": {field: {"value": phrase.terms[0], "boost": weight}}}
     return {"match_phrase_prefix": {field: {**text, "max_expansions": _EVERY_COMPLETION}}}

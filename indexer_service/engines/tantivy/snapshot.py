@@ -10,7 +10,7 @@ from tantivy import FieldType, Occur, Query
 
 from indexer_service.engines import query_tree
 from indexer_service.engines.base import EngineCheckpoint, RankedRows
-from indexer_service.engines.entries import FACETS, NUMBERS, TEXTS
+from indexer_service.engines.entries import FACETS, NUMBERS, STEMS, TEXTS
 from indexer_service.engines.query_tree import Node
 from sheaf.errors import BadInput, Unavailable
 
@@ -23,6 +23,8 @@ def _schema() -> tantivy.Schema:
     builder = tantivy.SchemaBuilder()
     for name in TEXTS:
         builder.add_text_field(name, tokenizer_name="whitespace")
+    for name in STEMS:
+        builder.add_text_field(name, tokenizer_name="whitespace", index_option="freq")
     builder.add_text_field("tag", tokenizer_name="raw", index_option="basic")
     for name in FACETS:
         builder.add_text_field(name, fast=True, tokenizer_name="raw", index_option="basic")
@@ -131,29 +133,20 @@ class TantivySnapshot:
             case query_tree.AnyOf(options):
                 return _either([self._query(one) for one in options])
             case _:
-                return Query.const_score_query(_filter(node), 0)
+                return Query.const_score_query(_filter(node), getattr(node, "score", 0))
 
     def _term(self, term: query_tree.TermQuery) -> Query:
         """Score a word with one rarity. Tantivy's, by field, would make `the` rare in a name."""
         frequency = self._searcher.doc_freq
-        counts = {
-            field: [
-                (form, share, count)
-                for form, share in term.forms
-                if (count := frequency(field, form))
-            ]
-            for field, _ in term.fields
-        }
-        commonest = max(sum([count for _, _, count in forms]) for forms in counts.values())
-        worth = self._rarity(commonest) ** query_tree.RARITY_POWER
+        held = [(*place, count) for place in term.places if (count := frequency(*place[:2]))]
+        worth = self._rarity(query_tree.word_frequency(held)) ** query_tree.RARITY_POWER
         return _either(
             [
                 Query.boost_query(
                     Query.term_query(SCHEMA, field, form, "freq"),
-                    weight * share * worth / self._rarity(count),
+                    weight * worth / self._rarity(count),
                 )
-                for field, weight in term.fields
-                for form, share, count in counts[field]
+                for field, form, weight, count in held
             ]
         )
 
@@ -170,7 +163,7 @@ def _either(queries: list[Query]) -> Query:
 
 def _phrase(phrase: query_tree.PhraseQuery, field: str) -> Query:
     if not phrase.open_ended:
-        return Query.phrase_query(SCHEMA, field, [*phrase.terms])
+        return Query.phrase_query(SCHEMA, field, [*phrase.terms], phrase.slop)
     if len(phrase.terms) == 1:
         return _starting(field, phrase.terms[0])
     patterns = [*map(_literal, phrase.terms)]

@@ -1,13 +1,13 @@
 """Searching, reading and exporting, for anyone. A token shows more."""
 
 import re
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from fastapi import APIRouter, Request, Response
 
 from indexer_service.search.exports import MEDIA_TYPES, escaped_record
-from indexer_service.search.model import Format, SearchRequest
+from indexer_service.search.model import Format, Match, SearchRequest
 from indexer_service.web.access import index_of, viewer_of
 from sheaf import wire
 from sheaf.errors import NotFound
@@ -41,12 +41,10 @@ async def search(request: Request) -> Response:
 
 @router.get("/v1/export")
 async def export(
-    request: Request, q: str = "", format: Format = "jsonl", match: Literal["all", "any"] = "all"
+    request: Request, q: str = "", format: Format = "jsonl", match: Match = "all"
 ) -> Response:
     """Every document that matches `q`, oldest first."""
-    chunks = await index_of(request).searcher.download(
-        q, format, viewer_of(request), any_word=match == "any"
-    )
+    chunks = await index_of(request).searcher.download(q, format, viewer_of(request), match=match)
     name = f"sheaf.{'txt' if format == 'raw' else format}"
     return await web.streamed(chunks, MEDIA_TYPES[format], _saved_as(name))
 

@@ -48,7 +48,7 @@ def running(monkeypatch):
             threads.remove(threading.get_ident())
 
     for module in (searcher, compiler):
-        monkeypatch.setattr(module, "check_effort", work)
+        monkeypatch.setattr(module, "check_cost", work)
     monkeypatch.setattr(searcher, "VISITOR_SECONDS", 600)
     monkeypatch.setattr("indexer_service.search.workers._COUNT", 0)
     yield threads

@@ -123,7 +123,11 @@ STOCK = [
     }.items(),
 )
 def test_a_query_matches(stocked, query, ids):
-    assert stocked.ids(query) == stocked.ids(query, OWNER) == set(ids.split())
+    assert stocked.ids(query, match="all") == set(ids.split())
+    if query == TRACEBACK:
+        assert stocked.ranked(query)[0] == ids
+    else:
+        assert stocked.ids(query) == stocked.ids(query, OWNER) == set(ids.split())
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -224,7 +225,7 @@ def test_a_query_of_too_many_common_words_is_refused(indexer, monkeypatch):
     assert len(indexer.ids(" OR ".join(common))) == 30
     assert len(indexer.ids(" OR ".join(f"tide29.rare{n}" for n in range(30)))) == 30
     phrases = " ".join(f"{one}.{other}" for one, other in pairwise(common))
-    for ask in (indexer.ids, indexer.plain):
+    for ask in (partial(indexer.ids, match="all"), indexer.plain):
         with pytest.raises(BadInput, match="too many common words"):
             ask(phrases)
 

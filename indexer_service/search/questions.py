@@ -1,0 +1,154 @@
+"""Questions and pasted text: which words they ask for, and how their matches are ranked."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from indexer_service.analysis.languages import ENGLISH, language_of, stop_words
+from indexer_service.analysis.masking import masked
+from indexer_service.analysis.stemming import folded, stems_of
+from indexer_service.analysis.tokens import UNSPACED, written_words
+from indexer_service.engines.base import RankedRows
+from indexer_service.engines.query_tree import AllOf, Node, RowsQuery, any_of, without
+from indexer_service.search import ranking
+from indexer_service.search.parser import TextClause
+from indexer_service.search.view import View
+
+MOST_KEYWORDS = 4
+MOST_WORDS = 64
+"""Of a longer text, half are taken from its start and half from its end, where an error is."""
+ERROR_WEIGHT = 2
+RERANKED = 100
+LATER_POST = 0.25
+"""How much a discussion's second-best post counts. The third counts this squared, and so on."""
+
+_ERROR = re.compile(r"\w*(?:Error|Exception|Failure|Warning)\w*:")
+_MOST_PAIRS = 24
+_FREQUENCIES = (25_000, 100_000, 400_000)
+_FEWEST_LEADING = 3
+
+
+class Question:
+    """The words of a query's plain text, without its stop words. Any one of them makes a match."""
+
+    def __init__(self, view: View, texts: Sequence[TextClause]) -> None:
+        self._view = view
+        text = masked(" ".join(one.value for one in texts))
+        errors = [match.start() for match in _ERROR.finditer(text)]
+        self._written = _words_in(text)
+        stop = _stop_words_in(text, self._written)
+        self._content = [one for one in self._written if folded(one) not in stop] or self._written
+        stressed = set(_words_in(text[errors[-1] :])) if errors else set()
+        words = list(dict.fromkeys(self._content))
+        if len(words) > MOST_WORDS:
+            words = words[: MOST_WORDS // 2] + words[-MOST_WORDS // 2 :]
+        self.weights = {word: ERROR_WEIGHT if word in stressed else 1 for word in words}
+        self._length = sum(max(1, len(UNSPACED.findall(one.value)) // 2) for one in texts)
+        self._is_asked = text.rstrip().endswith(("?", "？"))
+
+    @property
+    def is_sentence(self) -> bool:
+        """Whether the text is more than a few keywords."""
+        has_stop_words = len(self._content) < len(self._written)
+        if self._length > MOST_KEYWORDS or (self._length > 1 and self._is_asked):
+            return True
+        return self._length > 2 and has_stop_words
+
+    @property
+    def has_several_words(self) -> bool:
+        return self._length > 1
+
+    def nodes(self) -> dict[str, Node]:
+        languages = self._view.languages
+        return {
+            word: ranking.word_node(word, languages, weight)
+            for word, weight in self.weights.items()
+        }
+
+    def pairs(self) -> list[Node]:
+        """Queries that favour documents in which neighbouring words lie near each other."""
+        words = [word for word in self._content if word in self.weights and " " not in word]
+        pairs = [pair for pair in dict.fromkeys(pairwise(words)) if pair[0] != pair[1]]
+        return [
+            ranking.near([*map(folded, pair)], min(map(self.weights.__getitem__, pair)))
+            for pair in pairs[-_MOST_PAIRS:]
+        ]
+
+    def rarer_words(self) -> list[str]:
+        """In a large index, the words that pick the leading posts. The others only score them."""
+        stems = {word: stems_of(word, self._view.languages) for word in self.weights}
+        wanted = [stem for its in stems.values() for stem in its]
+        for frequency in _FREQUENCIES:
+            common = set(self._view.might_hold(wanted, ["own_stems"], frequency))
+            rarer = [word for word, its in stems.items() if common.isdisjoint(its)]
+            if len(rarer) >= min(len(stems), _FEWEST_LEADING):
+                return rarer
+        return [*stems]
+
+
+class DiscussionRanking:
+    """Orders a question's matches. The best post of each leading discussion comes first.
+
+    Nearness is costly to score, so only the best matches by their words alone are ranked again.
+    """
+
+    def __init__(self, view: View, question: Question, query: Node) -> None:
+        self._view, self._query = view, query
+        nodes = question.nodes()
+        if len(rarer := question.rarer_words()) < len(nodes):
+            leading = AllOf((any_of(nodes[word] for word in rarer), query))
+            rows, self._total = view.find(leading, RERANKED).rows, view.count(query)
+        else:
+            found = view.find(query, RERANKED)
+            rows, self._total = found.rows, found.total
+        self._leaders = self._by_discussion(RowsQuery(tuple(rows)), question) if rows else {}
+
+    def find(self, limit: int, offset: int) -> RankedRows:
+        rows = [*self._leaders][offset : offset + limit]
+        scores = [self._leaders[row] for row in rows]
+        if len(rows) < limit and self._total > len(self._leaders):
+            others = without(self._query, RowsQuery(tuple(self._leaders)))
+            found = self._view.find(others, limit - len(rows), max(0, offset - len(self._leaders)))
+            lowest = min(self._leaders.values(), default=0)
+            rows, scores = rows + found.rows, scores + [min(one, lowest) for one in found.values]
+        return RankedRows(self._total, rows, scores)
+
+    def _by_discussion(self, best: RowsQuery, question: Question) -> dict[int, float]:
+        found = self._view.find(AllOf((best, self._query), (), (*question.pairs(),)), RERANKED)
+        discussions = dict(self._view.numbers(best, "row", "discussion"))
+        posts: defaultdict[int, list[tuple[float, int]]] = defaultdict(list)
+        for row, score in zip(found.rows, found.values, strict=True):
+            posts[discussions[row]].append((score, row))
+        totals = {
+            its[0][1]: sum(score * LATER_POST**rank for rank, (score, _) in enumerate(its))
+            for its in posts.values()
+        }
+        leaders = dict(sorted(totals.items(), key=lambda pair: -pair[1]))
+        lowest = min(leaders.values())
+        later = zip(found.rows, found.values, strict=True)
+        return leaders | {row: min(score, lowest) for row, score in later if row not in leaders}
+
+
+def _words_in(text: str) -> list[str]:
+    return [*_paired(written_words(text))]
+
+
+def _paired(words: list[str]) -> Iterator[str]:
+    """In a script without spaces, each two characters in a row stand for a word."""
+    for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
+        if not UNSPACED.match(word):
+            yield word
+        elif UNSPACED.match(after):
+            yield f"{word} {after}"
+        elif not UNSPACED.match(before):
+            yield word
+
+
+def _stop_words_in(text: str, words: list[str]) -> frozenset[str]:
+    """Those of English, and of the text's language if it has two: `os path` is not Portuguese."""
+    english = stop_words(ENGLISH)
+    if len(words) < 3 or (language := language_of(text)) == ENGLISH:
+        return english
+    own = stop_words(language).intersection(map(folded, words))
+    return english | own if len(own) > text.isascii() else english
