@@ -1,7 +1,7 @@
 """Questions and pasted text: which words they ask for, and how their matches are ranked."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
@@ -19,8 +19,10 @@ MOST_KEYWORDS = 4
 MOST_WORDS = 64
 """Of a longer text, half are taken from its start and half from its end, where an error is."""
 ERROR_WEIGHT = 2
+REPEATED = 0.5
+"""A word that a question has n times counts n to this power."""
 RERANKED = 100
-LATER_POST = 0.25
+LATER_POST = 0.1
 """How much a discussion's second-best post counts. The third counts this squared, and so on."""
 
 _ERROR = re.compile(r"\w*(?:Error|Exception|Failure|Warning)\w*:")
@@ -40,10 +42,14 @@ class Question:
         stop = _stop_words_in(text, self._written)
         self._content = [one for one in self._written if folded(one) not in stop] or self._written
         stressed = set(_words_in(text[errors[-1] :])) if errors else set()
-        words = list(dict.fromkeys(self._content))
+        times = Counter(self._content)
+        words = list(times)
         if len(words) > MOST_WORDS:
             words = words[: MOST_WORDS // 2] + words[-MOST_WORDS // 2 :]
-        self.weights = {word: ERROR_WEIGHT if word in stressed else 1 for word in words}
+        if errors:  # What a traceback repeats is its frame, not its topic.
+            self.weights = {word: ERROR_WEIGHT if word in stressed else 1.0 for word in words}
+        else:
+            self.weights = {word: times[word] ** REPEATED for word in words}
         self._length = sum(max(1, len(UNSPACED.findall(one.value)) // 2) for one in texts)
         self._is_asked = text.rstrip().endswith(("?", "？"))
 

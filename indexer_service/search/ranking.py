@@ -23,7 +23,7 @@ WEIGHTS = {"title": 1.2, "own": 1.0, "quoted": 0.1, "keywords": 0.2, "parts": 0.
 STEM_WEIGHTS = {"title_stems": 1.2, "own_stems": 1.0, "other_stems": 0.1}
 SAME_FORM = 0.2
 ADJACENT = 0.5
-NEAR, NEAR_SLOP = 0.3, 3
+NEAR, NEAR_SLOP = 0.45, 3
 
 _SAME_FORM: Fields = tuple((name, WEIGHTS[name] * SAME_FORM) for name in ("title", "own"))
 _LONGEST_PREFIX = 100
