@@ -52,6 +52,16 @@ def parse(typed: str, *, as_text: bool = False) -> AndClause:
     return _QueryParser(typed, as_text).group("", 0)
 
 
+def spans_of(typed: str, *, as_text: bool = False) -> list[list[tuple[Clause, int, int]]]:
+    """Each outermost clause with its start and end. Those that OR joins share a list."""
+    parser = _QueryParser(typed, as_text)
+    runs = [
+        one.clauses if isinstance(one, OrClause) else [one] for one in parser.group("", 0).clauses
+    ]
+    spans = iter(parser.spans)
+    return [[(clause, *next(spans)) for clause in run] for run in runs]
+
+
 def is_pasted(typed: str) -> bool:
     """Whether a query is a program's output. A search box drops its line breaks."""
     return "\n" in typed.strip() or bool(_TRACEBACK.search(typed))
@@ -91,6 +101,7 @@ class _QueryParser:
         self._is_pasted = as_text or "\n" in typed.strip()
         self._as_text = as_text
         self._is_at_start = True
+        self.spans: list[tuple[int, int]] = []
 
     def group(self, field: str, depth: int) -> AndClause:
         runs: list[list[Clause]] = []
@@ -107,6 +118,8 @@ class _QueryParser:
             if not joining:
                 runs.append([])
             runs[-1].append(self._clause(field, depth))
+            if not depth:
+                self.spans.append((chunk.start(), self._at))
             joining = False
         return AndClause(tuple(run[0] if len(run) == 1 else OrClause(tuple(run)) for run in runs))
 
