@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from harvester.mail import emlx
 from harvester.parsing.charsets import decode_words
 
 MAX_REFERENCES = 50
@@ -14,10 +15,26 @@ _KNOWN = re.compile(
     rb"|content-type|dkim-signature|x-[\w-]+) ?:",
     re.I | re.M,
 )
-_OPENING = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:>?From [^\n]*\n\s*)?")
+LISTSERV_RULE = b"=" * 73
+"""The line before each message in a LISTSERV log."""
+# Exports and delivery agents may put their envelope line above the one that a mail has.
+_OPENING = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*(?:%b|%b[ \t\r]*\n)?" % (emlx.LENGTH, LISTSERV_RULE)
+    + rb"(?:>*From (?!:)[^\n]*\n(?:>+From [^\n]*\n|From [^\n]*\d:\d\d[^\n]*\n){0,9})?\s*"
+)
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _NO_ARCHIVE = re.compile(r"\s*(?:x-no-archive ?:[ \t]*yes|x-archive ?:[ \t]*no)\b", re.I)
 _SPELLED = re.compile(r"([^\s@]+?)(?: at |_at_| ?\(a\) ?|@)([^\s@]+)")
+_OPAQUE = re.compile(r"""=\?[^?\s]*\?[bq]\?[^?]*\?=|"(?:[^"\\]|\\.)*+"|\((?!a\))[^()]*+\)""", re.I)
+_FIRST_OF_SEVERAL = re.compile(r"[^@]*+@[\w-]++\.[^,;]*+(?=[,;].*@)")
+_ADDRESSES = (
+    re.compile(r"<+ ?(?:mailto:|@[^:<>]*+:)?([^<>]*?(?:@| at |_at_|\(a\))[^<>]*+)>*", re.I),
+    re.compile(
+        r"""(?:^|(?<=[\s\[(:"']))(?:mailto:|smtp:)?"""
+        r"""([^\s@<>\[\]():;,"]++@[\w-]++(?:\.[\w-]++)++)(?![^\s\])";,'])""",
+        re.I,
+    ),
+)
 
 
 def head_span(raw: bytes) -> tuple[int, int]:
@@ -43,19 +60,43 @@ def count_known(raw: bytes) -> int:
 def sender_in(header: str) -> tuple[str, str]:
     """The name and address in a From header. A missing name is the address's local part."""
     header = " ".join(header[:MAX_LINE].split())
-    if match := re.match(r"([^<]*|\".*\" ?)<([^<>]*)>", header):
-        name, address = match.groups()
-    elif match := re.fullmatch(r"([^()]*)\((.*)\)", header):
-        address, name = match.groups()
-    else:
-        name, address = ("", header) if _SPELLED.fullmatch(header) else (header, "")
-    name, address = decode_words(name).strip("\"' ").replace('\\"', '"'), address.strip()
+    # What is quoted, encoded or a comment belongs to the name, unless no address lies outside.
+    masked = _OPAQUE.sub(lambda part: "\0" * len(part[0]), header)
+    plain = decode_words(header)
+    name, address = (
+        _around_address(header, masked)
+        or (_around_address(plain, plain) if "<" not in masked else None)
+        or _without_mail_address(plain)
+    )
+    name, address = decode_words(name).strip("\"' ").replace('\\"', '"'), decode_words(address)
     if (spelled := _SPELLED.fullmatch(address)) and "@" not in address:
         address = f"{spelled[1]}@{spelled[2]}"
     if not name or _SPELLED.fullmatch(name):
-        spelled = _SPELLED.fullmatch(name or address)
+        spelled = _SPELLED.fullmatch(name.strip("<>") or address)
         name = spelled[1] if spelled else address
     return name, address if "@" in address else ""
+
+
+def _around_address(header: str, masked: str) -> tuple[str, str] | None:
+    """The first address, and the name that stands before it or else after it."""
+    end = first.end() if (first := _FIRST_OF_SEVERAL.match(masked)) else len(header)
+    match = _ADDRESSES[0].search(masked, 0, end) or _ADDRESSES[1].search(masked, 0, end)
+    if not match:
+        return None
+    before = header[: match.start()].rstrip(" [(:")
+    name = before if before.strip("\"' ") else header[match.end() : end].strip(" ];,")
+    is_comment = name.startswith("(") and name.endswith(")")
+    name = name[1:-1] if is_comment else "" if name == ")" or name.startswith("mailto:") else name
+    return name, header[match.start(1) : match.end(1)].strip("' ")
+
+
+def _without_mail_address(header: str) -> tuple[str, str]:
+    """The name and address of a sender whose address is local, missing or spelled out."""
+    if match := re.match(r"([^<]*|\".*\" ?)<([^<>]*)>", header):
+        return match[1], match[2]
+    if match := re.fullmatch(r"([^()]*)\((.*)\)", header):
+        return match[2], match[1]
+    return ("", header) if _SPELLED.fullmatch(header) else (header, "")
 
 
 def declines_archiving(text: str, fields: Mapping[str, str] = {}) -> bool:

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from copy import copy
 from typing import NamedTuple
 
-from harvester.mail import headers, mime
+from harvester.mail import emlx, headers, mime, transfer
+from harvester.mail.enriched import text_of_enriched
 from harvester.mail.mime import MimeEntity
 from harvester.parsing.charsets import charsets_of, decode_words, to_text
 from harvester.parsing.dates import first_date
@@ -22,6 +22,10 @@ ATTACHMENT_MARKER = "-------------- attachment --------------"
 _INLINE_IMAGE = re.compile(rb";base64,[A-Za-z0-9+/=\n]{1000,}+")
 _TEXT_NAME = re.compile(r"\.(?:txt|patch|diff|log|md|rst|csv|py|[ch]|sh|conf|ini|ya?ml)$", re.I)
 _TEXT_TYPE = re.compile(r"text/|message/|multipart/|application/(?:x-)?(?:patch|diff|sh|json|pgp)$")
+_HTML_NAME = re.compile(r"\.x?html?$", re.I)
+_UUENCODED = re.compile(r"^begin [0-7]{3,4} (.{1,255})\n(?:[ -`]{0,90}\n)++end$", re.M)
+_MAX_STUB = 400
+"""Characters of a plain version that may only tell the reader to look at the HTML."""
 
 
 class _TextPart(NamedTuple):
@@ -30,11 +34,11 @@ class _TextPart(NamedTuple):
 
 
 def document_of(raw: bytes, url: str = "", period_start: int | None = None) -> Document:
-    """`raw` may begin with an mbox's envelope line.
+    """`raw` may begin with an mbox's envelope line or a LISTSERV rule, or be an .emlx file.
 
     `extra` has `truncated` if some of the mail lay past a limit, and was not decoded.
     """
-    reader = _TextReader(raw)
+    reader = _TextReader(emlx.without_properties(raw))
     mail, parts = reader.read()
     charsets = _charsets_of(mail)
 
@@ -73,16 +77,18 @@ class _TextReader:
 
     def __init__(self, raw: bytes) -> None:
         self.is_truncated = len(raw) >= MAX_MESSAGE
-        self.raw = raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
+        self.raw = _with_line_feeds(raw)
         # Attachments have room of their own, or they could crowd out a body that follows them.
         self._room = {"body": MAX_BYTES, "attachments": MAX_BYTES}
+        self._unwrapped = 0
+        """Bytes of the encoded messages within this one that were decoded."""
 
     def read(self) -> tuple[MimeEntity, list[_TextPart]]:
         mail = mime.outermost(self.raw)
         try:
-            mime.find_parts(self.raw, mail)
+            mime.find_parts(mail)
             return mail, list(self._parts_of(mail, with_body=True))
-        except (ValueError, LookupError, TypeError):
+        except (ValueError, LookupError, TypeError, RecursionError):
             mail.parts, self.is_truncated = [], True
             return mail, [_TextPart("", to_text(self._start_of(mail)))]
 
@@ -91,44 +97,90 @@ class _TextReader:
         if kind.endswith(("-signature", "/delivery-status")):
             return
         if not entity.parts:
-            yield self._leaf(entity, kind, with_body)
+            yield from self._leaf(entity, kind, with_body)
         elif kind == "multipart/alternative":
             for one in sorted(entity.parts, key=_is_not_plain):
                 version = list(self._parts_of(one, with_body))
-                with_body = with_body and not any(part.text for part in version)
+                is_read = any(part.text and not _is_stub(one, part.text) for part in version)
+                with_body = with_body and not is_read
                 yield from version
         else:
             for one in entity.parts:
-                is_wanted = with_body and kind == "message/rfc822" and self._room["body"] > 0
-                if subject := is_wanted and one.fields["Subject"]:
-                    yield self._kept("", decode_words(_text(subject, _charsets_of(one))))
-                yield from self._parts_of(one, with_body)
+                read = self._enclosed if kind.startswith("message/") else self._parts_of
+                yield from read(one, with_body)
 
-    def _leaf(self, part: MimeEntity, kind: str, with_body: bool) -> _TextPart:
+    def _enclosed(self, mail: MimeEntity, with_body: bool) -> Iterator[_TextPart]:
+        """The sender, subject and text of a forwarded message, or of one in a digest."""
+        if headers.declines_archiving("", dict(mail.fields.items())):
+            return
+        if with_body and self._room["body"] > 0:
+            sender, subject = (
+                _text(mail.fields.get(name, ""), _charsets_of(mail)) for name in ("From", "Subject")
+            )
+            author, address = headers.sender_in(sender)
+            line = f"From: {author} <{address}>" if address else author and f"From: {author}"
+            yield self._kept("", f"{line}\n{decode_words(subject)}")
+        yield from self._parts_of(mail, with_body)
+
+    def _leaf(self, part: MimeEntity, kind: str, with_body: bool) -> Iterator[_TextPart]:
         charsets = _charsets_of(part)
         name = decode_words(_text(part.fields.get_filename(""), charsets))[:255]
+        if inner := with_body and self._unwrap(part, kind, name):
+            yield from self._enclosed(inner, with_body)
+            return
         is_wanted = part.end - part.start <= MAX_PART if name else with_body
         is_text = _TEXT_TYPE.match(kind) or _TEXT_NAME.search(name)
-        if not (is_wanted and is_text and self._room[_share(name)] > 0):
-            return _TextPart(name, "")
-        message = copy(part.fields)
-        if encoding := message["Content-Transfer-Encoding"]:
-            message.replace_header("Content-Transfer-Encoding", encoding.strip(' \t\n";'))
-        message.set_payload(self._start_of(part).decode("ascii", "surrogateescape"))
-        data = message.get_payload(decode=True)
-        if not isinstance(data, bytes) or (name and len(data) > MAX_ATTACHMENT):
-            return _TextPart(name, "")
+        is_html = kind in ("text/html", "application/xhtml+xml") or _HTML_NAME.search(name)
+        if not (is_wanted and (is_text or is_html) and self._room[_share(name)] > 0):
+            yield _TextPart(name, "")
+            return
+        data = transfer.decoded(self._start_of(part), part.encoding)
         if part.end - part.start > MAX_PART and self.is_truncated:
             data = _without_stump(data)
-        if kind == "text/html":
-            return self._kept(name, text_of_html(to_text(data, [*charsets, *charsets_of(data)])))
-        text = to_text(data, charsets).replace("\r\n", "\n")
-        if str(message.get_param("delsp")).lower() == "yes":
+        if name and len(data) > MAX_ATTACHMENT:
+            yield _TextPart(name, "")
+        elif is_html and kind != "text/plain":
+            yield self._kept(name, text_of_html(to_text(data, [*charsets, *charsets_of(data)])))
+        else:
+            yield from self._plain(part, name, to_text(data, charsets).replace("\r\n", "\n"))
+
+    def _plain(self, part: MimeEntity, name: str, text: str) -> Iterator[_TextPart]:
+        if part.fields.get_content_subtype() in ("enriched", "richtext"):
+            text = text_of_enriched(text)
+        if str(part.fields.get_param("delsp")).lower() == "yes":
             text = re.sub(r"(?<!^--) \n(?=[^>\n])", "", text, flags=re.M)
-        return self._kept(name, "" if name and "\0" in text else text.replace("\0", ""))
+        if not name and "begin " in text:
+            for file in _UUENCODED.finditer(text):
+                data = transfer.decoded(f"{file[0]}\n".encode(), "uuencode")
+                is_text = _TEXT_NAME.search(file[1]) and b"\0" not in data
+                is_wanted = is_text and len(data) <= MAX_ATTACHMENT
+                yield self._kept(file[1], to_text(data) if is_wanted else "")
+            text = _UUENCODED.sub("", text)
+        yield self._kept(name, "" if name and "\0" in text else text.replace("\0", ""))
+
+    def _unwrap(self, part: MimeEntity, kind: str, name: str) -> MimeEntity | None:
+        """The message in a part that is encoded, attached as a file, or inside a signature."""
+        is_signed = kind.endswith("pkcs7-mime")
+        is_multipart = kind.startswith("multipart/") and transfer.is_encoded(part.encoding)
+        is_message = kind.startswith("message/") or name.lower().endswith(".eml")
+        if not (is_signed or is_multipart or is_message):
+            return None
+        if self._unwrapped > MAX_PART:
+            self.is_truncated = True
+            return None
+        raw = transfer.decoded(self._start_of(part), part.encoding)
+        self._unwrapped += len(raw) + MAX_PART // mime.MAX_PARTS
+        if is_signed:
+            raw = transfer.signed_content(raw)
+        elif is_multipart:
+            raw = f"Content-Type: {part.fields['Content-Type']}\n\n".encode(errors="ignore") + raw
+        if not headers.count_known(raw := _with_line_feeds(raw)):
+            return None
+        mime.find_parts(inner := mime.outermost(raw))
+        return inner
 
     def _start_of(self, part: MimeEntity) -> bytes:
-        body: bytes | memoryview = memoryview(self.raw)[part.start : part.end]
+        body: bytes | memoryview = memoryview(part.raw)[part.start : part.end]
         if len(body) > MAX_PART and part.fields.get_content_type() == "text/html":
             body = _INLINE_IMAGE.sub(b"", body)
         start = bytes(body[:MAX_PART])
@@ -149,6 +201,16 @@ def _without_stump(cut: bytes) -> bytes:
     if line_end := cut.rfind(b"\n", -1000) + 1:
         return cut[:line_end]
     return cut[:-4] + re.sub(rb"[\xc0-\xff][\x80-\xbf]*\Z", b"", cut[-4:])
+
+
+def _with_line_feeds(raw: bytes) -> bytes:
+    return raw.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in raw else raw
+
+
+def _is_stub(version: MimeEntity, text: str) -> bool:
+    """Whether a plain version only says that the message is in HTML."""
+    is_short = len(text) <= _MAX_STUB and not _is_not_plain(version)
+    return is_short and bool(re.search(r"(?<![\w./])HTML\b", text, re.I))
 
 
 def _share(name: str) -> str:

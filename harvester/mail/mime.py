@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from email.message import Message
 from email.policy import Compat32
 
-from harvester.mail.headers import FIELD, head_span
+from harvester.mail.headers import FIELD, count_known, head_span
+from harvester.mail.transfer import is_encoded
 
 MAX_PARTS = 10_000
 MAX_DEPTH = 50
@@ -19,13 +20,15 @@ _MAX_PARAMETERS = 2**12
 # A line that was wrapped without indentation belongs to the header above it too.
 _USED_FIELD = re.compile(
     rb"^(from|sender|subject|date|received|message-id|references|in-reply-to|x-(?:no-)?archive"
-    rb"|content-(?:type|transfer-encoding|disposition))[ \t]?:[ \t]*+(.*+(?:\n(?!%b).++)*+)"
+    rb"|content-(?:type|transfer-encoding|disposition))[ \t]?:[ \t]*+(.*+(?:\n(?!%b|>?From ).++)*+)"
     % FIELD,
     re.I | re.M,
 )
 _UNINDENTED = re.compile(rb"\n(?![ \t])")
+_MEDIA_TYPE = re.compile(rb"""\A[\s"']*([\w.+-]+/[\w.+-]+)["']?\s*(?:\([^()]*\)\s*)?[;,]?""")
+_BARE_EQUALS = re.compile(rb"=(?![0-9A-F]{2}|[ \t]*\n|.?\Z)")
 _TO_LAST_FIELD = re.compile(rb"(?s:.*)^%b.*+(?:\n[ \t].*+)*+" % FIELD, re.M)
-_PART_HEAD = re.compile(rb"(?:(?:From |[!-9;-~]*+:|[ \t]).*+\n?)*+\n?")
+_PART_HEAD = re.compile(rb"(?:(?:>?From |[!-9;-~]*+:|[ \t]).*+\n?)*+\n?")
 
 
 class _VerbatimPolicy(Compat32):
@@ -43,6 +46,7 @@ class MimeEntity:
 
     def __init__(self, raw: bytes, head: tuple[int, int], body: tuple[int, int]) -> None:
         self.fields = Message(_VERBATIM)
+        self.raw = raw
         self.start, self.end = body
         self.parts: list[MimeEntity] = []
         seen = set()
@@ -52,7 +56,13 @@ class MimeEntity:
                 most = _MAX_PARAMETERS if name.startswith(b"content-") else _MAX_HEADER
                 value = raw[field.start(2) : min(field.end(2), field.start(2) + most)]
                 folded = _UNINDENTED.sub(b"\n ", value)
+                if name == b"content-type":  # Mailers quote the type, or omit the semicolon.
+                    folded = _MEDIA_TYPE.sub(rb"\1;", folded)
                 self.fields[name.decode()] = folded.decode("ascii", "surrogateescape")
+
+    @property
+    def encoding(self) -> str:
+        return self.fields.get("Content-Transfer-Encoding", "")
 
 
 def outermost(raw: bytes) -> MimeEntity:
@@ -64,9 +74,9 @@ def outermost(raw: bytes) -> MimeEntity:
     return MimeEntity(raw, (start, end), (body, len(raw)))
 
 
-def find_parts(raw: bytes, mail: MimeEntity) -> None:
+def find_parts(mail: MimeEntity) -> None:
     """Fill in `parts` at every level. Raises ValueError past `MAX_PARTS` or `MAX_DEPTH`."""
-    pending, count = [(mail, 1)], 0
+    pending, count, raw = [(mail, 1)], 0, mail.raw
     while pending:
         entity, depth = pending.pop()
         for start, end in _spans(raw, entity):
@@ -81,9 +91,16 @@ def find_parts(raw: bytes, mail: MimeEntity) -> None:
             pending.append((part, depth + 1))
 
 
+def _is_encoded_message(entity: MimeEntity) -> bool:
+    """Some mailers encode a message that they attach, and others only label it so."""
+    start = entity.raw[entity.start : min(entity.end, entity.start + 4000)]
+    may_be_quoted = "quoted" in entity.encoding.lower() and not _BARE_EQUALS.search(start)
+    return is_encoded(entity.encoding) and (may_be_quoted or not count_known(start))
+
+
 def _spans(raw: bytes, entity: MimeEntity) -> Iterator[tuple[int, int]]:
     kind = entity.fields.get_content_maintype()
-    if kind == "message":
+    if kind == "message" and not _is_encoded_message(entity):
         yield entity.start, entity.end
     if kind != "multipart" or (boundary := entity.fields.get_boundary()) is None:
         return
@@ -92,8 +109,8 @@ def _spans(raw: bytes, entity: MimeEntity) -> Iterator[tuple[int, int]]:
     for line in re.compile(delimiter, re.M).finditer(raw, entity.start - 1, entity.end):
         if start is not None:
             yield start, max(start, line.start())
-            if line[1]:
-                return
+        if line[1]:
+            return
         start = min(line.end() + 1, entity.end)
     if start is not None:
         yield start, entity.end

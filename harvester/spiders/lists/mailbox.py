@@ -8,7 +8,7 @@ from harvester.batches import in_thread
 from harvester.mail import headers
 from harvester.mail.mbox import MboxFile, first_message
 from harvester.mail.message import document_of
-from harvester.spider import Checkpoint, End, Found, Kept, Rejected, Report
+from harvester.spider import Checkpoint, End, Found, Kept, Rejected, Report, Tombstone
 from harvester.unpacking import start_of, unpacked
 from harvester.visit import Page
 
@@ -34,6 +34,8 @@ class MboxListing:
     """What each message's key starts with."""
     period_start: int | None = None
     count: int = 0
+    has_flags: bool = False
+    """Whether a mail program may have marked messages in the file as deleted."""
 
     async def reports(self, state: str = "") -> AsyncIterator[Report]:
         """List the messages. `state` has the size and checksum of the part already read."""
@@ -44,7 +46,7 @@ class MboxListing:
             is_empty = not start.strip() and self.page.file and self.page.file.stat().st_size
             if not (is_mail or is_empty):
                 raise NotMail(self.page.url, start)
-            mbox = MboxFile(file)
+            mbox = MboxFile(file, self.has_flags)
             async for _ in in_thread(mbox.scan()):
                 pass
             self.count = mbox.count
@@ -65,6 +67,8 @@ class MboxListing:
         if now != checksum:
             read_from = size = 0
         for number in reversed(range(len(mbox.starts))):
+            if number in mbox.flagged:
+                continue
             start, key = mbox.starts[number], self.prefix + mbox.key(number)
             if read_from <= start and mbox.ends[number] <= size:
                 yield Kept(key)
@@ -74,4 +78,5 @@ class MboxListing:
             yield Found(key, document)
             if number % _CHECKPOINT_EVERY == 0 and (not size or start < read_from):
                 yield Checkpoint(f"{start} {whole}")
+        yield from (Tombstone(self.prefix + key) for key in mbox.deleted)
         yield End(state=f"0 {whole}")

@@ -1,4 +1,4 @@
-"""An mbox, plain or compressed, or a folder of them."""
+"""An mbox or a LISTSERV log, plain or compressed, or a folder of them."""
 
 import re
 from collections.abc import AsyncIterator
@@ -7,11 +7,14 @@ from harvester.mail.headers import count_known
 from harvester.mail.mbox import first_message
 from harvester.spider import Report, Spider, Volume
 from harvester.spiders.folders import are_typical, files_of, folder_named, samples_in, volumes_of
+from harvester.spiders.lists.mail_folders import left_out_of
 from harvester.spiders.lists.mailbox import MboxListing, NotMail, quoted
 from harvester.unpacking import SUFFIX, is_markup, passed_over, peek
 from harvester.visit import Probe, Visit
 
-_LIKELY = re.compile(r"mbox|\.mbx$|\.mbs$|\.mail$|(?:19|20)\d\d[^.]*(?:\.txt)?$", re.I)
+_LIKELY = re.compile(
+    r"mbox|\.(?:mbx|mbs|mail|notebook|log\d\d(?:\d\d[a-e]?)?)$|(?:19|20)\d\d[^.]*(?:\.txt)?$", re.I
+)
 _OTHER = re.compile(
     r"\.(?:html?|css|js|json|xml|png|gif|jpe?g|ico|svg|pdf|md|msf|dat|toc|pck|lock|zip|tar|asc)$",
     re.I,
@@ -33,14 +36,19 @@ class MboxSpider(Spider):
         )
 
     async def volumes(self, visit: Visit) -> list[Volume]:
-        files = await files_of(self, visit, _may_be_mail)
+        is_left_out = left_out_of(self.task)
+        files = await files_of(self, visit, _may_be_mail, is_left_out)
         # While a file is being compressed, both are there.
-        plain = {SUFFIX.sub("", path): link for path, link in files.items()}
+        plain = {
+            SUFFIX.sub("", path): link for path, link in files.items() if not is_left_out(path)
+        }
         return volumes_of({path: files.get(path, link) for path, link in plain.items()})
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
         page = await visit.get(volume.url, if_changed=True, to_file=True)
-        mailbox = MboxListing(page, lambda id: f"{volume.url}#{quoted(id)}", f"{volume.key}/")
+        mailbox = MboxListing(
+            page, lambda id: f"{volume.url}#{quoted(id)}", f"{volume.key}/", has_flags=True
+        )
         try:
             async for report in mailbox.reports(state):
                 yield report

@@ -1,6 +1,7 @@
 """The one mail parser."""
 
 import base64
+import quopri
 from email.message import EmailMessage
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harvester.mail.headers import sender_in
-from harvester.mail.message import MAX_ATTACHMENT, document_of
+from harvester.mail.message import ATTACHMENT_MARKER, MAX_ATTACHMENT, document_of
 from harvester.parsing.dates import first_date
 from sheaf.document import checked
 
@@ -181,3 +182,148 @@ def test_a_part_that_is_cut_keeps_its_characters(monkeypatch, encode, most):
     body = encode(("a" + "灯" * 2000).encode())
     text = document_of(HEAD + b"Content-Transfer-Encoding: %b\n\n%b" % (encoding, body)).text
     assert set(text) == {"a", "灯"}
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "=?UTF-8?Q?Esta=C3=A7=C3=A3o_Norte?= north@example.org",
+        "=?UTF-8?Q?Esta=C3=A7=C3=A3o_Norte_=3Cnorth=40example=2Eorg=3E?=",
+        "=?UTF-8?Q?Esta=C3=A7=C3=A3o_Norte_<north@example.org>?=",
+        "=?UTF-8?Q?north=40example.org_=28Esta=C3=A7=C3=A3o_Norte=29?=",
+        "Estação Norte <=?UTF-8?Q?north=40example.org?=>",
+        "Estação Norte north@example.org",
+        '"Estação Norte" north@example.org',
+        '"Estação Norte <north@example.org>"',
+        "Estação Norte (north@example.org)",
+        "Estação Norte [mailto:north@example.org]",
+        "Estação Norte [SMTP:north@example.org]",
+        "Estação Norte <north@example.org<mailto:north@example.org>>",
+        "Estação Norte<mailto:north@example.org>",
+        "Estação Norte <<north@example.org>>",
+        "Estação Norte <north@example.org",
+        "Estação Norte <@relay.example.org:north@example.org>",
+        "Estação Norte <north at example.org>",
+        "Estação Norte: north@example.org;",
+        "Estação Norte <north@example.org>, South <south@example.org>",
+        "north@example.org (Estação Norte), south@example.org (South)",
+        "<north@example.org> (Estação Norte)",
+        "<north@example.org> Estação Norte",
+        "(Estação Norte) north@example.org",
+    ],
+)
+def test_every_form_of_a_sender_gives_the_name_and_the_address(header):
+    assert sender_in(header) == ("Estação Norte", "north@example.org")
+
+
+@pytest.mark.parametrize(
+    ("header", "name"),
+    [
+        ('"South <south@example.org>" <north@example.org>', "South <south@example.org>"),
+        ("=?utf-8?q?<south@example.org>?= <north@example.org>", "south"),
+        ("north@example.org (South <south@example.org>)", "South <south@example.org>"),
+        ("Station (North) <north@example.org>", "Station (North)"),
+        ("north@example.org (Station (North))", "Station (North)"),
+        ("Station [North] <north@example.org>", "Station [North]"),
+        ("north@example.org, south@example.org", "north"),
+        ('"north@example.org"', "north"),
+    ],
+)
+def test_a_name_is_never_taken_for_the_address(header, name):
+    assert sender_in(header) == (name, "north@example.org")
+
+
+INNER = "From: South <south@example.org>\nSubject: Fog\nContent-Type: text/plain; charset=utf-8\n\n"
+INNER = (INNER + "Sound the buzina, é já.\n").encode()
+INNER_TEXT = "From: South <south@example.org>\nFog\n\nSound the buzina, é já."
+
+
+def with_parts(*parts, kind=b"mixed"):
+    body = b"".join(b"--x\n%b\n" % part for part in parts)
+    return HEAD + b"Content-Type: multipart/%b; boundary=x\n\n%b--x--\n" % (kind, body)
+
+
+def part_of(kind, encoding, body):
+    return b"Content-Type: %b\nContent-Transfer-Encoding: %b\n\n%b" % (kind, encoding, body)
+
+
+def signed(content, in_pieces):
+    """A skeleton of RFC 5652's SignedData, with lengths left open."""
+    opening = bytes.fromhex(
+        "308006092a864886f70d010702a0803080020101308006092a864886f70d010701a080"
+    )
+    pieces = [content[:20], content[20:]] if in_pieces else [content]
+    octets = b"".join(b"\x04\x82" + len(piece).to_bytes(2) + piece for piece in pieces)
+    return opening + (b"\x24\x80" if in_pieces else b"") + octets + b"\0\0\0\0\x04\x03key"
+
+
+@pytest.mark.parametrize(
+    ("kind", "encoding", "body"),
+    [
+        (b"message/rfc822", b"8bit", INNER),
+        (b"message/rfc822", b"base64", base64.encodebytes(INNER.replace(b"\n", b"\r\n"))),
+        (b"message/global", b"quoted-printable", quopri.encodestring(INNER)),
+        (b"message/rfc822", b"base64", INNER),
+        (b"message/rfc822", b"quoted-printable", INNER),
+        (b"application/octet-stream; name=fog.eml", b"base64", base64.encodebytes(INNER)),
+        (b"application/pkcs7-mime", b"base64", base64.encodebytes(signed(INNER, False))),
+        (b"application/x-pkcs7-mime", b"base64", base64.encodebytes(signed(INNER, True))),
+    ],
+    ids=range(8),
+)
+def test_an_enclosed_message_is_read_however_it_is_wrapped(kind, encoding, body):
+    mail = with_parts(b"\nSee below.", part_of(kind, encoding, body))
+    assert document_of(mail).text == f"See below.\n\n{INNER_TEXT}"
+
+
+def test_a_digest_keeps_its_authors_but_not_who_declines_archiving():
+    mail = with_parts(b"\n" + INNER, b"\nX-No-Archive: yes\n" + HEAD + b"\nLit.", kind=b"digest")
+    assert document_of(mail).text == INNER_TEXT
+
+
+@pytest.mark.parametrize(
+    ("kind", "encoding", "body", "text"),
+    [
+        (b"text/plain", b"base64", b"TGl0Lg==\nIFRyaW0u\n", "Lit. Trim."),
+        (b"text/plain", b"base64", b"TGl0LiEh\n-- \nThe list\n", "Lit.!!\n-- \nThe list"),
+        (b"text/plain", b"base64", b"It is lit.", "It is lit."),
+        (b"text/plain", b"Base64 (by the gateway)", b"TGl0Lg==", "Lit."),
+        (b"text/plain", b"quoted printable", b"Li=\nt=2E", "Lit."),
+        (b"text/plain", b"x-uuencode", b"begin 644 a\n$3&ET+@  \n`\nend\n", "Lit."),
+        (b"text/html charset=utf-8", b"8bit", b"<p>Lit.", "Lit."),
+        (b'"text/html"', b"8bit", b"<p>Lit.", "Lit."),
+        (b"application/xhtml+xml", b"8bit", b"<p>Lit.</p>", "Lit."),
+        (b"multipart/mixed boundary=y", b"7bit", b"--y\n\nLit.\n--y--", "Lit."),
+        (b"multipart/mixed; boundary=y", b"base64", base64.b64encode(b"--y\n\nLit."), "Lit."),
+        (b"multipart/mixed; boundary=y", b"7bit", b"Lit.\n--y--\n", "Lit.\n--y--"),
+        (b"text/richtext", b"7bit", b"<bold>a</bold>\n<lt>b<nl>c<comment>d</comment>", "a <b\nc"),
+        (
+            b"text/enriched",
+            b"7bit",
+            b"<color><param>red</param>The\nlamp</color> <<b> &amp;\n\n"
+            b"<excerpt>Lit?</excerpt><nofill>a\n  b</nofill>",
+            "The lamp <b> &amp;\n> Lit?\na\n  b",
+        ),
+    ],
+    ids=range(14),
+)
+def test_text_is_decoded(kind, encoding, body, text):
+    assert document_of(HEAD + part_of(kind, encoding, body)).text == text
+
+
+def test_a_uuencoded_file_in_a_body_is_an_attachment():
+    document = document_of(HEAD + b"\nSee:\nbegin 644 log.txt\n$3&ET+@``\n`\nend\n")
+    assert document.extra["attachments"] == ["log.txt"]
+    assert document.text == f"See:\n\n{ATTACHMENT_MARKER}\nlog.txt\nLit."
+
+
+def test_html_is_read_where_the_plain_version_only_points_to_it():
+    html = part_of(b"text/html", b"7bit", b"<p>Lit.")
+    mail = with_parts(b"\nThis message is in HTML.", html, kind=b"alternative")
+    assert document_of(mail).text.endswith("Lit.")
+
+
+@pytest.mark.parametrize("date", ["3/24/99 10:00", "mer., 24 mars 1999 11:00:00 +0100"])
+def test_a_local_form_of_date_outranks_the_envelope(date):
+    mail = f"From north Fri Jan  2 10:00:00 2015\nDate: {date}\n".encode() + HEAD
+    assert document_of(mail).date == "1999-03-24T10:00:00Z"

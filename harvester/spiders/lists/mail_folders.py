@@ -1,0 +1,55 @@
+"""The layouts in which mail programs and list servers keep mail in folders."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+
+from harvester.mail.deletion import is_trashed
+from harvester.task import Task
+
+MESSAGE_FOLDERS = ("cur/", "new/", "arctxt/", "Messages/")
+"""Where Maildir, Sympa and Apple Mail put the messages of a mailbox."""
+_MARKS = ("[12]*/arctxt", ".*/cur", "Data/**/Messages/*.emlx", "*/Data/**/Messages/*.emlx")
+_REMOVED_BY_SYMPA = re.compile(r"(?:.*/)?\d{4}-\d\d/deleted")
+
+
+def has_known_layout(root: Path) -> bool:
+    """Whether a folder is a list of Sympa's, a Maildir++ or a mailbox of Apple Mail."""
+    return any(any(root.glob(mark)) for mark in _MARKS)
+
+
+def left_out_of(task: Task) -> Callable[[str], bool]:
+    """A test of whether the file or folder at a path is deleted mail, or is made from the mail.
+
+    Beside a month's arctxt/, Sympa has only pages and the posts that were removed.
+    """
+
+    @cache
+    def has(folder: str, inner: str) -> bool:
+        return task.is_local and os.path.isdir(Path(task.address, folder, inner))  # noqa: PTH112
+
+    def is_left_out(path: str) -> bool:
+        folder, _, name = path.rpartition("/")
+        return (
+            is_trashed(name)
+            or bool(_REMOVED_BY_SYMPA.fullmatch(path))
+            or (name != "arctxt" and has(folder, "arctxt"))
+            or (name == "Attachments" and has(folder, "Messages"))
+        )
+
+    return is_left_out
+
+
+def hidden_maildirs(root: Path) -> Iterator[str]:
+    """The paths of the mail folders whose names begin with a dot, and so are in no listing."""
+    for folder, names, _ in os.walk(root):
+        for path in (Path(folder, name) for name in list(names)):
+            if path.name in ("cur", "new", "tmp"):
+                names.remove(path.name)
+            elif path.name.startswith("."):
+                if any(path.glob("cur")) or any(path.glob("*/cur")):
+                    yield f"{path.relative_to(root).as_posix()}/"
+                else:
+                    names.remove(path.name)
