@@ -118,7 +118,9 @@ def main() -> None:
         default="english",
         help="OpenSearch's analyser",
     )
-    parser.add_argument("--match", choices=["auto", "all", "any"], help="in place of Sheaf's default")
+    parser.add_argument(
+        "--match", choices=["auto", "all", "any"], help="in place of Sheaf's default"
+    )
     parser.add_argument("--no-peer", action="store_true", help="skip OpenSearch")
     parser.add_argument("--misses", action="store_true", help="list the queries that score 0")
     options = parser.parse_args()

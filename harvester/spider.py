@@ -20,6 +20,9 @@ S = TypeVar("S")
 _recent_id = lru_cache(4096)(harvested_id)
 
 Counter = Literal["unretrievable", "bad_format", "unknown_schema", "does_not_validate", "ignored"]
+Cause = Counter | Literal["unread"]
+"""Why an item has no document. Content that Sheaf has no means to read is `unread`: it is
+counted as `ignored`, but keeps the run from being complete."""
 
 
 class Volume(Struct, frozen=True):
@@ -82,10 +85,10 @@ class Failure(Struct, frozen=True):
 
     url: str
     reason: str
-    counter: Counter = "unretrievable"
+    counter: Cause = "unretrievable"
     key: str | None = None
     lasting: bool = False
-    """Trying again would not help until the source changes, so the run can still be complete."""
+    """Trying again would not help until the source changes."""
 
 
 class Closed(Struct, frozen=True):
@@ -126,7 +129,7 @@ Report = Listed | Found | Kept | Tombstone | Failure | Closed | IndexedFile | Ch
 class Rejected(Exception):
     """Raised by a spider for content that it cannot use."""
 
-    def __init__(self, reason: str, counter: Counter = "bad_format", lasting: bool = False) -> None:
+    def __init__(self, reason: str, counter: Cause = "bad_format", lasting: bool = False) -> None:
         super().__init__(reason)
         self.counter = counter
         self.lasting = lasting

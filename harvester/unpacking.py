@@ -12,7 +12,9 @@ import zlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import IO, Any
+from urllib.parse import unquote
 
+from harvester.by_products import is_by_product
 from harvester.fetch.scratch import ScratchFile
 from harvester.spider import End, Failure, Rejected, Report
 from harvester.visit import FetchFailed, HostDown, Page, Probe
@@ -104,9 +106,14 @@ def is_markup(start: bytes) -> bool:
     return bool(_MARKUP.match(start))
 
 
-def passed_over(url: str, reason: str) -> list[Report]:
-    """The reports for a file of another kind: it is counted as ignored, and removes nothing."""
-    return [Failure(url, f"{url} {reason}.", "ignored", key=url, lasting=True), End(whole=False)]
+def passed_over(url: str, reason: str, start: bytes) -> list[Report]:
+    """The reports for a file of another kind, which begins with `start`. They remove nothing."""
+    if start.strip() and not is_by_product(unquote(url)):
+        reason += ": harvest it on its own, or name it in the setting exclude"
+        failure = Failure(url, f"{url} {reason}.", "unread", url, lasting=True)
+    else:
+        failure = Failure(url, f"{url} {reason}.", "ignored", url, lasting=True)
+    return [failure, End(whole=False)]
 
 
 async def peek(probe: Probe, url: str | None = None) -> bytes:

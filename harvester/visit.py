@@ -169,6 +169,8 @@ class Visit:
         self._downloads: WeakSet[DownloadedFile] = WeakSet()
         self.validators = dict(validators or {})
         self.bound = ListingLimit()
+        self.unread: dict[str, str] = {}
+        """By URL: why content that is no item of a listing is not read, and what would help."""
 
     def __enter__(self) -> "Visit":
         return self

@@ -1,5 +1,6 @@
 """Carries access over: to a recreated or restored task, and from a whole host to its lists."""
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -70,5 +71,6 @@ def following(member: Task, old: Task, new: Task) -> Task:
 
 def is_part_of(address: str, host: Task) -> bool:
     if host.is_local:
-        return Path(address).resolve().is_relative_to(Path(host.address).resolve())
+        # By name: the spider decides which links to follow, such as those in Mailman's public/.
+        return Path(os.path.normpath(address)).is_relative_to(os.path.normpath(host.address))
     return is_within(address, [origin_of(host.address) + "/"])

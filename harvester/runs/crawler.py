@@ -85,6 +85,8 @@ class Crawler:
         self.whole: set[str] = set()
         self.problems: dict[str, RunProblem] = {}
         """By volume: why its listing could not be read to the end."""
+        self.unread: dict[str, str] = {}
+        """By URL: why content that belongs to no listing is not read."""
         self.gone: set[str] = set()
         """The volumes that answer 404 or 410, as they did in an earlier run."""
         self._missing: set[str] = set()
@@ -112,6 +114,7 @@ class Crawler:
                 raise HostDown(str(error)) from error
             else:
                 self._manifest.note("index", _SavedVolumes(visit.validators, self.volumes))
+                self.unread |= visit.unread
 
     async def listing(
         self, volume: Volume, priority: RequestPriority, due: PriorityLevel, *, anew: bool = False
@@ -151,6 +154,7 @@ class Crawler:
                     if isinstance(error, Gone) and listing.is_blank:
                         await self._volume_gone(volume.key)
                     await listing.take(await self._failure(error, volume.url), "")
+            self.unread |= visit.unread
             self._judge(volume.key, listing)
             await listing.finish(pack(visit.validators))
             if self._aligner.posts and listing.news:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from harvester.parsing import keywords
 from harvester.runs.crawler import Crawler
@@ -58,6 +59,8 @@ class HarvestRun:
         """The run reached its removals, so its result says what is held."""
         self.met_damage = False
         """The manifest is damaged, so the result says nothing of the source."""
+        self.did_all_it_can = False
+        """It read part of the source, and the rest will not be read until the source changes."""
         self._suspects_damage = False
         self._spider, self._fetcher, self._index = spider, fetcher, index
         self._record, self._options, self._result, self._kicks = record, options, result, kicks
@@ -182,7 +185,9 @@ class HarvestRun:
     async def _remove(self) -> None:
         await self._aligner.pending.drain()
         current = {volume.key for volume in self.crawler.volumes}
-        for vanished in (self._manifest.volumes() | self._manifest.volumes_with_items()) - current:
+        known = self._manifest.volumes() | self._manifest.volumes_with_items()
+        # What a vanished volume held may have moved to one that could not be read.
+        for vanished in () if self._lacks_something() else known - current:
             await self._aligner.absent(self._manifest.ids_in(vanished), Absence.UNLISTED, vanished)
             await self._aligner.pending.drain()
             self._manifest.drop_volume(vanished)
@@ -196,9 +201,15 @@ class HarvestRun:
         )
         self.has_judged = True
 
+    def _lacks_something(self) -> bool:
+        """Whether a listing or an item is unread that the next run will try again."""
+        return self.crawler.is_incomplete or self._manifest.awaits_retry(self._date_range)
+
     async def _members(self) -> list[str]:
         with Visit(self._fetcher, RequestPriority()) as visit:
-            return await self._spider.members(visit)
+            members = await self._spider.members(visit)
+        self.crawler.unread |= visit.unread
+        return members
 
     def _stopped_by(self, error: BaseException) -> Status:
         while isinstance(error, BaseExceptionGroup):
@@ -220,24 +231,33 @@ class HarvestRun:
         problems = [*self.crawler.problems.values()]
         if status != "failed":
             problems += self._manifest.problems(self._date_range)
+            unread = self.crawler.unread
+            problems += [RunProblem(url, unread[url], "unread") for url in unread]
             listed, sound = self._manifest.census(self._date_range)
             result.ignored += self._manifest.count_erased(self._date_range)
-            result.total = listed + len(self.crawler.problems)
+            result.total = listed + len(self.crawler.problems) + len(unread)
             result.unchanged = max(0, sound - result.added - result.updated)
-        for problem in problems:
-            setattr(result, problem.counter, getattr(result, problem.counter) + 1)
-        result.errors += problems
+        met_content = any(problem.counter != "ignored" for problem in problems)
+        # What lacks content comes last, as only the first problems are shown.
+        for problem in sorted(problems, key=lambda one: one.counter == "ignored"):
+            counter = "ignored" if problem.counter == "unread" else problem.counter
+            setattr(result, counter, getattr(result, counter) + 1)
+            result.errors.append(replace(problem, counter=counter))
         result.requests += self._fetcher.requests
-        refused = result.bad_format + result.unknown_schema + result.does_not_validate
+        has_read = bool(result.added or result.updated or result.unchanged or result.members)
         if status == "complete":
             if self.crawler.problems.keys() - self.crawler.gone and not self.crawler.admitted:
                 status = "failed"
             elif result.held:
                 status = "held"
-            elif self.crawler.is_incomplete or self._manifest.awaits_retry(self._date_range):
+            elif self._lacks_something():
                 status = "partial"
-            elif refused and not (result.added or result.updated or result.unchanged):
-                status = "partial"  # A source of which nothing could be used was not harvested.
+            elif (
+                self.crawler.unread
+                or self._manifest.has_unread_content(self._date_range)
+                or (met_content and not has_read)
+            ):
+                status, self.did_all_it_can = "partial", has_read
         result.status = status
 
 

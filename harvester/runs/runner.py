@@ -280,6 +280,8 @@ class TaskRunner:
         task_state.interrupted = self._closing and result.status == "cancelled"
         if result.status in ("complete", "held"):
             task_state.last_complete, task_state.failures = began, 0
+        elif job.run and job.run.did_all_it_can:
+            task_state.failures = 0  # A standing alarm would hide the next outage.
         elif result.status != "cancelled":
             task_state.failures += 1
         unbounded = not (job.options.since or job.options.until)

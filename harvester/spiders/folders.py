@@ -7,15 +7,21 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote, unquote
 
+from harvester.by_products import is_by_product
 from harvester.links import Link, entries_in, is_listing, not_a
 from harvester.parsing.dated_paths import MONTHS, by_period, has_year, is_period
 from harvester.spider import Rejected, Spider, Volume
+from harvester.spiders.files.selection import FileSelection
 from harvester.unpacking import peek
 from harvester.visit import FetchFailed, HostDown, Probe, Visit
 
 T = TypeVar("T")
 MAX_DEPTH = 8
 _SAMPLED_DEPTH = 4
+_OTHER_TYPE = (
+    "This kind of source has no such files: unpack it, harvest it on its own, or name it in the "
+    "setting exclude."
+)
 _DATE_PART = re.compile(rf"\d|(?:{'|'.join(MONTHS)})[a-z]*", re.I)
 
 
@@ -61,6 +67,9 @@ async def files_of(
             raise Rejected(f"{task.address} is not there.")
         return {"": Link(url, "")}
     files = await files_below(visit, url, wanted, skips)
+    selection = FileSelection(task.settings.get("include", ""), "")
+    for other in [one for one in visit.unread if not selection.includes(unquote(one[len(url) :]))]:
+        del visit.unread[other]
     if not files:
         raise Rejected(f"{unquote(url)} holds no files of this kind.")
     return {path: files[path] for path in sorted(files, key=by_period, reverse=True)}
@@ -72,7 +81,10 @@ async def files_below(
     wanted: Callable[[str], object],
     skips: Callable[[str], bool] | None = None,
 ) -> dict[str, Link]:
-    """The files with wanted names below a folder, by path, less the subfolders that it skips."""
+    """The files with wanted names below a folder, by path, less the subfolders that it skips.
+
+    Other files go into `visit.unread`, unless they are by-products or skipped.
+    """
     urls = {"": root}
 
     async def entries_of(folder: str) -> dict[str, Link]:
@@ -80,6 +92,9 @@ async def files_below(
         entries = await asyncio.to_thread(entries_in, page)
         for name, link in entries.items():
             visit.bound.meet(link.url + link.row, is_item=not name.endswith("/"))
+            is_content = not (name.endswith("/") or is_by_product(name))
+            if is_content and not (wanted(name) or (skips and skips(folder + name))):
+                visit.unread[link.url] = _OTHER_TYPE
         entries = {name: one for name, one in entries.items() if name.endswith("/") or wanted(name)}
         # A page that is no listing says nothing of what the folder holds.
         if not (entries or is_listing(page) or (folder and root.startswith("file:"))):

@@ -424,6 +424,11 @@ class Manifest:
         unsettled = f"{_UNREAD} AND {date_range.sql}"
         return bool(self._count(f"{unsettled} AND (counter IS NOT NULL OR preview IS NULL)"))
 
+    def has_unread_content(self, date_range: DateRange) -> bool:
+        """Whether an item was not read, other than a by-product or one that answered 404."""
+        unread = "counter NOT IN ('ignored', 'does_not_validate') AND struck IS NULL"
+        return bool(self._count(f"{unread} AND {_LISTED} AND {date_range.sql}"))
+
     def count_items(self) -> int:
         return self._count("true")
 

@@ -36,6 +36,9 @@ class FolderSpider(FileTreeSpider):
         is_own_url = self._is_file and not self.url.endswith("/")
         return self.url if is_own_url else super().link(path)
 
+    def leads_outside(self, path: str) -> bool:
+        return not Path(os.path.realpath(self._root / path)).is_relative_to(self._root)
+
     async def scan(self, visit: Visit, faults: dict[str, str]) -> Entries:
         # One thread walks the whole tree, as a switch of threads costs more than a small folder.
         return await asyncio.to_thread(asyncio.run, super().scan(visit, faults))

@@ -3,11 +3,10 @@
 import fnmatch
 import re
 
+from harvester.by_products import is_hidden
 from harvester.records.validation import RecordSettings
 
 MAX_DEPTH = 64
-# Besides dot files: the lock and backup files of editors, and what desktops leave behind.
-_HIDDEN = re.compile(r"\.|~\$|#.*#$|.*~$|(?:thumbs\.db|desktop\.ini|__MACOSX)$", re.I)
 
 Patterns = str | list[str]
 
@@ -28,7 +27,7 @@ class FileSelection:
         return not self._include or bool(self._include.match(path + "/"))
 
     def enters(self, name: str, path: str) -> bool:
-        return not (_HIDDEN.match(name) or self.excludes(path))
+        return not (is_hidden(name) or self.excludes(path))
 
     def takes(self, name: str, path: str) -> bool:
         return self.enters(name, path) and self.includes(path)

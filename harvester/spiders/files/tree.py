@@ -10,8 +10,10 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
+from harvester.by_products import is_by_product, is_image
 from harvester.records.validation import RecordValidator
 from harvester.spider import (
+    Cause,
     Checkpoint,
     Closed,
     End,
@@ -40,6 +42,14 @@ _REPORT_BYTES = 256
 _REPORTS_PER_TURN = 2000
 _UNFINISHED = "unfinished"
 """The state of a listing whose next reading cannot be skipped."""
+_OTHER_TYPE = (
+    "Sheaf does not read this type of file: convert it to text, HTML, JSON or XML, harvest it on "
+    "its own if it is mail or a log, or name it in the setting exclude."
+)
+_LINK = (
+    "It is a link, which is never followed: harvest its target on its own, or name the link in "
+    "the setting exclude."
+)
 
 Entries = dict[str, str | None]
 """The versions of files: empty where nothing shows a change, and None for a link or device."""
@@ -91,6 +101,10 @@ class FileTreeSpider(Spider):
     def link(self, path: str) -> str:
         return self.url + quote(path, errors="surrogateescape")
 
+    def leads_outside(self, path: str) -> bool:
+        """Whether an entry is a link to something that the tree does not hold."""
+        return False
+
     def parsed(self, path: str, data: bytes, content_type: str = "") -> FileReading:
         base_url = self.url if self.url.startswith("http") else ""
         file = SourceFile(path, self.link(path), base_url, data, self._validator, content_type)
@@ -104,7 +118,12 @@ class FileTreeSpider(Spider):
             if isinstance(error, UnreadableFrontMatter) or file.names_a_restriction:
                 closed = [_file_key(path), file.key("")]
                 reason += " Until it is mended, only the owner sees an earlier copy."
-            fault = Failure(file.link, reason, error.counter, _file_key(path), error.lasting)
+            cause = error.counter
+            if cause == "unknown_schema" and is_by_product(path):
+                cause = "ignored"
+            elif cause == "unknown_schema":
+                reason += " If it is no part of the source, name it in the setting exclude."
+            fault = Failure(file.link, reason, cause, _file_key(path), error.lasting)
             if error.lasting:
                 return FileReading(path, [fault], closed=closed)
             return FileReading(path, fault=fault, closed=closed)
@@ -164,12 +183,22 @@ class _FolderChanges:
         self.are_versions_sure = not faults
         """Whether an equal scan will prove that nothing has changed."""
         self._kept: list[IndexedFile] = []
-        self._skipped: dict[str, str] = {}
+        self._skipped: dict[str, tuple[str, Cause]] = {}
+        has_documents = any(suffix_of(path) in READERS for path in files)
         for path, version in files.items():
-            if version is None:
-                self._skipped[path] = "It is a link or a device, which is never followed."
+            if version is None and spider.leads_outside(path) and not is_by_product(path):
+                self._skipped[path] = _LINK, "unread"
+            elif version is None:
+                self._skipped[path] = (
+                    "It is a link or a device, which is never followed.",
+                    "ignored",
+                )
             elif suffix_of(path) not in READERS:
-                self._skipped[path] = "Sheaf does not read this type of file."
+                # Images that illustrate nothing are the content.
+                if is_by_product(path) and (has_documents or not is_image(path)):
+                    self._skipped[path] = "Sheaf does not read this type of file.", "ignored"
+                else:
+                    self._skipped[path] = _OTHER_TYPE, "unread"
             elif version and path in known and known[path].version == version:
                 self._kept.append(known[path])
             else:
@@ -217,8 +246,8 @@ class _FolderChanges:
     def unchanged(self) -> Iterator[Report]:
         for file in self._kept:
             yield from map(Kept, file.keys)
-        for path, reason in self._skipped.items():
-            yield Failure(self._link(path), reason, "ignored", _file_key(path), lasting=True)
+        for path, (reason, cause) in self._skipped.items():
+            yield Failure(self._link(path), reason, cause, _file_key(path), lasting=True)
 
     def failures(self) -> Iterator[Report]:
         for key, paths in self._rivals.items():

@@ -195,7 +195,7 @@ class IrcSpider(Spider):
             if page.file and Path(str(newest.name)) != page.file:
                 log.position = None  # It was unpacked, so it cannot be read from the middle.
         if not is_log:
-            for report in passed_over(volume.url, "holds no lines of an IRC log"):
+            for report in passed_over(volume.url, "holds no lines of an IRC log", starts[0]):
                 yield report
             return
         if withheld:

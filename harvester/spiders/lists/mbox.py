@@ -55,7 +55,7 @@ class MboxSpider(Spider):
         except NotMail as error:
             if not volume.key or is_markup(error.start) or (state and not error.start):
                 raise
-            for report in passed_over(volume.url, "holds no mail"):
+            for report in passed_over(volume.url, "holds no mail", error.start):
                 yield report
 
 

@@ -66,7 +66,7 @@ def test_a_broken_record_keeps_its_last_good_copy(catalogue, harvester):
     modified, record = catalogue.records["r03"]
     catalogue.records["r03"] = modified, record.replace("Report", "Salt <b>wind")
     result = harvester.full(catalogue.url)
-    assert (counts(result), result.bad_format, result.unchanged) == (("complete", 0, 0, 0), 1, 11)
+    assert (counts(result), result.bad_format, result.unchanged) == (("partial", 0, 0, 0), 1, 11)
 
 
 @pytest.fixture(params=[None, 20], ids=["4.2", "4.0 caps the count"])

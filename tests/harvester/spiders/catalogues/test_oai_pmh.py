@@ -230,7 +230,7 @@ def test_one_bad_record_costs_one_record(host, repository, harvester):
         and repository.answer(visit).body.encode().replace(b"LATIN", b"Caf\xe9")
     )
     result = harvester.full(repository.url)
-    assert counts(result) == ("complete", 0, 2, 0)
+    assert counts(result) == ("partial", 0, 2, 0)
     assert (result.bad_format, result.unknown_schema, result.ignored, result.total) == (1, 1, 1, 12)
     assert {"Marés e ventos", "Café", "Report 1", "Report 2", "Report 3"} < set(titles(harvester))
     assert sorted(problem.url[-1] for problem in result.errors) == ["1", "2", "3"]

@@ -206,7 +206,7 @@ def test_hidden_excluded_and_linked_files_stay_out(library, harvester, tmp_path)
     ):
         library.write(name, "Text")
     result = harvester.harvest(library.path, settings={"exclude": "drafts/, *.txt,10[78].json"})
-    assert (result.status, titles(harvester)) == ("complete", ["Article 109", "e", "g\ufffd"])
+    assert (result.status, titles(harvester)) == ("partial", ["Article 109", "e", "g\ufffd"])
     assert sorted(one.url.rpartition("/")[2] for one in result.errors) == [
         "f.png",
         "link.md",
@@ -375,9 +375,11 @@ def test_a_full_run_opens_every_file(library, harvester, task, monkeypatch):
     assert opened == ["107.json", "108.json", "109.json"]
 
 
-def test_a_run_that_could_use_no_record_is_not_complete(library, harvester):
+def test_a_file_in_an_unknown_schema_is_unread_until_it_is_excluded(library, harvester):
     library.write("in/pom.xml", "<project/>")
     result = harvester.harvest(library.path / "in")
     assert (result.status, result.unknown_schema) == ("partial", 1)
     library.write("in/a.xml", iso("a"))
-    assert counts(harvester.harvest(library.path / "in")) == ("complete", 1, 0, 0)
+    assert counts(harvester.harvest(library.path / "in")) == ("partial", 1, 0, 0)
+    without = harvester.harvest(library.path / "in", name="in", settings={"exclude": "pom.xml"})
+    assert counts(without) == ("complete", 0, 0, 0)
