@@ -9,6 +9,10 @@ _PERIOD = re.compile(r"(\d{4})(?:[-/.](\d\d?)(?:[-/.](\d\d?))?)?")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
+class UnreadableDate(BadInput):
+    """A typed date is in none of the forms that Sheaf reads."""
+
+
 def as_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
@@ -47,8 +51,8 @@ def period(text: str) -> tuple[int, int]:
         else:
             after = month_start(year, month + (1 if match[2] else 12))
     except (ValueError, OverflowError):
-        raise BadInput(
-            f"Cannot read the date {text!r}: write the year first, as in 2004, 2004-03, "
+        raise UnreadableDate(
+            f"Cannot read the date {text[:60]!r}: write the year first, as in 2004, 2004-03, "
             "2004-03-27 or 2004-03-27T14:00Z."
         ) from None
     return int(first.timestamp()), int(after.timestamp())

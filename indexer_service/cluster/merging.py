@@ -58,21 +58,40 @@ def joined(parts: Sequence[SearchResults]) -> Facets:
 
 
 def merge(search: SearchRequest, parts: Sequence[SearchResults]) -> SearchResults:
+    suggestion, hints = _suggestion(parts), _hints(parts)
     if any(part.total and part.match == "all" for part in parts):
         parts = [part for part in parts if part.match == "all"]  # The others widened the query.
     hits = [hit for part in parts for hit in part.hits]
     distinct = _ranked(search, list({(hit.id, hit.url): hit for hit in hits}.values()))
     total = sum(part.total for part in parts) - (len(hits) - len(distinct))
-    suggestions = (part.suggestion for part in parts if part.suggestion and not total)
     return SearchResults(
         total=total,
         hits=distinct[search.offset : search.offset + search.limit],
         facets={name: _leaders(name, buckets) for name, buckets in joined(parts).items()},
         histogram=_histogram([bucket for part in parts for bucket in part.histogram]),
-        suggestion=next(suggestions, None),
+        suggestion=suggestion,
         match=parts[0].match,
         excluded=parts[0].excluded,
+        hints=hints,
     )
+
+
+def _suggestion(parts: Sequence[SearchResults]) -> str | None:
+    """An index's suggestion, unless most hits are from indexes that take the words as right."""
+    strict = [part for part in parts if part.total and part.match == "all"] or parts
+    doubted = sum(part.total if part.suggestion else -part.total for part in strict)
+    suggesting = [part for part in parts if part.suggestion and (doubted >= 0 or part.excluded)]
+    return max(suggesting, key=lambda part: part.total).suggestion if suggesting else None
+
+
+def _hints(parts: Sequence[SearchResults]) -> list[str]:
+    """The hints whose cause holds in every index, since a source is in only one of them."""
+    causes = [{hint.rpartition(": ")[0]: hint for hint in part.hints} for part in parts]
+    return [
+        max((its[cause] for its in causes), key=lambda hint: hint.endswith("?"))
+        for cause in causes[0]
+        if all(cause in its for its in causes)
+    ]
 
 
 def _ranked(search: SearchRequest, hits: list[SearchHit]) -> list[SearchHit]:

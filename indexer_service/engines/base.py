@@ -4,7 +4,7 @@ An engine indexes `IndexEntry` values and evaluates `query_tree.Node` queries. I
 the query language, analysis, visibility, threads or duplicates.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -59,6 +59,12 @@ class EngineSnapshot(Protocol):
         self, terms: Iterable[str], fields: Sequence[str], times: int = 1
     ) -> list[str]:
         """The terms that `times` entries have in one field, private ones too. It may give more."""
+
+    def frequencies(self, places: Iterable[tuple[str, str]]) -> Mapping[tuple[str, str], int]:
+        """How many entries have each term in its field, private and lately deleted ones too."""
+
+    def similar_terms(self, term: str, fields: Sequence[str], slips: int) -> dict[str, int]:
+        """Terms within that many slips, with their summed frequencies. It may give others too."""
 
 
 class SearchEngine(Protocol):

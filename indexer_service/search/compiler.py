@@ -38,7 +38,7 @@ from indexer_service.search.parser import (
     parse,
     wanted_texts,
 )
-from indexer_service.search.questions import Question
+from indexer_service.search.questions import MOST_KEYWORDS, Question
 from indexer_service.search.threads import ThreadBuilder
 from indexer_service.search.view import View
 from indexer_service.storage.erasure import url_tag
@@ -48,6 +48,7 @@ from sheaf.fields import all_fields
 
 _MOST = {"prefixes": 32, "thread: filters": 8, "link: filters": 32}
 _PERMALINK = re.compile(r"/(?:documents|threads)/([^/?#]+)")
+_DASHED_RANGE = re.compile(r"(\d{4}(?:-\d\d?){0,2})(?:--?|[\u2013/]|\.{3})(\d{4}(?:-\d\d?){0,2})")
 _FIRST = 1000
 """A score above that of any match by words."""
 _FAR = 1000 * DEGREE
@@ -71,6 +72,8 @@ class QueryCompiler:
         self.match: Literal["all", "any"] = "any" if match == "any" or self.question else "all"
         self.words = [text for text in wanted_texts(clause) if ranking.is_ranked(text)]
         """The clauses that results are ranked by."""
+        self.unread: list[str] = []
+        """Why dates were left out of a long text, in which they may not be meant as filters."""
         node = self._any_word(self.question) if self.question else self._node(clause)
         self.node: Node = node or (NOTHING if clause.clauses else EVERYTHING)
         check_cost(view, typed, self.node)
@@ -151,7 +154,13 @@ class QueryCompiler:
             if text.field and not node:
                 return TagQuery((tag(text.field, label(text.value)),))
             return node
-        return self._filter(text)
+        try:
+            return self._filter(text)
+        except dates.UnreadableDate as error:
+            if not (self.question and len(self._plain) > MOST_KEYWORDS):
+                raise
+            self.unread.append(str(error))
+            return None
 
     def _filter(self, text: TextClause) -> Node:
         match text.field:
@@ -243,6 +252,10 @@ def _starting(name: str, value: str) -> Node:
 def _period(field: str, value: str) -> Node:
     low, high = keys.FIRST_DATED, keys.LAST_ORDER
     longer: list[Node] = []
+    if years := _DASHED_RANGE.fullmatch(value):
+        raise dates.UnreadableDate(
+            f"Cannot read the date {value!r}: write a range as date:{years[1]}..{years[2]}."
+        )
     if field == "date":
         first, dots, last = value.partition("..")
         last = last if dots else first

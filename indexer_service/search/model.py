@@ -102,6 +102,8 @@ class SearchResults(Struct, omit_defaults=True):
     """Whether the hits have all the words, or any."""
     excluded: list[str] = []
     """The words and phrases that the query leaves out."""
+    hints: list[str] = []
+    """For each filter that looks mistaken, a sentence with the cause and the right form."""
 
 
 class ThreadPost(Struct):

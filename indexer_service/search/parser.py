@@ -14,6 +14,7 @@ _TRACEBACK = re.compile(
     r'File "[^"]{1,300}", line \d|Traceback \(most recent call|\bat [\w.$]{1,300}\(\w{1,80}\.\w+:\d'
 )
 _NOT = re.compile(r"NOT\s+(?=[^\s)])")
+_NEGATION = re.compile(r"^(NOT\s+)?-?")
 _CHUNK = re.compile(r"\S+")
 
 
@@ -31,6 +32,7 @@ class TextClause(Struct, frozen=True):
 
 class NotClause(Struct, frozen=True):
     clause: "Clause"
+    start: int = 0
 
 
 class AndClause(Struct, frozen=True):
@@ -74,6 +76,15 @@ def excluded_texts(clause: Clause) -> Iterator[TextClause]:
     elif not isinstance(clause, TextClause):
         for inner in clause.clauses:
             yield from excluded_texts(inner)
+
+
+def without_exclusions(typed: str, query: AndClause) -> str:
+    """The query with its excluded words as plain words. An excluded filter stays excluded."""
+    for one in reversed(query.clauses):
+        if isinstance(one, NotClause) and not any(its.field for its in wanted_texts(one.clause)):
+            rest = _NEGATION.sub(lambda found: (found[1] or "").lower(), typed[one.start :])
+            typed = typed[: one.start] + rest
+    return typed
 
 
 def filter_for(field: str, value: str, *, whole: bool = False) -> str:
@@ -128,6 +139,7 @@ class _QueryParser:
         return bool(following and following[0][0] != ")")
 
     def _clause(self, field: str, depth: int) -> Clause:
+        start = self._at
         negation = None if self._is_pasted else _NOT.match(self._typed, self._at)
         self._at = negation.end() if negation else self._at
         lead = _LEAD.match(self._typed, self._at)
@@ -143,7 +155,7 @@ class _QueryParser:
         elif lead["minus"]:
             self._at += 1
         operand = self._operand(field, depth)
-        return NotClause(operand) if lead["minus"] or negation else operand
+        return NotClause(operand, start) if lead["minus"] or negation else operand
 
     def _word(self) -> TextClause:
         chunk = _CHUNK.match(self._typed, self._at)

@@ -12,6 +12,7 @@ from indexer_service.search.compiler import QueryCompiler
 from indexer_service.search.disclosure import shown_url, without_source_keys
 from indexer_service.search.duplicates import copies_of, once_each
 from indexer_service.search.facets import count_by, facets_of, histogram_of
+from indexer_service.search.hints import hints_for
 from indexer_service.search.model import SearchHit, SearchRequest, SearchResults
 from indexer_service.search.paging import page_of
 from indexer_service.search.parser import excluded_texts
@@ -29,11 +30,12 @@ _FEW = 200
 def results_of(view: View, search: SearchRequest) -> SearchResults:
     compiler = QueryCompiler(view, search.q, search.match)
     results = _results(view, search, compiler)
-    if not results.total and (wider := compiler.wider()):
+    total = results.total
+    if not total and (wider := compiler.wider()):
         results = _results(view, search, wider)
     results.excluded = [text.value for text in excluded_texts(compiler.clause) if not text.field]
-    if results.match != compiler.match or not results.total:
-        results.suggestion = suggestion_for(view, compiler)
+    results.suggestion = suggestion_for(view, compiler, search.match, total)
+    results.hints = hints_for(view, compiler, results.total)
     return results
 
 

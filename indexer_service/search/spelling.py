@@ -1,55 +1,176 @@
-"""Did you mean: a query with its unknown words respelled, from what the viewer may see."""
+"""Did you mean: a query respelled or without its exclusions, from what the viewer may see.
 
-import string
+The index's own frequencies include private documents, so they only bound the viewer's counts.
+"""
 
+import re
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct
+
+from indexer_service.analysis.languages import ENGLISH, stop_words
+from indexer_service.analysis.slips import shared_start, unlikelihood
+from indexer_service.analysis.stemming import stems_of
 from indexer_service.analysis.tokens import terms
+from indexer_service.search import ranking
 from indexer_service.search.compiler import QueryCompiler
-from indexer_service.search.parser import TextClause
-from indexer_service.search.ranking import exactly
+from indexer_service.search.model import Match
+from indexer_service.search.parser import TextClause, is_pasted, wanted_texts, without_exclusions
 from indexer_service.search.view import View
 
+RARE = 20
+"""A word in this many documents is taken as right, or in one of RARE_SHARE if that is more."""
+RARE_SHARE = 5000
+FAR_COMMONER = 10
+"""How many times commoner a respelling must be when nothing matches."""
+BESIDE_HITS = 40
+"""The same beside hits, for a usual slip in a word of ordinary length."""
+LONG_WORD = 8
+"""From this length, a word may have two slips."""
+
 _FIELDS = ("own", "title", "keywords")
-_MOST_WORDS = 8
-_RARE = 100
-_FAR_COMMONER = 10
-_LENGTHS = range(3, 31)
+_MOST_WORDS = 6
+_LENGTHS = range(3, 41)
+# Not \w, which lacks the vowel signs of Indic scripts.
+_WORD = re.compile(r"[^\0-/:-@\[-`{-\xbf\s\u060c\u061f\u0964\u2000-\u206f]+")
+_NOT_TYPED = re.compile(r"@|://|/.*/")
 
 
-def suggestion_for(view: View, compiler: QueryCompiler) -> str | None:
-    if len(compiler.words) > _MOST_WORDS:
+class TypedWord(Struct, frozen=True):
+    written: str
+    start: int
+    clause: TextClause
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether it matches only in this form, as in a phrase, a dotted name or `from:`."""
+        clause = self.clause
+        return clause.quoted or clause.field == "from" or bool(_WORD.findall(clause.value)[1:])
+
+
+class Respelling(Struct, frozen=True):
+    word: TypedWord
+    term: str
+    is_unknown: bool
+    """No document has the typed word."""
+    is_sure: bool
+
+
+def suggestion_for(view: View, compiler: QueryCompiler, match: Match, total: int) -> str | None:
+    """A query that is likelier to be the one meant. `total` counts the compiler's matches."""
+
+    def count(typed: str) -> int:
+        return view.count(QueryCompiler(view, typed, match).node)
+
+    typed = compiler.typed
+    if (plain := without_exclusions(typed, compiler.clause)) != typed and count(plain):
+        return plain
+    is_all_required = not compiler.question and " OR " not in typed
+    if (is_all_required and total >= RARE and total >= _rare(view)) or is_pasted(typed):
         return None
-    slips = [(text, *found) for text in compiler.words if (found := _correction(view, text))]
+    found = [*_respellings(view, compiler, is_lenient=not total)]
+    sure = [one for one in found if one.is_sure]
+    if total:
+        if not sure:
+            return None
+        respelled = _respelled(typed, sure)
+        only_widens = compiler.question and all(not one.word.clause.field for one in sure)
+        return respelled if (only_widens and '"' not in typed) or count(respelled) > total else None
     # Others have made most slips before, so rare words are respelled if unknown ones do not help.
-    for chosen in ([slip for slip in slips if not slip[2]], slips):
-        respelled = compiler.typed
-        for text, word, _ in reversed(chosen):
-            respelled = respelled[: text.start] + word + respelled[text.start + len(text.value) :]
-        if chosen and view.count(QueryCompiler(view, respelled, compiler.match).node):
+    choices = [one for one in found if one.is_unknown or one.is_sure], sure, found
+    for respelled in dict.fromkeys(_respelled(typed, chosen) for chosen in choices if chosen):
+        if count(respelled):
             return respelled
-    return None
+    wider = QueryCompiler(view, _respelled(typed, sure), match).wider() if sure else None
+    return wider.typed if wider and view.count(wider.node) else None
 
 
-def _correction(view: View, text: TextClause) -> tuple[str, int] | None:
-    """A far commoner word that is one edit away, and how many documents have the typed one."""
-    found = terms(text.value)
-    if len(found) != 1 or text.quoted or text.open_ended or len(found[0]) not in _LENGTHS:
+def _rare(view: View) -> int:
+    return max(RARE, view.size // RARE_SHARE)
+
+
+def _respellings(view: View, compiler: QueryCompiler, *, is_lenient: bool) -> Iterator[Respelling]:
+    rare, tried = _rare(view), 0
+    for word in _doubtful(view, compiler, rare):
+        clause = TextClause(word.written, word.clause.field, quoted=word.is_exact)
+        node = ranking.text_node(clause, view.languages, sees_addresses=view.viewer.is_known)
+        if not node or (count := view.count(node)) >= rare:
+            continue
+        if respelling := _respelling(view, word, count, is_lenient):
+            yield respelling
+        if (tried := tried + 1) == _MOST_WORDS:
+            return
+
+
+def _doubtful(view: View, compiler: QueryCompiler, rare: int) -> Iterator[TypedWord]:
+    """The typed words, except those that the index's frequencies show to be common."""
+    stop, words = stop_words(ENGLISH), []
+    for clause in wanted_texts(compiler.clause):
+        is_worded = clause.field == "from" or ranking.is_ranked(clause)
+        start = compiler.typed.find(clause.value, clause.start)
+        if not is_worded or start < 0 or _NOT_TYPED.search(clause.value):
+            continue
+        found = [*_WORD.finditer(clause.value)]
+        for one in found[:-1] if clause.open_ended else found:
+            if len(written := one[0]) not in _LENGTHS or written.lower() in stop:
+                continue
+            word = TypedWord(written, start + one.start(), clause)
+            if clause.field == "from" or clause.quoted or found[1:]:
+                places = [("people" if clause.field == "from" else "own", written.lower())]
+            else:
+                places = [("own_stems", its) for its in stems_of(written.lower(), view.languages)]
+            words.append((word, places))
+    common = view.surely_holds([place for _, places in words for place in places], rare)
+    return (word for word, places in words if common.isdisjoint(places))
+
+
+def _respelling(view: View, word: TypedWord, count: int, is_lenient: bool) -> Respelling | None:
+    """The likeliest word that was meant, if it is far commoner than the `count` of the typed."""
+    found = terms(word.written)
+    if len(found) != 1 or any(map(str.isdigit, term := found[0])):
         return None
-    as_typed = view.count(QueryCompiler(view, found[0]).node)
-    if as_typed > _RARE:
-        return None
-    fields = tuple((name, 1.0) for name in _FIELDS)
-    candidates = view.might_hold(sorted(_slips(found[0])), _FIELDS)
-    counts = {one: view.count(exactly([one], fields)) for one in candidates}
-    if max(counts.values(), default=0) <= as_typed * _FAR_COMMONER:
-        return None
-    return max(counts, key=counts.__getitem__), as_typed
+    fields = ("people",) if word.clause.field == "from" else _FIELDS
+    most = 2 if len(term) >= LONG_WORD else 1
+    # A short word has many neighbours by chance, and an acronym or a name is typed with care.
+    doubt = BESIDE_HITS * 4 ** max(0, 6 - len(term)) * (count or 0.1)
+    doubt *= 4 if word.written.isupper() else 1
+    fewest = int(count * FAR_COMMONER if is_lenient else doubt) + 1
+    bounds = [
+        (frequency / cost, cost, other)
+        for other, frequency in view.similar_terms(term, fields, most).items()
+        if frequency >= fewest and other != term and (cost := _cost(term, other, most))
+    ]
+    best, meant = 0.0, ""
+    for bound, cost, other in sorted(bounds, reverse=True):
+        if bound <= max(best, 0 if is_lenient else doubt):
+            break
+        seen = view.count(ranking.exactly([other], tuple((name, 1) for name in fields)))
+        if seen >= fewest and seen / cost > best:
+            best, meant = seen / cost, other
+    return Respelling(word, meant, not count, best > doubt) if meant else None
 
 
-def _slips(word: str) -> set[str]:
-    letters = {*string.ascii_lowercase, *word}
-    slips = set()
-    for at in range(len(word) + 1):
-        head, tail = word[:at], word[at:]
-        slips |= {head + tail[1:], head + tail[1:2] + tail[:1] + tail[2:]}
-        slips |= {head + letter + rest for letter in letters for rest in (tail, tail[1:])}
-    return slips - {word}
+def _cost(term: str, other: str, most: int) -> int:
+    """The unlikelihood of a slip. A word with more at one end is mostly a word of its own."""
+    if any(map(str.isdigit, other)) or not (cost := unlikelihood(term, other, most)):
+        return 0
+    is_extended = term.startswith(other) or term.endswith(other) or other.endswith(term)
+    return cost * 10 if is_extended and term[-1] != term[-2] else cost
+
+
+def _respelled(typed: str, respellings: Iterable[Respelling]) -> str:
+    for one in sorted(respellings, key=lambda one: -one.word.start):
+        start, written = one.word.start, one.word.written
+        typed = typed[:start] + _as_written(one) + typed[start + len(written) :]
+    return typed
+
+
+def _as_written(respelling: Respelling) -> str:
+    """The term with the accents of the typed word's unchanged start and end."""
+    written, meant = respelling.word.written, respelling.term
+    written = written if respelling.word.clause.whole else written.lower()
+    if len(term := terms(written)[0]) != len(written):
+        return meant
+    head = shared_start(term, meant)
+    tail = shared_start(term[head:][::-1], meant[head:][::-1])
+    return written[:head] + meant[head : len(meant) - tail] + written[len(written) - tail :]

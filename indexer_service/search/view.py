@@ -10,7 +10,7 @@ from indexer_service.analysis import keys
 from indexer_service.analysis.languages import LANGUAGES
 from indexer_service.engines.base import EngineSnapshot, RankedRows, SnapshotOutdated
 from indexer_service.engines.deadline import check_deadline
-from indexer_service.engines.query_tree import Node, TagQuery, without
+from indexer_service.engines.query_tree import EVERYTHING, Node, TagQuery, without
 from indexer_service.events import SourceRecord
 from indexer_service.search.disclosure import shown_document
 from indexer_service.search.visibility import Viewer, restriction_for
@@ -87,6 +87,29 @@ class View:
     def might_hold(self, terms: Sequence[str], fields: Sequence[str], times: int = 1) -> list[str]:
         """The terms that the index holds, private ones too: count each before showing it."""
         return self._snapshot.frequent_terms(terms, fields, times)
+
+    def similar_terms(self, term: str, fields: Sequence[str], slips: int) -> dict[str, int]:
+        """Terms near a term, with frequencies that include private documents: count them again."""
+        return self._snapshot.similar_terms(term, fields, slips)
+
+    def surely_holds(self, places: Sequence[tuple[str, str]], times: int) -> set[tuple[str, str]]:
+        """The fields and terms that `times` documents have, even if all unseen ones have them."""
+        counts, times = self._snapshot.frequencies(places), times + self._sizes[1]
+        return {place for place in places if counts[place] >= times}
+
+    @property
+    def size(self) -> int:
+        """About how many documents the viewer may see."""
+        return self._sizes[0] - self._sizes[1]
+
+    @cached_property
+    def _sizes(self) -> tuple[int, int]:
+        """How many entries there are, and at most how many of them the viewer may not see."""
+        tags = [*EVERYTHING.tags]
+        if restriction := self._restriction:
+            tags += [keys.RESTRICTED, *(keys.tag("source", s) for s in restriction.closed_sources)]
+        counts = self._snapshot.frequencies([("tag", one) for one in tags])
+        return counts["tag", tags[0]], sum(counts["tag", one] for one in tags[1:])
 
     def documents(self, rows: Sequence[int]) -> dict[int, Document]:
         """The rows' documents, in order and not yet masked."""

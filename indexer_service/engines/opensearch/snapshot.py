@@ -16,6 +16,7 @@ from indexer_service.engines.query_tree import Node
 
 KEEP_ALIVE = "5m"
 _PAGE = 10_000
+_MOST_ALIKE = 100
 _REMEMBERED = 100_000
 _ANSWER = "hits.total.value,hits.hits.fields,hits.hits.sort,hits.hits._score,aggregations"
 
@@ -51,7 +52,7 @@ class OpenSearchSnapshot:
         if by:
             body |= {"query": matching(query), "sort": [{by: "desc"}]}
         else:
-            scored = ranking(query, self._frequencies_of(terms_in(query)), size)
+            scored = ranking(query, self.frequencies(terms_in(query)), size)
             weight = {"field": "weight", "missing": 1}
             body["query"] = {"function_score": {"query": scored, "field_value_factor": weight}}
         found = self._search({**body, "docvalue_fields": ["row"]})["hits"]
@@ -94,10 +95,21 @@ class OpenSearchSnapshot:
         self, terms: Iterable[str], fields: Sequence[str], times: int = 1
     ) -> list[str]:
         terms = list(terms)
-        counts = self._frequencies_of((field, term) for field in fields for term in terms)
+        counts = self.frequencies((field, term) for field in fields for term in terms)
         return [term for term in terms if any(counts[field, term] >= times for field in fields)]
 
-    def _frequencies_of(self, wanted: Iterable[tuple[str, str]]) -> Frequencies:
+    def similar_terms(self, term: str, fields: Sequence[str], slips: int) -> dict[str, int]:
+        how = {"max_edits": slips, "prefix_length": 0, "min_word_length": 2, "size": _MOST_ALIKE}
+        how_often = {"suggest_mode": "always", "max_term_freq": self.mark.documents + 1}
+        asked = {name: {"term": {"field": name, **how, **how_often}} for name in fields}
+        body = {"size": 0, "pit": self._point, "suggest": {"text": term, **asked}}
+        answer = self._call("/_search", body, filter_path="suggest")
+        found: Counter[str] = Counter()
+        for entries in answer.get("suggest", {}).values():
+            found.update({one["text"]: one["freq"] for its in entries for one in its["options"]})
+        return found
+
+    def frequencies(self, wanted: Iterable[tuple[str, str]]) -> Frequencies:
         """Document frequencies of terms, cached so that equal calls give equal scores."""
         if len(self._frequencies) > _REMEMBERED:
             self._frequencies = {}

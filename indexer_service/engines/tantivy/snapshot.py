@@ -1,6 +1,7 @@
 """Query trees, answered by one Tantivy searcher."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, assert_never
@@ -8,6 +9,7 @@ from typing import Any, assert_never
 import tantivy
 from tantivy import FieldType, Occur, Query
 
+from indexer_service.analysis.slips import early_respellings
 from indexer_service.engines import query_tree
 from indexer_service.engines.base import EngineCheckpoint, RankedRows
 from indexer_service.engines.entries import FACETS, NUMBERS, STEMS, TEXTS
@@ -17,6 +19,8 @@ from sheaf.errors import BadInput, Unavailable
 CHECKPOINT = "checkpoint"
 _REMEMBERED = 20_000
 _MOST_SINGLE_TERMS = 512
+_START = 3
+_MOST_ALIKE = 1000
 
 
 def _schema() -> tantivy.Schema:
@@ -101,6 +105,28 @@ class TantivySnapshot:
     ) -> list[str]:
         frequency = self._searcher.doc_freq
         return [term for term in terms if any(frequency(field, term) >= times for field in fields)]
+
+    def frequencies(self, places: Iterable[tuple[str, str]]) -> dict[tuple[str, str], int]:
+        return {place: self._searcher.doc_freq(*place) for place in places}
+
+    @without_panic()
+    def similar_terms(self, term: str, fields: Sequence[str], slips: int) -> dict[str, int]:
+        """Look up each early slip, and list the terms that start alike for the later ones.
+
+        A fuzzy query would not tell which terms it matched.
+        """
+        searcher, starts = self._searcher, {term[:_START]}
+        if slips > 1:
+            starts |= {term[:at] + term[at + 1 : _START + 1] for at in range(_START)}
+            starts |= {term[1] + term[0] + term[2], term[0] + term[2] + term[1]}
+        early = early_respellings(term, _START)
+        found: Counter[str] = Counter()
+        for field in fields:
+            held = {one: count for one in early if (count := searcher.doc_freq(field, one))}
+            for start in starts:
+                held.update(searcher.terms_with_prefix(field, start, limit=_MOST_ALIKE))
+            found.update(held)
+        return found
 
     @without_panic()
     def _unscored(self, query: Query, limit: int) -> Any:
