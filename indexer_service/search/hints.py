@@ -117,4 +117,4 @@ def _kinds(view: View) -> list[str]:
         if not (found := view.documents(view.find(others, 1, by="row").rows)):
             break
         kinds += [masked(document.kind) for document in found.values()]
-    return kinds
+    return [*filter(None, kinds)]

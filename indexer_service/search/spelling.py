@@ -25,8 +25,10 @@ FAR_COMMONER = 10
 """How many times commoner a respelling must be when nothing matches."""
 BESIDE_HITS = 40
 """The same beside hits, for a usual slip in a word of ordinary length."""
+IN_CONTEXT = 20
+"""How many times likelier a respelling is if it forms a known phrase with a neighbouring word."""
 LONG_WORD = 8
-"""From this length, a word may have two slips."""
+"""From this length, a word may have two slips. The longer of typed and meant counts."""
 
 _FIELDS = ("own", "title", "keywords")
 _MOST_WORDS = 6
@@ -96,7 +98,7 @@ def _respellings(view: View, compiler: QueryCompiler, *, is_lenient: bool) -> It
         node = ranking.text_node(clause, view.languages, sees_addresses=view.viewer.is_known)
         if not node or (count := view.count(node)) >= rare:
             continue
-        if respelling := _respelling(view, word, count, is_lenient):
+        if respelling := _respelling(view, compiler.typed, word, count, is_lenient):
             yield respelling
         if (tried := tried + 1) == _MOST_WORDS:
             return
@@ -124,35 +126,50 @@ def _doubtful(view: View, compiler: QueryCompiler, rare: int) -> Iterator[TypedW
     return (word for word, places in words if common.isdisjoint(places))
 
 
-def _respelling(view: View, word: TypedWord, count: int, is_lenient: bool) -> Respelling | None:
+def _respelling(
+    view: View, typed: str, word: TypedWord, count: int, is_lenient: bool
+) -> Respelling | None:
     """The likeliest word that was meant, if it is far commoner than the `count` of the typed."""
     found = terms(word.written)
     if len(found) != 1 or any(map(str.isdigit, term := found[0])):
         return None
     fields = ("people",) if word.clause.field == "from" else _FIELDS
-    most = 2 if len(term) >= LONG_WORD else 1
-    # A short word has many neighbours by chance, and an acronym or a name is typed with care.
-    doubt = BESIDE_HITS * 4 ** max(0, 6 - len(term)) * (count or 0.1)
-    doubt *= 4 if word.written.isupper() else 1
-    fewest = int(count * FAR_COMMONER if is_lenient else doubt) + 1
+    most = 2 if len(term) >= LONG_WORD - 2 else 1
+    # A short word has many neighbours by chance, and an acronym is typed with care.
+    doubt = BESIDE_HITS * 4.0 ** max(6 - len(term), 0 if count else -1) * (count or 0.2)
+    doubt *= 4 if word.written[1:] != word.written[1:].lower() and len(term) < LONG_WORD else 1
+    fewest = count * FAR_COMMONER + 1
     bounds = [
         (frequency / cost, cost, other)
         for other, frequency in view.similar_terms(term, fields, most).items()
-        if frequency >= fewest and other != term and (cost := _cost(term, other, most))
+        if frequency >= fewest and other != term and (cost := _cost(term, other))
     ]
     best, meant = 0.0, ""
     for bound, cost, other in sorted(bounds, reverse=True):
-        if bound <= max(best, 0 if is_lenient else doubt):
+        if bound <= max(best, 0 if is_lenient else doubt / IN_CONTEXT):
             break
         seen = view.count(ranking.exactly([other], tuple((name, 1) for name in fields)))
         if seen >= fewest and seen / cost > best:
             best, meant = seen / cost, other
-    return Respelling(word, meant, not count, best > doubt) if meant else None
+    if not meant:
+        return None
+    is_sure = best > doubt or (best * IN_CONTEXT > doubt and _fits(view, typed, word, meant))
+    return Respelling(word, meant, not count, is_sure)
 
 
-def _cost(term: str, other: str, most: int) -> int:
+def _fits(view: View, typed: str, word: TypedWord, meant: str) -> bool:
+    """Whether documents have the respelling next to a word that it was typed next to."""
+    end, stop = word.start + len(word.written), stop_words(ENGLISH)
+    before, after = terms(typed[: word.start])[-1:], terms(typed[end:])[:1]
+    pairs = [pair for pair in ([*before, meant], [meant, *after]) if pair[1:]]
+    fields = tuple((name, 1) for name in _FIELDS)
+    return any(view.count(ranking.exactly(pair, fields)) for pair in pairs if stop.isdisjoint(pair))
+
+
+def _cost(term: str, other: str) -> int:
     """The unlikelihood of a slip. A word with more at one end is mostly a word of its own."""
-    if any(map(str.isdigit, other)) or not (cost := unlikelihood(term, other, most)):
+    most = 2 if max(len(term), len(other)) >= LONG_WORD else 1
+    if not (cost := unlikelihood(term, other, most)) or any(map(str.isdigit, other)):
         return 0
     is_extended = term.startswith(other) or term.endswith(other) or other.endswith(term)
     return cost * 10 if is_extended and term[-1] != term[-2] else cost
