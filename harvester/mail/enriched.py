@@ -5,7 +5,7 @@ import re
 
 from harvester.parsing.html import replaced, text_of_html
 
-_TOKEN = re.compile(r"<<|<(/?)([a-z0-9-]{1,60})>|\n+|[<&]", re.I)
+_TOKEN = re.compile(r"<<|<(/?)([a-z0-9-]{1,60})>|\n+|[<&]| (?= )", re.I)
 _ELEMENTS = {
     **dict.fromkeys(("param", "comment"), "script"),
     **dict.fromkeys(("center", "flushleft", "flushright", "flushboth", "paraindent"), "div"),
@@ -24,7 +24,7 @@ def text_of_enriched(markup: str) -> str:
         if token[0][0] == "\n":
             return ("<br>" * (len(token[0]) - 1) or " ") if is_filled else token[0]
         if not token[2]:
-            return html.escape(token[0][0])
+            return html.escape(token[0][0]).replace(" ", "\xa0")
         if (name := token[2].lower()) == "nofill":
             is_filled = bool(token[1])
         return f"<{token[1]}{_ELEMENTS[name]}>" if name in _ELEMENTS else _SIGNS.get(name, "")

@@ -12,7 +12,7 @@ _ENOUGH = 2**20
 FIELD = rb"[!-9;-~]{1,76}[ \t]?:"
 _KNOWN = re.compile(
     rb"^(from|to|date|subject|message-id|received|return-path|mime-version|delivered-to"
-    rb"|content-type|dkim-signature|x-[\w-]+) ?:",
+    rb"|content-type|dkim-signature|archived-at|(?:x|list)-[\w-]+) ?:",
     re.I | re.M,
 )
 LISTSERV_RULE = b"=" * 73

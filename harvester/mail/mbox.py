@@ -15,7 +15,7 @@ from harvester.unpacking import CHUNK
 
 _LOOK = 4096
 _ENVELOPE = re.compile(rb"From [^\n]{0,500}\n")
-_DATED = re.compile(rb"\d:\d\d.* \d{4}|\d{4}.*\d:\d\d")
+_UNLIKE_PROSE = re.compile(rb"\d:\d\d.* \d{4}|\d{4}.*\d:\d\d|\AFrom [-\s]*\Z")
 _PATCH = re.compile(rb"From [0-9a-f]{40,64} Mon Sep 17 00:00:00 2001")
 _ESCAPED = re.compile(rb"\n>(?=>*From )")
 _PIECE = re.compile(rb".{1,65536}[^\n]*", re.S)
@@ -157,7 +157,8 @@ def _opens(look: bytes) -> bool:
     if look.startswith(headers.LISTSERV_RULE):
         return headers.count_known(look) > 1
     envelope = _ENVELOPE.match(look)
-    return bool(envelope and headers.count_known(look) >= (1 if _DATED.search(envelope[0]) else 3))
+    least = 1 if envelope and _UNLIKE_PROSE.search(envelope[0]) else 3
+    return bool(envelope and headers.count_known(look) >= least)
 
 
 def _identity(head: bytes) -> int:

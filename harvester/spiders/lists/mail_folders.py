@@ -4,20 +4,37 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
+from urllib.parse import quote
 
 from harvester.mail.deletion import is_trashed
 from harvester.task import Task
+from harvester.unpacking import peek
+from harvester.visit import Probe
 
 MESSAGE_FOLDERS = ("cur/", "new/", "arctxt/", "Messages/")
 """Where Maildir, Sympa and Apple Mail put the messages of a mailbox."""
 _MARKS = ("[12]*/arctxt", ".*/cur", "Data/**/Messages/*.emlx", "*/Data/**/Messages/*.emlx")
+_MAX_SAMPLES = 200
 _REMOVED_BY_SYMPA = re.compile(r"(?:.*/)?\d{4}-\d\d/deleted")
 
 
 def has_known_layout(root: Path) -> bool:
     """Whether a folder is a list of Sympa's, a Maildir++ or a mailbox of Apple Mail."""
     return any(any(root.glob(mark)) for mark in _MARKS)
+
+
+async def has_file_that(fits: Callable[[bytes, str], bool], probe: Probe) -> bool:
+    """Whether a task that names its kind has such a file at any depth of its folder on disk."""
+    if not (probe.task.kind and probe.task.is_local):
+        return False
+    root = Path(probe.task.address)
+    for path in islice(filter(os.path.isfile, root.rglob("[!.]*")), _MAX_SAMPLES):
+        url = probe.url + quote(os.fsencode(path.relative_to(root).as_posix()))
+        if fits(await peek(probe, url), path.name):
+            return True
+    return False
 
 
 def left_out_of(task: Task) -> Callable[[str], bool]:

@@ -47,6 +47,8 @@ class MaildirSpider(Spider):
         root = Path(probe.task.address)
         if probe.task.is_local and await asyncio.to_thread(mail_folders.has_known_layout, root):
             return folder
+        if await mail_folders.has_file_that(_is_message, probe):
+            return folder
         wanted = _may_be_mail if probe.task.is_local or probe.task.kind else _LIKELY.search
         if inner := next((one for one in mail_folders.MESSAGE_FOLDERS if one in names), None):
             samples = await samples_in(probe, _may_be_mail, folder=entries_in(page)[inner].url)

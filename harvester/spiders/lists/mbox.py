@@ -7,7 +7,7 @@ from harvester.mail.headers import count_known
 from harvester.mail.mbox import first_message
 from harvester.spider import Report, Spider, Volume
 from harvester.spiders.folders import are_typical, files_of, folder_named, samples_in, volumes_of
-from harvester.spiders.lists.mail_folders import left_out_of
+from harvester.spiders.lists.mail_folders import has_file_that, left_out_of
 from harvester.spiders.lists.mailbox import MboxListing, NotMail, quoted
 from harvester.unpacking import SUFFIX, is_markup, passed_over, peek
 from harvester.visit import Probe, Visit
@@ -30,6 +30,8 @@ class MboxSpider(Spider):
     async def recognise(cls, probe: Probe) -> str | None:
         if not (folder := await folder_named(probe)):
             return probe.url if first_message(await peek(probe)) is not None else None
+        if await has_file_that(_is_mail, probe):
+            return folder
         wanted = _may_be_mail if probe.task.is_local or probe.task.kind else _is_likely
         return (
             folder if await are_typical(probe, await samples_in(probe, wanted), _is_mail) else None

@@ -68,6 +68,19 @@ def test_a_tree_gives_its_mail_and_nothing_that_was_deleted(harvester, tmp_path,
     assert (result.status, texts(harvester)) == ("complete", ["oil", "wick"])
 
 
+@pytest.mark.parametrize("kind", ["maildir", "mbox"])
+def test_a_named_kind_reads_a_whole_tree_as_one_source(harvester, tmp_path, kind):
+    root = write(tmp_path / "mail", {"INBOX/cur/1": OIL, "Lists/keepers/cur/2": WICK})
+    harvester.harvest(root, kind=kind)
+    assert texts(harvester) == ["oil", "wick"]
+
+
+def test_a_message_with_hardly_a_header_stays_apart(harvester, tmp_path):
+    box = f"From \nList-Id: <keepers>\n\noil\n\n{ENVELOPE}Archived-At: <x>\n\nwick\n"
+    harvester.harvest(write(tmp_path, {"Inbox": box}) / "Inbox")
+    assert texts(harvester) == ["oil", "wick"]
+
+
 def test_a_listserv_log_is_split_only_at_a_rule_above_headers(harvester, tmp_path):
     body = f"{RULE}Table\n>From here\n{ENVELOPE}{GONE}"
     write(tmp_path, {"KEEPERS.LOG9903": RULE + OIL + body + RULE + WICK})
