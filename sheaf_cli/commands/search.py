@@ -6,7 +6,7 @@ import re
 import shutil
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
@@ -17,11 +17,11 @@ from sheaf_cli.options.connection import ConnectionOptions
 from sheaf_cli.terminal import harmless, say, show, show_json, show_table
 
 if TYPE_CHECKING:
-    from indexer_service.search.model import SearchHit, SearchResults, Span
+    from indexer_service.search.model import SearchHit, SearchRequest, SearchResults, Span
 
 Query = Annotated[
     list[str] | None,
-    Argument(help='Words, "phrases", OR, -word, prefix*, from:, subject:, source:, after: ...'),
+    Argument(help='A question, words, "phrases", OR, -word, prefix*, from:, source:, after: ...'),
 ]
 # So that `-word` is an exclusion, not an unknown option.
 DASHES = {"ignore_unknown_options": True}
@@ -58,13 +58,15 @@ async def search(
     async with connection.index(writing=False) as index:
         results = await index.search(asked)
     if as_json:
-        return show_json(results)
+        show_json(results)
+        return
     for hit in results.hits:
         _show_hit(hit)
     for name, buckets in results.facets.items():
         show(name)
         show_table(("", bucket.count, bucket.filter) for bucket in buckets)
-    return say(_summary(results))
+    for line in _summary(asked, results):
+        say(line)
 
 
 @command(context_settings=DASHES)
@@ -98,13 +100,21 @@ def typed_query(words: Sequence[str] | None) -> str:
     return " ".join(words or []).encode(errors="replace").decode()
 
 
-def _summary(results: "SearchResults") -> str:
-    if not results.total:
-        return "Nothing matches." + (
-            f" Did you mean: {results.suggestion}" if results.suggestion else ""
-        )
+def _summary(asked: "SearchRequest", results: "SearchResults") -> Iterator[str]:
+    """The count, how the query was read, and how else it could be."""
+    from indexer_service.search.narrowing import FilteredQuery
+
     more = f" For more, add --cursor {results.next}" if results.next else ""
-    return f"{len(results.hits)} shown, of {results.total:,} matching.{more}"
+    shown = f"{len(results.hits)} shown, of {results.total:,} matching.{more}"
+    yield shown if results.total else "Nothing matches."
+    if results.match == "any" or FilteredQuery(asked.q, asked.match).has_several_words:
+        used, other = ("any", "all") if results.match == "any" else ("all", "any")
+        offer = f" To match {other}, add --{other}." if asked.match == "auto" else ""
+        yield f"Matching {used} of the words.{offer if results.total else ''}"
+    if results.excluded:
+        yield f"Leaving out documents with: {', '.join(results.excluded)}"
+    if results.suggestion:
+        yield f"Did you mean: {results.suggestion}"
 
 
 def _show_hit(hit: "SearchHit") -> None:

@@ -1,20 +1,21 @@
 """The front page, results, their feed, and ways to search from elsewhere."""
 
+from contextlib import suppress
+
 from fastapi import Request, Response
 
-from indexer_service.search.model import SearchRequest, SearchResults
-from indexer_service.search.searcher import Searcher
-from indexer_service.search.visibility import Viewer
+from indexer_service.search.compiler import checked_query
+from indexer_service.search.model import SearchRequest
+from indexer_service.search.narrowing import narrowed
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.pages.browsing import front_page
 from indexer_service.web.pages.layout import page_router, redirect, render
-from indexer_service.web.pages.search_parameters import PAGE, SearchParameters
+from indexer_service.web.pages.search_parameters import SearchParameters
 from sheaf import wire
 from sheaf.errors import BadInput
 from sheaf.fields import fields_with
 
 FEED_ENTRIES = 50
-PASTED_LENGTH = 120
 
 router = page_router()
 
@@ -26,10 +27,10 @@ async def search(request: Request) -> Response:
         return await front_page(request)
     parameters = wire.convert(given, SearchParameters)
     if within := given.get("within"):
-        return redirect(request, parameters.link(q=f"{within} {parameters.q}".strip()))
+        return redirect(request, parameters.link(q=narrowed(parameters.q, within)))
     searcher, viewer = index_of(request).searcher, viewer_of(request)
     try:
-        results = await _results(searcher, parameters, viewer)
+        results = await searcher.search(parameters.search(), viewer)
     except BadInput as error:
         # The query stays in the box, to be mended.
         return render(
@@ -38,29 +39,19 @@ async def search(request: Request) -> Response:
     offers = []
     for words, other in parameters.alternatives().items() if not results.total else ():
         counting = SearchRequest(q=other.q, match=other.match, limit=0)
-        if total := (await searcher.search(counting, viewer)).total:
-            offers.append((total, words, other.link()))
+        with suppress(BadInput):  # A looser search may cost more than is allowed.
+            if total := (await searcher.search(counting, viewer)).total:
+                offers.append((total, words, other.link()))
     return render(
         request, "results.html", parameters=parameters, problem="", results=results, offers=offers
     )
-
-
-async def _results(
-    searcher: Searcher, parameters: SearchParameters, viewer: Viewer
-) -> SearchResults:
-    """Search with facets, except for a pasted passage with few hits: each facet reruns it."""
-    if len(parameters.q) > PASTED_LENGTH:
-        results = await searcher.search(parameters.search(counting=False), viewer)
-        if results.total <= PAGE:
-            return results
-    return await searcher.search(parameters.search(counting=True), viewer)
 
 
 @router.get("/feed.atom")
 async def feed(request: Request) -> Response:
     parameters = wire.convert(dict(request.query_params), SearchParameters)
     newest = SearchRequest(
-        q=parameters.q, match=parameters.match, sort="newest", limit=FEED_ENTRIES
+        q=checked_query(parameters.q), match=parameters.match, sort="newest", limit=FEED_ENTRIES
     )
     hits = (await index_of(request).searcher.search(newest, viewer_of(request))).hits
     return render(

@@ -9,6 +9,8 @@ from urllib.parse import quote
 from markupsafe import Markup, escape
 
 from indexer_service.search.model import FacetBucket, SearchHit, Span
+from indexer_service.search.narrowing import WrittenFilter
+from indexer_service.search.parser import TextClause
 from sheaf.fields import date_precision, period_of
 
 # What XML forbids, and what would turn the text around it backwards.
@@ -100,6 +102,19 @@ def by_subject(hits: Sequence[SearchHit]) -> list[list[SearchHit]]:
     return list(alike.values())
 
 
+def folded(hits: Sequence[SearchHit]) -> list[list[SearchHit]]:
+    """A page's hits by subject, or each by itself if that would hide more than half of them."""
+    groups = by_subject(hits)
+    return groups if len(groups) * 2 >= len(hits) else [[hit] for hit in hits]
+
+
+def filter_label(filter: WrittenFilter) -> str:
+    """A filter without its quotes, or as it was written if it is more than a field and value."""
+    if isinstance(clause := filter.clause, TextClause):
+        return f"{clause.field}: {clause.value}{'*' * clause.open_ended}"
+    return filter.text
+
+
 def counted(count: int, noun: str = "", plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 or not noun else plural or f'{noun}s'}".rstrip()
 
@@ -107,4 +122,5 @@ def counted(count: int, noun: str = "", plural: str = "") -> str:
 FILTERS = (
     *(web_url, segment, marked, linked, flowing),
     *(day, minute, period, period_of, date_precision, counted, without_gaps, by_subject),
+    *(folded, filter_label),
 )

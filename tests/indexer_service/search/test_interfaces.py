@@ -158,6 +158,21 @@ def test_the_search_command(alone):
     assert "no option --limt" in alone.run("search", "valve", "--limt", 3, status=2).stderr
 
 
+def test_the_search_command_tells_how_it_read_the_query(alone, served):
+    for sheaf in (alone, served):
+        assert sheaf.run("search", "valve leak").stderr.splitlines()[-1] == (
+            "Matching all of the words. To match any, add --any."
+        )
+        loose = sheaf.run("search", "vlave yes", "-leak")
+        assert "Matching" not in loose.stdout and "http://example.org/april" in loose.stdout
+        *_, mode, excluded, suggestion = loose.stderr.splitlines()
+        assert mode == "Matching any of the words. To match all, add --all."
+        assert excluded == "Leaving out documents with: leak"
+        assert suggestion.startswith("Did you mean: valve yes")
+        as_json = sheaf.run("search", "vlave yes", "-leak", "--json")
+        assert json.loads(as_json.stdout)["excluded"] == ["leak"] and not as_json.stderr
+
+
 def test_commands_answer_alike_with_and_without_a_server(alone, served, server):
     options = ("search", "valve", "--threads", "--facets")
     assert alone.json(*options) == served.json(*options)

@@ -1,15 +1,56 @@
-// Every page works without this file. It adds a shortcut, and keeps the admin pages current.
+// Every page works without this file. It adds keys and pasting, and keeps the admin pages current.
 "use strict";
 
+const searchBox = () => document.querySelector(".search [name=q]");
+const servedBox = searchBox();
+
 addEventListener("keydown", (event) => {
-  const box = document.querySelector("input[type=search]");
+  const box = searchBox();
   const isTyping = event.target.closest("input, textarea, select");
   if (box && event.key === "/" && !(isTyping || event.ctrlKey || event.metaKey || event.altKey)) {
     event.preventDefault();
     box.focus();
     box.select();
   }
+  const isEnter = event.key === "Enter" && !(event.shiftKey || event.isComposing);
+  if (isEnter && event.target === box && box.matches("textarea")) {
+    event.preventDefault();
+    box.form.requestSubmit();
+  }
 });
+
+// An input drops line breaks, which mark a query as pasted text. A text area takes its place.
+servedBox?.addEventListener("paste", (event) => {
+  const pasted = event.clipboardData.getData("text");
+  if (servedBox.matches("textarea") || !pasted.trim().includes("\n")) return;
+  event.preventDefault();
+  const { name, value, ariaLabel, selectionStart, selectionEnd } = servedBox;
+  const area = document.createElement("textarea");
+  Object.assign(area, { name, value, ariaLabel, rows: 3, spellcheck: false });
+  servedBox.replaceWith(area);
+  area.focus();
+  area.setRangeText(pasted, selectionStart, selectionEnd, "end");
+});
+
+// Back may bring a page as it was left, with the next query in its box.
+addEventListener("pageshow", (event) => {
+  if (!event.persisted || !servedBox) return;
+  searchBox().replaceWith(servedBox);
+  servedBox.form.reset();
+});
+
+// A histogram is one stop of Tab, and the arrow keys move along its bars.
+for (const histogram of document.querySelectorAll(".histogram")) {
+  const bars = [...histogram.querySelectorAll("li a")];
+  const stopAt = (bar) => bars.forEach((one) => (one.tabIndex = one === bar ? 0 : -1));
+  stopAt(bars[0]);
+  histogram.querySelector(".skip").remove();
+  histogram.addEventListener("focusin", (event) => stopAt(event.target));
+  histogram.addEventListener("keydown", (event) => {
+    const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (step && !(event.altKey || event.metaKey)) bars[bars.indexOf(event.target) + step]?.focus();
+  });
+}
 
 // An element with data-live is replaced by its newer self, and the keyboard keeps its place.
 function replaceLiveParts(page) {

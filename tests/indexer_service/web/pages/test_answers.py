@@ -151,21 +151,31 @@ def test_a_post_keeps_its_exact_text_and_one_wrong_clock_flattens_no_histogram(s
     assert len(histogram.xpath(".//a")) >= 10 and len(histogram.xpath(".//li")) < 20
 
 
-def test_a_pasted_passage_gets_facets_once_it_has_more_than_a_page_of_hits(server):
-    for words, hits, has_facets in (
-        ("Rouge works. ", 1, False),
-        ("The lantern is lit. ", 20, True),
-    ):
-        page = tree(server.anonymous.get("/", params={"q": words * 20}))
-        assert (len(page.find_class("hit")), bool(page.find_class("facet"))) == (hits, has_facets)
+def test_a_long_query_has_facets_however_few_its_hits(server):
+    page = tree(server.anonymous.get("/", params={"q": "shackle " * 20}))
+    assert len(page.find_class("hit")) == 1 and page.find_class("facet")
 
 
-def test_the_feed_and_exports_of_a_loose_search_are_as_loose(server):
-    page = tree(server.anonymous.get("/?q=shackle+bathymetry&match=any"))
+@pytest.mark.parametrize(
+    ("search", "total"),
+    [
+        ("q=shackle+bathymetry", 2),
+        ("q=shackle+OR+bathymetry+buoy", 1),
+        ("q=shackle+buoy+surveys&match=any", 2),
+        ("q=is+the+shackle+in+the+surveys?", 2),
+        ("q=rouge+sold", 1),
+        ("q=rouge+sold&match=any", 2),
+        ("q=is+rouge+still+sold?&match=all", 1),
+    ],
+)
+def test_the_feed_and_exports_hold_what_the_page_counts(server, search, total):
+    get = server.anonymous.get
+    page = tree(get(f"/?{search}"))
+    assert page.findtext(".//h1").startswith(f"{total} match")
     links = {link.text: link.get("href") for link in page.xpath("//p[@class='downloads']/a")}
-    for label in ("Feed", "CSV", "JSON Lines"):
-        text = server.anonymous.get(links[label]).text
-        assert "a new shackle" in text and "three surveys" in text
+    assert page.xpath("//link[@rel='alternate']/@href") == [links["Feed"]]
+    assert len(etree.fromstring(get(links["Feed"]).content).findall("a:entry", ATOM)) == total
+    assert len(get(links["JSON Lines"]).text.splitlines()) == total
 
 
 def test_addresses_are_masked_for_the_anonymous_alone(server, session):

@@ -8,9 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lxml import etree
 
-from indexer_service.analysis.tokens import terms
-from indexer_service.search.narrowing import narrowed
-from indexer_service.search.parser import TextClause, parse
 from schedules.pages.task_form import EDITABLE
 from tests.indexer_service.cluster.garbling import garbled, strung, values, words
 from tests.indexer_service.web.soap.test_soap import procurar, wrapped
@@ -49,7 +46,18 @@ def server(tmp_path_factory):
     queries,
     st.dictionaries(
         st.sampled_from(
-            ["sort", "match", "group", "offset", "cursor", "within", "then", "ticket", "done"]
+            [
+                "sort",
+                "match",
+                "group",
+                "offset",
+                "cursor",
+                "passed",
+                "within",
+                "then",
+                "ticket",
+                "done",
+            ]
         ),
         strung("oldest", "any", "score-1-", "newest-", "20", most=3),
         max_size=2,
@@ -129,18 +137,3 @@ def test_any_soap_message_gets_a_soap_answer(server, body, charset):
     response = server.owner.post("/indexer", content=body, headers=headers)
     [[answer]] = etree.fromstring(response.content)
     assert answer.tag.endswith("Fault" if response.status_code == 500 else "Response")
-
-
-def meaning(clause):
-    if isinstance(clause, TextClause):
-        return terms(clause.value), clause.field, clause.quoted, clause.open_ended
-    inner = getattr(clause, "clauses", None)
-    return type(clause), [*map(meaning, [clause.clause] if inner is None else inner)]
-
-
-@given(queries)
-def test_a_filter_narrows_any_query_and_changes_nothing_else(query):
-    filter = 'from:="North Station"'
-    clauses = [*map(meaning, parse(narrowed(query, filter)).clauses)]
-    clauses.remove(meaning(parse(filter).clauses[0]))
-    assert clauses == [*map(meaning, parse(query).clauses)]

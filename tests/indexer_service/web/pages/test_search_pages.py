@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from indexer_service.analysis.keys import message_key
 from tests.support import documents
-from tests.support.browser import assert_accessible, follow, login_link, press
+from tests.support.browser import PHONE, assert_accessible, follow, login_link, press
 from tests.support.command import Sheaf, free_port
 from tests.support.prefix_proxy import PrefixProxy
 
@@ -60,6 +60,8 @@ def test_every_page_is_accessible(site, browse):
     for path in (
         "?q=lantern+OR+rouge+OR+bathymetry",
         "?q=compresor",
+        "?q=source:keepers+OR+source:charts+lantern+lit+-rouge&offset=20&match=any",
+        "?q=source:charts+compressor%0Astalls",
         "documents/answer",
         "documents/chat",
         "documents/record",
@@ -120,7 +122,12 @@ def test_paging_shows_every_match_once(page, view):
         page.wait_for_load_state()
         expect(page.locator(".hit")).to_have_count(size)
         seen += page.locator(".hit h2").all_inner_texts()
-        follow(page, "Next" if size == 20 else "Previous" if view == "All" else "First page")
+        numbers = f"{len(seen) - size + 1} to {len(seen)}"
+        place = f"{numbers} of" if view == "All" else f"Threads {numbers}, from"
+        expect(page.locator(".paging span")).to_have_text(f"{place} 45 matches")
+        follow(page, "Next" if size == 20 else "Previous")
+    expect(page.locator(".hit h2")).to_have_text(seen[20:40])
+    heading(page).to_contain_text("21 to 40")
     assert sorted(seen) == sorted(one["title"] for one in documents.REPORTS)
 
 
@@ -151,15 +158,131 @@ def test_a_search_that_fails_offers_a_way_on(page):
     search(page, "compresor")
     follow(page, "compressor")
     heading(page).to_have_text("2 matches")
+    search(page, "source:charts date:2015 compressor")
+    expect(page.locator(".chips a")).to_have_count(2)
+    follow(page, "Show 2 documents without the filters")
     search(page, "rouge bathymetry")
+    follow(page, "Match all words")
     follow(page, "Show 3 documents with some of these words")
     expect(page.locator(".hit")).to_have_count(3)
-    search(page, "See the compressor -stalls")
-    follow(page, "Show 1 document with all of this as plain text")
-    expect(page.get_by_role("searchbox")).to_have_value("See the compressor -stalls")
     search(page, "after:03/04/05")
     expect(page.get_by_role("alert")).to_contain_text("Cannot read the date")
     expect(page.get_by_role("searchbox")).to_have_value("after:03/04/05")
+
+
+def mode(page):
+    return expect(page.locator(".mode b"))
+
+
+def test_the_page_tells_its_mode_and_keeps_the_one_that_was_chosen(page):
+    search(page, "Where is the lantern lit?")
+    mode(page).to_have_text("any")
+    search(page, "lantern lit")
+    mode(page).to_have_text("all")
+    follow(page, "Match any word")
+    for label in ("Next", "Oldest", "By thread", "2003: 5", "keepers 5", "Remove date: 2003"):
+        follow(page, label)
+        mode(page).to_have_text("any")
+    search(page, "rouge sold")
+    heading(page).to_have_text("2 matches")
+    follow(page, "Choose automatically")
+    heading(page).to_have_text("1 match")
+    mode(page).to_have_text("all")
+
+
+def test_what_was_left_out_is_shown(page):
+    search(page, "rouge -sold")
+    heading(page).to_have_text("1 match")
+    expect(page.locator(".excluded")).to_have_text("Leaving out documents with sold.")
+
+
+def test_a_suggestion_stands_beside_hits(page):
+    search(page, "compresor stalls")
+    expect(page.locator(".hit").first).to_be_visible()
+    follow(page, "compressor stalls")
+    mode(page).to_have_text("all")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "rouge compressor",
+        "Why does the compressor stall without rouge?",
+        'Why does "no such phrase" come from the compressor or the rouge?',
+        'Traceback (most recent call last): File "/home/me/a.py", line 1 -drain rouge compressor',
+    ],
+)
+def test_a_facet_narrows_a_loose_search_to_its_count_and_a_chip_undoes_it(page, query):
+    search(page, query)
+    whole = page.get_by_role("heading", level=1).inner_text()
+    follow(page, "South Station 1")
+    heading(page).to_have_text("1 match")
+    mode(page).to_have_text("any")
+    follow(page, "Remove from: South Station")
+    heading(page).to_have_text(whole)
+    expect(page.get_by_role("searchbox")).to_have_value(query)
+
+
+def test_pasted_lines_survive_the_box_and_a_facet(site, browse):
+    pasted = "cc -compressor type:int\n  error: rouge"
+    page = browse(site.url + "/", permissions=["clipboard-write"])
+    page.evaluate("text => navigator.clipboard.writeText(text)", pasted)
+    page.keyboard.press("Control+V")
+    page.keyboard.press("Enter")
+    heading(page).to_have_text("4 matches")
+    page = browse(page.url, java_script_enabled=False)
+    follow(page, "South Station 1")
+    press(page, "Search")
+    heading(page).to_have_text("1 match")
+    expect(page.get_by_role("textbox")).to_have_value(f'from:="South Station" {pasted}')
+
+
+def test_chips_stand_above_the_hits_on_a_phone_and_remove_one_alternative(site, browse):
+    query = "source:keepers OR source:charts rouge OR bathymetry"
+    page = browse(site.url + "/", java_script_enabled=False, **PHONE)
+    search(page, query)
+    expect(page.locator(".chips")).to_be_in_viewport()
+    follow(page, "Remove source: keepers")
+    expect(page.get_by_role("searchbox")).to_have_value("source:charts rouge OR bathymetry")
+    heading(page).to_have_text("1 match")
+
+
+def test_a_year_replaces_its_month(page):
+    search(page, "compressor")
+    page.get_by_role("link", name="Apr 2015: 1").click()
+    heading(page).to_have_text("1 match")
+    follow(page, "2015 1")
+    heading(page).to_have_text("2 matches")
+    expect(page.locator(".chips bdi")).to_have_text(["date: 2015"])
+
+
+def test_after_back_the_box_has_the_query_of_the_page(page):
+    search(page, "rouge")
+    search(page, "lantern")
+    heading(page).to_have_text("45 matches")
+    page.go_back()
+    expect(page.get_by_role("searchbox")).to_have_value("rouge")
+
+
+@pytest.mark.parametrize("has_script", [True, False])
+def test_a_facet_and_a_source_are_a_few_keys_away(site, browse, has_script):
+    past_histogram = ["Tab", "Tab"] if has_script else ["Tab", "Enter", "Tab"]
+    for path, keys, label in (
+        ("/?q=lantern", ["Tab", "Tab", "Enter"], "keepers"),
+        ("/", ["Tab", "Tab"], "charts"),
+    ):
+        page = browse(site.url + path, java_script_enabled=has_script)
+        expect(page.locator(":focus")).to_have_count(int(path == "/"))
+        for key in keys + past_histogram:
+            page.keyboard.press(key)
+        expect(page.locator("a:focus")).to_contain_text(label)
+
+
+def test_the_arrow_keys_move_along_the_histogram(site, browse):
+    page = browse(site.url + "/?q=lantern")
+    for key in ("Tab", "Tab", "Enter", "Tab", "ArrowRight", "ArrowRight", "ArrowLeft", "Enter"):
+        page.keyboard.press(key)
+    expect(page.locator(".chips bdi")).to_have_text(["date: 2002"])
 
 
 def test_browsing_by_source_and_month_reaches_a_permalink_by_message_id(site, page):
