@@ -163,13 +163,13 @@ def test_the_search_command_tells_how_it_read_the_query(alone, served):
         assert sheaf.run("search", "valve leak").stderr.splitlines()[-1] == (
             "Matching all of the words. To match any, add --any."
         )
-        loose = sheaf.run("search", "vlave yes", "-leak")
-        assert "Matching" not in loose.stdout and "http://example.org/april" in loose.stdout
+        loose = sheaf.run("search", "vlave map", "-leak")
+        assert "Matching" not in loose.stdout and "http://example.org/record" in loose.stdout
         *_, mode, excluded, suggestion = loose.stderr.splitlines()
         assert mode == "Matching any of the words. To match all, add --all."
         assert excluded == "Leaving out documents with: leak"
-        assert suggestion.startswith("Did you mean: valve yes")
-        as_json = sheaf.run("search", "vlave yes", "-leak", "--json")
+        assert suggestion.startswith("Did you mean: valve map")
+        as_json = sheaf.run("search", "vlave map", "-leak", "--json")
         assert json.loads(as_json.stdout)["excluded"] == ["leak"] and not as_json.stderr
 
 
