@@ -12,14 +12,22 @@ from indexer_service.search.parser import (
     NotClause,
     TextClause,
     is_pasted,
+    parse,
     spans_of,
+    wanted_texts,
 )
 
 
 def narrowed(typed: str, filter: str) -> str:
-    """The query with the filter first: later it could be pasted text, or in an open bracket."""
-    rest = re.sub(r"^(?=(OR|AND)\s)", r"\\", typed.strip())
-    return f"{filter} {rest}".strip()
+    """The query with the filter at its end, or at its start if it might be misread there."""
+    typed = typed.strip()
+    clause, after = parse(typed), f"{typed} {filter}".strip()
+    # Pasted text honours only leading filters, and a question with quotes may be read as pasted.
+    is_text = is_pasted(typed) or any(one.quoted and not one.field for one in wanted_texts(clause))
+    # An open bracket, a stray quote or a last OR would swallow what comes after it.
+    if not is_text and parse(after).clauses[:-1] == clause.clauses:
+        return after
+    return f"{filter} " + re.sub(r"^(?=(OR|AND)\s)", r"\\", typed)
 
 
 class WrittenFilter(Struct, frozen=True):

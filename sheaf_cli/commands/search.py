@@ -79,15 +79,21 @@ async def export(
     ] = "jsonl",
 ) -> None:
     """Print every matching document, oldest first."""
-    typed, printed = typed_query(query), False
+    from indexer_service.search.model import SearchRequest
+
+    typed, printed, lines = typed_query(query), False, 0
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
     async with connection.index(writing=False) as index:
         async for chunk in index.download(typed, format):
             printed |= bool(chunk)
+            lines += chunk.count(b"\n")
             if format == "raw" and sys.stdout.isatty():
                 print(*map(harmless, decode(chunk).split("\n")), sep="\n", end="")
             else:
                 sys.stdout.buffer.write(chunk)
+        if not printed or (format == "csv" and lines == 1):
+            for hint in (await index.search(SearchRequest(q=typed, match="all", limit=0))).hints:
+                say(hint)
     sys.stdout.flush()
     if format == "raw" and not printed:
         say("No matching document has an original record.")
@@ -111,6 +117,7 @@ def _summary(asked: "SearchRequest", results: "SearchResults") -> Iterator[str]:
         used, other = ("any", "all") if results.match == "any" else ("all", "any")
         offer = f" To match {other}, add --{other}." if asked.match == "auto" else ""
         yield f"Matching {used} of the words.{offer if results.total else ''}"
+    yield from results.hints
     if results.excluded:
         yield f"Leaving out documents with: {', '.join(results.excluded)}"
     if results.suggestion:

@@ -6,7 +6,6 @@ from fastapi import Request, Response
 
 from indexer_service.search.compiler import checked_query
 from indexer_service.search.model import SearchRequest
-from indexer_service.search.narrowing import narrowed
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.pages.browsing import front_page
 from indexer_service.web.pages.layout import page_router, redirect, render
@@ -27,7 +26,7 @@ async def search(request: Request) -> Response:
         return await front_page(request)
     parameters = wire.convert(given, SearchParameters)
     if within := given.get("within"):
-        return redirect(request, parameters.link(q=narrowed(parameters.q, within)))
+        return redirect(request, parameters.link(q=f"{within} {parameters.q}".strip()))
     searcher, viewer = index_of(request).searcher, viewer_of(request)
     try:
         results = await searcher.search(parameters.search(), viewer)

@@ -163,14 +163,19 @@ def test_the_search_command_tells_how_it_read_the_query(alone, served):
         assert sheaf.run("search", "valve leak").stderr.splitlines()[-1] == (
             "Matching all of the words. To match any, add --any."
         )
-        loose = sheaf.run("search", "vlave map", "-leak")
+        loose = sheaf.run("search", "where is the map", "-leak")
         assert "Matching" not in loose.stdout and "http://example.org/record" in loose.stdout
         *_, mode, excluded, suggestion = loose.stderr.splitlines()
         assert mode == "Matching any of the words. To match all, add --all."
         assert excluded == "Leaving out documents with: leak"
-        assert suggestion.startswith("Did you mean: valve map")
-        as_json = sheaf.run("search", "vlave map", "-leak", "--json")
+        assert suggestion == "Did you mean: where is the map leak"
+        as_json = sheaf.run("search", "where is the map", "-leak", "--json")
         assert json.loads(as_json.stdout)["excluded"] == ["leak"] and not as_json.stderr
+
+
+@pytest.mark.parametrize("command", [["search"], ["export"], ["export", "--format", "csv"]])
+def test_commands_name_a_mistaken_filter(served, command):
+    assert "did you mean source:dev" in served.run(*command, "source:dve").stderr
 
 
 def test_commands_answer_alike_with_and_without_a_server(alone, served, server):

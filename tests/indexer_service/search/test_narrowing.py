@@ -30,10 +30,11 @@ def read(query, match):
 @given(queries)
 def test_a_filter_narrows_any_query_and_changes_nothing_else(match, query):
     narrower = narrowed(query, FILTER)
-    assert read(narrower, match) == read(FILTER, match) + read(query, match)
+    added, before = read(FILTER, match), read(query, match)
+    assert read(narrower, match) in (added + before, before + added)
     filtered = FilteredQuery(narrower, match)
-    assert filtered.filters[0].text == FILTER
-    assert read(filtered.without(filtered.filters[:1]), match) == read(query, match)
+    [written] = [one for one in filtered.filters if one.text == FILTER]
+    assert read(filtered.without([written]), match) == before
 
 
 @pytest.mark.parametrize(

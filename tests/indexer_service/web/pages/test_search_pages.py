@@ -165,6 +165,8 @@ def test_a_search_that_fails_offers_a_way_on(page):
     follow(page, "Match all words")
     follow(page, "Show 3 documents with some of these words")
     expect(page.locator(".hit")).to_have_count(3)
+    search(page, "source:keepres rouge")
+    expect(page.locator(".notice")).to_contain_text("source:keepers")
     search(page, "after:03/04/05")
     expect(page.get_by_role("alert")).to_contain_text("Cannot read the date")
     expect(page.get_by_role("searchbox")).to_have_value("after:03/04/05")
@@ -190,10 +192,12 @@ def test_the_page_tells_its_mode_and_keeps_the_one_that_was_chosen(page):
     mode(page).to_have_text("all")
 
 
-def test_what_was_left_out_is_shown(page):
+def test_what_was_left_out_is_shown_and_offered_as_text(page):
     search(page, "rouge -sold")
     heading(page).to_have_text("1 match")
     expect(page.locator(".excluded")).to_have_text("Leaving out documents with sold.")
+    follow(page, "rouge sold")
+    expect(page.locator(".snippet")).to_have_text(["Is rouge still sold?"])
 
 
 def test_a_suggestion_stands_beside_hits(page):
