@@ -41,8 +41,8 @@ _SEARCHED = fields_with("searched")
 _TEXTS = ("title", "own", "quoted", "keywords", "parts", "people", "sender", "addresses")
 TEXTS = (*_TEXTS, "notices", *(f"{field.name}_words" for field in _WORDED))
 _STEMMED = ("title", "own", *(f"{field.name}_words" for field in _WORDED if field.match == "words"))
-STEMS = (*(f"{name}_stems" for name in _STEMMED), "other_stems")
-"""Text columns without positions. The last holds all that counts for little."""
+STEMS = (*(f"{name}_stems" for name in _STEMMED), "text_stems")
+"""Text columns without positions. The last holds the whole text, quotes and keywords too."""
 FACETS = ("source", "author", *(f"{field.name}_facet" for field in fields_with("facet")))
 NUMBERS = (
     "row",
@@ -176,7 +176,7 @@ def _add_stems(entry: IndexEntry, written: dict[str, list[str]], compounds: list
     lesser = f"{texts['quoted']} {texts['keywords']} {texts['parts']} {' '.join(compounds)}".split()
     if language == ENGLISH:
         texts |= {f"{name}_stems": stemmed(texts[name].split()) for name in _STEMMED}
-        texts["other_stems"] = stemmed(lesser)
+        texts["text_stems"] = f"{texts['own_stems']} {stemmed(lesser)}"
         return
     entry.tags.append(tag("stemmed", language))
     for name in _STEMMED:
@@ -184,7 +184,7 @@ def _add_stems(entry: IndexEntry, written: dict[str, list[str]], compounds: list
     # English stems as well: for the English in it, and for a query that has other accents.
     english = stemmed({*lesser, *texts["title"].split(), *texts["own"].split()})
     others = written_words(" ".join(written["quoted"] + written["keywords"]))
-    texts["other_stems"] = f"{stemmed(others, language)} {english}"
+    texts["text_stems"] = f"{texts['own_stems']} {stemmed(others, language)} {english}"
 
 
 @lru_cache(2**14)

@@ -10,7 +10,7 @@ MAX_COST = 500_000_000
 """Documents to look at, word by word. It is about ten seconds' work."""
 _PHRASE = 4
 _FEWEST = 2**13
-_FIELDS = ("own", "quoted", "title", "keywords", "own_stems", "other_stems")
+_FIELDS = ("own", "quoted", "title", "keywords", "own_stems", "text_stems")
 _ALWAYS_AFFORDABLE = 200
 
 

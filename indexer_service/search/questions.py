@@ -26,6 +26,10 @@ LATER_POST = 0.1
 """How much a discussion's second-best post counts. The third counts this squared, and so on."""
 
 _ERROR = re.compile(r"\w*(?:Error|Exception|Failure|Warning)\w*:")
+# What every traceback says, and the folders, which differ from one machine to the next.
+_FRAME = re.compile(
+    r'Traceback \(most recent call last\)|File "(?:[^"]{0,300}[/\\])?([^"/\\]{0,80})", line \d+'
+)
 _MOST_PAIRS = 24
 _FREQUENCIES = (25_000, 100_000, 400_000)
 _FEWEST_LEADING = 3
@@ -36,7 +40,7 @@ class Question:
 
     def __init__(self, view: View, texts: Sequence[TextClause]) -> None:
         self._view = view
-        text = masked(" ".join(one.value for one in texts))
+        text = _FRAME.sub(r" \1 ", masked(" ".join(one.value for one in texts)))
         errors = [match.start() for match in _ERROR.finditer(text)]
         self._written = _words_in(text)
         stop = _stop_words_in(text, self._written)
@@ -86,7 +90,7 @@ class Question:
         stems = {word: stems_of(word, self._view.languages) for word in self.weights}
         wanted = [stem for its in stems.values() for stem in its]
         for frequency in _FREQUENCIES:
-            common = set(self._view.might_hold(wanted, ["own_stems"], frequency))
+            common = set(self._view.might_hold(wanted, ["text_stems"], frequency))
             rarer = [word for word, its in stems.items() if common.isdisjoint(its)]
             if len(rarer) >= min(len(stems), _FEWEST_LEADING):
                 return rarer

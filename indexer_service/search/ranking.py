@@ -20,7 +20,7 @@ from sheaf.fields import all_fields
 
 # Tuned with benchmarks/relevance.py.
 WEIGHTS = {"title": 1.2, "own": 1.0, "quoted": 0.1, "keywords": 0.2, "parts": 0.2, "people": 0.8}
-STEM_WEIGHTS = {"title_stems": 1.2, "own_stems": 1.0, "other_stems": 0.1}
+STEM_WEIGHTS = {"title_stems": 1.1, "own_stems": 0.3, "text_stems": 0.7}
 SAME_FORM = 0.2
 ADJACENT = 0.5
 NEAR, NEAR_SLOP = 0.45, 3
@@ -58,7 +58,8 @@ def word_node(word: str, languages: tuple[str, ...], weight: float) -> Node:
     if " " in word:
         return exactly(terms(word), tuple((name, its * weight) for name, its in WEIGHTS.items()))
     stems, fields = stems_of(word, languages), STEM_WEIGHTS.items()
-    return TermQuery(tuple((name, stem, its * weight) for name, its in fields for stem in stems))
+    places = [(name, stem, its * weight) for name, its in fields for stem in stems]
+    return TermQuery((*places, ("people", folded(word), WEIGHTS["people"] * weight)))
 
 
 def near(pair: list[str], weight: float) -> Node:

@@ -107,4 +107,4 @@ def test_names_in_code(indexer):
     )
     assert indexer.ranked("ClientFactory") == ["short", "long"]
     assert indexer.ids('"__call__"') == {"special"}
-    assert indexer.ids('"call"') == {"plain"}
+    assert indexer.ids('"call"') == {"plain", "special"}
