@@ -29,6 +29,9 @@ def main() -> None:
         return print("sheaf", import_module("importlib.metadata").version("sheaf"))
     # Collect garbage rarely: Sheaf makes objects in large batches, and hardly any cycles.
     gc.set_threshold(100_000)
+    from typer import Abort
+    from typer._click.exceptions import NoArgsIsHelpError, UsageError
+
     from sheaf_cli import config
     from sheaf_cli.terminal import log_as, say
 
@@ -37,7 +40,18 @@ def main() -> None:
         path = config.path_for(sys.argv[1:])
         # A search starts sooner alone, but a settings file is checked against every command.
         root = build("search" if sys.argv[1:2] == ["search"] and not path else "")
-        root.main(prog_name="sheaf", default_map=config.defaults_for(root, path))
+        defaults = config.defaults_for(root, path)
+        sys.exit(root.main(prog_name="sheaf", default_map=defaults, standalone_mode=False))
+    except NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except UsageError as error:
+        from sheaf_cli.usage import sentence_for
+
+        say(sentence_for(error))
+        sys.exit(error.exit_code)
+    except Abort:
+        sys.exit("Aborted.")
     except SheafError as error:
         say(str(error))
         sys.exit(error.exit_code)

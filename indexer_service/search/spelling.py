@@ -136,7 +136,11 @@ def _respelling(
     fields = ("people",) if word.clause.field == "from" else _FIELDS
     most = 2 if len(term) >= LONG_WORD - 2 else 1
     # A short word has many neighbours by chance, and an acronym is typed with care.
-    doubt = BESIDE_HITS * 4.0 ** max(6 - len(term), 0 if count else -1) * (count or 0.2)
+    doubt = (
+        BESIDE_HITS
+        * 4.0 ** max(6 - len(term), 0 if count else -1)
+        * (count or (0.2 if term[4:] else 1))
+    )
     doubt *= 4 if word.written[1:] != word.written[1:].lower() and len(term) < LONG_WORD else 1
     fewest = count * FAR_COMMONER + 1
     bounds = [
@@ -154,6 +158,7 @@ def _respelling(
     if not meant:
         return None
     is_sure = best > doubt or (best * IN_CONTEXT > doubt and _fits(view, typed, word, meant))
+    is_sure &= meant not in stop_words(ENGLISH)  # It would add nothing to a search that has hits.
     return Respelling(word, meant, not count, is_sure)
 
 

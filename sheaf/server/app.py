@@ -17,6 +17,7 @@ from starlette.requests import ClientDisconnect, HTTPConnection
 
 from sheaf import wire
 from sheaf.errors import BadInput, NotAuthorised, RequestAbandoned, SheafError, TooLarge
+from sheaf.refusals import pydantic_refusal
 from sheaf.server.openapi import serve_docs
 from sheaf.tokens import same_token
 
@@ -147,7 +148,6 @@ async def streamed(
 
 async def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        first = error.errors()[0]
-        error = BadInput(f"{first['loc'][-1]}: {first['msg']}.")
+        error = BadInput(pydantic_refusal(error.errors()[0]))
     assert isinstance(error, SheafError)
     return answer({"detail": str(error)}, error.status, error.headers)

@@ -28,7 +28,15 @@ from tests.support.index_fixture import IndexFixture, post
 from tests.support.needs import unpack_corpus
 from tests.support.opensearch import running_opensearch
 
-CONTRACT = ["language", "results", "privacy", "properties", "interfaces", "long_threads"]
+CONTRACT = [
+    "language",
+    "results",
+    "privacy",
+    "suggestions",
+    "properties",
+    "interfaces",
+    "long_threads",
+]
 ALONE = ("--multicast", "off")
 pytestmark = pytest.mark.timeout(900)
 
