@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Literal, TypeGuard
 from urllib.parse import unquote
 
@@ -63,7 +64,7 @@ class QueryCompiler:
         self._spent: Counter[str] = Counter()
         self._may_widen = match == "auto"
         self._as_text = as_text or (match != "all" and is_pasted(self.typed))
-        self.clause = clause = parse(self.typed, as_text=self._as_text)
+        self.clause = clause = AndClause((*_ungrouped(parse(self.typed, as_text=self._as_text)),))
         self._plain = [one for one in clause.clauses if _is_plain(one)]
         self._question = Question(view, self._plain) if match != "all" and self._plain else None
         is_sentence = self._as_text or bool(self._question and self._question.is_sentence)
@@ -75,7 +76,7 @@ class QueryCompiler:
         self.unread: list[str] = []
         """Why dates were left out of a long text, in which they may not be meant as filters."""
         node = self._any_word(self.question) if self.question else self._node(clause)
-        self.node: Node = node or (NOTHING if clause.clauses else EVERYTHING)
+        self.node: Node = node or (NOTHING if self.typed.strip() else EVERYTHING)
         check_cost(view, typed, self.node)
 
     @property
@@ -228,6 +229,15 @@ def _author(name: str) -> Node:
     """Matches a whole name, also one that was indexed without its author's domain."""
     spellings = dict.fromkeys([masked(name), masked_name(name, name)])
     return TagQuery(tuple(tag("author", one) for one in spellings))
+
+
+def _ungrouped(clause: Clause) -> Iterator[Clause]:
+    """The clauses without parentheses that change nothing, as those of a sentence do not."""
+    if isinstance(clause, AndClause):
+        for inner in clause.clauses:
+            yield from _ungrouped(inner)
+    else:
+        yield clause
 
 
 def _is_plain(one: Clause) -> TypeGuard[TextClause]:

@@ -32,6 +32,10 @@ def test_a_question_needs_only_some_of_its_words(asked):
     assert [hit.snippet[a:b] for a, b in hit.highlights] == ["stalled", "compressor", "restarts"]
 
 
+def test_words_in_parentheses_are_part_of_the_question(asked):
+    assert asked.ranked("How do I restart a compressor (an old one, on Windows)?")[0] == "answer"
+
+
 def test_a_few_keywords_are_all_needed(asked):
     found = asked.search("compressor valve")
     assert ([hit.id for hit in found.hits], found.match) == (["answer"], "all")
