@@ -4,19 +4,27 @@ The index's own frequencies include private documents, so they only bound the vi
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from itertools import islice, pairwise
 
 from msgspec import Struct
 
 from indexer_service.analysis.languages import ENGLISH, stop_words
+from indexer_service.analysis.masking import masked
 from indexer_service.analysis.slips import shared_start, unlikelihood
 from indexer_service.analysis.stemming import stems_of
-from indexer_service.analysis.tokens import terms
+from indexer_service.analysis.tokens import UNSPACED, shadow, terms
+from indexer_service.engines.query_tree import any_of
 from indexer_service.search import ranking
-from indexer_service.search.compiler import QueryCompiler
+from indexer_service.search.compiler import QueryCompiler, matches_of
 from indexer_service.search.model import Match
 from indexer_service.search.parser import TextClause, is_pasted, wanted_texts, without_exclusions
 from indexer_service.search.view import View
+from indexer_service.search.visibility import Viewer
+from sheaf.errors import BadInput
 
 RARE = 20
 """A word in this many documents is taken as right, or in one of RARE_SHARE if that is more."""
@@ -32,9 +40,13 @@ LONG_WORD = 8
 
 _FIELDS = ("own", "title", "keywords")
 _MOST_WORDS = 6
+_MOST_COUNTED = 24
+_SAMPLED, _SAMPLE_LENGTH = 5, 20_000
 _LENGTHS = range(3, 41)
 # Not \w, which lacks the vowel signs of Indic scripts.
-_WORD = re.compile(r"[^\0-/:-@\[-`{-\xbf\s\u060c\u061f\u0964\u2000-\u206f]+")
+_WORD = re.compile(
+    r"[^\0-/:-@\[-`{-\xbf\s\u060c\u061f\u0964\u2000-\u206f\u3001-\u3003\uff01-\uff1f]+"
+)
 _NOT_TYPED = re.compile(r"@|://|/.*/")
 
 
@@ -47,7 +59,7 @@ class TypedWord(Struct, frozen=True):
     def is_exact(self) -> bool:
         """Whether it matches only in this form, as in a phrase, a dotted name or `from:`."""
         clause = self.clause
-        return clause.quoted or clause.field == "from" or bool(_WORD.findall(clause.value)[1:])
+        return clause.quoted or clause.field == "from" or self.written != clause.value.strip(",.?!")
 
 
 class Respelling(Struct, frozen=True):
@@ -62,7 +74,9 @@ def suggestion_for(view: View, compiler: QueryCompiler, match: Match, total: int
     """A query that is likelier to be the one meant. `total` counts the compiler's matches."""
 
     def count(typed: str) -> int:
-        return view.count(QueryCompiler(view, typed, match).node)
+        with suppress(BadInput):  # A respelling can make a filter of `dtae:x`.
+            return view.count(QueryCompiler(view, typed, match).node)
+        return 0
 
     typed = compiler.typed
     if (plain := without_exclusions(typed, compiler.clause)) != typed and count(plain):
@@ -76,15 +90,19 @@ def suggestion_for(view: View, compiler: QueryCompiler, match: Match, total: int
         if not sure:
             return None
         respelled = _respelled(typed, sure)
-        only_widens = compiler.question and all(not one.word.clause.field for one in sure)
-        return respelled if (only_widens and '"' not in typed) or count(respelled) > total else None
+        is_optional = compiler.question and not any(one.word.is_exact for one in sure)
+        if is_optional and not any(one.word.clause.field for one in sure):
+            return respelled
+        return respelled if count(respelled) >= total + (not compiler.question) else None
     # Others have made most slips before, so rare words are respelled if unknown ones do not help.
     choices = [one for one in found if one.is_unknown or one.is_sure], sure, found
     for respelled in dict.fromkeys(_respelled(typed, chosen) for chosen in choices if chosen):
         if count(respelled):
             return respelled
-    wider = QueryCompiler(view, _respelled(typed, sure), match).wider() if sure else None
-    return wider.typed if wider and view.count(wider.node) else None
+    with suppress(BadInput):
+        if sure and view.count(matches_of(view, respelled := _respelled(typed, sure), match)):
+            return respelled
+    return None
 
 
 def _rare(view: View) -> int:
@@ -93,15 +111,30 @@ def _rare(view: View) -> int:
 
 def _respellings(view: View, compiler: QueryCompiler, *, is_lenient: bool) -> Iterator[Respelling]:
     rare, tried = _rare(view), 0
-    for word in _doubtful(view, compiler, rare):
-        clause = TextClause(word.written, word.clause.field, quoted=word.is_exact)
-        node = ranking.text_node(clause, view.languages, sees_addresses=view.viewer.is_known)
-        if not node or (count := view.count(node)) >= rare:
+    common = _common_words(view.signature, view.viewer)
+    for word in islice(_doubtful(view, compiler, rare), _MOST_COUNTED):
+        is_unspaced = all(map(UNSPACED.match, word.written))
+        clause = TextClause(word.written.lower(), word.clause.field, quoted=word.is_exact)
+        if clause in common or (is_unspaced and not is_lenient):
             continue
-        if respelling := _respelling(view, compiler.typed, word, count, is_lenient):
-            yield respelling
+        node = ranking.text_node(clause, view.languages, sees_addresses=view.viewer.is_known)
+        if not node:
+            continue
+        if (count := view.count(node)) >= rare:
+            common.add(clause)
+            continue
+        if not is_unspaced:
+            yield from filter(None, [_respelling(view, compiler.typed, word, count, is_lenient)])
+        elif not count:
+            yield from _unspaced_respelling(view, word)
         if (tried := tried + 1) == _MOST_WORDS:
             return
+
+
+@lru_cache(8)
+def _common_words(signature: object, viewer: Viewer) -> set[TextClause]:
+    """A cache of words counted as common. Beside a large private source, each needs counting."""
+    return set()
 
 
 def _doubtful(view: View, compiler: QueryCompiler, rare: int) -> Iterator[TypedWord]:
@@ -160,6 +193,26 @@ def _respelling(
     is_sure = best > doubt or (best * IN_CONTEXT > doubt and _fits(view, typed, word, meant))
     is_sure &= meant not in stop_words(ENGLISH)  # It would add nothing to a search that has hits.
     return Respelling(word, meant, not count, is_sure)
+
+
+def _unspaced_respelling(view: View, word: TypedWord) -> Iterator[Respelling]:
+    """The index has no words of a script without spaces, so they are read from its documents."""
+    run, fields = terms(word.written), tuple((name, 1) for name in _FIELDS)
+    parts = [*([one] for one in run), *map(list, pairwise(run))]
+    rows = view.find(any_of(ranking.exactly(part, fields) for part in parts), _SAMPLED).rows
+    typed, patterns = "".join(run), list[str]()
+    for at in range(len(typed)):
+        head, letter, tail = typed[:at], typed[at], typed[at + 1 :]
+        patterns += [f"{head}.{tail}", head + tail[:1] + letter + tail[1:]]
+        patterns += [f"{head}.{letter}{tail}"] if head else []
+        patterns += [head + tail] if head and tail else []
+    slipped, found = re.compile("|".join(patterns)), Counter[str]()
+    for document in view.documents(rows).values():
+        text = masked(f"{document.title}\n{document.text}")[:_SAMPLE_LENGTH]
+        spelt = (text[one.start() : one.end()] for one in slipped.finditer(shadow(text)))
+        found.update(one for one in spelt if all(map(UNSPACED.match, one)))
+    for meant, _ in found.most_common(1):
+        yield Respelling(word, meant, is_unknown=True, is_sure=False)
 
 
 def _fits(view: View, typed: str, word: TypedWord, meant: str) -> bool:

@@ -86,10 +86,15 @@ async def _set_hidden(
     connection: ConnectionOptions, action: "Action", query: Query, dry_run: bool, as_json: bool
 ) -> None:
     from indexer_service.rules import RuleRequest
+    from indexer_service.search.model import SearchRequest
 
     request = RuleRequest(action=action, query=typed_query(query))
     async with connection.index(writing=not dry_run) as index:
         changed = await index.apply_rules((await index.plan_rules(request)).rules, dry_run=dry_run)
+        if not changed:
+            counting = SearchRequest(q=request.query, match="all", limit=0)
+            for hint in (await index.search(counting)).hints:
+                say(hint)
     state = "hidden" if action == "hide" else "shown"
     if as_json:
         urls = [one.url for one in changed]

@@ -15,8 +15,9 @@ STOCK = [
     post("slip", "The recator stops.", source="dev", date="2004-03-27T00:00:00Z"),
     post("right", "A redactor, a tractor and a protocolo.", source="news", kind="feed"),
     post("command", "Run twistd -noy server.tac: 404 not found.", source="dev"),
+    post("unspaced", "如何配置数据库连接池。데이터베이스", source="news"),
     record("board", "staff"),
-    *(post(f"b{n}", "merger reaktor", source="board", kind="maildir") for n in range(30)),
+    *(post(f"b{n}", "merger reaktor 合并计划", source="board", kind="maildir") for n in range(30)),
     post("hidden", "embargo", hidden=True, author="South Yard", source="dev"),
 ]
 
@@ -39,6 +40,9 @@ STOCK = [
         "библеотека": "библиотека",
         "иблиотека": "библиотека",
         "कताबें": "किताबें",
+        "数据苦连接": "数据库连接",
+        "数库据": "数据库",
+        "데이타베이스": "데이터베이스",
         "twistd -noy server.tac": "twistd noy server.tac",
         "404 NOT FOUND -source:news": "404 not FOUND -source:news",
         **dict.fromkeys(["reactor", "redactor", "tractor", "protocolo", "recator stops"]),
@@ -54,11 +58,22 @@ def test_a_suggestion(stocked, query, suggestion):
 
 
 @pytest.mark.parametrize(
-    ("query", "meant"), [("mreger", "merger"), ("embrago", "embargo"), ("from:yadr", "from:yard")]
+    ("query", "meant"),
+    [
+        ("mreger", "merger"),
+        ("embrago", "embargo"),
+        ("合并记划", "合并计划"),
+        ("from:yadr", "from:yard"),
+    ],
 )
 def test_only_what_the_viewer_may_see_is_suggested(stocked, query, meant):
     assert stocked.search(query).suggestion is None
     assert stocked.search(query, OWNER).suggestion == meant
+
+
+def test_a_respelling_that_would_be_refused_is_not_given(indexer):
+    indexer.write(post("a", "before x"))
+    assert indexer.search("befroe:x").suggestion is None
 
 
 def test_a_word_that_is_common_in_private_is_respelled_like_any_other(stocked):
