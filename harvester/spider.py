@@ -163,7 +163,7 @@ class Spider(ABC):
     def __init__(self, task: Task) -> None:
         self.task = task
         self.url = location_of(task)
-        self.recall: Callable[[str], Awaitable[dict[str, int | None]]]
+        self.recall: Callable[[str], Awaitable[dict[str, int | None]]] = _no_documents
         """Set by a run: the times of a volume's known documents, by id."""
         self.recall_files: Callable[[], Awaitable[dict[str, IndexedFile]]] = _no_files
         """Set by a run: by path, the files whose items are all as they were reported."""
@@ -212,6 +212,10 @@ class Spider(ABC):
 
     def id_of(self, key: str) -> str:
         return _recent_id(self.task.name, key)
+
+
+async def _no_documents(volume: str) -> dict[str, int | None]:
+    return {}
 
 
 async def _no_files() -> dict[str, IndexedFile]:

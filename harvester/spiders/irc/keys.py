@@ -1,10 +1,11 @@
 """The keys of a log's conversations, which stay the same when the log is rotated."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from harvester.spiders.irc.conversations import LogClock
-from harvester.spiders.irc.days import DAY
+from harvester.spiders.irc.conversations import MAX_LINES, Conversation, LogClock
+from harvester.spiders.irc.days import DAY, years_before
 
 _MAX_RANK = 5000
 
@@ -27,25 +28,30 @@ class ConversationKeys:
         self._known = known or {}
         self._counts = Counter(self._known.values())
         self._taken: set[str] = set()
-        self._is_resumed = False
+        self._is_resumed, self._unfinished = False, ""
         self._ranks: dict[int, int] = {}
         """How many conversations so far began at each time."""
 
-    def next(self, clock: LogClock, time: int | None) -> str:
+    def next(self, conversation: Conversation, time: int | None) -> str:
         """The key of the next conversation. `time` is the date of its document."""
+        clock = conversation.clock
         slot = self._slot(clock)
         while True:
             rank = self._ranks[slot] = self._ranks.get(slot, 0) + 1
             key = f"{self._log}/{slot}/{rank}"
             if key not in self._taken:
                 break
-        if slot >= DAY and self._id_of(key) not in self._known:
-            key = self._known_without_day(clock.seconds, time or 0, rank) or key
+        if self._unfinished:
+            key, self._unfinished = self._unfinished, ""
+        elif self._known and self._id_of(key) not in self._known:
+            undated = slot >= DAY and self._known_without_day(clock.seconds, time or 0, rank)
+            key = undated or self._known_from_other_start(conversation) or key
         self._taken.add(key)
         return key
 
-    def resume(self, ranks: Mapping[int, int]) -> None:
-        self._ranks, self._is_resumed = dict(ranks), True
+    def resume(self, ranks: Mapping[int, int], key: str) -> None:
+        """Go on at the last conversation of an earlier reading, which had `key`."""
+        self._ranks, self._is_resumed, self._unfinished = dict(ranks), True, key
 
     def ranks_before(self, last: LogClock) -> dict[int, int]:
         """The ranks that `resume` needs to read the last conversation again."""
@@ -55,6 +61,24 @@ class ConversationKeys:
 
     def _slot(self, clock: LogClock) -> int:
         return clock.time if clock.day and not self._has_day else clock.seconds
+
+    def _known_from_other_start(self, conversation: Conversation) -> str | None:
+        """The key that a conversation is indexed under, if its start was once read otherwise.
+
+        It then began at an event, at a later line, in an earlier year, or at midnight.
+        """
+        clock, stamp = conversation.clock, conversation.lines[0].stamp
+        if self._is_resumed or not clock.day:
+            return None
+        count = len(conversation.lines)
+        times = conversation.times[:-count][::-1]
+        if count < MAX_LINES:  # Else the next conversation may begin at its last line's time.
+            times += conversation.times[-count:]
+        if stamp and stamp.date and not re.search(r"\d{4}", stamp.date):
+            times += [clock.day * DAY, *years_before(clock.time)]
+        keys = (f"{self._log}/{time % DAY if self._has_day else time}/1" for time in times)
+        free = (key for key in keys if key not in self._taken)
+        return next((key for key in free if self._id_of(key) in self._known), None)
 
     def _known_without_day(self, seconds: int, time: int, rank: int) -> str | None:
         """The key without a day that a conversation is already indexed under, if there is one."""

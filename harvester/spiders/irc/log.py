@@ -20,6 +20,7 @@ from harvester.spiders.irc.keys import ConversationKeys
 from harvester.spiders.irc.lines import IrcLine, decoded, line_in_markup, line_in_text
 from harvester.spiders.irc.privacy import ChannelEvidence, PrivacyScreen
 from harvester.spiders.irc.rotation import day_in_ending, unrotated
+from harvester.spiders.irc.unread import UnreadLines
 from harvester.unpacking import is_markup
 from sheaf import dates
 from sheaf.document import Document
@@ -45,6 +46,7 @@ class LogPosition(Struct):
     is_markup: bool = False
     validators: dict[str, str] = {}
     evidence: ChannelEvidence = msgspec.field(default_factory=ChannelEvidence)
+    key: str = ""
     context: str = ""
     """All else that the log's documents depend on: its older files, and whether it is public."""
 
@@ -63,6 +65,7 @@ class IrcLog:
     position: LogPosition | None = None
     withheld: list[str] = field(default_factory=list)
     """The keys of the conversations that hold only private lines."""
+    unread: UnreadLines = field(default_factory=UnreadLines)
 
     def screened(self, file: IO[bytes], offset: int = 0) -> Iterator[None]:
         """Feed the lines from an offset on to the privacy screen, yielding after each thousand."""
@@ -88,17 +91,16 @@ class IrcLog:
 
         if since:
             clock = since.clock
-            self.keys.resume(since.ranks)
+            self.keys.resume(since.ranks, since.key)
         else:
             clock = LogClock(
                 day_in_path(self._name) or first_day(reading) or day_in_ending(self.url)
             )
-        last, is_channel = None, self.screen.is_channel
-        for some in _batches(conversations_in(reading, clock)):
+        last, keys, is_channel = None, [], self.screen.is_channel
+        for some in _batches(conversations_in(lambda: self.unread.among(reading()), clock)):
             last = some[-1]
             keys = [
-                self.keys.next(conversation.clock, self._time_of(conversation))
-                for conversation in some
+                self.keys.next(conversation, self._time_of(conversation)) for conversation in some
             ]
             for key, conversation in zip(reversed(keys), reversed(some), strict=True):
                 lines = [
@@ -119,6 +121,7 @@ class IrcLog:
             self.position = LogPosition(
                 base + last.offset, base + last.end, checksum, last.clock, ranks, size, markup
             )
+            self.position.key = keys[-1]
 
     def _time_of(self, conversation: Conversation) -> int | None:
         clock, stamp = conversation.clock, conversation.lines[0].stamp

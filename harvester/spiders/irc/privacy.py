@@ -25,9 +25,16 @@ _ZNC_FOLDER = "/moddata/log/"
 _JOIN = re.compile(
     r"\s*(?:-!-|\*{1,3}|-->|<--|--|===|-:-)[\s|]+"
     r"(?:(?:Joins|Parts): |(?:\S+ (?:[(\[<]\S*[)\]>] )?(?:has )?(?:joined|left)|Now talking [io]n) "
-    r"(?:channel )?([#&!+][^\s,]*))"
+    r"(?:channel )?([#&!+][^\s,]*)|(?<=\*\t)\S+ \(\S+@\S+\) has (?:joined|left))"
 )
-_QUERY = re.compile(r"\s*-!-\s+(?:Irssi: )?(?:Starting|Closing) query")
+# Eggdrop's join, and mIRC's name for the window.
+_UNMARKED_JOIN = re.compile(r"\s*(?:\S+ \(\S+@\S+\) (?:joined|left)|Session Ident:) ([#&]\S*?)\.?$")
+_BARE_JOIN = re.compile(r"\s*\* (\S+) (?:joined|has left) the channel$")
+# A window for one person, or for the server.
+_QUERY = re.compile(
+    r"\s*(?:-!-\s+(?:Irssi: )?(?:Starting|Closing) query|Session Ident: [^#&]"
+    r"|\*\s(?:Looking up \S+\.\S+$|Connecting to \S+ \())"
+)
 # Services, a bouncer's modules, and the marks of notices and of messages to or from one person.
 _PRIVATE_SPEAKER = re.compile(r"(?:nick|memo)serv$|[-*]|\[\S*\(\S*\)\]$")
 _NICK_ENDING = re.compile(r"(?<=.)(?:[|\[].*|[_`^\d]+)$")
@@ -110,15 +117,19 @@ class PrivacyScreen:
 
     def follow(self, line: IrcLine) -> None:
         seen = self.evidence
-        if line.nick:
-            nick = _NICK_ENDING.sub("", line.nick.lower())
+        speaker = line.nick or (line.speech[0] if line.speech and not line.stamp else "")
+        # A user can type such a join, so it shows only that someone is there.
+        if not speaker and (present := _BARE_JOIN.match(line.text)):
+            speaker = present[1]
+        if speaker:
+            nick = _NICK_ENDING.sub("", speaker.lower())
             if len(seen.speakers) < _CROWD:
                 seen.speakers.add(nick)
             names = (self._window, _NICK_ENDING.sub("", self._window))
             seen.has_partner |= any(
                 re.split("[._]", one)[-1] == nick or one == nick for one in names
             )
-        elif line.stamp and (join := _JOIN.match(line.text)):
+        elif join := (line.stamp and _JOIN.match(line.text)) or _UNMARKED_JOIN.match(line.text):
             if len(seen.joined) < _CROWD:
                 seen.joined.add((join[1] or "").lower())
         elif _QUERY.match(line.text):

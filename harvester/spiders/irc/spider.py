@@ -27,7 +27,7 @@ from harvester.spiders.folders import (
     series_of,
     volumes_of,
 )
-from harvester.spiders.irc.days import DAY, day_in_path
+from harvester.spiders.irc.days import DAY, day_in_path, time_of_session
 from harvester.spiders.irc.keys import ConversationKeys
 from harvester.spiders.irc.log import IrcLog, LogPosition, lines_in, name_in
 from harvester.spiders.irc.privacy import (
@@ -46,6 +46,9 @@ from sheaf import dates
 _LOG = re.compile(r"\.(?:log|weechatlog|txt)$|^#[^.]*$|(?:\d{4}-?\d\d-?\d\d|\.log)\.html$", re.I)
 _ALIAS = re.compile(r"(?:latest|today|yesterday|current)\.", re.I)
 _MADE_BY_IRCLOG2HTML = re.compile(rb"(?:irclog|logs)2html")
+_JOINS = re.compile(
+    rb"has (?:joined|quit)|\) joined #|joined the channel|\*\*\* (?:Joins|Quits)|^--- Log opened"
+)
 _LOCAL_TAIL = 4 * 2**20
 """On disk, a log up to this size is read whole, which also shows a change in its middle."""
 
@@ -78,7 +81,6 @@ class IrcSpider(Spider):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        self.recall = _nothing_known
         self._settings = self.settings(IrcSettings)
         self._selection = FileSelection(self._settings.include, self._settings.exclude)
         self._files: dict[str, dict[str, Link]] = {}
@@ -138,6 +140,8 @@ class IrcSpider(Spider):
             if position.context == f"{self._context(volume.key)} {screen.is_channel}":
                 async for found in in_thread(log.found(file, position)):
                     yield found
+                for failure in log.unread.failures(volume.url, f"{volume.key}/unread"):
+                    yield failure
                 yield End(whole=False, state=self._state(volume, log, page))
                 return
         if not (page and page.status == 200 and not SUFFIX.search(volume.url)):
@@ -171,6 +175,7 @@ class IrcSpider(Spider):
         """List all the files of a log as one volume, since rotation moves lines between them."""
         keys, origin = await self._keys(volume), self._origins[volume.key]
         first, withheld, is_log, is_public = 2**62, [], False, True
+        unread: list[Failure] = []
         async with unpacked(page) as newest:
             starts = [start_of(newest)]
             for link in [*older, None]:
@@ -192,9 +197,12 @@ class IrcSpider(Spider):
                             first = min(first, dates.timestamp(found.document.date))
                         yield found
                     withheld += log.withheld
+                    unread += log.unread.failures(log.url, f"{volume.key}/unread")
             if page.file and Path(str(newest.name)) != page.file:
                 log.position = None  # It was unpacked, so it cannot be read from the middle.
-        if not is_log:
+        if unread:
+            yield replace(unread[0], reason=" ".join(one.reason for one in unread[:3]))
+        elif not is_log:
             for report in passed_over(volume.url, "holds no lines of an IRC log", starts[0]):
                 yield report
             return
@@ -209,7 +217,7 @@ class IrcSpider(Spider):
         if not self.url.endswith("/") and await asyncio.to_thread(self._may_be_rotated):
             known = await self.recall(volume.key)
             self._scrolled_off = {id for id, time in known.items() if time and time < first}
-        yield End(state=self._state(volume, log, page))
+        yield End(whole=is_log, state=self._state(volume, log, page))
 
     def _logs_among(self, files: dict[str, Link]) -> dict[str, dict[str, Link]]:
         logs: dict[str, dict[str, Link]] = {}
@@ -265,9 +273,8 @@ class IrcSpider(Spider):
         return f"{zlib.crc32(ascii(facts).encode()):x}"
 
     async def _keys(self, volume: Volume) -> ConversationKeys:
-        if day_in_path(name_in(volume.url)):
-            return ConversationKeys(volume.key, has_day=True)
-        return ConversationKeys(volume.key, False, await self.recall(volume.key), self.id_of)
+        has_day = bool(day_in_path(name_in(volume.url)))
+        return ConversationKeys(volume.key, has_day, await self.recall(volume.key), self.id_of)
 
     def _log(self, url: str, keys: ConversationKeys, screen: PrivacyScreen) -> IrcLog:
         return IrcLog(url, keys, ZoneInfo(self._settings.timezone), self._settings.encoding, screen)
@@ -282,10 +289,6 @@ class IrcSpider(Spider):
 async def _holds_logs(probe: Probe, folder: str | None) -> bool:
     samples = await samples_in(probe, _is_wanted, _is_inner, folder)
     return await are_typical(probe, samples, lambda start, _: _is_log(start))
-
-
-async def _nothing_known(volume: str) -> dict[str, int | None]:
-    return {}
 
 
 async def _screen(log: IrcLog, file: IO[bytes], offset: int = 0) -> None:
@@ -342,15 +345,18 @@ def _is_log(start: bytes) -> bool:
     if start.lstrip().startswith((b"<", b"{")) and b"<html" not in start[:1000].lower():
         return False
     lines = [line for *_, line in lines_in(io.BytesIO(start), 0, markup)]
+    if any(time_of_session(line.text) for line in lines[:3]):
+        return True
     timed = [line for line in lines if line.stamp]
     spoken = [line for line in timed if line.nick]
     written = len(spoken) + sum(bool(one.text) for one in lines if not one.stamp)
-    is_busy = re.search(rb"has (?:joined|quit)|\*\*\* (?:Joins|Quits)|^--- Log opened", start)
+    is_busy = _JOINS.search(start)
     return bool(spoken or is_busy) and 0 < len(timed) >= written / 4
 
 
 def _has_times(start: bytes) -> bool:
-    return any(line.stamp for *_, line in lines_in(io.BytesIO(start), 0, markup=False))
+    lines = lines_in(io.BytesIO(start), 0, markup=False)
+    return any(line.stamp or time_of_session(line.text) for *_, line in lines)
 
 
 def _is_wanted(name: str) -> bool:
