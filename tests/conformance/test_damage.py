@@ -170,7 +170,9 @@ def read_feed(name, data):
     feed = feed_in(Page("https://example.org/feed", 200, {}, data))
     return (
         [
-            spider_classes()["feed"](Task(address="https://example.org/feed"))._document(one)
+            spider_classes()["feed"](Task(address="https://example.org/feed"))._document(
+                one.id, one
+            )
             for one in feed.entries
         ]
         if feed

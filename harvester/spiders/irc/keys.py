@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from itertools import product
 
 from harvester.spiders.irc.conversations import MAX_LINES, Conversation, LogClock
 from harvester.spiders.irc.days import DAY, years_before
@@ -45,7 +46,7 @@ class ConversationKeys:
             key, self._unfinished = self._unfinished, ""
         elif self._known and self._id_of(key) not in self._known:
             undated = slot >= DAY and self._known_without_day(clock.seconds, time or 0, rank)
-            key = undated or self._known_from_other_start(conversation) or key
+            key = undated or self._known_from_other_start(conversation, time) or key
         self._taken.add(key)
         return key
 
@@ -62,23 +63,21 @@ class ConversationKeys:
     def _slot(self, clock: LogClock) -> int:
         return clock.time if clock.day and not self._has_day else clock.seconds
 
-    def _known_from_other_start(self, conversation: Conversation) -> str | None:
-        """The key that a conversation is indexed under, if its start was once read otherwise.
-
-        It then began at an event, at a later line, in an earlier year, or at midnight.
-        """
-        clock, stamp = conversation.clock, conversation.lines[0].stamp
-        if self._is_resumed or not clock.day:
+    def _known_from_other_start(self, conversation: Conversation, time: int | None) -> str | None:
+        """The key without a day that a conversation has, if its start was once read otherwise."""
+        if self._is_resumed or time is None:
             return None
-        count = len(conversation.lines)
-        times = conversation.times[:-count][::-1]
-        if count < MAX_LINES:  # Else the next conversation may begin at its last line's time.
-            times += conversation.times[-count:]
-        if stamp and stamp.date and not re.search(r"\d{4}", stamp.date):
-            times += [clock.day * DAY, *years_before(clock.time)]
-        keys = (f"{self._log}/{time % DAY if self._has_day else time}/1" for time in times)
-        free = (key for key in keys if key not in self._taken)
-        return next((key for key in free if self._id_of(key) in self._known), None)
+        zone = conversation.clock.time - time
+        starts = [
+            start
+            for start in dict.fromkeys(_other_starts(conversation))
+            if self._counts[start - zone] or self._counts[time]
+        ]
+        for rank, start in product(range(1, _MAX_RANK) if starts else (), starts):
+            key = f"{self._log}/{start % DAY}/{rank}"
+            if key not in self._taken and self._known.get(self._id_of(key)) in (start - zone, time):
+                return key
+        return None
 
     def _known_without_day(self, seconds: int, time: int, rank: int) -> str | None:
         """The key without a day that a conversation is already indexed under, if there is one."""
@@ -96,3 +95,21 @@ class ConversationKeys:
             elif abs((self._known[id] or time) - time) < DAY - 3600 and key not in self._taken:
                 near = near or key
         return None if self._is_resumed else near
+
+
+def _other_starts(conversation: Conversation) -> Iterator[int]:
+    """The local times at which a conversation may be indexed.
+
+    An event was taken for speech or speech for an event, or a stamp gave no time or a wrong day.
+    """
+    clock, count = conversation.clock, len(conversation.lines)
+    yield from reversed(conversation.times[:-count])
+    if count < MAX_LINES:  # Else the next conversation may begin at its last line's time.
+        yield from conversation.times[-count:]
+    date = stamp.date if (stamp := conversation.lines[0].stamp) else ""
+    if date and not re.search(r"\d{4}", date):
+        for start in conversation.times[: len(conversation.times) - count + 1]:
+            yield from years_before(start)
+        yield clock.time - clock.seconds
+    elif clock.is_session:
+        yield clock.time - DAY

@@ -105,4 +105,4 @@ def _ids_in(row: str) -> list[str]:
 
 
 def _arrival(entry: FeedEntry) -> int:
-    return time_in(entry.date or "") or 0
+    return (entry.date and time_in(entry.date.iso)) or 0

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harvester.spiders.irc import conversations, lines
+from harvester.spiders.irc import conversations, keys, lines
 
 SAID = "<north> Is the lamp lit?\n* south has quit smoking\n<south> It is."
 HEXCHAT_EVENTS = [
@@ -159,3 +159,14 @@ def test_a_conversation_keeps_its_id_when_its_start_is_read_otherwise(harvester,
     host.pages["/#a.2015-03-02.log"] = f"{log}[12:01] <south> Wick.\n"
     assert (harvester.harvest(url).updated, set(harvester.documents())) == (1, ids)
     assert host.log[-1].status == 206
+
+
+def test_a_conversation_that_was_dated_a_year_early_keeps_its_id(harvester, tmp_path, monkeypatch):
+    log = "**** BEGIN LOGGING AT {}\nJan 01 01:05:00 <north>\tOil.\n"
+    path = tmp_path / "#a.log"
+    with monkeypatch.context() as patch:  # As stored by 0.2.0, whose keys have no day.
+        patch.setattr(keys.ConversationKeys, "_slot", lambda self, clock: clock.seconds)
+        _, (before,) = harvested(harvester, path, log.format("Tue Jan  1 00:00:00 2019"))
+    for more in ("", "\n"):
+        _, (one,) = harvested(harvester, path, log.format("Tue Dec 31 23:00:00 2019") + more)
+        assert (one.id, one.date) == (before.id, "2020-01-01T01:05:00Z")
