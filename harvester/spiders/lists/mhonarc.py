@@ -1,12 +1,15 @@
 """MHonArc, whose pages carry each message's headers in comments."""
 
 import re
+from collections import defaultdict
 
+from harvester.links import Link, entries_in, folder_of, is_listing
 from harvester.mail import headers
 from harvester.parsing.charsets import decode_words
 from harvester.parsing.dates import first_date
 from harvester.parsing.html import text_of_html, unescape
-from harvester.spiders.lists.indexes import IndexedArchiveSpider
+from harvester.spiders.lists.indexes import PAGE_SUFFIX, IndexedArchiveSpider, plain
+from harvester.visit import Gone, Page, Visit
 from sheaf.document import Document
 from sheaf.fields import ATTACHMENTS
 
@@ -14,7 +17,22 @@ _COMMENT = re.compile(r"<!--X-([\w-]+): ([^\n<]*?) ?-->")
 _BODY_START = re.compile(r"<!--X-Body-of-Message-->|<!--X-Head-Body-Sep-End-->")
 _OLD_BODY_START = re.compile(r"<!--X-Head-of-Message-End-->|<!--X-MsgBody-->")
 _BODY_END = re.compile(r"<!--X-Body-of-Message-End-->|<!--X-MsgBody-End-->")
-_SHOWN = re.compile(r"^(From|Date|In-reply-to|X-No-Archive|X-Archive) ?: ?(.*)", re.I | re.M)
+_SHOWN = re.compile(
+    r"^(From|Date|Subject|Message-id|References|In-reply-to|X-No-Archive|X-Archive) ?: ?(.*)",
+    re.I | re.M,
+)
+_HEADING = re.compile(
+    r"<!--X-Subject-Header-Begin-->\s*+(.{0,4000}?)(?:</h\d>|<!--X-)", re.S | re.I
+)
+_ID = re.compile(r"<([^<>\s]+)>")
+# A message's name is the archive's prefix, a number of five digits or more, and its extension.
+_MESSAGE = re.compile(r"(.{0,200}?)(\d{5,12})(\.\w+)(?:\.gz)?")
+_USUAL = re.compile(rf"msg\d+{PAGE_SUFFIX}")
+_INCLUDED = re.compile(rb'<!--#include (?:virtual|file)="([\w.-]+\d{5}\.\w+)"')
+_INLINE = re.compile(rb'<!--X-Subject-Header-Begin-->.{0,200}?<a name="(\d{5,12})"', re.S | re.I)
+_FRAME = re.compile(rb"""<i?frame\s[^<>]{0,500}?src=["']?([\w.-]+\d{5}[\w.]+)""", re.I)
+_NAVIGATION = re.compile(rb"<!--X-(Top|Bot)PNI-->.{0,20000}?<!--X-\1PNI-End-->", re.S)
+_MAX_FRAMES = 4
 # Its "ROT13" turns the 27 characters from @ to [ as well as the small letters.
 _R13 = str.maketrans(
     "NOPQRSTUVWXYZ[@ABCDEFGHIJKLMnopqrstuvwxyzabcdefghijklm",
@@ -26,9 +44,58 @@ class MHonArcSpider(IndexedArchiveSpider):
     kind = "mhonarc"
     version = 2
     rank = 30
-    message_name = re.compile(r"msg\d+\.(?:s?html?|php)")
+    message_name = re.compile(rf"(?:msg\d+|.*[^\d.]0\d{{4}}){PAGE_SUFFIX}")
     signature = re.compile(rb"<!-- MHonArc v|<!--X-Head-End-->")
     front_pages = ("maillist.html", "threads.html")
+
+    @classmethod
+    def messages_in(cls, page: Page, entries: dict[str, Link]) -> list[Link]:
+        """The pages named msg00000.html and so on, or else the largest series of such names."""
+        if usual := [link for name, link in entries.items() if _USUAL.fullmatch(name)]:
+            return usual
+        if not (is_listing(page) or cls.signature.search(page.body)):
+            return []
+        indexes = [page.url, *(one for one in entries if one.startswith(("maillist.", "threads.")))]
+        suffixes = {"." + one.removesuffix(".gz").rpartition(".")[2] for one in indexes}
+        series = defaultdict(list)
+        for name, link in entries.items():
+            parts = _MESSAGE.fullmatch(name)
+            if parts and (parts[3] in suffixes or re.fullmatch(PAGE_SUFFIX, parts[3])):
+                series[parts[1], parts[3]].append(link)
+        if series:
+            return max(series.values(), key=len)
+        # An index in the style of a blog has the server include each message's page.
+        names = [name.decode() for name in _INCLUDED.findall(page.body)]
+        names += [f"msg{number.decode()}.html" for number in _INLINE.findall(page.body)]
+        return [Link(folder_of(page.url) + name, "") for name in names]
+
+    async def is_cut_short(self, messages: list[Link], visit: Visit) -> bool:
+        """Whether the oldest listed message leads to an older one, as with -idxsize alone."""
+        oldest = min(messages, key=_number_of, default=None)
+        if not (oldest and _number_of(oldest)):
+            return False
+        try:
+            page = await plain(await visit.get(oldest.url))
+        except Gone:
+            return False
+        page.body = b"".join(part[0] for part in _NAVIGATION.finditer(page.body))
+        return any(
+            _MESSAGE.fullmatch(name) and _number_of(link) < _number_of(oldest)
+            for name, link in entries_in(page).items()
+        )
+
+    async def message_page(self, url: str, visit: Visit) -> Page:
+        """The page at a URL, or the message in one of its frames."""
+        outer = page = await super().message_page(url, visit)
+        if self.signature.search(outer.body):
+            return outer
+        for name in _FRAME.findall(outer.body)[:_MAX_FRAMES][::-1]:
+            visit.validators = {}  # The frameset stays as it is when its message changes.
+            name = name.decode().removesuffix(".gz") + (".gz" if url.endswith(".gz") else "")
+            page = await plain(await visit.get(folder_of(url) + name))
+            if self.signature.search(page.body):
+                break
+        return page
 
     def document_in(self, text: str, url: str) -> Document | None:
         start = _BODY_START.search(text) or _OLD_BODY_START.search(text)
@@ -42,13 +109,16 @@ class MHonArcSpider(IndexedArchiveSpider):
         hidden = said.get("From") or said.get("From-R13", "").translate(_R13)
         # The page shows the address as the archive wants it seen, which may be not at all.
         author, address = headers.sender_in(shown.get("from", ""))
-        message_id = said.get("Message-Id", "").strip("<> ")
+        message_id = said.get("Message-Id", shown.get("message-id", "")).strip("<> ")
         references = [value.strip("<> ") for name, value in comments if name == "Reference"]
+        if not comments:  # As with -noprintxcomments.
+            references = _ID.findall(shown.get("references", "") + shown.get("in-reply-to", ""))
+        heading = text_of_html(match[1]) if (match := _HEADING.search(head)) else ""
         attachments = [value.rpartition("/")[2] for name, value in comments if name == "Derived"]
         body = text_of_html(text[start.end() : end.start()])
         return Document(
             url=url,
-            title=decode_words(said.get("Subject", "")),
+            title=decode_words(said.get("Subject", shown.get("subject", heading))),
             text=body,
             author=author or headers.sender_in(hidden)[0],
             address="" if re.search(r"@x+$", address) else address,
@@ -58,3 +128,7 @@ class MHonArcSpider(IndexedArchiveSpider):
             hidden=headers.declines_archiving(body, shown),
             extra={ATTACHMENTS.name: attachments} if attachments else {},
         )
+
+
+def _number_of(link: Link) -> int:
+    return int(parts[2]) if (parts := _MESSAGE.fullmatch(link.name)) else 0

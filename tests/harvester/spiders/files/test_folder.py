@@ -381,5 +381,5 @@ def test_a_file_in_an_unknown_schema_is_unread_until_it_is_excluded(library, har
     assert (result.status, result.unknown_schema) == ("partial", 1)
     library.write("in/a.xml", iso("a"))
     assert counts(harvester.harvest(library.path / "in")) == ("partial", 1, 0, 0)
-    without = harvester.harvest(library.path / "in", name="in", settings={"exclude": "pom.xml"})
+    without = harvester.harvest("in", settings={"exclude": "pom.xml"})
     assert counts(without) == ("complete", 0, 0, 0)
