@@ -45,6 +45,8 @@ class Sample:
     is_newest_first = True
     shows_removals = True
     """False if an item that the source no longer shows is kept, as a feed's is."""
+    is_folder = False
+    """True if the source is a folder of files, in which `publish` must also put `strays`."""
     repeat_requests = 3
     """The most that a quick run may make when nothing has changed, robots.txt included."""
 
@@ -55,6 +57,8 @@ class Sample:
         self.host, self.folder = host, folder
         self.items = []
         """In the order of their arrival."""
+        self.strays = {}
+        """By name: files that are no items."""
         self._added = 0
         self._served = set()
 

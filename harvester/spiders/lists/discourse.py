@@ -10,7 +10,7 @@ from harvester import listing_limit
 from harvester.links import json_in, text_of
 from harvester.parsing.dates import first_date
 from harvester.parsing.html import text_of_html
-from harvester.spider import End, Found, Rejected, Report, Spider, Volume
+from harvester.spider import End, Failure, Found, Rejected, Report, Spider, Volume
 from harvester.task import Task
 from harvester.visit import Disallowed, Gone, HostDown, Page, Probe, Visit
 from sheaf.document import Document
@@ -28,6 +28,7 @@ _ROUTE = re.compile(
 _PAGE = 50
 _VOLUME = 500
 """The number of post ids in a volume."""
+_RECALLED_VOLUMES = 200
 _MAX_ID = 10**8
 _REGULAR = 1
 _ANSWER = "an answer from Discourse's API"
@@ -102,6 +103,8 @@ class DiscourseSpider(Spider):
     _gap = range(0)
     """A range of ids that the last page showed to hold no posts."""
     _idle = 0
+    _doubted = ""
+    """The key of the newest volume, if later public posts may lie beyond it."""
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
@@ -129,7 +132,7 @@ class DiscourseSpider(Spider):
         return [_guessed_root(self._root)]
 
     async def volumes(self, visit: Visit) -> list[Volume]:
-        self._gap = range(0)
+        self._gap, self._doubted = range(0), ""
         try:
             latest = await self._posts(visit, "")
         except (Gone, Disallowed, Rejected):
@@ -152,7 +155,10 @@ class DiscourseSpider(Spider):
         return [Volume(str(number), self.url, rows.get(number, "")) for number in numbers]
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
-        if state and state == volume.row:
+        if volume.key == self._doubted:
+            reason = f"The newest posts of {self._root} are private, and may hide public ones"
+            yield Failure(self._root, f"{reason}: the next public post will show them.")
+        elif state and state == volume.row:
             yield End(whole=False, state=state)
             return
         low = int(volume.key) * _VOLUME
@@ -186,12 +192,16 @@ class DiscourseSpider(Spider):
         page = await visit.get(f"{self._root}t/{topic.id}.json")
         ids = json_in(page, _TopicPage, _ANSWER).post_stream
         top, latest = max([ids.last_id, *ids.stream]), []
-        before = top + 1
+        before, listed = top + 1, top
         while before <= top + _VOLUME:
             posts = await self._posts(visit, f"?before={before}")
             if (highest := max((post.id for post in posts), default=-1)) >= top:
                 top, latest = highest, posts
             before += _PAGE
+        # The front page has omitted a post, or an earlier run has found one further on.
+        later = range(top // _VOLUME + 1, top // _VOLUME + _RECALLED_VOLUMES)
+        if top > listed or any([await self.recall(str(number)) for number in later]):
+            self._doubted = str(top // _VOLUME)
         return top, latest
 
     def _is_wanted(self, post: _ForumPost) -> bool:

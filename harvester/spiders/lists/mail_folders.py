@@ -8,7 +8,10 @@ from itertools import islice
 from pathlib import Path
 from urllib.parse import quote
 
+from msgspec import Struct
+
 from harvester.mail.deletion import is_trashed
+from harvester.spiders.files.selection import FileSelection, Patterns
 from harvester.task import Task
 from harvester.unpacking import peek
 from harvester.visit import Probe
@@ -18,6 +21,10 @@ MESSAGE_FOLDERS = ("cur/", "new/", "arctxt/", "Messages/")
 _MARKS = ("[12]*/arctxt", ".*/cur", "Data/**/Messages/*.emlx", "*/Data/**/Messages/*.emlx")
 _MAX_SAMPLES = 200
 _REMOVED_BY_SYMPA = re.compile(r"(?:.*/)?\d{4}-\d\d/deleted")
+
+
+class MailFolderSettings(Struct, forbid_unknown_fields=True):
+    exclude: Patterns = ""
 
 
 def has_known_layout(root: Path) -> bool:
@@ -38,10 +45,12 @@ async def has_file_that(fits: Callable[[bytes, str], bool], probe: Probe) -> boo
 
 
 def left_out_of(task: Task) -> Callable[[str], bool]:
-    """A test of whether the file or folder at a path is deleted mail, or is made from the mail.
+    """A test of whether a file or folder is excluded, is deleted mail, or is made from the mail.
 
     Beside a month's arctxt/, Sympa has only pages and the posts that were removed.
     """
+
+    selection = FileSelection("", task.settings.get("exclude", ""))
 
     @cache
     def has(folder: str, inner: str) -> bool:
@@ -50,7 +59,8 @@ def left_out_of(task: Task) -> Callable[[str], bool]:
     def is_left_out(path: str) -> bool:
         folder, _, name = path.rpartition("/")
         return (
-            is_trashed(name)
+            selection.excludes(path)
+            or is_trashed(name)
             or bool(_REMOVED_BY_SYMPA.fullmatch(path))
             or (name != "arctxt" and has(folder, "arctxt"))
             or (name == "Attachments" and has(folder, "Messages"))

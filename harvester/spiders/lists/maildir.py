@@ -6,9 +6,10 @@ import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from harvester.batches import offload_if_large
+from harvester.by_products import is_by_product
 from harvester.links import Link, entries_in
 from harvester.mail import deletion, emlx
 from harvester.mail.headers import count_known
@@ -34,6 +35,7 @@ class MaildirSpider(Spider):
     kind = "maildir"
     version = 2
     rank = 40
+    Settings = mail_folders.MailFolderSettings
 
     @classmethod
     async def recognise(cls, probe: Probe) -> str | None:
@@ -72,11 +74,18 @@ class MaildirSpider(Spider):
         page = await visit.get(item.url, if_changed=True, to_file=True, first=MAX_MESSAGE)
         async with unpacked(page) as file:
             raw = file.read(MAX_MESSAGE)
+        if self.task.is_local and not raw.strip():
+            raise Rejected(f"{item.url} is empty.", "ignored", lasting=True)
+        if not count_known(raw) and is_by_product(unquote(item.url)):
+            raise Rejected(f"{item.url} has no mail headers.", "ignored", lasting=True)
         if is_markup(raw) or not raw.strip():
             reason = f"{item.url} is empty or a web page, and no mail."
             raise Rejected(reason, lasting=self.task.is_local)
         if not count_known(raw) and not _DELIVERED.fullmatch(item.url):
-            raise Rejected(f"{item.url} has no mail headers.", "ignored", lasting=True)
+            reason = (
+                f"{item.url} has no mail headers: if it is no mail, name it in the setting exclude."
+            )
+            raise Rejected(reason, "unread", lasting=True)
         is_single = _DELIVERED.fullmatch(item.url) or item.url.lower().endswith(".eml")
         if not is_single and holds_several(raw):
             reason = f"{item.url} holds many messages: harvest its folder with the kind mbox."

@@ -7,7 +7,7 @@ from harvester.mail.headers import count_known
 from harvester.mail.mbox import first_message
 from harvester.spider import Report, Spider, Volume
 from harvester.spiders.folders import are_typical, files_of, folder_named, samples_in, volumes_of
-from harvester.spiders.lists.mail_folders import has_file_that, left_out_of
+from harvester.spiders.lists.mail_folders import MailFolderSettings, has_file_that, left_out_of
 from harvester.spiders.lists.mailbox import MboxListing, NotMail, quoted
 from harvester.unpacking import SUFFIX, is_markup, passed_over, peek
 from harvester.visit import Probe, Visit
@@ -25,6 +25,7 @@ class MboxSpider(Spider):
     kind = "mbox"
     version = 2
     rank = 42
+    Settings = MailFolderSettings
 
     @classmethod
     async def recognise(cls, probe: Probe) -> str | None:

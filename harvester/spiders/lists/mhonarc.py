@@ -1,7 +1,9 @@
 """MHonArc, whose pages carry each message's headers in comments."""
 
+import asyncio
 import re
 from collections import defaultdict
+from pathlib import Path
 
 from harvester.links import Link, entries_in, folder_of, is_listing
 from harvester.mail import headers
@@ -9,7 +11,8 @@ from harvester.parsing.charsets import decode_words
 from harvester.parsing.dates import first_date
 from harvester.parsing.html import text_of_html, unescape
 from harvester.spiders.lists.indexes import PAGE_SUFFIX, IndexedArchiveSpider, plain
-from harvester.visit import Gone, Page, Visit
+from harvester.spiders.lists.mail_folders import has_known_layout
+from harvester.visit import Gone, Page, Probe, Visit
 from sheaf.document import Document
 from sheaf.fields import ATTACHMENTS
 
@@ -47,6 +50,14 @@ class MHonArcSpider(IndexedArchiveSpider):
     message_name = re.compile(rf"(?:msg\d+|.*[^\d.]0\d{{4}}){PAGE_SUFFIX}")
     signature = re.compile(rb"<!-- MHonArc v|<!--X-Head-End-->")
     front_pages = ("maillist.html", "threads.html")
+
+    @classmethod
+    async def recognise(cls, probe: Probe) -> str | None:
+        url, task = await super().recognise(probe), probe.task
+        # Sympa keeps the mail itself beside its pages, which are templates.
+        if url and task.is_local and not task.kind:
+            return None if await asyncio.to_thread(has_known_layout, Path(task.address)) else url
+        return url
 
     @classmethod
     def messages_in(cls, page: Page, entries: dict[str, Link]) -> list[Link]:

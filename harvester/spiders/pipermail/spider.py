@@ -23,6 +23,8 @@ _INSIDE = re.compile(
     r"(?:\.txt(?:\.gz)?|/(?:\d+|index|thread|date|subject|author)\.html|/?))"
 )
 _LISTINFO = re.compile(r"(.*?)(?:/cgi-bin)?(?:/mailman)?/listinfo(?:\.cgi)?/([^/]+)/?")
+_OTHER_VIEWS = re.compile(r"/(?:date|subject|author)\.html")
+_POST_LINK = re.compile(r"""href=["']?(\d{6}\.html)""", re.I)
 _MAX_ATTACHMENTS = 3
 _VALID_TIMES = range(-(10**10), 10**11)
 
@@ -58,6 +60,10 @@ class PipermailSpider(Spider):
         page = await visit.get(self.url, if_changed=True)
         text = text_of(page)
         volumes = await offload_if_large(len(text), index.volumes_in, text, self.url)
+        if not volumes and _OTHER_VIEWS.search(text):
+            raise Rejected(
+                f"{page.url} links to no thread.html: harvest the list's text files as an mbox."
+            )
         if not volumes and not _is_index(page, text):
             raise not_a("a whole Pipermail front page", page)
         if not is_whole(page):
@@ -73,6 +79,9 @@ class PipermailSpider(Spider):
             raise not_a("a whole Pipermail listing", page)
         if not is_whole(page):
             yield Failure(volume.url, f"{volume.url} is cut off.", "bad_format")
+        elif unread := set(_POST_LINK.findall(text)) - {row.file for row in rows}:
+            reason = f"{volume.url} lists {len(unread)} posts in a form that is not Pipermail's"
+            yield Failure(volume.url, f"{reason}: have Mailman rebuild the archive.", "bad_format")
         folder = volume.url.removesuffix("thread.html")
         for row in rows:
             thread, parent = (row.root or row).key, row.parent.key if row.parent else ""

@@ -11,22 +11,25 @@ def files_of(items):
 
 class FolderSample(Sample):
     kind = "folder"
+    is_folder = True
     is_local = True
     is_newest_first = False
 
     def publish(self):
         self.address = str(self.folder)
-        self.serve(files_of(self.items))
+        self.serve(files_of(self.items) | self.strays)
 
 
 class WebDavSample(Sample):
     kind = "webdav"
+    is_folder = True
     is_newest_first = False
     describe = staticmethod(providers.dav_listing)
 
     def publish(self):
         self.address = f"{self.host.url}/files/"
-        self.serve(providers.folder_pages("/files/", files_of(self.items), self.describe))
+        files = files_of(self.items) | self.strays
+        self.serve(providers.folder_pages("/files/", files, self.describe))
 
 
 class WebFolderSample(WebDavSample):

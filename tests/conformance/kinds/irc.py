@@ -4,6 +4,7 @@ from tests.support.mail import grouped, listed
 
 class Irclog2htmlSample(Sample):
     kind = "irc"
+    is_folder = True
 
     def publish(self):
         self.address = f"{self.host.url}/logs/"
@@ -12,7 +13,7 @@ class Irclog2htmlSample(Sample):
             '<table class="irclog">\n' + "".join(map(self._row, items)) + "</table></html>"
             for day, items in grouped(self.items, "%Y-%m-%d").items()
         }
-        self.serve(listed(pages, "/logs/"))
+        self.serve(listed(pages | self.strays, "/logs/"))
 
     def _row(self, item):
         return (
@@ -39,6 +40,7 @@ class IrssiByUrlSample(Sample):
 class ZncOnDiskSample(Sample):
     kind = "irc"
     is_local = True
+    is_folder = True
 
     def publish(self):
         self.address = self.folder
@@ -47,4 +49,5 @@ class ZncOnDiskSample(Sample):
                 f"#keepers/{item.time:%Y-%m-%d}.log": f"[12:00:00] <north> {item.text}\n"
                 for item in self.items
             }
+            | self.strays
         )

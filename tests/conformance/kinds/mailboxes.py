@@ -15,22 +15,24 @@ class MboxSample(Sample):
 
 class MboxesByUrlSample(Sample):
     kind = "mbox"
+    is_folder = True
 
     def publish(self):
         self.address = f"{self.host.url}/mail/"
         months = grouped(self.items).items()
         files = {f"{name}.mbox.gz": gzip.compress(mbox_of(some), mtime=0) for name, some in months}
-        self.serve(listed(files, "/mail/"))
+        self.serve(listed(files | self.strays, "/mail/"))
 
 
 class MaildirSample(Sample):
     kind = "maildir"
+    is_folder = True
     is_local = True
 
     def publish(self):
         self.address = self.folder
         (self.folder / "tmp").mkdir(exist_ok=True)
-        self.serve({self._path_of(item): mail_of(item) for item in self.items})
+        self.serve({self._path_of(item): mail_of(item) for item in self.items} | self.strays)
 
     def _path_of(self, item):
         name = f"{item.time.timestamp():.0f}.{item.number}.station"
@@ -39,10 +41,12 @@ class MaildirSample(Sample):
 
 class MessagesByUrlSample(Sample):
     kind = "maildir"
+    is_folder = True
 
     def publish(self):
         self.address = f"{self.host.url}/mail"
-        self.serve(listed({f"{item.number}.eml": mail_of(item) for item in self.items}, "/mail/"))
+        files = {f"{item.number}.eml": mail_of(item) for item in self.items}
+        self.serve(listed(files | self.strays, "/mail/"))
 
 
 class PublicInboxMirrorSample(Sample):

@@ -81,8 +81,20 @@ def test_an_older_forum_whose_last_posts_are_private(harvester, host):
     topics = [{"id": 7, "last_posted_at": "2015-01-03"}]
     host.pages["/forum/latest.json"] = json.dumps({"topic_list": {"topics": topics}})
     first = harvester.harvest(forum.address)
-    assert (first.status, first.added) == ("complete", 6)
+    assert (first.status, first.added) == ("partial", 6)
     forum.add("2015-01-08T12:00")
     forum.publish()
     quick = harvester.harvest(forum.address)
     assert (quick.status, quick.added, quick.removed) == ("complete", 1, 0)
+
+
+def test_posts_beyond_the_reach_of_an_older_forums_front_page_stay(harvester, host):
+    forum = forum_of(host, OlderDiscourseSample, id_step=600)
+    assert harvester.harvest(forum.address).added == 6
+    forum.private_at_end = 60
+    topics = [{"id": 7, "last_posted_at": "2015-01-03"}]
+    host.pages["/forum/latest.json"] = json.dumps({"topic_list": {"topics": topics}})
+    for run in (harvester.harvest, harvester.full):
+        result = run(forum.address)
+        assert (result.status, result.removed, result.held) == ("partial", 0, 0)
+    assert len(harvester.documents()) == 6
