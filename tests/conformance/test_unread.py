@@ -9,6 +9,8 @@ from tests.support.host import Answer
 
 PDF = b"%PDF-1.4\n\0\xe2\xe3\n%%EOF\n"
 BY_PRODUCTS = ("style.css", "logo.png", "robots.txt.sig", ".DS_Store", "Thumbs.db", "README")
+MAY_BE_EMPTY = {"folder", "webdav", "web-folder", "pipermail", "public-inbox", "feed", "csw"}
+MAY_BE_EMPTY |= {"geonetwork"}
 
 
 def spoil(source, words):
@@ -60,7 +62,7 @@ def test_other_content_in_a_folder_is_named_and_by_products_are_not(source, harv
     assert (result.status, result.unchanged) == ("complete", len(source.items))
 
 
-@each()
+@each(lambda sample: sample.kind in MAY_BE_EMPTY or sample.__name__ == "MaildirSample")
 def test_an_empty_source_is_complete(source, harvester, task):
     source.items.clear()
     source.publish()

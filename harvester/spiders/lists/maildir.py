@@ -81,7 +81,7 @@ class MaildirSpider(Spider):
         if is_markup(raw) or not raw.strip():
             reason = f"{item.url} is empty or a web page, and no mail."
             raise Rejected(reason, lasting=self.task.is_local)
-        if not count_known(raw) and not _DELIVERED.fullmatch(item.url):
+        if not count_known(raw) and (b"\0" in raw or not _DELIVERED.fullmatch(item.url)):
             reason = (
                 f"{item.url} has no mail headers: if it is no mail, name it in the setting exclude."
             )

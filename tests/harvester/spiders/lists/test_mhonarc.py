@@ -133,6 +133,13 @@ def test_a_withdrawn_message_whose_file_was_kept_stays_out(write, harvester):
     assert (result.status, result.added, harvester.documents("marker0x")) == ("complete", 4, {})
 
 
+def test_an_archive_whose_messages_were_all_removed_is_complete(write, harvester):
+    folder = write("")
+    subprocess.run(["mhonarc", "-quiet", "-rmm", *"01234"], check=True, cwd=folder)
+    result = harvester.harvest(folder)
+    assert (result.status, result.total) == ("complete", 0)
+
+
 def test_an_index_without_any_of_its_pages_is_not_complete(write, harvester):
     result = harvester.harvest(write("-nomsgpgs"))
     assert (result.status, result.unretrievable) == ("partial", 5)
