@@ -25,6 +25,8 @@ _OPENING = re.compile(
 _BLANK_LINE = re.compile(rb"\n\r?\n")
 _NO_ARCHIVE = re.compile(r"\s*(?:x-no-archive ?:[ \t]*yes|x-archive ?:[ \t]*no)\b", re.I)
 _SPELLED = re.compile(r"([^\s@]+?)(?: at |_at_| ?\(a\) ?|@)([^\s@]+)")
+_TRANSLATED = re.compile(r"\S+ [a-z]{2,3} [\w-]+(?:\.[\w-]+)+")
+"""An address as Pipermail writes it, with another language's word for "at"."""
 _OPAQUE = re.compile(r"""=\?[^?\s]*\?[bq]\?[^?]*\?=|"(?:[^"\\]|\\.)*+"|\((?!a\))[^()]*+\)""", re.I)
 _FIRST_OF_SEVERAL = re.compile(r"[^@]*+@[\w-]++\.[^,;]*+(?=[,;].*@)")
 _ADDRESSES = (
@@ -85,6 +87,8 @@ def _around_address(header: str, masked: str) -> tuple[str, str] | None:
         return None
     before = header[: match.start()].rstrip(" [(:")
     name = before if before.strip("\"' ") else header[match.end() : end].strip(" ];,")
+    if match.re is _ADDRESSES[1] and _TRANSLATED.fullmatch(name):
+        name = ""
     is_comment = name.startswith("(") and name.endswith(")")
     name = name[1:-1] if is_comment else "" if name == ")" or name.startswith("mailto:") else name
     return name, header[match.start(1) : match.end(1)].strip("' ")

@@ -227,6 +227,7 @@ def test_every_form_of_a_sender_gives_the_name_and_the_address(header):
         ("Station [North] <north@example.org>", "Station [North]"),
         ("north@example.org, south@example.org", "north"),
         ('"north@example.org"', "north"),
+        ("north na example.org (north@example.org)", "north"),
     ],
 )
 def test_a_name_is_never_taken_for_the_address(header, name):
