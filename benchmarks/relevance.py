@@ -5,6 +5,7 @@
     python -m benchmarks.relevance posts.jsonl --source jelix --language french
     python -m benchmarks.relevance posts.jsonl --questions
     python -m benchmarks.relevance --cisi FOLDER
+    python -m benchmarks.relevance --cisi FOLDER --meaning
 
 Sheaf has its default settings. OpenSearch takes any word of a query.
 """
@@ -27,6 +28,8 @@ from benchmarks.relevance_trials import RelevanceTrial, cisi_trial, question_tri
 from indexer_service.events import PutDocument
 from indexer_service.index import perform
 from indexer_service.local import LocalIndex, open_for_writing
+from indexer_service.meaning.embedding import embedding_lock, embedding_steps
+from indexer_service.meaning.switch import DEFAULT_MODEL, turn_on
 from indexer_service.search.model import SearchRequest
 from indexer_service.search.visibility import ANONYMOUS
 from sheaf.document import Document
@@ -40,6 +43,15 @@ async def index_of(trial: RelevanceTrial) -> AsyncIterator[LocalIndex]:
         async with open_for_writing(DataFolder(Path(data))) as index:
             await perform(index, [PutDocument(one) for one in trial.documents])
             yield index
+
+
+def embed(index: LocalIndex, model: str) -> None:
+    with embedding_lock(index.store):
+        turn_on(index.store, model)
+        started = time.process_time()
+        for _ in embedding_steps(index.store):
+            pass
+    print(f"  embedding      {time.process_time() - started:.0f} s of CPU")
 
 
 async def ranking_of(index: LocalIndex, search: SearchRequest) -> list[str]:
@@ -64,6 +76,8 @@ async def report(
     print(f"{trial.name}: {len(trial.queries)} queries, {len(trial.documents)} documents")
     rankings, seconds = [], []
     async with index_of(trial) as index:
+        if options.meaning:
+            embed(index, options.meaning)
         if trial.measure == "top five":
             trial.queries = [(text, await whole_threads(index, ids)) for text, ids in trial.queries]
         for text, _ in trial.queries:
@@ -120,6 +134,9 @@ def main() -> None:
     )
     parser.add_argument(
         "--match", choices=["auto", "all", "any"], help="in place of Sheaf's default"
+    )
+    parser.add_argument(
+        "--meaning", nargs="?", const=DEFAULT_MODEL, metavar="MODEL", help="search by meaning too"
     )
     parser.add_argument("--no-peer", action="store_true", help="skip OpenSearch")
     parser.add_argument("--misses", action="store_true", help="list the queries that score 0")

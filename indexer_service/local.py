@@ -159,13 +159,15 @@ async def open_embedded_log(replica: Replica) -> EventLog:
 @asynccontextmanager
 async def open_replica(folder: DataFolder) -> AsyncIterator[Replica]:
     """Open the folder's replica as its only writer."""
-    from indexer_service.reindex.switch import watching_engine  # Late, for a quicker start.
+    # Late, for a quicker start.
+    from indexer_service.meaning.background import embedding_in_background
+    from indexer_service.reindex.switch import watching_engine
 
     with folder.own("index"):
         replica = replica_of(folder)
         try:
             clear_scratch(replica.store)
-            async with watching_engine(replica):
+            async with watching_engine(replica), embedding_in_background(replica.store):
                 yield replica
         finally:
             await replica.close()

@@ -15,6 +15,7 @@ from indexer_service.events import (
 )
 from indexer_service.storage import rule_file, state_machine
 from indexer_service.storage.store import DocumentStore
+from indexer_service.storage.vectors import drop_retired_vectors
 from sheaf.database import transaction, truncate_journal
 from sheaf.errors import SheafError
 from sheaf.folder import DataFolder
@@ -34,6 +35,7 @@ class Replica:
         self.is_reindexing: Callable[[], bool] = lambda: False
         """Whether a reindex is running. It needs the retired rows, so they are not purged."""
         self._journal_holds_erased_words = False
+        self._vectors_dropped_to = 0
         self._writer = ThreadPoolExecutor(1, "writer")
 
     async def exclusively(self, work: Callable[[], T]) -> T:
@@ -109,6 +111,8 @@ class Replica:
             self._report("")
 
     def _catch_up(self) -> None:
+        drop_retired_vectors(self.store, self._vectors_dropped_to)
+        self._vectors_dropped_to = self.store.state().position
         self.engine.catch_up(self.store)
         if not (state := self.store.state()).holds_erased_words:
             return

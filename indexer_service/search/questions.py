@@ -11,6 +11,7 @@ from indexer_service.analysis.stemming import folded, stems_of
 from indexer_service.analysis.tokens import UNSPACED, written_words
 from indexer_service.engines.base import RankedRows
 from indexer_service.engines.query_tree import AllOf, Node, RowsQuery, any_of, without
+from indexer_service.meaning.fusion import RESCORED, fused
 from indexer_service.search import ranking
 from indexer_service.search.parser import TextClause
 from indexer_service.search.view import View
@@ -54,6 +55,8 @@ class Question:
             self.weights = {word: ERROR_WEIGHT if word in stressed else 1.0 for word in words}
         else:
             self.weights = {word: times[word] ** REPEATED for word in words}
+        self.prose = "" if errors else text
+        """The text to rank by meaning. An error is best found by its exact words."""
         self._length = sum(max(1, len(UNSPACED.findall(one.value)) // 2) for one in texts)
         self._is_asked = text.rstrip().endswith(("?", "？"))
 
@@ -135,9 +138,22 @@ class DiscussionRanking:
             for its in posts.values()
         }
         leaders = dict(sorted(totals.items(), key=lambda pair: -pair[1]))
+        if question.prose:
+            threads = {row: [one for _, one in posts[discussions[row]]] for row in leaders}
+            leaders = fused(leaders, self._cosines(question.prose, threads))
         lowest = min(leaders.values())
         later = zip(found.rows, found.values, strict=True)
         return leaders | {row: min(score, lowest) for row, score in later if row not in leaders}
+
+    def _cosines(self, text: str, threads: dict[int, list[int]]) -> dict[int, float]:
+        """By leading post: how near in meaning its discussion's nearest match is."""
+        first = [*threads.items()][:RESCORED]
+        known = self._view.similarities(text, [row for _, rows in first for row in rows])
+        return {
+            leader: max(cosines)
+            for leader, rows in first
+            if (cosines := [known[row] for row in rows if row in known])
+        }
 
 
 def _words_in(text: str) -> list[str]:

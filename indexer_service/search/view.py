@@ -12,6 +12,7 @@ from indexer_service.engines.base import EngineSnapshot, RankedRows, SnapshotOut
 from indexer_service.engines.deadline import check_deadline
 from indexer_service.engines.query_tree import EVERYTHING, Node, TagQuery, without
 from indexer_service.events import SourceRecord
+from indexer_service.meaning.similarity import similarities
 from indexer_service.search.disclosure import shown_document
 from indexer_service.search.visibility import Viewer, restriction_for
 from indexer_service.storage.store import DocumentStore
@@ -110,6 +111,11 @@ class View:
             tags += [keys.RESTRICTED, *(keys.tag("source", s) for s in restriction.closed_sources)]
         counts = self._snapshot.frequencies([("tag", one) for one in tags])
         return counts["tag", tags[0]], sum(counts["tag", one] for one in tags[1:])
+
+    def similarities(self, text: str, rows: Sequence[int]) -> dict[int, float]:
+        """How near in meaning found rows are to a text. Rows without a vector are left out."""
+        check_deadline()
+        return similarities(self._store, text, rows)
 
     def documents(self, rows: Sequence[int]) -> dict[int, Document]:
         """The rows' documents, in order and not yet masked."""

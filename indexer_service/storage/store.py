@@ -180,6 +180,11 @@ class DocumentStore:
         )
         return {row: self._document(body) for row, body in found}
 
+    def live_among(self, rows: Sequence[int]) -> list[int]:
+        query = "SELECT row FROM documents WHERE row IN (SELECT value FROM json_each(?))"
+        found = self.database.execute(f"{query} AND retired IS NULL", (json.dumps(rows),))
+        return [row for (row,) in found]
+
     def by_ids(self, ids: Sequence[str]) -> list[Document]:
         query = "SELECT body FROM documents WHERE id = ? AND retired IS NULL"
         return [self._document(found[0]) for id in ids if (found := self._one(query, id))]

@@ -76,6 +76,9 @@ def relay(host, opensearch):
 
 def test_the_contract_of_search_holds(opensearch, tmp_path):
     files = [f"tests/indexer_service/search/test_{name}.py" for name in CONTRACT]
+    files.append(
+        "tests/indexer_service/meaning/test_meaning.py::test_pages_hold_each_visible_match_once"
+    )
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "--tb=short", f"--basetemp={tmp_path}/t", *files],
         env={**os.environ, "TEST_OPENSEARCH": opensearch.url},
