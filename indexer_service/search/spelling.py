@@ -153,7 +153,7 @@ def _doubtful(view: View, compiler: QueryCompiler, rare: int) -> Iterator[TypedW
             if clause.field == "from" or clause.quoted or found[1:]:
                 places = [("people" if clause.field == "from" else "own", written.lower())]
             else:
-                places = [("own_stems", its) for its in stems_of(written.lower(), view.languages)]
+                places = [("text_stems", its) for its in stems_of(written.lower(), view.languages)]
             words.append((word, places))
     common = view.surely_holds([place for _, places in words for place in places], rare)
     return (word for word, places in words if common.isdisjoint(places))
@@ -176,10 +176,12 @@ def _respelling(
     )
     doubt *= 4 if word.written[1:] != word.written[1:].lower() and len(term) < LONG_WORD else 1
     fewest = count * FAR_COMMONER + 1
+    # Outside a phrase, a stop word would add nothing to the search.
+    useless = {term} if word.clause.quoted else {term, *stop_words(ENGLISH)}
     bounds = [
         (frequency / cost, cost, other)
         for other, frequency in view.similar_terms(term, fields, most).items()
-        if frequency >= fewest and other != term and (cost := _cost(term, other))
+        if frequency >= fewest and other not in useless and (cost := _cost(term, other))
     ]
     best, meant = 0.0, ""
     for bound, cost, other in sorted(bounds, reverse=True):
@@ -191,7 +193,6 @@ def _respelling(
     if not meant:
         return None
     is_sure = best > doubt or (best * IN_CONTEXT > doubt and _fits(view, typed, word, meant))
-    is_sure &= meant not in stop_words(ENGLISH)  # It would add nothing to a search that has hits.
     return Respelling(word, meant, not count, is_sure)
 
 

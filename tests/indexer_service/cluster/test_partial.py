@@ -71,6 +71,15 @@ def test_a_search_covers_every_index_and_a_source_stays_in_one(rig, archive):
     assert len(urls) == 6
 
 
+def test_a_source_is_unknown_only_if_no_index_has_it(rig):
+    rig.soap.add({"url": "http://example.org/s", "text": "sextant", "source": "pilots"})
+    assert "hints" not in rig.client.json("search", "source:pilots")
+    assert rig.client.json("search", "sextnat source:pilots")["suggestion"] == (
+        "sextant source:pilots"
+    )
+    assert "did you mean source:pilots?" in rig.client.run("search", "source:pilost").stderr
+
+
 def test_a_facet_counts_a_value_where_it_does_not_lead_too(rig):
     def notes(author, count):
         return [{"url": f"{author}/{n}", "text": "tide", "author": author} for n in range(count)]
