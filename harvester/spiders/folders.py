@@ -11,7 +11,7 @@ from harvester.by_products import is_by_product
 from harvester.links import Link, entries_in, is_listing, not_a
 from harvester.parsing.dated_paths import MONTHS, by_period, has_year, is_period
 from harvester.spider import Rejected, Spider, Volume
-from harvester.spiders.files.selection import FileSelection
+from harvester.spiders.selection import FileSelection
 from harvester.unpacking import peek
 from harvester.visit import FetchFailed, HostDown, Probe, Visit
 

@@ -18,8 +18,8 @@ from harvester.parsing.dated_paths import by_period
 from harvester.registry import recognised_by, spider_classes
 from harvester.spider import End, Report, Spider, Volume
 from harvester.spiders.files.formats import READERS, suffix_of
-from harvester.spiders.files.selection import FileSelection, Patterns
 from harvester.spiders.folders import folder_named
+from harvester.spiders.selection import FileSelection, Patterns
 from harvester.task import Task
 from harvester.visit import FetchFailed, Page, Probe, RequestPriority, Visit
 from sheaf import wire

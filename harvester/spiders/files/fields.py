@@ -82,7 +82,7 @@ class DocumentFields:
     ) -> EditedDocument:
         """Build the document. `link`, `title`, `text` and `day` are defaults for missing fields."""
         doubts: list[str] = []
-        body = text or self._paragraphs("body", "text", "content")
+        body = _UNPRINTABLE.sub("", text) or self._paragraphs("body", "text", "content")
         audience = self._audience(doubts)
         document = Document(
             url=_url(self.text("url", "permalink", "link"), base_url) or link,

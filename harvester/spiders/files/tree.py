@@ -29,8 +29,8 @@ from harvester.spider import (
 )
 from harvester.spiders.files.formats import READERS, SourceFile, printable, reports_in, suffix_of
 from harvester.spiders.files.front_matter import UnreadableFrontMatter
-from harvester.spiders.files.selection import MAX_DEPTH, FileSelection, FolderSettings
 from harvester.spiders.folders import walk
+from harvester.spiders.selection import MAX_DEPTH, FileSelection, FolderSettings
 from harvester.task import Task
 from harvester.visit import Unchanged, Visit
 

@@ -18,7 +18,6 @@ from harvester.batches import in_thread
 from harvester.links import Link, entries_in, folder_of, not_a
 from harvester.parsing.dated_paths import is_period
 from harvester.spider import Closed, End, Failure, Kept, Rejected, Report, Spider, Volume
-from harvester.spiders.files.selection import FileSelection, Patterns, compiled
 from harvester.spiders.folders import (
     are_typical,
     files_of,
@@ -38,6 +37,7 @@ from harvester.spiders.irc.privacy import (
     window_in,
 )
 from harvester.spiders.irc.rotation import COMPRESSED, by_age, is_rotated, unrotated
+from harvester.spiders.selection import FileSelection, Patterns, compiled
 from harvester.task import Task
 from harvester.unpacking import SUFFIX, is_markup, passed_over, peek, start_of, unpacked
 from harvester.visit import Page, Probe, Visit

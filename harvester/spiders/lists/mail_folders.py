@@ -11,7 +11,7 @@ from urllib.parse import quote
 from msgspec import Struct
 
 from harvester.mail.deletion import is_trashed
-from harvester.spiders.files.selection import FileSelection, Patterns
+from harvester.spiders.selection import FileSelection, Patterns
 from harvester.task import Task
 from harvester.unpacking import peek
 from harvester.visit import Probe

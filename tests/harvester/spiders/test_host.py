@@ -24,7 +24,7 @@ def test_mailmans_public_folder_gives_the_lists_that_it_links_to(sheaf, host, tm
     (public / "keepers").symlink_to(private / "keepers")
     (public / "keepers.mbox").symlink_to(private / "keepers.mbox")
     (public / "pilots").symlink_to("../private/pilots")
-    sheaf("harvest", public)
+    sheaf.run("harvest", public)
     assert sorted(one["source"] for one in sheaf.export()) == ["keepers", "pilots"]
 
 

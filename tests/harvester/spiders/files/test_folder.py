@@ -383,3 +383,9 @@ def test_a_file_in_an_unknown_schema_is_unread_until_it_is_excluded(library, har
     assert counts(harvester.harvest(library.path / "in")) == ("partial", 1, 0, 0)
     without = harvester.harvest("in", settings={"exclude": "pom.xml"})
     assert counts(without) == ("complete", 0, 0, 0)
+
+
+def test_terminal_colours_are_no_part_of_a_text(library, harvester):
+    library.write("in/a.txt", "\x1b[32mTrim\x1b[0m it.")
+    harvester.harvest(library.path / "in")
+    assert [one.text for one in harvester.documents().values()] == ["Trim it."]
