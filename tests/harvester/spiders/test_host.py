@@ -25,7 +25,7 @@ def test_mailmans_public_folder_gives_the_lists_that_it_links_to(sheaf, host, tm
     (public / "keepers.mbox").symlink_to(private / "keepers.mbox")
     (public / "pilots").symlink_to("../private/pilots")
     sheaf.run("harvest", public)
-    assert sorted(one["source"] for one in sheaf.export()) == ["keepers", "pilots"]
+    assert sorted(one["source"] for one in sheaf.export().values()) == ["keepers", "pilots"]
 
 
 def test_deeper_archives_are_found_and_other_content_is_named(harvester, host, tmp_path):
