@@ -172,6 +172,11 @@ class Visit:
         self.unread: dict[str, str] = {}
         """By URL: why content that is no item of a listing is not read, and what would help."""
 
+    @property
+    def is_kick(self) -> bool:
+        """Whether a new post is waited for, so that any request that can wait should."""
+        return self._priority.level == PriorityLevel.KICK
+
     def __enter__(self) -> "Visit":
         return self
 

@@ -5,6 +5,9 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
 from urllib.parse import urljoin, urlsplit
 
+import msgspec
+from msgspec.structs import replace
+
 from harvester.batches import offload_if_large
 from harvester.links import is_whole, links_in, not_a, text_of
 from harvester.mail.headers import declines_archiving
@@ -13,7 +16,17 @@ from harvester.parsing.charsets import charsets_of
 from harvester.spider import End, Failure, Found, Listed, Mismatch, Rejected, Report, Spider, Volume
 from harvester.spiders.pipermail import index, listing, post, textfile
 from harvester.unpacking import unpacked
-from harvester.visit import MAX_PAGE, Denied, Disallowed, Gone, Page, Probe, Visit
+from harvester.visit import (
+    MAX_PAGE,
+    Denied,
+    Disallowed,
+    FetchFailed,
+    Gone,
+    HostDown,
+    Page,
+    Probe,
+    Visit,
+)
 from sheaf import dates, process_pool
 from sheaf.document import Document
 from sheaf.fields import TRUNCATED
@@ -29,12 +42,23 @@ _MAX_ATTACHMENTS = 3
 _VALID_TIMES = range(-(10**10), 10**11)
 
 
+class _TextFileHeaders(msgspec.Struct):
+    """A listing's state: what the volume's text file last said of its rows."""
+
+    by_key: dict[str, tuple[str, list[str]]] = {}
+    """Each row's Message-ID and references."""
+    is_behind: bool = False
+    """The file, often rebuilt only nightly, is to be read again though the listing is unchanged."""
+
+
 class PipermailSpider(Spider):
     kind = "pipermail"
     version = 2
     rank = 10
     _charsets: Sequence[str] = ()
     """The charsets of the latest listing, used for the text file, which declares none."""
+    _text_file = "", b""
+    """The URL and content of the latest text file, which previews need right after its listing."""
 
     @classmethod
     async def recognise(cls, probe: Probe) -> str | None:
@@ -71,6 +95,9 @@ class PipermailSpider(Spider):
         return volumes
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
+        known = msgspec.json.decode(state or "{}", type=_TextFileHeaders)
+        if known.is_behind and not visit.is_kick:
+            visit.validators = {}
         page = await visit.get(volume.url, if_changed=True)
         text = text_of(page)
         self._charsets = charsets_of(page.body)
@@ -83,6 +110,7 @@ class PipermailSpider(Spider):
             reason = f"{volume.url} lists {len(unread)} posts in a form that is not Pipermail's"
             yield Failure(volume.url, f"{reason}: have Mailman rebuild the archive.", "bad_format")
         folder = volume.url.removesuffix("thread.html")
+        items = []
         for row in rows:
             thread, parent = (row.root or row).key, row.parent.key if row.parent else ""
             context = {
@@ -94,9 +122,39 @@ class PipermailSpider(Spider):
                 "in_reply_to": row.parent.message_id if row.parent else "",
                 "start": volume.start,
             }
-            said = "\n".join(map(str, context.values()))
-            yield Listed(row.key, folder + row.file, said, row.time, context)
-        yield End()
+            items.append(Listed(row.key, folder + row.file, "", row.time, context))
+        if items and volume.bulk_url:
+            known = await self._headers(volume, items, visit, known)
+        for item in items:
+            if item.key in known.by_key:
+                item.context["headers"] = known.by_key[item.key]
+            yield replace(item, row="\n".join(map(str, item.context.values())))
+        yield End(state=msgspec.json.encode(known).decode())
+
+    async def _headers(
+        self, volume: Volume, items: list[Listed], visit: Visit, known: _TextFileHeaders
+    ) -> _TextFileHeaders:
+        """The mails' real headers. Pages give a post's own id or its parent's, but never both."""
+        self._text_file = "", b""
+        if visit.is_kick:
+            return replace(known, is_behind=True)
+        try:
+            data = await self._read_text_file(volume, visit)
+        except HostDown:
+            raise
+        except (Gone, Denied, Disallowed):
+            return _TextFileHeaders()
+        except (FetchFailed, Rejected):
+            return replace(known, is_behind=True)
+        found = await process_pool.call(textfile.headers_in, data, self._charsets, items)
+        return _TextFileHeaders(*found)
+
+    async def _read_text_file(self, volume: Volume, visit: Visit) -> bytes:
+        if self._text_file[0] != volume.bulk_url:
+            async with unpacked(await visit.get(volume.bulk_url)) as file:
+                data = file.read(MAX_PAGE)
+            self._text_file = volume.bulk_url, data if len(data) < MAX_PAGE else b""
+        return self._text_file[1]
 
     async def read(self, item: Listed, visit: Visit) -> Document:
         page = await visit.get(item.url, if_changed=True)
@@ -113,10 +171,7 @@ class PipermailSpider(Spider):
         return document
 
     async def previews(self, volume: Volume, items: list[Listed], visit: Visit) -> list[Found]:
-        async with unpacked(await visit.get(volume.bulk_url)) as file:
-            data = file.read(MAX_PAGE)
-        if len(data) == MAX_PAGE:
-            return []
+        data = await self._read_text_file(volume, visit)
         posts = await process_pool.call(textfile.previews_in, data, self._charsets, items)
         return [
             Found(item.key, self._document(item, posts[item.key], item.time))
@@ -129,6 +184,10 @@ class PipermailSpider(Spider):
     ) -> Document:
         row = item.context
         replied_to = found.in_reply_to or row["in_reply_to"]
+        own = found.message_id or row["message_id"]
+        message_id, references = row.get("headers", ("", []))
+        if own and textfile.letters_of(own) != textfile.letters_of(message_id):
+            message_id, references = own, []
         return Document(
             url=item.url,
             title=found.subject,
@@ -136,8 +195,8 @@ class PipermailSpider(Spider):
             author=found.author or row["author"],
             address=found.address,
             date=None if time is None else dates.iso_at(time),
-            message_id=found.message_id or row["message_id"],
-            references=[replied_to] if replied_to else [],
+            message_id=message_id,
+            references=references or ([replied_to] if replied_to else []),
             thread=self.id_of(row["thread"]),
             parent=row["parent"] and self.id_of(row["parent"]),
             hidden=declines_archiving(text or found.text),

@@ -1,4 +1,4 @@
-"""Previews of posts from a volume's text file, which is lossy and has no URLs."""
+"""Previews and headers of posts from a volume's text file, which is lossy and has no URLs."""
 
 import re
 from collections import defaultdict
@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from harvester.mail.headers import ids_in, references_of
 from harvester.mail.message import MAX_PART
 from harvester.parsing.charsets import decode_words, to_text
 from harvester.spider import Listed
@@ -25,6 +26,7 @@ _START = re.compile(
     rb"[^\n]*\n(?:[ \t][^\n]*\n)*+){3,6})\n"
 )
 _HEADER = re.compile(r"^([\w-]+):(.*(?:\n[ \t].*)*)", re.M)
+_SPELLED_ADDRESS = re.compile(r"<[^<>\s@]+ \w{1,12} [^<>\s@]+>")
 _NOT_COMPARED = re.compile(r"[^A-Za-z0-9]+")
 # The file's times are in an unknown zone, and zones differ by whole quarters of an hour.
 _QUARTER, _WIDEST_ZONE = 900, 14 * 3600
@@ -39,7 +41,7 @@ class TextFileMail:
     subject: str
     sender: str
     message_id: str
-    in_reply_to: str
+    references: list[str]
     times: list[int]
     """The times in the "From " line and the Date header. Either may be that of a rebuild."""
     body: bytes
@@ -54,7 +56,7 @@ class TextFileMail:
             address=_address_in(self.sender),
             printed_date="",
             message_id=self.message_id,
-            in_reply_to=self.in_reply_to,
+            in_reply_to="",
             text=without_quoted_printable(text, self.charsets),
         )
 
@@ -76,6 +78,24 @@ def previews_in(
 ) -> dict[str, PipermailPost]:
     """The posts in a text file that match an index row, by the row's key."""
     return {row.key: mail.post(row) for row, mail in pair(rows, mails_in(data, charsets))}
+
+
+def headers_in(
+    data: bytes, charsets: Sequence[str], rows: Sequence[Listed]
+) -> tuple[dict[str, tuple[str, list[str]]], bool]:
+    """The Message-ID and references of each paired row, and whether the file lacks newer rows."""
+    paired = [*pair(rows, mails_in(data, charsets))]
+    headers = {row.key: (mail.message_id, mail.references) for row, mail in paired}
+    return headers, bool(rows) and rows[0].key not in headers
+
+
+def _references(headers: dict[str, str], own: str) -> list[str]:
+    """A mail's ancestors. Old mailers add an address to In-Reply-To, and Pipermail respells it."""
+    ids = (
+        ids_in(_SPELLED_ADDRESS.sub("", headers.get(name, "")))
+        for name in ("references", "in-reply-to")
+    )
+    return references_of(next(ids), next(ids)[:1], own)
 
 
 def mails_in(data: bytes, charsets: Sequence[str]) -> list[TextFileMail]:
@@ -103,7 +123,7 @@ def mails_in(data: bytes, charsets: Sequence[str]) -> list[TextFileMail]:
             subject=subject,
             sender=decode_words(headers.get("from", "")),
             message_id=message_id,
-            in_reply_to=headers.get("in-reply-to", "").partition("<")[2].partition(">")[0],
+            references=_references(headers, message_id),
             times=times,
             body=body,
             charsets=charsets,
