@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from indexer_service.events import SourceRecord
 from indexer_service.storage.store import DocumentStore
-from sheaf.document import PUBLIC, Document
+from sheaf.document import PUBLIC, Document, unresolved
 
 
 def with_restriction(document: Document, source: SourceRecord | None) -> Document:
@@ -20,7 +20,7 @@ def as_stored(document: Document, store: DocumentStore) -> Document:
     """The document less its restriction, if its source enforces that or it is already stored so."""
     if document.restricted_to is None:
         return document
-    bare = replace(document, restricted_to=None)
+    bare = replace(unresolved(document), restricted_to=None)
     is_enforced = set(_groups_of(store.source(document.source))) <= set(document.restricted_to)
     return bare if is_enforced or store.by_ids([document.id]) == [bare] else document
 

@@ -17,7 +17,7 @@ from indexer_service.index import IndexStatus, SourceStatus
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
 from indexer_service.search.model import Format, SearchRequest, SearchResults
 from sheaf.client import ServerClient
-from sheaf.document import Document
+from sheaf.document import Document, unresolved
 from sheaf.errors import Unavailable
 
 _RETRY_PAUSES = (0.2, 1, 2, 4)
@@ -75,8 +75,9 @@ class RemoteIndex:
     async def search(self, search: SearchRequest) -> SearchResults:
         return await self._client.call("GET", "/v1/search", SearchResults, **asdict(search))
 
-    def export(self, query: str) -> AsyncIterator[Document]:
-        return self._client.lines("/v1/export", Document, q=query)
+    async def export(self, query: str) -> AsyncIterator[Document]:
+        async for document in self._client.lines("/v1/export", Document, q=query):
+            yield unresolved(document)
 
     async def download(self, query: str, format: Format) -> AsyncIterator[bytes]:
         async with self._client.open("GET", "/v1/export", q=query, format=format) as response:

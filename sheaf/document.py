@@ -20,6 +20,13 @@ MAX_URL_LENGTH = 16 * 1024
 MAX_EXTRA_DEPTH = 16
 
 
+class HarvestedLinks(msgspec.Struct, forbid_unknown_fields=True):
+    """A post's `thread` and `parent` as they are stored, before threads are resolved."""
+
+    thread: str = ""
+    parent: str = ""
+
+
 class Document(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """One post, conversation, record or file. docs/api.md describes its fields."""
 
@@ -44,6 +51,8 @@ class Document(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_
     """Kept from all but the owner, by `sheaf hide` or at its sender's request."""
     restricted_to: list[str] | None = None
     """In an export: the groups that saw its closed source. It is never stored."""
+    as_harvested: HarvestedLinks | None = None
+    """In an answer to the owner: what a write stores as `thread` and `parent`. It is not stored."""
     preview: bool = False
     extra: dict[str, Any] = {}
 
@@ -90,6 +99,7 @@ def checked(document: Document, spare: int = 0) -> tuple[Document, bool]:
     if len(document.id) > MAX_ID_LENGTH:
         raise BadInput(f"An id has at most {MAX_ID_LENGTH} characters.")
     _check_depth(document.extra, MAX_EXTRA_DEPTH)
+    document = unresolved(document)
     if document.restricted_to is not None:
         document = _narrowed(document, document.restricted_to)
     try:
@@ -104,6 +114,13 @@ def checked(document: Document, spare: int = 0) -> tuple[Document, bool]:
         )
     except UnicodeEncodeError:
         raise BadInput("The document holds half of a Unicode surrogate pair.") from None
+
+
+def unresolved(document: Document) -> Document:
+    """An exported post with the `thread` and `parent` that were stored."""
+    if not (links := document.as_harvested):
+        return document
+    return replace(document, thread=links.thread, parent=links.parent, as_harvested=None)
 
 
 def _narrowed(document: Document, groups: list[str]) -> Document:

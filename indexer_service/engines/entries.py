@@ -29,7 +29,7 @@ from sheaf.document import PUBLIC, Document
 from sheaf.fields import BBOX, SPEAKERS, fields_with, period_of
 from sheaf.mailtext import split_own
 
-_VERSION = 8
+_VERSION = 9
 _FIELDS = fields_with("match", "facet", "searched")
 _SHAPES = [(f.name, f.match, f.key, f.column, f.facet, f.searched, f.version) for f in _FIELDS]
 FORMAT = zlib.crc32(repr((_VERSION, _SHAPES)).encode())
@@ -246,7 +246,7 @@ def _add_numbers(entry: IndexEntry, document: Document) -> None:
 
 
 def _add_relations(entry: IndexEntry, document: Document) -> None:
-    for name, key in zip(KEY_COLUMNS, keys.duplicate_keys(document), strict=False):
+    for name, key in zip(KEY_COLUMNS, threading.copy_keys(document), strict=False):
         entry.numbers[name] = key
         entry.tags.append(tag("key", key))
     entry.tags += [tag("id", document.id), *threading.names_of(document)]

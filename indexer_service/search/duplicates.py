@@ -4,7 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from indexer_service.analysis.keys import DUPLICATE, KEY_COLUMNS, duplicate_keys, tag
+from indexer_service.analysis.keys import DUPLICATE, KEY_COLUMNS, bare_id, tag
+from indexer_service.analysis.thread_tree import DisjointSets
+from indexer_service.analysis.threading import copy_keys
 from indexer_service.engines.query_tree import Node, RowsQuery, TagQuery, all_of, without
 from indexer_service.search.disclosure import shown_url
 from indexer_service.search.model import DuplicateCopy
@@ -34,7 +36,7 @@ def once_each(view: View, query: Node) -> Node:
 
 
 def copies_of(view: View, document: Document) -> list[DuplicateCopy]:
-    if not view.has_duplicates or not (its_keys := duplicate_keys(document)):
+    if not view.has_duplicates or not (its_keys := copy_keys(document)):
         return []
     shared = view.might_hold([tag("key", key) for key in its_keys], ["tag"], 2)
     others = view.tagged(*shared, limit=_MOST_COPIES).values() if shared else []
@@ -43,7 +45,8 @@ def copies_of(view: View, document: Document) -> list[DuplicateCopy]:
         DuplicateCopy(other.id, other.source, shown_url(view, other))
         for other in others
         if other.id != document.id
-        and (other.source != document.source or record_keys.intersection(duplicate_keys(other)))
+        and (other.source != document.source or record_keys.intersection(copy_keys(other)))
+        and len({bare_id(other.message_id), bare_id(document.message_id)} - {""}) < 2
     ]
 
 
@@ -52,14 +55,20 @@ def _with_keys(found: Iterable[int | None]) -> TagQuery:
 
 
 def _spare_rows(matches: Sequence[tuple[Any, ...]]) -> set[int]:
+    identified: set[tuple[int, int]] = set()
     sharing: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     for row, origin, *its_keys in sorted(matches):
         for key in filter(None, its_keys):
             sharing[key].append((row, origin))
+        identified.add((row, its_keys[1]))
     spare: set[int] = set()
-    records = DuplicateGroups()
+    records = DisjointSets()
     for key, holders in sharing.items():
-        if key % 2:
+        if key % 2 and (origins := {origin for row, origin in holders if (row, key) in identified}):
+            # A likeness, as the key after a Message-ID's. Only the copies without an id give way.
+            others = (row for row, origin in holders if origin not in origins)
+            spare.update(row for row in others if (row, key) not in identified)
+        elif key % 2:
             # Distinct posts of one source can share an id, and they must all stay.
             kept = holders[0][1]
             if len(holders) > 2:
@@ -69,18 +78,3 @@ def _spare_rows(matches: Sequence[tuple[Any, ...]]) -> set[int]:
             for row, _ in holders[1:]:
                 records.join(holders[0][0], row)
     return spare | records.keys()
-
-
-class DuplicateGroups(dict[int, int]):
-    """A union-find of rows: maps each row but the first of its group to an earlier one."""
-
-    def join(self, one: int, other: int) -> None:
-        first, second = sorted((self.first(one), self.first(other)))
-        if first != second:
-            self[second] = first
-
-    def first(self, row: int) -> int:
-        while row in self:
-            self[row] = self.get(self[row], self[row])
-            row = self[row]
-        return row

@@ -12,11 +12,11 @@ from urllib.parse import quote
 import msgspec
 
 from indexer_service.analysis.keys import bare_id
-from indexer_service.engines.base import SnapshotOutdated
+from indexer_service.analysis.thread_tree import ThreadMessage
 from indexer_service.portable import with_restriction
 from indexer_service.search.disclosure import shown_message_id, shown_reference
 from indexer_service.search.model import Format
-from indexer_service.search.threads import ThreadBuilder
+from indexer_service.search.threads import ExportPlaces, ThreadPlace, shown_in_place
 from indexer_service.search.view import View
 from sheaf.document import PUBLIC, Document
 from sheaf.fields import RAW, RAW_TYPE, fields_with
@@ -46,12 +46,11 @@ def opening(format: Format) -> bytes:
     return b"\xef\xbb\xbf" + _csv([names]) if format == "csv" else b""
 
 
-def rendered(view: View, documents: list[Document], format: Format) -> bytes:
+def rendered(view: View, page: dict[int, Document], format: Format, threads: ExportPlaces) -> bytes:
+    places = threads.of_page(view, page) if format in ("mbox", "jsonl") else {}
     if format == "mbox":
-        threads = ThreadBuilder(view)
-        mails = (_mail(view.shown(one), _ancestors(view, threads, one)) for one in documents)
-        return "".join(mails).encode()
-    shown = map(view.shown, documents)
+        return "".join(_mail(view, one, places.get(row)) for row, one in page.items()).encode()
+    shown = (shown_in_place(view, one, places.get(row)) for row, one in page.items())
     if format == "csv":
         return _csv(map(_cells, shown))
     if format == "raw":
@@ -89,6 +88,8 @@ def _json_lines(documents: Iterable[Document]) -> bytes:
             del fields["hidden"]
         if fields["restricted_to"] is None:
             del fields["restricted_to"]
+        if not fields["as_harvested"]:
+            del fields["as_harvested"]
     lines = msgspec.json.Encoder().encode_lines(objects)
     for pattern in _UNESCAPED:
         lines = re.sub(pattern, lambda found: b"\\u%04x" % ord(found[0].decode()), lines)
@@ -117,21 +118,26 @@ def _csv(rows: Iterable[Iterable[str]]) -> bytes:
     return file.getvalue().encode()
 
 
-def _ancestors(view: View, threads: ThreadBuilder, post: Document) -> list[str]:
-    """The Message-IDs of a post's ancestors, oldest first. Missing ones are made from ids."""
+def _ancestors(view: View, post: Document, place: ThreadPlace | None) -> list[str]:
+    """The Message-IDs from which a mail reader rebuilds the post's place, oldest first."""
     own = [_bracketed(shown_reference(view, one)) for one in post.references if bare_id(one)]
-    if post.message_id and own:
+    if not place:
         return own
-    try:
-        root = view.by_id(post.thread).values() if post.parent else []
-        known = [_shown_id(view, one) for one in (*root, threads.parent_of(post)) if one]
-    except SnapshotOutdated:
-        known = []
-    return [one for one in dict.fromkeys(known) if one != _shown_id(view, post)] or own
+    if (parent := place.message.parent) is not None:
+        if (id := _shown_id(view, place.thread[parent])) in own:
+            return own
+        above = place.thread[parent].parent
+        return [id] if above is None else [_shown_id(view, place.thread[above]), id]
+    # Posts that share a thread but no ancestor become siblings under one that does not exist.
+    if place.is_one_of_several_roots:
+        return [_bracketed(f"thread.{place.root.id}@sheaf.invalid")]
+    return own
 
 
-def _shown_id(view: View, post: Document) -> str:
-    return _message_id(shown_message_id(view, post.message_id), post.id)
+def _shown_id(view: View, message: ThreadMessage) -> str:
+    """One Message-ID for all copies of a message, so that a mail reader shows it once."""
+    first = message.copies[0]
+    return _message_id(shown_message_id(view, first.message_id), first.id)
 
 
 def _message_id(message_id: str, id: str) -> str:
@@ -142,8 +148,10 @@ def _bracketed(message_id: str) -> str:
     return f"<{quote(bare_id(message_id), safe=_ID_SIGNS)}>"
 
 
-def _mail(post: Document, ancestors: list[str]) -> str:
+def _mail(view: View, stored: Document, place: ThreadPlace | None) -> str:
     """A post in mboxrd, where `From ` and `>From ` both gain a `>` that readers remove."""
+    post, ancestors = view.shown(stored), _ancestors(view, stored, place)
+    own_id = _shown_id(view, place.message) if place else _message_id(post.message_id, post.id)
     moment = datetime.fromisoformat(post.date) if post.date else None
     is_open = post.published and not post.hidden and PUBLIC in (post.audience or [PUBLIC])
     link = "" if post.url.startswith("/") else f"<{quote(post.url, safe=_ID_SIGNS + ',;()')}>"
@@ -151,7 +159,7 @@ def _mail(post: Document, ancestors: list[str]) -> str:
         "From": _sender(post),
         "Date": format_datetime(moment) if moment else "",
         "Subject": _encoded(post.title),
-        "Message-ID": _message_id(post.message_id, post.id),
+        "Message-ID": own_id,
         "In-Reply-To": "".join(ancestors[-1:]),
         "References": "\n ".join(ancestors),
         "Archived-At": link,

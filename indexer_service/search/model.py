@@ -111,6 +111,10 @@ class ThreadPost(Struct):
     depth: int
     parent: str
     """The id of the nearest earlier post in the thread that it answers, or nothing."""
+    guessed: bool = False
+    """Its parent, or without one its being in this thread, is a guess."""
+    copies: list[str] = []
+    """The ids of the same message in other sources."""
 
 
 class DocumentThread(Struct):
@@ -118,6 +122,12 @@ class DocumentThread(Struct):
     """In reading order: each post is followed by its replies, oldest first."""
     cut: bool
     """Whether the thread has more posts than these."""
+    id: str
+    """The id of the thread's first post, which each of its documents has as `thread`."""
+    total: int
+    offset: int
+    next: int | None
+    """The offset of the next page, if there is one."""
 
 
 class FoundDocument(Struct):

@@ -29,7 +29,7 @@ from indexer_service.search.model import (
 from indexer_service.search.ranking import whole_words
 from indexer_service.search.results import results_of
 from indexer_service.search.streaming import Pages, distinct_urls, pages_of
-from indexer_service.search.threads import ThreadBuilder
+from indexer_service.search.threads import ExportPlaces, ThreadBuilder, shown_in_place
 from indexer_service.search.view import View, with_view
 from indexer_service.search.visibility import ANONYMOUS, Viewer
 from indexer_service.search.workers import SearchJob, SearchWorkers
@@ -79,10 +79,12 @@ class Searcher:
         """The oldest post with that Message-ID."""
         return await self.ask(viewer, lambda view: _found(view, view.by_message_id(message_id)))
 
-    async def thread(self, id: str, viewer: Viewer) -> DocumentThread:
-        """The whole thread of the post with that id."""
+    async def thread(
+        self, id: str, viewer: Viewer, offset: int | None = None, limit: int | None = None
+    ) -> DocumentThread:
+        """A page of the thread of the post with that id: without an offset, the post's own."""
         return await self.ask(
-            viewer, lambda view: ThreadBuilder(view).thread(_some(view.by_id(id)))
+            viewer, lambda view: ThreadBuilder(view).thread(_some(view.by_id(id)), offset, limit)
         )
 
     async def months(self, query: str, viewer: Viewer) -> list[FacetBucket]:
@@ -104,9 +106,9 @@ class Searcher:
         return await self.ask(viewer, summarise)
 
     async def export(self, query: str, viewer: Viewer) -> AsyncIterator[Document]:
-        """Every match, oldest first, with each of its copies."""
+        """Every match as it is stored, oldest first, with each of its copies."""
         pages = await self._matches(viewer, lambda view: QueryCompiler(view, query).node)
-        shown = ([*map(view.shown, page)] for view, page in pages)
+        shown = ([*map(view.shown, page.values())] for view, page in pages)
         async for page in self._stream(viewer, shown):
             for document in page:
                 yield document
@@ -119,7 +121,8 @@ class Searcher:
 
         def chunks() -> Iterator[bytes]:
             yield exports.opening(format)
-            yield from (exports.rendered(view, page, format) for view, page in pages)
+            places = ExportPlaces()
+            yield from (exports.rendered(view, page, format, places) for view, page in pages)
 
         return self._stream(viewer, chunks())
 
@@ -196,5 +199,6 @@ def _some(documents: dict[int, Document]) -> dict[int, Document]:
 
 
 def _found(view: View, documents: dict[int, Document]) -> FoundDocument:
-    [document] = _some(documents).values()
-    return FoundDocument(view.shown(document), copies_of(view, document))
+    [(row, document)] = _some(documents).items()
+    place = ThreadBuilder(view).places(documents)[row] if document.is_post else None
+    return FoundDocument(shown_in_place(view, document, place), copies_of(view, document))

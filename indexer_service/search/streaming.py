@@ -12,7 +12,7 @@ from indexer_service.search.view import View
 from sheaf.document import Document
 from sheaf.errors import Unavailable
 
-Pages = Iterator[tuple[View, list[Document]]]
+Pages = Iterator[tuple[View, dict[int, Document]]]
 _PAGE = 200
 
 
@@ -27,8 +27,8 @@ def pages_of(view: View, query: Node, again: Callable[[], tuple[View, Node]]) ->
                 wanted = rows[start : start + _PAGE].tolist()
                 found = _still_there(view, wanted)
                 is_whole &= len(found) == len(wanted)
-                page = [one for one in found if hash(one.id) not in skipped]
-                given.extend([hash(one.id) for one in page])
+                page = {row: one for row, one in found.items() if hash(one.id) not in skipped}
+                given.extend([hash(one.id) for one in page.values()])
                 yield view, page
         if is_whole:
             return
@@ -41,16 +41,16 @@ def pages_of(view: View, query: Node, again: Callable[[], tuple[View, Node]]) ->
 def distinct_urls(pages: Pages) -> Iterator[list[str]]:
     given: set[int] = set()
     for view, page in pages:
-        urls = (shown_url(view, one) for one in page)
+        urls = (shown_url(view, one) for one in page.values())
         fresh = {key: url for url in urls if (key := hash(url)) not in given}
         given.update(fresh)
         if fresh:
             yield [*fresh.values()]
 
 
-def _still_there(view: View, rows: list[int]) -> list[Document]:
+def _still_there(view: View, rows: list[int]) -> dict[int, Document]:
     try:
         view.refresh()
     except SnapshotOutdated:
         raise Unavailable("The index was replaced during the export: try again.") from None
-    return list(view.remaining(rows).values())
+    return view.remaining(rows)

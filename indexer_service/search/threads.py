@@ -1,18 +1,21 @@
 """Threads across volumes and sources, followed through the posts that the viewer may see."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count, pairwise
 from typing import TypeVar
 
+from msgspec import Struct
+from msgspec.structs import replace
+
 from indexer_service.analysis import keys, threading
-from indexer_service.analysis.keys import bare_id, tag
-from indexer_service.engines.query_tree import RangeQuery, RowsQuery, TagQuery, all_of
-from indexer_service.search.duplicates import once_each
+from indexer_service.analysis.keys import tag
+from indexer_service.analysis.thread_tree import ThreadMessage, threads_of
+from indexer_service.analysis.threading import PostLinks
+from indexer_service.engines.query_tree import RowsQuery, TagQuery
 from indexer_service.search.model import DocumentThread, ThreadPost
 from indexer_service.search.view import View
-from sheaf import dates
-from sheaf.document import Document
+from sheaf.document import Document, HarvestedLinks
 
 T = TypeVar("T")
 MAX_POSTS = 2000
@@ -21,71 +24,129 @@ _NAMES_AT_ONCE = 10_000
 _POSTS_AT_ONCE = 500
 _ROUNDS_UNAIDED = 8
 _WIDEST_GUESS = 2000
+_MOST_AHEAD = 10_000
 
 Vertex = int | str
 """A post's row, or a tag that posts share."""
 
 
+class ThreadPlace(Struct, frozen=True):
+    """Where a post stands in its thread."""
+
+    thread: list[ThreadMessage]
+    position: int
+
+    @property
+    def message(self) -> ThreadMessage:
+        return self.thread[self.position]
+
+    @property
+    def root(self) -> PostLinks:
+        """The thread's first post, whose id names the thread in every source."""
+        return self.thread[0].copies[0]
+
+    @property
+    def is_one_of_several_roots(self) -> bool:
+        if self.position:
+            return not self.message.depth
+        return any(not message.depth for message in self.thread[1:])
+
+    def parent_in(self, source: str) -> PostLinks | None:
+        parent = self.message.parent
+        return None if parent is None else self.thread[parent].copy_in(source)
+
+
 class ThreadBuilder:
-    """Builds threads from a graph of posts and tags, read lazily from the index."""
+    """Gathers all that may share a thread with some posts from the index, and has it resolved."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(
+        self, view: View, read: Callable[[Sequence[int]], dict[int, Document]] | None = None
+    ) -> None:
         self._view = view
+        self._documents = read or view.documents
         self._links: defaultdict[Vertex, list[Vertex]] = defaultdict(list)
-        self._read: set[int] = set()
+        self._posts: dict[int, PostLinks] = {}
         self._topics: set[int] = set()
-        self._follows: dict[int, int] = {}
+        self._places: dict[int, ThreadPlace] = {}
 
-    def around(self, start: dict[int, Document], limit: int | None = None) -> list[int]:
-        """The rows of the posts' threads, copies included: at most the nearest `limit`."""
+    def places(self, posts: dict[int, Document]) -> dict[int, ThreadPlace]:
+        """The place of each post, by row. Threads are followed side by side, in shared queries."""
+        if unplaced := {row: post for row, post in posts.items() if row not in self._places}:
+            self._gather(unplaced)
+        for row in unplaced:
+            if row not in self._places:
+                linked = [row, *self._reach([row], {row})]
+                known = (self._posts[one] for one in linked if one in self._posts)
+                for thread in threads_of(known, self._text_of):
+                    for position, message in enumerate(thread):
+                        for copy in message.copies:
+                            self._places[copy.row] = ThreadPlace(thread, position)
+        return {row: self._places[row] for row in posts}
+
+    def around(self, start: dict[int, Document]) -> list[int]:
+        """The rows of the posts' threads, copies included."""
+        return [*self._members(start)]
+
+    def of_each(self, rows: list[int]) -> dict[int, set[int]]:
+        """For each row of the rows' threads, the rows of its thread."""
+        return self._members(self._view.documents(rows))
+
+    def thread(
+        self, start: dict[int, Document], offset: int | None = None, limit: int | None = None
+    ) -> DocumentThread:
+        """A page of one post's thread: from `offset`, or else the page that holds the post."""
+        [place], [asked] = self.places(start).values(), start.values()
+        limit, total = limit or MAX_POSTS, len(place.thread)
+        offset = place.position // limit * limit if offset is None else offset
+        messages = dict(enumerate(place.thread[offset : offset + limit], offset))
+        rows = {at: message.copy_in(asked.source).row for at, message in messages.items()}
+        documents = self._view.documents([*rows.values()])
+        posts = []
+        for at, message in messages.items():
+            here, document = ThreadPlace(place.thread, at), documents[rows[at]]
+            parent = here.parent_in(asked.source)
+            posts.append(
+                ThreadPost(
+                    shown_in_place(self._view, document, here),
+                    message.depth,
+                    parent.id if parent else "",
+                    message.guessed,
+                    [copy.id for copy in message.copies if copy.id != document.id],
+                )
+            )
+        following = offset + limit if offset + limit < total else None
+        return DocumentThread(posts, len(posts) < total, place.root.id, total, offset, following)
+
+    @property
+    def resolved(self) -> dict[int, ThreadPlace]:
+        """Every place that was worked out on the way, by row."""
+        return self._places
+
+    def _members(self, posts: dict[int, Document]) -> dict[int, set[int]]:
+        members: dict[int, set[int]] = {}
+        for row, place in self.places(posts).items():
+            if row not in members:
+                rows = {copy.row for message in place.thread for copy in message.copies}
+                members |= dict.fromkeys(rows, rows)
+        return members
+
+    def _gather(self, start: dict[int, Document]) -> None:
         alike = self._add(start)
-        rows, seen = [*start], set[Vertex](start)
+        seen = set[Vertex](start)
         edge: list[Vertex] = [*start]
         for rounds in count():
             reached = self._reach(edge, seen)
-            rows += (gained := [one for one in reached if isinstance(one, int)])
+            gained = [one for one in reached if isinstance(one, int)]
             names = [one for one in reached if isinstance(one, str)]
-            unread = [row for row in gained if row not in self._read]
-            if not (edge := [*names, *unread]) or (limit and len(rows) >= limit):
+            unread = [row for row in gained if row not in self._posts]
+            if not (edge := [*names, *unread]):
                 break
-            alike += self._load([*unread, *self._named(names, limit)])
+            alike += self._load([*unread, *self._named(names)])
             if rounds >= _ROUNDS_UNAIDED:
                 self._read_ahead(gained, alike)
-        return rows[:limit]
 
-    def of_each(self, rows: list[int]) -> dict[int, set[int]]:
-        """The rows of each row's thread. Threads are followed side by side, in shared queries."""
-        threads: dict[int, set[int]] = {}
-        for row in self.around(self._view.documents(rows)):
-            if row not in threads:
-                members = {row, *(one for one in self._reach([row], {row}) if isinstance(one, int))}
-                threads.update(dict.fromkeys(members, members))
-        return threads
-
-    def thread(self, start: dict[int, Document]) -> DocumentThread:
-        posts = self._view.documents(self.around(start, MAX_POSTS + 1))
-        query = once_each(self._view, RowsQuery(tuple(posts)))
-        rows = self._view.find(query, MAX_POSTS, by="oldest").rows
-        parents = self._parents(posts, rows)
-        ordered = [
-            ThreadPost(self._view.shown(posts[row]), depth, posts[parent].id if parent else "")
-            for row, depth, parent in _reading_order(rows, parents)
-        ]
-        return DocumentThread(ordered, cut=len(posts) > MAX_POSTS)
-
-    def parent_of(self, post: Document) -> Document | None:
-        """The post that a post answers, by its parent's id or else by its subject."""
-        if post.parent:
-            return next(iter(self._view.by_id(post.parent).values()), None)
-        if not (topic := threading.topic_of(post)) or not (reach := threading.reach_of(post)):
-            return None
-        assert post.date
-        since = keys.order_at(dates.timestamp(post.date) - reach)
-        earlier = RangeQuery("newest", since, keys.orders(post)[0] - 1)
-        rows = self._view.find(
-            all_of(TagQuery((tag("topic", topic),)), earlier), 1, by="newest"
-        ).rows
-        return next(iter(self._view.documents(rows).values()), None)
+    def _text_of(self, row: int) -> str:
+        return "".join(post.text for post in self._documents([row]).values())
 
     def _reach(self, start: list[Vertex], seen: set[Vertex]) -> list[Vertex]:
         """The vertices that the known links lead to, nearest first. They are added to `seen`."""
@@ -97,51 +158,53 @@ class ThreadBuilder:
                     queue.append(other)
         return queue[len(start) :]
 
-    def _named(self, names: list[str], limit: int | None) -> Iterator[int]:
+    def _named(self, names: list[str]) -> Iterator[int]:
         for some in _batches(names, _NAMES_AT_ONCE):
-            if limit:
-                yield from self._view.find(TagQuery(some), limit, by="oldest").rows
-            else:
-                yield from (row for (row,) in self._view.numbers(TagQuery(some), "row"))
+            yield from (row for (row,) in self._view.numbers(TagQuery(some), "row"))
 
     def _read_ahead(self, gained: list[int], alike: list[int]) -> None:
         """Read posts that may come next in a chain, where each link would cost a query.
 
         They share its subject, or were stored near its ends. The more of them the chain gains,
-        the more are read. A wrong guess is linked to nothing, and so changes no answer.
+        the more are read. One that does not is linked to nothing, and so changes no answer.
         """
-        guesses = {*alike[-_POSTS_AT_ONCE:]}
+        rows = {*alike[-_POSTS_AT_ONCE:]}
         del alike[-_POSTS_AT_ONCE:]
         width = min(4 * len(gained), _WIDEST_GUESS)
         for end in gained[-2:]:
-            guesses.update(range(max(end - width, 0), end + width + 1))
-        if guesses := guesses - self._read:
-            self._load(row for (row,) in self._view.numbers(RowsQuery(tuple(guesses)), "row"))
+            rows.update(range(max(end - width, 0), end + width + 1))
+        if rows := rows - self._posts.keys():
+            self._load(row for (row,) in self._view.numbers(RowsQuery(tuple(rows)), "row"))
 
     def _load(self, rows: Iterable[int]) -> list[int]:
-        unread = [row for row in dict.fromkeys(rows) if row not in self._read]
-        batches = map(self._view.documents, _batches(unread, _POSTS_AT_ONCE))
+        unread = [row for row in dict.fromkeys(rows) if row not in self._posts]
+        batches = map(self._documents, _batches(unread, _POSTS_AT_ONCE))
         return [row for posts in batches for row in self._add(posts)]
 
     def _add(self, posts: dict[int, Document]) -> list[int]:
-        """Link the posts to their names and by subject. Give the rows on each new subject."""
-        for row, post in posts.items():
-            if row not in self._read:
-                self._read.add(row)
-                for name in _names(post):
+        """Link posts to their names and to all they may answer. Give each new subject's rows."""
+        topics = set()
+        for row, document in posts.items():
+            if row not in self._posts:
+                post = threading.links_of(row, document, has_copies=self._view.has_duplicates)
+                self._posts[row] = post
+                for name in post.names:
                     self._link(row, name)
-        if not (topics := {*filter(None, map(threading.topic_of, posts.values()))} - self._topics):
+                if post.likeness:
+                    self._link(row, tag("key", post.likeness))
+                if post.topic and post.topic not in self._topics:
+                    topics.add(post.topic)
+        if not topics:
             return []
         self._topics |= topics
         on_them = TagQuery(tuple(tag("topic", topic) for topic in topics))
         timeline = sorted(self._view.numbers(on_them, "topic", "newest", "row", "reach"))
-        for (topic, before, earlier, _), (same, after, later, reach) in pairwise(timeline):
-            if (
-                reach
-                and topic == same
-                and keys.seconds_of(after) - keys.seconds_of(before) <= reach
-            ):
-                self._follows[later] = earlier
+        since: dict[int, int] = {}
+        for (topic, after, later, reach), (same, before, earlier, _) in pairwise(timeline[::-1]):
+            if reach:
+                start = keys.seconds_of(after) - reach
+                since[topic] = min(start, since.get(topic, start))
+            if topic == same and topic in since and keys.seconds_of(before) >= since[topic]:
                 self._link(later, earlier)
         return [row for _, _, row, _ in timeline]
 
@@ -149,51 +212,46 @@ class ThreadBuilder:
         self._links[one].append(other)
         self._links[other].append(one)
 
-    def _parents(self, posts: dict[int, Document], rows: list[int]) -> dict[int, int]:
-        """Each row's parent among the shown rows. A copy that is left out maps to the shown one."""
-        shown = set(rows)
-        by_message = {bare_id(posts[row].message_id): row for row in reversed(rows)}
-        by_message.pop("", None)
-        stand_in = {
-            row: row if row in shown else by_message.get(bare_id(post.message_id), 0)
-            for row, post in posts.items()
-        }
-        by_id = {post.id: stand_in[row] for row, post in posts.items()}
-        parents = {}
-        for row in rows:
-            post = posts[row]
-            candidates = [
-                by_id.get(post.parent),
-                *(by_message.get(bare_id(one)) for one in reversed(post.references)),
-                stand_in.get(self._follows.get(row, 0)),
-                by_id.get(post.thread),
-            ]
-            parents[row] = next((one for one in candidates if one and one != row), 0)
-        return parents
+
+class ExportPlaces:
+    """The places of an export's posts, page after page, in memory that does not grow with it."""
+
+    def __init__(self) -> None:
+        self._signature: object = None
+        self._ahead: dict[int, ThreadPlace] = {}
+        self._longest = 0
+
+    def of_page(self, view: View, page: dict[int, Document]) -> dict[int, ThreadPlace]:
+        if view.signature != self._signature:
+            self._signature, self._ahead = view.signature, {}
+        unplaced = {row: one for row, one in page.items() if one.is_post and row not in self._ahead}
+        # An export cannot start again, so it does without posts that were removed meanwhile.
+        threads = ThreadBuilder(view, view.remaining)
+        threads.places(unplaced)
+        places = {row: self._ahead.pop(row) for row in page if row in self._ahead}
+        if unplaced and len(self._ahead) > max(_MOST_AHEAD, 2 * self._longest):
+            self._ahead, self._longest = {}, 0
+        for row, place in threads.resolved.items():
+            (places if row in page else self._ahead)[row] = place
+        self._longest = max(self._longest, len(threads.resolved))
+        return places
+
+
+def shown_in_place(view: View, document: Document, place: ThreadPlace | None) -> Document:
+    """A post as shown, with its resolved thread and parent.
+
+    Only the owner also gets those that were harvested, since they may name a private post.
+    """
+    shown = view.shown(document)
+    if not (place and document.is_post):
+        return shown
+    parent = place.parent_in(document.source)
+    thread, parent_id = place.root.id, parent.id if parent else ""
+    if (thread, parent_id) == (document.thread, document.parent):
+        return shown
+    harvested = HarvestedLinks(document.thread, document.parent) if view.viewer.is_owner else None
+    return replace(shown, thread=thread, parent=parent_id, as_harvested=harvested)
 
 
 def _batches(items: Sequence[T], size: int) -> Iterator[tuple[T, ...]]:
     return (tuple(items[start : start + size]) for start in range(0, len(items), size))
-
-
-def _names(post: Document) -> list[str]:
-    """A post's thread tags. Those of a Message-ID lead to posts that cite it and that have it."""
-    ids = filter(bare_id, {post.message_id, *post.references[:1], *post.references[-3:]})
-    both = [tag(name, key) for key in map(keys.message_key, ids) for name in ("key", "reference")]
-    return sorted({*threading.names_of(post), *both})
-
-
-def _reading_order(rows: list[int], parents: dict[int, int]) -> list[tuple[int, int, int]]:
-    """Each row with its depth and parent. A cycle of replies starts at its oldest post."""
-    replies = defaultdict(list)
-    for row in rows:
-        replies[parents[row]].append(row)
-    ordered: dict[int, tuple[int, int, int]] = {}
-    for root in [*replies[0], *rows]:
-        stack = [(root, 0, 0)]
-        while stack:
-            row, depth, _ = place = stack.pop()
-            if row not in ordered:
-                ordered[row] = place
-                stack += [(reply, depth + 1, row) for reply in reversed(replies[row])]
-    return list(ordered.values())

@@ -1,13 +1,14 @@
 """Searching, reading and exporting, for anyone. A token shows more."""
 
 import re
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from indexer_service.search.exports import MEDIA_TYPES, escaped_record
 from indexer_service.search.model import Format, Match, SearchRequest
+from indexer_service.search.threads import MAX_POSTS
 from indexer_service.web.access import index_of, viewer_of
 from sheaf import wire
 from sheaf.errors import NotFound
@@ -68,9 +69,14 @@ async def message(request: Request, message_id: str) -> Response:
 
 
 @router.get("/v1/threads/{id:path}")
-async def thread(request: Request, id: str) -> Response:
-    """The thread that a post belongs to, in reading order."""
-    return _answer(await index_of(request).searcher.thread(id, viewer_of(request)))
+async def thread(
+    request: Request,
+    id: str,
+    offset: Annotated[int | None, Query(ge=0, le=2**31)] = None,
+    limit: Annotated[int, Query(ge=1, le=MAX_POSTS)] = MAX_POSTS,
+) -> Response:
+    """A page of a post's thread in reading order: without `offset`, the one that holds the post."""
+    return _answer(await index_of(request).searcher.thread(id, viewer_of(request), offset, limit))
 
 
 @router.get("/v1/originals/{id:path}")
