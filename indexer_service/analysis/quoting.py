@@ -22,8 +22,7 @@ def quoted_lines(text: str) -> list[bytes]:
     """The letters of each line that a post quotes at the first level."""
     written, *originals = ORIGINAL.split(text[:_LONGEST_TEXT], maxsplit=2)
     lines = _FIRST_LEVEL.findall(written) or _UNMARKED.findall("".join(originals[:1]))
-    letters = (one for one in map(_letters, lines) if len(one) >= _SHORTEST_LINE)
-    return [*dict.fromkeys(letters)][:_MOST_LINES]
+    return [*dict.fromkeys(filter(None, map(_letters, lines)))][:_MOST_LINES]
 
 
 def own_letters(text: str) -> bytes:
@@ -33,11 +32,18 @@ def own_letters(text: str) -> bytes:
 
 def most_quoted(lines: list[bytes], candidates: Iterable[tuple[T, bytes]]) -> T | None:
     """The candidate whose own letters hold the most of the lines, if that is clear enough."""
-    scores = [(sum(len(line) for line in lines if line in own), one) for one, own in candidates]
+    scores = [(_quoted_of(own, lines), one) for one, own in candidates]
     scores.sort(key=lambda score: -score[0])
     best, second = [*(score for score, _ in scores), 0, 0][:2]
     is_clear = best > second * 1.5 and best >= sum(map(len, lines)) * 0.1
     return scores[0][1] if is_clear else None
+
+
+def _quoted_of(own: bytes, lines: list[bytes]) -> int:
+    """How many letters of the lines are a post's. A short line could be anyone's."""
+    return sum(
+        len(line) for line in lines if (line in own if len(line) >= _SHORTEST_LINE else line == own)
+    )
 
 
 def _letters(text: str) -> bytes:

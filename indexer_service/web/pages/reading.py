@@ -1,17 +1,22 @@
 """One document, or a whole thread."""
 
+import math
 from itertools import accumulate
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 
 from indexer_service.search.model import FoundDocument
 from indexer_service.search.parser import filter_for
+from indexer_service.search.threads import MAX_POSTS
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.pages import document_view
 from indexer_service.web.pages.layout import page_router, render
 from sheaf import fields
+from sheaf.errors import NotFound
 
+THREAD_PAGE = 200
+"""Posts on one page. Its outline lists the `MAX_POSTS` around them, a multiple of this."""
 MAX_THREAD_TEXT = 2_000_000
 """Characters on one page. Later posts are only linked to."""
 
@@ -30,11 +35,28 @@ async def message_page(request: Request, message_id: str) -> Response:
 
 
 @router.get("/threads/{id:path}")
-async def thread_page(request: Request, id: str) -> Response:
-    thread = await index_of(request).searcher.thread(id, viewer_of(request))
-    sizes = accumulate(len(post.document.text) for post in thread.posts)
-    in_full = sum(size <= MAX_THREAD_TEXT for size in sizes)
-    return await _render(request, "thread.html", thread=thread, in_full=in_full)
+async def thread_page(
+    request: Request, id: str, page: Annotated[int | None, Query(ge=1, le=10**7)] = None
+) -> Response:
+    """One page of a thread: without a number, the one that holds the post."""
+    offset = (page - 1) * THREAD_PAGE // MAX_POSTS * MAX_POSTS if page else None
+    thread = await index_of(request).searcher.thread(id, viewer_of(request), offset)
+    ids = [post.document.id for post in thread.posts]
+    page = page or (thread.offset + ids.index(id)) // THREAD_PAGE + 1
+    if not (shown := thread.posts[(page - 1) * THREAD_PAGE - thread.offset :][:THREAD_PAGE]):
+        raise NotFound("The thread has no such page.")
+    sizes = accumulate(len(post.document.text) for post in shown)
+    return await _render(
+        request,
+        "thread.html",
+        thread=thread,
+        asked=id,
+        shown=shown,
+        on_page={post.document.id for post in shown},
+        in_full=sum(size <= MAX_THREAD_TEXT for size in sizes),
+        page=page,
+        pages=math.ceil(thread.total / THREAD_PAGE),
+    )
 
 
 async def _show(request: Request, found: FoundDocument) -> Response:

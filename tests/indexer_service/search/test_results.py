@@ -175,7 +175,7 @@ def test_a_thread_runs_across_volumes(indexer):
         volume_post("unrelated", "05-30", "a new question"),
         volume_post("elsewhere", "04-01", "> leak", source="users"),
     )
-    expected = [("start", 0), ("first", 1), ("second", 1), ("april", 2), ("renamed", 3)]
+    expected = [("start", 0), ("first", 1), ("second", 1), ("april", 1), ("renamed", 2)]
     for id, _ in expected:
         assert indexer.thread(id) == expected
     assert indexer.ids("thread:renamed") == set(dict(expected))

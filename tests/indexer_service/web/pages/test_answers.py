@@ -350,3 +350,25 @@ def test_a_huge_thread_links_to_the_posts_that_do_not_fit(server):
     page = tree(server.owner.get("/threads/huge0"))
     assert len(page.xpath("//div[@class='mail']")) == 2
     assert len(page.xpath("//a[.='Read this post on its own page']")) == 2
+
+
+def test_a_long_thread_is_read_page_by_page(server):
+    links = {"thread": "long0", "source": "long"}
+    server.add(*({"id": f"long{n}", "url": f"long{n}", **links} for n in range(2050)))
+    path, read = "/threads/long0", []
+    while path:
+        page = tree(server.anonymous.get(path))
+        read += page.xpath("//article/@id")
+        path = "".join(page.xpath("//a[@rel='next']/@href")[:1])
+    assert len(read) == len(set(read)) == 2050
+    last = read[-1].removeprefix("post-")
+    assert read[-1] in tree(server.anonymous.get(f"/threads/{last}")).xpath("//article/@id")
+    # An anchor of a later page finds the post's entry in the outline, which leads on.
+    first = tree(server.anonymous.get("/threads/long0"))
+    [onward] = first.xpath(f"//a[@id='{read[500]}']/@href")
+    assert onward.partition("#")[2] in tree(server.anonymous.get(onward)).xpath("//article/@id")
+    assert server.anonymous.get("/threads/long0?page=12").status_code == 404
+    assert server.anonymous.get("/threads/long0?page=0").status_code == 400
+    answer = server.anonymous.get("/v1/threads/long0?offset=2040&limit=5").json()
+    assert [f"post-{one['document']['id']}" for one in answer["posts"]] == read[2040:2045]
+    assert (answer["total"], answer["next"], answer["cut"]) == (2050, 2045, True)
