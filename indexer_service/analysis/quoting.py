@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from typing import TypeVar
 
 from sheaf.mailtext import split_own
 
-T = TypeVar("T")
 # Outlook and its kin put the answered mail below such a line, without quote marks.
 ORIGINAL = re.compile(r"^ ?-{3,} ?[^\s-][^\n-]{5,40} ?-{3,} ?\n+(?=\*?\w{2,8} ?:.*@|From: )", re.M)
 _FIRST_LEVEL = re.compile(r"^[ \t]{0,8}(?:[A-Za-z]{0,12}>|\|)(?![ \t]{0,4}[>|])(.+)", re.M)
@@ -16,13 +14,9 @@ _NOT_COMPARED = bytes(code for code in range(128) if not chr(code).isalnum())
 _LONGEST_TEXT = 50_000
 _SHORTEST_LINE = 12
 _MOST_LINES = 60
-
-
-def quoted_lines(text: str) -> list[bytes]:
-    """The letters of each line that a post quotes at the first level."""
-    written, *originals = ORIGINAL.split(text[:_LONGEST_TEXT], maxsplit=2)
-    lines = _FIRST_LEVEL.findall(written) or _UNMARKED.findall("".join(originals[:1]))
-    return [*dict.fromkeys(filter(None, map(_letters, lines)))][:_MOST_LINES]
+_LEAST_SHARE = 0.2
+_CLEAR_LEAD = 1.5
+_TELLING_LETTERS = 24
 
 
 def own_letters(text: str) -> bytes:
@@ -30,13 +24,36 @@ def own_letters(text: str) -> bytes:
     return _letters(split_own(text[:_LONGEST_TEXT])[0])
 
 
-def most_quoted(lines: list[bytes], candidates: Iterable[tuple[T, bytes]]) -> T | None:
-    """The candidate whose own letters hold the most of the lines, if that is clear enough."""
-    scores = [(_quoted_of(own, lines), one) for one, own in candidates]
-    scores.sort(key=lambda score: -score[0])
-    best, second = [*(score for score, _ in scores), 0, 0][:2]
-    is_clear = best > second * 1.5 and best >= sum(map(len, lines)) * 0.1
-    return scores[0][1] if is_clear else None
+def most_quoted(text: str, candidates: Iterable[bytes]) -> tuple[int, bool] | None:
+    """Which of some posts' own letters, oldest first, a reply quotes most, and if that is clear."""
+    text = text[:_LONGEST_TEXT]
+    if not (lines := _lines(_first_level(text), _MOST_LINES)):
+        return None
+    owns = [*candidates]
+    scores = [_quoted_of(own, lines) for own in owns]
+    most, second = [*sorted(scores, reverse=True), 0, 0][:2]
+    if most < sum(map(len, lines)) * _LEAST_SHARE:
+        return None
+    best = scores.index(most)
+    # Mailers lose quote marks, which makes a grandparent look like the parent. Then the reply
+    # also holds words of a later post.
+    later = owns[best + 1 :]
+    every = _lines(text.split("\n") if later else [], 4 * _MOST_LINES)
+    others = [line for line in every if line not in owns[best]]
+    has_later = any(_quoted_of(own, others) >= _TELLING_LETTERS for own in later)
+    return best, most > second * _CLEAR_LEAD and not has_later
+
+
+def _first_level(text: str) -> list[str]:
+    """The lines that a post quotes from the post that it answers."""
+    written, *originals = ORIGINAL.split(text, maxsplit=2)
+    original = "".join(originals[:1]).partition("\n\n")[2].lstrip()
+    below = _FIRST_LEVEL if original.startswith(">") else _UNMARKED
+    return _FIRST_LEVEL.findall(written) or below.findall(original)
+
+
+def _lines(lines: list[str], most: int) -> list[bytes]:
+    return [*dict.fromkeys(filter(None, map(_letters, lines)))][:most]
 
 
 def _quoted_of(own: bytes, lines: list[bytes]) -> int:

@@ -99,17 +99,11 @@ class _ThreadResolver:
                     if post.seconds - one.seconds <= post.reach
                     and self._trees.first(other) != self._trees.first(number)
                 ]
-                lines = quoting.quoted_lines(text_of(post.row)) if candidates else []
-                texts = ((other, own_letters(one.row)) for other, one in candidates)
-                if lines and (parent := quoting.most_quoted(lines, texts)) is not None:
-                    self._adopt(number, parent)
-                    self._guessed.add(number)
-                elif (
-                    candidates
-                    and post.continues(candidates[-1][1])
-                    and self._threads.join(number, candidates[-1][0])
-                ):
-                    self._guessed.add(number)
+                owns = (own_letters(one.row) for _, one in candidates)
+                if candidates:
+                    self._guess(
+                        number, post, candidates, quoting.most_quoted(text_of(post.row), owns)
+                    )
             earlier.append((number, post))
 
     def threads(self) -> list[list[ThreadMessage]]:
@@ -126,6 +120,20 @@ class _ThreadResolver:
                 guessed = number in self._guessed
                 thread.append(ThreadMessage(self._messages[number], depth, parent, guessed))
         return [*threads.values()]
+
+    def _guess(
+        self,
+        number: int,
+        post: PostLinks,
+        candidates: list[tuple[int, PostLinks]],
+        quoted: tuple[int, bool] | None,
+    ) -> None:
+        """Give a post the parent that it clearly quotes, or with less evidence only a thread."""
+        best, is_clear = quoted or (-1, False)
+        other, earlier = candidates[best]
+        link: Callable[[int, int], bool] = self._adopt if is_clear else self._threads.join
+        if (quoted or post.continues(earlier)) and link(number, other):
+            self._guessed.add(number)
 
     def _stated(self, number: int) -> Iterator[int | None]:
         """A message's possible parents, the surest first. Pipermail's own may go by subject."""
