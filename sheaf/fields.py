@@ -3,15 +3,19 @@
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct, convert
 from msgspec.structs import asdict
 
 from sheaf.document import Document
+from sheaf.vocabularies import languages, resource_types, rights
+
+if TYPE_CHECKING:
+    from sheaf.record_details import RecordDetails
 
 PERIOD_LENGTHS = {"year": len("2004"), "month": len("2004-03"), "day": len("2004-03-27")}
 log = logging.getLogger(__name__)
@@ -34,6 +38,11 @@ class Field(Struct, frozen=True):
     column: str = ""
     """The built-in text column that holds its words. Without one, it gets a column of its own."""
     version: int = 1
+    facet_name: str = ""
+    terms: Callable[[str], tuple[str, ...]] | None = None
+    """Gives the standard terms for a value, the narrowest first."""
+    synonym: Callable[[str], str] | None = None
+    """Gives the standard term that a filter's value means."""
 
     def values(self, document: Document) -> list[str]:
         """Its strings in a document. A client may have posted any JSON in `extra`."""
@@ -46,8 +55,39 @@ class Field(Struct, frozen=True):
             return [one for one in found if isinstance(one, str)]
         return [found] if isinstance(found, str) else []
 
+    def standard_values(self, document: Document) -> list[str]:
+        """Its values in standard terms. A value that has no term stays as it is."""
+        values = self.values(document)
+        if not (terms := self.terms):
+            return values
+        found = [term for value in values for term in terms(value) or [value]]
+        if self is RIGHTS:
+            found += [term for one in details_of(document).rights for term in terms(one)]
+        return list(dict.fromkeys(found))
+
     def is_in(self, document: Document) -> bool:
         return (self.key or self.name) in document.extra
+
+
+def details_of(document: Document) -> "RecordDetails":
+    from sheaf.record_details import read_details  # Importing lxml would slow every search.
+
+    return read_details("".join(SCHEMA.values(document)), "".join(RAW.values(document)))
+
+
+def _subjects(document: Document) -> list[str]:
+    is_given = SCHEMA.is_in(document) and details_of(document).has_subjects
+    return document.keywords if is_given else []
+
+
+def _of_record(read: Callable[["RecordDetails"], Iterable[str]]) -> Callable[[Document], list[str]]:
+    return lambda one: list(dict.fromkeys(read(details_of(one)))) if SCHEMA.is_in(one) else []
+
+
+def _sets(document: Document) -> list[str]:
+    """A record's OAI sets. One in the set `a:b` is also in `a`."""
+    specs = (one.split(":", 16) for one in SETS.values(document))
+    return [":".join(parts[: size + 1]) for parts in specs for size in range(len(parts))]
 
 
 # fmt: off
@@ -61,12 +101,24 @@ BUILT_IN = (
     Field("kind", "value", "pipermail", "One kind of source", read=lambda one: [one.kind]),
     CATEGORY := Field("category", "value", "maps", "A category", "Categories",
                       read=lambda one: one.categories, facet=True),
-    Field("keyword", "names", "tides", "A keyword", "Keywords",
-          read=lambda one: one.keywords, column="keywords"),
-    PUBLISHER := Field("publisher", heading="Publisher", searched=True),
-    TYPE := Field("type", "value", "dataset", "Records of a type", "Type", facet=True),
-    LANGUAGE := Field("language", "value", "en", "Records in a language", "Language", facet=True),
-    RIGHTS := Field("rights", "value", "cc*", "Records by their rights", "Rights", facet=True),
+    KEYWORD := Field("keyword", "names", "tides", "A keyword", "Keywords",
+                     read=lambda one: one.keywords, column="keywords"),
+    TITLES := Field("titles", read=_of_record(lambda details: details.titles)),
+    Field("contributor", "names", "pier", "An editor, adviser or other contributor to a record",
+          read=_of_record(lambda details: (name for _, name in details.contributors))),
+    Field("relations", searched=True,
+          read=_of_record(lambda details: (target for _, target in details.relations))),
+    TYPE := Field("type", "value", "thesis", "Records of a type", "Type", facet=True,
+                  terms=resource_types.terms, synonym=resource_types.synonym),
+    TOPIC := Field("topic", "value", '"tide tables"', "Records with a subject heading",
+                   read=_subjects, facet=True, facet_name="subject"),
+    PUBLISHER := Field("publisher", "value", "harbour*", "Records by their publisher", "Publisher",
+                       facet=True, searched=True),
+    LANGUAGE := Field("language", "value", "en", "Records in a language", "Language", facet=True,
+                      terms=languages.terms, synonym=languages.code),
+    RIGHTS := Field("rights", "value", '"CC BY"', "Records by their licence or rights", "Rights",
+                    facet=True, terms=rights.terms, synonym=rights.synonym),
+    Field("set", "value", "theses", "Records in an OAI set", "Sets", read=_sets, facet=True),
     BBOX := Field("bbox", "custom", "-10,36,-6,42",
                   "Records that overlap an area: west, south, east, north"),
     Field("after", "custom", "2004", "From the start of a year, month or day"),
@@ -96,7 +148,7 @@ def all_fields() -> dict[str, Field]:
         try:
             if not isinstance(field := load(), Field) or field.match == "custom" or field.column:
                 raise ValueError("it is no Field, or uses what only built-in fields may")
-            convert(asdict(field) | {"read": None}, Field)
+            convert(asdict(field) | dict.fromkeys(("read", "terms", "synonym")), Field)
             for name in (names := (field.name, *field.aliases)):
                 if name in (*table, "year") or not re.fullmatch("[a-z]+", name):
                     raise ValueError(f"the name {name!r} is taken, or is not made of a to z")

@@ -7,6 +7,7 @@ from urllib.parse import unquote
 
 from harvester.parsing.dates import ParsedDate, date_in
 from sheaf.identifiers import SCHEMES, resolver_url
+from sheaf.vocabularies import languages
 
 EDGES = ("westBoundLongitude", "southBoundLatitude", "eastBoundLongitude", "northBoundLatitude")
 _IDENTIFIER = re.compile(
@@ -22,16 +23,6 @@ _PLACEHOLDERS = ("hdl:123456789/", "uuid:00000000-0000-0000-0000-000000000000")
 _WEB = re.compile(r"https?://[^\s/]\S{0,2000}", re.I)
 _FILE = re.compile(r"\.(?:pdf|docx?|xlsx?|pptx?|zip|gz|jpe?g|png|gif|tiff?|mp[34]|csv|txt)$", re.I)
 _FRONT_PAGE = re.compile(r"https?://[^/]+/?", re.I)
-_LANGUAGE_NAMES = """
-ar/ara/arabic bg/bul/bulgarian ca/cat/catalan cs/cze/ces/czech da/dan/danish de/ger/deu/german
-el/gre/ell/greek en/eng/english es/spa/spanish et/est/estonian fi/fin/finnish fr/fre/fra/french
-he/heb/hebrew hi/hin/hindi hr/hrv/croatian hu/hun/hungarian id/ind/indonesian it/ita/italian
-ja/jpn/japanese ko/kor/korean la/lat/latin lt/lit/lithuanian lv/lav/latvian nl/dut/nld/dutch
-no/nor/norwegian pl/pol/polish pt/por/portuguese ro/rum/ron/romanian ru/rus/russian
-sk/slo/slk/slovak sl/slv/slovenian sv/swe/swedish tr/tur/turkish uk/ukr/ukrainian
-zh/chi/zho/chinese
-"""
-_LANGUAGES = {name: names[:2] for names in _LANGUAGE_NAMES.split() for name in names.split("/")}
 
 
 def identifier(text: str) -> str:
@@ -71,7 +62,7 @@ def earliest(*choices: Iterable[str]) -> ParsedDate | None:
 @lru_cache(1024)
 def language(text: str) -> str:
     name = text.lower().replace("_", "-").rpartition("/")[2]
-    return _LANGUAGES.get(name.partition("-")[0].partition(";")[0], name)
+    return languages.code(name) or name
 
 
 def resource_type(text: str) -> str:

@@ -26,7 +26,7 @@ from indexer_service.engines.base import EngineSnapshot
 from indexer_service.engines.query_tree import TagQuery
 from indexer_service.storage import erasure
 from sheaf.document import PUBLIC, Document
-from sheaf.fields import BBOX, SPEAKERS, fields_with, period_of
+from sheaf.fields import BBOX, SPEAKERS, TITLES, fields_with, period_of
 from sheaf.mailtext import split_own
 
 _VERSION = 9
@@ -151,7 +151,8 @@ def _add_texts(entry: IndexEntry, document: Document) -> None:
     if "." in (joined := " ".join(keywords)) and (most := without_addresses(joined)[1]):
         keywords, more = [*map(masked, keywords)], more + most
     parts: list[str] = []
-    fields = {"title": [title], "own": [own], "quoted": [quoted], "keywords": keywords}
+    titles = [title, *map(masked, TITLES.values(document))]
+    fields = {"title": titles, "own": [own], "quoted": [quoted], "keywords": keywords}
     for name, values in fields.items():
         entry.texts[name], found = analysed_with_parts(*values)
         parts += found
@@ -221,9 +222,10 @@ def _add_labels(entry: IndexEntry, document: Document) -> None:
     if document.source:
         entry.facets.append(("source", document.source[:_LONGEST_FACET]))
     for field in _TAGGED:
-        if (document.extra or field.read) and (values := field.values(document)):
+        if (document.extra or field.read) and (values := field.standard_values(document)):
             shown = dict(_tagged(field.name, one) for one in values)
-            entry.tags += shown
+            given = field.values(document) if field.terms else ()
+            entry.tags += {*shown, *(_tagged(field.name, one)[0] for one in given)}
             counted = (one for one in shown.values() if 0 < len(one) < _LONGEST_FACET)
             entry.facets += [(f"{field.name}_facet", one) for one in counted] if field.facet else []
 

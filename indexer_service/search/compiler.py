@@ -187,7 +187,9 @@ class QueryCompiler:
                 return category(self._view, text.value)
             case _:
                 value = label(masked(text.value))
-                exact = TagQuery((value_tag(text.field, value),))
+                synonym = all_fields()[text.field].synonym
+                values = {value, label(synonym(value)) or value} if synonym else {value}
+                exact = TagQuery(tuple(value_tag(text.field, one) for one in sorted(values)))
                 return _starting(f"={text.field}", value) if text.open_ended else exact
 
     def _source(self, text: TextClause) -> Node:

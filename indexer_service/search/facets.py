@@ -38,7 +38,9 @@ def facets_of(
             else _spellings_joined(_leaders(view, merged, f"{field.name}_facet"))
         )
     facets = {
-        name: [FacetBucket(value, count, _filter(name, value)) for value, count in best]
+        all_fields()[name].facet_name or name: [
+            FacetBucket(value, count, _filter(name, value)) for value, count in best
+        ]
         for name, best in counted.items()
     }
     years = _years(months)
