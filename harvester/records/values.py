@@ -3,23 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from urllib.parse import unquote
 
 from harvester.parsing.dates import ParsedDate, date_in
-from sheaf.identifiers import SCHEMES, resolver_url
+from sheaf.identifiers import SCHEMES, normal_identifier, resolver_url
 from sheaf.vocabularies import languages
 
 EDGES = ("westBoundLongitude", "southBoundLatitude", "eastBoundLongitude", "northBoundLatitude")
-_IDENTIFIER = re.compile(
-    r"(?:doi:?\s*|info:doi/|urn:doi:)?(?:(?:https?://)?(?:dx\.|www\.)?doi\.org/)?"
-    r"(?P<doi>10\.\d{4,9}/\S+)"
-    r"|(?:hdl:\s*|info:hdl/|https?://hdl\.handle\.net/|https?://\S+/handle/(?=[\d.]{4}))"
-    r"(?P<hdl>\d[\d.]*/[^\s?#]+)"
-    r"|(?:urn:)?(?:uuid:)?\{?(?P<uuid>[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})\}?",
-    re.I,
-)
-# Every DSpace that has registered no prefix of its own uses this one.
-_PLACEHOLDERS = ("hdl:123456789/", "uuid:00000000-0000-0000-0000-000000000000")
 _WEB = re.compile(r"https?://[^\s/]\S{0,2000}", re.I)
 _FILE = re.compile(r"\.(?:pdf|docx?|xlsx?|pptx?|zip|gz|jpe?g|png|gif|tiff?|mp[34]|csv|txt)$", re.I)
 _FRONT_PAGE = re.compile(r"https?://[^/]+/?", re.I)
@@ -29,10 +18,8 @@ def identifier(text: str) -> str:
     """An identifier as `doi:...`, `hdl:...`, `uuid:...` or as given, and "" for a citation."""
     if len(text) > 500:
         return ""
-    if (match := _IDENTIFIER.fullmatch(text)) and (kind := match.lastgroup):
-        normal = f"{kind}:{unquote(match[kind]).lower()}"
-        if not normal.startswith(_PLACEHOLDERS):
-            return normal
+    if normal := normal_identifier(text):
+        return normal
     too_wordy = len(text) > 40 and " " in text
     return "" if too_wordy or text.lower().startswith(SCHEMES) else text
 

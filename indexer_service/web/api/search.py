@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
 
+from indexer_service.search import citations
 from indexer_service.search.exports import MEDIA_TYPES, escaped_record
 from indexer_service.search.model import Format, Match, SearchRequest
 from indexer_service.search.threads import MAX_POSTS
@@ -90,6 +91,24 @@ async def original(request: Request, id: str) -> Response:
     ending = next((one for one in ("xml", "json") if media_type.endswith(one)), "txt")
     record = escaped_record(raw[0], found.document)
     return Response(record, media_type=media_type, headers=_saved_as(f"record.{ending}"))
+
+
+@router.get("/v1/citations/{id:path}")
+async def citation(
+    request: Request, id: str, format: citations.CitationFormat = "text"
+) -> Response:
+    """A citation of a record, post or other document."""
+    searcher, viewer = index_of(request).searcher, viewer_of(request)
+    document = (await searcher.document(id, viewer)).document
+    write, media_type, ending = citations.WRITERS[format]
+
+    def answer() -> Response:
+        details = citations.shown_details(document, viewer.is_known)
+        cited = citations.citation_of(document, details, web.app_of(request).settings.url)
+        headers = _saved_as(f"{cited.key}.{ending}")
+        return Response(write(cited), headers=headers, media_type=f"{media_type}; charset=utf-8")
+
+    return await searcher.run(viewer, answer)
 
 
 def _answer(content: Any) -> Response:

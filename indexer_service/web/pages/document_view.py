@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from itertools import chain, groupby, repeat
 from typing import Literal, NamedTuple
 
-from indexer_service.web.pages.template_filters import web_url
 from sheaf import fields
 from sheaf.document import Document
-from sheaf.identifiers import resolver_url
 from sheaf.mailtext import is_quote
 
 LONGEST_OPEN_QUOTE = 4
@@ -57,7 +55,3 @@ def lines(document: Document) -> Iterator[ChatLine]:
     for text, anchor in zip(document.text.split("\n"), anchors, strict=False):
         yield ChatLine(text, anchor, anchor not in seen)
         seen.add(anchor)
-
-
-def resolver(identifier: str) -> str:
-    return resolver_url(identifier) or web_url(identifier)

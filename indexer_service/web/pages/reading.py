@@ -12,6 +12,7 @@ from indexer_service.search.threads import MAX_POSTS
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.pages import document_view
 from indexer_service.web.pages.layout import page_router, render
+from indexer_service.web.pages.record_view import RecordView
 from sheaf import fields
 from sheaf.errors import NotFound
 
@@ -68,5 +69,6 @@ async def _show(request: Request, found: FoundDocument) -> Response:
 async def _render(request: Request, template: str, **values: Any) -> Response:
     """Render on a search thread, since a long text can take a second."""
     values |= {"shapes": document_view, "filter_for": filter_for, "fields": fields}
+    values["record_view"] = RecordView
     searcher = index_of(request).searcher
     return await searcher.run(viewer_of(request), lambda: render(request, template, **values))

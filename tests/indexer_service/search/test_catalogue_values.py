@@ -74,7 +74,8 @@ def test_filters_take_standard_terms_and_the_original(indexer):
         "title:(Gezeitentafeln OR Lotungen OR Tonnen)": "dc datacite mods",
         "title:(Маяки OR Riffe)": "marc iso",
         'title:"tables Gezeitentafeln"': "",
-        "contributor:clerk@example.org": "",
+        "contributor:clerk": "dc",
+        "contributor:example": "",
     }.items():
         assert indexer.ids(query) == set(ids.split()), query
 

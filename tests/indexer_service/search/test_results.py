@@ -76,17 +76,17 @@ def test_each_facet_narrows_to_its_count(indexer):
         post("1", source="a list", author='The "Desk"', date="2004-01-05", categories=["tools"]),
         post("2", source="a list", author="Desk", date="2004-03-01"),
         post("3", source="b", author="Desk", date="2010-01-01", categories=["Tools", "Maps"]),
-        post("4", extra={"type": ["Text"], "language": ["en"], "rights": ["CC (BY)"]}),
-        post("5", extra={"type": ["text"], "speakers": ["east", "Desk"]}),
+        post("4", extra={"type": ["Chart"], "language": ["en"], "rights": ["Ask (first)"]}),
+        post("5", extra={"type": ["chart"], "speakers": ["east", "Desk"]}),
     )
     facets = indexer.search(facets=True).facets
     assert {name: counts(buckets) for name, buckets in facets.items()} == {
         "source": [("a list", 2), ("b", 1)],
         "author": [("Desk", 3), ('The "Desk"', 1), ("east", 1)],
         "category": [("Tools", 3), ("Maps", 1)],
-        "type": [("Text", 2)],
+        "type": [("Chart", 2)],
         "language": [("en", 1)],
-        "rights": [("CC (BY)", 1)],
+        "rights": [("Ask (first)", 1)],
         "year": [("2010", 1), ("2004", 2)],
     }
     for bucket in (bucket for buckets in facets.values() for bucket in buckets):
