@@ -129,7 +129,7 @@ def test_a_browser_can_search_by_the_opensearch_description(server):
 def test_records_previews_and_copies_are_shown_as_such(server):
     get = server.anonymous.get
     record = get("/documents/record")
-    for words in ("Publisher Harbour Board", "Type Dataset", "West -9.5°", "uuid:7"):
+    for words in ("Publisher Harbour Board", "Type dataset", "West -9.5°", "uuid:7"):
         assert words.replace(" ", "") in text_of(record).replace(" ", "")
     links = tree(record).xpath("//a/@href")
     assert {"https://doi.org/10.5555/outer-bank", "/v1/originals/record"} <= set(links)
