@@ -220,6 +220,8 @@ class TaskRunner:
         task = job.task if job.options.dry_run else self._task_store.task(name)
         if not job.options.dry_run:
             self._task_store.amend(name, interrupted=True)
+        if name in self._task_store and self._ignored_every_file(task):
+            task = replace(task, kind="")
         if not task.kind or (
             name in self._task_store and not self._task_store.task_state(name).recognised
         ):
@@ -250,6 +252,15 @@ class TaskRunner:
             job.result.restart(dry_run=job.options.dry_run)
             job.kicks.is_open = True
             await self._run(job, task, None if job.options.dry_run else path)
+
+    def _ignored_every_file(self, task: Task) -> bool:
+        """Whether a folder may have become a `folder` task only as no kind knew its files then."""
+        if task.kind != "folder" or task.settings:
+            return False
+        last = self._task_store.last_run(task.name)
+        if not last or self._task_store.task_state(task.name).declared is not None:
+            return False
+        return last.status == "complete" and 0 < last.total == last.ignored
 
     async def _run(self, job: RunJob, task: Task, manifest: Path | None) -> bool:
         """Perform a run. Gives whether a damaged manifest stopped it."""

@@ -3,6 +3,7 @@
 import plistlib
 
 import pytest
+from msgspec.structs import replace
 
 ENVELOPE = "From - Mon Mar 04 10:00:00 2013\n"
 RULE = "=" * 73 + "\n"
@@ -79,6 +80,16 @@ def test_a_message_with_hardly_a_header_stays_apart(harvester, tmp_path):
     box = f"From \nList-Id: <keepers>\n\noil\n\n{ENVELOPE}Archived-At: <x>\n\nwick\n"
     harvester.harvest(write(tmp_path, {"Inbox": box}) / "Inbox")
     assert texts(harvester) == ["oil", "wick"]
+
+
+def test_a_folder_of_which_nothing_was_read_is_recognised_anew(harvester, tmp_path):
+    root = write(tmp_path / "mail", {"2013-03/arctxt/1": OIL, "2013-03/arctxt/2": WICK})
+    unread = harvester.harvest(root, kind="folder")
+    assert harvester.harvest(root).ignored == 2
+    # An earlier version called such a run complete.
+    harvester.admin.task_store.record(replace(unread, id="old", status="complete"), keep=10)
+    result = harvester.harvest(root)
+    assert (result.status, texts(harvester)) == ("complete", ["oil", "wick"])
 
 
 def test_a_listserv_log_is_split_only_at_a_rule_above_headers(harvester, tmp_path):
