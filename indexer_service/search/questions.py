@@ -31,7 +31,7 @@ _ERROR = re.compile(r"\w*(?:Error|Exception|Failure|Warning)\w*:")
 _FRAME = re.compile(
     r'Traceback \(most recent call last\)|File "(?:[^"]{0,300}[/\\])?([^"/\\]{0,80})", line \d+'
 )
-_MOST_PAIRS = 24
+_PAIRS = 24
 _FREQUENCIES = (25_000, 100_000, 400_000)
 _FEWEST_LEADING = 3
 
@@ -79,13 +79,21 @@ class Question:
             for word, weight in self.weights.items()
         }
 
-    def pairs(self) -> list[Node]:
-        """Queries that favour documents in which neighbouring words lie near each other."""
-        words = [word for word in self._content if word in self.weights and " " not in word]
-        pairs = [pair for pair in dict.fromkeys(pairwise(words)) if pair[0] != pair[1]]
+    def bonuses(self) -> list[Node]:
+        """Queries that favour the words in their typed form, and neighbours that stay near."""
+        weights = {word: its for word, its in self.weights.items() if " " not in word}
+        words = [word for word in self._content if word in weights]
+        near = [pair for pair in dict.fromkeys(pairwise(words)) if pair[0] != pair[1]]
+        # A word beside a stop word is a sign of the same sentence, as in an error message.
+        fixed = [
+            pair
+            for pair in dict.fromkeys(pairwise(self._written))
+            if (pair[0] in weights) != (pair[1] in weights) and " " not in "".join(pair)
+        ]
         return [
-            ranking.near([*map(folded, pair)], min(map(self.weights.__getitem__, pair)))
-            for pair in pairs[-_MOST_PAIRS:]
+            *(ranking.same_form(folded(word), its) for word, its in weights.items()),
+            *(ranking.near(pair, min(map(weights.__getitem__, pair))) for pair in near[-_PAIRS:]),
+            *(ranking.near(pair, 1, slop=0) for pair in fixed[-_PAIRS:]),
         ]
 
     def rarer_words(self) -> list[str]:
@@ -128,7 +136,7 @@ class DiscussionRanking:
         return RankedRows(self._total, rows, scores)
 
     def _by_discussion(self, best: RowsQuery, question: Question) -> dict[int, float]:
-        found = self._view.find(AllOf((best, self._query), (), (*question.pairs(),)), RERANKED)
+        found = self._view.find(AllOf((best, self._query), (), (*question.bonuses(),)), RERANKED)
         discussions = dict(self._view.numbers(best, "row", "discussion"))
         posts: defaultdict[int, list[tuple[float, int]]] = defaultdict(list)
         for row, score in zip(found.rows, found.values, strict=True):

@@ -21,7 +21,9 @@ from sheaf.fields import all_fields
 # Tuned with benchmarks/relevance.py.
 WEIGHTS = {"title": 1.2, "own": 1.0, "quoted": 0.1, "keywords": 0.2, "parts": 0.2, "people": 0.8}
 STEM_WEIGHTS = {"title_stems": 1.1, "own_stems": 0.3, "text_stems": 0.7}
-SAME_FORM = 0.2
+SAME_FORM, ASKED_FORM = 0.2, 0.5
+"""The bonus for a keyword, and for a question's word, in its typed form."""
+NAMED_AUTHOR = 1.2
 ADJACENT = 0.5
 NEAR, NEAR_SLOP = 0.45, 3
 
@@ -59,12 +61,17 @@ def word_node(word: str, languages: tuple[str, ...], weight: float) -> Node:
         return exactly(terms(word), tuple((name, its * weight) for name, its in WEIGHTS.items()))
     stems, fields = stems_of(word, languages), STEM_WEIGHTS.items()
     places = [(name, stem, its * weight) for name, its in fields for stem in stems]
-    return TermQuery((*places, ("people", folded(word), WEIGHTS["people"] * weight)))
+    return TermQuery((*places, ("people", folded(word), NAMED_AUTHOR * weight)))
 
 
-def near(pair: list[str], weight: float) -> Node:
+def same_form(term: str, weight: float) -> Node:
+    places = ((name, term, WEIGHTS[name] * ASKED_FORM * weight) for name in ("title", "own"))
+    return TermQuery(tuple(places))
+
+
+def near(pair: tuple[str, str], weight: float, slop: int = NEAR_SLOP) -> Node:
     fields = tuple((name, WEIGHTS[name] * NEAR * weight) for name in ("title", "own"))
-    return PhraseQuery(tuple(pair), fields, slop=NEAR_SLOP)
+    return PhraseQuery(tuple(map(folded, pair)), fields, slop=slop)
 
 
 def together(texts: list[TextClause]) -> Node | None:
