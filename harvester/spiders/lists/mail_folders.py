@@ -69,6 +69,13 @@ def left_out_of(task: Task) -> Callable[[str], bool]:
     return is_left_out
 
 
+def kmail_folders(task: Task) -> list[str]:
+    """The paths of the folders in which KMail keeps a mailbox's subfolders. No listing has them."""
+    root = Path(task.address)
+    found = root.rglob(".*.directory/") if task.is_local else ()
+    return sorted(f"{path.relative_to(root).as_posix()}/" for path in found)
+
+
 def hidden_maildirs(root: Path) -> Iterator[str]:
     """The paths of the mail folders whose names begin with a dot, and so are in no listing."""
     for folder, names, _ in os.walk(root):

@@ -1,13 +1,28 @@
 """An mbox or a LISTSERV log, plain or compressed, or a folder of them."""
 
+import asyncio
+import os
 import re
 from collections.abc import AsyncIterator
+from urllib.parse import quote
 
 from harvester.mail.headers import count_known
 from harvester.mail.mbox import first_message
 from harvester.spider import Report, Spider, Volume
-from harvester.spiders.folders import are_typical, files_of, folder_named, samples_in, volumes_of
-from harvester.spiders.lists.mail_folders import MailFolderSettings, has_file_that, left_out_of
+from harvester.spiders.folders import (
+    are_typical,
+    files_below,
+    files_of,
+    folder_named,
+    samples_in,
+    volumes_of,
+)
+from harvester.spiders.lists.mail_folders import (
+    MailFolderSettings,
+    has_file_that,
+    kmail_folders,
+    left_out_of,
+)
 from harvester.spiders.lists.mailbox import MboxListing, NotMail, quoted
 from harvester.unpacking import SUFFIX, is_markup, passed_over, peek
 from harvester.visit import Probe, Visit
@@ -41,6 +56,10 @@ class MboxSpider(Spider):
     async def volumes(self, visit: Visit) -> list[Volume]:
         is_left_out = left_out_of(self.task)
         files = await files_of(self, visit, _may_be_mail, is_left_out)
+        for folder in await asyncio.to_thread(kmail_folders, self.task):
+            url = self.url + quote(os.fsencode(folder))
+            below = await files_below(visit, url, _may_be_mail)
+            files |= {folder + path: link for path, link in below.items()}
         # While a file is being compressed, both are there.
         plain = {
             SUFFIX.sub("", path): link for path, link in files.items() if not is_left_out(path)

@@ -124,6 +124,7 @@ def test_a_second_envelope_neither_joins_nor_splits_messages(harvester, tmp_path
         ("X-Mozilla-Status2: 10000000", "X-Mozilla-Status2: 00200000"),
         ("X-Status: AF", "X-Status: AD"),
         ("X-Status: Delivered", "X-IMAP: 1362391200 0000000002"),
+        ("X-Gmail-Labels: Inbox,Trash talk", "X-Gmail-Labels: Opened,Trash,Lists"),
         ("X-Evolution: 00000002-0010", "X-Evolution: 00000002-0012"),
     ],
 )
@@ -138,6 +139,14 @@ def test_mail_marked_as_deleted_is_removed_until_a_copy_returns(harvester, tmp_p
     assert texts(harvester) == ["oil"]
     harvester.harvest(stored(("oil", live), ("wick", deleted), ("wick", live), ("oil", deleted)))
     assert harvester.documents().keys() == before
+
+
+def test_the_subfolders_of_kmail_are_read(harvester, tmp_path):
+    boxes = {"lists": OIL, ".lists.directory/.old.directory/lamps": WICK}
+    harvester.harvest(
+        write(tmp_path / "mail", {name: ENVELOPE + one for name, one in boxes.items()})
+    )
+    assert texts(harvester) == ["oil", "wick"]
 
 
 def test_a_flag_set_later_removes_a_message_file(harvester, tmp_path):
