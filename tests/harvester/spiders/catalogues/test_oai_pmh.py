@@ -62,7 +62,9 @@ def test_every_recorded_provider_is_accounted_for(host, harvester, tmp_path):
         headers = re.findall(rb"<(?:\w+:)?header\b([^>]*)>", b"".join(pages.values()))
         gone = sum(b"deleted" in attributes for attributes in headers)
         gone += b"".join(pages.values()).count(b">Item is not available<")
-        status = "partial" if name == "ncar" else "complete"  # No mapping fits its only record.
+        # No mapping fits ncar's only record, and some send fewer records than they announce.
+        is_short = any("announced" in one.reason for one in result.errors)
+        status = "partial" if name == "ncar" or is_short else "complete"
         assert result.status == status, (name, result.errors)
         assert result.added + result.unknown_schema + gone == len(headers), (name, result.errors)
         added[name], deleted, unknown = (
