@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
+from itertools import accumulate
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
 
@@ -49,12 +50,11 @@ _INSTITUTION_TAGS = {"THES": "dissertation_institution", "RPRT": "technical_repo
 _CONTAINER_TAGS = {"JOUR": "journal_title", "CPAPER": "conference_title", "CHAP": "inbook_title"}
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TEX = str.maketrans(
-    {sign: f"\\{sign}" for sign in "#$%&_"}
-    # BibTeX counts a brace even after a backslash.
-    | {"{": r"\textbraceleft{}", "}": r"\textbraceright{}", "\\": r"\textbackslash{}"}
-    | {"~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    {sign: f"\\{sign}" for sign in "#$%&_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}"}
 )
+_NAMED_BRACES = str.maketrans({"{": r"\textbraceleft{}", "}": r"\textbraceright{}"})
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
 _CSL_MARKUP = re.compile(r"<(?=/?(?:i|b|sc|su[bp]|span)\b)")
 _LIFE_DATES = re.compile(r",? \(?\d{4}\??-(?:\d{4})?\)?\.?$")
@@ -266,7 +266,10 @@ def _names(written: Iterable[str]) -> list[CitedName]:
 
 
 def _tex(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", text.translate(_TEX))  # TeX would join two hyphens.
+    # BibTeX counts a brace even after a backslash, but not every reader knows the braces' names.
+    depths = [0, *accumulate(1 if one == "{" else -1 for one in re.findall("[{}]", text))]
+    table = _TEX if min(depths) == depths[-1] == 0 else _TEX | _NAMED_BRACES
+    return re.sub("-(?=-)", "-{}", text.translate(table))  # TeX would join two hyphens.
 
 
 def _bibtex_name(name: CitedName) -> str:

@@ -16,6 +16,8 @@ from sheaf.vocabularies import languages
 
 # Records that an earlier release harvested may still hold these tags as text.
 _BREAK = re.compile(r"\n\s*\n|(?:^|(?<=[.\n]))[ \t]?<p>|</p>(?:\s*<p>)?|<br ?/?>", re.I)
+_WRAPPED = re.compile(r"^(.{54,80})\n(?![-*•] |\d+[.)] )(?=\S)", re.M)
+"""A line that was broken at a fixed width, and not before an item of a list."""
 _DOI = re.compile(r"\b10\.\d{4,9}/\S*[^\s.,;]")
 
 
@@ -45,7 +47,7 @@ class RecordView:
         """A record's text, less the titles and names that the page shows elsewhere."""
         shown = {"", *self.titles, *(name for _, name in self._details.contributors)}
         pieces = (piece.strip() for piece in _BREAK.split(self._document.text))
-        return [piece for piece in pieces if " ".join(piece.split()) not in shown]
+        return [_WRAPPED.sub(r"\1 ", one) for one in pieces if " ".join(one.split()) not in shown]
 
     def facts(self) -> dict[str, list[FactValue]]:
         """The values under each heading. No heading is without one."""

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from playwright.sync_api import expect
 
 from indexer_service.web.pages.area_map import area_map
+from indexer_service.web.pages.record_view import RecordView
 from tests.support.browser import DESKTOP, PHONE, assert_accessible, follow, tree
 from tests.support.catalogue_records import ALL, DC, dublin_core
 from tests.support.command import Sheaf
@@ -37,6 +38,7 @@ DOCUMENTS = [
         message_id="1@example.org",
         date="2004-03-27T14:00:00Z",
     ),
+    post("formula", title="$^{198}$Bi"),
     post("closed", audience=["board"]),
 ]
 
@@ -110,6 +112,12 @@ def test_paragraph_tags_that_were_stored_as_text_make_paragraphs(site):
     assert outline.headers["content-type"] == "image/svg+xml" and page.xpath("//figure//circle")
 
 
+def test_an_abstract_that_was_wrapped_flows_again():
+    line = "The heights of the tide were read at each of the three gauges"
+    view = RecordView(post("a", f"{line}\n{line}\n- north\n- south"), "", False)
+    assert view.paragraphs == [f"{line} {line}\n- north\n- south"]
+
+
 @pytest.mark.parametrize(
     ("edges", "x", "width"),
     [
@@ -174,6 +182,7 @@ def test_harvested_markup_stays_text(site):
         r"{50\% \textbraceright{}\textbraceleft{} \textbackslash{}input"
     )
     assert r"\& \$b\_c\$" in bibtex.fields["publisher"]
+    assert parsed(site, "formula")[0].fields["title"] == r"{\$\textasciicircum{}\{198\}\$Bi}"
     [item] = cite(site, "markup", "csl-json").json()
     assert "<i>" not in item["title"] and item["title"].replace("\u2060", "") == ris["title"]
 
