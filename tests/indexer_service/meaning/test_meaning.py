@@ -23,9 +23,13 @@ from tests.support.command import eventually
 from tests.support.index_fixture import IndexFixture, post
 
 QUESTION = "why does the lamp stop shining at night?"
+# The first two begin alike, and the shorter one leads by its words.
 STOCK = [
-    post("bus", "The night bus has a new stop in Lamp Street, and tickets are cheaper."),
-    post("bulb", "The lamp goes out at night, as a worn bulb will stop giving light after dark."),
+    post("bus", "The Lamp will stop at night selling beer, pies and bus tickets to pub guests."),
+    post(
+        "bulb",
+        "The lamp will stop at night when a worn bulb burns out and gives no light after dark.",
+    ),
     post("shop", "The lamp shop sells stamps, postcards and ice cream to tourists on Sundays."),
     post("cook", "Our night cook bakes bread and makes soup for the crew of the ferry."),
 ]
@@ -79,12 +83,12 @@ def test_meaning_changes_the_order_but_not_the_matches(indexer, model):
 
 
 def test_a_reply_leads_its_thread_by_the_meaning_of_the_opener(indexer, model):
-    opener = msgspec.structs.replace(STOCK[1], thread="bulb")
-    reply = post("reply", "Same here: my lamp will stop at night.", thread="bulb", parent="bulb")
-    indexer.write(post("bus", f"{STOCK[0].text} Stop, night, lamp."), opener, reply, *STOCK[2:])
-    assert indexer.ranked(QUESTION)[:2] == ["bus", "reply"]
+    for one in STOCK[:2]:
+        reply = post(f"re-{one.id}", QUESTION, thread=one.id, parent=one.id)
+        indexer.write(msgspec.structs.replace(one, thread=one.id), reply)
+    assert indexer.ranked(QUESTION)[:2] == ["re-bus", "re-bulb"]
     embed(indexer, model)
-    assert indexer.ranked(QUESTION)[:2] == ["reply", "bus"]
+    assert indexer.ranked(QUESTION)[:2] == ["re-bulb", "re-bus"]
 
 
 def test_rows_without_a_vector_keep_their_places():
