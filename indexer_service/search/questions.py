@@ -26,7 +26,7 @@ RERANKED = 100
 LATER_POST = 0.1
 """How much a discussion's second-best post counts. The third counts this squared, and so on."""
 
-_ERROR = re.compile(r"\w*(?:Error|Exception|Failure|Warning)\w*:")
+_ERROR = re.compile(r"\w*(?:Error|Exception|Failure|Warning)\w*:|\berrors?\.[A-Z]\w+")
 # What every traceback says, and the folders, which differ from one machine to the next.
 _FRAME = re.compile(
     r'Traceback \(most recent call last\)|File "(?:[^"]{0,300}[/\\])?([^"/\\]{0,80})", line \d+'
