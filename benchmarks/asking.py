@@ -6,6 +6,7 @@ from urllib.parse import quote, urlencode
 from benchmarks.posts import queries_from
 from indexer_service.cluster import soap_envelope
 from sheaf.document import Document
+from sheaf.mailtext import split_own
 
 Request = tuple[str, bytes | None]
 """A path, and the body to post to it."""
@@ -17,9 +18,11 @@ def requests_about(post: Document) -> dict[str, Request]:
     word, words = next(queries_from([text[-600:]], 1)), next(queries_from([text[-600:]]))
     subject = re.sub(r"^(?:Re: *|\[.*?\] *)+", "", post.title)
     month = f"source:{post.source} date:{(post.date or '2004-03')[:7]}"
+    question = " ".join(re.findall(r"[^\W\d_]+", f"{split_own(post.text)[0]} {text}")[:10])
     counted = {"facets": "true", "histogram": "true"}
     return {
         "REST: two words": _get("/v1/search", q=words),
+        "REST: a question of ten words": _get("/v1/search", q=f"{question}?"),
         "REST: with facets and histogram": _get("/v1/search", q=words, **counted),
         "REST: grouped by thread": _get("/v1/search", q=words, group="true"),
         "REST: a prefix": _get("/v1/search", q=f"{word[:4]}*"),
@@ -28,6 +31,7 @@ def requests_about(post: Document) -> dict[str, Request]:
         "REST: its thousandth page": _get("/v1/search", q=COMMON, offset=9990),
         "REST: everything, with facets": _get("/v1/search", **counted),
         "REST: a thread": _get(f"/v1/threads/{post.id}"),
+        "REST: a citation": _get(f"/v1/citations/{post.id}", format="bibtex"),
         "REST: a month as mbox": _get("/v1/export", q=month, format="mbox"),
         "REST: procurar, two words": _get("/v1/indexador/procurar", pesquisa=words),
         "SOAP: procurar, two words": _soap(words),

@@ -126,6 +126,8 @@ def run(posts: Posts, scratch: Path) -> None:
         command("audit of the tenth", sheaf, "audit")
         command("backup", sheaf, "backup", scratch / "backup")
         command("reindex", sheaf, "reindex")
+        command("hide a thread", sheaf, "hide", f"thread:{sample[1].id}")
+        command("forget a post", sheaf, "forget", sample[2].url)
     command("--help", sheaf, "--help")
     command("search", sheaf, "search", next(words))
     command("search --facets --threads", sheaf, "search", next(words), "--facets", "--threads")

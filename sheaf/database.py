@@ -24,7 +24,7 @@ class DamagedDatabase(SheafError, sqlite3.DatabaseError):
     """A truncated or corrupt database. The message omits the full path, as visitors may see it."""
 
     def __init__(self, path: Path) -> None:
-        remedy = _REMEDIES.get(path.name, "it is only a cache, so delete the file")
+        remedy = _REMEDIES.get(path.name, "delete the file, which is only a cache")
         name = f"{path.parent.name}/{path.name}"
         super().__init__(f"The data folder's {name} is damaged: stop Sheaf, then {remedy}.")
 

@@ -1,5 +1,7 @@
 """The repair of XML, which records and feeds share."""
 
+from html import unescape
+
 import pytest
 
 from harvester.records import xml
@@ -29,7 +31,8 @@ def feed(title="Névoa"):
 )
 def test_faults_that_leave_the_structure_whole_are_repaired(data, title):
     assert xml.first(xml.parse(data), "channel/item/title") == title
-    assert feed_in(Page("http://example.org/", 200, {}, data)).entries[0].title == title
+    # An RSS title is HTML, which is unescaped once more.
+    assert feed_in(Page("http://example.org/", 200, {}, data)).entries[0].title == unescape(title)
 
 
 def test_a_repair_keeps_the_documents_own_entities():
