@@ -7,7 +7,7 @@ from sheaf.mailtext import split_own
 
 # Outlook and its kin put the answered mail below such a line, without quote marks.
 ORIGINAL = re.compile(r"^ ?-{3,} ?[^\s-][^\n-]{5,40} ?-{3,} ?\n+(?=\*?\w{2,8} ?:.*@|From: )", re.M)
-_FIRST_LEVEL = re.compile(r"^[ \t]{0,8}(?:[A-Za-z]{0,12}>|\|)(?![ \t]{0,4}[>|])(.+)", re.M)
+_FIRST_LEVEL = re.compile(r"^[ \t]{0,8}(?:[A-Za-z]{0,12}>|\|(?= ))(?![ \t]{0,4}[>|])(.+)", re.M)
 _UNMARKED = re.compile(r"^(?![ \t]{0,8}>).+", re.M)
 # Only ASCII is compared, since archives and mailers lose accents.
 _NOT_COMPARED = bytes(code for code in range(128) if not chr(code).isalnum())

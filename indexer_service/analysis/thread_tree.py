@@ -132,7 +132,8 @@ class _ThreadResolver:
         best, is_clear = quoted or (-1, False)
         other, earlier = candidates[best]
         link: Callable[[int, int], bool] = self._adopt if is_clear else self._threads.join
-        if (quoted or post.continues(earlier)) and link(number, other):
+        is_quoting = quoted and (is_clear or post.author != earlier.author)
+        if (is_quoting or post.continues(earlier)) and link(number, other):
             self._guessed.add(number)
 
     def _stated(self, number: int) -> Iterator[int | None]:

@@ -88,7 +88,7 @@ def links_of(row: int, post: Document, *, has_copies: bool = True) -> PostLinks:
         names=tuple(names),
         topic=topic,
         reach=reach_of(post) if topic else 0,
-        says_reply=bool(cited or _IS_REPLY.match(post.title)),
+        says_reply=bool(_IS_REPLY.match(post.title)),
     )
 
 

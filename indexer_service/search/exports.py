@@ -125,7 +125,7 @@ def _ancestors(view: View, post: Document, place: ThreadPlace | None) -> list[st
         return own
     if (parent := place.message.parent) is not None:
         if (id := _shown_id(view, place.thread[parent])) in own:
-            return own
+            return own[: own.index(id) + 1]
         above = place.thread[parent].parent
         return [id] if above is None else [_shown_id(view, place.thread[above]), id]
     # Posts that share a thread but no ancestor become siblings under one that does not exist.

@@ -30,7 +30,7 @@ def restore(kept, sheaf):
 def test_a_kept_folder_opens_whole(sheaf, archive, kept, bring):
     facts = json.loads((kept / "facts.json").read_text())
     bring(kept, sheaf)
-    documents = sheaf.export()
+    documents = {id: one | one.get("as_harvested", {}) for id, one in sheaf.export().items()}
     assert documents.keys() == facts["documents"].keys()
     assert all(documents[id].items() >= old.items() for id, old in facts["documents"].items())
     with sheaf.serve("up") as server:

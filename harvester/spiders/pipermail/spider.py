@@ -146,8 +146,9 @@ class PipermailSpider(Spider):
             return _TextFileHeaders()
         except (FetchFailed, Rejected):
             return replace(known, is_behind=True)
-        found = await process_pool.call(textfile.headers_in, data, self._charsets, items)
-        return _TextFileHeaders(*found)
+        found, is_behind = await process_pool.call(textfile.headers_in, data, self._charsets, items)
+        # A file that lacks the newest post may also be cut off, or be an error page.
+        return _TextFileHeaders(known.by_key | found if is_behind else found, is_behind)
 
     async def _read_text_file(self, volume: Volume, visit: Visit) -> bytes:
         if self._text_file[0] != volume.bulk_url:
@@ -196,7 +197,7 @@ class PipermailSpider(Spider):
             address=found.address,
             date=None if time is None else dates.iso_at(time),
             message_id=message_id,
-            references=references or ([replied_to] if replied_to else []),
+            references=references or [*{replied_to} - {"", message_id}],
             thread=self.id_of(row["thread"]),
             parent=row["parent"] and self.id_of(row["parent"]),
             hidden=declines_archiving(text or found.text),

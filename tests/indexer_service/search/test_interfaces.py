@@ -184,6 +184,7 @@ def test_commands_answer_alike_with_and_without_a_server(alone, served, server):
     documents = alone.export()
     assert documents == served.export()
     assert documents["reply"].keys() == set(Document.__struct_fields__) - {
+        "as_harvested",
         "hidden",
         "restricted_to",
     }

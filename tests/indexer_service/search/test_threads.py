@@ -88,9 +88,11 @@ def test_a_damaged_reference_is_mended(indexer, cited):
 
 
 def test_recurring_reports_are_no_thread(indexer):
-    text = "Open tickets by age:\n> 30 days without any review at all\n"
+    text = "Open tickets by age:\n> 30 days without any review at all\n|== Changes by type\n"
     days = [f"{month:02}-{day:02}" for month in (1, 2, 3) for day in (1, 3, 10, 17, 24)]
-    indexer.write(*(mail(day, day, text, author="Robot") for day in days))
+    # Some archives give the first post of a month a reference to nothing, and no id of its own.
+    unknown = {"author": "Robot", "message_id": ""}
+    indexer.write(*(mail(day, day, text, references=[f"{day}@x"], **unknown) for day in days))
     assert len(indexer.ids(group=True)) == len(days)
 
 

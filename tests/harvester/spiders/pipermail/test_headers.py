@@ -25,10 +25,11 @@ def test_a_reply_names_its_parent_in_another_volume(harvester, archive, reply):
     assert [*references(harvester).values()] == [[reply[1].message_id]]
 
 
-def test_headers_outlast_a_failure_of_the_file(harvester, archive, host, reply):
+@pytest.mark.parametrize("failure", [Answer(status=500), "<p>Try again later."])
+def test_headers_outlast_a_failure_of_the_file(harvester, archive, host, reply, failure):
     harvester.harvest(archive.url)
     known = references(harvester)
-    host.pages[reply[0]] = Answer(status=500)
+    host.pages[reply[0]] = failure
     host.pages[archive.root + "2015-February/thread.html"] += "\n"
     assert harvester.harvest(archive.url).updated == 0
     assert references(harvester) == known != {}
