@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 Query = Annotated[
     list[str] | None,
-    Argument(help='A question, words, "phrases", OR, -word, prefix*, from:, source:, after: ...'),
+    Argument(help='Words, "phrases", OR, -word, prefix*, from:, source:, after: ...'),
 ]
 # So that `-word` is an exclusion, not an unknown option.
 DASHES = {"ignore_unknown_options": True}

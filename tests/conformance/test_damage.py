@@ -313,7 +313,7 @@ def test_no_shape_takes_quadratic_time(case):
 @pytest.mark.timeout(120)
 def test_a_broken_page_is_not_parsed_once_for_each_of_its_records():
     head = f"<OAI-PMH>{'<a/>' * 15_000}<ListRecords>"
-    body = head + "<record><header/></record>" * 200_000 + "&</ListRecords></OAI-PMH>"
+    body = head + "<record><header/></record>" * 200_000 + "<</ListRecords></OAI-PMH>"
     with pytest.raises(Rejected):
         answer_in(Page("", 200, {}, body.encode()), "ListRecords")
 
@@ -322,7 +322,5 @@ def test_xml_with_a_crowd_of_namespaces_is_refused():
     declared = numbered('xmlns:a{}="a" ', 201)
     with pytest.raises(Rejected, match="over 200 attributes or namespaces"):
         read_file("a.xml", f"<c {declared}><mods/></c>".encode())
-    assert (
-        len(read_file("a.xml", f"""<c>{numbered('<mods xmlns:a{}="a"/>', 201)}</c>""".encode()))
-        == 201
-    )
+    records = numbered('<mods xmlns:a{}="a"><abstract>Tides</abstract></mods>', 201)
+    assert len(read_file("a.xml", f"<c>{records}</c>".encode())) == 201
