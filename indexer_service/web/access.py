@@ -39,5 +39,9 @@ def viewer_for(request: Request, token: str) -> Viewer | None:
         return OWNER
     if not web.app_of(request).optional_part(LocalIndex):
         return None
-    reader = index_of(request).store.reader(fingerprint(token))
+    return reader_for(index_of(request), token)
+
+
+def reader_for(index: LocalIndex, token: str) -> Viewer | None:
+    reader = index.store.reader(fingerprint(token))
     return Viewer(ANONYMOUS.groups | set(reader.groups), is_known=True) if reader else None

@@ -1,4 +1,4 @@
-"""Adds an index's REST and SOAP routes to an app."""
+"""Adds an index's REST, SOAP and MCP routes to an app."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -8,6 +8,7 @@ from indexer_service.cluster.member import contact_for
 from indexer_service.cluster.removal import ClusterRemover
 from indexer_service.local import LocalIndex
 from indexer_service.web.api import cluster, documents, indexador, rules, search, status
+from indexer_service.web.mcp import routes as mcp
 from indexer_service.web.soap import routes as soap
 from rendezvous_service.api import challenge_router, serve_contacts
 from rendezvous_service.client import HostedRendezvous
@@ -19,7 +20,7 @@ from sheaf.server.app import ServerApp
 
 def serve_index(app: ServerApp, index: LocalIndex, directory: IndexDirectory | None = None) -> None:
     app.add_parts(index, ClusterRemover(index, app.settings.url, directory))
-    for routes in (search, documents, indexador, rules, soap, status):
+    for routes in (search, documents, indexador, rules, soap, status, mcp):
         app.include_router(routes.router)
     serve_overview(app, directory)
 

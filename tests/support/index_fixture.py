@@ -1,5 +1,6 @@
 """An index in the test's own process, asked as any viewer."""
 
+import json
 import os
 from uuid import uuid4
 
@@ -9,6 +10,8 @@ from indexer_service.events import DescribeSource, PutDocument, SourceRecord
 from indexer_service.index import perform
 from indexer_service.search.model import SearchRequest
 from indexer_service.search.visibility import ANONYMOUS, Viewer
+from indexer_service.web.mcp.archives import LocalArchive
+from indexer_service.web.mcp.tools import call_tool
 from sheaf.document import Document
 from sheaf.folder import DataFolder
 from tests.support.harvester_fixture import OpenIndex
@@ -64,6 +67,11 @@ class IndexFixture(OpenIndex):
     def thread(self, id, viewer=ANONYMOUS):
         posts = self.do(self.searcher.thread(id, viewer)).posts
         return [(one.document.id, one.depth) for one in posts]
+
+    def tool(self, name, viewer=ANONYMOUS, **arguments):
+        """The answer of an MCP tool."""
+        archive = LocalArchive(self.searcher, viewer, "http://sheaf.example")
+        return json.loads(self.do(call_tool(archive, name, arguments)))
 
     def download(self, q="", format="jsonl", viewer=ANONYMOUS):
         return self.drain(self.do(self.searcher.download(q, format, viewer)))

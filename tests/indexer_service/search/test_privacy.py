@@ -74,6 +74,10 @@ def test_no_anonymous_answer_holds_an_address(stocked):
             stocked.search("write", viewer, facets=True),
             stocked.do(stocked.searcher.document("a", viewer)),
             stocked.do(stocked.searcher.thread("a", viewer)),
+            stocked.tool("search", viewer, query="write"),
+            stocked.tool("read_document", viewer, id="a"),
+            stocked.tool("read_thread", viewer, id="a"),
+            stocked.tool("read_chat", viewer, id="a"),
         ):
             yield msgspec.json.encode(answer)
 

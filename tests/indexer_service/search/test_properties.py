@@ -156,6 +156,10 @@ def anonymous_answers(indexer, typed):
     yield [indexer.download(typed, format) for format in ("jsonl", "mbox")]
     yield [indexer.do(indexer.searcher.thread(one.id, ANONYMOUS)) for one in STOCK[:20]]
     yield indexer.do(indexer.searcher.sources(ANONYMOUS))
+    yield indexer.tool("search", query=typed, sort="newest")
+    yield [indexer.tool("count", query=typed, by=by) for by in ("source", "author", "time")]
+    yield [indexer.tool(name, id="p1") for name in ("read_thread", "read_document")]
+    yield indexer.tool("list_sources")
 
 
 mail_id = st.integers(0, 80).map("m{}@x".format)
