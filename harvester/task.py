@@ -80,6 +80,7 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
             categories=tuple(self.categories),
             logo=self.logo,
             hidden=hidden and self.state != "frozen",
+            frozen=self.state == "frozen",
         )
 
     def shown(self) -> dict[str, Any]:

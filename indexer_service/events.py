@@ -26,6 +26,8 @@ class SourceRecord(Struct, frozen=True, kw_only=True):
     categories: tuple[str, ...] = ()
     logo: str = ""
     hidden: bool = False
+    frozen: bool = False
+    """The source is gone, so its documents are no longer at their URLs."""
 
 
 class SourceClaim(Struct, frozen=True):

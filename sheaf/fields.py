@@ -132,6 +132,7 @@ BUILT_IN = (
     SCHEMA := Field("schema", heading="Schema"),
     SETS := Field("sets"),
     ANCHORS := Field("anchors"),
+    TIMES := Field("times"),
     TRUNCATED := Field("truncated"),
     RAW := Field("raw"),
     RAW_TYPE := Field("raw_type"),

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from indexer_service.analysis import keys, threading
+from indexer_service.analysis import chats, keys, threading
 from indexer_service.analysis.boilerplate import without_list_tags, without_notices
 from indexer_service.analysis.keys import KEY_COLUMNS, tag, value_tag
 from indexer_service.analysis.languages import ENGLISH, language_of
@@ -29,7 +29,7 @@ from sheaf.document import PUBLIC, Document
 from sheaf.fields import BBOX, SPEAKERS, TITLES, fields_with, period_of
 from sheaf.mailtext import split_own
 
-_VERSION = 9
+_VERSION = 10
 _FIELDS = fields_with("match", "facet", "searched")
 _SHAPES = [(f.name, f.match, f.key, f.column, f.facet, f.searched, f.version) for f in _FIELDS]
 FORMAT = zlib.crc32(repr((_VERSION, _SHAPES)).encode())
@@ -39,9 +39,9 @@ _TAGGED = [field for field in _FIELDS if field.match == "value" or field.facet]
 _SEARCHED = fields_with("searched")
 # Only `sender` and `addresses` hold unmasked addresses, and anonymous queries omit those two.
 _TEXTS = ("title", "own", "quoted", "keywords", "parts", "people", "sender", "addresses")
-TEXTS = (*_TEXTS, "notices", *(f"{field.name}_words" for field in _WORDED))
+TEXTS = (*_TEXTS, "notices", "said", *(f"{field.name}_words" for field in _WORDED))
 _STEMMED = ("title", "own", *(f"{field.name}_words" for field in _WORDED if field.match == "words"))
-STEMS = (*(f"{name}_stems" for name in _STEMMED), "text_stems")
+STEMS = (*(f"{name}_stems" for name in _STEMMED), "said_stems", "text_stems")
 """Text columns without positions. The last holds the whole text, quotes and keywords too."""
 FACETS = ("source", "author", *(f"{field.name}_facet" for field in fields_with("facet")))
 NUMBERS = (
@@ -164,7 +164,11 @@ def _add_texts(entry: IndexEntry, document: Document) -> None:
         values = fields[f"{field.name}_words"] = [*map(masked, field.values(document))]
         entry.texts[f"{field.name}_words"] = apart(map(analysed, values))
     entry.texts["parts"] = apart(dict.fromkeys(parts))
-    _add_stems(entry, fields, compounds)
+    language = language_of(*titles, own)
+    _add_stems(entry, fields, compounds, language)
+    if SPEAKERS.is_in(document) and (said := chats.said_texts(text, language))["said_stems"]:
+        entry.texts |= said
+        entry.tags.append(chats.SPOKEN)
     entry.tags += keys.dunder_tags(f"{title} {written}")
     entry.texts["addresses"] = apart(map(analysed, dict.fromkeys(addresses + more)))
     entry.tags += {tag("link", keys.link_key(url[3:])) for url in _LINK.findall(text)}
@@ -172,8 +176,10 @@ def _add_texts(entry: IndexEntry, document: Document) -> None:
     entry.tags += {tag("keyword", one) for one in (*whole, *map(masked, whole))}
 
 
-def _add_stems(entry: IndexEntry, written: dict[str, list[str]], compounds: list[str]) -> None:
-    texts, language = entry.texts, language_of(*written["title"], *written["own"])
+def _add_stems(
+    entry: IndexEntry, written: dict[str, list[str]], compounds: list[str], language: str
+) -> None:
+    texts = entry.texts
     lesser = f"{texts['quoted']} {texts['keywords']} {texts['parts']} {' '.join(compounds)}".split()
     if language == ENGLISH:
         texts |= {f"{name}_stems": stemmed(texts[name].split()) for name in _STEMMED}
@@ -252,6 +258,9 @@ def _add_relations(entry: IndexEntry, document: Document) -> None:
         entry.numbers[name] = key
         entry.tags.append(tag("key", key))
     entry.tags += [tag("id", document.id), *threading.names_of(document)]
+    if chats.is_chat(document):
+        place = chats.log_place(document)
+        entry.tags += [place.channel_tag, place.day_tag]
     entry.weight = 1 if threading.is_reply(document) else OPENER_WEIGHT
     entry.numbers["discussion"] = threading.discussion_of(document)
     if topic := threading.topic_of(document):

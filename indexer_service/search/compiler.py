@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, TypeGuard
 from urllib.parse import unquote
 
@@ -25,7 +25,7 @@ from indexer_service.engines.query_tree import (
     any_of,
     without,
 )
-from indexer_service.search import ranking
+from indexer_service.search import ranking, speakers
 from indexer_service.search.cost import check_cost
 from indexer_service.search.model import MAX_QUERY, Match
 from indexer_service.search.parser import (
@@ -75,6 +75,8 @@ class QueryCompiler:
         """The clauses that results are ranked by."""
         self.unread: list[str] = []
         """Why dates were left out of a long text, in which they may not be meant as filters."""
+        self.nicks: list[str] = []
+        """The speakers in chats who must have said the words."""
         node = self._any_word(self.question) if self.question else self._node(clause)
         self.node: Node = node or (NOTHING if self.typed.strip() else EVERYTHING)
         check_cost(view, typed, self.node)
@@ -112,7 +114,8 @@ class QueryCompiler:
         rest = self._node(AndClause(others))
         if not (words := [*question.nodes().values(), *filter(None, map(_named, self._plain))]):
             return rest
-        return all_of(any_of(words), *filter(None, [rest]))
+        node = all_of(any_of(words), *filter(None, [rest]))
+        return self._as_said(node, others, [any_of(words)])
 
     def _node(self, clause: Clause) -> Node | None:
         """Compile a clause. None if it holds nothing to look for."""
@@ -126,19 +129,33 @@ class QueryCompiler:
                 options = self._nodes(clauses)
                 return any_of(options) if options else None
             case AndClause(clauses):
-                required = self._nodes(
-                    tuple(one for one in clauses if not isinstance(one, NotClause))
-                )
+                compiled = self._compiled(one for one in clauses if not isinstance(one, NotClause))
+                required = [*dict.fromkeys(filter(None, compiled.values()))]
                 excluded = self._nodes(
                     tuple(one.clause for one in clauses if isinstance(one, NotClause))
                 )
-                return without(all_of(*required), *excluded) if required or excluded else None
+                if not (required or excluded):
+                    return None
+                words = [compiled[one] for one in compiled if _has_only(one, "")]
+                node = without(all_of(*required), *excluded)
+                return self._as_said(node, clauses, [*filter(None, words)])
+
+    def _as_said(self, node: Node, clauses: tuple[Clause, ...], words: list[Node]) -> Node:
+        """Leave out the chats in which the words are not those of a nick that `from:` names."""
+        named = [text for one in clauses if _has_only(one, "from") for text in wanted_texts(one)]
+        if not (named and words and (nicks := speakers.nicks_named(self._view, named, node))):
+            return node
+        self.nicks += nicks
+        return without(node, speakers.unsaid(nicks, all_of(*words)))
 
     def _nodes(self, clauses: tuple[Clause, ...]) -> list[Node]:
+        return [*dict.fromkeys(filter(None, self._compiled(clauses).values()))]
+
+    def _compiled(self, clauses: Iterable[Clause]) -> dict[Clause, Node | None]:
         distinct = {
             replace(one, start=0) if isinstance(one, TextClause) else one: 0 for one in clauses
         }
-        return list(dict.fromkeys(filter(None, map(self._node, distinct))))
+        return {one: self._node(one) for one in distinct}
 
     def _text(self, text: TextClause) -> Node | None:
         if text.open_ended:
@@ -240,6 +257,11 @@ def _ungrouped(clause: Clause) -> Iterator[Clause]:
             yield from _ungrouped(inner)
     else:
         yield clause
+
+
+def _has_only(clause: Clause, field: str) -> bool:
+    """Whether all that a clause asks for is in one field. Plain words are in the field ""."""
+    return {text.field for text in wanted_texts(clause)} == {field}
 
 
 def _is_plain(one: Clause) -> TypeGuard[TextClause]:

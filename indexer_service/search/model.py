@@ -68,6 +68,8 @@ class SearchHit(Struct, kw_only=True, omit_defaults=True):
     """Within the snippet."""
     title_highlights: list[Span] = []
     copies: list[DuplicateCopy] = []
+    line: int = 0
+    """In a chat: the number of the line that matches best, from 1."""
     in_thread: int = 0
     """When grouped: how many of the thread's posts match, this one included."""
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from urllib.parse import quote
 
+from indexer_service.analysis.chats import is_chat
 from indexer_service.analysis.languages import ENGLISH, language_of
 from indexer_service.analysis.masking import masked, masked_name
 from indexer_service.engines.deadline import check_deadline
@@ -18,6 +19,7 @@ from indexer_service.search.paging import page_of
 from indexer_service.search.parser import excluded_texts
 from indexer_service.search.questions import DiscussionRanking
 from indexer_service.search.snippets import Highlighter
+from indexer_service.search.speakers import best_line, lines_of
 from indexer_service.search.spelling import suggestion_for
 from indexer_service.search.view import View
 from sheaf.document import Document
@@ -53,7 +55,7 @@ def _results(view: View, search: SearchRequest, compiler: QueryCompiler) -> Sear
     highlighters = cache(partial(Highlighter, compiler.highlighted))
     for row, document in view.documents(list(page.scores)).items():
         check_deadline()
-        hit = _hit(view, document, highlighters, search.snippets)
+        hit = _hit(view, document, highlighters, compiler.nicks, search.snippets)
         hit.in_thread = page.in_thread.get(row, 0)
         # A score tells how rare a word is among all documents, the private ones too.
         hit.score = page.scores[row] if view.viewer.is_owner else 0
@@ -72,14 +74,18 @@ def _results(view: View, search: SearchRequest, compiler: QueryCompiler) -> Sear
 
 
 def _hit(
-    view: View, document: Document, highlighters: Callable[[str], Highlighter], with_snippet: bool
+    view: View,
+    document: Document,
+    highlighters: Callable[[str], Highlighter],
+    nicks: list[str],
+    with_snippet: bool,
 ) -> SearchHit:
     url, document = shown_url(view, document), without_source_keys(view, document)
     title, authors, text = document.title, document.authors, document.text
-    anchors = ANCHORS.values(document) if document.extra else []
+    has_lines = is_chat(document)
     if not view.viewer.is_known:
         title, authors = masked(title), [masked_name(one, document.address) for one in authors]
-        text = masked(text) if with_snippet or anchors else ""
+        text = masked(text) if with_snippet or has_lines else ""
     hit = SearchHit(
         id=document.id,
         url=url,
@@ -94,9 +100,15 @@ def _hit(
         hidden=document.hidden,
         copies=copies_of(view, document),
     )
-    is_mixed = (with_snippet or anchors) and view.languages
+    is_mixed = (with_snippet or has_lines) and view.languages
     highlighter = highlighters(language_of(title, split_own(text)[0]) if is_mixed else ENGLISH)
-    if anchors and (anchor := _anchor(text, anchors, highlighter)):
+    anchors = []
+    if has_lines:
+        text = said if (said := lines_of(text, nicks)).strip() else text
+        best = best_line(text, highlighter)
+        hit.line = (best or 0) + 1
+        anchors = [] if best is None else ANCHORS.values(document)[: hit.line]
+    if anchor := next(filter(None, reversed(anchors)), ""):
         hit.url = f"{hit.url.partition('#')[0]}#{quote(anchor.lstrip('#'), safe='%:/+@')}"
     elif SPEAKERS.is_in(document) and "#" not in hit.url:
         # The file holds many conversations, and an erasure by URL must be able to name this one.
@@ -105,14 +117,3 @@ def _hit(
         hit.snippet, hit.highlights = highlighter.snippet(text)
         hit.title_highlights = highlighter.spans(title)
     return hit
-
-
-def _anchor(text: str, anchors: list[str], highlighter: Highlighter) -> str:
-    """The anchor of the chat line with the most distinct matches, or the nearest above it."""
-    lines: dict[int, set[str]] = {}
-    for start, end in highlighter.spans(text):
-        lines.setdefault(text.count("\n", 0, start), set()).add(text[start:end].lower())
-    if not lines:
-        return ""
-    best = max(lines, key=lambda line: len(lines[line]))
-    return next(filter(None, reversed(anchors[: best + 1])), "")

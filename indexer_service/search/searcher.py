@@ -14,11 +14,10 @@ from indexer_service.replica import Replica
 from indexer_service.search import exports
 from indexer_service.search.compiler import QueryCompiler, checked_query, matches_of
 from indexer_service.search.cost import check_cost
-from indexer_service.search.duplicates import copies_of, once_each
-from indexer_service.search.facets import months_of, sources_of
+from indexer_service.search.duplicates import copies_of
+from indexer_service.search.facets import sources_of
 from indexer_service.search.model import (
     DocumentThread,
-    FacetBucket,
     Format,
     FoundDocument,
     Match,
@@ -85,12 +84,6 @@ class Searcher:
         """A page of the thread of the post with that id: without an offset, the post's own."""
         return await self.ask(
             viewer, lambda view: ThreadBuilder(view).thread(_some(view.by_id(id)), offset, limit)
-        )
-
-    async def months(self, query: str, viewer: Viewer) -> list[FacetBucket]:
-        """Each month that has matches, oldest first."""
-        return await self.ask(
-            viewer, lambda view: months_of(view, once_each(view, QueryCompiler(view, query).node))
         )
 
     async def sources(self, viewer: Viewer) -> list[SourceSummary]:

@@ -16,7 +16,7 @@ from indexer_service.storage.erasure import (
     quote_mark,
 )
 from sheaf.document import Document
-from sheaf.fields import ANCHORS, RAW, RAW_TYPE, SPEAKERS
+from sheaf.fields import ANCHORS, RAW, RAW_TYPE, SPEAKERS, TIMES
 from sheaf.mailtext import is_quote, split_own
 
 Barred = Callable[[Iterable[str]], set[str]]
@@ -62,18 +62,20 @@ def _without_lines(document: Document, speakers: set[str], barred: Barred) -> Do
     lines = erasure.chat_lines(document)
     marks = [{line_mark(document, *one), line_mark(document, one[0])} for one in lines]
     found = barred(set[str]().union(*marks))
-    kept = [
-        (line, anchor)
-        for (line, anchor), its in zip(lines, marks, strict=True)
+    kept = {
+        at: line
+        for at, ((line, _), its) in enumerate(zip(lines, marks, strict=True))
         if found.isdisjoint(its) and erasure.speaker_of(line) not in speakers
-    ]
+    }
     if len(kept) in (0, len(lines)):
         return document if kept else None
-    left = list(dict.fromkeys(erasure.speaker_of(line) for line, _ in kept))
+    left = list(dict.fromkeys(map(erasure.speaker_of, kept.values())))
     extra = document.extra | {SPEAKERS.key: left}
-    if ANCHORS.name in extra:
-        extra[ANCHORS.name] = [anchor for _, anchor in kept]
-    return _with_text(replace(document, author=left[0], extra=extra), [line for line, _ in kept])
+    for field in (ANCHORS, TIMES):
+        if field.is_in(document):
+            values = field.values(document) + [""] * len(lines)
+            extra[field.name] = [values[at] for at in kept]
+    return _with_text(replace(document, author=left[0], extra=extra), [*kept.values()])
 
 
 def _without_quotes(document: Document, barred: Barred) -> Document:

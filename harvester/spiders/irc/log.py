@@ -24,7 +24,7 @@ from harvester.spiders.irc.unread import UnreadLines
 from harvester.unpacking import is_markup
 from sheaf import dates
 from sheaf.document import Document
-from sheaf.fields import ANCHORS, SPEAKERS
+from sheaf.fields import ANCHORS, SPEAKERS, TIMES
 
 MAX_LINE = 2**16
 OVERLAP = 4096
@@ -140,6 +140,7 @@ class IrcLog:
         local = datetime.fromtimestamp(clock.time, UTC)
         day = f"{local:%Y-%m-%d} " if clock.day else ""
         anchors = [line.anchor for line in lines]
+        by_line = {ANCHORS.name: anchors, TIMES.name: [*map(_clock_time, lines)]}
         return Document(
             url=f"{self.url}#{anchors[0]}" if anchors[0] else self.url,
             title=f"{_channel_in(self._name)} {day}{local:%H:%M}",
@@ -148,7 +149,7 @@ class IrcLog:
             author=speakers[0],
             date=None if time is None else dates.iso_at(time),
             published=is_channel,
-            extra={SPEAKERS.key: speakers} | ({ANCHORS.name: anchors} if any(anchors) else {}),
+            extra={SPEAKERS.key: speakers} | {key: one for key, one in by_line.items() if any(one)},
         )
 
     @property
@@ -159,6 +160,10 @@ class IrcLog:
 def name_in(url: str) -> str:
     """A log's name, with the folders that may name its day or channel."""
     return unrotated("/".join(unquote(url).split("/")[-4:]))
+
+
+def _clock_time(line: IrcLine) -> str:
+    return dates.iso_at(line.stamp.seconds)[11:19] if line.stamp else ""
 
 
 def _batches(conversations: Iterable[Conversation]) -> Iterator[list[Conversation]]:

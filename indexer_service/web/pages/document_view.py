@@ -1,14 +1,21 @@
 """A document's text, split into passages or chat lines for its page."""
 
+import re
 from collections.abc import Iterator
 from itertools import chain, groupby, repeat
 from typing import Literal, NamedTuple
 
+from indexer_service.analysis.chats import is_chat
+from indexer_service.search.model import Span
+from indexer_service.search.snippets import Highlighter
+from indexer_service.web.pages.mail_layout import patch_kinds
+from indexer_service.web.pages.template_filters import web_url
 from sheaf import fields
 from sheaf.document import Document
 from sheaf.mailtext import is_quote
 
 LONGEST_OPEN_QUOTE = 4
+_TIME = re.compile(r"\d\d:\d\d:\d\d")
 _OF_RECORDS = (fields.SCHEMA, fields.IDENTIFIERS, fields.BBOX, fields.PUBLISHER)
 
 
@@ -16,6 +23,10 @@ class TextPassage(NamedTuple):
     text: str
     quoted: int
     """How many lines it quotes."""
+    spans: list[Span]
+    """Where the searched words are."""
+    patch: list[str]
+    """In a patch, the kind of each line."""
 
     @property
     def is_folded(self) -> bool:
@@ -24,34 +35,55 @@ class TextPassage(NamedTuple):
 
 class ChatLine(NamedTuple):
     text: str
+    time: str
     anchor: str
     is_first: bool
     """Anchors repeat, and only the first line that has one can be its target."""
 
 
 def shape(document: Document) -> Literal["chat", "record", "mail"]:
-    if fields.SPEAKERS.is_in(document) or fields.ANCHORS.is_in(document):
+    if is_chat(document):
         return "chat"
     return "record" if any(field.is_in(document) for field in _OF_RECORDS) else "mail"
 
 
-def passages(text: str) -> Iterator[TextPassage]:
-    """Split a text into quoted and unquoted passages. A blank line splits no quote."""
-    quoting = False
+def original_url(document: Document) -> str:
+    """The URL of the web page that holds this document and no other, or else nothing."""
+    return (
+        ""
+        if document.preview or is_chat(document) or "#" in document.url
+        else web_url(document.url)
+    )
 
-    def is_quoted(line: str) -> bool:
+
+def passages(text: str, highlighter: Highlighter) -> list[TextPassage]:
+    """Split a text into patches, quotes and the rest. A blank line splits no quote."""
+    quoting, found, rows = False, [], text.split("\n")
+
+    def role(row: tuple[str, str]) -> str:
         nonlocal quoting
-        quoting = is_quote(line) if line.strip() else quoting
-        return quoting
+        line, kind = row
+        quoting = not kind and (is_quote(line) if line.strip() else quoting)
+        return "patch" if kind else "quote" if quoting else "own"
 
-    for quoted, group in groupby(text.split("\n"), is_quoted):
-        if passage := "\n".join(group).rstrip().lstrip("\n"):
-            yield TextPassage(passage, passage.count("\n") + 1 if quoted else 0)
+    for name, group in groupby(zip(rows, patch_kinds(rows), strict=True), role):
+        texts, kinds = zip(*group, strict=True)
+        if passage := "\n".join(texts).rstrip().lstrip("\n"):
+            quoted = passage.count("\n") + 1 if name == "quote" else 0
+            found.append(
+                TextPassage(passage, quoted, highlighter.spans(passage), [*filter(None, kinds)])
+            )
+    return found
 
 
 def lines(document: Document) -> Iterator[ChatLine]:
+    anchors, times = fields.ANCHORS.values(document), fields.TIMES.values(document)
+    # A conversation that was stored without times may have them in irclog2html's anchors.
+    times = times or [found[0] if (found := _TIME.search(one)) else "" for one in anchors]
+    if all(one.endswith(":00") for one in times if one):
+        times = [one[:5] for one in times]
     seen = {""}
-    anchors = chain(fields.ANCHORS.values(document), repeat(""))
-    for text, anchor in zip(document.text.split("\n"), anchors, strict=False):
-        yield ChatLine(text, anchor, anchor not in seen)
+    padded = (chain(values, repeat("")) for values in (times, anchors))
+    for text, time, anchor in zip(document.text.split("\n"), *padded, strict=False):
+        yield ChatLine(text, time, anchor, anchor not in seen)
         seen.add(anchor)

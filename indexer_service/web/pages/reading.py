@@ -1,27 +1,60 @@
-"""One document, or a whole thread."""
+"""One document, a whole thread, or a day of a chat."""
 
 import math
+from contextlib import suppress
 from itertools import accumulate
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 
+from indexer_service.analysis.chats import is_chat, log_place
+from indexer_service.analysis.languages import language_of
+from indexer_service.search.compiler import QueryCompiler
+from indexer_service.search.listings import log_extract, month_place, thread_neighbours
 from indexer_service.search.model import FoundDocument
-from indexer_service.search.parser import filter_for
+from indexer_service.search.parser import TextClause, filter_for
+from indexer_service.search.snippets import Highlighter
+from indexer_service.search.speakers import best_line, lines_of
 from indexer_service.search.threads import MAX_POSTS
+from indexer_service.search.view import View
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.pages import document_view
 from indexer_service.web.pages.layout import page_router, render
 from indexer_service.web.pages.record_view import RecordView
 from sheaf import fields
-from sheaf.errors import NotFound
+from sheaf.document import Document
+from sheaf.errors import BadInput, NotFound
+from sheaf.mailtext import split_own
 
 THREAD_PAGE = 200
 """Posts on one page. Its outline lists the `MAX_POSTS` around them, a multiple of this."""
 MAX_THREAD_TEXT = 2_000_000
 """Characters on one page. Later posts are only linked to."""
+DAY_PAGE = 60
+"""Conversations on one page of a day's log."""
 
 router = page_router()
+
+
+class SearchedWords:
+    """What a page marks of the query that led to it. A query that cannot be read marks nothing."""
+
+    def __init__(self, view: View, query: str) -> None:
+        self._words: list[TextClause] = []
+        self._nicks: list[str] = []
+        with suppress(BadInput):
+            compiler = QueryCompiler(view, query, "auto")
+            self._words, self._nicks = compiler.highlighted, compiler.nicks
+
+    def highlighter(self, document: Document) -> Highlighter:
+        if not self._words:
+            return Highlighter([])
+        return Highlighter(self._words, language_of(document.title, split_own(document.text)[0]))
+
+    def line_in(self, chat: Document) -> int | None:
+        """The number of the line that matches best, from 1."""
+        best = best_line(lines_of(chat.text, self._nicks), self.highlighter(chat))
+        return None if best is None else best + 1
 
 
 @router.get("/documents/{id:path}")
@@ -52,6 +85,9 @@ async def thread_page(
         "thread.html",
         thread=thread,
         asked=id,
+        neighbours=await index_of(request).searcher.ask(
+            viewer_of(request), lambda view: thread_neighbours(view, id)
+        ),
         shown=shown,
         on_page={post.document.id for post in shown},
         in_full=sum(size <= MAX_THREAD_TEXT for size in sizes),
@@ -60,15 +96,47 @@ async def thread_page(
     )
 
 
+@router.get("/days/{id:path}")
+async def day_page(request: Request, id: str) -> Response:
+    """The log of the day in which a conversation begins."""
+
+    def read(view: View) -> dict[str, Any]:
+        log = log_extract(view, id, DAY_PAGE)
+        asked = next(one for one in log.conversations if one.id == id)
+        return {
+            "log": log,
+            "asked": asked,
+            "place": log_place(asked),
+            "month": month_place(view, asked),
+        }
+
+    values = await index_of(request).searcher.ask(viewer_of(request), read)
+    return await _render(request, "day.html", **values)
+
+
 async def _show(request: Request, found: FoundDocument) -> Response:
-    document, copies = found.document, found.copies
-    thread = await index_of(request).searcher.thread(document.id, viewer_of(request))
-    return await _render(request, "document.html", document=document, copies=copies, thread=thread)
+    document, searcher = found.document, index_of(request).searcher
+
+    def surroundings(view: View) -> dict[str, Any]:
+        is_gone = (record := view.records.get(document.source)) and record.frozen
+        return {
+            "month": month_place(view, document),
+            "log": log_extract(view, document.id, 1) if is_chat(document) else None,
+            "original": "" if is_gone else document_view.original_url(document),
+        }
+
+    values = await searcher.ask(viewer_of(request), surroundings)
+    values["thread"] = await searcher.thread(document.id, viewer_of(request))
+    return await _render(request, "document.html", document=document, copies=found.copies, **values)
 
 
 async def _render(request: Request, template: str, **values: Any) -> Response:
     """Render on a search thread, since a long text can take a second."""
     values |= {"shapes": document_view, "filter_for": filter_for, "fields": fields}
     values["record_view"] = RecordView
-    searcher = index_of(request).searcher
+    searcher, query = index_of(request).searcher, request.query_params.get("q", "")
+    values["q"] = query
+    values["searched"] = await searcher.ask(
+        viewer_of(request), lambda view: SearchedWords(view, query)
+    )
     return await searcher.run(viewer_of(request), lambda: render(request, template, **values))

@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from indexer_service.local import LocalIndex
-from indexer_service.web.pages import browsing, login, reading, searching
+from indexer_service.web.pages import browsing, login, reading, searching, sitemaps
 from indexer_service.web.pages.layout import (
     Branding,
     PageLayout,
@@ -34,7 +34,7 @@ def serve_pages(app: ServerApp, branding: Branding, more_templates: Sequence[str
     app.add_parts(layout, LoginTickets())
     app.include_router(router)
     app.include_router(login.router)
-    for routes in (searching, reading, browsing) if searches else ():
+    for routes in (searching, reading, browsing, sitemaps) if searches else ():
         app.include_router(routes.router)
     for status in (404, 405):
         app.add_exception_handler(status, _no_route)

@@ -1,16 +1,18 @@
 """Template filters, which make harvested text safe and readable in pages and feeds."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from itertools import groupby
-from urllib.parse import quote
+from itertools import groupby, pairwise
+from urllib.parse import quote, urlencode
 
 from markupsafe import Markup, escape
 
+from indexer_service.search.listings import UNDATED
 from indexer_service.search.model import FacetBucket, SearchHit, Span
 from indexer_service.search.narrowing import WrittenFilter
 from indexer_service.search.parser import TextClause
+from indexer_service.web.pages.mail_layout import soft_breaks
 from sheaf.fields import date_precision, period_of
 
 # What XML forbids, and what would turn the text around it backwards.
@@ -19,7 +21,7 @@ _CONTROLS = re.compile(
 )
 _WEB_URL = re.compile(r"https?://[^\s/\\][^\x00-\x1f\x7f]*", re.I)
 _URL_IN_TEXT = re.compile(r"\bhttps?://\w[^\s<>\"…]*")
-_WRAPPED_PROSE = re.compile(r"^\S.{54,80}(?<![:;{}])\n(?=[\w('\"])", re.M)
+_LONGEST_MARKING = 1000
 _LONG_GAP = 8
 
 
@@ -47,24 +49,38 @@ def marked(text: str, spans: Sequence[Span]) -> Markup:
     return Markup("".join(parts) + _text(text[done:]))
 
 
-def linked(text: str) -> Markup:
-    parts, done = [], 0
-    for match in _URL_IN_TEXT.finditer(text):
-        url = match[0].rstrip(".,;:!?']*" + ("" if "(" in match[0] else ")"))
-        shown = _text(url)
-        parts += [_text(text[done : match.start()]), f'<a href="{shown}" rel="nofollow ugc">']
-        parts += [shown, "</a>"]
-        done = match.start() + len(url)
-    return Markup("".join(parts) + _text(text[done:]))
+def linked(text: str, spans: Sequence[Span] = ()) -> Markup:
+    """The text with its URLs as links, and the spans marked."""
+    return _linked_between(text, 0, len(text), spans)
 
 
-def flowing(text: str) -> Markup:
+def flowing(text: str, spans: Sequence[Span] = ()) -> Markup:
     """Marks the line breaks that a mail program put into prose, for a narrow screen to undo."""
-    pieces, done = [], 0
-    for line in _WRAPPED_PROSE.finditer(text):
-        pieces.append(linked(text[done : line.end() - 1]))
-        done = line.end()
-    return Markup('<span class="wrap">\n</span>').join([*pieces, linked(text[done:])])
+    pieces = pairwise([-1, *soft_breaks(text), len(text)])
+    return Markup('<span class="wrap">\n</span>').join(
+        _linked_between(text, start + 1, end, spans) for start, end in pieces
+    )
+
+
+def _linked_between(text: str, done: int, end: int, spans: Sequence[Span]) -> Markup:
+    def piece(low: int, high: int) -> str:
+        inside = [(max(a, low) - low, min(b, high) - low) for a, b in spans if a < high and b > low]
+        return marked(text[low:high], inside)
+
+    parts = []
+    for match in _URL_IN_TEXT.finditer(text, done, end):
+        url = match[0].rstrip(".,;:!?']*" + ("" if "(" in match[0] else ")"))
+        parts += [piece(done, match.start()), f'<a href="{_text(url)}" rel="nofollow ugc">']
+        done = match.start() + len(url)
+        parts += [piece(match.start(), done), "</a>"]
+    return Markup("".join([*parts, piece(done, end)]))
+
+
+def marking(query: str) -> str:
+    """The end of a link by which a page marks a query's words. A long one loses its last words."""
+    while len(encoded := urlencode({"q": query}, errors="replace")) > _LONGEST_MARKING:
+        query = query[: len(query) * 3 // 4]
+    return f"?{encoded}" if query.strip() else ""
 
 
 def _text(text: str) -> str:
@@ -85,6 +101,21 @@ def period(value: str) -> str:
     if len(value) == len("2004-03"):
         return day(f"{value}-01").removeprefix("1 ")
     return value if value.isdigit() else day(value)
+
+
+def month_name(month: str) -> str:
+    if month == UNDATED:
+        return "Without a date"
+    return f"{month}, month unknown" if month.isdigit() else period(month)
+
+
+def month_path(source: str, month: str, page: int = 1) -> str:
+    path = "/".join(filter(None, ["/sources", segment(source), month]))
+    return f"{path}?page={page}" if page > 1 else path
+
+
+def years_among(months: Iterable[str]) -> list[str]:
+    return sorted({month[:4] for month in months if month != UNDATED}, reverse=True)
 
 
 def without_gaps(buckets: Sequence[FacetBucket]) -> Iterator[FacetBucket | None]:
@@ -122,5 +153,6 @@ def counted(count: int, noun: str = "", plural: str = "") -> str:
 FILTERS = (
     *(web_url, segment, marked, linked, flowing),
     *(day, minute, period, period_of, date_precision, counted, without_gaps, by_subject),
+    *(marking, month_name, month_path, years_among),
     *(folded, filter_label),
 )

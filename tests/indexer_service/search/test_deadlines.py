@@ -164,7 +164,9 @@ def test_the_owners_exports_and_plans_have_no_deadline(indexer, monkeypatch):
 
 def test_a_cancelled_query_stops(indexer, running):
     async def give_up():
-        search = asyncio.create_task(indexer.searcher.months("endless", OWNER))
+        search = asyncio.create_task(
+            indexer.searcher.ask(OWNER, lambda view: compiler.QueryCompiler(view, "endless"))
+        )
         await asyncio.to_thread(eventually, lambda: running)
         search.cancel()
         await asyncio.wait([search])

@@ -39,6 +39,14 @@ addEventListener("pageshow", (event) => {
   servedBox.form.reset();
 });
 
+// A server never learns a page's anchor, so the way through logging in has to carry it.
+const withAnchor = (path) => (location.hash ? path.split("#")[0] + location.hash : path);
+document.querySelector("a.login")?.addEventListener("click", (event) => {
+  event.currentTarget.hash = location.hash;
+});
+const returnPath = document.querySelector("input[name=then]");
+if (returnPath?.value) returnPath.value = withAnchor(returnPath.value);
+
 // A histogram is one stop of Tab, and the arrow keys move along its bars.
 for (const histogram of document.querySelectorAll(".histogram")) {
   const bars = [...histogram.querySelectorAll("li a")];
