@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 _PARAGRAPH = re.compile(r"^.*\S.*(?:\n.*\S.*)*", re.M)
 _CODE = re.compile(
-    r"""^[ \t]*(?:
+    r"""^(?:
         from\ [\w.]+\ import\b | import\ [\w.]+(?:,\ ?[\w.]+)*(?:\ as\ \w+)?;?[ \t]*$
         | (?:def|class|function|sub)\ \w+\ ?[(:{] | (?:try|else|finally):[ \t]*$
         | [\w.\[\]'"]+\ ?[-+|:]?=\ ?\S | [\w.]+\(.*\);?[ \t]*$
@@ -24,8 +24,8 @@ _KINDS = {"+": "added", "-": "removed", " ": "context", "": "context"}
 def soft_breaks(text: str) -> Iterator[int]:
     """The offsets of line breaks that a mail program put into prose.
 
-    A paragraph with any line of code keeps all its breaks: joined code is wrong, while prose
-    that is not joined is only ragged.
+    Indented lines keep their breaks, and so does all of a paragraph that has other code: joined
+    code is wrong, while prose that is not joined is only ragged.
     """
     for paragraph in _PARAGRAPH.finditer(text):
         if not _CODE.search(paragraph[0]):

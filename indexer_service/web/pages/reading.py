@@ -11,7 +11,7 @@ from indexer_service.analysis.chats import is_chat, log_place
 from indexer_service.analysis.languages import language_of
 from indexer_service.search.compiler import QueryCompiler
 from indexer_service.search.listings import log_extract, month_place, thread_neighbours
-from indexer_service.search.model import FoundDocument
+from indexer_service.search.model import DocumentThread, FoundDocument
 from indexer_service.search.parser import TextClause, filter_for
 from indexer_service.search.snippets import Highlighter
 from indexer_service.search.speakers import best_line, lines_of
@@ -85,6 +85,7 @@ async def thread_page(
         "thread.html",
         thread=thread,
         asked=id,
+        authors=_authors_in(thread),
         neighbours=await index_of(request).searcher.ask(
             viewer_of(request), lambda view: thread_neighbours(view, id)
         ),
@@ -126,8 +127,13 @@ async def _show(request: Request, found: FoundDocument) -> Response:
         }
 
     values = await searcher.ask(viewer_of(request), surroundings)
-    values["thread"] = await searcher.thread(document.id, viewer_of(request))
+    thread = await searcher.thread(document.id, viewer_of(request))
+    values |= {"thread": thread, "authors": _authors_in(thread)}
     return await _render(request, "document.html", document=document, copies=found.copies, **values)
+
+
+def _authors_in(thread: DocumentThread) -> dict[str, str]:
+    return {post.document.id: post.document.author for post in thread.posts}
 
 
 async def _render(request: Request, template: str, **values: Any) -> Response:
