@@ -3,12 +3,14 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
+from msgspec import Struct
 
 from rendezvous_service.challenge import CHALLENGE_PATH, NONCE_PATTERN, answer_for
-from rendezvous_service.contact import CONTACTS_PATH, LEASE_HEADER, UPTIME_HEADER, Contact
+from rendezvous_service.contact import CONTACTS_PATH, LEASE_HEADER, UPTIME_HEADER, Contact, Lease
 from rendezvous_service.leases import LeaseTable
 from sheaf.errors import BadInput
 from sheaf.server import app as web
+from sheaf.server.openapi import json_answer
 
 MAX_CONTACT = 16 * 1024
 Id = Annotated[str, Path(min_length=1, max_length=1024)]
@@ -18,21 +20,25 @@ _router = APIRouter(tags=["contacts"])
 _ONE = CONTACTS_PATH + "/{id:path}"
 
 
+class ChallengeAnswer(Struct):
+    proof: str
+
+
 def serve_contacts(app: web.ServerApp, leases: LeaseTable) -> None:
     app.add_parts(leases)
     app.include_router(_router)
 
 
-@challenge_router.get(CHALLENGE_PATH)
+@challenge_router.get(CHALLENGE_PATH, responses=json_answer(ChallengeAnswer))
 async def challenge(
     request: Request, nonce: Annotated[str, Query(pattern=NONCE_PATTERN)]
 ) -> Response:
     """HMAC-SHA256(token, nonce + this server's URL), as proof that the server holds the token."""
     server = web.server_of(request)
-    return web.answer({"proof": answer_for(server.token, nonce, server.url)})
+    return web.answer(ChallengeAnswer(answer_for(server.token, nonce, server.url)))
 
 
-@_router.get(CONTACTS_PATH)
+@_router.get(CONTACTS_PATH, responses=json_answer(list[Contact]))
 async def contacts(request: Request, absent: bool = False) -> Response:
     """Every contact with a current lease; with `absent`, also expected indexes that are down."""
     leases = _leases(request)
@@ -40,7 +46,7 @@ async def contacts(request: Request, absent: bool = False) -> Response:
     return web.answer(listed, headers={UPTIME_HEADER: f"{leases.uptime:.3f}"})
 
 
-@_router.get("/v1/leases", dependencies=web.OWNER)
+@_router.get("/v1/leases", dependencies=web.OWNER, responses=json_answer(list[Lease]))
 async def current_leases(request: Request, absent: bool = False) -> Response:
     """Every contact, with the seconds left of its lease."""
     return web.answer(_leases(request).current(absent=absent))

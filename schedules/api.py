@@ -5,16 +5,16 @@ from typing import Annotated, TypeVar
 from fastapi import APIRouter, Query, Request, Response
 from msgspec import Struct
 
-from harvester.sync.results import Kick, RunOptions
+from harvester.sync.results import Kick, RunOptions, RunResult
 from harvester.task import Task
 from harvester.task_store import KickToken
 from schedules.local import LocalAdmin
-from schedules.model import Fields, SiteKick
+from schedules.model import AuditResult, Fields, KickReceipt, SiteKick
 from schedules.routing import covers, task_for
 from sheaf import wire
 from sheaf.errors import NotAuthorised
 from sheaf.server import app as web
-from sheaf.server.openapi import body_of
+from sheaf.server.openapi import body_of, json_answer
 from sheaf.tokens import fingerprint
 
 MAX_KICK = 64 * 1024
@@ -31,6 +31,19 @@ class _TaskRequest(Struct):
     order: RunOptions = RunOptions()
 
 
+class TaskAnswer(Task, kw_only=True):
+    """A task's fields with its credentials hidden, and how its runs stand."""
+
+    status: str
+    is_public: bool
+    hidden: bool
+    running: RunResult | None
+    last_run: RunResult | None
+    last_complete: str | None
+    next_run: str | None
+    trouble: str
+
+
 def serve_tasks(app: web.ServerApp, admin: LocalAdmin) -> None:
     app.add_parts(admin)
     app.include_router(tasks)
@@ -41,37 +54,39 @@ def admin_of(request: Request) -> LocalAdmin:
     return web.app_of(request).part(LocalAdmin)
 
 
-@tasks.get("/tasks")
+@tasks.get("/tasks", responses=json_answer(list[TaskAnswer]))
 async def list_tasks(request: Request) -> Response:
     """Every task, with its status and last run."""
     return web.answer(await admin_of(request).tasks())
 
 
-@tasks.post("/tasks", status_code=201, openapi_extra=body_of(Task))
+@tasks.post(
+    "/tasks", status_code=201, openapi_extra=body_of(Task), responses=json_answer(TaskAnswer, 201)
+)
 async def add_task(request: Request) -> Response:
     """Add a task. Only `address` is required."""
     return web.answer(await admin_of(request).add(await web.read_json(request, Fields)), 201)
 
 
-@tasks.put("/tasks", openapi_extra=body_of(_TaskRequest))
+@tasks.put("/tasks", openapi_extra=body_of(_TaskRequest), responses=json_answer(TaskAnswer))
 async def ensure_task(request: Request) -> Response:
     """`{source, fields}`: change the task with that name or address, or else add it."""
     wanted = await web.read_json(request, _TaskRequest)
     return web.answer(await admin_of(request).ensure(wanted.source, wanted.fields))
 
 
-@tasks.get("/tasks/{name}")
+@tasks.get("/tasks/{name}", responses=json_answer(TaskAnswer))
 async def show_task(request: Request, name: str) -> Response:
     return web.answer(await admin_of(request).task(name))
 
 
-@tasks.patch("/tasks/{name}", openapi_extra=body_of(Fields))
+@tasks.patch("/tasks/{name}", openapi_extra=body_of(Fields), responses=json_answer(TaskAnswer))
 async def change_task(request: Request, name: str) -> Response:
     """Change the given fields. `state` pauses, freezes and resumes."""
     return web.answer(await admin_of(request).change(name, await web.read_json(request, Fields)))
 
 
-@tasks.get("/tasks/{name}/documents")
+@tasks.get("/tasks/{name}/documents", responses=json_answer(int))
 async def count_documents(request: Request, name: str) -> Response:
     """The number of the task's documents."""
     return web.answer(await admin_of(request).documents(name))
@@ -84,7 +99,10 @@ async def remove_task(request: Request, name: str) -> None:
 
 
 @tasks.post(
-    "/tasks/{name}/runs", status_code=202, openapi_extra=body_of(RunOptions, required=False)
+    "/tasks/{name}/runs",
+    status_code=202,
+    openapi_extra=body_of(RunOptions, required=False),
+    responses=json_answer(RunResult, 202),
 )
 async def start_run(request: Request, name: str) -> Response:
     """Start a run. The body may set `full`, `since`, `until`, `dry_run`, `confirm`, `shown`."""
@@ -92,30 +110,35 @@ async def start_run(request: Request, name: str) -> Response:
     return web.answer(await admin_of(request).start(name, options), 202)
 
 
-@tasks.get("/tasks/{name}/runs")
+@tasks.get("/tasks/{name}/runs", responses=json_answer(list[RunResult]))
 async def task_history(request: Request, name: str, limit: _Limit = 50) -> Response:
     return web.answer(await admin_of(request).history(name, limit))
 
 
-@tasks.post("/tasks/{name}/cancel")
+@tasks.post("/tasks/{name}/cancel", responses=json_answer(int))
 async def cancel_runs(request: Request, name: str) -> Response:
     """Stop the task's runs. Answers with their number."""
     return web.answer(await admin_of(request).cancel(name))
 
 
-@tasks.post("/tasks/{name}/audit")
+@tasks.post("/tasks/{name}/audit", responses=json_answer(AuditResult))
 async def audit_task(request: Request, name: str, repair: bool = False) -> Response:
     """Compare the manifest with the index."""
     return web.answer(await admin_of(request).audit(name, repair))
 
 
-@tasks.get("/runs")
+@tasks.get("/runs", responses=json_answer(list[RunResult]))
 async def history(request: Request, limit: _Limit = 50) -> Response:
     """The latest runs of all tasks."""
     return web.answer(await admin_of(request).history(None, limit))
 
 
-@tasks.post("/runs", status_code=202, openapi_extra=body_of(_TaskRequest))
+@tasks.post(
+    "/runs",
+    status_code=202,
+    openapi_extra=body_of(_TaskRequest),
+    responses=json_answer(RunResult, 202),
+)
 async def rehearse(request: Request) -> Response:
     """`{source, fields, order}`: start a dry run, which makes or changes no task."""
     wanted = await web.read_json(request, _TaskRequest)
@@ -123,7 +146,7 @@ async def rehearse(request: Request) -> Response:
     return web.answer(result, 202)
 
 
-@tasks.get("/runs/{id}")
+@tasks.get("/runs/{id}", responses=json_answer(RunResult))
 async def show_run(
     request: Request, id: str, wait: Annotated[float, Query(ge=0, le=30)] = 0
 ) -> Response:
@@ -131,12 +154,17 @@ async def show_run(
     return web.answer(await admin_of(request).result(id, wait))
 
 
-@tasks.get("/kick-tokens")
+@tasks.get("/kick-tokens", responses=json_answer(list[KickToken]))
 async def list_kick_tokens(request: Request) -> Response:
     return web.answer(await admin_of(request).kick_tokens())
 
 
-@tasks.post("/kick-tokens", status_code=201, openapi_extra=body_of(KickToken))
+@tasks.post(
+    "/kick-tokens",
+    status_code=201,
+    openapi_extra=body_of(KickToken),
+    responses=json_answer(str, 201),
+)
 async def issue_kick_token(request: Request) -> Response:
     """`{name, task}` or `{name, site}`. The answer is the token, which is not stored."""
     token = await web.read_json(request, KickToken)
@@ -148,13 +176,23 @@ async def revoke_kick_token(request: Request, name: str) -> None:
     await admin_of(request).revoke_kick_token(name)
 
 
-@kicks.post("/tasks/{name}/kick", status_code=202, openapi_extra=body_of(Kick, required=False))
+@kicks.post(
+    "/tasks/{name}/kick",
+    status_code=202,
+    openapi_extra=body_of(Kick, required=False),
+    responses=json_answer(KickReceipt, 202),
+)
 async def kick_task(request: Request, name: str) -> Response:
     """Look for new posts now. The optional body is `{url, message_id}`."""
     return await _kick(request, name)
 
 
-@kicks.post("/kick", status_code=202, openapi_extra=body_of(SiteKick))
+@kicks.post(
+    "/kick",
+    status_code=202,
+    openapi_extra=body_of(SiteKick),
+    responses=json_answer(KickReceipt, 202),
+)
 async def kick_site(request: Request) -> Response:
     """Kick the task that `archive`, `url` or `list_id` belongs to."""
     return await _kick(request, None)

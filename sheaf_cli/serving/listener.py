@@ -38,6 +38,9 @@ class ListenOptions:
         Option("--no-auth", help="Open the contact, indexador and SOAP interfaces to all."),
     ] = False
 
+    no_cors: Annotated[
+        bool, Option("--no-cors", help="Let no page of another site read the public API.")
+    ] = False
     rate_limit: Annotated[
         float, Option(min=0, help="Requests a second for each visitor from elsewhere; 0 for any.")
     ] = 10
@@ -54,6 +57,7 @@ class ListenOptions:
         require_pinned(uvicorn)  # Before the imports below, which use its internals.
         from sheaf.server.admission import AdmissionControl
         from sheaf.server.app import ServerApp, ServerSettings
+        from sheaf.server.cors import PublicCors
         from sheaf_cli.serving.metrics import serve_metrics
 
         if self.public_url and not self.public_url.startswith(("http://", "https://")):
@@ -79,8 +83,10 @@ class ListenOptions:
             server = ServerSettings(url.rstrip("/"), folder.token, self.no_auth)
             app = ServerApp(server)
             admission = AdmissionControl(app, server, self.rate_limit, self.public_url)
+            is_open = self.public_url and not self.no_cors
+            guarded = PublicCors(admission, server.url) if is_open else admission
             listener = HttpListener(
-                app, admission, sock, folder, server.url, local_url, self.trusted_proxy
+                app, guarded, sock, folder, server.url, local_url, self.trusted_proxy
             )
             serve_metrics(app, admission.answers, lambda: listener.admin)
             yield listener

@@ -14,6 +14,7 @@ from prometheus_client.registry import Collector
 from indexer_service.cluster.overview import replicas
 from sheaf.errors import SheafError
 from sheaf.server import app as web
+from sheaf.server.openapi import file_answer
 
 if TYPE_CHECKING:
     from schedules.local import LocalAdmin
@@ -34,7 +35,13 @@ class _FixedCollector(Collector):
 def serve_metrics(
     app: web.ServerApp, answers: Mapping[int, int], admin: Callable[[], "LocalAdmin | None"]
 ) -> None:
-    @app.get("/metrics", tags=["status"], dependencies=web.OWNER, response_class=Response)
+    @app.get(
+        "/metrics",
+        tags=["status"],
+        dependencies=web.OWNER,
+        response_class=Response,
+        responses=file_answer(CONTENT_TYPE_LATEST),
+    )
     async def metrics() -> Response:
         """Prometheus's text format."""
         requests = CounterMetricFamily("sheaf_http_answers", "By status.", labels=["status"])

@@ -7,7 +7,13 @@ from uuid import uuid4
 import msgspec
 from fastapi import APIRouter, Header, Request, Response
 
-from indexer_service.events import Operation, PutDocument, RemoveDocument, WriteRequest
+from indexer_service.events import (
+    Operation,
+    PutDocument,
+    RemoveDocument,
+    WriteReceipt,
+    WriteRequest,
+)
 from indexer_service.portable import as_stored
 from indexer_service.storage.store import DocumentStore
 from indexer_service.web.access import index_of
@@ -15,7 +21,7 @@ from sheaf import wire
 from sheaf.document import MAX_ID_LENGTH, Document, checked
 from sheaf.errors import BadInput, SheafError, TooLarge
 from sheaf.server import app as web
-from sheaf.server.openapi import body_of
+from sheaf.server.openapi import body_of, json_answer
 
 MAX_BULK = 64 * 2**20
 MAX_LINES = 200_000
@@ -35,7 +41,17 @@ class LineResult(msgspec.Struct, omit_defaults=True):
     cut: bool = False
 
 
-@router.post("/v1/documents", openapi_extra=body_of(Document, "application/x-ndjson"))
+class BulkReceipt(msgspec.Struct):
+    position: int
+    invalid: int
+    results: list[LineResult]
+
+
+@router.post(
+    "/v1/documents",
+    openapi_extra=body_of(Document, "application/x-ndjson"),
+    responses=json_answer(BulkReceipt),
+)
 async def write_documents(
     request: Request, idempotency_key: Annotated[str | None, Header()] = None
 ) -> Response:
@@ -53,10 +69,12 @@ async def write_documents(
     for result, outcome in zip(accepted, receipt.outcomes, strict=True):
         result.status = outcome
     invalid = len(results) - len(accepted)
-    return web.answer({"position": receipt.position, "invalid": invalid, "results": results})
+    return web.answer(BulkReceipt(receipt.position, invalid, results))
 
 
-@router.post("/v1/operations", openapi_extra=body_of(WriteRequest))
+@router.post(
+    "/v1/operations", openapi_extra=body_of(WriteRequest), responses=json_answer(WriteReceipt)
+)
 async def write_operations(request: Request) -> Response:
     """The log's own operations, as harvesters send them."""
     write = await web.read_json(request, WriteRequest, MAX_BULK)

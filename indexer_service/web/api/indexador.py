@@ -13,12 +13,12 @@ from indexer_service.web.access import index_of, viewer_of
 from sheaf.document import Document
 from sheaf.errors import BadInput, Conflict, NotFound
 from sheaf.server import app as web
-from sheaf.server.openapi import body_of
+from sheaf.server.openapi import body_of, json_answer
 
 router = APIRouter(prefix="/v1/indexador", tags=["indexador"])
 
 
-@router.get("/procurar")
+@router.get("/procurar", responses=json_answer(list[str]))
 async def find(request: Request, pesquisa: str) -> Response:
     """Every URL that has all the words in its keywords, title or text."""
     pages = await index_of(request).searcher.url_pages(pesquisa, viewer_of(request))

@@ -8,13 +8,22 @@ from fastapi import APIRouter, Query, Request, Response
 
 from indexer_service.search import citations
 from indexer_service.search.exports import MEDIA_TYPES, escaped_record
-from indexer_service.search.model import Format, Match, SearchRequest
+from indexer_service.search.model import (
+    DocumentThread,
+    Format,
+    FoundDocument,
+    Match,
+    SearchRequest,
+    SearchResults,
+    SourceSummary,
+)
 from indexer_service.search.threads import MAX_POSTS
 from indexer_service.web.access import index_of, viewer_of
 from sheaf import wire
 from sheaf.errors import NotFound
 from sheaf.fields import RAW, RAW_TYPE
 from sheaf.server import app as web
+from sheaf.server.openapi import file_answer, json_answer
 
 router = APIRouter(tags=["search"])
 
@@ -34,14 +43,16 @@ def _parameters(kind: type[msgspec.Struct]) -> dict[str, Any]:
     }
 
 
-@router.get("/v1/search", openapi_extra=_parameters(SearchRequest))
+@router.get(
+    "/v1/search", openapi_extra=_parameters(SearchRequest), responses=json_answer(SearchResults)
+)
 async def search(request: Request) -> Response:
     """Documents that match `q`, best first, as `{total, hits, next}`."""
     asked = wire.convert(dict(request.query_params), SearchRequest)
     return _answer(await index_of(request).searcher.search(asked, viewer_of(request)))
 
 
-@router.get("/v1/export")
+@router.get("/v1/export", responses=file_answer(*MEDIA_TYPES.values()))
 async def export(
     request: Request, q: str = "", format: Format = "jsonl", match: Match = "all"
 ) -> Response:
@@ -51,25 +62,25 @@ async def export(
     return await web.streamed(chunks, MEDIA_TYPES[format], _saved_as(name))
 
 
-@router.get("/v1/sources")
+@router.get("/v1/sources", responses=json_answer(list[SourceSummary]))
 async def sources(request: Request) -> Response:
     """Each source, with its number of documents and their first and last date."""
     return _answer(await index_of(request).searcher.sources(viewer_of(request)))
 
 
-@router.get("/v1/documents/{id:path}")
+@router.get("/v1/documents/{id:path}", responses=json_answer(FoundDocument))
 async def document(request: Request, id: str) -> Response:
     """A document, and where else it is held."""
     return _answer(await index_of(request).searcher.document(id, viewer_of(request)))
 
 
-@router.get("/v1/messages/{message_id:path}")
+@router.get("/v1/messages/{message_id:path}", responses=json_answer(FoundDocument))
 async def message(request: Request, message_id: str) -> Response:
     """The post with a Message-ID, given with or without its angle brackets."""
     return _answer(await index_of(request).searcher.message(message_id, viewer_of(request)))
 
 
-@router.get("/v1/threads/{id:path}")
+@router.get("/v1/threads/{id:path}", responses=json_answer(DocumentThread))
 async def thread(
     request: Request,
     id: str,
@@ -80,7 +91,9 @@ async def thread(
     return _answer(await index_of(request).searcher.thread(id, viewer_of(request), offset, limit))
 
 
-@router.get("/v1/originals/{id:path}")
+@router.get(
+    "/v1/originals/{id:path}", responses=file_answer("application/xml", "text/plain", "*/*")
+)
 async def original(request: Request, id: str) -> Response:
     """A record as its catalogue gave it."""
     found = await index_of(request).searcher.document(id, viewer_of(request))
@@ -93,7 +106,10 @@ async def original(request: Request, id: str) -> Response:
     return Response(record, media_type=media_type, headers=_saved_as(f"record.{ending}"))
 
 
-@router.get("/v1/citations/{id:path}")
+@router.get(
+    "/v1/citations/{id:path}",
+    responses=file_answer(*(media_type for _, media_type, _ in citations.WRITERS.values())),
+)
 async def citation(
     request: Request, id: str, format: citations.CitationFormat = "text"
 ) -> Response:

@@ -15,6 +15,7 @@ from rendezvous_service.contact import SOAP_PATH
 from sheaf.document import Document, id_of_url
 from sheaf.errors import BadInput, NotFound, SheafError, TooLarge
 from sheaf.server import app as web
+from sheaf.server.openapi import file_answer
 
 _PARAMETERS = {"adicionar": "doc", "procurar": "palavras", "remover": "id"}
 _DESCRIPTIONS = {"wsdl": "service.wsdl", "wsdl=1": "port-type.wsdl", "xsd=1": "types.xsd"}
@@ -22,7 +23,7 @@ _DESCRIPTIONS = {"wsdl": "service.wsdl", "wsdl=1": "port-type.wsdl", "xsd=1": "t
 router = APIRouter(tags=["soap"])
 
 
-@router.get(SOAP_PATH)
+@router.get(SOAP_PATH, responses=file_answer(soap_envelope.MEDIA_TYPE))
 async def describe(request: Request) -> Response:
     """The WSDL, at `?wsdl`."""
     if not (name := _DESCRIPTIONS.get(request.url.query.lower().removesuffix("="))):
@@ -32,7 +33,7 @@ async def describe(request: Request) -> Response:
     return Response(text, media_type=soap_envelope.MEDIA_TYPE)
 
 
-@router.post(SOAP_PATH)
+@router.post(SOAP_PATH, responses=file_answer(soap_envelope.MEDIA_TYPE))
 async def call(request: Request) -> Response:
     """`procurar`, `adicionar` and `remover`, in SOAP 1.1."""
     called = None
