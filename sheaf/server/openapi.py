@@ -49,7 +49,8 @@ def _schema(kind: Any) -> dict[str, Any]:
 
 def _complete(api: dict[str, Any]) -> dict[str, Any]:
     """Name the answers' types, and replace FastAPI's default answers, which Sheaf never gives."""
-    error, named = json_answer(ErrorAnswer)[200], {}
+    error = json_answer(ErrorAnswer)[200]
+    named: dict[str, Any] = {}
     for route in (route for methods in api["paths"].values() for route in methods.values()):
         answers = route["responses"]
         answers.pop("422", None)

@@ -31,7 +31,7 @@ class RepeatedQuotes:
             follows_mark = kept[-1:] == [LEFT_OUT]
             if is_borrowed and words and self._seen.issuperset(_runs(words, _RUN)):
                 kept += [] if follows_mark else [LEFT_OUT]
-            elif words or not follows_mark or (line.strip() and not is_borrowed):
+            elif words or not follows_mark or (line.strip("|> \t\r") and not is_borrowed):
                 kept.append(line)
         return "\n".join(kept).strip()
 

@@ -98,6 +98,7 @@ def test_a_repeated_quote_is_left_out_also_across_pages(index, offset):
     ("text", "shown"),
     [
         ("> The pump\n> stalls when\n>\n> it is cold.\nYes.\n> Why?\nIce.", "[…]\nYes.\n[…]\nIce."),
+        ("| The pump stalls\n|\n| Why?\nYes.", "[…]\nYes."),
         ("NS> The pump stalls\nYes.", "[…]\nYes."),
         ("Yes.\n--- Old message ---\nThe pump stalls", "Yes.\n--- Old message ---\n[…]"),
         ("> From the manual: drain it.\nYes.", None),
