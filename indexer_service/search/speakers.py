@@ -24,7 +24,7 @@ _SPOKEN = TagQuery((SPOKEN,))
 _COLUMNS = {"text_stems": "said_stems", "own": "said"}
 _EVERY = 60_000
 _MOST_NICKS = 30
-"""Of those that one filter matches, the ones who speak in the most conversations."""
+"""Each repeats the query's words. A filter that names more matches whole conversations."""
 
 
 def nicks_named(view: View, filters: Sequence[TextClause], query: Node) -> list[str]:
@@ -32,8 +32,8 @@ def nicks_named(view: View, filters: Sequence[TextClause], query: Node) -> list[
     if not view.might_hold([SPOKEN], ["tag"]):
         return []
     counts = view.term_counts(all_of(_SPOKEN, query), "author", _EVERY)
-    nicks = (nick for nick, _ in sorted(counts, key=lambda pair: (-pair[1], pair[0])))
-    return [nick for nick in nicks if any(_names(one, nick) for one in filters)][:_MOST_NICKS]
+    nicks = sorted(nick for nick, _ in counts if any(_names(one, nick) for one in filters))
+    return nicks if len(nicks) <= _MOST_NICKS else []
 
 
 def unsaid(nicks: Sequence[str], words: Node) -> Node:

@@ -177,6 +177,7 @@ def test_a_chat_hits_url_erases_its_conversation_and_the_files_nothing(harvester
 
 def test_an_anchor_erases_its_line(harvester):
     extra = {"speakers": ["a", "b"], "anchors": ["t1", "t2", "t3"]}
+    extra["times"] = ["10:00:01", "10:00:02", "10:00:03"]
     text, date = "<a> ok\n<b> why\n<a> ok", "2015-01-01T00:00:00Z"
     chat = Document(id="c", url="http://x/%23k.html#t1", text=text, date=date, extra=extra)
     put(harvester, chat)
@@ -184,6 +185,7 @@ def test_an_anchor_erases_its_line(harvester):
     assert put(harvester, chat) == ["unchanged"]
     left = harvester.documents()["c"]
     assert (left.text, left.extra["anchors"]) == ("<b> why\n<a> ok", ["t2", "t3"])
+    assert left.extra["times"] == ["10:00:02", "10:00:03"]
 
 
 def test_a_co_authored_record_loses_only_the_name(harvester):
