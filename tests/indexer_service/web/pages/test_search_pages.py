@@ -292,7 +292,7 @@ def test_the_arrow_keys_move_along_the_histogram(site, browse):
 def test_browsing_by_source_and_month_reaches_a_permalink_by_message_id(site, page):
     follow(page, "keepers")
     follow(page, "Apr 1")
-    follow(page, "Re: Fog signal stalls")
+    page.get_by_role("link", name="South Station").click()
     page.get_by_role("link", name="@masked.invalid").click()
     assert page.url.startswith(site.url + "/messages/")
     heading(page).to_have_text("Re: Fog signal stalls")
