@@ -29,7 +29,7 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
     settings: dict[str, Any] = {}
     """Options that only this kind of source has."""
     base_url: str = ""
-    """Where a source on disk is published."""
+    """Where a source on disk, or one that has moved, is published."""
     validation: Literal["none", "required", "xsd"] = "none"
     state: Literal["active", "paused", "frozen"] = "active"
     period: str = "15m"
@@ -81,6 +81,7 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
             logo=self.logo,
             hidden=hidden and self.state != "frozen",
             frozen=self.state == "frozen",
+            base_url=self.base_url,
         )
 
     def shown(self) -> dict[str, Any]:

@@ -28,6 +28,8 @@ class SourceRecord(Struct, frozen=True, kw_only=True):
     hidden: bool = False
     frozen: bool = False
     """The source is gone, so its documents are no longer at their URLs."""
+    base_url: str = ""
+    """Where what was harvested under `address` is published."""
 
 
 class SourceClaim(Struct, frozen=True):

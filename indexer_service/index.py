@@ -66,8 +66,10 @@ class Index(Protocol):
     def export(self, query: str) -> AsyncIterator[Document]:
         """Every match; every document for an empty query."""
 
-    def download(self, query: str, format: Format) -> AsyncIterator[bytes]:
-        """Every match, as the bytes of a file in this format."""
+    def download(
+        self, query: str, format: Format, *, threads: bool = False
+    ) -> AsyncIterator[bytes]:
+        """Every match, as the bytes of a file. `threads` adds the rest of their threads."""
 
 
 async def perform(

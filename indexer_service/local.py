@@ -136,8 +136,10 @@ class LocalIndex:
     def export(self, query: str) -> AsyncIterator[Document]:
         return self.searcher.export(query, OWNER)
 
-    async def download(self, query: str, format: Format) -> AsyncIterator[bytes]:
-        async for chunk in await self.searcher.download(query, format, OWNER):
+    async def download(
+        self, query: str, format: Format, *, threads: bool = False
+    ) -> AsyncIterator[bytes]:
+        async for chunk in await self.searcher.download(query, format, OWNER, threads=threads):
             yield chunk
 
     async def _settle(self) -> None:

@@ -79,7 +79,10 @@ class RemoteIndex:
         async for document in self._client.lines("/v1/export", Document, q=query):
             yield unresolved(document)
 
-    async def download(self, query: str, format: Format) -> AsyncIterator[bytes]:
-        async with self._client.open("GET", "/v1/export", q=query, format=format) as response:
+    async def download(
+        self, query: str, format: Format, *, threads: bool = False
+    ) -> AsyncIterator[bytes]:
+        asked = {"q": query, "format": format, "threads": str(threads).lower()}
+        async with self._client.open("GET", "/v1/export", **asked) as response:
             async for chunk in response.content.iter_any():
                 yield chunk

@@ -250,6 +250,12 @@ class LocalAdmin:
             for address in self.task_store.task_state(task.name).members:
                 if (member := self._at(Task(address=address))) and member.name != task.name:
                     await self.replace(following(member, old, task))
+        is_relinked = task.is_local and old.base_url not in ("", task.base_url)
+        if is_relinked and task.state == "frozen":
+            raise Conflict(
+                f"Only a run can replace the base URL of {task.name}, which is frozen: "
+                "'sheaf tasks resume' thaws it."
+            )
         if task != old:
             task_state = self.task_store.task_state(task.name)
             record = task.record(hidden=task_state.hidden)
@@ -314,8 +320,10 @@ async def open_admin(
         admin = LocalAdmin(folder, index)
         stack.push_async_callback(admin.close)
         for task in admin.task_store.tasks() if writing else []:
-            # Older releases let a source with an access key be public: correct its record now.
-            if keys_in(task.address) and not task.is_public:
+            # Older releases let a source with an access key be public, and kept no state or base
+            # URL in a record: correct it now.
+            is_closed = keys_in(task.address) and not task.is_public
+            if is_closed or task.base_url or task.state == "frozen":
                 with suppress(Unavailable):
                     record = admin.runner.record_of(task.name)
                     if (await index.source_status(task.name)).record not in (None, record):

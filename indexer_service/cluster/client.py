@@ -123,10 +123,14 @@ class ClusterIndex:
             async for document in self._stream(name, lambda index: index.export(query)):
                 yield document
 
-    async def download(self, query: str, format: Format) -> AsyncIterator[bytes]:
+    async def download(
+        self, query: str, format: Format, *, threads: bool = False
+    ) -> AsyncIterator[bytes]:
         for number, name in enumerate(await self._names()):
             in_second_header = bool(number) and format == "csv"
-            async for chunk in self._stream(name, lambda index: index.download(query, format)):
+            async for chunk in self._stream(
+                name, lambda index: index.download(query, format, threads=threads)
+            ):
                 if in_second_header:
                     _, ended, chunk = chunk.partition(b"\n")
                     in_second_header = not ended

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from indexer_service.analysis import chats, keys, threading
+from indexer_service.analysis.addresses import archive_pages
 from indexer_service.analysis.boilerplate import without_list_tags, without_notices
 from indexer_service.analysis.keys import KEY_COLUMNS, tag, value_tag
 from indexer_service.analysis.languages import ENGLISH, language_of
@@ -29,7 +30,7 @@ from sheaf.document import PUBLIC, Document
 from sheaf.fields import BBOX, SPEAKERS, TITLES, fields_with, period_of
 from sheaf.mailtext import split_own
 
-_VERSION = 10
+_VERSION = 11
 _FIELDS = fields_with("match", "facet", "searched")
 _SHAPES = [(f.name, f.match, f.key, f.column, f.facet, f.searched, f.version) for f in _FIELDS]
 FORMAT = zlib.crc32(repr((_VERSION, _SHAPES)).encode())
@@ -106,6 +107,7 @@ def entry_for(row: int, document: Document) -> IndexEntry:
     _add_numbers(entry, document)
     _add_relations(entry, document)
     entry.tags += [erasure.url_tag(document.url), *erasure.copy_tags(document)]
+    entry.tags += [tag("page", address.key) for _, address in archive_pages(document)]
     entry.tags += map(_person_tag, filter(None, [document.address, *erasure.people_in(document)]))
     if document.hidden:
         entry.tags.append(keys.HIDDEN)

@@ -75,6 +75,8 @@ def sources_of(view: View) -> list[SourceSummary]:
         record = view.records.get(name)
         address = record.address if record and record.address.startswith("http") else ""
         link = without_keys(address, address)
+        if record and (record.base_url or record.frozen):
+            link = record.base_url if address or not record.frozen else ""
         summary = SourceSummary(
             name=name,
             documents=count,

@@ -10,11 +10,12 @@ from indexer_service.analysis.masking import masked, masked_name
 from indexer_service.engines.deadline import check_deadline
 from indexer_service.engines.query_tree import RowsQuery
 from indexer_service.search.compiler import QueryCompiler
-from indexer_service.search.disclosure import shown_url, without_source_keys
+from indexer_service.search.disclosure import without_source_keys
 from indexer_service.search.duplicates import copies_of, once_each
 from indexer_service.search.facets import count_by, facets_of, histogram_of
 from indexer_service.search.hints import hints_for
 from indexer_service.search.model import SearchHit, SearchRequest, SearchResults
+from indexer_service.search.old_links import main_link, with_live_links
 from indexer_service.search.paging import page_of
 from indexer_service.search.parser import excluded_texts
 from indexer_service.search.questions import DiscussionRanking
@@ -80,7 +81,8 @@ def _hit(
     nicks: list[str],
     with_snippet: bool,
 ) -> SearchHit:
-    url, document = shown_url(view, document), without_source_keys(view, document)
+    copies = copies_of(view, document)
+    url, document = main_link(view, document, copies), without_source_keys(view, document)
     title, authors, text = document.title, document.authors, document.text
     has_lines = is_chat(document)
     if not view.viewer.is_known:
@@ -98,7 +100,7 @@ def _hit(
         kind=document.kind,
         preview=document.preview,
         hidden=document.hidden,
-        copies=copies_of(view, document),
+        copies=with_live_links(view, copies),
     )
     is_mixed = (with_snippet or has_lines) and view.languages
     highlighter = highlighters(language_of(title, split_own(text)[0]) if is_mixed else ENGLISH)

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from indexer_service.engines.deadline import QueryDeadline, QueryTooSlow
-from indexer_service.engines.query_tree import NOTHING, Node
+from indexer_service.engines.query_tree import NOTHING, Node, RowsQuery
 from indexer_service.engines.tantivy.engine import TantivyEngine
 from indexer_service.replica import Replica
 from indexer_service.search import exports
@@ -27,7 +27,7 @@ from indexer_service.search.model import (
 )
 from indexer_service.search.ranking import whole_words
 from indexer_service.search.results import results_of
-from indexer_service.search.streaming import Pages, distinct_urls, pages_of
+from indexer_service.search.streaming import Pages, batches_of, distinct_urls, pages_of
 from indexer_service.search.threads import ExportPlaces, ThreadBuilder, shown_in_place
 from indexer_service.search.view import View, with_view
 from indexer_service.search.visibility import ANONYMOUS, Viewer
@@ -107,10 +107,16 @@ class Searcher:
                 yield document
 
     async def download(
-        self, query: str, format: Format, viewer: Viewer, *, match: Match = "all"
+        self,
+        query: str,
+        format: Format,
+        viewer: Viewer,
+        *,
+        match: Match = "all",
+        threads: bool = False,
     ) -> AsyncIterator[bytes]:
         """The export as a file. A query that is refused raises before the first byte."""
-        pages = await self._matches(viewer, lambda view: matches_of(view, query, match))
+        pages = await self._matches(viewer, lambda view: exported(view, query, match, threads))
 
         def chunks() -> Iterator[bytes]:
             yield exports.opening(format)
@@ -178,6 +184,18 @@ class Searcher:
 
         first = await self._run(viewer, ask, _deadline_for(viewer, is_export=True))
         return pages_of(*first, again=ask)
+
+
+def exported(view: View, query: str, match: Match = "all", threads: bool = False) -> Node:
+    """The query for an export: the matches, and with `threads` the rest of their threads."""
+    matches = matches_of(view, query, match)
+    if not (threads and query.strip()):
+        return matches
+    rows: set[int] = set()
+    for batch in batches_of(view, matches):
+        unseen = {row: one for row, one in batch.items() if row not in rows}
+        rows.update(unseen, ThreadBuilder(view).around(unseen))
+    return RowsQuery(tuple(rows))
 
 
 def _deadline_for(viewer: Viewer, *, is_export: bool = False) -> QueryDeadline:

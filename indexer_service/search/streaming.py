@@ -38,6 +38,13 @@ def pages_of(view: View, query: Node, again: Callable[[], tuple[View, Node]]) ->
         skipped = set(given)
 
 
+def batches_of(view: View, query: Node) -> Iterator[dict[int, Document]]:
+    """Every match in one view, oldest first. Raises if a match is replaced meanwhile."""
+    for rows in every_row(view, query):
+        for start in range(0, len(rows), _PAGE):
+            yield view.documents(rows[start : start + _PAGE].tolist())
+
+
 def distinct_urls(pages: Pages) -> Iterator[list[str]]:
     given: set[int] = set()
     for view, page in pages:

@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar
 
+from msgspec.structs import replace
+
 from indexer_service.analysis import keys
 from indexer_service.analysis.languages import LANGUAGES
 from indexer_service.engines.base import EngineSnapshot, RankedRows, SnapshotOutdated
@@ -33,6 +35,7 @@ class View:
         self._pinned = snapshot
         self._position = snapshot.checkpoint.position
         self._restriction = restriction_for(viewer, self.sources)
+        self._outside: tuple[Node, ...] = ()
         self.refresh()
 
     @property
@@ -51,12 +54,18 @@ class View:
             self.sources = tuple(dict.fromkeys([*self.sources, *self._store.sources()]))
             self._restriction = restriction_for(self.viewer, self.sources)
         self._refused = self._restriction.refused() if self._restriction else ()
+        self._refused += self._outside
         return self._restriction != before
+
+    def narrow(self, query: Node) -> None:
+        """From now on, find only what also matches this query."""
+        self._outside += (without(EVERYTHING, query),)
+        self._refused += self._outside[-1:]
 
     @property
     def signature(self) -> object:
         """A cache key, equal for views that give equal answers."""
-        return self.checkpoint, self._restriction
+        return self.checkpoint, self._restriction, self._outside
 
     @cached_property
     def records(self) -> dict[str, SourceRecord]:
@@ -142,6 +151,17 @@ class View:
 
     def by_message_id(self, message_id: str) -> dict[int, Document]:
         return self.tagged(keys.tag("key", keys.message_key(message_id)), limit=1)
+
+    def former_urls(self, id: str) -> list[str]:
+        """The earlier URLs of a document that was found."""
+        return self._store.former_urls(id)
+
+    def formerly_at(self, page: int, limit: int) -> list[Document]:
+        """The documents that a page of an archive once held, each with the URL that it had."""
+        if not (urls := dict(self._store.formerly_at(page, limit))):
+            return []
+        found = self.tagged(*(keys.tag("id", id) for id in urls), limit=limit)
+        return [replace(one, url=urls[one.id]) for one in found.values()]
 
     def shown(self, document: Document) -> Document:
         check_deadline()

@@ -10,12 +10,14 @@ import zstandard
 from msgspec.structs import replace
 
 from indexer_service import events
+from indexer_service.analysis.addresses import archive_pages
 from indexer_service.events import LogEvent, Operation, Outcome, SourceRecord, WriteReceipt
 from indexer_service.storage.erasure import format_1_marks
 from indexer_service.storage.redaction import hiding_marks, redacted
 from indexer_service.storage.store import DocumentStore
 from sheaf.database import transaction
 from sheaf.document import Document, add_hashes, canonical, content_hash
+from sheaf.urlkeys import without_keys
 
 # A retry is recognised for this many positions after the original.
 REMEMBERED_EVENTS = 100_000
@@ -87,7 +89,7 @@ class _StateMachine:
             case events.AddDocument(document):
                 return self._write(document, replacing=False)
             case events.RemoveDocument(id):
-                return "removed" if self._retire(id) else "missing"
+                return "removed" if self._remove(id) else "missing"
             case events.DescribeSource(source):
                 return self._describe(source)
             case events.TakeOverSource(claim):
@@ -117,6 +119,7 @@ class _StateMachine:
         new_hash = content_hash(body)
         is_unchanged = bool(old) and old[0].hex() == new_hash
         if old and not is_unchanged:
+            self._note_move(ruled)
             self._retire(document.id)
         if not is_unchanged:
             self._insert(ruled, body, new_hash)
@@ -135,6 +138,19 @@ class _StateMachine:
         self._gained[source].append(hash)
         if self._erasing:
             self._execute("DELETE FROM erased WHERE source = ? AND id = ?", (source, id))
+
+    def _note_move(self, document: Document) -> None:
+        """Keep the URL that a new version of a document leaves, so that old links still work."""
+        for old in self._store.by_ids([document.id]):
+            if old.url != document.url and not old.preview:
+                record = self._store.source(old.source)
+                old.url = without_keys(old.url, record.address if record else "")
+                rows = [(old.id, address.key, old.url) for _, address in archive_pages(old)]
+                self._store.database.executemany("REPLACE INTO former_urls VALUES (?, ?, ?)", rows)
+
+    def _remove(self, id: str) -> bool:
+        self._execute("DELETE FROM former_urls WHERE id = ?", (id,))
+        return self._retire(id)
 
     def _retire(self, id: str) -> bool:
         retired = self._execute(
@@ -163,7 +179,7 @@ class _StateMachine:
         if not known or known.task != task:
             return "missing"
         for id, _ in self._store.hashes(name):
-            self._retire(id)
+            self._remove(id)
         self._execute("DELETE FROM erased WHERE source = ?", (name,))
         return self._change("DELETE FROM sources WHERE name = ?", name)
 
@@ -189,6 +205,7 @@ class _StateMachine:
         if not (ruled := self._with_hiding(left)):
             return self._erase(document)
         if left is not document:
+            self._execute("DELETE FROM former_urls WHERE id = ?", (document.id,))
             self._execute("UPDATE state SET erased = ?", (self._position,))
         if ruled is not document:
             earlier = self._one("SELECT written FROM altered WHERE id = ?", document.id)
@@ -213,7 +230,7 @@ class _StateMachine:
         return document if hidden in (None, document.hidden) else replace(document, hidden=hidden)
 
     def _erase(self, document: Document) -> None:
-        if self._retire(document.id):
+        if self._remove(document.id):
             self._execute("UPDATE state SET erased = ?", (self._position,))
         # A preview that is blocked only on suspicion is not recorded as erased: its page decides.
         if not (document.preview and self._without_erased(replace(document, preview=False))):

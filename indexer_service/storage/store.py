@@ -50,6 +50,11 @@ MIGRATIONS = [
         id TEXT PRIMARY KEY, source TEXT NOT NULL, written BLOB NOT NULL, stored BLOB NOT NULL);
     CREATE INDEX altered_by_source ON altered (source)
     """,
+    """
+    CREATE TABLE former_urls (
+        id TEXT, page INTEGER, url TEXT NOT NULL, PRIMARY KEY (id, page)) WITHOUT ROWID;
+    CREATE INDEX former_by_page ON former_urls (page)
+    """,
 ]
 T = TypeVar("T")
 _PAGE = 500
@@ -171,6 +176,15 @@ class DocumentStore:
     def erased_ids(self, source: str) -> list[str]:
         rows = self.database.execute("SELECT id FROM erased WHERE source = ?", (source,))
         return [id for (id,) in rows]
+
+    def former_urls(self, id: str) -> list[str]:
+        query = "SELECT DISTINCT url FROM former_urls WHERE id = ? ORDER BY url"
+        return [url for (url,) in self.database.execute(query, (id,))]
+
+    def formerly_at(self, page: int, limit: int) -> list[tuple[str, str]]:
+        """The id and former URL of documents that the page with this key once showed or listed."""
+        query = "SELECT id, url FROM former_urls WHERE page = ? ORDER BY id LIMIT ?"
+        return self.database.execute(query, (page, limit)).fetchall()
 
     def by_rows(self, rows: Sequence[int]) -> dict[int, Document]:
         """The documents in these rows, except any that have been purged."""

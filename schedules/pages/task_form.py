@@ -39,7 +39,7 @@ ON_ADDING = [FormInput("name", "Name", "From its address unless given."), ACCESS
 SECTIONS = {
     "Source": [
         ADDRESS,
-        FormInput("base_url", "Published at", "For a source on disk: its URL on the web."),
+        FormInput("base_url", "Published at", "Its URL, if it is on disk or has moved."),
         FormInput("list_id", "List-Id", "Kicks find the task by it."),
         FormInput("logo", "Logo", "The URL of an image."),
         FormInput("since", "Leave out what is older than", "Such as 2004 or 2004-03-27."),

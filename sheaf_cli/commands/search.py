@@ -1,6 +1,5 @@
-"""Searching and exporting."""
+"""Searching."""
 
-import codecs
 import os
 import re
 import shutil
@@ -67,36 +66,6 @@ async def search(
         show_table(("", bucket.count, bucket.filter) for bucket in buckets)
     for line in _summary(asked, results):
         say(line)
-
-
-@command(context_settings=DASHES)
-async def export(
-    connection: ConnectionOptions,
-    query: Query = None,
-    format: Annotated[
-        Literal["jsonl", "mbox", "csv", "raw"],
-        Option(case_sensitive=False, help="raw gives the records as their catalogues did."),
-    ] = "jsonl",
-) -> None:
-    """Print every matching document, oldest first."""
-    from indexer_service.search.model import SearchRequest
-
-    typed, printed, lines = typed_query(query), False, 0
-    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
-    async with connection.index(writing=False) as index:
-        async for chunk in index.download(typed, format):
-            printed |= bool(chunk)
-            lines += chunk.count(b"\n")
-            if format == "raw" and sys.stdout.isatty():
-                print(*map(harmless, decode(chunk).split("\n")), sep="\n", end="")
-            else:
-                sys.stdout.buffer.write(chunk)
-        if not printed or (format == "csv" and lines == 1):
-            for hint in (await index.search(SearchRequest(q=typed, match="all", limit=0))).hints:
-                say(hint)
-    sys.stdout.flush()
-    if format == "raw" and not printed:
-        say("No matching document has an original record.")
 
 
 def typed_query(words: Sequence[str] | None) -> str:

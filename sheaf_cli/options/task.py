@@ -30,7 +30,7 @@ class TaskOptions:
     name: Annotated[str | None, _text("The task's name. [default: from its address]")] = None
     kind: Annotated[str | None, _text("The kind of source. [default: recognised]")] = None
     setting: Annotated[list[str] | None, _text("One of the kind's own.", "KEY=VALUE")] = None
-    base_url: Annotated[str | None, _text("Where a source on disk is published.", "URL")] = None
+    base_url: Annotated[str | None, _text("Where the source's pages are published.", "URL")] = None
     validation: Annotated[str | None, _text("none, required or xsd.", "MODE")] = None
     public: Annotated[
         bool | None,

@@ -1,12 +1,15 @@
 """The web pages of a server."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from sheaf_cli.serving.listener import HttpListener
 from sheaf_cli.terminal import say
+
+if TYPE_CHECKING:
+    from indexer_service.web.pages.layout import Branding
+    from sheaf_cli.serving.listener import HttpListener
 
 
 @dataclass
@@ -19,21 +22,22 @@ class SiteOptions:
         str | None, Option(metavar="TEXT", help="A mail address or URL for the foot of each page.")
     ] = None
 
-    def open(self, listener: HttpListener) -> None:
-        """Add the pages. Call it after the app has its index or tasks, and before it serves."""
+    def branding(self) -> "Branding":
         from indexer_service.web.pages.assets import read_logo
         from indexer_service.web.pages.layout import Branding
+
+        logo = read_logo(self.site_logo) if self.site_logo else None
+        return Branding(self.site_title.strip() or "Sheaf", (self.site_contact or "").strip(), logo)
+
+    def open(self, listener: "HttpListener") -> None:
+        """Add the pages. Call it after the app has its index or tasks, and before it serves."""
         from indexer_service.web.pages.site import serve_pages
         from schedules.pages.site import serve_admin_pages
 
-        logo = read_logo(self.site_logo) if self.site_logo else None
-        branding = Branding(
-            self.site_title.strip() or "Sheaf", (self.site_contact or "").strip(), logo
-        )
-        serve_pages(listener.app, branding, ["schedules.pages"])
+        serve_pages(listener.app, self.branding(), ["schedules.pages"])
         serve_admin_pages(listener.app, has_tasks=listener.admin is not None)
 
-    def welcome(self, listener: HttpListener) -> None:
+    def welcome(self, listener: "HttpListener") -> None:
         from indexer_service.web.session import LoginTickets
 
         ticket = listener.app.part(LoginTickets).issue()

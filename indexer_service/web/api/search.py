@@ -54,10 +54,16 @@ async def search(request: Request) -> Response:
 
 @router.get("/v1/export", responses=file_answer(*MEDIA_TYPES.values()))
 async def export(
-    request: Request, q: str = "", format: Format = "jsonl", match: Match = "all"
+    request: Request,
+    q: str = "",
+    format: Format = "jsonl",
+    match: Match = "all",
+    threads: bool = False,
 ) -> Response:
-    """Every document that matches `q`, oldest first."""
-    chunks = await index_of(request).searcher.download(q, format, viewer_of(request), match=match)
+    """Every document that matches `q`, oldest first. `threads` adds their whole threads."""
+    chunks = await index_of(request).searcher.download(
+        q, format, viewer_of(request), match=match, threads=threads
+    )
     name = f"sheaf.{'txt' if format == 'raw' else format}"
     return await web.streamed(chunks, MEDIA_TYPES[format], _saved_as(name))
 

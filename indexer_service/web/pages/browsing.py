@@ -55,7 +55,7 @@ async def source_page(
     source = next((one for one in await searcher.sources(viewer) if one.name == path), None)
     if not source:
         name, _, month = path.rpartition("/")
-        values = await searcher.ask(viewer, lambda view: _month(view, name, month, page))
+        values = await searcher.ask(viewer, lambda view: month_values(view, name, month, page))
         return await searcher.run(viewer, lambda: render(request, "month.html", **values))
     return render(
         request,
@@ -67,7 +67,7 @@ async def source_page(
     )
 
 
-def _month(view: View, source: str, month: str, page: int) -> dict[str, Any]:
+def month_values(view: View, source: str, month: str, page: int) -> dict[str, Any]:
     counts = month_counts(view, in_source(source))
     if page not in (pages := month_pages(counts.get(month, 0))):
         raise NotFound("There is no such source or month here. If it is private, log in first.")

@@ -69,6 +69,7 @@ class PageLayout:
             "root": self.root,
             "site_url": url,
             "searches": searches,
+            "is_static": False,
             "asset": lambda name: f"{self.root}/static/{name}?v={self.assets[name].version}",
         }
 
@@ -88,6 +89,7 @@ def render(
     *,
     media_type: str = "text/html",
     logos: Iterable[str] = (),
+    relink: Callable[[str], str] = str,
     **values: Any,
 ) -> Response:
     """Render a template. Images from other hosts are allowed only for the URLs in `logos`."""
@@ -102,7 +104,7 @@ def render(
         "Cache-Control": "private, no-store" if role else "no-cache",
         "Vary": "Cookie, Authorization",
     }
-    return Response(body, status, headers, f"{media_type}; charset=utf-8")
+    return Response(relink(body), status, headers, f"{media_type}; charset=utf-8")
 
 
 def redirect(request: Request, path: str) -> Response:

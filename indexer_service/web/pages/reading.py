@@ -1,17 +1,21 @@
 """One document, a whole thread, or a day of a chat."""
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import accumulate
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
+from msgspec.structs import replace
 
 from indexer_service.analysis.chats import is_chat, log_place
 from indexer_service.analysis.languages import language_of
 from indexer_service.search.compiler import QueryCompiler
 from indexer_service.search.listings import log_extract, month_place, thread_neighbours
 from indexer_service.search.model import DocumentThread, FoundDocument
+from indexer_service.search.old_links import with_live_links, with_main_link
 from indexer_service.search.parser import TextClause, filter_for
 from indexer_service.search.snippets import Highlighter
 from indexer_service.search.speakers import best_line, lines_of
@@ -19,7 +23,8 @@ from indexer_service.search.threads import MAX_POSTS
 from indexer_service.search.view import View
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.pages import document_view
-from indexer_service.web.pages.layout import page_router, render
+from indexer_service.web.pages.layout import layout_of, page_router, render
+from indexer_service.web.pages.old_links import with_local_links
 from indexer_service.web.pages.record_view import RecordView
 from sheaf import fields
 from sheaf.document import Document
@@ -75,74 +80,90 @@ async def thread_page(
     """One page of a thread: without a number, the one that holds the post."""
     offset = (page - 1) * THREAD_PAGE // MAX_POSTS * MAX_POSTS if page else None
     thread = await index_of(request).searcher.thread(id, viewer_of(request), offset)
-    ids = [post.document.id for post in thread.posts]
-    page = page or (thread.offset + ids.index(id)) // THREAD_PAGE + 1
-    if not (shown := thread.posts[(page - 1) * THREAD_PAGE - thread.offset :][:THREAD_PAGE]):
-        raise NotFound("The thread has no such page.")
-    sizes = accumulate(len(post.document.text) for post in shown)
-    return await _render(
-        request,
-        "thread.html",
-        thread=thread,
-        asked=id,
-        authors=_authors_in(thread),
-        neighbours=await index_of(request).searcher.ask(
-            viewer_of(request), lambda view: thread_neighbours(view, id)
-        ),
-        shown=shown,
-        on_page={post.document.id for post in shown},
-        in_full=sum(size <= MAX_THREAD_TEXT for size in sizes),
-        page=page,
-        pages=math.ceil(thread.total / THREAD_PAGE),
-    )
+    return await _render(request, "thread.html", lambda view: thread_values(view, thread, id, page))
 
 
 @router.get("/days/{id:path}")
 async def day_page(request: Request, id: str) -> Response:
     """The log of the day in which a conversation begins."""
+    return await _render(request, "day.html", lambda view: day_values(view, id))
 
-    def read(view: View) -> dict[str, Any]:
-        log = log_extract(view, id, DAY_PAGE)
-        asked = next(one for one in log.conversations if one.id == id)
-        return {
-            "log": log,
-            "asked": asked,
-            "place": log_place(asked),
-            "month": month_place(view, asked),
-        }
 
-    values = await index_of(request).searcher.ask(viewer_of(request), read)
-    return await _render(request, "day.html", **values)
+def document_values(view: View, found: FoundDocument, thread: DocumentThread) -> dict[str, Any]:
+    document = with_main_link(view, found.document)
+    return {
+        "document": document,
+        "copies": with_live_links(view, found.copies),
+        "thread": thread,
+        "authors": _authors_in(thread),
+        "month": month_place(view, document),
+        "log": log_extract(view, document.id, 1) if is_chat(document) else None,
+        "original": document_view.original_url(document),
+    }
+
+
+def thread_values(view: View, thread: DocumentThread, id: str, page: int | None) -> dict[str, Any]:
+    ids = [post.document.id for post in thread.posts]
+    page = page or (thread.offset + ids.index(id)) // THREAD_PAGE + 1
+    if not (shown := thread.posts[(page - 1) * THREAD_PAGE - thread.offset :][:THREAD_PAGE]):
+        raise NotFound("The thread has no such page.")
+    sizes = accumulate(len(post.document.text) for post in shown)
+    return {
+        "thread": thread,
+        "asked": id,
+        "authors": _authors_in(thread),
+        "neighbours": thread_neighbours(view, id),
+        "shown": [replace(post, document=with_main_link(view, post.document)) for post in shown],
+        "on_page": {post.document.id for post in shown},
+        "in_full": sum(size <= MAX_THREAD_TEXT for size in sizes),
+        "page": page,
+        "pages": math.ceil(thread.total / THREAD_PAGE),
+    }
+
+
+def day_values(view: View, id: str) -> dict[str, Any]:
+    log = log_extract(view, id, DAY_PAGE)
+    asked = next(one for one in log.conversations if one.id == id)
+    log.conversations = [with_main_link(view, one) for one in log.conversations]
+    return {
+        "log": log,
+        "asked": asked,
+        "place": log_place(asked),
+        "month": month_place(view, asked),
+    }
+
+
+def reading_values(view: View, query: str) -> dict[str, Any]:
+    """What every template that shows texts needs."""
+    return {
+        "shapes": document_view,
+        "filter_for": filter_for,
+        "fields": fields,
+        "record_view": RecordView,
+        "q": query,
+        "searched": SearchedWords(view, query),
+    }
 
 
 async def _show(request: Request, found: FoundDocument) -> Response:
-    document, searcher = found.document, index_of(request).searcher
-
-    def surroundings(view: View) -> dict[str, Any]:
-        is_gone = (record := view.records.get(document.source)) and record.frozen
-        return {
-            "month": month_place(view, document),
-            "log": log_extract(view, document.id, 1) if is_chat(document) else None,
-            "original": "" if is_gone else document_view.original_url(document),
-        }
-
-    values = await searcher.ask(viewer_of(request), surroundings)
-    thread = await searcher.thread(document.id, viewer_of(request))
-    values |= {"thread": thread, "authors": _authors_in(thread)}
-    return await _render(request, "document.html", document=document, copies=found.copies, **values)
+    thread = await index_of(request).searcher.thread(found.document.id, viewer_of(request))
+    return await _render(
+        request, "document.html", lambda view: document_values(view, found, thread)
+    )
 
 
 def _authors_in(thread: DocumentThread) -> dict[str, str]:
     return {post.document.id: post.document.author for post in thread.posts}
 
 
-async def _render(request: Request, template: str, **values: Any) -> Response:
+async def _render(
+    request: Request, template: str, values_in: Callable[[View], dict[str, Any]]
+) -> Response:
     """Render on a search thread, since a long text can take a second."""
-    values |= {"shapes": document_view, "filter_for": filter_for, "fields": fields}
-    values["record_view"] = RecordView
-    searcher, query = index_of(request).searcher, request.query_params.get("q", "")
-    values["q"] = query
-    values["searched"] = await searcher.ask(
-        viewer_of(request), lambda view: SearchedWords(view, query)
-    )
-    return await searcher.run(viewer_of(request), lambda: render(request, template, **values))
+
+    def answer(view: View) -> Response:
+        values = values_in(view) | reading_values(view, request.query_params.get("q", ""))
+        relink = partial(with_local_links, view, layout_of(request).root)
+        return render(request, template, relink=relink, **values)
+
+    return await index_of(request).searcher.ask(viewer_of(request), answer)

@@ -1,6 +1,7 @@
 """Adds the public pages, static files and login to an app."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from fastapi import Request, Response
 from fastapi.exception_handlers import http_exception_handler
@@ -8,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from indexer_service.local import LocalIndex
-from indexer_service.web.pages import browsing, login, reading, searching, sitemaps
+from indexer_service.web.pages import browsing, login, old_links, reading, searching, sitemaps
 from indexer_service.web.pages.layout import (
     Branding,
     PageLayout,
@@ -18,8 +19,8 @@ from indexer_service.web.pages.layout import (
     render,
 )
 from indexer_service.web.session import LoginTickets
-from sheaf.errors import NotFound
-from sheaf.server.app import ServerApp
+from sheaf.errors import NotFound, SheafError
+from sheaf.server.app import ServerApp, app_of
 
 _NO_PAGE = "There is no page at this address."
 
@@ -34,7 +35,7 @@ def serve_pages(app: ServerApp, branding: Branding, more_templates: Sequence[str
     app.add_parts(layout, LoginTickets())
     app.include_router(router)
     app.include_router(login.router)
-    for routes in (searching, reading, browsing, sitemaps) if searches else ():
+    for routes in (searching, reading, browsing, sitemaps, old_links) if searches else ():
         app.include_router(routes.router)
     for status in (404, 405):
         app.add_exception_handler(status, _no_route)
@@ -62,6 +63,11 @@ async def robots(request: Request) -> Response:
 
 async def _no_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
+    is_reading = request.method in ("GET", "HEAD") and error.status_code == NotFound.status
+    if is_reading and app_of(request).optional_part(LocalIndex):
+        with suppress(SheafError):  # An index that is not ready knows no old paths.
+            if moved := await old_links.old_path(request):
+                return moved
     if "text/html" in request.headers.get("accept", "") and request.scope["path"][:4] != "/v1/":
         response = error_page(request, error.status_code, _NO_PAGE)
         response.headers.update(error.headers or {})

@@ -1,0 +1,160 @@
+"""Exporting: documents as a file, a Maildir or a static site, and maps of old links."""
+
+import codecs
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+
+from typer import Option
+
+from sheaf.errors import BadInput
+from sheaf.folder import expanded
+from sheaf_cli.app import command
+from sheaf_cli.commands.search import DASHES, Query, typed_query
+from sheaf_cli.options.connection import ConnectionOptions
+from sheaf_cli.outputs import empty, output_file, output_folder, write_maildir
+from sheaf_cli.serving.site import SiteOptions
+from sheaf_cli.terminal import harmless, say
+
+if TYPE_CHECKING:
+    from indexer_service.index import Index
+    from indexer_service.search.model import Format
+    from indexer_service.search.view import View
+
+T = TypeVar("T")
+
+
+@command(context_settings=DASHES)
+async def export(
+    connection: ConnectionOptions,
+    site: SiteOptions,
+    query: Query = None,
+    format: Annotated[
+        Literal["jsonl", "mbox", "csv", "raw", "maildir", "site", "redirects"],
+        Option(
+            case_sensitive=False,
+            metavar="FORMAT",
+            help="jsonl, mbox, maildir, csv, raw (catalogue records), site (static pages) "
+            "or redirects (a map of old links).",
+        ),
+    ] = "jsonl",
+    output: Annotated[
+        Path | None, Option(metavar="PATH", help="Write this file or new folder; do not print.")
+    ] = None,
+    threads: Annotated[
+        bool, Option("--threads", help="Add the rest of each match's thread.")
+    ] = False,
+    site_url: Annotated[
+        str, Option(metavar="URL", help="Where redirects lead, or where the site will be served.")
+    ] = "",
+    web_server: Annotated[
+        Literal["nginx", "apache"], Option(help="The server that reads the map of redirects.")
+    ] = "nginx",
+) -> None:
+    """Print or save every matching document, oldest first."""
+    from indexer_service.analysis.addresses import web_address
+
+    typed, output = typed_query(query), output and expanded(output)
+    if site_url and not web_address(site_url):
+        raise BadInput("--site-url must start with http:// or https://, and name a host.")
+    if format == "redirects":
+        await _export_redirects(connection, typed, threads, output, site_url, web_server)
+    elif format != "site" and format != "maildir":
+        async with connection.index(writing=False) as index:
+            await _export_file(index, typed, threads, output, format)
+    elif not output:
+        raise BadInput(f"--format {format} writes a folder: name it with --output.")
+    elif format == "site":
+        await _export_site(connection, typed, threads, output, site_url, site)
+    else:
+        with output_folder(output):
+            async with connection.index(writing=False) as index:
+                count = await write_maildir(index.download(typed, "mbox", threads=threads), output)
+        say(f"Mails written to {output}: {count:,}.")
+
+
+async def _export_file(
+    index: "Index", typed: str, threads: bool, output: Path | None, format: "Format"
+) -> None:
+    from indexer_service.search.model import SearchRequest
+
+    printed, lines = False, 0
+    decode = codecs.getincrementaldecoder("utf-8")("replace").decode
+    with output_file(output) as file:
+        async for chunk in index.download(typed, format, threads=threads):
+            printed |= bool(chunk)
+            lines += chunk.count(b"\n")
+            if format == "raw" and not output and sys.stdout.isatty():
+                print(*map(harmless, decode(chunk).split("\n")), sep="\n", end="")
+            else:
+                file.write(chunk)
+    if not printed or (format == "csv" and lines == 1):
+        for hint in (await index.search(SearchRequest(q=typed, match="all", limit=0))).hints:
+            say(hint)
+    sys.stdout.flush()
+    if format == "raw" and not printed:
+        say("No matching document has an original record.")
+
+
+async def _export_redirects(
+    connection: ConnectionOptions,
+    typed: str,
+    threads: bool,
+    output: Path | None,
+    site_url: str,
+    web_server: str,
+) -> None:
+    from indexer_service.search.redirects import apache_map, nginx_map, redirects_for
+    from indexer_service.search.searcher import exported
+
+    if not (site_url := site_url or connection.folder.server("index") or ""):
+        raise BadInput("Say where the redirects lead with --site-url, since no server is running.")
+
+    def lines(view: "View") -> list[str]:
+        redirects = redirects_for(view, exported(view, typed, threads=threads), site_url)
+        return [*(nginx_map if web_server == "nginx" else apache_map)(redirects)]
+
+    with output_file(output) as file:
+        file.writelines(line.encode() for line in await _as_visitor(connection, lines))
+        file.flush()
+    say(f"The map holds what is public, and leads to {site_url} or to live copies.")
+
+
+async def _export_site(
+    connection: ConnectionOptions,
+    typed: str,
+    threads: bool,
+    output: Path,
+    site_url: str,
+    site: SiteOptions,
+) -> None:
+    from indexer_service.search.searcher import exported
+    from indexer_service.web.pages.static_site import StaticSite
+
+    branding = site.branding()
+
+    def write(view: "View") -> StaticSite:
+        empty(output)  # It starts again if a document is erased or hidden meanwhile.
+        if typed:
+            view.narrow(exported(view, typed, threads=threads))
+        static_site = StaticSite(view, output, branding, site_url.rstrip("/"))
+        static_site.write()
+        return static_site
+
+    with output_folder(output):
+        written = await _as_visitor(connection, write)
+    say(f"Public documents written to {output}: {written.documents:,}.")
+    if written.refused_paths:
+        say(f"Old paths that cannot be files there, and are left out: {written.refused_paths:,}.")
+
+
+async def _as_visitor(connection: ConnectionOptions, work: Callable[["View"], T]) -> T:
+    """Do long work on what is public in the data folder, whether or not a server is running."""
+    from indexer_service.local import open_for_reading
+    from indexer_service.search.visibility import ANONYMOUS
+
+    if connection.server or connection.rendezvous or connection.multicast:
+        raise BadInput("This format is made from a data folder: run it on an indexer, with --data.")
+    async with open_for_reading(connection.folder) as index:
+        return await index.searcher.ask(ANONYMOUS, work, unlimited=True)
