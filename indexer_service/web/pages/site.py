@@ -64,7 +64,7 @@ async def robots(request: Request) -> Response:
 async def _no_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     is_reading = request.method in ("GET", "HEAD") and error.status_code == NotFound.status
-    if is_reading and app_of(request).optional_part(LocalIndex):
+    if is_reading and app_of(request).optional_part(LocalIndex) is not None:
         with suppress(SheafError):  # An index that is not ready knows no old paths.
             if moved := await old_links.old_path(request):
                 return moved
