@@ -44,6 +44,11 @@ def web_address(url: str) -> WebAddress | None:
     return WebAddress(found[1].lower(), found[2] or "/", found[3] or "", found[4] or "")
 
 
+def as_web_url(url: str) -> str:
+    """A file's URL under a host that cannot exist, so that a later base URL can stand for it."""
+    return f"http://disk.invalid{url[7:]}" if url.startswith("file://") else url
+
+
 def is_in_forum(url: str) -> bool:
     """Whether the URL is that of a post in HyperKitty or Discourse."""
     return bool(_HYPERKITTY.fullmatch(url) or _DISCOURSE.fullmatch(url))
@@ -52,7 +57,7 @@ def is_in_forum(url: str) -> bool:
 def archive_pages(document: Document) -> Iterator[tuple[PageKind, WebAddress]]:
     """Each page of the archive that shows or lists the document."""
     for kind, url in _urls_of(document):
-        if address := web_address(url):
+        if address := web_address(as_web_url(url)):
             yield kind, address
 
 

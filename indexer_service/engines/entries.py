@@ -30,7 +30,7 @@ from sheaf.document import PUBLIC, Document
 from sheaf.fields import BBOX, SPEAKERS, TITLES, fields_with, period_of
 from sheaf.mailtext import split_own
 
-_VERSION = 11
+_VERSION = 12
 _FIELDS = fields_with("match", "facet", "searched")
 _SHAPES = [(f.name, f.match, f.key, f.column, f.facet, f.searched, f.version) for f in _FIELDS]
 FORMAT = zlib.crc32(repr((_VERSION, _SHAPES)).encode())

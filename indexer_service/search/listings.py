@@ -129,9 +129,9 @@ def month_place(view: View, document: Document) -> MonthPlace:
     return MonthPlace(document.source, month, before // MONTH_PAGE + 1, document.id)
 
 
-def thread_neighbours(view: View, id: str) -> ThreadNeighbours:
+def thread_neighbours(view: View, id: str, threads: ThreadBuilder) -> ThreadNeighbours:
     """Where a post's thread starts in the post's source, and the threads that start around it."""
-    threads, found = ThreadBuilder(view), _by_id(view, id)
+    found = _by_id(view, id)
     [(row, asked)] = found.items()
     source = in_source(asked.source)
 

@@ -7,7 +7,13 @@ from urllib.parse import quote, unquote
 
 from msgspec.structs import replace
 
-from indexer_service.analysis.addresses import PageKind, WebAddress, archive_pages, web_address
+from indexer_service.analysis.addresses import (
+    PageKind,
+    WebAddress,
+    archive_pages,
+    as_web_url,
+    web_address,
+)
 from indexer_service.analysis.keys import tag
 from indexer_service.events import SourceRecord
 from indexer_service.search.disclosure import shown_url
@@ -40,8 +46,10 @@ def path_on_old_host(view: View, host: str, target: str) -> str | None:
 
 def path_at(view: View, address: WebAddress) -> str | None:
     page = address._replace(fragment="")
-    for key in dict.fromkeys([address.key, page.key, page._replace(query="").key]):
-        present = view.tagged(tag("page", key), limit=_CANDIDATES).values()
+    for wanted in dict.fromkeys([address, page, page._replace(query="")]):
+        key = wanted.key
+        tags = (tag("page", one.key) for one in (wanted, *_on_disk(view, wanted)))
+        present = view.tagged(*tags, limit=_CANDIDATES).values()
         found = _shown_at(view, key, present)
         if found := found or _shown_at(view, key, view.formerly_at(key, _CANDIDATES)):
             return _path(found, unquote(address.fragment[1:]))
@@ -50,6 +58,8 @@ def path_at(view: View, address: WebAddress) -> str | None:
 
 def shown_pages(view: View, document: Document) -> Iterator[tuple[PageKind, WebAddress]]:
     """The pages that show or list a document, unless its URL is kept from the viewer."""
+    if document.url.startswith("file:") and (record := view.records.get(document.source)):
+        document = replace(document, url=_rebased(document.url, record) or document.url)
     return archive_pages(replace(document, url=shown_url(view, document)))
 
 
@@ -99,6 +109,17 @@ def _rebased(url: str, record: SourceRecord) -> str:
     folder = old.rpartition("/")[0] if old.endswith((".html", "/")) else old
     rest = url.removeprefix(f"{folder}/")
     return f"{record.base_url.rstrip('/')}/{rest}" if rest != url else ""
+
+
+def _on_disk(view: View, address: WebAddress) -> Iterator[WebAddress]:
+    """Where a page was harvested, if its source was on disk and got its base URL later."""
+    for record in view.records.values():
+        base = web_address(record.base_url) if record.address.startswith("/") else None
+        if base and base.host == address.host and address.path.startswith(base.path.rstrip("/")):
+            root = as_web_url(PurePosixPath(record.address).as_uri())
+            rest = address.path.removeprefix(base.path.rstrip("/"))
+            if found := web_address(root + rest + address.fragment):
+                yield found
 
 
 def _shown_at(

@@ -10,7 +10,7 @@ import zstandard
 from msgspec.structs import replace
 
 from indexer_service import events
-from indexer_service.analysis.addresses import archive_pages
+from indexer_service.analysis.addresses import archive_pages, web_address
 from indexer_service.events import LogEvent, Operation, Outcome, SourceRecord, WriteReceipt
 from indexer_service.storage.erasure import format_1_marks
 from indexer_service.storage.redaction import hiding_marks, redacted
@@ -142,7 +142,7 @@ class _StateMachine:
     def _note_move(self, document: Document) -> None:
         """Keep the URL that a new version of a document leaves, so that old links still work."""
         for old in self._store.by_ids([document.id]):
-            if old.url != document.url and not old.preview:
+            if old.url != document.url and web_address(old.url) and not old.preview:
                 record = self._store.source(old.source)
                 old.url = without_keys(old.url, record.address if record else "")
                 rows = [(old.id, address.key, old.url) for _, address in archive_pages(old)]

@@ -19,7 +19,7 @@ from indexer_service.search.old_links import with_live_links, with_main_link
 from indexer_service.search.parser import TextClause, filter_for
 from indexer_service.search.snippets import Highlighter
 from indexer_service.search.speakers import best_line, lines_of
-from indexer_service.search.threads import MAX_POSTS
+from indexer_service.search.threads import MAX_POSTS, ThreadBuilder
 from indexer_service.search.view import View
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.pages import document_view
@@ -102,7 +102,13 @@ def document_values(view: View, found: FoundDocument, thread: DocumentThread) ->
     }
 
 
-def thread_values(view: View, thread: DocumentThread, id: str, page: int | None) -> dict[str, Any]:
+def thread_values(
+    view: View,
+    thread: DocumentThread,
+    id: str,
+    page: int | None,
+    threads: ThreadBuilder | None = None,
+) -> dict[str, Any]:
     ids = [post.document.id for post in thread.posts]
     page = page or (thread.offset + ids.index(id)) // THREAD_PAGE + 1
     if not (shown := thread.posts[(page - 1) * THREAD_PAGE - thread.offset :][:THREAD_PAGE]):
@@ -112,7 +118,7 @@ def thread_values(view: View, thread: DocumentThread, id: str, page: int | None)
         "thread": thread,
         "asked": id,
         "authors": _authors_in(thread),
-        "neighbours": thread_neighbours(view, id),
+        "neighbours": thread_neighbours(view, id, threads or ThreadBuilder(view)),
         "shown": [replace(post, document=with_main_link(view, post.document)) for post in shown],
         "on_page": {post.document.id for post in shown},
         "in_full": sum(size <= MAX_THREAD_TEXT for size in sizes),

@@ -67,7 +67,7 @@ class StaticSite:
             )
             for row, document in batch.items():
                 if document.id not in self._written_ahead:
-                    self._write_thread(threads.thread({row: document}), document.source)
+                    self._write_thread(threads.thread({row: document}), document.source, threads)
                 self._written_ahead.discard(document.id)
 
     def _write_listings(self) -> None:
@@ -90,7 +90,7 @@ class StaticSite:
                 page = self._page("month.html", month_values(self._view, source, month, number))
                 self._save(_file_for(month_path(source, month, number)), page)
 
-    def _write_thread(self, thread: DocumentThread, source: str) -> None:
+    def _write_thread(self, thread: DocumentThread, source: str, threads: ThreadBuilder) -> None:
         """Write the pages of this part of a thread, and those of its posts in one source."""
         size = reading.THREAD_PAGE
         for index in range(math.ceil(len(thread.posts) / size)):
@@ -98,7 +98,7 @@ class StaticSite:
             path = f"/threads/{segment(thread.id)}?page={number}"
             posts = [post.document for post in thread.posts[index * size :][:size]]
             if not (self._folder / _file_for(path)).exists():
-                values = reading.thread_values(self._view, thread, thread.id, number)
+                values = reading.thread_values(self._view, thread, thread.id, number, threads)
                 self._save(_file_for(path), self._page("thread.html", values))
             for post in posts:
                 if post.source == source and post.id not in self._written_ahead:

@@ -14,11 +14,13 @@ from fastapi.testclient import TestClient
 from msgspec.structs import replace
 
 from indexer_service.events import RemoveDocument
+from indexer_service.search.model import SearchRequest
 from indexer_service.search.old_links import path_for
 from indexer_service.search.visibility import ANONYMOUS
 from indexer_service.web.app import serve_index
 from indexer_service.web.pages.layout import Branding
 from indexer_service.web.pages.site import serve_pages
+from sheaf.errors import Conflict
 from sheaf.server.app import ServerApp, ServerSettings
 from tests.support.command import TOKEN, Sheaf, eventually, free_port
 from tests.support.index_fixture import IndexFixture, post, record
@@ -216,8 +218,6 @@ def test_a_former_url_yields_to_a_present_one_and_goes_with_its_post(tmp_path):
 
 
 def test_a_base_url_changes_the_links_at_once(harvester, archive):
-    from indexer_service.search.model import SearchRequest
-
     archive.post("The lamp is out.")
     archive.publish()
     name = harvester.harvest(archive.url).task
@@ -225,6 +225,42 @@ def test_a_base_url_changes_the_links_at_once(harvester, archive):
     harvester.do(harvester.admin.change(name, {"state": "frozen", "base_url": f"{NEW}/old/"}))
     [hit] = harvester.do(harvester.index.search(SearchRequest(q="lamp"))).hits
     assert hit.url == f"{NEW}/old/{old.removeprefix(archive.url)}"
+
+
+def resolved(harvester, url):
+    return harvester.do(harvester.index.searcher.ask(ANONYMOUS, lambda view: path_for(view, url)))
+
+
+def test_a_post_keeps_its_url_from_before_a_renumbering(harvester, archive):
+    archive.fill(1, 2)
+    archive.publish()
+    name = harvester.harvest(archive.url).task
+    before = {url: resolved(harvester, url) for url in harvester.urls()}
+    archive.rebuild(100)
+    harvester.full(name)
+    assert all(before.values())
+    assert not before.keys() & harvester.urls()
+    assert {url: resolved(harvester, url) for url in before} == before
+
+
+def test_an_archive_on_disk_has_the_urls_of_each_base_url(harvester, archive, tmp_path):
+    archive.post("The lamp is out.")
+    archive.publish()
+    for path, page in archive.host.pages.items():
+        (file := tmp_path / path.lstrip("/")).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(page)
+    name = harvester.harvest(tmp_path / "pipermail/keepers", public=True).task
+    [page] = (url.partition("/pipermail/keepers/")[2] for url in harvester.urls())
+    harvester.task(name, state="frozen", base_url=f"{HOST}/a/")
+    path = resolved(harvester, f"{HOST}/a/{page}")
+    assert path.startswith("/documents/")
+    assert resolved(harvester, f"{HOST}/a/") == f"/sources/{name}"
+    with pytest.raises(Conflict, match="Only a run"):
+        harvester.task(name, base_url=f"{HOST}/b/")
+    harvester.harvest(name, state="active")
+    harvester.harvest(name, base_url=f"{HOST}/b/")
+    assert [*harvester.urls()] == [f"{HOST}/b/{page}"]
+    assert [resolved(harvester, f"{HOST}/{base}/{page}") for base in "ab"] == [path, path]
 
 
 @pytest.mark.parametrize("name", ["nginx", "apache"])
@@ -272,6 +308,11 @@ def test_the_static_site_holds_what_a_visitor_sees(indexer, tmp_path):
             found = {urljoin(path, link).partition("#")[0] for link in links if "//" not in link}
             queue += found - {*queue}
     assert sum(path.startswith("/documents/") for path in queue) == 11
+
+
+def test_the_api_exports_whole_threads(visitor):
+    exported = visitor.get("/v1/export?q=lamp&format=mbox&threads=true").text
+    assert exported.count("\nSubject: ") == 2
 
 
 def test_a_maildir_of_whole_threads(indexer, tmp_path):
