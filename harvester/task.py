@@ -30,6 +30,8 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
     """Options that only this kind of source has."""
     base_url: str = ""
     """Where a source on disk, or one that has moved, is published."""
+    replay: str = ""
+    """A WARC or WACZ file, or a CDX server, that is read in place of the source's host."""
     validation: Literal["none", "required", "xsd"] = "none"
     state: Literal["active", "paused", "frozen"] = "active"
     period: str = "15m"
@@ -66,9 +68,9 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
         if self.public is not None:
             return self.public
         secret = self.username or {name.lower() for name in self.headers} - _HARMLESS_HEADERS
-        return not (
-            self.is_local or secret or self.password or self.groups or keys_in(self.address)
-        )
+        # A file of captures may have been made behind a login.
+        is_on_disk = self.is_local or (self.replay and not is_url(self.replay))
+        return not (is_on_disk or secret or self.password or self.groups or keys_in(self.address))
 
     def record(self, *, hidden: bool) -> SourceRecord:
         groups = {*self.groups, PUBLIC} if self.is_public else set(self.groups)

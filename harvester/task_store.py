@@ -22,7 +22,9 @@ MIGRATIONS = [
     CREATE INDEX runs_by_task ON runs (task, number);
     CREATE TABLE kick_tokens (
         name TEXT PRIMARY KEY, fingerprint TEXT NOT NULL, record BLOB NOT NULL)
-    """
+    """,
+    # Format 2: a task may have `replay`, which an older Sheaf cannot read.
+    "SELECT 1",
 ]
 T = TypeVar("T")
 

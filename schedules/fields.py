@@ -18,7 +18,7 @@ from schedules.model import Fields
 from schedules.timetable import cron_after, seconds_in
 from sheaf import wire
 from sheaf.errors import BadInput
-from sheaf.urlkeys import with_keys_hidden, with_keys_restored
+from sheaf.urlkeys import keys_in, with_keys_hidden, with_keys_restored
 
 _SECRETS = {"username": "", "password": "", "headers": {}}
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+:[^\0\r\n]*", re.ASCII)
@@ -70,6 +70,8 @@ def _validated(task: Task) -> Task:
         raise BadInput(f"The address has {HIDDEN} in the place of a key: give the key itself.")
     if task.base_url and not is_url(task.base_url):
         raise BadInput("The base_url must start with http:// or https://.")
+    if task.replay:
+        _check_replay(task)
     if task.kind:
         try:
             wire.convert(task.settings, spider_for(task.kind).Settings)
@@ -91,6 +93,20 @@ def _validated(task: Task) -> Task:
         cron_after(task.cron, 0)
     date_range_of(task, RunOptions())
     return task
+
+
+def _check_replay(task: Task) -> None:
+    if task.is_local:
+        raise BadInput("A replay needs the URL that the source had, not a path.")
+    if not is_url(task.replay):
+        if not Path(task.replay).is_absolute():
+            raise BadInput("The replay must be a CDX server's http(s) URL, or an absolute path.")
+    elif not re.fullmatch(
+        r"\w+://(?:[\w.-]+|\[[\da-fA-F:]+\])(?::\d+)?(?:/[^?#\s]*)?", task.replay
+    ):
+        raise BadInput("A CDX server's URL needs a host, and takes no query or credentials.")
+    elif keys_in(task.address):
+        raise BadInput("The address holds an access key, which a web archive must not be sent.")
 
 
 def _check_reachable(path: str) -> None:

@@ -66,7 +66,7 @@ def is_ahead(moment: float) -> bool:
 
 def next_run(task: Task, task_state: TaskState) -> float | None:
     """When the next run is due, if ever. Any number of missed runs make one overdue run."""
-    if task.state != "active":
+    if task.state != "active" or task.replay:
         return None
     if is_ahead(task_state.last_run or task_state.created):
         is_scheduled = task.cron or seconds_in(task.period) or task_state.interrupted

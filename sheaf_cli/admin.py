@@ -56,7 +56,7 @@ async def own_tasks(
         if writing and (path := common.config_file):
             declarations = config.read(path)["tasks"]
             for fields in declarations.values():
-                for key in fields.keys() & {"address", "ca_file"}:
+                for key in fields.keys() & {"address", "ca_file", "replay"}:
                     fields[key] = config.absolute(str(fields[key]), path.parent)
                 for key in fields.keys() & {"since", "until"}:
                     fields[key] = str(fields[key])

@@ -38,7 +38,7 @@ from harvester.visit import (
 MAX_REDIRECTS = 5
 _MAX_HOST_FAILURES = 6
 _REDIRECTS = (301, 302, 303, 307, 308)
-_TEXT_FILE = re.compile(r"[\w/.~-]+\.txt")
+_TEXT_FILE = re.compile(r"[\w/.~-]+\.txt|/robots\.txt/")  # pywb adds the slash.
 _MAILMAN_LOGIN = re.compile(rb"<input[^<>]+name\s*=\s*[\"']?username", re.I)
 
 

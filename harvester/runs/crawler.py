@@ -9,6 +9,8 @@ from collections.abc import AsyncIterator, Callable
 from msgspec import Struct
 
 from harvester.fetch.bot_checks import BotCheck
+from harvester.fetch.replay import NotCaptured, ReplayFetcher
+from harvester.runs.capture_search import UNUSABLE, CaptureSearch
 from harvester.runs.listing import ListingPass
 from harvester.spider import Failure, Mismatch, Rejected, Report, Spider, Volume
 from harvester.sync.aligner import Aligner
@@ -66,6 +68,8 @@ class Crawler:
     ) -> None:
         self._spider = spider
         self._fetcher = fetcher
+        self._replay = fetcher if isinstance(fetcher, ReplayFetcher) else None
+        self._search = self._replay and CaptureSearch(spider, self._replay)
         self._manifest = manifest
         self._aligner = aligner
         self._date_range = date_range
@@ -77,6 +81,8 @@ class Crawler:
         self._sound: set[str] = set()
         self._oversized: set[str] = set()
         """The volumes that passed a limit of size, which one run does not download twice."""
+        self._unusable: dict[str, str | None] = {}
+        """By volume: the page that spoiled its listing. None stands for the last one fetched."""
         self._failures_in_a_row = 0
         self.renumbered = False
         self.volumes: list[Volume] = []
@@ -110,6 +116,8 @@ class Crawler:
                 assert known
                 self.volumes = known.volumes
             except (FetchFailed, Rejected) as error:
+                if self._replay and isinstance(error, UNUSABLE) and self._replay.step_back():
+                    return await self.index(priority)
                 self.denied |= isinstance(error, Denied)
                 raise HostDown(str(error)) from error
             else:
@@ -120,7 +128,24 @@ class Crawler:
         self, volume: Volume, priority: RequestPriority, due: PriorityLevel, *, anew: bool = False
     ) -> int:
         """Read a volume's listing. Gives the number of new, changed and missing items."""
+        if not self._replay:
+            return await self._list(volume, self._fetcher, priority, due, anew)
+        news, replay = 0, self._replay.fork()
+        while True:
+            news += await self._list(volume, replay, priority, due, anew)
+            if volume.key not in self._unusable or not replay.step_back(self._unusable[volume.key]):
+                return news
+
+    async def _list(
+        self,
+        volume: Volume,
+        fetcher: Fetcher,
+        priority: RequestPriority,
+        due: PriorityLevel,
+        anew: bool,
+    ) -> int:
         async with self._locks[volume.key]:
+            self._unusable.pop(volume.key, None)
             if volume.key in self._oversized:
                 self.listed.add(volume.key)
                 return 0
@@ -140,9 +165,16 @@ class Crawler:
             self._sound.discard(volume.key)
             self.gone.discard(volume.key)
             validators = unpack(volume_state.validators) if volume_state.row == volume.row else None
-            with Visit(self._fetcher, priority, validators) as visit:
+            with Visit(fetcher, priority, validators) as visit:
                 try:
                     await self._follow(volume, listing, visit, volume_state.state)
+                    if listing.flaw:
+                        self._unusable[volume.key] = listing.flaw.url
+                    elif isinstance(fetcher, ReplayFetcher):
+                        # A spider may take a missing page for a 404, and so for the listing's end.
+                        for url in sorted(fetcher.uncaptured - {volume.bulk_url}):
+                            self.admitted = True
+                            await listing.take(Failure(url, f"{url} was never captured."), "")
                 except Unchanged:
                     self.admitted = True
                     self._sound.add(volume.key)
@@ -151,7 +183,9 @@ class Crawler:
                     self.denied |= isinstance(error, Denied)
                     if isinstance(error, Oversized):
                         self._oversized.add(volume.key)
-                    if isinstance(error, Gone) and listing.is_blank:
+                    if isinstance(error, UNUSABLE):
+                        self._unusable[volume.key] = None
+                    if isinstance(error, Gone) and listing.is_blank and not self._replay:
                         await self._volume_gone(volume.key)
                     await listing.take(await self._failure(error, volume.url), "")
             self.unread |= visit.unread
@@ -180,7 +214,14 @@ class Crawler:
             return
         with Visit(self._fetcher, priority, unpack(entry.validators)) as visit:
             try:
-                document = await self._spider.read(item, visit)
+                if self._search:
+                    volume = next((one for one in self.volumes if one.key == entry.volume), None)
+                    document = await self._search.read(item, volume, priority)
+                else:
+                    document = await self._spider.read(item, visit)
+            except NotCaptured as error:
+                await self._aligner.read_failed(entry, Failure(entry.url, str(error)))
+                return
             except Unchanged:
                 await self._aligner.not_modified(entry)
                 return
@@ -239,6 +280,10 @@ class Crawler:
     @property
     def pace(self) -> float:
         return self._fetcher.pace
+
+    @property
+    def is_replay(self) -> bool:
+        return bool(self._replay)
 
     @property
     def is_incomplete(self) -> bool:

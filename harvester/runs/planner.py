@@ -110,9 +110,11 @@ class CrawlPlanner:
     async def _pages_wanted(self, volume: Volume, due: PriorityLevel) -> list[str]:
         """The volume's due items, less those that a preview can stand for until later."""
         ids = self._manifest.due(due, self._date_range, volume.key)
-        saves_time = self._preview == "auto" and self._crawler.pace >= _PREVIEW_PACE
+        # In a replay, the bulk file may be all that is left of a post.
+        helps = self._crawler.pace >= _PREVIEW_PACE or self._crawler.is_replay
+        is_wanted = self._preview == "only" or (self._preview == "auto" and helps)
         is_backfill = due == PriorityLevel.BACKFILL or len(ids) >= _A_BACKFILL
-        if ids and is_backfill and volume.bulk_url and (saves_time or self._preview == "only"):
+        if ids and is_backfill and volume.bulk_url and is_wanted:
             if previewed := await self._crawler.previews(volume, ids):
                 self.stage = "previews"
             return [id for id in ids if id not in previewed]

@@ -7,9 +7,10 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from harvester.fetch.disk import DiskFetcher
+from harvester.fetch.replay import CaptureSource, ReplayFetcher
 from harvester.registry import recognised_by, spider_classes, spider_for, unrecognised
 from harvester.spider import Spider
-from harvester.task import Task
+from harvester.task import Task, is_url
 from harvester.visit import Fetcher, FetchFailed, Probe, RequestPriority, Visit
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ class SourceRecognition:
 
     def open(self, task: Task) -> tuple[Spider, Fetcher]:
         spider = spider_for(task.kind)(task)
+        if task.replay:
+            return spider, ReplayFetcher(self._captures(task), spider.scope())
         return spider, self._fetcher(task, spider.scope(), spider.obeys_disallow)
 
     async def recognise(self, task: Task) -> tuple[Task, int]:
@@ -40,6 +43,8 @@ class SourceRecognition:
         candidates = [spider_for(task.kind)] if task.kind else list(spider_classes().values())
         self.forget_robots(task)
         scope = [] if task.is_local else _whole_host(task.address)
+        if task.replay:
+            return await self._recognise_captured(task, candidates, scope)
         probes: dict[bool, tuple[Probe, Fetcher]] = {}
         for kind in candidates:
             obeys = kind.obeys_disallow or not (task.kind or kind.is_endpoint(task.address))
@@ -58,17 +63,39 @@ class SourceRecognition:
 
     async def recognise_as_typed(self, task: Task) -> tuple[Task, int]:
         """Recognise an address that the user has just typed. Its host may be a private one."""
-        if not task.is_local:
-            await self.web.gate.names.judge_anew(urlsplit(task.address).hostname or "")
+        if is_url(url := task.replay or task.address):
+            await self.web.gate.names.judge_anew(urlsplit(url).hostname or "")
         return await self.recognise(task)
 
     def forget_robots(self, task: Task) -> None:
         if self._web and not task.is_local:
-            self._web.forget_robots(task.address)
+            self._web.forget_robots(task.replay if is_url(task.replay) else task.address)
 
     async def close(self) -> None:
         if self._web:
             await self._web.close()
+
+    async def _recognise_captured(
+        self, task: Task, candidates: list[type[Spider]], scope: list[str]
+    ) -> tuple[Task, int]:
+        """Go back in time until a kind is recognised: the last captures may be of a parked host."""
+        fetcher = ReplayFetcher(self._captures(task), scope)
+        while True:
+            probe = Probe(task, Visit(fetcher, RequestPriority()))
+            for kind in candidates:
+                with probe.visit:
+                    if url := await recognised_by(kind, probe):
+                        return replace(task, kind=kind.kind, address=url), fetcher.requests
+            if not fetcher.step_all_back():
+                raise unrecognised(probe)
+
+    def _captures(self, task: Task) -> CaptureSource:
+        from harvester.fetch.cdx import CdxCaptures
+        from harvester.fetch.warc import WarcCaptures
+
+        if is_url(task.replay):
+            return CdxCaptures(self.web, task)
+        return WarcCaptures(Path(task.replay), task.address)
 
     def _fetcher(self, task: Task, scope: list[str], obeys_disallow: bool) -> Fetcher:
         if task.is_local:

@@ -131,7 +131,7 @@ class HarvestRun:
                 manifest.void_validators(is_upgrade=had_recipe)
                 manifest.revalidate(DateRange(), 1)
                 manifest.forget_volume_states()
-            if self._differs("url", self._spider.url):
+            if self._differs("url", self._spider.url + task.replay):
                 manifest.forget_volume_states()
             if not manifest.ids_in(None).isdisjoint(step.id for step in self._pending):
                 manifest.forget_volume_states()  # Only all listings can prove that they are absent.
@@ -184,6 +184,8 @@ class HarvestRun:
 
     async def _remove(self) -> None:
         await self._aligner.pending.drain()
+        if self._spider.task.replay:
+            return  # What was not captured may well have existed.
         current = {volume.key for volume in self.crawler.volumes}
         known = self._manifest.volumes() | self._manifest.volumes_with_items()
         # What a vanished volume held may have moved to one that could not be read.

@@ -298,9 +298,10 @@ class TaskRunner:
         unbounded = not (job.options.since or job.options.until)
         if result.mode == "full" and unbounded and result.status not in ("failed", "cancelled"):
             task_state.last_full = began
-        if job.run and job.run.crawler.admitted:
+        live = job.run if job.run and not job.run.crawler.is_replay else None
+        if live and live.crawler.admitted:  # A capture does not show that the source is open now.
             task_state.denied_since, task_state.hidden = 0, False
-        elif job.run and job.run.crawler.denied:
+        elif live and live.crawler.denied:
             task_state.denied_since = min(task_state.denied_since or began, began)
             task_state.hidden |= began - task_state.denied_since >= HIDE_AFTER
         task = self._task_store.task(name)

@@ -162,7 +162,8 @@ class Aligner:
 
     async def absent(self, ids: Iterable[str], absence: Absence, volume: str | None) -> None:
         """Mark items as missing from the source. `settle_losses` removes their documents."""
-        await self.pending.add(partial(self._mark_absent, list(ids), absence, volume))
+        if not self._spider.task.replay:
+            await self.pending.add(partial(self._mark_absent, list(ids), absence, volume))
 
     async def spared(self, unseen: set[str]) -> set[str]:
         """Those of the unseen ids that a listing lacks only because their file has failed."""
@@ -294,7 +295,9 @@ class Aligner:
 
     async def _align(self, batch: list[Change]) -> None:
         """Decide on a batch of changes, send the writes, and save what the index confirms."""
-        suspects = [one.document.id for one in batch if isinstance(one, Draft) and one.may_replace]
+        is_replay = bool(self._spider.task.replay)
+        drafts = [one for one in batch if isinstance(one, Draft)]
+        suspects = [one.document.id for one in drafts if one.may_replace or is_replay]
         indexed = {document.id: document async for document in self._indexed(suspects)}
         decisions: dict[int, tuple[Decision, str]] = {}
         writes: dict[int, Operation] = {}
@@ -306,6 +309,10 @@ class Aligner:
                 id, hash = change.document.id, content_hash(canonical(change.document))
                 old_hash = written.get(id) or self._manifest.hash_of(id)
                 decision = decide(change, hash, old_hash, indexed.get(id))
+                old = indexed.get(id)
+                if is_replay and change.origin and old_hash and old and not old.preview:
+                    # The capture may be from before an edit that closed the document.
+                    decision, hash = "unchanged", old_hash
                 decisions[number] = decision, hash
                 if decision in ("add", "update"):
                     writes[number], written[id] = PutDocument(change.document), hash

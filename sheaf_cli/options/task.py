@@ -31,6 +31,9 @@ class TaskOptions:
     kind: Annotated[str | None, _text("The kind of source. [default: recognised]")] = None
     setting: Annotated[list[str] | None, _text("One of the kind's own.", "KEY=VALUE")] = None
     base_url: Annotated[str | None, _text("Where the source's pages are published.", "URL")] = None
+    replay: Annotated[
+        str | None, _text("A WARC or WACZ file or a CDX server, in place of the host.", "FILE|URL")
+    ] = None
     validation: Annotated[str | None, _text("none, required or xsd.", "MODE")] = None
     public: Annotated[
         bool | None,
@@ -86,6 +89,8 @@ class TaskOptions:
         fields = {key: value for key, value in asdict(self).items() if value is not None}
         if self.ca_file:
             fields["ca_file"] = absolute(self.ca_file)
+        if self.replay:
+            fields["replay"] = absolute(self.replay)
         for option, field in (("group", "groups"), ("category", "categories")):
             if option in fields:
                 fields[field] = [one for one in fields.pop(option) if one]

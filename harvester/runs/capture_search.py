@@ -1,0 +1,68 @@
+"""Finds the capture that shows a listed item, on either side of a renumbering."""
+
+import asyncio
+from collections import defaultdict
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from harvester.fetch.replay import NotCaptured, ReplayFetcher
+from harvester.spider import Listed, Mismatch, Rejected, Spider, Volume
+from harvester.visit import Denied, RequestPriority, Visit
+from sheaf.document import Document
+
+UNUSABLE = (Rejected, Mismatch, Denied, NotCaptured)
+"""What a spider raises for a parked domain, an error page, a login form or another post."""
+
+
+class CaptureSearch:
+    def __init__(self, spider: Spider, fetcher: ReplayFetcher) -> None:
+        self._spider, self._fetcher = spider, fetcher
+        self._earlier_urls: dict[str, dict[str, list[str]]] = {}
+        self._listing = asyncio.Lock()
+
+    async def read(
+        self, item: Listed, volume: Volume | None, priority: RequestPriority
+    ) -> Document:
+        """The item's last good capture, at its URL or at one that an earlier listing gave it."""
+        try:
+            return await self._read_at(item, priority)
+        except NotCaptured:
+            # Where keys pass from post to post, an earlier row says nothing of this one.
+            if volume and not self._spider.is_renumbered:
+                for url in (await self._urls_in(volume, priority)).get(item.key, []):
+                    with suppress(NotCaptured):
+                        if url != item.url:
+                            document = await self._read_at(replace(item, url=url), priority)
+                            return replace(document, url=item.url)
+            raise
+
+    async def _read_at(self, item: Listed, priority: RequestPriority) -> Document:
+        fetcher = self._fetcher.fork()
+        while True:
+            with Visit(fetcher, priority) as visit:
+                try:
+                    return await self._spider.read(item, visit)
+                except UNUSABLE as error:
+                    if isinstance(error, Rejected) and error.counter != "bad_format":
+                        raise  # The page is the item, and the spider declines it.
+                    if fetcher.step_back(item.url):
+                        continue
+                    if isinstance(error, Rejected | NotCaptured):
+                        raise NotCaptured(str(error)) from None
+                    raise NotCaptured(f"No capture of {item.url} shows the listed post.") from None
+
+    async def _urls_in(self, volume: Volume, priority: RequestPriority) -> dict[str, list[str]]:
+        """By key: the URLs that the captures of a volume's listing give."""
+        async with self._listing:
+            if volume.key not in self._earlier_urls:
+                urls, fetcher = defaultdict[str, list[str]](list), self._fetcher.fork()
+                while True:
+                    with Visit(fetcher, priority) as visit, suppress(*UNUSABLE):
+                        async for row in self._spider.listing(volume, visit, ""):
+                            if isinstance(row, Listed) and row.url not in urls[row.key]:
+                                urls[row.key].append(row.url)
+                    if not fetcher.step_back(volume.url):
+                        break
+                self._earlier_urls[volume.key] = urls
+        return self._earlier_urls[volume.key]
