@@ -1,6 +1,7 @@
 """What the log holds: events, their operations, and what became of each."""
 
 import hashlib
+import time
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -134,6 +135,8 @@ class WriteRequest(Struct, kw_only=True):
 
 class LogEvent(WriteRequest, kw_only=True):
     version: int = EVENT_VERSION
+    time: int = 0
+    """When it was sent, in Unix seconds, so that every replica dates its changes alike."""
 
 
 class WriteReceipt(Struct):
@@ -166,6 +169,7 @@ def events_for(write: WriteRequest) -> list[LogEvent]:
             operation_id=f"{write.operation_id}/{number}/{checksum}",
             operations=operations,
             claim=write.claim,
+            time=int(time.time()),
         )
         for number, (operations, checksum) in enumerate(_batches(write.operations))
     ]

@@ -14,6 +14,7 @@ from indexer_service.events import (
     WriteReceipt,
 )
 from indexer_service.storage import rule_file, state_machine
+from indexer_service.storage.changes import list_migrated
 from indexer_service.storage.store import DocumentStore
 from indexer_service.storage.vectors import drop_retired_vectors
 from sheaf.database import transaction, truncate_journal
@@ -111,6 +112,7 @@ class Replica:
             self._report("")
 
     def _catch_up(self) -> None:
+        list_migrated(self.store)
         drop_retired_vectors(self.store, self._vectors_dropped_to)
         self._vectors_dropped_to = self.store.state().position
         self.engine.catch_up(self.store)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from indexer_service import events
 from indexer_service.analysis.addresses import archive_pages, web_address
 from indexer_service.events import LogEvent, Operation, Outcome, SourceRecord, WriteReceipt
+from indexer_service.storage.changes import ChangeRecorder, list_migrated
 from indexer_service.storage.erasure import format_1_marks
 from indexer_service.storage.redaction import hiding_marks, redacted
 from indexer_service.storage.store import DocumentStore
@@ -27,6 +28,7 @@ def apply(
     store: DocumentStore, entries: Sequence[tuple[int, LogEvent]], purge_to: int
 ) -> list[WriteReceipt]:
     """Apply events at their positions, in one transaction."""
+    list_migrated(store)
     with transaction(store.database):
         purge(store, purge_to)
         machine = _StateMachine(store)
@@ -47,6 +49,7 @@ class _StateMachine:
         self._execute = store.database.execute
         self._compress = zstandard.ZstdCompressor(level=1).compress
         self._position, self._version = 0, 0
+        self._changes = ChangeRecorder(store)
         self._erasing = bool(self._one("SELECT 1 FROM erasures"))
         self._hiding = bool(self._one("SELECT 1 FROM hidings"))
         self._gained: defaultdict[str, list[str]] = defaultdict(list)
@@ -67,6 +70,7 @@ class _StateMachine:
         outcomes: list[Outcome] = [
             self._perform(operation) if allowed else "refused" for operation in event.operations
         ]
+        self._changes.save(event.time)
         self._execute(
             "INSERT INTO receipts VALUES (?, ?, ?)",
             (position, event.operation_id, self._compress(canonical(outcomes))),
@@ -136,6 +140,7 @@ class _StateMachine:
             (id, source, bytes.fromhex(hash), self._position, self._compress(body)),
         )
         self._gained[source].append(hash)
+        self._changes.note_document(id, document)
         if self._erasing:
             self._execute("DELETE FROM erased WHERE source = ? AND id = ?", (source, id))
 
@@ -160,6 +165,7 @@ class _StateMachine:
         ).fetchall()
         for source, old_hash in retired:
             self._lost[source].append(old_hash.hex())
+            self._changes.note_document(id, None)
             self._execute("DELETE FROM altered WHERE id = ?", (id,))
         return bool(retired)
 
@@ -167,6 +173,7 @@ class _StateMachine:
         known = self._store.source(source.name)
         if known and known.task != source.task and known.address != source.address:
             return "refused"
+        self._changes.note_source(source.name)
         return self._change(
             "INSERT INTO sources (name, record) VALUES (?, ?) "
             "ON CONFLICT DO UPDATE SET record = excluded.record",

@@ -55,6 +55,16 @@ MIGRATIONS = [
         id TEXT, page INTEGER, url TEXT NOT NULL, PRIMARY KEY (id, page)) WITHOUT ROWID;
     CREATE INDEX former_by_page ON former_urls (page)
     """,
+    """
+    CREATE TABLE changes (
+        key BLOB PRIMARY KEY, id TEXT, source TEXT, format TEXT,
+        changed INTEGER, deleted INTEGER, shown_in TEXT, shown_as TEXT) WITHOUT ROWID;
+    CREATE INDEX changes_by_time ON changes (changed) WHERE changed IS NOT NULL;
+    CREATE INDEX changes_by_source ON changes (shown_in, changed) WHERE changed IS NOT NULL;
+    CREATE INDEX changes_by_format ON changes (shown_as, changed) WHERE shown_as != 'oai_dc';
+    CREATE INDEX undated_deletions ON changes (changed, deleted) WHERE changed = 0 AND deleted;
+    CREATE TABLE unlisted AS SELECT 1 AS pending FROM documents LIMIT 1
+    """,
 ]
 T = TypeVar("T")
 _PAGE = 500

@@ -1,4 +1,4 @@
-"""Adds an index's REST, SOAP and MCP routes to an app."""
+"""Adds an index's REST, SOAP, MCP and OAI-PMH routes to an app."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,6 +9,7 @@ from indexer_service.cluster.removal import ClusterRemover
 from indexer_service.local import LocalIndex
 from indexer_service.web.api import cluster, documents, indexador, rules, search, status
 from indexer_service.web.mcp import routes as mcp
+from indexer_service.web.oai import routes as oai
 from indexer_service.web.soap import routes as soap
 from rendezvous_service.api import challenge_router, serve_contacts
 from rendezvous_service.client import HostedRendezvous
@@ -20,7 +21,7 @@ from sheaf.server.app import ServerApp
 
 def serve_index(app: ServerApp, index: LocalIndex, directory: IndexDirectory | None = None) -> None:
     app.add_parts(index, ClusterRemover(index, app.settings.url, directory))
-    for routes in (search, documents, indexador, rules, soap, status, mcp):
+    for routes in (search, documents, indexador, rules, soap, status, mcp, oai):
         app.include_router(routes.router)
     serve_overview(app, directory)
 

@@ -8,6 +8,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from sheaf.server.visitors import address_in, host_in
 
 _PUBLIC_READS = (
+    "/oai",
     "/openapi.json",
     "/v1/search",
     "/v1/export",

@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import sqlite3
+import time
 from collections.abc import Collection
 from contextlib import closing
 from pathlib import Path
@@ -71,7 +72,7 @@ def _prepare(stage: Path, rules: RuleList, access: AccessFilter | None) -> None:
         ]
         operations += rules.lacking_in(store)
         position = store.state().position + 1
-        event = LogEvent(operation_id=uuid4().hex, operations=operations)
+        event = LogEvent(operation_id=uuid4().hex, operations=operations, time=int(time.time()))
         state_machine.apply(store, [(position, event)], 0)
         with transaction(store.database):
             state_machine.purge(store, position)

@@ -12,6 +12,7 @@ from indexer_service.search.model import SearchRequest
 from indexer_service.search.visibility import ANONYMOUS, Viewer
 from indexer_service.web.mcp.archives import LocalArchive
 from indexer_service.web.mcp.tools import call_tool
+from indexer_service.web.oai.provider import OaiProvider
 from sheaf.document import Document
 from sheaf.folder import DataFolder
 from tests.support.harvester_fixture import OpenIndex
@@ -72,6 +73,13 @@ class IndexFixture(OpenIndex):
         """The answer of an MCP tool."""
         archive = LocalArchive(self.searcher, viewer, "http://sheaf.example")
         return json.loads(self.do(call_tool(archive, name, arguments)))
+
+    def oai(self, verb, **arguments):
+        """The answer of the OAI-PMH provider, without its envelope."""
+        provider = OaiProvider(self.index.store, "http://sheaf.example", "owner@sheaf.example")
+        pairs = [("verb", verb), *arguments.items()]
+        answer = self.do(self.searcher.ask(ANONYMOUS, lambda view: provider.answer(view, pairs)))
+        return answer.partition("</responseDate>")[2]
 
     def download(self, q="", format="jsonl", viewer=ANONYMOUS):
         return self.drain(self.do(self.searcher.download(q, format, viewer)))

@@ -160,6 +160,8 @@ def anonymous_answers(indexer, typed):
     yield [indexer.tool("count", query=typed, by=by) for by in ("source", "author", "time")]
     yield [indexer.tool(name, id="p1") for name in ("read_thread", "read_document")]
     yield indexer.tool("list_sources")
+    yield [indexer.oai(verb) for verb in ("Identify", "ListSets", "ListMetadataFormats")]
+    yield [indexer.oai(v, metadataPrefix="oai_dc") for v in ("ListRecords", "ListIdentifiers")]
 
 
 mail_id = st.integers(0, 80).map("m{}@x".format)
@@ -198,3 +200,4 @@ def test_private_documents_change_no_anonymous_answer(stocked, drawn, query):
             stocked.do(stocked.searcher.document(private[0].id, ANONYMOUS))
     finally:
         stocked.write(*(RemoveDocument(one.id) for one in private))
+    assert "deleted" not in stocked.oai("ListIdentifiers", metadataPrefix="oai_dc")

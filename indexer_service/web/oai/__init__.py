@@ -1,0 +1,1 @@
+"""The OAI-PMH 2.0 provider."""
