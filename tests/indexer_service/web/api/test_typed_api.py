@@ -96,6 +96,7 @@ def test_pages_may_read_the_public_routes_and_no_others(server, description):
     for number, (path, methods) in enumerate(description["paths"].items()):
         for method, route in methods.items():
             is_public = route["tags"] == ["search"] or path.endswith("/procurar")
+            is_public |= (method, path) == ("get", "/oai")
             visitor = {"X-Forwarded-For": f"1.2.3.{number}"}
             assert allowed(server, path, method, **visitor) == ("*" if is_public else None), path
     assert allowed(server, "/") is allowed(server, method="OPTIONS") is None
