@@ -256,6 +256,10 @@ class LocalAdmin:
                 f"Only a run can replace the base URL of {task.name}, which is frozen: "
                 "'sheaf tasks resume' thaws it."
             )
+        if task.replay != old.replay:
+            for address in self.task_store.task_state(task.name).members:
+                if (member := self._at(Task(address=address))) and member.name != task.name:
+                    await self.replace(task_from({"replay": task.replay}, member))
         if task != old:
             task_state = self.task_store.task_state(task.name)
             record = task.record(hidden=task_state.hidden)
@@ -285,6 +289,8 @@ class LocalAdmin:
             if not known and member.address not in seen:
                 known = await self.create(member, [member.address], requests=None)
                 self.task_store.amend(host.name, members=[*seen, member.address])
+            if known and host.replay and not known.replay:  # Its run must not go to the host.
+                await self.replace(task_from({"replay": host.replay}, known))
             if known:
                 result.members.append(known.name)
 

@@ -183,6 +183,18 @@ def test_an_erased_post_stays_erased(sheaf, archive, warc):
     assert (exported.count("marker1"), "marker2" in exported) == (0, True)
 
 
+@pytest.mark.parametrize("first", ["/pipermail/", "/pipermail/keepers/"])
+def test_the_lists_of_a_replayed_host_are_replayed_too(harvester, archive, warc, first):
+    host = archive.fill(1, 1).host
+    listing = '<html><title>Index of /pipermail</title><a href="keepers/">keepers/</a></html>'
+    host.pages["/pipermail/"] = listing
+    replay = capture(warc, archive, 2016)
+    harvester.harvest(host.url + first)
+    host.log.clear()
+    assert harvester.harvest(f"{host.url}/pipermail/", replay=replay).members == ["keepers"]
+    assert (harvester.harvest("keepers").status, host.log) == ("complete", [])
+
+
 def test_a_replay_undoes_nothing_and_a_hidden_source_stays_hidden(harvester, archive, warc):
     replay = capture(warc, archive.fill(1, 3), 2016)
     archive.posts[0].text = "The lantern is lit."
