@@ -14,16 +14,8 @@ from harvester.runs.capture_search import UNUSABLE, CaptureSearch
 from harvester.runs.listing import ListingPass
 from harvester.spider import Failure, Mismatch, Rejected, Report, Spider, Volume
 from harvester.sync.aligner import Aligner
-from harvester.sync.manifest import (
-    Absence,
-    DateRange,
-    Manifest,
-    ManifestEntry,
-    VolumeState,
-    pack,
-    time_of,
-    unpack,
-)
+from harvester.sync.items import Absence, DateRange, ManifestEntry, VolumeState, time_of
+from harvester.sync.manifest import Manifest, pack, unpack
 from harvester.sync.posts import PostMatcher
 from harvester.sync.results import RunProblem
 from harvester.visit import (

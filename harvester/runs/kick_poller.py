@@ -6,7 +6,8 @@ from harvester.runs.crawler import Crawler
 from harvester.runs.kicks import PendingKicks
 from harvester.runs.planner import CrawlPlanner
 from harvester.runs.queue import ItemQueue
-from harvester.sync.manifest import DateRange, Manifest
+from harvester.sync.items import DateRange
+from harvester.sync.manifest import Manifest
 from harvester.visit import HostDown, PriorityLevel
 
 # Late mail lands in an old volume, whose row in the index may not show it.

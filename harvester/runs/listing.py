@@ -5,7 +5,7 @@ from collections.abc import Callable
 from harvester import spider as reports
 from harvester.spider import Listed, Report, Volume
 from harvester.sync.aligner import Aligner
-from harvester.sync.manifest import Absence, DateRange, VolumeState, time_of
+from harvester.sync.items import Absence, DateRange, VolumeState, time_of
 from harvester.sync.results import RunProblem
 from harvester.visit import PriorityLevel
 from sheaf.document import Document

@@ -6,7 +6,8 @@ from collections.abc import Collection
 from harvester.runs.crawler import Crawler
 from harvester.runs.queue import ItemQueue
 from harvester.spider import Volume
-from harvester.sync.manifest import DateRange, Manifest
+from harvester.sync.items import DateRange
+from harvester.sync.manifest import Manifest
 from harvester.visit import KickBurst, PriorityLevel, RequestPriority
 
 # A volume's period is in the archive's own time zone.

@@ -17,7 +17,8 @@ from harvester.runs.planner import CrawlPlanner, overlaps
 from harvester.runs.queue import ItemQueue
 from harvester.spider import Spider
 from harvester.sync.aligner import Aligner
-from harvester.sync.manifest import Absence, DateRange, Manifest
+from harvester.sync.items import Absence, DateRange
+from harvester.sync.manifest import Manifest
 from harvester.sync.outbox import Outbox, describe
 from harvester.sync.results import (
     PlannedStep,

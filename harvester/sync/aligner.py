@@ -14,20 +14,19 @@ from msgspec.structs import replace
 
 from harvester.spider import Closed, Failure, Found, IndexedFile, Listed, Report, Spider
 from harvester.sync.holds import is_replacement, named_in, to_hold
-from harvester.sync.manifest import (
+from harvester.sync.items import (
     Absence,
     DateRange,
     Draft,
     FromListing,
     FromPage,
     FromPreview,
-    Manifest,
     ManifestEntry,
     Origin,
     VolumeState,
-    row_hash,
     time_of,
 )
+from harvester.sync.manifest import Manifest, row_hash
 from harvester.sync.outbox import Outbox
 from harvester.sync.pending import Change, PendingChanges, Removal
 from harvester.sync.posts import PostMatcher

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from harvester.sync.manifest import Absence, ManifestEntry
+from harvester.sync.items import Absence, ManifestEntry
 from harvester.sync.results import PlannedStep
 from sheaf.document import Document
 from sheaf.urlkeys import with_keys_hidden

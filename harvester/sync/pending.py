@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from harvester.sync.items import Draft, ManifestEntry
 from harvester.sync.keywords import KeywordStage
-from harvester.sync.manifest import Draft, ManifestEntry
 
 LINGER = 0.25
 """Seconds that a change which is not urgent waits for others to share its commit."""

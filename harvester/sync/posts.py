@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from itertools import count
 
 from harvester.spider import Spider
-from harvester.sync.manifest import Absence, Manifest, ManifestEntry, PostHashes, time_of
+from harvester.sync.items import Absence, ManifestEntry, PostHashes, time_of
+from harvester.sync.manifest import Manifest
 from harvester.visit import PriorityLevel
 from indexer_service.index import Index
 from sheaf.document import Document
