@@ -4,10 +4,6 @@ The process ends when nothing waits, so it may outlive a short command.
 """
 
 import asyncio
-import logging
-import subprocess
-import sys
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from sqlite3 import DatabaseError
@@ -17,36 +13,23 @@ from filelock import Timeout
 from indexer_service.meaning import embedding
 from indexer_service.meaning.config import check_extra, config_path, meaning_config_of
 from indexer_service.meaning.similarity import warn_once
+from indexer_service.storage.background import BackgroundProcess
 from indexer_service.storage.store import DocumentStore
 from sheaf.errors import SheafError
 
 _TICK = 5
 _RETRY_SECONDS = 300
-log = logging.getLogger(__name__)
 
 
 class EmbeddingProcess:
     def __init__(self, store: DocumentStore) -> None:
         self._store = store
-        self._process: subprocess.Popen[bytes] | None = None
-        self._not_before = 0.0
+        failure = "Embedding failed: 'sheaf meaning update' will say why."
+        self._process = BackgroundProcess(embedding.__name__, store.path, _RETRY_SECONDS, failure)
 
     def start_if_due(self) -> None:
-        if self._process and self._process.poll() is None:
-            return
-        if self._process and self._process.returncode:
-            log.warning("Embedding failed: 'sheaf meaning update' will say why.")
-            self._not_before = time.monotonic() + _RETRY_SECONDS
-        self._process = None
         try:
-            if time.monotonic() >= self._not_before and self._is_due():
-                self._process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", embedding.__name__, self._store.path],
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                    start_new_session=True,
-                )
+            self._process.start_if(self._is_due)
         except (SheafError, OSError, DatabaseError) as error:
             warn_once(str(error))
 

@@ -5,10 +5,8 @@ started it, and if it dies, the folder's next writer starts another.
 """
 
 import logging
-import subprocess
-import sys
-import time
 
+from indexer_service.storage.background import BackgroundProcess
 from indexer_service.storage.store import DocumentStore
 
 _RETRY_SECONDS = 60
@@ -19,22 +17,10 @@ log = logging.getLogger(__name__)
 class ClearingProcess:
     def __init__(self, store: DocumentStore) -> None:
         self._store = store
-        self._process: subprocess.Popen[bytes] | None = None
-        self._not_before = 0.0
+        failure = "Erased words are still on the disk: 'sheaf reindex' will say why."
+        module = f"{__package__}.clearing_main"
+        self._process = BackgroundProcess(module, store.path, _RETRY_SECONDS, failure)
 
     def start_if_due(self) -> None:
-        if self._process and self._process.poll() is None:
-            return
-        if self._process and self._process.returncode:
-            log.warning("Erased words are still on the disk: 'sheaf reindex' will say why.")
-            self._not_before = time.monotonic() + _RETRY_SECONDS
-        self._process = None
-        if self._store.state().holds_erased_words and time.monotonic() >= self._not_before:
+        if self._process.start_if(lambda: self._store.state().holds_erased_words):
             log.info("Clearing erased words from the disk, in the background.")
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__package__}.clearing_main", self._store.path],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )

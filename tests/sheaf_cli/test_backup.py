@@ -40,7 +40,9 @@ def test_a_restored_backup_has_the_digest_and_fetches_only_what_is_new(
     archive.post()
     archive.publish()
     host.log.clear()
-    assert other.harvest("keepers")["added"] == 1 and len(host.log) <= 5
+    assert other.harvest("keepers")["added"] == 1
+    text_files = [one for one in host.log if one.path.endswith(".txt") and "robots" not in one.path]
+    assert len(text_files) == 1 and len(host.log) <= 6
     with other.serve("up") as server:
         assert (server.total("lantern"), server.total("lantern", server.owner)) == (0, 21)
         assert "Another Sheaf" in other.run("restore", file, "--force", status=1).stderr

@@ -1,5 +1,6 @@
 """Pipermail, the archiver of Mailman 2."""
 
+import hashlib
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
@@ -42,11 +43,9 @@ _MAX_ATTACHMENTS = 3
 _VALID_TIMES = range(-(10**10), 10**11)
 
 
-class _TextFileHeaders(msgspec.Struct):
-    """A listing's state: what the volume's text file last said of its rows."""
-
-    by_key: dict[str, tuple[str, list[str]]] = {}
-    """Each row's Message-ID and references."""
+class _ListingState(msgspec.Struct):
+    digests: dict[str, str] = {}
+    """By row: a hash of it and one of its headers. Erasures do not reach a listing's state."""
     is_behind: bool = False
     """The file, often rebuilt only nightly, is to be read again though the listing is unchanged."""
 
@@ -95,7 +94,7 @@ class PipermailSpider(Spider):
         return volumes
 
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
-        known = msgspec.json.decode(state or "{}", type=_TextFileHeaders)
+        known = msgspec.json.decode(state or "{}", type=_ListingState)
         if known.is_behind and not visit.is_kick:
             visit.validators = {}
         page = await visit.get(volume.url, if_changed=True)
@@ -123,32 +122,42 @@ class PipermailSpider(Spider):
                 "start": volume.start,
             }
             items.append(Listed(row.key, folder + row.file, "", row.time, context))
-        if items and volume.bulk_url:
-            known = await self._headers(volume, items, visit, known)
+        headers, is_behind = await self._headers(volume, items, visit)
+        digests = {}
         for item in items:
-            if item.key in known.by_key:
-                item.context["headers"] = known.by_key[item.key]
-            yield replace(item, row="\n".join(map(str, item.context.values())))
-        yield End(state=msgspec.json.encode(known).decode())
+            said = [*map(str, item.context.values())]
+            own = _digest([item.url, said])
+            if item.key in headers:
+                item.context["headers"] = headers[item.key]
+                digests[item.key] = own + _digest(headers[item.key])
+            elif is_behind and known.digests.get(item.key, "").startswith(own):
+                # An unchanged row keeps the context that it has, with its headers.
+                digests[item.key] = known.digests[item.key]
+            said += [digests[item.key].removeprefix(own)] if item.key in digests else []
+            yield replace(item, row="\n".join(said))
+        yield End(state=msgspec.json.encode(_ListingState(digests, is_behind)).decode())
 
     async def _headers(
-        self, volume: Volume, items: list[Listed], visit: Visit, known: _TextFileHeaders
-    ) -> _TextFileHeaders:
-        """The mails' real headers. Pages give a post's own id or its parent's, but never both."""
+        self, volume: Volume, items: list[Listed], visit: Visit
+    ) -> tuple[dict[str, tuple[str, list[str]]], bool]:
+        """Each row's Message-ID and references, and whether the text file may yet give more.
+
+        A page gives a post's own id or its parent's, but never both.
+        """
         self._text_file = "", b""
+        if not (items and volume.bulk_url):
+            return {}, False
         if visit.is_kick:
-            return replace(known, is_behind=True)
+            return {}, True
         try:
             data = await self._read_text_file(volume, visit)
         except HostDown:
             raise
         except (Gone, Denied, Disallowed):
-            return _TextFileHeaders()
+            return {}, False
         except (FetchFailed, Rejected):
-            return replace(known, is_behind=True)
-        found, is_behind = await process_pool.call(textfile.headers_in, data, self._charsets, items)
-        # A file that lacks the newest post may also be cut off, or be an error page.
-        return _TextFileHeaders(known.by_key | found if is_behind else found, is_behind)
+            return {}, True
+        return await process_pool.call(textfile.headers_in, data, self._charsets, items)
 
     async def _read_text_file(self, volume: Volume, visit: Visit) -> bytes:
         if self._text_file[0] != volume.bulk_url:
@@ -226,6 +235,10 @@ async def _archives_of(probe: Probe, listinfo: re.Match[str]) -> list[str]:
         *(urljoin(probe.url, "/") + path.lstrip("/") for path in paths),
         f"{listinfo[1]}/pipermail/{listinfo[2]}/",
     ]
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:12]
 
 
 def _is_index(page: Page, text: str) -> bool:

@@ -125,7 +125,8 @@ def test_an_empty_source_is_held_and_its_return_costs_no_page(harvester, archive
     archive.posts, host.log[:] = posts, []
     result = harvester.harvest(archive.publish().url, RunOptions(confirm=True))
     assert (result.status, result.removed, result.unchanged) == ("complete", 0, 2 * each)
-    assert len(host.log) == 4
+    text_files = [one for one in host.log if one.path.endswith(".txt") and "robots" not in one.path]
+    assert (len(text_files), len(host.log)) == (2, 6)
 
 
 def test_a_host_that_dies_ends_the_run_and_the_next_resumes(harvester, archive, host):
