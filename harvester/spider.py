@@ -62,6 +62,8 @@ class Found(Struct, frozen=True):
     document: Document
     holder: str = ""
     """The key of its file. While a `Failure` is reported under that key, the document stays."""
+    lacks_headers: bool = False
+    """A mail whose `X-No-Archive` header cannot be seen. If it was hidden, it stays so."""
 
 
 class Kept(Struct, frozen=True):

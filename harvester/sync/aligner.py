@@ -112,6 +112,9 @@ class Aligner:
     async def found(self, volume: str, found: Found, urgent: bool) -> bool:
         """Take a document that came with its listing. Gives whether it may be new or changed."""
         id_of, document = self._spider.id_of, found.document
+        if found.lacks_headers:
+            async for indexed in self._indexed([id_of(found.key)]):
+                document.hidden |= indexed.hidden
         holder = id_of(found.holder) if found.holder else None
         origin = FromListing(volume, found.key, holder, document.url, time_of(document))
         return await self._take(id_of(found.key), document, origin, urgent)

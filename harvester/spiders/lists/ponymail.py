@@ -138,29 +138,33 @@ class PonyMailSpider(Spider):
             if email.bare_id not in lacking:
                 continue
             visit.bound.expect(2)
-            if (document := await self._single(email, volume, visit)) in month:
+            document, is_edited = await self._single(email, volume, visit)
+            if document in month:
                 continue
             document.url = self._permalink(email.bare_id)
             # As in an mbox, messages that share a Message-ID take consecutive keys.
             number = int(key_of(email.bare_id or email.mid), 16)
             while (key := f"{volume.key}/{number:x}") in month.keys:
                 number += 1
-            yield month.add(Found(key, document))
+            yield month.add(Found(key, document, lacks_headers=is_edited))
 
     async def _search(self, period: str, visit: Visit) -> dict[str, _FoalEmail]:
         page = await visit.get(self._api("stats", period) + "&emailsOnly=true")
         return {email.mid: email for email in json_in(page, _FoalSearch, _ANSWER).emails}
 
-    async def _single(self, email: _FoalEmail, volume: Volume, visit: Visit) -> Document:
+    async def _single(
+        self, email: _FoalEmail, volume: Volume, visit: Visit
+    ) -> tuple[Document, bool]:
+        """One mail, and whether its source is withheld."""
         root, query = self._parts[0], urlencode({"id": email.mid})
         try:
             source = await visit.get(f"{root}api/source.lua?{query}")
         except Gone:  # Foal withholds the source of a mail that was edited.
             page = await visit.get(f"{root}api/email.lua?{query}")
-            return _document(json_in(page, _FoalEmail, _ANSWER))
+            return _document(json_in(page, _FoalEmail, _ANSWER)), True
         if not headers.count_known(source.body):
             raise not_a("a mail", source)
-        return document_of(source.body, "", volume.start)
+        return document_of(source.body, "", volume.start), False
 
     def _api(self, name: str, period: str) -> str:
         root, list_name, domain = self._parts

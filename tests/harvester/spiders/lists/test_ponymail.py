@@ -49,6 +49,19 @@ def test_an_admins_edit_replaces_the_text_and_hidden_mail_goes(harvester, pony, 
     assert not harvester.documents("marker2x")
 
 
+def test_an_edit_does_not_show_a_mail_that_declined_archiving(harvester, host, pony):
+    whole = host.pages["/api/mbox.lua"]
+    host.pages["/api/mbox.lua"] = lambda visit: whole(visit).replace(
+        b"\nSubject:", b"\nX-No-Archive: yes\nSubject:"
+    )
+    harvester.harvest(pony.address)
+    pony.edited = {3: "Redacted."}
+    for updated in (1, 0):
+        assert harvester.full(pony.address).updated == updated
+        (after,) = harvester.documents("redacted").values()
+        assert after.hidden
+
+
 def test_days_with_more_mail_than_a_search_lists_are_named_and_remove_nothing(harvester, pony):
     for hour in range(13, 18):
         pony.add(f"2015-01-15T{hour}:00")
