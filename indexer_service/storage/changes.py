@@ -9,7 +9,7 @@ import hashlib
 from typing import NamedTuple
 
 from indexer_service.events import SourceRecord
-from indexer_service.storage.originals import DUBLIN_CORE, original_of
+from indexer_service.storage.record_formats import DUBLIN_CORE, original_of
 from indexer_service.storage.store import DocumentStore
 from sheaf.database import transaction
 from sheaf.document import PUBLIC, Document

@@ -8,7 +8,7 @@ from lxml import etree
 
 from indexer_service.analysis.masking import masked
 from indexer_service.search.citations import shown_details
-from indexer_service.storage.originals import DUBLIN_CORE, FORMATS, original_of
+from indexer_service.storage.record_formats import DUBLIN_CORE, FORMATS, original_of
 from sheaf import fields
 from sheaf.document import Document
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from indexer_service.engines.base import SnapshotOutdated
 from indexer_service.search.view import View
 from indexer_service.storage.changes import PublicChange, change_of, changes_after, shown_sources
-from indexer_service.storage.originals import DUBLIN_CORE, FORMATS
+from indexer_service.storage.record_formats import DUBLIN_CORE, FORMATS
 from indexer_service.storage.store import DocumentStore
 from indexer_service.web.oai.arguments import (
     TOKEN,
