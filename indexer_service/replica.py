@@ -15,6 +15,7 @@ from indexer_service.events import (
 )
 from indexer_service.storage import rule_file, state_machine
 from indexer_service.storage.changes import list_migrated
+from indexer_service.storage.originals import OriginalStore
 from indexer_service.storage.store import DocumentStore
 from indexer_service.storage.vectors import drop_retired_vectors
 from sheaf.database import transaction, truncate_journal
@@ -31,6 +32,7 @@ class Replica:
     def __init__(self, store: DocumentStore, engine: SearchEngine) -> None:
         self.store = store
         self.engine = engine
+        self.originals = OriginalStore(DataFolder(store.path.parent.parent))
         self.error = ""
         """Why the engine is behind the store, if it is."""
         self.is_reindexing: Callable[[], bool] = lambda: False
@@ -87,6 +89,7 @@ class Replica:
         await self.exclusively(self.engine.close)
         self._writer.shutdown()
         self.store.close()
+        self.originals.close()
 
     def _note(self, assignment: str, value: object) -> None:
         with transaction(self.store.database):

@@ -12,7 +12,7 @@ from typing import Literal
 from sheaf.errors import BadInput, Conflict, SheafError
 from sheaf.tokens import new_token
 
-Part = Literal["index", "harvest", "staging"]
+Part = Literal["index", "harvest", "originals", "staging"]
 
 
 class DataFolder:

@@ -1,0 +1,307 @@
+"""The bytes that harvests have fetched: compressed, and stored once by their SHA-256.
+
+Bytes are tied to a source, and to a document or a volume. They are deleted with their last tie.
+They always enter the data folder first, so an outage of the bucket loses nothing.
+"""
+
+import hashlib
+import io
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import partial
+from itertools import count
+from sqlite3 import Connection
+from typing import IO, Any, Literal
+
+import msgspec
+import zstandard
+
+from indexer_service.storage.bucket import Bucket, BucketSettings
+from sheaf.database import connect, open_database, transaction
+from sheaf.errors import NotFound
+from sheaf.folder import DataFolder
+
+MIGRATIONS = [
+    """
+    CREATE TABLE state (identity TEXT NOT NULL);
+    INSERT INTO state VALUES (lower(hex(randomblob(8))));
+    CREATE TABLE blobs (
+        blob INTEGER PRIMARY KEY, hash BLOB NOT NULL UNIQUE, size INTEGER NOT NULL,
+        stored INTEGER NOT NULL, in_bucket INTEGER NOT NULL);
+    CREATE TABLE frames (frame INTEGER PRIMARY KEY, data BLOB NOT NULL);
+    CREATE TABLE originals (
+        number INTEGER PRIMARY KEY, source TEXT NOT NULL, volume TEXT, document TEXT NOT NULL,
+        role TEXT NOT NULL, url TEXT NOT NULL, key INTEGER NOT NULL, status INTEGER NOT NULL,
+        headers TEXT NOT NULL, time REAL NOT NULL, blob INTEGER NOT NULL);
+    CREATE INDEX originals_by_key ON originals (key);
+    CREATE INDEX originals_by_blob ON originals (blob);
+    CREATE INDEX originals_by_document ON originals (document);
+    CREATE INDEX originals_by_volume ON originals (source, volume);
+    CREATE TABLE documents (
+        id TEXT PRIMARY KEY, source TEXT NOT NULL, volume TEXT, time REAL NOT NULL,
+        traces BLOB NOT NULL, erased INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;
+    CREATE TABLE screened (
+        source TEXT PRIMARY KEY, time REAL NOT NULL, is_compact INTEGER NOT NULL);
+    CREATE TABLE unpublished (document TEXT PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE trash (hash BLOB PRIMARY KEY) WITHOUT ROWID;
+    CREATE TRIGGER untied AFTER DELETE ON originals
+        WHEN NOT EXISTS (SELECT 1 FROM originals WHERE blob = old.blob) BEGIN
+        DELETE FROM blobs WHERE blob = old.blob; END;
+    CREATE TRIGGER deleted AFTER DELETE ON blobs BEGIN
+        DELETE FROM frames WHERE frame BETWEEN old.blob << 20 AND ((old.blob + 1) << 20) - 1; \
+        INSERT OR IGNORE INTO trash SELECT old.hash WHERE old.in_bucket; END
+    """
+]
+NAME = "originals.db"
+_FRAME = 2**22
+_PAGE_SIZE = 2**15
+"""A compressed post fills half of SQLite's usual page, and the rest would stay empty."""
+_AT_ONCE = 200
+_CONNECTIONS = 8
+
+Role = Literal["page", "mail", "attachment"]
+
+
+class Original(msgspec.Struct, kw_only=True):
+    """What ties kept bytes to a source, and says how they were fetched."""
+
+    source: str
+    volume: str | None = None
+    """None for a page of the source's index."""
+    document: str = ""
+    """Its id. Empty for a page that documents share, such as a listing or an mbox."""
+    role: Role = "page"
+    url: str = ""
+    key: int = 0
+    """A hash of the URL, the same for all its spellings."""
+    status: int = 200
+    headers: dict[str, str] = {}
+    time: float = 0
+    hash: str = ""
+    size: int = 0
+    number: int = 0
+    keeper: str = ""
+    """The identity of the store that holds it, which is its folder in a bucket."""
+
+
+class OriginalLost(NotFound):
+    def __init__(self) -> None:
+        super().__init__("The kept original is lost or damaged: 'sheaf audit --repair' fetches it.")
+
+
+class OriginalStore:
+    """Reads from any thread or process. Only the process that harvests writes."""
+
+    def __init__(self, folder: DataFolder) -> None:
+        self._folder = folder
+        self.path = folder.path / "originals" / NAME
+        self.settings_path = self.path.with_name("bucket.json")
+        self._local = threading.local()
+        self._connections: list[Connection] = []
+        self._writing, self._publishing = threading.RLock(), threading.Lock()
+        self._bucket: Bucket | None = None
+        self._has_bucket = False
+        self._compress = zstandard.ZstdCompressor(level=3).compress
+
+    @property
+    def database(self) -> Connection:
+        """The calling thread's own connection. It makes the file if there is none."""
+        if not hasattr(self._local, "database"):
+            with self._writing:
+                if not self.path.exists():
+                    self._folder.part("originals")
+                    with closing(connect(self.path, create=True)) as new:
+                        new.execute(f"PRAGMA page_size = {_PAGE_SIZE}")
+                        new.execute("PRAGMA journal_mode = WAL")
+            self._local.database = open_database(self.path, MIGRATIONS)
+            self._local.database.execute("PRAGMA secure_delete = ON")
+            self._connections.append(self._local.database)
+        database: Connection = self._local.database
+        return database
+
+    @property
+    def bucket(self) -> Bucket | None:
+        if not self._bucket and (settings := BucketSettings.read(self.settings_path)):
+            self._bucket = Bucket(settings)
+        return self._bucket
+
+    def close(self) -> None:
+        with self._publishing, self._writing:
+            while self._connections:
+                self._connections.pop().close()
+
+    def rows(self, query: str, *values: object) -> list[Any]:
+        return self.database.execute(query, values).fetchall() if self.path.exists() else []
+
+    def find(self, condition: str, *values: object) -> list[Original]:
+        """The originals that meet a condition in SQL, in the order in which they were added."""
+        query = (
+            "SELECT source, volume, document, role, url, key, status, headers, time, "
+            "lower(hex(hash)), size, number, (SELECT identity FROM state) "
+            f"FROM originals JOIN blobs USING (blob) WHERE {condition} ORDER BY number"
+        )
+        return [_original_in(row) for row in self.rows(query, *values)]
+
+    def of_document(self, id: str) -> list[Original]:
+        """A document's own pages, mail and attachments, here or from another machine's harvest."""
+        found = self.find("document = ?", id) if id else []
+        if found or not self.bucket:
+            return found
+        listed = b"".join(self.bucket.get(_list_key(id)))
+        return msgspec.json.decode(listed or b"[]", type=list[Original])
+
+    def read(self, original: Original) -> Iterator[bytes]:
+        """An original's bytes, in pieces. Raises `OriginalLost` unless they have its hash."""
+        digest = hashlib.sha256()
+        decompress = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True).decompress
+        try:
+            for compressed in self._compressed(original):
+                digest.update(piece := decompress(compressed))
+                yield piece
+        except zstandard.ZstdError:
+            raise OriginalLost from None
+        if digest.hexdigest() != original.hash:
+            raise OriginalLost
+
+    @contextmanager
+    def changing(self) -> Iterator[Connection]:
+        """A transaction, which `add` and `drop` need."""
+        with self._writing, transaction(self.database):
+            self._has_bucket = self.settings_path.exists()
+            yield self.database
+
+    @contextmanager
+    def alone(self) -> Iterator[Connection]:
+        """Keep other writers waiting, however long, without a transaction."""
+        with self._writing:
+            yield self.database
+
+    def add(self, original: Original, content: bytes | IO[bytes]) -> int:
+        """Keep bytes, unless the store has them, and tie them. Gives the tie's number."""
+        one, execute = original, self.database.execute
+        headers = msgspec.json.encode(one.headers).decode()
+        values = (one.source, one.volume, one.document, one.role, one.url, one.key, one.status)
+        if one.document and self._has_bucket:
+            execute("INSERT OR IGNORE INTO unpublished VALUES (?)", (one.document,))
+        added = execute(
+            "INSERT INTO originals VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*values, headers, one.time, self._put(content)),
+        )
+        return added.lastrowid or 0
+
+    def drop(self, condition: str, *values: object) -> None:
+        """Untie the originals that meet a condition in SQL."""
+        if self._has_bucket:
+            self.database.execute(
+                "INSERT OR IGNORE INTO unpublished "
+                f"SELECT document FROM originals WHERE document != '' AND {condition}",
+                values,
+            )
+        self.database.execute(f"DELETE FROM originals WHERE {condition}", values)
+
+    def publish(self) -> None:
+        """Bring the bucket up to date, and delete the data folder's copies of what it holds."""
+        if not (self.path.exists() and (bucket := self.bucket)):
+            return
+        with self._publishing, ThreadPoolExecutor(_CONNECTIONS) as pool:
+            self._empty_trash(bucket)
+            self._upload(bucket, pool)
+            self._list_documents(bucket, pool)
+
+    def key_of(self, hash: str) -> str:
+        return _blob_key(self.rows("SELECT identity FROM state")[0][0], hash)
+
+    def _put(self, content: bytes | IO[bytes]) -> int:
+        execute, file = self.database.execute, content
+        if isinstance(file, bytes):
+            digest, file = hashlib.sha256(file).digest(), io.BytesIO(file)
+        else:
+            file.seek(0)
+            digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
+            file.seek(0)
+        if known := execute("SELECT blob FROM blobs WHERE hash = ?", (digest,)).fetchone():
+            return int(known[0])
+        first = self._compress(file.read(_FRAME))
+        query = "INSERT INTO blobs VALUES (NULL, ?, ?, ?, 0)"
+        blob = execute(query, (digest, file.tell(), len(first))).lastrowid or 0
+        execute("INSERT INTO frames VALUES (?, ?)", (blob << 20, first))
+        for number, piece in enumerate(iter(partial(file.read, _FRAME), b""), 1):
+            frame = self._compress(piece)
+            execute("INSERT INTO frames VALUES (?, ?)", ((blob << 20) + number, frame))
+            query = "UPDATE blobs SET size = ?, stored = stored + ? WHERE blob = ?"
+            execute(query, (file.tell(), len(frame), blob))
+        return blob
+
+    def _frames(self, hash: bytes) -> Iterator[bytes]:
+        query = "SELECT data FROM blobs JOIN frames ON frame = (blob << 20) + ? WHERE hash = ?"
+        for number in count():
+            if not (found := self.rows(query, number, hash)):
+                return
+            yield found[0][0]
+
+    def _compressed(self, original: Original) -> Iterator[bytes]:
+        frames = self._frames(bytes.fromhex(original.hash))
+        if first := next(frames, None):
+            yield first
+            yield from frames if original.size > _FRAME else ()
+        elif self.bucket:
+            yield from self.bucket.get(_blob_key(original.keeper, original.hash))
+
+    def _empty_trash(self, bucket: Bucket) -> None:
+        while rows := self.rows(f"SELECT hash FROM trash LIMIT {_AT_ONCE}"):
+            bucket.delete([self.key_of(hash.hex()) for (hash,) in rows])
+            with self.changing() as database:
+                database.executemany("DELETE FROM trash WHERE hash = ?", rows)
+
+    def _upload(self, bucket: Bucket, pool: ThreadPoolExecutor) -> None:
+        waiting = f"blob IN (SELECT frame >> 20 FROM frames LIMIT {_AT_ONCE})"
+        while self.rows("SELECT 1 FROM frames LIMIT 1"):
+            # Marked first, so that bytes which are untied during their upload reach the trash.
+            with self.changing() as database:
+                query = f"UPDATE blobs SET in_bucket = 1 WHERE {waiting} RETURNING hash, stored"
+                blobs = database.execute(query).fetchall()
+                database.executemany("DELETE FROM trash WHERE hash = ?", [x[:1] for x in blobs])
+            uploads = []
+            for hash, stored in blobs:
+                key, frames = self.key_of(hash.hex()), self._frames(hash)
+                if stored > 2**16:
+                    bucket.put(key, frames if stored > _FRAME else b"".join(frames))
+                else:
+                    uploads.append(pool.submit(bucket.put, key, b"".join(frames)))
+            for upload in uploads:
+                upload.result()
+            with self.changing() as database:
+                database.executemany(
+                    "DELETE FROM frames WHERE frame IN (SELECT frame FROM blobs JOIN frames ON "
+                    "frame BETWEEN blob << 20 AND ((blob + 1) << 20) - 1 "
+                    "WHERE hash = ? AND in_bucket)",
+                    [one[:1] for one in blobs],
+                )
+
+    def _list_documents(self, bucket: Bucket, pool: ThreadPoolExecutor) -> None:
+        """Tell the indexers on other machines which originals each changed document has."""
+        while rows := self.rows(f"SELECT document FROM unpublished LIMIT {_AT_ONCE}"):
+            lists = {id: self.find("document = ?", id) for (id,) in rows}
+            kept = {_list_key(id): msgspec.json.encode(one) for id, one in lists.items() if one}
+            list(pool.map(bucket.put, kept, kept.values()))
+            if gone := [_list_key(id) for id, one in lists.items() if not one]:
+                bucket.delete(gone)
+            with self.changing() as database:
+                done = [id for id, one in lists.items() if one == self.find("document = ?", id)]
+                database.executemany("DELETE FROM unpublished WHERE document = ?", zip(done))
+
+
+def _original_in(row: Iterable[Any]) -> Original:
+    fields = dict(zip(Original.__struct_fields__, row, strict=True))
+    fields["headers"] = msgspec.json.decode(fields["headers"])
+    return Original(**fields)
+
+
+def _blob_key(keeper: str, hash: str) -> str:
+    return f"{keeper}/{hash}.zst"
+
+
+def _list_key(id: str) -> str:
+    return f"documents/{hashlib.sha256(id.encode()).hexdigest()[:32]}.json"
