@@ -13,6 +13,7 @@ from sheaf.errors import TooLarge
 
 EVENT_VERSION = 2
 MAX_OPERATION_ID = 200
+_MAX_EXPECTED = 2000
 _MARKS_AT_ONCE, _IDS_AT_ONCE = 20_000, 100
 
 
@@ -107,6 +108,13 @@ class DismissReader(Struct, tag="dismiss"):
     reader: str
 
 
+class ShareValue(Struct, tag="share"):
+    """Set a value that schedulers share. None deletes it."""
+
+    key: str
+    value: str | None
+
+
 Operation = (
     PutDocument
     | AddDocument
@@ -119,6 +127,7 @@ Operation = (
     | UnhideMarks
     | AdmitReader
     | DismissReader
+    | ShareValue
 )
 Outcome = Literal[
     "added", "updated", "unchanged", "removed", "exists", "missing", "erased", "refused", "done"
@@ -131,6 +140,8 @@ class WriteRequest(Struct, kw_only=True):
     operation_id: str
     operations: list[Operation]
     claim: SourceClaim | None = None
+    expected: dict[str, str] = {}
+    """Shared values by key. If the index has another under one of the keys, it refuses all."""
 
 
 class LogEvent(WriteRequest, kw_only=True):
@@ -163,12 +174,15 @@ def events_for(write: WriteRequest) -> list[LogEvent]:
     """Split a write into events that fit the log."""
     if max(len(write.operation_id), len(canonical(write.claim)) // 4) > MAX_OPERATION_ID:
         raise TooLarge(f"An operation id or a claim has at most {MAX_OPERATION_ID} characters.")
+    if len(canonical(write.expected)) > _MAX_EXPECTED:
+        raise TooLarge(f"The expected values of a write have at most {_MAX_EXPECTED} bytes.")
     return [
         # The checksum keeps a reused id from answering for other operations.
         LogEvent(
             operation_id=f"{write.operation_id}/{number}/{checksum}",
             operations=operations,
             claim=write.claim,
+            expected=write.expected,
             time=int(time.time()),
         )
         for number, (operations, checksum) in enumerate(_batches(write.operations))

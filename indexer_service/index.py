@@ -52,6 +52,9 @@ class Index(Protocol):
     async def records(self) -> list[SourceRecord]:
         """The record of every source."""
 
+    async def shared_values(self, prefix: str) -> dict[str, str]:
+        """The schedulers' values whose keys start so, with every acknowledged change."""
+
     async def plan_rules(self, request: RuleRequest) -> RulePlan: ...
 
     async def apply_rules(self, rules: RuleSet, *, dry_run: bool) -> list[AffectedDocument]: ...

@@ -101,6 +101,10 @@ class LocalIndex:
         await self._settle()
         return self.store.sources()
 
+    async def shared_values(self, prefix: str) -> dict[str, str]:
+        await self._settle()
+        return self.store.shared_values(prefix)
+
     async def plan_rules(self, request: RuleRequest) -> RulePlan:
         await self._settle()
         return await self.searcher.ask(

@@ -59,6 +59,9 @@ class RemoteIndex:
     async def records(self) -> list[SourceRecord]:
         return await self._client.call("GET", "/v1/records", list[SourceRecord])
 
+    async def shared_values(self, prefix: str) -> dict[str, str]:
+        return await self._client.call("GET", "/v1/shared", dict[str, str], prefix=prefix)
+
     async def plan_rules(self, request: RuleRequest) -> RulePlan:
         return await self._client.patient().call("POST", "/v1/rules/plan", RulePlan, request)
 

@@ -40,13 +40,17 @@ class ClusterIndex:
     def __init__(self, directory: IndexDirectory, patience: float = 0) -> None:
         self.directory, self._patience = directory, patience
         self._homes: dict[str, str] = {}
+        self._keepers: dict[str, str] = {}
 
     async def write(self, write: WriteRequest) -> WriteReceipt:
         shares: dict[str, list[int]] = {}
         names = await self._names()
         for number, operation in enumerate(write.operations):
             source = write.claim.source if write.claim else _source_of(operation)
-            for name in names if source is None else [await self._home(source)]:
+            takers = names if source is None else [await self._home(source)]
+            if isinstance(operation, events.ShareValue):
+                takers = [await self._keeper(operation.key)]
+            for name in takers:
                 shares.setdefault(name, []).append(number)
         outcomes: list[Outcome] = ["missing"] * len(write.operations)
         position = 0
@@ -80,6 +84,9 @@ class ClusterIndex:
 
     async def records(self) -> list[SourceRecord]:
         return [one for part in await self._ask_all(RemoteIndex.records) for one in part]
+
+    async def shared_values(self, prefix: str) -> dict[str, str]:
+        return await self._ask(await self._keeper(prefix), lambda one: one.shared_values(prefix))
 
     async def plan_rules(self, request: RuleRequest) -> RulePlan:
         """Merge the plans of all indexes, since any of them may hold a copy of a post."""
@@ -182,6 +189,22 @@ class ClusterIndex:
         if outage and all(is_new for is_new, _, _ in ranks.values()):
             raise outage
         return min(ranks, key=ranks.__getitem__)
+
+    async def _keeper(self, key: str) -> str:
+        """The index that has the shared values with this key's first segment, or else the first."""
+        prefix, names = key.partition("/")[0] + "/", await self._names()
+        if self._keepers.get(prefix) in names:
+            return self._keepers[prefix]
+        question = partial(RemoteIndex.shared_values, prefix=prefix)
+        asked = (self._ask(name, question) for name in names)
+        answers = await asyncio.gather(*asked, return_exceptions=True)
+        for name, answer in zip(names, answers, strict=True):
+            if answer and isinstance(answer, dict):
+                self._keepers[prefix] = name
+                return name
+        if outage := next((one for one in answers if isinstance(one, BaseException)), None):
+            raise outage
+        return names[0]
 
     async def _ask_all(self, question: Question[T]) -> list[T]:
         return await asyncio.gather(*(self._ask(name, question) for name in await self._names()))

@@ -59,7 +59,7 @@ def _results(view: View, search: SearchRequest, compiler: QueryCompiler) -> Sear
         hit = _hit(view, document, highlighters, compiler.nicks, search.snippets)
         hit.in_thread = page.in_thread.get(row, 0)
         # A score tells how rare a word is among all documents, the private ones too.
-        hit.score = page.scores[row] if view.viewer.is_owner else 0
+        hit.score = page.scores[row] if view.viewer.is_owner or view.viewer.is_relayed else 0
         results.hits.append(hit)
     if search.facets or search.histogram:
         query = compiler.node

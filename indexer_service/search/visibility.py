@@ -17,6 +17,8 @@ class Viewer:
     is_owner: bool = False
     is_known: bool = False
     """Has shown a token, and so may see mail addresses."""
+    is_relayed: bool = False
+    """Asks through another indexer, which needs the scores to merge hits, and then drops them."""
 
 
 OWNER = Viewer(is_owner=True, is_known=True)

@@ -67,6 +67,11 @@ class _StateMachine:
         allowed = not event.claim or self._one(
             "SELECT 1 FROM sources WHERE name = ? AND run = ?", event.claim.source, event.claim.run
         )
+        for expected in event.expected.items():
+            if self._one("SELECT 1 FROM shared WHERE key = ? AND value != ?", *expected):
+                allowed = False
+        if self._erasing and not allowed and event.claim:
+            self._note_unwanted()
         outcomes: list[Outcome] = [
             self._perform(operation) if allowed else "refused" for operation in event.operations
         ]
@@ -109,12 +114,17 @@ class _StateMachine:
                 return self._change("REPLACE INTO readers VALUES (?, ?, ?)", *values)
             case events.DismissReader(name):
                 return self._change("DELETE FROM readers WHERE name = ?", name)
+            case events.ShareValue(key, None):
+                return self._change("DELETE FROM shared WHERE key = ?", key)
+            case events.ShareValue(key, value):
+                return self._change("REPLACE INTO shared VALUES (?, ?)", key, value)
             case _:
                 assert_never(operation)
 
     def _write(self, document: Document, *, replacing: bool) -> Outcome:
         old = self._one("SELECT hash FROM documents WHERE id = ? AND retired IS NULL", document.id)
         if old and not replacing:
+            self._without_erased(document)  # The log has its text all the same.
             return "exists"
         if not (ruled := self._with_hiding(self._without_erased(document))):
             self._erase(document)
@@ -194,6 +204,7 @@ class _StateMachine:
         if isinstance(rule, events.ForgetMarks):
             statement = "INSERT OR IGNORE INTO erasures VALUES (?)"
             self._erasing = True
+            self._note_unwanted()
         else:
             hidden = isinstance(rule, events.HideMarks)
             statement = f"REPLACE INTO hidings (mark, hidden) VALUES (?, {hidden})"
@@ -227,8 +238,15 @@ class _StateMachine:
         if not self._erasing:
             return document
         if self._version == 1:  # A new replica must replay old events as the others applied them.
-            return None if self._store.barred(format_1_marks(document)) else document
-        return redacted(document, self._store.barred)
+            left = None if self._store.barred(format_1_marks(document)) else document
+        else:
+            left = redacted(document, self._store.barred)
+        if left is not document:
+            self._note_unwanted()
+        return left
+
+    def _note_unwanted(self) -> None:
+        self._execute("UPDATE state SET unwanted = ?", (self._position,))
 
     def _with_hiding(self, document: Document | None) -> Document | None:
         if not (document and self._hiding):

@@ -63,6 +63,9 @@ MIGRATIONS = [
     CREATE INDEX changes_by_source ON changes (shown_in, changed) WHERE changed IS NOT NULL;
     CREATE INDEX changes_by_format ON changes (shown_as, changed) WHERE shown_as != 'oai_dc';
     CREATE INDEX undated_deletions ON changes (changed, deleted) WHERE changed = 0 AND deleted;
+    CREATE TABLE shared (key TEXT PRIMARY KEY, value TEXT NOT NULL);
+    ALTER TABLE state ADD unwanted INTEGER NOT NULL DEFAULT 0;
+    UPDATE state SET unwanted = position WHERE EXISTS (SELECT 1 FROM erasures);
     CREATE TABLE unlisted AS SELECT 1 AS pending FROM documents LIMIT 1
     """,
 ]
@@ -90,6 +93,8 @@ class StoreState(msgspec.Struct, frozen=True):
     """The words erased up to this position are in no file of this replica."""
     unchecked: bool
     """Whether the store has rules of format 1, which missed lines of chat and co-authors."""
+    unwanted: int
+    """The log may hold erased text up to this position, also in writes that a rule refused."""
 
     @property
     def holds_erased_words(self) -> bool:
@@ -160,6 +165,10 @@ class DocumentStore:
     def claims(self) -> list[SourceClaim]:
         rows = self.database.execute("SELECT name, run FROM sources WHERE run IS NOT NULL")
         return [SourceClaim(*row) for row in rows]
+
+    def shared_values(self, prefix: str) -> dict[str, str]:
+        query = "SELECT key, value FROM shared WHERE key >= ?1 AND key < ?1 || char(1114111)"
+        return dict(self.database.execute(query, (prefix,)))
 
     def erasures(self) -> list[str]:
         return [mark for (mark,) in self.database.execute("SELECT mark FROM erasures")]

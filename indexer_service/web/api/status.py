@@ -52,6 +52,12 @@ async def records(request: Request) -> Response:
     return web.answer(await index_of(request).records())
 
 
+@router.get("/v1/shared", dependencies=web.OWNER, responses=json_answer(dict[str, str]))
+async def shared_values(request: Request, prefix: str) -> Response:
+    """The values that schedulers share, by key. Their tasks are encrypted."""
+    return web.answer(await index_of(request).shared_values(prefix))
+
+
 @router.get("/v1/hashes", dependencies=web.OWNER, responses=json_answer(list[tuple[str, str]]))
 async def hashes(request: Request, source: str) -> Response:
     """The id and hash of each document of a source."""
