@@ -9,7 +9,7 @@ from importlib.metadata import EntryPoint, entry_points
 
 from harvester.fetch.bot_checks import BotCheck, bot_check_in
 from harvester.spider import Spider
-from harvester.visit import Denied, FetchFailed, HostDown, Page, Probe
+from harvester.visit import Denied, FetchFailed, Gone, HostDown, Page, Probe
 from sheaf.errors import BadInput, SheafError
 
 _plugin_names: dict[type[Spider], str] = {}
@@ -81,6 +81,11 @@ def unrecognised(probe: Probe) -> FetchFailed:
     """The error for an address that no spider recognised."""
     answers = list(probe.answers.values())
     named = probe.answers.get(probe.url) or next(iter(answers), None)
+    if isinstance(named, Gone) and not probe.task.is_local:
+        return Gone(
+            f"{str(named).rstrip('.')}: check the spelling, or open the archive in a browser and "
+            "copy the address of its front page."
+        )
     if isinstance(named, FetchFailed):
         return named
     if isinstance(named, Page) and (bot_check := bot_check_in(named, is_unexpected=True)):
@@ -99,7 +104,12 @@ def unrecognised(probe: Probe) -> FetchFailed:
         return FetchFailed(f"{probe.task.address} is empty.")
     if probe.task.kind:
         return FetchFailed(f"{probe.task.address} is not an archive of the kind {probe.task.kind}.")
+    wanted = (
+        "a mailbox, a chat log, or the folder that holds such files or catalogue records"
+        if probe.task.is_local
+        else "the page that lists the posts or logs, or else the address of a feed, a mailbox "
+        "or a catalogue's service"
+    )
     return FetchFailed(
-        f"{probe.task.address} is not an archive of any kind that Sheaf knows: "
-        f"{', '.join(sorted(spider_classes()))}."
+        f"{probe.task.address} is not an archive of any kind that Sheaf knows: give {wanted}."
     )

@@ -14,6 +14,8 @@ from sheaf.urlkeys import HIDDEN as HIDDEN
 from sheaf.urlkeys import keys_in, with_keys_hidden
 
 NAME = re.compile(r"\w[\w.@+-]{0,99}")
+_HOST = r"localhost|\d+(?:\.\d+){3}|(?:[\w-]+\.)+[^\W\d][\w-]+|[^\W\d][\w-]*(?=:\d)"
+_HOST_FIRST = re.compile(rf"(?:{_HOST})(?::\d+)?(?:[/?]|$)")
 _HARMLESS_HEADERS = {"accept", "accept-language", "from", "user-agent"}
 
 Label = Annotated[str, Meta(min_length=1, max_length=100)]
@@ -98,6 +100,11 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
 
 def is_url(address: str) -> bool:
     return address.lower().startswith(("http://", "https://"))
+
+
+def lacks_scheme(address: str) -> bool:
+    """Whether an address is a host with a port or a dot, and perhaps a path: a URL cut short."""
+    return bool(_HOST_FIRST.match(address))
 
 
 def without_userinfo(task: Task) -> Task:

@@ -50,6 +50,8 @@ class TaskState(Struct, kw_only=True):
     hidden: bool = False
     told: str = ""
     """The problem of which the user was last notified."""
+    kept: dict[str, bool] = {}
+    """The ids of the held documents that the owner keeps, and whether each was to be replaced."""
 
 
 class KickToken(Struct, frozen=True):

@@ -45,6 +45,10 @@ class Unanswered(FetchFailed):
     """No answer, or a 5xx: worth trying again."""
 
 
+class Unreachable(Unanswered):
+    """No connection, or no answer in time."""
+
+
 class Oversized(FetchFailed):
     """A download or its decompression passed a limit, or found no room. It is never retried."""
 
@@ -171,6 +175,8 @@ class Visit:
         self.bound = ListingLimit()
         self.unread: dict[str, str] = {}
         """By URL: why content that is no item of a listing is not read, and what would help."""
+        self.announced = 0
+        """How many items the listing has, if the source says so. It only serves estimates."""
 
     @property
     def is_kick(self) -> bool:

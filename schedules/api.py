@@ -9,7 +9,7 @@ from harvester.sync.results import Kick, RunOptions, RunResult
 from harvester.task import Task
 from harvester.task_store import KickToken
 from schedules.local import LocalAdmin
-from schedules.model import AuditResult, Fields, KickReceipt, SiteKick
+from schedules.model import AuditResult, EditNote, Fields, KickReceipt, SiteKick
 from schedules.routing import covers, task_for
 from sheaf import wire
 from sheaf.errors import NotAuthorised
@@ -42,6 +42,10 @@ class TaskAnswer(Task, kw_only=True):
     last_complete: str | None
     next_run: str | None
     trouble: str
+    kept: int
+    """The documents that the source has lost or replaced, and that the owner keeps."""
+    notes: tuple[EditNote, ...] = ()
+    """After a change: which parts of it have no effect, and why."""
 
 
 def serve_tasks(app: web.ServerApp, admin: LocalAdmin) -> None:
@@ -105,7 +109,7 @@ async def remove_task(request: Request, name: str) -> None:
     responses=json_answer(RunResult, 202),
 )
 async def start_run(request: Request, name: str) -> Response:
-    """Start a run. The body may set `full`, `since`, `until`, `dry_run`, `confirm`, `shown`."""
+    """Start a run. The body may ask for a full or dry run, or decide on a hold."""
     options = await _optional(request, RunOptions)
     return web.answer(await admin_of(request).start(name, options), 202)
 

@@ -40,8 +40,10 @@ def task_from(fields: Fields, old: Task | None = None) -> Task:
     elif old and isinstance(merged["address"], str):
         merged["address"] = with_keys_restored(merged["address"], old.address)
     for name in ("period", "full_period"):
-        if isinstance(merged.get(name), int | float):
-            merged[name] = str(merged[name])
+        if re.fullmatch(r"[\d.]+", typed := str(fields.get(name)).strip()):
+            raise BadInput(
+                f"The period {typed} needs a unit: {typed}s, {typed}m, {typed}h or {typed}d."
+            )
     task = wire.convert({name: value for name, value in merged.items() if value is not None}, Task)
     if old and (task.name, task.uuid) != (old.name, old.uuid):
         raise BadInput("A task's name and uuid are fixed, since its documents' ids depend on them.")

@@ -13,14 +13,24 @@ from harvester.runs.runner import HIDE_AFTER, TaskRunner
 from harvester.sync.manifest import confirmed_hashes
 from harvester.sync.outbox import describe
 from harvester.sync.results import Kick, RunOptions, RunResult
-from harvester.task import NAME, Task, is_url
+from harvester.task import NAME, Task, is_url, lacks_scheme
 from harvester.task_store import KickToken, TaskState, TaskStore
+from harvester.visit import Denied
 from indexer_service.events import DropSource
 from indexer_service.index import Index, perform
 from schedules.access import following, inheriting, is_same_address, members_at, nearest_records
+from schedules.edits import edited, lost_login, notes_on, notes_on_dates
 from schedules.fields import for_task, names_for, split, task_from
 from schedules.health import problem_of
-from schedules.model import AuditResult, Fields, KickReceipt, SiteKick, TaskView
+from schedules.model import (
+    AlreadyHarvested,
+    AuditResult,
+    Fields,
+    KickReceipt,
+    RecognisedSource,
+    SiteKick,
+    TaskView,
+)
 from schedules.routing import task_for
 from schedules.timetable import is_ahead, next_run
 from sheaf import dates
@@ -43,7 +53,7 @@ class LocalAdmin:
         self.runner.after_run.append(self._add_members)
         self.after_change: list[Callable[[str], None]] = []
         self._cleared: dict[str, int] = {}
-        self._naming = asyncio.Lock()
+        self._naming, self._adding = asyncio.Lock(), asyncio.Lock()
 
     async def close(self) -> None:
         await self.runner.close()
@@ -57,14 +67,27 @@ class LocalAdmin:
         return self._view(self.task_store.task(name))
 
     async def add(self, fields: Fields) -> TaskView:
+        return await self.adopt(await self.recognise(fields))
+
+    async def recognise(self, fields: Fields) -> RecognisedSource:
+        """The first half of `add`, which saves nothing."""
         defaults, fields = split(fields)
-        typed = task_from(defaults | fields)
+        typed = task_from(await self._with_scheme(defaults | fields))
+        self._check_unique(typed)
         task, requests = await self.sources.recognise_as_typed(typed)
-        if duplicate := self._at(task):
-            raise Conflict(f"The task {duplicate.name} harvests {task.address} already.")
-        return self._view(await self.create(task, [typed.address], requests, fields))
+        self._check_unique(task)
+        await self._name_for(task)
+        return RecognisedSource(task, typed.address, requests, fields)
+
+    async def adopt(self, source: RecognisedSource) -> TaskView:
+        """The second half of `add`."""
+        async with self._adding:
+            self._check_unique(source.task)
+            task = await self.create(source.task, [source.typed], source.requests, source.fields)
+        return self._view(task)
 
     async def ensure(self, source: str, fields: Fields) -> TaskView:
+        source = await self._located(source, fields)
         task, requests = await self._resolve(source, fields)
         alias = task_from({"address": source}).address if source != task.name else task.address
         if not task.uuid:
@@ -111,13 +134,24 @@ class LocalAdmin:
         return task
 
     async def change(self, name: str, fields: Fields) -> TaskView:
-        task = task_from(fields, self.task_store.task(name))
+        old = self.task_store.task(name)
+        fields = await self._with_scheme(fields, old)
+        task = edited(old, fields)
         if "address" in fields and task.state != "frozen":
-            found, _ = await self.sources.recognise_as_typed(task)
-            task = task_from(fields, self.task_store.task(name))  # It may have changed meanwhile.
-            task.address, task.kind = found.address, found.kind
+            try:
+                found, _ = await self.sources.recognise_as_typed(task)
+            except Denied as error:
+                raise Denied(lost_login(old, task, fields) or str(error)) from None
+            old = self.task_store.task(name)  # It may have changed meanwhile.
+            task = replace(edited(old, fields), address=found.address, kind=found.kind)
+        if task.address != old.address:
+            self._check_unique(replace(task, name=""), but=name)
             self.task_store.amend(name, aliases=[])
-        return await self.replace(task)
+        task_state, is_running = self.task_store.task_state(name), self.runner.is_busy(name)
+        view = await self.replace(task)
+        notes = notes_on(old, task, fields, task_state, is_running=is_running)
+        notes += await notes_on_dates(old, task, self.index)
+        return view | {"notes": notes} if notes else view
 
     async def documents(self, name: str) -> int:
         return (await self.index.source_status(self.task_store.task(name).name)).documents
@@ -137,7 +171,7 @@ class LocalAdmin:
         return self.runner.start(self.task_store.task(name), options, "manual").result
 
     async def dry_run(self, source: str, fields: Fields, options: RunOptions) -> RunResult:
-        task, _ = await self._resolve(source, fields)
+        task, _ = await self._resolve(await self._located(source, fields), fields)
         if not task.uuid:
             task = replace(task, uuid=str(uuid4()), name=await self._name_for(task))
         return self.runner.start(task, replace(options, dry_run=True), "manual").result
@@ -220,11 +254,29 @@ class LocalAdmin:
     def _amended(self, task: Task, defaults: Fields, fields: Fields) -> Task:
         """Apply fields and defaults to a task. Defaults must not override a declared task."""
         is_declared = self.task_store.task_state(task.name).declared is not None
-        return task_from(fields if is_declared else for_task(defaults, task) | fields, task)
+        return edited(task, fields, None if is_declared else for_task(defaults, task))
 
-    def _at(self, wanted: Task) -> Task | None:
+    async def _with_scheme(self, fields: Fields, old: Task | None = None) -> Fields:
+        """The fields, with a scheme before an address that was typed without one."""
+        if not (isinstance(typed := fields.get("address"), str) and lacks_scheme(typed)):
+            return fields
+        secure = task_from(fields | {"address": f"https://{typed}"}, old)
+        return fields | {"address": await self.sources.with_scheme(secure)}
+
+    async def _located(self, source: str, fields: Fields) -> str:
+        """A task's name or an address. Without a slash, it is no URL but a mistyped name."""
+        if "/" not in source:
+            return source
+        defaults, fields = split(fields)
+        return str((await self._with_scheme(defaults | fields | {"address": source}))["address"])
+
+    def _check_unique(self, wanted: Task, but: str = "") -> None:
+        if duplicate := self._at(wanted, but):
+            raise AlreadyHarvested(duplicate.name, wanted.address)
+
+    def _at(self, wanted: Task, but: str = "") -> Task | None:
         """The existing task for this address, unless `wanted` has another name or settings."""
-        for task in self.task_store.tasks():
+        for task in (one for one in self.task_store.tasks() if one.name != but):
             if wanted.name not in ("", task.name) or wanted.settings not in ({}, task.settings):
                 continue
             if wanted.address in (task.address, *self.task_store.task_state(task.name).aliases):
@@ -271,6 +323,7 @@ class LocalAdmin:
             except SheafError:
                 self.task_store.save(old, self.task_store.task_state(task.name))
                 raise
+            self.runner.change_pace(task)
             if task.state not in ("active", old.state):
                 await self.runner.cancel(task.name)
             self._changed(task.name)
@@ -304,6 +357,7 @@ class LocalAdmin:
             "status": "running" if active and task.state == "active" else task.state,
             "is_public": task.is_public,
             "hidden": task.record(hidden=task_state.hidden).hidden,
+            "kept": len(task_state.kept),
             "running": active,
             "last_run": last,
             "last_complete": dates.iso_at(complete) if complete else None,

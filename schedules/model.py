@@ -5,11 +5,38 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from harvester.sync.results import Kick, RunOptions, RunResult
+from harvester.task import Task
 from harvester.task_store import KickToken
+from sheaf.errors import Conflict
 
 Fields = dict[str, Any]
 TaskView = dict[str, Any]
 """A task's fields less its credentials, with `status`, `last_run`, `next_run` and `trouble`."""
+
+
+class AlreadyHarvested(Conflict):
+    def __init__(self, task: str, address: str) -> None:
+        super().__init__(f"The task {task} harvests {address} already.")
+        self.task = task
+
+
+class RecognisedSource(Struct):
+    """A source that is ready to become a task."""
+
+    task: Task
+    typed: str
+    """The address that led to it."""
+    requests: int
+    fields: Fields
+    """Those that the user gave."""
+
+
+class EditNote(Struct, omit_defaults=True):
+    """Why a part of a saved edit has no effect, or what else it has changed."""
+
+    text: str
+    hide: str = ""
+    """A query for the documents that the text suggests hiding."""
 
 
 class AuditResult(Struct):
@@ -46,7 +73,8 @@ class TaskAdmin(Protocol):
     async def ensure(self, source: str, fields: Fields) -> TaskView:
         """The task that has this name or address, changed by the fields, or else a new one."""
 
-    async def change(self, name: str, fields: Fields) -> TaskView: ...
+    async def change(self, name: str, fields: Fields) -> TaskView:
+        """The changed task, with `notes` on what has no effect."""
 
     async def documents(self, name: str) -> int: ...
 

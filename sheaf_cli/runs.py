@@ -3,9 +3,10 @@
 import asyncio
 import sys
 import time
+from collections.abc import Awaitable
 from contextlib import closing
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from sheaf_cli.signals import forgive_cancellation
 from sheaf_cli.terminal import harmless, say, show, show_json
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 _COUNTERS = ("unretrievable", "bad_format", "unknown_schema", "does_not_validate", "ignored")
 _LINE_EVERY = 10
 _SHOWN = 20
+T = TypeVar("T")
 
 
 async def follow(admin: "TaskAdmin", task: str, run: str) -> "RunResult":
@@ -33,6 +35,16 @@ async def follow(admin: "TaskAdmin", task: str, run: str) -> "RunResult":
             await admin.cancel(task)
             result = await admin.result(run, wait=30)
     return result
+
+
+async def patiently(recognition: Awaitable[T]) -> T:
+    """Await the recognition of a source, and say so if that takes long."""
+    text = "Still finding out what the source is: its host is slow, or asks for long pauses."
+    timer = asyncio.get_running_loop().call_later(_LINE_EVERY, say, text)
+    try:
+        return await recognition
+    finally:
+        timer.cancel()
 
 
 class _ProgressBar:
@@ -53,6 +65,7 @@ class _ProgressBar:
         from rich.text import Text
 
         line = f"{self._task} ({now.stage}): {now.done} of about {now.total}{self._left(now)}"
+        line = f"{line}. {now.note}" if now.note else line
         if sys.stderr.isatty():
             bar = ProgressBar(now.total or None, now.done, width=20)
             self._live.start()
@@ -90,6 +103,7 @@ def report(result: "RunResult", as_json: bool) -> int:
         say(
             f"{result.held} removals are held. If they are right: sheaf tasks confirm {result.task}"
         )
+        say(f"To keep the documents: sheaf tasks keep {result.task}")
     return int(result.status != "complete")
 
 

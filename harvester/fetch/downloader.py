@@ -23,8 +23,9 @@ from yarl import URL
 
 from harvester.fetch import bot_checks
 from harvester.fetch.robots import AGENT
+from harvester.fetch.scope import origin_of
 from harvester.fetch.scratch import ScratchFile
-from harvester.visit import MAX_PAGE, FetchFailed, Oversized, Page, Request, Unanswered
+from harvester.visit import MAX_PAGE, FetchFailed, Oversized, Page, Request, Unanswered, Unreachable
 from sheaf.pinned_libraries import require_pinned
 
 USER_AGENT = f"{AGENT}/{version('sheaf')} (archive search harvester; Scrapy)"
@@ -218,6 +219,7 @@ def _explained(
             f"The certificate of {url} cannot be verified: if you trust its issuer, "
             "name the issuer's certificate in the task's ca_file (--ca-file)."
         )
+    host = origin_of(url)
     match error:
         case TimeoutError() if scratch and scratch.size:
             return Oversized(
@@ -225,14 +227,22 @@ def _explained(
                 "if the file is large or the host slow, raise the task's timeout (--timeout)."
             )
         case TimeoutError():
-            return Unanswered(
+            return Unreachable(
                 f"{url} did not answer within {timeout:g} s: "
                 "if the host is slow, raise the task's timeout (--timeout)."
             )
         case aiohttp.ClientConnectorDNSError():
-            return Unanswered(f"The host name of {url} is unknown.")
+            return Unreachable(f"The host name of {host} is unknown: check its spelling.")
+        case aiohttp.ClientConnectorSSLError():
+            return Unreachable(
+                f"{host} does not answer in HTTPS: "
+                "if the host has only plain HTTP, start the address with http://."
+            )
         case aiohttp.ClientConnectorError():
-            return Unanswered(f"Cannot connect to the host of {url}: it is down or unreachable.")
+            return Unreachable(
+                f"Cannot connect to {host}, which is down or unreachable: "
+                "check the host's name and port, or try again later."
+            )
         case aiohttp.ClientPayloadError():
             return Unanswered(f"The answer from {url} was cut off.")
         case IgnoreRequest():  # The compression middleware raises it too.

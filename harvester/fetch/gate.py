@@ -23,6 +23,8 @@ MAX_BACKOFF = 30
 MAX_WAIT = 600
 """A longer Retry-After ends the run. Later runs still keep the pause."""
 
+_LONG_WAIT = 3
+
 MIGRATIONS = [
     """
     CREATE TABLE hosts (
@@ -37,6 +39,7 @@ MIGRATIONS = [
 class _WaitingRequest:
     priority: RequestPriority
     delay: float
+    task: str
     turn: asyncio.Future[None]
 
 
@@ -56,9 +59,11 @@ class GatedHost:
         self.failures = 0
 
     @asynccontextmanager
-    async def turn(self, priority: RequestPriority, delay: float) -> AsyncIterator[float]:
+    async def turn(
+        self, priority: RequestPriority, delay: float, task: str = ""
+    ) -> AsyncIterator[float]:
         """Wait until a request may start, the most urgent first, and yield the start time."""
-        waiter = _WaitingRequest(priority, delay, asyncio.get_running_loop().create_future())
+        waiter = _WaitingRequest(priority, delay, task, asyncio.get_running_loop().create_future())
         self._waiters.append(waiter)
         self._admit()
         paced = bool(delay or self.crawl_delay)
@@ -77,6 +82,22 @@ class GatedHost:
                 if paced:
                     self._save()
             self._admit()
+
+    def change_delay(self, task: str, delay: float) -> None:
+        """Give a task's waiting requests its new delay."""
+        for waiter in self._waiters:
+            if waiter.task == task:
+                waiter.delay = delay
+        self._admit()
+
+    @property
+    def pause(self) -> str:
+        """A sentence on a long wait that the host has asked for or caused, if there is one."""
+        if (wait := self._not_before - time.time()) >= _LONG_WAIT:
+            return f"The host is busy or does not answer: the next try is in {wait:,.0f} s."
+        if self.crawl_delay >= _LONG_WAIT:
+            return f"The host's robots.txt asks for {self.crawl_delay:,g} s between requests."
+        return ""
 
     def answered(self) -> None:
         self.failures = 0

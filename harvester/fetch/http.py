@@ -90,6 +90,10 @@ class WebFetcher:
         robots = self._web.robots.get(origin_of(url))
         return not self._obeys_disallow or bool(robots and robots.allows(url))
 
+    async def greet(self) -> None:
+        """Read the host's robots.txt, which shows whether it answers at all."""
+        await self._ask_robots(self._task.address, RequestPriority())
+
     async def fetch(self, request: Request, priority: RequestPriority) -> Page:
         page = await self._follow(request, priority)
         if self._task.password and page.asks_for_password and _MAILMAN_LOGIN.search(page.body):
@@ -221,7 +225,7 @@ class WebFetcher:
 
     async def _attempt(self, request: Request, priority: RequestPriority) -> Page:
         task, host = self._task, self._web.gate.host(request.url)
-        async with host.turn(priority, task.delay) as started:
+        async with host.turn(priority, task.delay, task.uuid) as started:
             self.requests += 1
             try:
                 page = await self._web.downloader(task.ca_file).download(request, task.timeout)

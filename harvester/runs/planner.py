@@ -40,6 +40,7 @@ class CrawlPlanner:
         self._full = full
         self._preview = preview
         self.stage = "pages"
+        self.has_previewed = False
 
     @property
     def volumes(self) -> list[Volume]:
@@ -117,7 +118,7 @@ class CrawlPlanner:
         is_backfill = due == PriorityLevel.BACKFILL or len(ids) >= _A_BACKFILL
         if ids and is_backfill and volume.bulk_url and is_wanted:
             if previewed := await self._crawler.previews(volume, ids):
-                self.stage = "previews"
+                self.stage, self.has_previewed = "previews", True
             return [id for id in ids if id not in previewed]
         return ids
 

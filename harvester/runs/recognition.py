@@ -1,5 +1,7 @@
 """Recognises the kind of a task's source, and makes the spider and fetcher that read it."""
 
+import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -8,13 +10,26 @@ from msgspec.structs import replace
 
 from harvester.fetch.disk import DiskFetcher
 from harvester.fetch.replay import CaptureSource, ReplayFetcher
+from harvester.fetch.scope import origin_of
 from harvester.registry import recognised_by, spider_classes, spider_for, unrecognised
 from harvester.spider import Spider
 from harvester.task import Task, is_url
-from harvester.visit import Fetcher, FetchFailed, Probe, RequestPriority, Visit
+from harvester.visit import (
+    Fetcher,
+    FetchFailed,
+    HostDown,
+    Probe,
+    RequestPriority,
+    Unreachable,
+    Visit,
+)
 
 if TYPE_CHECKING:
     from harvester.fetch.http import WebResources
+
+FIRST_ANSWER = 15
+"""Seconds in which a typed host must answer, unless the task's timeout is over four times that."""
+log = logging.getLogger(__name__)
 
 
 class SourceRecognition:
@@ -36,12 +51,13 @@ class SourceRecognition:
             return spider, ReplayFetcher(self._captures(task), spider.scope())
         return spider, self._fetcher(task, spider.scope(), spider.obeys_disallow)
 
-    async def recognise(self, task: Task) -> tuple[Task, int]:
+    async def recognise(self, task: Task, *, is_typed: bool = False) -> tuple[Task, int]:
         """The task with its kind and its source's own address, and the requests that this took."""
         if task.is_local and not Path(task.address).exists():
             raise FetchFailed(f"{task.address} does not exist, and is no URL or task either.")
         candidates = [spider_for(task.kind)] if task.kind else list(spider_classes().values())
         self.forget_robots(task)
+        greeting = await self._greet(task) if is_typed and not (task.is_local or task.replay) else 0
         scope = [] if task.is_local else _whole_host(task.address)
         if task.replay:
             return await self._recognise_captured(task, candidates, scope)
@@ -55,7 +71,7 @@ class SourceRecognition:
             with probe.visit:
                 url = await recognised_by(kind, probe)
             if url:
-                requests = sum(fetcher.requests for _, fetcher in probes.values())
+                requests = greeting + sum(fetcher.requests for _, fetcher in probes.values())
                 return replace(
                     task, kind=kind.kind, address=task.address if task.is_local else url
                 ), requests
@@ -65,7 +81,27 @@ class SourceRecognition:
         """Recognise an address that the user has just typed. Its host may be a private one."""
         if is_url(url := task.replay or task.address):
             await self.web.gate.names.judge_anew(urlsplit(url).hostname or "")
-        return await self.recognise(task)
+        return await self.recognise(task, is_typed=True)
+
+    async def with_scheme(self, task: Task) -> str:
+        """The task's https address, or its http one if only that answers and nothing is secret."""
+        plain = replace(task, address=task.address.replace("https:", "http:", 1))
+        is_asked = task.state != "frozen" and not task.replay
+        if is_asked and replace(task, public=None, groups=[]).is_public:
+            for candidate in (task, plain):
+                with suppress(Unreachable):
+                    await self._greet(candidate)
+                    return candidate.address
+        return task.address
+
+    def pause_of(self, task: Task) -> str:
+        """A sentence on why the task's host is asked so seldom, if it is."""
+        url = task.replay or task.address
+        return self._web.gate.host(url).pause if self._web and is_url(url) else ""
+
+    def change_delay(self, task: Task) -> None:
+        if self._web and is_url(url := task.replay or task.address):
+            self._web.gate.host(url).change_delay(task.uuid, task.delay)
 
     def forget_robots(self, task: Task) -> None:
         if self._web and not task.is_local:
@@ -74,6 +110,21 @@ class SourceRecognition:
     async def close(self) -> None:
         if self._web:
             await self._web.close()
+
+    async def _greet(self, task: Task) -> int:
+        """Try a typed host once, since a person waits and may have mistyped. Gives the requests."""
+        timeout = min(task.timeout, max(FIRST_ANSWER, task.timeout / 4))
+        once = replace(task, retries=0, timeout=timeout)
+        fetcher = self.web.fetcher(once, [], obeys_disallow=False)
+        try:
+            await fetcher.greet()
+        except HostDown as error:
+            if isinstance(cause := error.__cause__, Unreachable):
+                host = origin_of(task.address)
+                raise Unreachable(str(cause).replace(f"{host}/robots.txt", host)) from None
+        if pause := self.pause_of(task):
+            log.info("%s", pause)
+        return fetcher.requests
 
     async def _recognise_captured(
         self, task: Task, candidates: list[type[Spider]], scope: list[str]

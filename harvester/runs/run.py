@@ -17,6 +17,7 @@ from harvester.runs.planner import CrawlPlanner, overlaps
 from harvester.runs.queue import ItemQueue
 from harvester.spider import Spider
 from harvester.sync.aligner import Aligner
+from harvester.sync.holds import keep
 from harvester.sync.items import Absence, DateRange
 from harvester.sync.manifest import Manifest
 from harvester.sync.outbox import Outbox, describe
@@ -37,6 +38,10 @@ from sheaf.errors import BadInput, SheafError
 
 ROLLING_SHARE = 0.1
 """The share of the items that a scheduled full run checks again."""
+_STEPS = {
+    "previews": "Step 1 of 2: previews make the posts searchable quickly.",
+    "pages": "Step 2 of 2: the posts are searchable, and their pages now replace the previews.",
+}
 log = logging.getLogger(__name__)
 
 
@@ -53,9 +58,12 @@ class HarvestRun:
         kicks: PendingKicks,
         pending: Sequence[PlannedStep],
         shown: Sequence[PlannedStep],
+        kept: Sequence[PlannedStep],
     ) -> None:
-        """`pending` is what the last run held, and `shown` what the owner has confirmed."""
-        self._pending, self._shown = pending, shown
+        """`pending` is what the last run held. The owner confirmed `shown`, and keeps `kept`."""
+        self._pending, self._shown, self._kept = pending, shown, kept
+        self.returned: set[str] = set()
+        """The ids of the kept documents that the source shows again."""
         self.has_judged = False
         """The run reached its removals, so its result says what is held."""
         self.met_damage = False
@@ -117,7 +125,8 @@ class HarvestRun:
         up_to = PriorityLevel.REVALIDATION if stage == "previews" else PriorityLevel.REPLACEMENT
         due = self._manifest.count_due(self._date_range, up_to)
         due = max(0, due - len(self._aligner.pending.waiting))
-        return RunProgress(self.crawler.done, self.crawler.done + due + unlisted, stage)
+        note = _STEPS[stage] if self._planner and self._planner.has_previewed else ""
+        return RunProgress(self.crawler.done, self.crawler.done + due + unlisted, stage, note)
 
     async def _prepare(self) -> None:
         task, manifest = self._spider.task, self._manifest
@@ -199,6 +208,8 @@ class HarvestRun:
             absence = Absence.VOLUME_GONE if crawler.gone else Absence.UNLISTED
             await self._aligner.absent(self._manifest.ids_in(None), absence, None)
         read_all = not (crawler.is_incomplete or crawler.has_fresh_failures)
+        await self._aligner.pending.drain()
+        self.returned = keep(self._manifest, self._kept)
         await self._aligner.settle_losses(
             self._date_range, self._pending, self._shown, read_all=read_all
         )

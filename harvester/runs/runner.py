@@ -20,7 +20,15 @@ from harvester.runs.recognition import SourceRecognition
 from harvester.runs.run import HarvestRun, date_range_of
 from harvester.sync.manifest import Manifest
 from harvester.sync.outbox import describe
-from harvester.sync.results import Kick, PlannedStep, RunOptions, RunProblem, RunResult, Trigger
+from harvester.sync.results import (
+    Kick,
+    PlannedStep,
+    RunOptions,
+    RunProblem,
+    RunProgress,
+    RunResult,
+    Trigger,
+)
 from harvester.task import Task
 from harvester.task_store import TaskStore
 from indexer_service.events import SourceRecord
@@ -93,7 +101,12 @@ class TaskRunner:
         if self._closing:
             raise Unavailable("The server is shutting down.")
         date_range_of(task, options)
-        jobs, shown = self._jobs[task.name], self._confirmed_by(options, task.name)
+        jobs, shown = self._jobs[task.name], self._decided_by(options, task.name)
+        if options.keep:
+            kept = self._task_store.task_state(task.name).kept
+            kept |= {step.id: step.replaced for step in shown if step.id}
+            self._task_store.amend(task.name, kept=kept)
+            shown = []
         for job in jobs[1:]:
             is_equal = (job.options, job.task, job.shown) == (options, task, shown)
             if is_equal and not job.run and job.kicks.is_open:
@@ -136,6 +149,19 @@ class TaskRunner:
         jobs = self._jobs.get(name, [])
         return any(not (job.result.finished or job.options.dry_run) for job in jobs)
 
+    def undecided(self, name: str) -> list[PlannedStep]:
+        """The held steps that the owner has neither kept nor confirmed."""
+        confirmed = {step for job in self._jobs.get(name, []) for step in job.shown}
+        return [step for step in self._pending(name) if step not in confirmed]
+
+    def change_pace(self, task: Task) -> None:
+        """Give the runs under way the task's new delay, timeout and retries."""
+        for job in self._jobs.get(task.name, []):
+            if not job.options.dry_run:
+                own = job.task
+                own.delay, own.timeout, own.retries = task.delay, task.timeout, task.retries
+                self._recognition.change_delay(own)
+
     def active(self, name: str) -> RunResult | None:
         jobs = self._jobs.get(name)
         return self._so_far(jobs[0]) if jobs else None
@@ -160,20 +186,33 @@ class TaskRunner:
         self._closing = True
         await asyncio.gather(*map(self.cancel, list(self._jobs)))
 
-    def _confirmed_by(self, options: RunOptions, name: str) -> list[PlannedStep]:
-        """The held steps that the options confirm. Nobody has seen what later runs hold."""
-        if options.shown and not options.confirm:
-            raise BadInput("shown names the run to confirm, so it needs confirm.")
-        id = options.confirm and (options.shown or self._task_store.announced_hold(name))
+    def _decided_by(self, options: RunOptions, name: str) -> list[PlannedStep]:
+        """The held steps that the options confirm or keep. Nobody has seen what later runs hold."""
+        decides = options.confirm or options.keep
+        if (options.shown or options.only) and not decides:
+            raise BadInput("shown and only name what to decide on, so each needs confirm or keep.")
+        if (options.keep or options.release) and (
+            options.confirm + options.keep + options.release + options.dry_run > 1
+        ):
+            raise BadInput("keep and release exclude each other, and also confirm and dry_run.")
+        id = decides and (options.shown or self._task_store.announced_hold(name))
         if not id:
             return []
         if (run := self._task_store.run(id)).task != name:
             raise BadInput(f"The run {id} is not one of the task {name}.")
-        return run.plan
+        return [step for step in run.plan if not options.only or step.id in options.only]
 
     def _pending(self, name: str) -> list[PlannedStep]:
         last = self._task_store.last_run(name)
-        return self._task_store.run(last.id).plan if last and last.held else []
+        if not (last and last.held):
+            return []
+        kept = self._task_store.task_state(name).kept
+        plan = self._task_store.run(last.id).plan
+        return [step for step in plan if kept.get(step.id) is not step.replaced]
+
+    def _kept(self, name: str) -> list[PlannedStep]:
+        kept = self._task_store.task_state(name).kept if name in self._task_store else {}
+        return [PlannedStep("held", "", id, replaced) for id, replaced in kept.items()]
 
     async def _clear_erased(self, task: Task) -> None:
         if ids := await self._index.erased_ids(task.name):
@@ -186,6 +225,9 @@ class TaskRunner:
         progress = None
         with suppress(sqlite3.DatabaseError):  # The run itself replaces a damaged manifest.
             progress = job.run.progress() if job.run and job.result.status == "running" else None
+        if pause := self._recognition.pause_of(job.task):
+            progress = progress or RunProgress()
+            progress.note = f"{progress.note} {pause}".lstrip()
         return replace(job.result, status="running", progress=progress, errors=[], plan=[])
 
     async def _work(self, job: RunJob) -> None:
@@ -225,6 +267,7 @@ class TaskRunner:
         if not task.kind or (
             name in self._task_store and not self._task_store.task_state(name).recognised
         ):
+            job.task = task
             task, self.unbilled[name] = await self._recognition.recognise(task)
             if not job.options.dry_run:
                 # A whole host hands its settings to members of any kind.
@@ -264,6 +307,10 @@ class TaskRunner:
 
     async def _run(self, job: RunJob, task: Task, manifest: Path | None) -> bool:
         """Perform a run. Gives whether a damaged manifest stopped it."""
+        job.task, pending, kept = task, self._pending(task.name), self._kept(task.name)
+        if job.options.release:
+            pending, kept = pending + kept, []
+            self._task_store.amend(task.name, kept={})
         spider, fetcher = self._recognition.open(task)
         job.run = HarvestRun(
             spider,
@@ -274,8 +321,9 @@ class TaskRunner:
             job.options,
             job.result,
             job.kicks,
-            self._pending(task.name),
+            pending,
             job.shown,
+            kept,
         )
         await job.run.perform()
         return job.run.met_damage
@@ -287,6 +335,8 @@ class TaskRunner:
         if not (job.run and job.run.has_judged):
             result.plan = self._pending(name)
             result.held = len(result.plan)
+        for id in job.run.returned if job.run else ():
+            task_state.kept.pop(id, None)
         task_state.last_run = began
         task_state.interrupted = self._closing and result.status == "cancelled"
         if result.status in ("complete", "held"):

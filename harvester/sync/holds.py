@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from harvester.sync.items import Absence, ManifestEntry
+from harvester.sync.manifest import Manifest
 from harvester.sync.results import PlannedStep
 from sheaf.document import Document
 from sheaf.urlkeys import with_keys_hidden
@@ -52,6 +53,18 @@ def to_hold(
     # An earlier hold stands, however the source has grown, until some of its documents return.
     stands = earlier if len(earlier) + unjudged >= len(pending) else set()
     return [one for one in doubted if one.id in stands or one.absence == Absence.VOLUME_GONE]
+
+
+def keep(manifest: Manifest, kept: Sequence[PlannedStep]) -> set[str]:
+    """Call off the losses that the owner has refused. Gives the ids of documents that are back."""
+    losses = manifest.losses() if kept else []
+    refused = named_in(kept, losses)
+    with manifest.changing():
+        for entry in losses:
+            if entry.hash and entry.id in refused:
+                manifest.mark_kept(entry)
+    missing = filter(None, (manifest.entry(step.id) for step in kept if not step.replaced))
+    return {one.id for one in missing if not (one.volume is None or one.struck or one.absence)}
 
 
 def named_in(steps: Sequence[PlannedStep], entries: list[ManifestEntry]) -> set[str]:

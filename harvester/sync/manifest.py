@@ -470,6 +470,11 @@ class Manifest:
         else:
             self.delete(entry.id)
 
+    def mark_kept(self, entry: ManifestEntry) -> None:
+        """The owner keeps the document. If it is unlisted, it belongs to no volume any more."""
+        gone = () if entry.is_listed else ("volume", "key", "listed", "file", *_NO_PROBLEM)
+        self._set(entry.id, **dict.fromkeys((*gone, "absence", "replacement", "due")))
+
     def mark_unindexed(self, id: str) -> None:
         self._set(id, hash=None, preview=None)
 

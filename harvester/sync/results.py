@@ -21,6 +21,12 @@ class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Carry out the removals and replacements that an earlier run held, if they still stand."""
     shown: str = ""
     """The id of that run. If left out, the last one that a person started or was told of."""
+    keep: bool = False
+    """In place of `confirm`: keep the held documents as they are, in this and all later runs."""
+    only: tuple[str, ...] = ()
+    """The ids of the held documents to confirm or keep. All if empty."""
+    release: bool = False
+    """Stop keeping documents, so that they are held again."""
     preview: Literal["auto", "never", "only"] = "auto"
 
 
@@ -57,6 +63,8 @@ class RunProgress(Struct):
     total: int = 0
     """An estimate until every listing has been read."""
     stage: str = "pages"
+    note: str = ""
+    """Why the count began again, or why it grows so slowly."""
 
 
 class RunResult(Struct, kw_only=True):

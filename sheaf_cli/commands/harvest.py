@@ -10,7 +10,7 @@ from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, command
 from sheaf_cli.options.connection import ConnectionOptions
 from sheaf_cli.options.task import Notify, TaskOptions, source_or_task
-from sheaf_cli.runs import follow, report
+from sheaf_cli.runs import follow, patiently, report
 from sheaf_cli.terminal import show, show_json
 
 if TYPE_CHECKING:
@@ -59,9 +59,9 @@ async def harvest(
     async with open_tasks(connection, notify=notify) as admin:
         source = source_or_task(source, [task["name"] for task in await admin.tasks()])
         if dry_run:
-            run = await admin.dry_run(source, options.fields(), run_options)
+            run = await patiently(admin.dry_run(source, options.fields(), run_options))
             return report(await follow(admin, run.task, run.id), as_json)
-        task = await admin.ensure(source, options.fields())
+        task = await patiently(admin.ensure(source, options.fields()))
         return await run_to_end(admin, task["name"], run_options, as_json)
 
 

@@ -1,5 +1,6 @@
 """Managing tasks, and their history."""
 
+import shlex
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -8,19 +9,20 @@ from sheaf.errors import BadInput
 from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, Yes, app, command, group
 from sheaf_cli.commands.harvest import Full, run_to_end
-from sheaf_cli.config import absolute
 from sheaf_cli.options.connection import ConnectionOptions
-from sheaf_cli.options.task import Notify, TaskOptions, source_or_task
-from sheaf_cli.runs import explained, follow, report, summary, target
+from sheaf_cli.options.task import Notify, TaskOptions, address_of, source_or_task
+from sheaf_cli.runs import explained, follow, patiently, report, summary, target
 from sheaf_cli.terminal import agrees, can_ask, say, show, show_json, show_table
 
 if TYPE_CHECKING:
-    from schedules.model import TaskView
+    from harvester.sync.results import RunOptions
+    from schedules.model import TaskAdmin, TaskView
 
 tasks = group("Manage tasks.")
 app.add_typer(tasks, name="tasks")
 
 Name = Annotated[str, Argument(metavar="TASK")]
+HeldRun = Annotated[str, Option(metavar="ID", help="The run whose hold you have seen.")]
 Since = Annotated[str | None, Option(metavar="DATE", help="Every run leaves out what is older.")]
 Until = Annotated[str | None, Option(metavar="DATE", help="Every run leaves out what is newer.")]
 
@@ -71,7 +73,7 @@ async def add(
     """Add a task. A running server starts it at once."""
     fields = options.fields() | _given(address=source_or_task(source, []), since=since, until=until)
     async with open_tasks(connection) as admin:
-        _acknowledge(await admin.add(fields), "added", as_json)
+        _acknowledge(await patiently(admin.add(fields)), "added", as_json)
 
 
 @command(tasks)
@@ -86,12 +88,12 @@ async def change(
 ) -> None:
     """Change the fields that are given."""
     fields = options.fields() | _given(
-        address=address and absolute(address), since=since, until=until
+        address=address and address_of(address), since=since, until=until
     )
     async with open_tasks(connection) as admin:
         if fields.get("settings"):
             fields["settings"] = (await admin.task(task))["settings"] | fields["settings"]
-        _acknowledge(await admin.change(task, fields), "changed", as_json)
+        _acknowledge(await patiently(admin.change(task, fields)), "changed", as_json)
 
 
 def _add_state_command(name: str, state: str, help: str) -> None:
@@ -129,7 +131,7 @@ async def run(
 async def confirm(
     task: Name,
     connection: ConnectionOptions,
-    run: Annotated[str, Option(metavar="ID", help="The run whose hold you have seen.")] = "",
+    run: HeldRun = "",
     notify: Notify = None,
     as_json: AsJson = False,
 ) -> int:
@@ -137,9 +139,28 @@ async def confirm(
     from harvester.sync.results import RunOptions
 
     async with open_tasks(connection, notify=notify) as admin:
-        started = await admin.start(task, RunOptions(confirm=True, shown=run))
-        result = await follow(admin, task, started.id)
-    return report(result, as_json)
+        return await _decide(admin, task, RunOptions(confirm=True, shown=run), as_json)
+
+
+@command(tasks)
+async def keep(
+    task: Name,
+    connection: ConnectionOptions,
+    run: HeldRun = "",
+    release: Annotated[bool, Option("--release", help="Stop keeping: hold them again.")] = False,
+    notify: Notify = None,
+    as_json: AsJson = False,
+) -> int:
+    """End a hold by keeping its documents as they are. The task goes on."""
+    from harvester.sync.results import RunOptions
+
+    options = RunOptions(keep=not release, release=release, shown=run)
+    async with open_tasks(connection, notify=notify) as admin:
+        return await _decide(admin, task, options, as_json)
+
+
+async def _decide(admin: "TaskAdmin", task: str, options: "RunOptions", as_json: bool) -> int:
+    return report(await follow(admin, task, (await admin.start(task, options)).id), as_json)
 
 
 @command(tasks)
@@ -210,4 +231,9 @@ def _given(**fields: Any) -> dict[str, Any]:
 
 
 def _acknowledge(view: "TaskView", what: str, as_json: bool) -> None:
+    import msgspec
+
     show_json(view) if as_json else show(f"{view['name']}: {what}")
+    for note in msgspec.to_builtins(view.get("notes", [])):
+        hiding = f" To do so: sheaf hide {shlex.quote(note['hide'])}" if "hide" in note else ""
+        say(note["text"] + hiding)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -125,12 +124,18 @@ def task_defaults(path: Path) -> dict[str, Any]:
 def source_or_task(typed: str, names: list[str]) -> str:
     if typed in names:
         return typed
-    if "://" not in typed and not Path(absolute(typed)).exists():
-        hint = (
-            " A URL starts with https:// or http://." if re.match(r"[\w-]+[.:]\S+/", typed) else ""
-        )
-        raise BadInput(f"{typed} is no URL, file, folder or task.{hint}")
-    return absolute(typed)
+    address = address_of(typed)
+    if address.startswith("/") and "://" not in typed and not Path(address).exists():
+        raise BadInput(f"{typed} is no URL, file, folder or task.")
+    return address
+
+
+def address_of(typed: str) -> str:
+    """An absolute path or a URL. `host/path` is a URL, unless there is a folder of that name."""
+    from harvester.task import lacks_scheme
+
+    first, slash, _ = typed.partition("/")
+    return typed if slash and lacks_scheme(typed) and not Path(first).exists() else absolute(typed)
 
 
 def _pairs(texts: list[str], separator: str, option: str) -> dict[str, str]:

@@ -49,7 +49,7 @@ def test_a_host_that_is_down(sheaf):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["harvest", "lists.example.org/pipermail/x"], "starts with https://"),
+        (["harvest", "lists/keepers.mbox"], "no URL, file, folder or task"),
         (["harvest", "http://127.0.0.1:1/", "--since", "last week"], "year first"),
         (["search", "fog", "--server", "localhost"], "starts with http://"),
     ],

@@ -241,6 +241,7 @@ class CswSpider(EndpointSpider):
             sweep.has_shifted |= start > 1 and results.matched != paging.matched
             paging.keys |= fresh
             paging.matched = results.matched
+            visit.announced = max(visit.announced, results.matched)
             if results.time and not sweep.yesterday:
                 sweep.yesterday = (results.time - timedelta(days=1)).date().isoformat()
             for report in reports:

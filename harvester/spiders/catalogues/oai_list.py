@@ -44,7 +44,7 @@ class _TokenExpired(Exception):
 
 class OaiRepository:
     def __init__(self, url: str, prefix: str, visit: Visit) -> None:
-        self._url, self._prefix, self._visit = url, prefix, visit
+        self._url, self._prefix, self.visit = url, prefix, visit
         self._spelling = 0
 
     async def ask(self, verb: str, parameters: dict[str, str] | None = None) -> OaiResponse:
@@ -87,7 +87,7 @@ class OaiRepository:
         raise _TokenExpired(reason)
 
     async def _get(self, url: str, verb: str) -> OaiResponse:
-        page = await answer_to(Request(url), self._visit, ERROR)
+        page = await answer_to(Request(url), self.visit, ERROR)
         return await asyncio.to_thread(answer_in, page, verb)
 
 
@@ -160,6 +160,7 @@ class RecordList:
                     self.place.pass_over(item)
             self._seen.update(item.identifier for item in answer.items)
             self._size = self._size or answer.size
+            self._repository.visit.announced = self._size or 0
             self.is_short = len(self._seen) < (self._size or 0)
             idle = 0 if len(met) > known else idle + 1
             # pycsw 2 ends a list with the token 0.

@@ -168,9 +168,9 @@ def test_a_mirror_follows_deletions_across_epochs(harvester, tmp_path):
     assert harvester.full(root).unchanged == 2
 
 
-def test_a_file_of_no_kind_gets_the_list_of_kinds(harvester, file):
+def test_a_file_of_no_kind_is_told_what_sheaf_reads(harvester, file):
     file.write_text("From the keepers' manual:\nTrim the wick at 10:30.\n")
-    with pytest.raises(SheafError, match=r"any kind that Sheaf knows: .*hypermail, irc, maildir"):
+    with pytest.raises(SheafError, match=r"any kind that Sheaf knows: give a mailbox"):
         harvester.task(file)
 
 
