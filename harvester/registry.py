@@ -3,6 +3,7 @@
 import inspect
 import logging
 import pkgutil
+import sys
 from functools import cache, lru_cache
 from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
@@ -38,8 +39,13 @@ def spider_classes() -> dict[str, type[Spider]]:
 
 def _load_plugin(point: EntryPoint, taken: dict[str, type[Spider]]) -> type[Spider]:
     spider = point.load()
+    # Scrapy is slow to import, and a plugin that is its spider has done so.
+    if "scrapy" in sys.modules:
+        from harvester.scrapy_kinds.adapter import adapted
+
+        spider = adapted(spider)
     if not (inspect.isclass(spider) and issubclass(spider, Spider)):
-        raise BadInput("it is no subclass of harvester.spider.Spider")
+        raise BadInput("it is no subclass of harvester.spider.Spider or scrapy.Spider")
     if not (isinstance(kind := getattr(spider, "kind", None), str) and kind):
         raise BadInput("it has no kind")
     if kind in taken:

@@ -98,6 +98,10 @@ class Request:
     to_file: bool = False
     first: int = 0
     """If set, a download may stop after so many bytes."""
+    any_status: bool = False
+    """An HTTP error or a redirect is given as a page, for a caller that handles those itself."""
+    proxy: str = ""
+    """The URL of a proxy, in place of the one that the environment names."""
 
 
 class DownloadedFile(Protocol):

@@ -5,6 +5,7 @@ The host gate replaces Scrapy's scheduler, which knows neither Crawl-delay nor R
 
 import asyncio
 import logging
+import os
 import re
 import ssl
 from collections.abc import AsyncIterator, Iterable
@@ -18,7 +19,9 @@ from aiohttp.abc import AbstractResolver
 from scrapy.core.downloader.handlers.base import BaseDownloadHandler
 from scrapy.crawler import Crawler
 from scrapy.exceptions import IgnoreRequest
-from scrapy.http import Response
+from scrapy.http import Headers, Response
+from scrapy.responsetypes import responsetypes
+from scrapy.utils.misc import load_object
 from yarl import URL
 
 from harvester.fetch import bot_checks
@@ -26,6 +29,7 @@ from harvester.fetch.robots import AGENT
 from harvester.fetch.scope import origin_of
 from harvester.fetch.scratch import ScratchFile
 from harvester.visit import MAX_PAGE, FetchFailed, Oversized, Page, Request, Unanswered, Unreachable
+from sheaf.errors import BadInput
 from sheaf.pinned_libraries import require_pinned
 
 USER_AGENT = f"{AGENT}/{version('sheaf')} (archive search harvester; Scrapy)"
@@ -34,6 +38,7 @@ DOWNLOAD_PATIENCE = 60
 """A download to a file may take this many times the task's timeout."""
 # Such a URL needs no normalising, which would take a twentieth of a crawl's time.
 _PLAIN_URL = re.compile(r"[A-Za-z0-9:/._-]+")
+_TOO_LARGE = "too large"
 
 require_pinned(scrapy)
 
@@ -47,6 +52,7 @@ class _DownloadHandler(BaseDownloadHandler):
         tls.load_default_certs()
         if spider.ca_file:
             tls.load_verify_locations(spider.ca_file)
+        self._has_middlewares = bool(crawler.settings["DOWNLOADER_MIDDLEWARES"])
         self._max_size = crawler.settings.getint("DOWNLOAD_MAXSIZE")
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(resolver=spider.resolver, ssl=tls, limit=0),
@@ -56,10 +62,7 @@ class _DownloadHandler(BaseDownloadHandler):
         )
 
     async def download_request(self, request: scrapy.Request) -> Response:
-        meta, for_proxy = request.meta, None
-        headers = {
-            name.decode(): values[-1].decode() for name, values in request.headers.items() if values
-        }
+        meta, for_proxy, headers = request.meta, None, headers_of(request)
         if request.url.startswith("https:") and "Proxy-Authorization" in headers:
             # Inside the tunnel, the header would reach the source and not the proxy.
             for_proxy = {"Proxy-Authorization": headers.pop("Proxy-Authorization")}
@@ -75,6 +78,8 @@ class _DownloadHandler(BaseDownloadHandler):
         ) as response:
             body = await self._read(response, meta["first"], meta["scratch"])
         meta["headers"] = received = _by_name(response.raw_headers)
+        if self._has_middlewares:
+            return response_of(Page(request.url, response.status, received, body))
         # Scrapy is slow to copy headers, and needs only those for decompression.
         needed = ("content-encoding", "content-type") if body else ()
         passed = {name: received[name].split("\n") for name in needed if name in received}
@@ -90,12 +95,12 @@ class _DownloadHandler(BaseDownloadHandler):
         elif scratch and not first:
             scratch.expect(announced)
         elif not scratch and announced > self._max_size:
-            raise IgnoreRequest
+            raise IgnoreRequest(_TOO_LARGE)
         async for chunk in response.content.iter_any():
             (scratch or body).write(chunk)
             size += len(chunk)
             if not scratch and size > self._max_size:
-                raise IgnoreRequest
+                raise IgnoreRequest(_TOO_LARGE)
             if 0 < first <= size:
                 break
         return body.getvalue()
@@ -110,8 +115,8 @@ _SETTINGS = {
     "EXTENSIONS_BASE": {},
     "SPIDER_MIDDLEWARES_BASE": {},
     "DOWNLOADER_MIDDLEWARES_BASE": {
-        "scrapy.downloadermiddlewares.httpcompression.HttpCompressionMiddleware": 1,
-        "scrapy.downloadermiddlewares.httpproxy.HttpProxyMiddleware": 2,
+        "scrapy.downloadermiddlewares.httpcompression.HttpCompressionMiddleware": 590,
+        "scrapy.downloadermiddlewares.httpproxy.HttpProxyMiddleware": 750,
     },
     "DOWNLOAD_HANDLERS": {
         **dict.fromkeys(("data", "file", "ftp", "ftps", "s3")),
@@ -145,7 +150,9 @@ class ScrapyDownloader:
 
     def __init__(self, ca_file: str, resolver: AbstractResolver) -> None:
         logging.getLogger("scrapy").setLevel(logging.CRITICAL)
-        self._crawler = Crawler(_IdleSpider, _SETTINGS)
+        self._crawler = Crawler(
+            _IdleSpider, {**_SETTINGS, "DOWNLOADER_MIDDLEWARES": _middlewares()}
+        )
         self._opened, self._finished = asyncio.Event(), asyncio.Event()
         self._crawl = asyncio.create_task(
             self._crawler.crawl_async(
@@ -175,6 +182,8 @@ class ScrapyDownloader:
         url, headers = request.url, {"User-Agent": USER_AGENT, **request.headers}
         meta: dict[str, Any] = {"timeout": timeout, "scratch": scratch, "first": request.first}
         meta["verbatim_url"] = bool(_PLAIN_URL.fullmatch(url))
+        if request.proxy:
+            meta["proxy"] = request.proxy
         if scratch or "Range" in headers:
             headers = {"Accept-Encoding": "identity", **headers}
         try:
@@ -184,19 +193,48 @@ class ScrapyDownloader:
             response = await downloader.middleware.download_async(
                 downloader.handlers.download_request_async, sent
             )
-            assert isinstance(response, Response)
+            if not isinstance(response, Response):  # Only the gate may send another request.
+                raise Unanswered(f"A downloader middleware asked for {url} to be tried again.")
         except FetchFailed:
             raise
         except Exception as error:
             raise _explained(error, url, timeout, scratch) from error
         file = scratch.path if scratch else None
-        return Page(url, response.status, sent.meta["headers"], response.body, file, scratch)
+        # A middleware that answers by itself leaves no headers in `meta`.
+        received = sent.meta.get("headers") or _by_name(
+            (name, value) for name, values in response.headers.items() for value in values
+        )
+        return Page(url, response.status, received, response.body, file, scratch)
 
     async def close(self) -> None:
         await self._opened.wait()
         self._finished.set()
         await self._crawler.stop_async()
         await self._crawl
+
+
+def headers_of(request: scrapy.Request) -> dict[str, str]:
+    return {
+        name.decode(): values[-1].decode() for name, values in request.headers.items() if values
+    }
+
+
+def response_of(page: Page) -> Response:
+    """A page as the kind of Scrapy response that suits it, such as an `HtmlResponse`."""
+    headers = Headers(
+        {name: value.encode("latin-1").split(b"\n") for name, value in page.headers.items()}
+    )
+    kind = responsetypes.from_args(headers=headers, url=page.url, body=page.body)
+    return kind(page.url, page.status, headers, page.body)
+
+
+def _middlewares() -> dict[Any, int]:
+    """The downloader middlewares that the environment adds to the requests of every kind."""
+    paths = os.environ.get("SHEAF_DOWNLOADER_MIDDLEWARES", "").replace(",", " ").split()
+    try:
+        return {load_object(path): order for order, path in enumerate(paths)}
+    except Exception as error:
+        raise BadInput(f"Cannot load SHEAF_DOWNLOADER_MIDDLEWARES: {error!r}.") from None
 
 
 def _by_name(raw: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
@@ -245,7 +283,9 @@ def _explained(
             )
         case aiohttp.ClientPayloadError():
             return Unanswered(f"The answer from {url} was cut off.")
-        case IgnoreRequest():  # The compression middleware raises it too.
+        case IgnoreRequest() if "decompress" not in str(error) and error.args != (_TOO_LARGE,):
+            return FetchFailed(f"A downloader middleware dropped the request for {url}.")
+        case IgnoreRequest():
             return FetchFailed(f"{url} {_over(MAX_PAGE)}.")
     cause = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
     return Unanswered(f"Fetching {url} failed: {cause}.")

@@ -95,11 +95,16 @@ class WebFetcher:
         await self._ask_robots(self._task.address, RequestPriority())
 
     async def fetch(self, request: Request, priority: RequestPriority) -> Page:
-        page = await self._follow(request, priority)
+        try:
+            page = await self._follow(request, priority)
+        except _Overloaded as error:
+            if not request.any_status:
+                raise
+            return error.answer
         if self._task.password and page.asks_for_password and _MAILMAN_LOGIN.search(page.body):
             await self._log_in(page.url, priority)
             page = await self._follow(request, priority)
-        if page.status < 300 or page.status in (304, 416):
+        if page.status < 300 or page.status in (304, 416) or request.any_status:
             return page
         _discard(page)
         answered = _answered(page)
@@ -132,7 +137,7 @@ class WebFetcher:
                 raise bot_check
             if self._task.password and "set-cookie" in page.headers:
                 self._keep_cookies(page)
-            if not (target := _redirection(page)):
+            if request.any_status or not (target := _redirection(page)):
                 return page
             _discard(page)
             request = replace(request, url=target)
@@ -142,6 +147,10 @@ class WebFetcher:
 
     def _with_credentials(self, request: Request) -> Request:
         task = self._task
+        if not (task.headers or task.username or task.password):
+            return request
+        if not is_within(request.url, [f"{origin_of(task.address)}/"]):
+            return request  # A scope may hold other hosts, which get no credentials.
         headers = {**task.headers, **request.headers}
         if task.username or task.password:
             basic = base64.b64encode(f"{task.username}:{task.password}".encode()).decode()
@@ -149,7 +158,7 @@ class WebFetcher:
         if self._cookies:
             self._cookies.add_cookie_header(outgoing := urllib.request.Request(request.url))
             headers.update(outgoing.header_items())
-        return replace(request, headers=headers) if headers else request
+        return replace(request, headers=headers)
 
     def _keep_cookies(self, page: Page) -> None:
         headers = HTTPMessage()
@@ -233,10 +242,7 @@ class WebFetcher:
                     bot_check = bot_check_in(page)
                     _discard(page)
                     host.stay_away(_retry_after(page))
-                    raise bot_check or _Overloaded(
-                        f"{_answered(page)}: if the host is overloaded, "
-                        "raise the task's delay or retries (--delay, --retries)."
-                    )
+                    raise bot_check or _Overloaded(page)
             except Unanswered:
                 host.failed(started, task.delay)
                 raise
@@ -247,6 +253,13 @@ class WebFetcher:
 
 class _Overloaded(Unanswered):
     """408, 429 or a 5xx status."""
+
+    def __init__(self, answer: Page) -> None:
+        super().__init__(
+            f"{_answered(answer)}: if the host is overloaded, "
+            "raise the task's delay or retries (--delay, --retries)."
+        )
+        self.answer = answer
 
 
 def _credentials_advice(task: Task) -> str:

@@ -1,0 +1,1 @@
+"""Runs an ordinary Scrapy spider as a kind of source."""
