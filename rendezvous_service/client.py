@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -46,6 +46,11 @@ class RendezvousClient:
     def is_expected(self) -> bool:
         """Whether a rendezvous is known to exist: its URL was given, or it was found before."""
         return self._was_found or isinstance(self._where, str)
+
+    @property
+    def members(self) -> Sequence["RendezvousClient"]:
+        """Each rendezvous that an indexer must register with."""
+        return [self]
 
     async def close(self) -> None:
         if self._finding:

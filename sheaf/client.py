@@ -1,12 +1,13 @@
 """Calls to a Sheaf server, with its errors raised as Sheaf's own."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from copy import copy
 from typing import Any, Self, TypeVar
 
 import aiohttp
 import msgspec
+from yarl import URL
 
 from sheaf.errors import BadInput, SheafError, Unavailable, error_for
 
@@ -19,8 +20,10 @@ class ServerClient:
             raise BadInput(f"A server's address starts with http:// or https://; {url!r} does not.")
         self.url = url.rstrip("/")
         self._timeout = aiohttp.ClientTimeout(sock_connect=min(timeout, 5), sock_read=timeout)
+        self._headers = {"content-type": "application/json"}
         self._session = aiohttp.ClientSession(
             headers={"Authorization": f"Bearer {token}"} if token else {},
+            cookie_jar=aiohttp.DummyCookieJar(),  # It may relay the requests of many users.
             read_bufsize=2**20,  # A line can be a whole document, and may be twice this long.
         )
 
@@ -37,6 +40,12 @@ class ServerClient:
         """A client on the same connections that has no read timeout."""
         client = copy(self)
         client._timeout = aiohttp.ClientTimeout(sock_connect=self._timeout.sock_connect)
+        return client
+
+    def sending(self, headers: Mapping[str, str]) -> Self:
+        """A client on the same connections that adds these headers, or replaces its own."""
+        client = copy(self)
+        client._headers = self._headers | {name.lower(): headers[name] for name in headers}
         return client
 
     async def call(
@@ -57,18 +66,32 @@ class ServerClient:
     async def open(
         self, method: str, path: str, body: Any = None, /, **query: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        params = {name: str(value) for name, value in query.items() if value is not None}
+        data = None if body is None else msgspec.json.encode(body)
+        async with self.exchange(method, self.url + path, data, params) as response:
+            if response.status >= 300:
+                raise error_for(response.status, await self._error_message(response))
+            yield response
+
+    @asynccontextmanager
+    async def exchange(
+        self,
+        method: str,
+        url: str | URL,
+        data: bytes | None,
+        params: Mapping[str, str] | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Send a request, and give the answer whatever its status."""
         try:
             async with self._session.request(
                 method,
-                self.url + path,
-                params={name: str(value) for name, value in query.items() if value is not None},
-                data=None if body is None else msgspec.json.encode(body),
-                headers={"Content-Type": "application/json"},
+                url,
+                params=params,
+                data=data,
+                headers=self._headers,
                 allow_redirects=False,
                 timeout=self._timeout,
             ) as response:
-                if response.status >= 300:
-                    raise error_for(response.status, await self._error_message(response))
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Unavailable(

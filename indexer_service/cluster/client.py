@@ -116,14 +116,15 @@ class ClusterIndex:
     async def search(self, search: SearchRequest) -> SearchResults:
         if len(names := await self._names()) == 1:
             return await self._ask(names[0], lambda index: index.search(search))
-        leading = partial(merging.leading, search)
-        parts = await asyncio.gather(*(self._ask(name, leading) for name in names))
-        if facets := merging.joined(parts):
-            for name, part in zip(names, parts, strict=True):
-                part.facets = await self._ask(
-                    name, partial(merging.recounted, search, facets, part)
-                )
-        return merging.merge(search, parts)
+        missed: dict[str, Unavailable] = {}
+        indexes = {name: partial(self._search_in, name) for name in names}
+        results = await merging.search_all(search, indexes, missed)
+        if missed:
+            raise next(iter(missed.values()))
+        return results
+
+    async def _search_in(self, name: str, search: SearchRequest) -> SearchResults:
+        return await self._ask(name, lambda index: index.search(search))
 
     async def export(self, query: str) -> AsyncIterator[Document]:
         for name in await self._names():
@@ -134,13 +135,8 @@ class ClusterIndex:
         self, query: str, format: Format, *, threads: bool = False
     ) -> AsyncIterator[bytes]:
         for number, name in enumerate(await self._names()):
-            in_second_header = bool(number) and format == "csv"
-            async for chunk in self._stream(
-                name, lambda index: index.download(query, format, threads=threads)
-            ):
-                if in_second_header:
-                    _, ended, chunk = chunk.partition(b"\n")
-                    in_second_header = not ended
+            chunks = self._stream(name, lambda one: one.download(query, format, threads=threads))
+            async for chunk in merging.continued(chunks, format) if number else chunks:
                 yield chunk
 
     async def _stream(

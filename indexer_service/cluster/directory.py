@@ -11,6 +11,7 @@ from rendezvous_service.client import RendezvousClient
 from rendezvous_service.contact import RENEWAL, Contact
 from sheaf.client import ServerClient
 from sheaf.errors import SheafError, Unavailable
+from sheaf.tokens import MEMBER_HEADER, member_proof
 
 T = TypeVar("T")
 Indexes = dict[str, list[Contact]]
@@ -91,7 +92,9 @@ class IndexDirectory:
         if url not in self._proven_at or time.monotonic() - self._proven_at[url] > _TRUSTED_FOR:
             await self._prove(url)
         if url not in self._clients:
-            self._clients[url] = ServerClient(url, self.rendezvous.token, timeout=900)
+            token = self.rendezvous.token
+            client = ServerClient(url, token, timeout=900)
+            self._clients[url] = client.sending({MEMBER_HEADER: member_proof(token)})
         answer = asyncio.ensure_future(question(self._clients[url]))
         try:
             while not (await asyncio.wait([answer], timeout=_HEARTBEAT))[0]:
@@ -110,11 +113,14 @@ class IndexDirectory:
         self._proven_at[url] = time.monotonic()
 
 
+def absence_of(replica: Contact) -> Unavailable:
+    return Unavailable(
+        f"The indexer at {replica.server} is absent: start it, or give up its documents with "
+        f"`sheaf replicas --retire {replica.server}`."
+    )
+
+
 def _explained(replica: Contact, error: Unavailable) -> Unavailable:
-    url = replica.server
     if replica.is_absent:
-        return Unavailable(
-            f"The indexer at {url} is absent: start it, or give up its documents with "
-            f"`sheaf replicas --retire {url}`."
-        )
-    return error if url in str(error) else Unavailable(f"{url}: {error}")
+        return absence_of(replica)
+    return error if replica.server in str(error) else Unavailable(f"{replica.server}: {error}")

@@ -18,9 +18,12 @@ async def take_part(
     await index.log.ready()
     if not directory:
         return await index.log.failure()
-    membership = Membership(directory.rendezvous, contact_for(index, url, interface))
-    listed = membership.keep(will_be_missed=lambda: index.store.summary()[1].documents > 0)
-    return await first_completed(index.log.failure(), listed, _keep_list(directory))
+    contact = contact_for(index, url, interface)
+    listed = (
+        Membership(one, contact).keep(lambda: index.store.summary()[1].documents > 0)
+        for one in directory.rendezvous.members
+    )
+    return await first_completed(index.log.failure(), *listed, _keep_list(directory))
 
 
 def contact_for(index: LocalIndex, url: str, interface: str) -> Contact:

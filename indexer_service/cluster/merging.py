@@ -1,10 +1,12 @@
 """One page of results out of those of several partial indexes."""
 
-from collections.abc import Iterable, Sequence
+import asyncio
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from indexer_service.index import Index
 from indexer_service.search.model import (
     MAX_LIMIT,
     MAX_OFFSET,
@@ -14,28 +16,75 @@ from indexer_service.search.model import (
     SearchResults,
 )
 from indexer_service.search.narrowing import narrowed
-from sheaf.errors import BadInput
+from sheaf.errors import BadInput, Unavailable
 
+T = TypeVar("T")
 Facets = dict[str, list[FacetBucket]]
+Search = Callable[[SearchRequest], Awaitable[SearchResults]]
+_CURSOR = re.compile(r"merged-([0-9]{1,5})")
 _YEARS = "year"
 _LEADERS = 10
 """The values that an index gives of any other facet."""
 
 
-async def leading(search: SearchRequest, index: Index) -> SearchResults:
-    """One index's results, with every hit that could be on the merged page or before it."""
+async def search_all(
+    search: SearchRequest, indexes: Mapping[str, Search], missed: dict[str, Unavailable]
+) -> SearchResults:
+    """Search each index, and merge the results. `missed` gets those that are out of reach."""
     if search.cursor:
-        raise BadInput("A cursor does not span partial indexes: use an offset.")
+        match = _CURSOR.fullmatch(search.cursor)
+        if not match or int(match[1]) + search.offset > MAX_OFFSET:
+            raise BadInput("The cursor is not one that this search of several indexes gave.")
+        search = replace(search, cursor="", offset=int(match[1]) + search.offset)
+    parts = await answers({name: _leading(search, ask) for name, ask in indexes.items()}, missed)
+    if not parts:
+        raise next(iter(missed.values()))
+    if facets := joined([*parts.values()]):
+        counting = {name: _recounted(search, facets, parts[name], indexes[name]) for name in parts}
+        for name, counted in (await answers(counting, missed)).items():
+            parts[name].facets = counted
+    return merge(search, [*parts.values()])
+
+
+async def answers(
+    asked: Mapping[str, Awaitable[T]], missed: dict[str, Unavailable]
+) -> dict[str, T]:
+    """The answers of the indexes, which are asked at once. `missed` gets those out of reach."""
+    found = {}
+    results = await asyncio.gather(*asked.values(), return_exceptions=True)
+    for name, result in zip(asked, results, strict=True):
+        if isinstance(result, Unavailable):
+            missed[name] = result
+        elif isinstance(result, BaseException):
+            raise result
+        else:
+            found[name] = result
+    return found
+
+
+async def continued(chunks: AsyncIterator[bytes], format: str | None) -> AsyncIterator[bytes]:
+    """An export as the continuation of another, which has the table's header already."""
+    in_header = format == "csv"
+    async for chunk in chunks:
+        if in_header:
+            _, ended, chunk = chunk.partition(b"\n")
+            in_header = not ended
+        yield chunk
+
+
+async def _leading(search: SearchRequest, ask: Search) -> SearchResults:
+    """One index's results, with every hit that could be on the merged page or before it."""
     wanted = search.offset + search.limit
-    results = await index.search(replace(search, offset=0, limit=min(wanted, MAX_LIMIT)))
-    for offset in range(MAX_LIMIT, min(wanted, results.total, MAX_OFFSET + 1), MAX_LIMIT):
-        page = replace(search, offset=offset, limit=min(wanted - offset, MAX_LIMIT))
-        results.hits += (await index.search(replace(page, facets=False, histogram=False))).hits
+    results = await ask(replace(search, offset=0, limit=min(wanted, MAX_LIMIT)))
+    while results.next and (lacking := wanted - len(results.hits)) > 0:
+        page = replace(search, offset=0, cursor=results.next, limit=min(lacking, MAX_LIMIT))
+        more = await ask(replace(page, facets=False, histogram=False))
+        results.hits, results.next = results.hits + more.hits, more.next
     return results
 
 
-async def recounted(
-    search: SearchRequest, facets: Facets, part: SearchResults, index: Index
+async def _recounted(
+    search: SearchRequest, facets: Facets, part: SearchResults, ask: Search
 ) -> Facets:
     """An index's facets, with its counts of the values that lead only in other indexes."""
     whole = {}
@@ -46,7 +95,7 @@ async def recounted(
                 counting = SearchRequest(
                     q=narrowed(search.q, bucket.filter), match=search.match, limit=0
                 )
-                own.append(replace(bucket, count=(await index.search(counting)).total))
+                own.append(replace(bucket, count=(await ask(counting)).total))
     return whole
 
 
@@ -64,9 +113,12 @@ def merge(search: SearchRequest, parts: Sequence[SearchResults]) -> SearchResult
     hits = [hit for part in parts for hit in part.hits]
     distinct = _ranked(search, list({(hit.id, hit.url): hit for hit in hits}.values()))
     total = sum(part.total for part in parts) - (len(hits) - len(distinct))
+    end = search.offset + search.limit
+    has_more = len(distinct) > end or any(part.next for part in parts)
     return SearchResults(
         total=total,
-        hits=distinct[search.offset : search.offset + search.limit],
+        hits=distinct[search.offset : end],
+        next=f"merged-{end}" if has_more and search.limit and end <= MAX_OFFSET else None,
         facets={name: _leaders(name, buckets) for name, buckets in joined(parts).items()},
         histogram=_histogram([bucket for part in parts for bucket in part.histogram]),
         suggestion=suggestion,

@@ -106,6 +106,8 @@ class SearchResults(Struct, omit_defaults=True):
     """The words and phrases that the query leaves out."""
     hints: list[str] = []
     """For each filter that looks mistaken, a sentence with the cause and the right form."""
+    unreachable: list[str] = []
+    """In a search of all indexes: those that could not be asked. Each also has a hint."""
 
 
 class ThreadPost(Struct):

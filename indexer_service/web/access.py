@@ -1,5 +1,7 @@
 """The index behind a request, and who is asking."""
 
+from dataclasses import replace
+
 from fastapi import Request
 
 from indexer_service.local import LocalIndex
@@ -21,6 +23,15 @@ def index_of(request: Request) -> LocalIndex:
 
 
 def viewer_of(request: Request) -> Viewer:
+    if not web.is_relayed(request, web.server_of(request).token):
+        return _identified(request)
+    try:
+        return replace(_identified(request), is_relayed=True)
+    except NotAuthorised:  # A reader whom only the relaying index has admitted.
+        return replace(ANONYMOUS, is_relayed=True)
+
+
+def _identified(request: Request) -> Viewer:
     if token := web.bearer(request):
         if viewer := viewer_for(request, token):
             return viewer

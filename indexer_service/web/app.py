@@ -8,14 +8,17 @@ from indexer_service.cluster.member import contact_for
 from indexer_service.cluster.removal import ClusterRemover
 from indexer_service.local import LocalIndex
 from indexer_service.web.api import cluster, documents, indexador, rules, search, status
+from indexer_service.web.coverage import AllIndexes, OtherIndexesMiddleware
 from indexer_service.web.mcp import routes as mcp
 from indexer_service.web.oai import routes as oai
+from indexer_service.web.pages.layout import error_answer
 from indexer_service.web.soap import routes as soap
 from rendezvous_service.api import challenge_router, serve_contacts
 from rendezvous_service.client import HostedRendezvous
 from rendezvous_service.contact import DEFAULT_LEASE
 from rendezvous_service.known_indexes import KnownIndexes
 from rendezvous_service.leases import LeaseTable
+from sheaf.errors import BadInput
 from sheaf.server.app import ServerApp
 
 
@@ -24,6 +27,14 @@ def serve_index(app: ServerApp, index: LocalIndex, directory: IndexDirectory | N
     for routes in (search, documents, indexador, rules, soap, status, mcp, oai):
         app.include_router(routes.router)
     serve_overview(app, directory)
+
+
+def cover_all_indexes(app: ServerApp) -> None:
+    """Make searches and pages cover every index that the app's rendezvous lists."""
+    if not (directory := app.optional_part(IndexDirectory)):
+        raise BadInput("--all-indexes needs a rendezvous: name one with --rendezvous.")
+    app.add_parts(AllIndexes(directory))
+    app.add_middleware(OtherIndexesMiddleware, refusal=error_answer)
 
 
 def serve_overview(app: ServerApp, directory: IndexDirectory | None) -> None:

@@ -50,6 +50,8 @@ class AdmissionControl:
         token = web.bearer(HTTPConnection(scope))
         is_visitor = not (token and same_token(token, self._token))
         is_limited = is_visitor and self._rate_limiter.rate and scope["path"] != "/healthz"
+        if is_limited and b"sheaf-member" in headers:  # The first server has limited the visitor.
+            is_limited = not web.is_relayed(HTTPConnection(scope), self._token)
         limited = self._names.name(scope, exchange.peer) if is_limited else ""
         size = min(int(headers.get(b"content-length", 0)), MAX_BODIES_AT_ONCE) * (not is_visitor)
         if refusal := self._refusal(scope, headers, is_visitor, limited, size):

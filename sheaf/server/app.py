@@ -19,7 +19,7 @@ from sheaf import wire
 from sheaf.errors import BadInput, NotAuthorised, RequestAbandoned, SheafError, TooLarge
 from sheaf.refusals import pydantic_refusal
 from sheaf.server.openapi import serve_docs
-from sheaf.tokens import same_token
+from sheaf.tokens import MEMBER_HEADER, member_proof, same_token
 
 MAX_BODY = 4 * 2**20
 _SHORT = 2**20
@@ -79,6 +79,11 @@ def bearer(request: HTTPConnection) -> str:
 def is_owner(request: Request) -> bool:
     token = bearer(request)
     return bool(token) and same_token(token, server_of(request).token)
+
+
+def is_relayed(request: HTTPConnection, token: str) -> bool:
+    given = request.headers.get(MEMBER_HEADER)
+    return bool(given and same_token(given, member_proof(token)))
 
 
 class _NeedsToken(SecurityBase):

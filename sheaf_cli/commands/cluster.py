@@ -74,11 +74,14 @@ async def indexer(
     contact_type: Annotated[
         Literal["rest", "soap"], Option(help="The interface that its contact names.")
     ] = "rest",
+    all_indexes: Annotated[
+        bool, Option("--all-indexes", help="Let searches and pages cover every listed index.")
+    ] = False,
 ) -> None:
     """Serve one index: with --kafka a replica, and without it an index of its own."""
     from indexer_service.cluster.member import take_part
     from indexer_service.local import open_for_writing
-    from indexer_service.web.app import serve_index
+    from indexer_service.web.app import cover_all_indexes, serve_index
 
     await engine.apply(common.folder)
     with listening.bound(common.folder) as listener:
@@ -88,6 +91,8 @@ async def indexer(
             opened = open_for_writing(common.folder, _log_opener(kafka, directory))
             index = await stack.enter_async_context(opening(listener, opened))
             serve_index(listener.app, index, directory)
+            if all_indexes:
+                cover_all_indexes(listener.app)
             site.open(listener)
             await stack.enter_async_context(listener.serving("index"))
             site.welcome(listener)

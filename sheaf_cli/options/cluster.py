@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 DEFAULT_GROUP = "239.255.20.17:6969"
 RendezvousUrl = Annotated[
-    str | None, Option(metavar="URL", help="The rendezvous, if not found by multicast.")
+    str | None,
+    Option(metavar="URL", help="The rendezvous, if not found by multicast; several with commas."),
 ]
 Multicast = Annotated[
     str, Option(metavar="GROUP:PORT", help="Where the rendezvous is asked for, or off.")
@@ -34,8 +35,11 @@ def directory_for(
         return None
     from indexer_service.cluster.directory import IndexDirectory
     from rendezvous_service.client import RendezvousClient
+    from rendezvous_service.group import RendezvousGroup
     from rendezvous_service.multicast import group_for
 
+    if url and "," in url:
+        return IndexDirectory(RendezvousGroup(folder.token, url.replace(",", " ").split() or [url]))
     where = url or group_for(multicast or "off", host)
     return IndexDirectory(RendezvousClient(folder.token, where)) if where else None
 

@@ -19,6 +19,7 @@ from indexer_service.search.model import (
 )
 from indexer_service.search.threads import MAX_POSTS
 from indexer_service.web.access import index_of, viewer_of
+from indexer_service.web.coverage import RequestCoverage
 from sheaf import wire
 from sheaf.errors import NotFound
 from sheaf.fields import RAW, RAW_TYPE
@@ -49,7 +50,7 @@ def _parameters(kind: type[msgspec.Struct]) -> dict[str, Any]:
 async def search(request: Request) -> Response:
     """Documents that match `q`, best first, as `{total, hits, next}`."""
     asked = wire.convert(dict(request.query_params), SearchRequest)
-    return _answer(await index_of(request).searcher.search(asked, viewer_of(request)))
+    return _answer(await RequestCoverage(request).search(asked))
 
 
 @router.get("/v1/export", responses=file_answer(*MEDIA_TYPES.values()))
@@ -65,13 +66,15 @@ async def export(
         q, format, viewer_of(request), match=match, threads=threads
     )
     name = f"sheaf.{'txt' if format == 'raw' else format}"
-    return await web.streamed(chunks, MEDIA_TYPES[format], _saved_as(name))
+    return await web.streamed(
+        RequestCoverage(request).export(chunks), MEDIA_TYPES[format], _saved_as(name)
+    )
 
 
 @router.get("/v1/sources", responses=json_answer(list[SourceSummary]))
 async def sources(request: Request) -> Response:
     """Each source, with its number of documents and their first and last date."""
-    return _answer(await index_of(request).searcher.sources(viewer_of(request)))
+    return _answer(await RequestCoverage(request).sources())
 
 
 @router.get("/v1/documents/{id:path}", responses=json_answer(FoundDocument))

@@ -9,6 +9,7 @@ from indexer_service.search.model import SearchRequest
 from indexer_service.search.parser import filter_for
 from indexer_service.search.view import View
 from indexer_service.web.access import index_of, viewer_of
+from indexer_service.web.coverage import RequestCoverage
 from indexer_service.web.pages.layout import page_router, redirect, render
 from indexer_service.web.pages.search_parameters import SearchParameters
 from sheaf.errors import NotFound
@@ -19,11 +20,9 @@ router = page_router()
 
 
 async def front_page(request: Request) -> Response:
-    searcher, viewer = index_of(request).searcher, viewer_of(request)
-    sources = await searcher.sources(viewer)
-    latest = await searcher.search(
-        SearchRequest(limit=LATEST, histogram=True, snippets=False), viewer
-    )
+    coverage = RequestCoverage(request)
+    sources = await coverage.sources()
+    latest = await coverage.search(SearchRequest(limit=LATEST, histogram=True, snippets=False))
     logos = [source.logo for source in sources]
     return render(
         request,
@@ -38,10 +37,18 @@ async def front_page(request: Request) -> Response:
 @router.get("/sources")
 async def sources_page(request: Request) -> Response:
     searcher, viewer = index_of(request).searcher, viewer_of(request)
-    sources = await searcher.sources(viewer)
+    coverage = RequestCoverage(request)
+    sources = await coverage.sources()
     months = await searcher.ask(viewer, lambda view: month_counts(view, in_source("")))
     logos = [source.logo for source in sources]
-    return render(request, "sources.html", logos=logos, sources=sources, months=months)
+    return render(
+        request,
+        "sources.html",
+        logos=logos,
+        sources=sources,
+        months=months,
+        notices=coverage.notices,
+    )
 
 
 @router.get("/sources/{path:path}")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,6 +18,7 @@ from fastapi.routing import APIRoute
 from indexer_service.web.access import viewer_of
 from indexer_service.web.pages import template_filters
 from indexer_service.web.pages.assets import StaticAsset, bundled
+from indexer_service.web.relay import SITE_HEADER
 from indexer_service.web.session import form_key, has_owner_session
 from sheaf.errors import BadInput, NotAuthorised, SheafError
 from sheaf.server import app as web
@@ -50,6 +52,8 @@ class PageLayout:
         self, branding: Branding, url: str, packages: Sequence[str], *, searches: bool
     ) -> None:
         self.branding = branding
+        self.at = lru_cache(partial(PageLayout, branding, packages=packages, searches=searches))
+        """The layout for the URL of another member, which relays its visitors' requests."""
         self.root = urlsplit(url).path.rstrip("/")
         """The path prefix that a reverse proxy strips, and every link therefore needs."""
         self.assets = bundled()
@@ -75,7 +79,9 @@ class PageLayout:
 
 
 def layout_of(request: Request) -> PageLayout:
-    return web.app_of(request).part(PageLayout)
+    layout, site = web.app_of(request).part(PageLayout), request.headers.get(SITE_HEADER)
+    is_relayed = site and web.is_relayed(request, web.server_of(request).token)
+    return layout.at(site) if site and is_relayed else layout
 
 
 def is_owner(request: Request) -> bool:
@@ -114,6 +120,13 @@ def redirect(request: Request, path: str) -> Response:
 def error_page(request: Request, status: int, message: str) -> Response:
     heading = _HEADINGS.get(status, "That did not work")
     return render(request, "error.html", status, heading=heading, message=message)
+
+
+def error_answer(request: Request, error: SheafError) -> Response:
+    """An error as the API gives it, or as a page. It is for middleware, which has no route."""
+    if request.scope["path"].startswith("/v1/"):
+        return web.answer({"detail": str(error)}, error.status, error.headers)
+    return _refusal(request, error)
 
 
 def login_page(request: Request, then: str, problem: str = "", status: int = 401) -> Response:

@@ -6,7 +6,7 @@ from fastapi import Request, Response
 
 from indexer_service.search.compiler import checked_query
 from indexer_service.search.model import SearchRequest
-from indexer_service.web.access import index_of, viewer_of
+from indexer_service.web.coverage import RequestCoverage
 from indexer_service.web.pages.browsing import front_page
 from indexer_service.web.pages.layout import page_router, redirect, render
 from indexer_service.web.pages.search_parameters import SearchParameters
@@ -27,9 +27,9 @@ async def search(request: Request) -> Response:
     parameters = wire.convert(given, SearchParameters)
     if within := given.get("within"):
         return redirect(request, parameters.link(q=f"{within} {parameters.q}".strip()))
-    searcher, viewer = index_of(request).searcher, viewer_of(request)
+    coverage = RequestCoverage(request)
     try:
-        results = await searcher.search(parameters.search(), viewer)
+        results = await coverage.search(parameters.search())
     except BadInput as error:
         # The query stays in the box, to be mended.
         return render(
@@ -39,7 +39,7 @@ async def search(request: Request) -> Response:
     for words, other in parameters.alternatives().items() if not results.total else ():
         counting = SearchRequest(q=other.q, match=other.match, limit=0)
         with suppress(BadInput):  # A looser search may cost more than is allowed.
-            if total := (await searcher.search(counting, viewer)).total:
+            if total := (await coverage.search(counting)).total:
                 offers.append((total, words, other.link()))
     return render(
         request, "results.html", parameters=parameters, problem="", results=results, offers=offers
@@ -52,7 +52,7 @@ async def feed(request: Request) -> Response:
     newest = SearchRequest(
         q=checked_query(parameters.q), match=parameters.match, sort="newest", limit=FEED_ENTRIES
     )
-    hits = (await index_of(request).searcher.search(newest, viewer_of(request))).hits
+    hits = (await RequestCoverage(request).search(newest)).hits
     return render(
         request, "feed.xml", media_type="application/atom+xml", parameters=parameters, hits=hits
     )
