@@ -16,14 +16,18 @@ async def take_part(
 ) -> None:
     assert index.log
     await index.log.ready()
-    if not directory:
-        return await index.log.failure()
-    contact = contact_for(index, url, interface)
-    listed = (
-        Membership(one, contact).keep(lambda: index.store.summary()[1].documents > 0)
-        for one in directory.rendezvous.members
-    )
-    return await first_completed(index.log.failure(), *listed, _keep_list(directory))
+    jobs = [index.log.failure()]
+    if index.store.state().log:
+        # Late, so that only a replica loads aiokafka.
+        from indexer_service.cluster.kafka.truncation import TopicTruncation
+
+        jobs.append(TopicTruncation(index, directory, url).keep())
+    if directory:
+        jobs.append(_keep_list(directory))
+        for rendezvous in directory.rendezvous.members:
+            membership = Membership(rendezvous, contact_for(index, url, interface))
+            jobs.append(membership.keep(lambda: index.store.summary()[1].documents > 0))
+    await first_completed(*jobs)
 
 
 def contact_for(index: LocalIndex, url: str, interface: str) -> Contact:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from indexer_service.cluster.directory import IndexDirectory
+from indexer_service.remote import RemoteIndex
 from indexer_service.replica import Replica
 from indexer_service.storage.store import DocumentStore, scratch_folder
 from sheaf.client import ServerClient
@@ -39,7 +40,10 @@ def chunks(file: BinaryIO) -> Iterator[bytes]:
         yield from iter(partial(file.read, _CHUNK), b"")
 
 
-async def copy_peer(directory: IndexDirectory | None, replica: Replica, log_prefix: str) -> None:
+async def copy_peer(
+    directory: IndexDirectory | None, replica: Replica, log_prefix: str, start: int
+) -> None:
+    """Copy a replica that has reached the position at which the topic starts."""
     deadline = time.monotonic() + PEER_PATIENCE
     problem = "There is no rendezvous to ask."
     while directory and time.monotonic() < deadline:
@@ -48,17 +52,19 @@ async def copy_peer(directory: IndexDirectory | None, replica: Replica, log_pref
             peers = [
                 one for name in indexes if name.startswith(log_prefix) for one in indexes[name]
             ]
-            return await directory.ask(peers, partial(_copy, replica, log_prefix))
+            return await directory.ask(peers, partial(_copy, replica, log_prefix, start))
         except Unavailable as error:
             problem = str(error)
         await asyncio.sleep(1)
     raise SheafError(
-        f"The topic has a gap at its start, so a new replica must copy a running one. {problem}"
+        f"The topic has a gap at its start, so this replica must copy a running one. {problem}"
     )
 
 
-async def _copy(replica: Replica, log_prefix: str, peer: ServerClient) -> None:
-    log.info("The topic no longer reaches back to its start: copying %s.", peer.url)
+async def _copy(replica: Replica, log_prefix: str, start: int, peer: ServerClient) -> None:
+    if (await RemoteIndex(peer).status()).position < start:
+        raise Unavailable("It is behind the topic's start as well.")
+    log.info("The topic no longer reaches back far enough: copying %s.", peer.url)
     with scratch_folder(replica.store) as folder:
         path = folder / "store.db"
         async with peer.open("GET", "/v1/snapshot") as response:

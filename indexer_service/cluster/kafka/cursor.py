@@ -79,7 +79,7 @@ class TopicCursor:
     def _gap(self, topic: KafkaTopic, offset: int) -> TopicGap:
         return TopicGap(
             f"The topic {topic.name} has a gap: it goes on at position {offset + 1}, but this "
-            f"replica needs {self.position + 1}. Start it on an empty data folder while another "
+            f"replica needs {self.position + 1}. Start it with a rendezvous while another "
             "replica runs, and it copies that one."
         )
 

@@ -60,7 +60,7 @@ class KafkaLog:
                 "This data folder holds an embedded index: move it into the cluster with "
                 "`sheaf migrate`, or choose an empty folder with --data."
             )
-        self._replica, self._kafka, self._directory = replica, kafka, directory
+        self._replica, self.kafka, self._directory = replica, kafka, directory
         self._cursor = TopicCursor(state.log, state.position, state.operation_id)
         self._joined = bool(state.joined)
         self._outgoing = OutgoingEvents()
@@ -138,7 +138,7 @@ class KafkaLog:
     async def _stay_connected(self) -> None:
         while True:
             try:
-                async with open_topic(self._kafka, create=not self._cursor.position) as topic:
+                async with open_topic(self.kafka, create=not self._cursor.position) as topic:
                     self._absences = 0
                     await self._follow(topic)
             except KAFKA_ERRORS as error:
@@ -147,7 +147,7 @@ class KafkaLog:
             await asyncio.sleep(_PAUSE)
 
     def _lost(self, error: Exception) -> None:
-        kafka, cause = self._kafka, _cause(error)
+        kafka, cause = self.kafka, kafka_cause(error)
         if isinstance(error, errors.UnknownTopicOrPartitionError):
             self._absences += 1
             if self._absences < _ABSENCES:
@@ -168,7 +168,7 @@ class KafkaLog:
     async def _follow(self, topic: KafkaTopic) -> None:
         end = await self._resume(topic)
         if self._down_since:
-            log.info("Reached Kafka at %s.", self._kafka.servers)
+            log.info("Reached Kafka at %s.", self.kafka.servers)
         self._topic, self._down_since, self.error, self._was_connected = topic, None, "", True
         self._connected.set()
         self._outgoing.send_again()
@@ -176,15 +176,15 @@ class KafkaLog:
 
     async def _resume(self, topic: KafkaTopic) -> int:
         """Verify the cursor, or copy a peer if needed. Return the position to catch up to."""
-        start, end = await topic.start(), await topic.end()
-        try:
-            await self._cursor.verify(topic, start, end)
-        except TopicGap:
-            if self._joined:
-                raise
-            await self._start_from_peer(topic, start, end)
+        while True:
             start, end = await topic.start(), await topic.end()
-            await self._cursor.verify(topic, start, end)
+            try:
+                await self._cursor.verify(topic, start, end)
+                break
+            except TopicGap:
+                if self._joined and not self._directory:
+                    raise
+            await self._start_from_peer(topic, start, end)
         if not end:
             await topic.write("", [first_event()])
         return max(end, 1)
@@ -193,8 +193,8 @@ class KafkaLog:
         await self._incoming.reach(self._cursor.position)
         records = await topic.read(start, 1) if start < end else []
         name = (records[0].log if records else "") or name_prefix(topic)
-        await snapshot.copy_peer(self._directory, self._replica, name)
-        state = self._replica.store.state()
+        await snapshot.copy_peer(self._directory, self._replica, self._cursor.log or name, start)
+        state, self._joined = self._replica.store.state(), False
         self._cursor = TopicCursor(state.log, state.position, state.operation_id)
         self._incoming.position = state.position
 
@@ -232,7 +232,7 @@ class KafkaLog:
             except errors.BrokerResponseError as error:
                 if error.retriable:
                     raise
-                self._outgoing.refuse_all(f"Kafka refused the write: {_cause(error)}.")
+                self._outgoing.refuse_all(f"Kafka refused the write: {kafka_cause(error)}.")
 
 
 async def open_kafka_log(
@@ -241,7 +241,7 @@ async def open_kafka_log(
     return KafkaLog(replica, kafka, directory)
 
 
-def _cause(error: Exception) -> str:
+def kafka_cause(error: Exception) -> str:
     if isinstance(error, errors.BrokerResponseError):
         return f"it answered {error.message or type(error).__name__}"
     if isinstance(error, errors.KafkaConnectionError):

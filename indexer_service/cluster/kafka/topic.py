@@ -14,13 +14,19 @@ from typing import Any
 
 from aiokafka import errors
 from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.protocol.admin import CreateTopicsRequest
+from aiokafka.protocol.admin import (
+    CreateTopicsRequest,
+    DeleteRecordsRequest,
+    DescribeConfigsRequest,
+)
 from aiokafka.protocol.fetch import FetchRequest
 from aiokafka.protocol.metadata import MetadataRequest
 from aiokafka.protocol.offset import OffsetRequest
 from aiokafka.protocol.produce import ProduceRequest
 from aiokafka.record.default_records import DefaultRecordBatch, DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
+
+from indexer_service.cluster.kafka.protocol import TOPIC, AlterSettingRequest
 
 MAX_BATCH = 1_000_000
 """Bytes of events in one request. A broker takes 1 MiB by default."""
@@ -30,6 +36,7 @@ _FETCH_BYTES = 2 * 2**20
 _POLL_MS = 2000
 _REQUEST_MS = 10_000
 _HEADER = "sheaf-log"
+_SET_ON_TOPIC = 1
 _EARLIEST, _LATEST = -2, -1
 log = logging.getLogger(__name__)
 # aiokafka logs every handshake and disconnection. `KafkaLog` logs those that matter.
@@ -83,6 +90,21 @@ class KafkaTopic:
         partitions = [(0, bytes(await asyncio.to_thread(batch.build) if large else batch.build()))]
         request = ProduceRequest(None, -1, _REQUEST_MS, [(self.name, partitions)])
         _partition(await self._writing.send(request))
+
+    async def drop_before(self, offset: int) -> None:
+        request = DeleteRecordsRequest([(self.name, [(0, offset)])], _REQUEST_MS)
+        _check((await self._writing.send(request)).topics[0][1][0][2])
+
+    async def setting(self, name: str) -> str | None:
+        """The topic's own value of a setting, or None if it has the broker's."""
+        answer = await self._writing.send(DescribeConfigsRequest([(TOPIC, self.name, [name])]))
+        _check(answer.resources[0][0])
+        _, value, _, source, *_ = answer.resources[0][4][0]
+        return str(value) if source == _SET_ON_TOPIC else None
+
+    async def alter(self, name: str, value: str | None) -> None:
+        answer = await self._writing.send(AlterSettingRequest(self.name, name, value))
+        _check(answer.resources[0][0])
 
     async def _offset(self, which: int) -> int:
         request = OffsetRequest(-1, 0, [(self.name, [(0, which)])])

@@ -6,7 +6,7 @@ import ssl
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import pytest
@@ -60,6 +60,9 @@ def broker(tmp_path_factory):
         "sasl.enabled.mechanisms=PLAIN",
         f"connections.max.idle.ms={IDLE * 1000}",
         f"listener.name.sasl_ssl.plain.sasl.jaas.config={LOGIN}",
+        "log.retention.check.interval.ms=1000",
+        "log.initial.task.delay.ms=0",
+        "log.segment.delete.delay.ms=0",
         "ssl.keystore.type=PEM",
         f"ssl.keystore.location={folder / 'broker.pem'}",
     ]
@@ -171,6 +174,40 @@ def test_without_kafka_searches_work_and_writes_are_refused(cluster, broker):
         lambda: first.owner.post("/v1/indexador/later", json={"url": "u"}).status_code != 503
     )
     agreed_status(cluster.replicas)
+
+
+def test_erased_text_leaves_the_topic_and_the_brokers_disk(cluster, broker):
+    first, *_, late = sorted(cluster.replicas, key=lambda replica: replica.url)
+    erased = {"url": "http://example.org/regret", "text": "a regrettable remark"}
+    settings = run(broker.settings_of("INDEXADOR"))
+
+    def is_on_disk():
+        files = (broker.folder / "logs").glob("INDEXADOR-0/*")
+        with suppress(FileNotFoundError):
+            return any(b"regrettable" in path.read_bytes() for path in files)
+        return True
+
+    first.add(erased)
+    assert is_on_disk()
+    late.kill()
+    shutil.copytree(late.sheaf.data / "index", late.sheaf.data / "stale")
+    cluster.client.run("forget", erased["url"], "--yes")
+    time.sleep(LEASE + 2)
+    assert is_on_disk(), "the topic was cut under a replica that had only just left"
+    late.start()
+    eventually(lambda: not is_on_disk(), 60)
+    assert first.add(erased)[0]["status"] == "erased"
+    eventually(lambda: not is_on_disk(), 60)
+    assert run(broker.settings_of("INDEXADOR")) == settings
+
+    # As if it had been away for longer than the others wait.
+    late.kill()
+    shutil.rmtree(late.sheaf.data / "index")
+    (late.sheaf.data / "stale").rename(late.sheaf.data / "index")
+    late.start()
+    cluster.await_listed(*cluster.replicas)
+    agreed_status(cluster.replicas)
+    assert late.total("regrettable", late.owner) == 0
 
 
 def test_a_new_replica_copies_a_peer_where_the_topic_is_cut(cluster, broker):
