@@ -83,7 +83,7 @@ def test_a_crawl_is_paced_kept_in_scope_and_aligned(lamps, harvester, host):
     host.pages["/robots.txt"] = "User-agent: *\nDisallow: /cellar"
     with Host() as other:
         unread = ("/cellar", "/dead", f"{other.url}/")
-        host.pages["/shelf"] = page("", "/lamp/b", "http://127.0.0.2:1/", *unread)
+        host.pages["/shelf"] = page("", "/lamp/b", f"http://localhost:{other.port}/", *unread)
         first = lamps(delay=0.05)
         assert (first.status, first.added, first.ignored) == ("complete", 3, 3)
         assert {one.url.removeprefix(host.url) for one in first.errors} == set(unread)
@@ -97,20 +97,27 @@ def test_a_crawl_is_paced_kept_in_scope_and_aligned(lamps, harvester, host):
     assert titles(harvester) == ["a, lit", "b"]
 
 
+@pytest.fixture
+def elsewhere():
+    with Host() as other:
+        yield f"http://localhost:{other.port}/login"
+    assert not other.log
+
+
 FAULTS = {
     "answered 500": ("/shelf", Answer("", 500)),
     "answered 403": ("/shelf", Answer("", 403)),
     "cut off": ("/shelf", Answer("x" * 100, cut_off=True)),
-    "outside the source": ("/shelf", Answer("", 302, {"Location": "http://127.0.0.2:1/login"})),
     "bot check": ("/shelf", Answer("", 200, {"cf-mitigated": "challenge"})),
     "IndexError": ("/lamp/b", "<html>Back soon</html>"),
     "answered 404": ("/", Answer("", 404)),
 }
 
 
-def test_a_failure_is_reported_and_is_never_a_deletion(lamps, harvester, host):
+def test_a_failure_is_reported_and_is_never_a_deletion(lamps, harvester, host, elsewhere):
     lamps()
-    for cause, (path, answer) in FAULTS.items():
+    moved = {"outside the source": ("/shelf", Answer("", 302, {"Location": elsewhere}))}
+    for cause, (path, answer) in (FAULTS | moved).items():
         sound, host.pages[path] = host.pages[path], answer
         for _ in range(2):
             result = lamps()
@@ -147,8 +154,8 @@ def test_a_broken_sitemap_removes_nothing(register, harvester, host):
         host.pages["/map.xml.gz"] = gzip.compress(body)
         result = harvester.harvest(Charts.sitemap_urls[0])  # Its start URL is recognised.
         assert (result.status, len(harvester.urls())) == (status, 2)
-    with pytest.raises(SheafError, match="starts at"):
-        harvester.harvest("http://127.0.0.2:1/", kind="charts")
+    with Host() as other, pytest.raises(SheafError, match="starts at"):
+        harvester.harvest(f"{other.url}/", kind="charts")
 
 
 class Entry(scrapy.Item):
