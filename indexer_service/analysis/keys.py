@@ -14,9 +14,17 @@ RESTRICTED = "restricted"
 """The tag of a document that is not public, whatever its source's record says."""
 HIDDEN = "hidden"
 DUPLICATE = "twin"
-"""The tag of a document that had a duplicate when it was indexed."""
+"""The tag of a document that has a copy."""
+SPARE = "spare"
+"""The tag of a copy that a search leaves out if it finds all the copies."""
+UNCOMPARED = "uncompared"
+"""The tag of copies that are too many or too unlike to be tagged with their differences."""
+WITHIN_A_SOURCE = "twin in its source"
+"""The tag of copies of which several may be in one source."""
 KEY_COLUMNS = ("key1", "key2", "key3")
+COPY_COLUMNS = ("row", "origin", *KEY_COLUMNS)
 EDGES = ("west", "south", "east", "north")
+COMPARED_NUMBERS = ("newest", *EDGES)
 DEGREE = 10**6
 LAST_ORDER = 2**63 - 1
 _LONGEST_TAG = 200
@@ -42,6 +50,16 @@ def tag(name: str, value: str | int) -> str:
 def value_tag(field: str, value: str) -> str:
     """The tag of a field's whole value. Its `=` keeps a plugin's field apart from other tags."""
     return tag(f"={field}", value)
+
+
+def unshared_tag(value: str) -> str:
+    """The tag of copies of which only some have this term or tag."""
+    return tag("unshared", value)
+
+
+def unequal_tag(column: str) -> str:
+    """The tag of copies that differ in this column."""
+    return tag("unequal", column)
 
 
 def bare_id(message_id: str) -> str:

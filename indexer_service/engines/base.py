@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
+from indexer_service.analysis.summary import DocumentSummary
 from indexer_service.engines.query_tree import Node
 from indexer_service.events import SourceRecord
 from indexer_service.storage.store import DocumentStore
@@ -46,6 +47,9 @@ class EngineSnapshot(Protocol):
 
     def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> RankedRows:
         """A page of matches, highest first by a number or by score. Ties keep a stable order."""
+
+    def summaries(self, rows: Sequence[int]) -> dict[int, DocumentSummary]:
+        """The summaries of rows that `find` has just given. An engine need not keep any."""
 
     def count(self, query: Node) -> int: ...
 

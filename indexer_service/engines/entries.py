@@ -2,20 +2,18 @@
 
 import re
 import zlib
-from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import islice
 from typing import Any
 
 from msgspec import Struct
 
 from indexer_service.analysis import chats, keys, threading
 from indexer_service.analysis.addresses import archive_pages
-from indexer_service.analysis.boilerplate import without_list_tags, without_notices
 from indexer_service.analysis.keys import KEY_COLUMNS, tag, value_tag
-from indexer_service.analysis.languages import ENGLISH, language_of
+from indexer_service.analysis.languages import ENGLISH
 from indexer_service.analysis.masking import masked, masked_address, masked_name, without_addresses
 from indexer_service.analysis.stemming import stemmed
+from indexer_service.analysis.summary import DocumentSummary, MaskedParts, summary_of
 from indexer_service.analysis.tokens import (
     analysed,
     analysed_with_parts,
@@ -23,14 +21,11 @@ from indexer_service.analysis.tokens import (
     label,
     written_words,
 )
-from indexer_service.engines.base import EngineSnapshot
-from indexer_service.engines.query_tree import TagQuery
 from indexer_service.storage import erasure
 from sheaf.document import PUBLIC, Document
-from sheaf.fields import BBOX, SPEAKERS, TITLES, fields_with, period_of
-from sheaf.mailtext import split_own
+from sheaf.fields import BBOX, SPEAKERS, fields_with, period_of
 
-_VERSION = 12
+_VERSION = 13
 _FIELDS = fields_with("match", "facet", "searched")
 _SHAPES = [(f.name, f.match, f.key, f.column, f.facet, f.searched, f.version) for f in _FIELDS]
 FORMAT = zlib.crc32(repr((_VERSION, _SHAPES)).encode())
@@ -71,6 +66,7 @@ class IndexEntry(Struct):
     tags: list[str]
     facets: list[tuple[str, str]]
     numbers: dict[str, int]
+    summary: DocumentSummary
     weight: float = 1
     """Multiplies its score. It is never below 1."""
 
@@ -82,26 +78,11 @@ class IndexEntry(Struct):
         return fields
 
 
-def entries_for(
-    written: Iterable[tuple[int, Document]], held: EngineSnapshot | None, at_once: int = 1000
-) -> Iterator[IndexEntry]:
-    """The documents' entries. One that duplicates an earlier one, or one in `held`, is tagged."""
-    origins: dict[int, int | None] = {}
-    written = iter(written)
-    while batch := [entry_for(row, document) for row, document in islice(written, at_once)]:
-        if held:
-            wanted = tuple(tag("key", key) for entry in batch for key in _keys(entry))
-            for origin, *its_keys in held.numbers(TagQuery(wanted), ("origin", *KEY_COLUMNS)):
-                _note(origins, origin, its_keys)
-        for entry in batch:
-            if _note(origins, entry.numbers["origin"], _keys(entry)):
-                entry.tags.append(keys.DUPLICATE)
-        yield from batch
-
-
 def entry_for(row: int, document: Document) -> IndexEntry:
-    entry = IndexEntry({}, ["document"], [], {"row": row, "origin": _origin(document.source)})
-    _add_texts(entry, document)
+    parts = MaskedParts(document)
+    numbers = {"row": row, "origin": _origin(document.source)}
+    entry = IndexEntry({}, ["document"], [], numbers, summary_of(document, parts))
+    _add_texts(entry, document, parts)
     _add_people(entry, document)
     _add_labels(entry, document)
     _add_numbers(entry, document)
@@ -118,21 +99,6 @@ def entry_for(row: int, document: Document) -> IndexEntry:
     return entry
 
 
-def _keys(entry: IndexEntry) -> list[int]:
-    return [entry.numbers[name] for name in KEY_COLUMNS if name in entry.numbers]
-
-
-def _note(origins: dict[int, int | None], origin: int | None, found: Iterable[int | None]) -> bool:
-    """Record each key's source, or None if it has several. True if a key marks a duplicate."""
-    taken = False
-    for key in filter(None, found):
-        if key in origins and (origins[key] != origin or key % 2 == 0):
-            origins[key], taken = None, True
-        else:
-            origins[key] = origin
-    return taken
-
-
 _person_tag = lru_cache(2**10)(erasure.person_tag)
 
 
@@ -141,20 +107,15 @@ def _origin(source: str) -> int:
     return keys.number_for(source)
 
 
-def _add_texts(entry: IndexEntry, document: Document) -> None:
-    text, addresses = without_addresses(document.text)
-    written, notices = without_notices(text)
-    own, quoted = split_own(written)
-    subject, more = without_addresses(document.title)
-    if (title := without_list_tags(document, subject)) != subject:
-        notices.append(subject)
-    entry.texts["notices"] = apart(map(analysed, notices))
+def _add_texts(entry: IndexEntry, document: Document, split: MaskedParts) -> None:
+    text, language, addresses = split.text, split.language, split.addresses
+    entry.texts["notices"] = apart(map(analysed, split.notices))
     keywords = document.keywords
     if "." in (joined := " ".join(keywords)) and (most := without_addresses(joined)[1]):
-        keywords, more = [*map(masked, keywords)], more + most
+        keywords, addresses = [*map(masked, keywords)], addresses + most
     parts: list[str] = []
-    titles = [title, *map(masked, TITLES.values(document))]
-    fields = {"title": titles, "own": [own], "quoted": [quoted], "keywords": keywords}
+    fields = {"title": split.titles, "own": [split.own], "quoted": [split.quoted]}
+    fields["keywords"] = keywords
     for name, values in fields.items():
         entry.texts[name], found = analysed_with_parts(*values)
         parts += found
@@ -166,13 +127,12 @@ def _add_texts(entry: IndexEntry, document: Document) -> None:
         values = fields[f"{field.name}_words"] = [*map(masked, field.values(document))]
         entry.texts[f"{field.name}_words"] = apart(map(analysed, values))
     entry.texts["parts"] = apart(dict.fromkeys(parts))
-    language = language_of(*titles, own)
     _add_stems(entry, fields, compounds, language)
     if SPEAKERS.is_in(document) and (said := chats.said_texts(text, language))["said_stems"]:
         entry.texts |= said
         entry.tags.append(chats.SPOKEN)
-    entry.tags += keys.dunder_tags(f"{title} {written}")
-    entry.texts["addresses"] = apart(map(analysed, dict.fromkeys(addresses + more)))
+    entry.tags += keys.dunder_tags(f"{split.titles[0]} {split.written}")
+    entry.texts["addresses"] = apart(map(analysed, dict.fromkeys(addresses)))
     entry.tags += {tag("link", keys.link_key(url[3:])) for url in _LINK.findall(text)}
     whole = [label(one) for one in document.keywords if not one.isalnum()]
     entry.tags += {tag("keyword", one) for one in (*whole, *map(masked, whole))}

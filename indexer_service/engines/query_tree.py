@@ -10,7 +10,7 @@ RARITY_POWER = 1.35
 """BM25's inverse document frequency is raised to this, since mail is full of small talk."""
 
 
-class TermQuery(Struct, frozen=True):
+class TermQuery(Struct, frozen=True, cache_hash=True):
     """Matches one word in any of its forms and fields, all scored with the same rarity."""
 
     places: tuple[tuple[str, str, float], ...]

@@ -29,6 +29,7 @@ from sheaf.urlkeys import HIDDEN, keys_in, without_keys
 
 _SHORTEST_KEY = 6
 """A shorter one could be any word of a text."""
+_MAY_BE_SECRET = re.compile(r"[?@#%(]").search
 _LIKE_AN_ADDRESS = re.compile(r"[^\W\d][^\d@]{0,40}\d{0,4}[^\d@]{0,20}(?:@| at )[\w.-]+")
 
 
@@ -74,6 +75,12 @@ def shown_url(view: ViewerContext, document: Document) -> str:
     """The URL that a viewer is shown: the document's own page, if the real one is secret."""
     url = document.url
     if view.viewer.is_owner or not document.source:
+        return url
+    if (
+        url.startswith("http")
+        and not _MAY_BE_SECRET(url)
+        and not keys_in(_address_of(view, document))
+    ):
         return url
     page, mark, fragment = without_keys(url, _address_of(view, document)).partition("#")
     is_withheld = page[:5].lower() == "file:" or HIDDEN in page

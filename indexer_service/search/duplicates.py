@@ -1,38 +1,38 @@
 """Finds the copies of a message or record in several sources, among what the viewer may see."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterator
 
-from indexer_service.analysis.keys import DUPLICATE, KEY_COLUMNS, bare_id, tag
-from indexer_service.analysis.thread_tree import DisjointSets
+from indexer_service.analysis import keys
+from indexer_service.analysis.copies import by_row, spare_rows
+from indexer_service.analysis.keys import bare_id, tag
 from indexer_service.analysis.threading import copy_keys
-from indexer_service.engines.query_tree import Node, RowsQuery, TagQuery, all_of, without
+from indexer_service.engines import query_tree
+from indexer_service.engines.query_tree import AllOf, Node, RowsQuery, TagQuery, all_of, without
 from indexer_service.search.disclosure import shown_url
 from indexer_service.search.model import DuplicateCopy
 from indexer_service.search.view import View
 from sheaf.document import Document
 
 _MOST_COPIES = 50
-_DUPLICATES = TagQuery((DUPLICATE,))
+_SPARE = TagQuery((keys.SPARE,))
 
 
 def once_each(view: View, query: Node) -> Node:
-    """The query without matches that duplicate another match. Only duplicates cost work."""
-    if not view.has_duplicates:
+    """The query without matches that duplicate another match.
+
+    Which copies give way was settled when they were indexed. It is settled again here only for
+    copies that differ in something that the query or the viewer's filter names.
+    """
+    if not view.has_duplicates or (_has_one_source(query) and not view.holds(keys.WITHIN_A_SOURCE)):
         return query
-    duplicates = view.numbers(all_of(_DUPLICATES, query), "row", *KEY_COLUMNS)
-    if not duplicates:
-        return query
-    sharing = _with_keys(key for duplicate in duplicates for key in duplicate[1:])
-    spare = _spare_rows(view.numbers(all_of(sharing, query), "row", "origin", *KEY_COLUMNS))
-    if not spare:
-        return query
-    # Nearly every tagged duplicate is left out, so the tag less exceptions is the shorter query.
-    rows = {duplicate[0] for duplicate in duplicates}
-    return without(
-        query, without(_DUPLICATES, RowsQuery(tuple(rows - spare))), RowsQuery(tuple(spare - rows))
-    )
+    telling = {*_telling_tags(view, (query, *view.refused))}
+    if view.holds(keys.UNCOMPARED):
+        telling.add(keys.UNCOMPARED)
+    if not telling:
+        return without(query, _SPARE)
+    unsettled = TagQuery(tuple(telling))
+    spare = spare_rows(by_row(view.numbers(all_of(unsettled, query), *keys.COPY_COLUMNS)))
+    return without(query, without(_SPARE, unsettled), *[RowsQuery(tuple(spare))] * bool(spare))
 
 
 def copies_of(view: View, document: Document) -> list[DuplicateCopy]:
@@ -50,31 +50,35 @@ def copies_of(view: View, document: Document) -> list[DuplicateCopy]:
     ]
 
 
-def _with_keys(found: Iterable[int | None]) -> TagQuery:
-    return TagQuery(tuple({tag("key", key) for key in found if key}))
+def _has_one_source(query: Node) -> bool:
+    if isinstance(query, AllOf):
+        return any(map(_has_one_source, query.required))
+    tags = query.tags if isinstance(query, TagQuery) else ()
+    return len(tags) == 1 and tags[0].startswith("source:")
 
 
-def _spare_rows(matches: Sequence[tuple[Any, ...]]) -> set[int]:
-    identified: set[tuple[int, int]] = set()
-    sharing: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-    for row, origin, *its_keys in sorted(matches):
-        for key in filter(None, its_keys):
-            sharing[key].append((row, origin))
-        identified.add((row, its_keys[1]))
-    spare: set[int] = set()
-    records = DisjointSets()
-    for key, holders in sharing.items():
-        if key % 2 and (origins := {origin for row, origin in holders if (row, key) in identified}):
-            # A likeness, as the key after a Message-ID's. Only the copies without an id give way.
-            others = (row for row, origin in holders if origin not in origins)
-            spare.update(row for row in others if (row, key) not in identified)
-        elif key % 2:
-            # Distinct posts of one source can share an id, and they must all stay.
-            kept = holders[0][1]
-            if len(holders) > 2:
-                [(kept, _)] = Counter(origin for _, origin in holders).most_common(1)
-            spare.update([row for row, origin in holders if origin != kept])
+def _telling_tags(view: View, nodes: tuple[Node, ...]) -> Iterator[str]:
+    """The tags of the copies that these queries might tell apart."""
+    for node in nodes:
+        if isinstance(node, AllOf):
+            yield from _telling_tags(view, node.required + node.excluded)
+        elif isinstance(node, query_tree.AnyOf):
+            yield from _telling_tags(view, node.options)
+        elif isinstance(node, RowsQuery | query_tree.TagPrefixQuery):
+            yield keys.DUPLICATE
         else:
-            for row, _ in holders[1:]:
-                records.join(holders[0][0], row)
-    return spare | records.keys()
+            yield from view.remembered(_held_differences, node)
+
+
+def _held_differences(view: View, node: Node) -> list[str]:
+    match node:
+        case query_tree.TermQuery(places):
+            tags = [*map(keys.unshared_tag, {term for _, term, _ in places})]
+        case query_tree.PhraseQuery(_, fields):
+            tags = [keys.unequal_tag(name) for name, _ in fields]
+        case query_tree.RangeQuery(number):
+            tags = [keys.unequal_tag(number) if number in keys.COMPARED_NUMBERS else keys.DUPLICATE]
+        case _:
+            assert isinstance(node, TagQuery)
+            tags = [*map(keys.unshared_tag, node.tags)]
+    return view.might_hold(tags, ["tag"])

@@ -1,6 +1,9 @@
 """Where typed words are looked for, and how much each place counts."""
 
 import re
+from functools import lru_cache
+
+from msgspec.structs import replace
 
 from indexer_service.analysis.keys import dunder_tags, tag
 from indexer_service.analysis.masking import masked, without_addresses
@@ -28,8 +31,10 @@ ADJACENT = 0.5
 NEAR, NEAR_SLOP = 0.45, 3
 
 _SAME_FORM: Fields = tuple((name, WEIGHTS[name] * SAME_FORM) for name in ("title", "own"))
+_ADJACENT: Fields = tuple((name, WEIGHTS[name] * ADJACENT) for name in ("title", "own"))
 _LONGEST_PREFIX = 100
 _LONGEST_PHRASE = 32
+_LONGEST_REMEMBERED = 60
 _WHOLE_WORDS: Fields = tuple(
     (name, 1) for name in ("title", "own", "quoted", "keywords", "notices")
 )
@@ -39,6 +44,11 @@ _PLAIN_WORD = re.compile(r"[A-Za-z]\+\+(?![^\s+])|[^\s+]+")
 
 def text_node(text: TextClause, languages: tuple[str, ...], *, sees_addresses: bool) -> Node | None:
     """The query for a word or phrase, with addresses masked as indexed. None for punctuation."""
+    find = _text_node if len(text.value) > _LONGEST_REMEMBERED else _remembered_text_node
+    return find(replace(text, start=0), languages, sees_addresses)
+
+
+def _text_node(text: TextClause, languages: tuple[str, ...], sees_addresses: bool) -> Node | None:
     shown, addresses = without_addresses(text.value)
     if not (found := terms(shown)):
         return None
@@ -55,6 +65,10 @@ def text_node(text: TextClause, languages: tuple[str, ...], *, sees_addresses: b
     return all_of(node, *whole, *names)
 
 
+_remembered_text_node = lru_cache(2**12)(_text_node)
+
+
+@lru_cache(2**11)
 def word_node(word: str, languages: tuple[str, ...], weight: float) -> Node:
     """The query for a question's word in any form, or for two characters of an unspaced script."""
     if " " in word:
@@ -76,9 +90,8 @@ def near(pair: tuple[str, str], weight: float, slop: int = NEAR_SLOP) -> Node:
 
 def together(texts: list[TextClause]) -> Node | None:
     """A phrase query that favours documents with the words in their typed order."""
-    found = terms(without_addresses(" ".join(text.value for text in texts))[0])
-    fields = tuple((name, WEIGHTS[name] * ADJACENT) for name in ("title", "own"))
-    return PhraseQuery(tuple(found[:_LONGEST_PHRASE]), fields) if len(found) > 1 else None
+    found = terms(masked(" ".join([text.value for text in texts])))
+    return PhraseQuery(tuple(found[:_LONGEST_PHRASE]), _ADJACENT) if len(found) > 1 else None
 
 
 def whole_words(typed: str, *, sees_addresses: bool) -> Node:

@@ -6,14 +6,12 @@ from functools import lru_cache
 from itertools import chain, islice
 from os.path import commonprefix
 
-from indexer_service.analysis.boilerplate import without_notices
 from indexer_service.analysis.languages import ENGLISH
 from indexer_service.analysis.masking import masked
 from indexer_service.analysis.stemming import stems_of
 from indexer_service.analysis.tokens import UNSPACED, shadow, terms, written_words
 from indexer_service.search.model import Span
 from indexer_service.search.parser import TextClause
-from sheaf.mailtext import split_own
 
 LENGTH = 220
 _LEAD = 60
@@ -22,6 +20,8 @@ _MOST_MATCHES = 200
 _QUOTE_MARKS = re.compile(r"^[> ]+", re.M)
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _LONGEST_PART = 30
+_REMEMBERED_FORMS = 50
+_REST_OF_WORD = re.compile(r"[^\W_]*").match
 _CHANGED_AT_THE_START = {"ar", "de", "fa", "ga", "id", "nl", "sr"}
 """Languages whose stemmers take off prefixes, or respell a word's first letters."""
 
@@ -30,54 +30,45 @@ class Highlighter:
     """Finds a query's words in a text of one language, and picks the snippet around them."""
 
     def __init__(self, words: Sequence[TextClause], language: str = ENGLISH) -> None:
-        self._languages = (language,)
-        patterns = (_pattern(word, language) for word in words[:_MOST_WORDS])
-        self._patterns = [*dict.fromkeys(filter(None, patterns))]
+        finders = [
+            _finder(word.value, word.quoted, word.open_ended, language)
+            for word in words[:_MOST_WORDS]
+        ]
+        self._finders = [*dict.fromkeys(filter(None, finders))]
 
     def spans(self, text: str) -> list[Span]:
-        folded = shadow(text) if self._patterns else ""
+        folded = shadow(text) if self._finders else ""
         found: list[Span] = []
-        for start, pattern, stems in self._patterns:
-            if start in folded:
-                matches = (one for one in pattern.finditer(folded) if _is_edge(text, one.start()))
-                spans = (self._form_at(text, *match.span(), stems) for match in matches)
-                found += islice(filter(None, spans), _MOST_MATCHES)
-        return _without_overlaps(found)[:_MOST_MATCHES] if len(found) > 1 else found
+        kinds = 0
+        for finder in self._finders:
+            if finder.start in folded:
+                found += finder.spans(text, folded)
+                kinds += 1
+        return _without_overlaps(found)[:_MOST_MATCHES] if kinds > 1 else found
 
-    def _form_at(self, text: str, start: int, end: int, stems: frozenset[str]) -> Span | None:
-        """The span of a word with one of the stems. It may be a part of a camel-case name."""
-        if not stems:
-            return (start, end) if _is_edge(text, end) else None
-        word = text[start:end]
-        humps = () if word[1:].islower() else range(min(end - 1, start + _LONGEST_PART), start, -1)
-        for edge in chain([end], (at for at in humps if _is_edge(text, at))):
-            if not stems.isdisjoint(stems_of(text[start:edge].lower(), self._languages)):
-                return start, edge
-        return None
-
-    def snippet(self, text: str) -> tuple[str, list[Span]]:
+    def snippet(self, own: str, quoted: str) -> tuple[str, list[Span]]:
         """A highlighted excerpt, from the author's own words unless only the rest matches."""
-        own, rest = split_own(without_notices(text)[0])
         place = self.best_place(own)
-        if place is None:
-            rest = _QUOTE_MARKS.sub("", rest)
-            place = self.best_place(rest)
-            own = own if own and place is None else rest
+        if place is None and (not own or self.spans(quoted)):
+            own = _QUOTE_MARKS.sub("", quoted)
+            place = self.best_place(own)
         snippet = _excerpt(own, place or 0)
         return snippet, self.spans(snippet)
 
     def best_place(self, text: str) -> int | None:
         """The offset at which the most distinct matches lie close together."""
         spans = self.spans(text)
-        if len(spans) < 2:
+        if len(spans) < 2 or spans[-1][0] < spans[0][0] + LENGTH - _LEAD:
             return spans[0][0] if spans else None
         words = [text[start:end].lower() for start, end in spans]
-        best, place, last = 0, 0, 0
+        best, place, last, most = 0, 0, 0, len(set(words))
         for first, (start, _) in enumerate(spans):
             while last < len(spans) and spans[last][0] < start + LENGTH - _LEAD:
                 last += 1
             if (variety := len(set(words[first:last]))) > best:
                 best, place = variety, start
+                if best == most:
+                    break
         return place
 
 
@@ -92,24 +83,67 @@ def _without_overlaps(spans: list[Span]) -> list[Span]:
     return kept
 
 
+class _PhraseFinder:
+    def __init__(self, found: list[str], is_open_ended: bool) -> None:
+        self.start = found[0]
+        ending = r"[^\W_]*" if is_open_ended and not UNSPACED.match(found[-1]) else ""
+        self._pattern = re.compile(r"[\W_]{0,20}".join(map(re.escape, found)) + ending)
+
+    def spans(self, text: str, folded: str) -> list[Span]:
+        spans = (match.span() for match in self._pattern.finditer(folded))
+        whole = (span for span in spans if _is_edge(text, span[0]) and _is_edge(text, span[1]))
+        return [*islice(whole, _MOST_MATCHES)]
+
+
+class _FormFinder:
+    """Finds a word in any form, by looking for the start that all its forms share."""
+
+    def __init__(self, word: str, term: str, language: str) -> None:
+        self._languages = (language,)
+        self._stems = frozenset(stems_of(word, self._languages))
+        self._has_endings = term.isalnum()
+        self._lengths: dict[str, int] = {}
+        # A stem's last letter may differ from the word's, as in `copi` and `copy`.
+        shared = commonprefix([term, *(stem.rpartition(":")[2] for stem in self._stems)])  # noqa: RUF071
+        self.start = shared[: max(len(shared) - shared.endswith(("i", "y", "e")), 1)]
+        if language in _CHANGED_AT_THE_START or not self._has_endings:
+            self.start = "" if self._has_endings else term
+
+    def spans(self, text: str, folded: str) -> list[Span]:
+        found: list[Span] = []
+        start, at = self.start, folded.find(self.start)
+        while 0 <= at < len(text) and len(found) < _MOST_MATCHES:
+            end = at + len(start)
+            if self._has_endings:
+                end = _REST_OF_WORD(folded, end).end()  # type: ignore[union-attr]
+            if not (at and text[at - 1].isalnum()) or _is_edge(text, at):
+                if (length := self._lengths.get(word := text[at:end])) is None:
+                    length = self._matching_length(word)
+                if length:
+                    found.append((at, at + length))
+            at = folded.find(start, max(end, at + 1))
+        return found
+
+    def _matching_length(self, word: str) -> int:
+        """How much of a word matches: of a camel-case name, it may be the first parts."""
+        humps = () if word[1:].islower() else range(min(len(word) - 1, _LONGEST_PART), 0, -1)
+        ends = chain([len(word)], (at for at in humps if _is_edge(word, at)))
+        stems = ((end, stems_of(word[:end].lower(), self._languages)) for end in ends)
+        length = next((end for end, its in stems if not self._stems.isdisjoint(its)), 0)
+        if len(self._lengths) < _REMEMBERED_FORMS and len(word) <= _LONGEST_PART:
+            self._lengths[word] = length
+        return length
+
+
 @lru_cache(2**12)
-def _pattern(text: TextClause, language: str) -> tuple[str, re.Pattern[str], frozenset[str]] | None:
-    """How a clause's matches start, a pattern for them, and the stems that each must have."""
-    if not (found := terms(value := masked(text.value))[:_MOST_WORDS]):
+def _finder(
+    value: str, is_quoted: bool, is_open_ended: bool, language: str
+) -> _PhraseFinder | _FormFinder | None:
+    if not (found := terms(value := masked(value))[:_MOST_WORDS]):
         return None
-    if len(found) > 1 or text.quoted or text.open_ended or UNSPACED.match(found[0]):
-        phrase = r"[\W_]{0,20}".join(map(re.escape, found))
-        ending = r"[^\W_]*" if text.open_ended and not UNSPACED.match(found[-1]) else ""
-        return found[0], re.compile(phrase + ending), frozenset()
-    stems = stems_of("".join(written_words(value)), (language,))
-    if language in _CHANGED_AT_THE_START:
-        return "", re.compile(r"[^\W_]+"), frozenset(stems)
-    # A stem's last letter may differ from the word's, as in `copi` and `copy`.
-    bare = [stem.rpartition(":")[2] for stem in stems]
-    shared = commonprefix([found[0], *bare])  # noqa: RUF071
-    start = shared[: max(len(shared) - shared.endswith(("i", "y", "e")), 1)]
-    ending = r"[^\W_]*" if found[0].isalnum() else ""
-    return start, re.compile(re.escape(start if ending else found[0]) + ending), frozenset(stems)
+    if len(found) > 1 or is_quoted or is_open_ended or UNSPACED.match(found[0]):
+        return _PhraseFinder(found, is_open_ended)
+    return _FormFinder("".join(written_words(value)), found[0], language)
 
 
 def _is_edge(text: str, at: int) -> bool:
@@ -127,5 +161,6 @@ def _excerpt(text: str, place: int) -> str:
     end = start + LENGTH
     if end < len(text) and (space := text.rfind(" ", end - 30, end)) >= 0:
         end = space
-    words = " ".join(_CONTROLS.sub(" ", text[start:end]).split())
+    if not (words := " ".join(text[start:end].split())).isprintable():
+        words = " ".join(_CONTROLS.sub(" ", words).split())
     return "… " * bool(start) + words + " …" * (end < len(text))

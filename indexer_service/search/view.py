@@ -1,29 +1,35 @@
 """The index as one viewer sees it at one moment. Every query passes through here."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
 from indexer_service.analysis import keys
 from indexer_service.analysis.languages import LANGUAGES
+from indexer_service.analysis.summary import DocumentSummary
 from indexer_service.engines.base import EngineSnapshot, RankedRows, SnapshotOutdated
 from indexer_service.engines.deadline import check_deadline
 from indexer_service.engines.query_tree import EVERYTHING, Node, TagQuery, without
 from indexer_service.events import SourceRecord
 from indexer_service.meaning.similarity import similarities
 from indexer_service.search.disclosure import shown_document
-from indexer_service.search.visibility import Viewer, restriction_for
+from indexer_service.search.visibility import Viewer, VisibilityFilter, restriction_for
 from indexer_service.storage.store import DocumentStore
 from sheaf.document import Document
 from sheaf.errors import Unavailable
+from sheaf.urlkeys import keys_in
 
 T = TypeVar("T")
 _LANGUAGE_TAGS = [keys.tag("stemmed", language) for language in LANGUAGES]
 _PAUSES = (0, 0, 0.01, 0.05, 0.2, 0.5, 1)
+_UNLESS_OUTDATED = suppress(SnapshotOutdated)
+_REMEMBERED = 8000
+_memories: WeakKeyDictionary[EngineSnapshot, dict[object, Any]] = WeakKeyDictionary()
 
 
 class View:
@@ -34,8 +40,12 @@ class View:
         self._store = store
         self._pinned = snapshot
         self._position = snapshot.checkpoint.position
-        self._restriction = restriction_for(viewer, self.sources)
+        self._memory = _memories.setdefault(snapshot, {})
+        self.records, self.keyed_sources = self.remembered(_records)
+        self._restriction = self.remembered(_first_restriction, viewer)
         self._outside: tuple[Node, ...] = ()
+        self.refused: tuple[Node, ...] = ()
+        """What every query excludes."""
         self.refresh()
 
     @property
@@ -46,53 +56,61 @@ class View:
 
     def refresh(self) -> bool:
         """Apply the restrictions made since the snapshot. True if there were any."""
-        state, before = self._store.state(), self._restriction
-        if state.identity != self.checkpoint.identity:
+        (identity, position), before = self._store.identity_and_position(), self._restriction
+        if identity != self.checkpoint.identity:
             raise SnapshotOutdated
-        if before and state.position != self._position:
-            self._position = state.position
+        if before and position != self._position:
+            self._position = position
             self.sources = tuple(dict.fromkeys([*self.sources, *self._store.sources()]))
+            self.records, self.keyed_sources = _records(self)
             self._restriction = restriction_for(self.viewer, self.sources)
-        self._refused = self._restriction.refused() if self._restriction else ()
-        self._refused += self._outside
-        return self._restriction != before
+        self.refused = (self._restriction.refused if self._restriction else ()) + self._outside
+        return self._restriction is not before and self._restriction != before
 
     def narrow(self, query: Node) -> None:
         """From now on, find only what also matches this query."""
         self._outside += (without(EVERYTHING, query),)
-        self._refused += self._outside[-1:]
+        self.refused += self._outside[-1:]
 
     @property
     def signature(self) -> object:
         """A cache key, equal for views that give equal answers."""
         return self.checkpoint, self._restriction, self._outside
 
-    @cached_property
-    def records(self) -> dict[str, SourceRecord]:
-        """The latest record of each source, by name."""
-        return {one.name: one for one in self.sources}
+    def remembered(self, work: Callable[..., T], *arguments: Hashable) -> T:
+        """What `work` gives for this view, kept for all views of the snapshot, whoever's."""
+        try:
+            found: T = self._memory[work, arguments]
+        except KeyError:
+            if len(self._memory) > _REMEMBERED:
+                self._memory.clear()
+            found = self._memory[work, arguments] = work(self, *arguments)
+        return found
 
-    @cached_property
+    @property
     def has_duplicates(self) -> bool:
-        """Whether the index holds any duplicate, private or not. It only saves work."""
-        return bool(self._snapshot.frequent_terms([keys.DUPLICATE], ["tag"]))
+        return self.holds(keys.DUPLICATE)
 
-    @cached_property
+    @property
     def languages(self) -> tuple[str, ...]:
         """The languages besides English that the index has stems in. It only saves work."""
-        return tuple(one[-2:] for one in self._snapshot.frequent_terms(_LANGUAGE_TAGS, ["tag"]))
+        return self.remembered(_languages)
+
+    def holds(self, tag: str) -> bool:
+        """Whether any entry may have a tag, private or not. It only saves work."""
+        return self.remembered(_holds, tag)
 
     def find(self, query: Node, limit: int, offset: int = 0, by: str | None = None) -> RankedRows:
-        return self._snapshot.find(without(query, *self._refused), limit, offset, by)
+        return self._snapshot.find(without(query, *self.refused), limit, offset, by)
 
     def count(self, query: Node) -> int:
-        return self._snapshot.count(without(query, *self._refused))
+        return self._snapshot.count(without(query, *self.refused))
 
     def numbers(self, query: Node, *names: str) -> list[tuple[Any, ...]]:
-        return self._snapshot.numbers(without(query, *self._refused), names)
+        return self._snapshot.numbers(without(query, *self.refused), names)
 
     def term_counts(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
-        return self._snapshot.term_counts(without(query, *self._refused), name, limit)
+        return self._snapshot.term_counts(without(query, *self.refused), name, limit)
 
     def might_hold(self, terms: Sequence[str], fields: Sequence[str], times: int = 1) -> list[str]:
         """The terms that the index holds, private ones too: count each before showing it."""
@@ -125,6 +143,10 @@ class View:
         """How near in meaning found rows are to a text. Rows without a vector are left out."""
         check_deadline()
         return similarities(self._store, text, rows)
+
+    def summaries(self, rows: Sequence[int]) -> dict[int, DocumentSummary]:
+        """The summaries of rows that were just found, as far as the engine keeps them."""
+        return self._snapshot.summaries(rows)
 
     def documents(self, rows: Sequence[int]) -> dict[int, Document]:
         """The rows' documents, in order and not yet masked."""
@@ -168,6 +190,24 @@ class View:
         return shown_document(self, document)
 
 
+def _first_restriction(view: View, viewer: Viewer) -> VisibilityFilter | None:
+    return restriction_for(viewer, view.checkpoint.sources)
+
+
+def _records(view: View) -> tuple[dict[str, SourceRecord], set[str]]:
+    """The latest record of each source, and the sources that have access keys in their address."""
+    records = {one.name: one for one in view.sources}
+    return records, {name for name, one in records.items() if keys_in(one.address)}
+
+
+def _languages(view: View) -> tuple[str, ...]:
+    return tuple(one[-2:] for one in view.might_hold(_LANGUAGE_TAGS, ["tag"]))
+
+
+def _holds(view: View, tag: str) -> bool:
+    return bool(view.might_hold([tag], ["tag"]))
+
+
 def with_view(
     store: DocumentStore,
     snapshot: Callable[[], EngineSnapshot],
@@ -177,7 +217,7 @@ def with_view(
     """Answer a question from a view, and again if a source was closed to the viewer meanwhile."""
     for pause in _PAUSES:
         check_deadline()
-        with suppress(SnapshotOutdated):
+        with _UNLESS_OUTDATED:
             view = View(store, snapshot(), viewer)
             answer = question(view)
             if not view.refresh():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 from indexer_service.analysis.keys import RESTRICTED, tag
 from indexer_service.engines.query_tree import Node, TagQuery, without
@@ -40,6 +41,7 @@ class VisibilityFilter:
             and not self.groups.isdisjoint([*document.audience] or [PUBLIC])
         )
 
+    @cached_property
     def refused(self) -> tuple[Node, ...]:
         """The filter as queries to exclude, which cost nothing where all is public."""
         entitled = TagQuery(tuple(tag("audience", group) for group in self.groups))

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from indexer_service.events import SourceRecord
-from indexer_service.storage.store import DocumentStore, DocumentTotals, StoreState
-from sheaf.document import Document
+from indexer_service.storage.store import DocumentStore, DocumentTotals, StoredRow, StoreState
 from sheaf.errors import Unavailable
 
 _PAGE = 500
@@ -37,9 +36,9 @@ class FrozenStore(DocumentStore):
     def sources(self) -> list[SourceRecord]:
         return self._frozen[2]
 
-    def written_after(self, position: int) -> Iterator[tuple[int, Document]]:
+    def bodies_after(self, position: int) -> Iterator[StoredRow]:
         for rows in self.rows_after(position, _PAGE):
-            yield from sorted(self.by_rows(rows).items())
+            yield from sorted(self.bodies(rows))
 
     def retired_after(self, position: int) -> list[int]:
         query = "SELECT row FROM documents WHERE retired > ? AND retired <= ?"

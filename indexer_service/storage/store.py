@@ -73,6 +73,20 @@ T = TypeVar("T")
 _PAGE = 500
 _SCRATCH = "scratch-"
 _decode_document = msgspec.json.Decoder(Document).decode
+StoredRow = tuple[int, bytes]
+"""A row's number, and its document as `document_in` takes it."""
+
+
+class _ThreadDecompressor(threading.local):
+    def __init__(self) -> None:
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_decompressor = _ThreadDecompressor()
+
+
+def document_in(body: bytes) -> Document:
+    return _decode_document(_decompressor.decompress(body))
 
 
 class StoreState(msgspec.Struct, frozen=True):
@@ -122,7 +136,6 @@ class DocumentStore:
         """The calling thread's own connection."""
         if not hasattr(self._local, "database"):
             self._local.database = open_database(self.path, MIGRATIONS)
-            self._local.decompress = zstandard.ZstdDecompressor().decompress
             self._connections.append(self._local.database)
         database: Connection = self._local.database
         return database
@@ -133,6 +146,11 @@ class DocumentStore:
 
     def state(self) -> StoreState:
         return StoreState(*self.database.execute("SELECT * FROM state").fetchone())
+
+    def identity_and_position(self) -> tuple[str, int]:
+        """The part of `state` that each search checks."""
+        found: tuple[str, int] = self._one("SELECT identity, position FROM state")
+        return found
 
     def summary(self) -> tuple[int, DocumentTotals]:
         """The log position, and the count and digest of all documents at that position."""
@@ -207,11 +225,11 @@ class DocumentStore:
 
     def by_rows(self, rows: Sequence[int]) -> dict[int, Document]:
         """The documents in these rows, except any that have been purged."""
-        found = self.database.execute(
-            "SELECT row, body FROM documents WHERE row IN (SELECT value FROM json_each(?))",
-            (json.dumps(rows),),
-        )
-        return {row: self._document(body) for row, body in found}
+        return {row: self._document(body) for row, body in self.bodies(rows)}
+
+    def bodies(self, rows: Sequence[int]) -> list[StoredRow]:
+        query = "SELECT row, body FROM documents WHERE row IN (SELECT value FROM json_each(?))"
+        return self.database.execute(query, (json.dumps(rows),)).fetchall()
 
     def live_among(self, rows: Sequence[int]) -> list[int]:
         query = "SELECT row FROM documents WHERE row IN (SELECT value FROM json_each(?))"
@@ -242,6 +260,9 @@ class DocumentStore:
 
     def written_after(self, position: int) -> Iterator[tuple[int, Document]]:
         """The live documents written after a position, with their rows, in the order written."""
+        return ((row, self._document(body)) for row, body in self.bodies_after(position))
+
+    def bodies_after(self, position: int) -> Iterator[StoredRow]:
         first = self._one(
             "SELECT row FROM documents WHERE position > ? ORDER BY position, row LIMIT 1", position
         )
@@ -250,7 +271,7 @@ class DocumentStore:
         row = first[0] - 1
         query = "SELECT row, body FROM documents WHERE row > ? AND retired IS NULL ORDER BY row"
         while page := self.database.execute(f"{query} LIMIT {_PAGE}", (row,)).fetchall():
-            yield from [(row, self._document(body)) for row, body in page]
+            yield from page
             row = page[-1][0]
 
     def retired_after(self, position: int) -> list[int]:
@@ -262,7 +283,7 @@ class DocumentStore:
 
     def _document(self, body: bytes) -> Document:
         try:
-            return _decode_document(self._local.decompress(body))
+            return document_in(body)
         except UNDECODABLE as error:
             raise DamagedDatabase(self.path) from error
 

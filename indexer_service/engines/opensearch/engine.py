@@ -10,7 +10,7 @@ from itertools import chain, islice
 import msgspec
 
 from indexer_service.engines.base import EngineCheckpoint, EngineDown
-from indexer_service.engines.entries import FORMAT, IndexEntry, entries_for
+from indexer_service.engines.entries import FORMAT, IndexEntry
 from indexer_service.engines.opensearch.client import IndexMissing
 from indexer_service.engines.opensearch.indexes import MARK, OpenSearchIndexes
 from indexer_service.engines.opensearch.snapshot import (
@@ -22,13 +22,14 @@ from indexer_service.engines.opensearch.snapshot import (
 from indexer_service.engines.progress import reported
 from indexer_service.engines.query_tree import EVERYTHING
 from indexer_service.engines.settings import IndexLocation
+from indexer_service.engines.updates import EntryUpdate, updates_for
 from indexer_service.storage.store import DocumentStore
 
 _REBUILT_AT_ONCE = 200_000
 _OPENING_PAUSES = (0.02, 0.1, 0.3)
-# A row is added once and removed once, so a request that arrives late can undo nothing.
-_ADD = b'{"index":{"_id":"%d","version":1,"version_type":"external"}}\n%b\n'
-_REMOVE = b'{"delete":{"_id":"%d","version":2,"version_type":"external"}}\n'
+# The version is the log position, so a request that arrives late can undo nothing.
+_ADD = b'{"index":{"_id":"%d","version":%d,"version_type":"external_gte"}}\n%b\n'
+_REMOVE = b'{"delete":{"_id":"%d","version":%d,"version_type":"external_gte"}}\n'
 _MARK = b'{"index":{"_id":"%b","version":%d,"version_type":"external_gte"}}\n%b\n'
 
 
@@ -65,10 +66,12 @@ class OpenSearchEngine:
         self._is_writer = True
         self._indexes.discard(*self._indexes.behind(self._alias))
         index, mark = self._indexes.create(FORMAT), _mark_of(store)
-        written, held = reported(store.written_after(0), mark.documents), None
+        written, held = reported(store.bodies_after(0), mark.documents), None
         for first in written:
             batch = chain([first], islice(written, _REBUILT_AT_ONCE))
-            self._client.bulk(index, _additions(entries_for(batch, held)))
+            self._client.bulk(
+                index, _additions(updates_for(store, batch, [], held, _encoded), mark)
+            )
             held = self._refreshed(index, mark)
         snapshot = self._commit(index, mark)
         self._indexes.point(self._alias, index)
@@ -107,9 +110,10 @@ class OpenSearchEngine:
             if is_current := (old, count) == (new, new.documents):
                 self._snapshot = held
             return is_current
-        removals = (_REMOVE % row for row in store.retired_after(position))
-        entries = entries_for(store.written_after(position), held)
-        self._client.bulk(index, chain(removals, _additions(entries)))
+        removed = store.retired_after(position)
+        removals = (_REMOVE % (row, new.checkpoint.position) for row in removed)
+        updates = updates_for(store, store.bodies_after(position), removed, held, _encoded)
+        self._client.bulk(index, chain(removals, _additions(updates, new)))
         self._snapshot = snapshot = self._commit(index, new)
         return snapshot.count(EVERYTHING) == new.documents
 
@@ -176,6 +180,9 @@ def _mark_of(store: DocumentStore) -> CommitMark:
     return CommitMark(checkpoint, state.operation_id, store.summary()[1].documents)
 
 
-def _additions(entries: Iterable[IndexEntry]) -> Iterator[bytes]:
-    for entry in entries:
-        yield _ADD % (entry.numbers["row"], msgspec.json.encode(entry.fields()))
+def _encoded(entry: IndexEntry) -> bytes:
+    return msgspec.json.encode(entry.fields())
+
+
+def _additions(updates: Iterable[EntryUpdate[bytes]], mark: CommitMark) -> Iterator[bytes]:
+    return (_ADD % (row, mark.checkpoint.position, encoded) for row, encoded, _ in updates)

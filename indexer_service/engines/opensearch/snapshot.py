@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from indexer_service.analysis.summary import DocumentSummary
 from indexer_service.engines.base import EngineCheckpoint, EngineDown, RankedRows, SnapshotOutdated
 from indexer_service.engines.deadline import check_deadline, seconds_left
 from indexer_service.engines.opensearch.clauses import Json
@@ -61,6 +62,10 @@ class OpenSearchSnapshot:
         return RankedRows(
             found["total"]["value"], [hit["fields"]["row"][0] for hit in hits], values
         )
+
+    def summaries(self, rows: Sequence[int]) -> dict[int, DocumentSummary]:
+        """None are kept, since the store is nearer."""
+        return {}
 
     def count(self, query: Node) -> int:
         found = self._search({"query": matching(query), "size": 0, "track_total_hits": True})

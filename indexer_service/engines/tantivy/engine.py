@@ -1,4 +1,4 @@
-"""The embedded engine. Its files hold terms and row numbers; the text stays in the store."""
+"""The embedded engine. Its files hold terms, row numbers and what hits show."""
 
 import re
 import shutil
@@ -12,19 +12,18 @@ import msgspec
 import tantivy
 
 from indexer_service.engines.base import EngineCheckpoint
-from indexer_service.engines.entries import FORMAT, entries_for
+from indexer_service.engines.entries import FORMAT, IndexEntry
 from indexer_service.engines.progress import reported
 from indexer_service.engines.tantivy.files import is_intact, open_snapshot, stamp_of
-from indexer_service.engines.tantivy.snapshot import CHECKPOINT, SCHEMA, TantivySnapshot
+from indexer_service.engines.tantivy.schema import CHECKPOINT, SCHEMA, SUMMARY
+from indexer_service.engines.tantivy.snapshot import TantivySnapshot
+from indexer_service.engines.updates import EntryUpdate, updates_for
 from indexer_service.storage.store import DocumentStore
-from sheaf.document import Document
 from sheaf.errors import Unavailable
 
 _HEAP = 96_000_000
 _REBUILT_AT_ONCE = 200_000
 _OLD_CHECKPOINTS = 32
-_ANALYSED_AT_ONCE = 100
-"""Few, so that Tantivy's thread indexes these while the next are analysed."""
 _SYSTEMS_FAULT = re.compile(r"os error|Os \{|Errno")
 """Such as a full disk, which a rebuild would not cure."""
 
@@ -99,8 +98,9 @@ class TantivyEngine:
             writer = self._writer = self._writer or _TantivyWriter(
                 tantivy.Index.open(str(self._path))
             )
-            writer.remove(store.retired_after(self.position))
-            writer.add(store.written_after(self.position), self._snapshot)
+            written, removed = store.bodies_after(self.position), store.retired_after(self.position)
+            writer.remove(removed)
+            writer.add(updates_for(store, written, removed, self._snapshot, _encoded))
             self._snapshot = writer.commit(_checkpoint(store))
 
     def _continues(self, store: DocumentStore) -> bool:
@@ -150,11 +150,11 @@ class _TantivyWriter:
         for row in rows:
             self._writer.delete_documents_by_term("row", row)
 
-    def add(self, written: Iterable[tuple[int, Document]], held: TantivySnapshot | None) -> None:
-        for entry in entries_for(written, held, _ANALYSED_AT_ONCE):
-            fields = entry.fields()
-            fields["weight"] = 2.0**entry.weight - 2  # Tantivy takes log2(2 + this).
-            self._writer.add_json(msgspec.json.encode(fields).decode())
+    def add(self, updates: Iterable[EntryUpdate[str]]) -> None:
+        for row, encoded, replaces in updates:
+            if replaces:
+                self.remove([row])
+            self._writer.add_json(encoded)
 
     def commit(self, checkpoint: EngineCheckpoint) -> TantivySnapshot:
         """Commit, with the checkpoint in a document of its own: Tantivy has no commit payload."""
@@ -172,6 +172,13 @@ class _TantivyWriter:
             self._writer.wait_merging_threads()
 
 
+def _encoded(entry: IndexEntry) -> str:
+    fields = entry.fields()
+    fields["weight"] = 2.0**entry.weight - 2  # Tantivy takes log2(2 + this).
+    fields[SUMMARY] = msgspec.msgpack.encode(entry.summary)
+    return msgspec.json.encode(fields).decode()
+
+
 def _checkpoint(store: DocumentStore) -> EngineCheckpoint:
     state = store.state()
     return EngineCheckpoint(FORMAT, state.identity, state.position, tuple(store.sources()))
@@ -180,9 +187,10 @@ def _checkpoint(store: DocumentStore) -> EngineCheckpoint:
 def _fill(path: Path, store: DocumentStore) -> None:
     writer = _TantivyWriter(tantivy.Index(SCHEMA, str(path)))
     try:
-        written, held = reported(store.written_after(0), store.summary()[1].documents), None
+        written, held = reported(store.bodies_after(0), store.summary()[1].documents), None
         for first in written:
-            writer.add(chain([first], islice(written, _REBUILT_AT_ONCE)), held)
+            batch = chain([first], islice(written, _REBUILT_AT_ONCE))
+            writer.add(updates_for(store, batch, [], held, _encoded))
             held = writer.commit(_checkpoint(store))
         if not held:
             writer.commit(_checkpoint(store))

@@ -9,7 +9,8 @@ import msgspec
 import tantivy
 
 from indexer_service.engines.base import EngineCheckpoint
-from indexer_service.engines.tantivy.snapshot import CHECKPOINT, TantivySnapshot, without_panic
+from indexer_service.engines.tantivy.schema import CHECKPOINT
+from indexer_service.engines.tantivy.snapshot import TantivySnapshot, without_panic
 
 _ENDINGS = ("idx", "pos", "term", "store", "fast", "fieldnorm")
 
@@ -43,7 +44,7 @@ def is_intact(folder: Path) -> bool:
         return False
 
 
-@without_panic()
+@without_panic
 def open_snapshot(folder: Path, format: int) -> TantivySnapshot:
     # Tantivy would open a segment without its positions, and fail at the first phrase.
     if not all(path.stat().st_size for path in _files(folder)):

@@ -109,8 +109,8 @@ def test_an_erasure_during_a_reindex_leaves_no_word(indexer, monkeypatch, moment
 
 def test_an_index_that_lacks_a_document_is_not_switched_to(indexer, monkeypatch):
     indexer.write(post("a", "valve"), post("b", "valve"))
-    whole = FrozenStore.written_after
-    monkeypatch.setattr(FrozenStore, "written_after", lambda *given: iter([*whole(*given)][1:]))
+    whole = FrozenStore.bodies_after
+    monkeypatch.setattr(FrozenStore, "bodies_after", lambda *given: iter([*whole(*given)][1:]))
     with pytest.raises(SheafError, match="differs from the store"):
         reindex_beside(indexer)
     assert (indexes_in(indexer.folder.path), indexer.ids()) == (["tantivy"], {"a", "b"})

@@ -1,0 +1,72 @@
+"""What a search shows of a document, worked out when the document is indexed."""
+
+from msgspec import Struct
+
+from indexer_service.analysis.boilerplate import without_list_tags, without_notices
+from indexer_service.analysis.chats import is_chat
+from indexer_service.analysis.languages import language_of
+from indexer_service.analysis.masking import masked, masked_name, without_addresses
+from sheaf.document import Document
+from sheaf.fields import TITLES, date_precision
+from sheaf.mailtext import split_own
+
+
+class MaskedParts:
+    """A document's title and text, masked, and split into the parts that are weighted apart."""
+
+    def __init__(self, document: Document) -> None:
+        self.text, self.addresses = without_addresses(document.text)
+        self.written, self.notices = without_notices(self.text)
+        self.own, self.quoted = split_own(self.written)
+        self.subject, more = without_addresses(document.title)
+        self.addresses += more
+        if (title := without_list_tags(document, self.subject)) != self.subject:
+            self.notices.append(self.subject)
+        self.titles = [title, *map(masked, TITLES.values(document))]
+        self.language = language_of(*self.titles, self.own)
+
+
+class DocumentSummary(Struct, array_like=True, gc=False):
+    """Enough for most hits, so that a search need not decode, mask and split their documents."""
+
+    head: Document
+    """The fields that a hit is made from, unmasked."""
+    title: str
+    """Masked, like `authors`, `own` and `quoted`."""
+    authors: list[str]
+    own: str
+    quoted: str
+    language: str
+    date_precision: str
+    has_addresses: bool
+    """Whether masking changed the text."""
+    needs_document: bool
+    """Whether the hit depends on more, such as a chat's lines or a duplicate's copies."""
+
+
+def summary_of(document: Document, parts: MaskedParts) -> DocumentSummary:
+    head = Document(
+        id=document.id,
+        url=document.url,
+        title=document.title,
+        author=document.author,
+        address=document.address,
+        date=document.date,
+        source=document.source,
+        kind=document.kind,
+        message_id=document.message_id,
+        thread="-" * document.is_post,  # `Document.authors` reads a post's `author` as one name.
+        hidden=document.hidden,
+        preview=document.preview,
+    )
+    return DocumentSummary(
+        head,
+        parts.subject,
+        [masked_name(one, document.address) for one in document.authors],
+        parts.own,
+        parts.quoted,
+        parts.language,
+        date_precision(document),
+        parts.text != document.text,
+        is_chat(document),
+    )
