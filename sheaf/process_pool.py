@@ -23,7 +23,8 @@ _IDLE_SECONDS = 10
 _NICENESS = 5
 """Searches go first."""
 WORKERS = min(4, CORES) if CORES > 1 else 0
-A, T = TypeVar("A"), TypeVar("T")
+A = TypeVar("A")
+T = TypeVar("T")
 
 
 class _ProcessPool:

@@ -30,7 +30,7 @@ class QueryBuilder:
             if not (query := self._built.get(node)):
                 if len(self._built) > _REMEMBERED:
                     self._built = {}
-                query = self._term(node) if type(node) is TermQuery else self._tags(node)
+                query = self._term(node) if isinstance(node, TermQuery) else self._tags(node)
                 self._built[node] = query
             return query
         if isinstance(node, AllOf):
