@@ -49,6 +49,14 @@ def folder_of(url: str) -> str:
     return urljoin(url, ".") if url.startswith("http") else url[: url.rfind("/") + 1]
 
 
+def linked_url(page_url: str, target: str) -> str:
+    """A link's URL, or the link as it is if it cannot be read as one."""
+    try:
+        return urljoin(page_url, target)
+    except ValueError:
+        return target
+
+
 def links_in(page: Page) -> list[Link]:
     """A page's links in their order, each once."""
     text, folder = text_of(page), folder_of(page.url)

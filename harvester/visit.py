@@ -74,6 +74,7 @@ class PriorityLevel(IntEnum):
     REVALIDATION = 3
     REPLACEMENT = 4
     """Fetches a post's page to replace its preview."""
+    ATTACHMENT = 5
 
 
 @dataclass

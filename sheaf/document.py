@@ -27,6 +27,21 @@ class HarvestedLinks(msgspec.Struct, forbid_unknown_fields=True):
     parent: str = ""
 
 
+class Attachment(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A file that came with a post. docs/attachments.md describes its fields."""
+
+    name: str = ""
+    media_type: str = ""
+    size: int = 0
+    sha256: str = ""
+    """Names its bytes among the originals. Empty if they could not be had."""
+    url: str = ""
+    """Where the archive served it. A `*` stands for a part that the archive did not tell."""
+    problem: str = ""
+    is_body: bool = False
+    """It is a signature, or a copy of what the post's body says, and so is not searched."""
+
+
 class Document(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """One post, conversation, record or file. docs/api.md describes its fields."""
 
@@ -37,7 +52,12 @@ class Document(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_
     text: str = ""
     author: str = ""
     address: str = ""
+    to: list[str] = []
+    cc: list[str] = []
+    """Each as `Name <address>`, or as a bare address. Visitors see neither list."""
     date: str | None = None
+    utc_offset: str = ""
+    """The sender's time zone, as +02:00. `date` is in UTC."""
     source: str = ""
     kind: str = ""
     message_id: str = ""
@@ -54,6 +74,7 @@ class Document(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_
     as_harvested: HarvestedLinks | None = None
     """In an answer to the owner: what a write stores as `thread` and `parent`. It is not stored."""
     preview: bool = False
+    attachments: list[Attachment] = []
     extra: dict[str, Any] = {}
 
     @property

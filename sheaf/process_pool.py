@@ -109,7 +109,7 @@ class _ProcessPool:
             self._users += 1
             if not (executor := self._executor):
                 executor = self._executor = ProcessPoolExecutor(
-                    WORKERS, multiprocessing.get_context("spawn"), _bind_to_parent
+                    WORKERS, multiprocessing.get_context("spawn"), bind_to_parent
                 )
                 threading.Thread(target=self._stop_when_idle, args=[executor], daemon=True).start()
         try:
@@ -135,7 +135,7 @@ def _starmap(function: Callable[..., T], calls: Sequence[Sequence[Any]]) -> list
     return [function(*arguments) for arguments in calls]
 
 
-def _bind_to_parent() -> None:
+def bind_to_parent() -> None:
     """Make a worker ignore signals and exit with its parent, even if the parent is killed."""
     import multiprocessing
 

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
 from harvester.mail import emlx
 from harvester.parsing.charsets import decode_words
 
 MAX_REFERENCES = 50
+MAX_RECIPIENTS = 100
 MAX_LINE = 2000
 _ENOUGH = 2**20
 FIELD = rb"[!-9;-~]{1,76}[ \t]?:"
@@ -29,6 +31,8 @@ _TRANSLATED = re.compile(r"\S+ [a-z]{2,3} [\w-]+(?:\.[\w-]+)+")
 """An address as Pipermail writes it, with another language's word for "at"."""
 _OPAQUE = re.compile(r"""=\?[^?\s]*\?[bq]\?[^?]*\?=|"(?:[^"\\]|\\.)*+"|\((?!a\))[^()]*+\)""", re.I)
 _FIRST_OF_SEVERAL = re.compile(r"[^@]*+@[\w-]++\.[^,;]*+(?=[,;].*@)")
+_RECIPIENT = re.compile(rf"(?:{_OPAQUE.pattern}|<[^<>]*+>|[^,;])++", re.I)
+_GROUP = re.compile(r"""\A[^"<(@:]*+:""")
 _ADDRESSES = (
     re.compile(r"<+ ?(?:mailto:|@[^:<>]*+:)?([^<>]*?(?:@| at |_at_|\(a\))[^<>]*+)>*", re.I),
     re.compile(
@@ -77,6 +81,22 @@ def sender_in(header: str) -> tuple[str, str]:
         spelled = _SPELLED.fullmatch(name.strip("<>") or address)
         name = spelled[1] if spelled else address
     return name, address if "@" in address else ""
+
+
+def recipients_in(header: str) -> list[str]:
+    """The mailboxes of a To or Cc header, each as `Name <address>` or as a bare address."""
+    return [*_recipients(header[: MAX_LINE * 4])]
+
+
+@lru_cache(256)
+def _recipients(header: str) -> tuple[str, ...]:
+    senders = (sender_in(_GROUP.sub("", one)) for one in _RECIPIENT.findall(header))
+    mailboxes = (
+        address if name == address.partition("@")[0] else f"{name} <{address}>"
+        for name, address in senders
+        if address
+    )
+    return tuple(dict.fromkeys(mailboxes))[:MAX_RECIPIENTS]
 
 
 def _around_address(header: str, masked: str) -> tuple[str, str] | None:

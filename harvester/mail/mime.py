@@ -19,9 +19,9 @@ _MAX_PARAMETERS = 2**12
 """Bytes of a Content- header that are read. The library parses parameters in quadratic time."""
 # A line that was wrapped without indentation belongs to the header above it too.
 _USED_FIELD = re.compile(
-    rb"^(from|sender|subject|date|received|message-id|references|in-reply-to|x-(?:no-)?archive"
-    rb"|content-(?:type|transfer-encoding|disposition))[ \t]?:[ \t]*+(.*+(?:\n(?!%b|>?From ).++)*+)"
-    % FIELD,
+    rb"^(from|sender|to|cc|subject|date|received|message-id|references|in-reply-to"
+    rb"|x-(?:no-)?archive|content-(?:type|transfer-encoding|disposition))"
+    rb"[ \t]?:[ \t]*+(.*+(?:\n(?!%b|>?From ).++)*+)" % FIELD,
     re.I | re.M,
 )
 _UNINDENTED = re.compile(rb"\n(?![ \t])")
@@ -49,6 +49,8 @@ class MimeEntity:
         self.raw = raw
         self.start, self.end = body
         self.parts: list[MimeEntity] = []
+        self.number = ""
+        """Its place among the mail's parts, such as 2.1."""
         seen = set()
         for field in _USED_FIELD.finditer(raw, *head):
             if (name := field[1].lower()) not in seen:
@@ -88,6 +90,7 @@ def find_parts(mail: MimeEntity) -> None:
             if entity.fields.get_content_type() == "multipart/digest":
                 part.fields.set_default_type("message/rfc822")
             entity.parts.append(part)
+            part.number = f"{entity.number}.{len(entity.parts)}".lstrip(".")
             pending.append((part, depth + 1))
 
 

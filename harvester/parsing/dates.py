@@ -128,6 +128,29 @@ def first_date(*texts: str, otherwise: int | None = None) -> str | None:
     return dates.iso_at(time) if time is not None and time in _PLAUSIBLE else None
 
 
+def utc_offset_in(text: str) -> str:
+    """The zone of a mail's date, as +02:00. It is empty where unknown, as -0000 says (RFC 5322)."""
+    return _utc_offset(text[clock.end() :][:200]) if (clock := _CLOCK.search(text, 0, 200)) else ""
+
+
+@lru_cache(256)
+def _utc_offset(after_clock: str) -> str:
+    zone = _zone_in(after_clock)[0]
+    is_utc = re.search(r"\+00:?00|\b(?:GMT|UTC?|Z)\b", after_clock)
+    if abs(zone) >= 24 or not (zone or is_utc):
+        return ""
+    return "{}{:02}:{:02}".format("-" if zone < 0 else "+", *divmod(round(abs(zone) * 60), 60))
+
+
+def _zone_in(after_clock: str) -> tuple[float, str]:
+    """The hours east of UTC, and the text without a numeric offset."""
+    if offset := _OFFSET.search(after_clock):
+        zone = (int(offset[2]) + int(offset[3] or 0) / 60) * (-1 if offset[1] == "-" else 1)
+        return zone, after_clock.replace(offset[0], " ", 1)
+    names = re.findall("[A-Z]{3,}", after_clock.upper())
+    return next(filter(None, map(_ZONES.get, names)), 0) + ("DST" in names), after_clock
+
+
 @lru_cache(1024)
 def month_in(word: str) -> int | None:
     """The number of the month that a word names or abbreviates."""
@@ -137,13 +160,7 @@ def month_in(word: str) -> int | None:
 def _parsed(text: str) -> ParsedDate | None:
     if not (clock := _CLOCK.search(text)):
         return _day_in(text)
-    before, after = text[: clock.start()], text[clock.end() :]
-    if offset := _OFFSET.search(after):
-        after = after.replace(offset[0], " ", 1)
-        zone = (int(offset[2]) + int(offset[3] or 0) / 60) * (-1 if offset[1] == "-" else 1)
-    else:
-        names = re.findall("[A-Z]{3,}", after.upper())
-        zone = next(filter(None, map(_ZONES.get, names)), 0) + ("DST" in names)
+    before, (zone, after) = text[: clock.start()], _zone_in(text[clock.end() :])
     # The year follows the clock in ctime's format, and in a few others all of the date does.
     date = _day_in(before) or _day_in(f"{before} {_NOT_DATE.sub('', after)}")
     if not date or date.precision != "day":

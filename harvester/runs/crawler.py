@@ -4,15 +4,17 @@ import asyncio
 import logging
 import sqlite3
 from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harvester.fetch.bot_checks import BotCheck
 from harvester.fetch.replay import NotCaptured, ReplayFetcher
+from harvester.runs.attachments import AttachmentStage, page_validators
 from harvester.runs.capture_search import UNUSABLE, CaptureSearch
 from harvester.runs.listing import ListingPass
-from harvester.spider import Failure, Mismatch, Rejected, Report, Spider, Volume
+from harvester.spider import Failure, Found, Mismatch, Rejected, Report, Spider, Volume
 from harvester.sync.aligner import Aligner
 from harvester.sync.items import Absence, DateRange, ManifestEntry, VolumeState, time_of
 from harvester.sync.manifest import Manifest, pack, unpack
@@ -57,7 +59,9 @@ class Crawler:
         manifest: Manifest,
         aligner: Aligner,
         date_range: DateRange,
+        files: AttachmentStage,
     ) -> None:
+        self._files = files
         self._spider = spider
         self._fetcher = fetcher
         self._replay = fetcher if isinstance(fetcher, ReplayFetcher) else None
@@ -193,6 +197,10 @@ class Crawler:
         """Fetch an item if it is due, at most once for each row that it is listed with."""
         entry = self._manifest.entry(id)
         is_due = entry and entry.due and entry.listed and entry.is_listed
+        is_last = priority.level == PriorityLevel.ATTACHMENT
+        if entry and is_due and is_last and (post := self._files.resume(entry)):
+            await self._with_files(entry, post, {}, priority)
+            return
         if not (entry and is_due and self._is_first_attempt(entry)):
             return
         self.done += 1
@@ -204,7 +212,7 @@ class Crawler:
         if dry_run and not (entry.hash or entry.counter or may_be_known):
             await self._aligner.presume_added(entry)
             return
-        with Visit(self._fetcher, priority, unpack(entry.validators)) as visit:
+        with Visit(self._fetcher, priority, page_validators(unpack(entry.validators))) as visit:
             try:
                 if self._search:
                     volume = next((one for one in self.volumes if one.key == entry.volume), None)
@@ -235,9 +243,31 @@ class Crawler:
             await self._aligner.postpone(entry, document)
             return
         self.on_document(document)
+        if document.attachments:
+            await self._with_files(entry, document, visit.validators, priority)
+            return
         await self._aligner.read(
             entry, document, visit.validators, priority.level == PriorityLevel.KICK
         )
+
+    async def _with_files(
+        self,
+        entry: ManifestEntry,
+        post: Document,
+        validators: Mapping[str, str],
+        priority: RequestPriority,
+    ) -> None:
+        """Index a post with its attachments. Those on a host wait until all pages are read."""
+        is_last = priority.level == PriorityLevel.ATTACHMENT
+        fetches = is_last or self.is_replay or self._spider.task.is_local
+        saved = unpack(entry.validators)
+        done = await self._files.complete(entry.id, post, validators, saved, fetches=fetches)
+        is_urgent = priority.level == PriorityLevel.KICK
+        await self._aligner.read(entry, done.document, done.validators, is_urgent, done.is_waiting)
+        if done.is_waiting and not fetches:
+            self._files.put_off(entry, post)
+        elif done.is_waiting:
+            await self.index(RequestPriority(PriorityLevel.KICK))  # Is it this file, or the host?
 
     async def previews(self, volume: Volume, ids: list[str]) -> set[str]:
         """Index previews for those of the items that have no document yet. Gives their ids."""
@@ -290,7 +320,17 @@ class Crawler:
             async for report in reports:
                 if (key := getattr(report, "key", None)) is not None:
                     visit.bound.meet(key)
-                await listing.take(report, "" if key is None else self._aligner.id_of(report, key))
+                id = "" if key is None else self._aligner.id_of(report, key)
+                has_files = isinstance(report, Found) and report.document.attachments
+                await listing.take(await with_files(report, id) if has_files else report, id)
+
+        async def with_files(found: Report, id: str) -> Report:
+            if not (isinstance(found, Found) and time_of(found.document) in self._date_range):
+                return found
+            done = await self._files.complete(id, found.document, {}, {} if self._replay else None)
+            if done.is_waiting:
+                listing.await_retry()
+            return replace(found, document=done.document)
 
         await take(self._spider.listing(volume, visit, state))
         if listing.is_whole and (keys := self._manifest.keys_of(listing.unseen)):

@@ -76,7 +76,7 @@ class ListingPass:
                 self.flaw = self.flaw or RunProblem(url, reason, counter)
             case reports.Failure():
                 if not report.lasting:
-                    self._complete, self.awaits_retry = False, True
+                    self.await_retry()
                 await self._aligner.listed_as_failed(id, volume, report)
             case reports.IndexedFile() if self._complete:
                 await self._aligner.save_file(report)
@@ -85,6 +85,10 @@ class ListingPass:
                 await self._aligner.save_volume_state(volume, VolumeState(None, None, state))
             case reports.End():
                 self._end = report
+
+    def await_retry(self) -> None:
+        """Have the next run list again what this one reports."""
+        self._complete, self.awaits_retry = False, True
 
     async def finish(self, validators: bytes) -> None:
         volume = self._volume

@@ -100,6 +100,7 @@ class CrawlPlanner:
             PriorityLevel.BACKFILL,
             PriorityLevel.REVALIDATION,
             *replacing,
+            PriorityLevel.ATTACHMENT,
         ):
             await self._queue.done()
             await self._follow_rebuild()

@@ -36,7 +36,7 @@ class ItemQueue:
         """Wait until every item is at least under way."""
         await self._until(lambda: not any(self._lanes.values()))
 
-    async def done(self, up_to: PriorityLevel = PriorityLevel.REPLACEMENT) -> None:
+    async def done(self, up_to: PriorityLevel = PriorityLevel.ATTACHMENT) -> None:
         await self._until(
             lambda: not any(self._workers[one] for one in PriorityLevel if one <= up_to)
         )

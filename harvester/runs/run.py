@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from harvester.parsing import keywords
+from harvester.runs.attachments import AttachmentStage
 from harvester.runs.crawler import Crawler
 from harvester.runs.kick_poller import KickPoller
 from harvester.runs.kicks import PendingKicks
@@ -80,7 +81,10 @@ class HarvestRun:
         self._aligner = Aligner(
             spider, self._manifest, index, outbox, result, dry_run=options.dry_run
         )
-        self.crawler = Crawler(spider, fetcher, self._manifest, self._aligner, self._date_range)
+        self._files = AttachmentStage(fetcher, self._aligner, result, dry_run=options.dry_run)
+        self.crawler = Crawler(
+            spider, fetcher, self._manifest, self._aligner, self._date_range, self._files
+        )
         self.crawler.on_document = kicks.meet
         self._planner: CrawlPlanner | None = None
         self._full = result.mode == "full"
@@ -112,6 +116,7 @@ class HarvestRun:
             if self._suspects_damage:
                 self.met_damage = await asyncio.to_thread(self._manifest.is_damaged)
         finally:
+            self._files.close()
             self._manifest.close()
 
     def progress(self) -> RunProgress:
@@ -122,7 +127,7 @@ class HarvestRun:
         items = max(self._manifest.count_items(), self.crawler.done) if unlisted_size else 0
         unlisted = items * unlisted_size // max(1, listed_size)
         stage = self._planner.stage if self._planner else "pages"
-        up_to = PriorityLevel.REVALIDATION if stage == "previews" else PriorityLevel.REPLACEMENT
+        up_to = PriorityLevel.REVALIDATION if stage == "previews" else PriorityLevel.ATTACHMENT
         due = self._manifest.count_due(self._date_range, up_to)
         due = max(0, due - len(self._aligner.pending.waiting))
         note = _STEPS[stage] if self._planner and self._planner.has_previewed else ""

@@ -75,7 +75,7 @@ class Aligner:
         self.posts = PostMatcher(spider, manifest) if spider.is_renumbered else None
         self._documents_before = 0
         self._counted: set[str] = set()
-        """The ids that this run has counted as updated, or added as a preview."""
+        """The ids that this run has counted as updated, or added before their final form."""
         self._unclaimed: dict[str, int | None] | None = None
         spider.recall, spider.recall_files = self._recall, self._recall_files
 
@@ -120,10 +120,21 @@ class Aligner:
         return await self._take(id_of(found.key), document, origin, urgent)
 
     async def read(
-        self, entry: ManifestEntry, document: Document, validators: Mapping[str, str], urgent: bool
+        self,
+        entry: ManifestEntry,
+        document: Document,
+        validators: Mapping[str, str],
+        urgent: bool,
+        awaits_files: bool = False,
     ) -> None:
         time = time_of(document) if entry.time is None else None
-        await self._take(entry.id, document, FromPage(entry, validators, time), urgent)
+        await self._take(
+            entry.id, document, FromPage(entry, validators, time, awaits_files), urgent
+        )
+
+    async def indexed(self, id: str) -> Document | None:
+        """The index's copy of a document."""
+        return await anext(self._indexed([id]), None) if self._manifest.hash_of(id) else None
 
     async def preview(self, entry: ManifestEntry, document: Document) -> None:
         document.preview = True
@@ -339,7 +350,7 @@ class Aligner:
         elif decision != "unchanged":
             self._manifest.mark_indexed(draft, hash)
             self._count("added" if decision == "add" else "updated", document.id, document.url)
-            if document.preview:
+            if document.preview or document.attachments:
                 self._counted.add(document.id)
         elif not isinstance(draft.origin, FromPreview):
             self._manifest.mark_indexed(draft, hash)

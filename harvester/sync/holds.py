@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from harvester.sync.items import Absence, ManifestEntry
 from harvester.sync.manifest import Manifest
 from harvester.sync.results import PlannedStep
+from sheaf.attachments import body_of
 from sheaf.document import Document
 from sheaf.urlkeys import with_keys_hidden
 
@@ -22,7 +23,7 @@ def is_replacement(old: Document, new: Document) -> bool:
         or (new.hidden and not old.hidden)
         or (bool(new.audience) and new.audience != old.audience)
     )
-    if old.preview or closes or old.text == new.text:
+    if old.preview or closes or body_of(old) == body_of(new):
         return False
     if old.message_id and new.message_id and old.message_id != new.message_id:
         return True
@@ -80,4 +81,4 @@ def named_in(steps: Sequence[PlannedStep], entries: list[ManifestEntry]) -> set[
 
 
 def _words(document: Document) -> set[str]:
-    return set(_WORD.findall(f"{document.title} {document.text[:_COMPARED]}".casefold()))
+    return set(_WORD.findall(f"{document.title} {body_of(document)[:_COMPARED]}".casefold()))

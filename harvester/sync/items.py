@@ -89,6 +89,8 @@ class FromPage(NamedTuple):
     validators: Mapping[str, str]
     time: int | None
     """Its date, if the listing gave none."""
+    awaits_files: bool = False
+    """Some of its attachments are still to be fetched."""
 
 
 class FromPreview(NamedTuple):

@@ -421,6 +421,8 @@ class Manifest:
         if draft.document.preview:
             self._set_draft(draft, hash=None)
         else:
+            if isinstance(draft.origin, FromPage):
+                draft = draft._replace(origin=draft.origin._replace(awaits_files=False))
             self._set_draft(draft, hash=None, draft=draft.hash, erased=ErasureStage.REFUSED)
 
     def mark_still_erased(self, id: str, volume: str) -> None:
@@ -583,6 +585,8 @@ class Manifest:
         if isinstance(origin, FromPage):
             columns = {"due": None, "preview": None, "moved": None, **_NO_PROBLEM}
             columns |= {"validators": pack(origin.validators), "checked": int(time.time())}
+            if origin.awaits_files:
+                columns["due"] = PriorityLevel.ATTACHMENT
             if origin.time is not None:
                 columns["time"] = origin.time
         return self._if_current(origin.entry, columns | more)

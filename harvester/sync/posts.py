@@ -14,6 +14,7 @@ from harvester.sync.items import Absence, ManifestEntry, PostHashes, time_of
 from harvester.sync.manifest import Manifest
 from harvester.visit import PriorityLevel
 from indexer_service.index import Index
+from sheaf.attachments import body_of
 from sheaf.document import Document
 
 # What archivers make up for a mail without a Message-ID. A rebuild may make up another.
@@ -165,7 +166,7 @@ def _message_id(document: Document) -> str:
 def _hashes(document: Document) -> PostHashes:
     """The same for a document as a spider reports it and as the index holds it."""
     headers = [str(time_of(document)), document.author, *document.title.split()]
-    words = [*headers, *document.text[:100_000].split()]
+    words = [*headers, *body_of(document)[:100_000].split()]
     return PostHashes(_hash(_message_id(document) or " ".join(headers)), _hash(" ".join(words)))
 
 

@@ -119,7 +119,9 @@ def masked_document(document: Document) -> Document:
     """A copy with addresses masked. `disclosure` masks the URL and the Message-IDs."""
     shown = with_texts(document, masked)
     shown.author = "; ".join(masked_name(one, document.address) for one in document.authors)
-    shown.address = masked_address(document.address)
+    shown.address, shown.to, shown.cc = masked_address(document.address), [], []
+    for file in shown.attachments:  # A hash would confirm a guess at a masked address.
+        file.sha256 = file.url = ""
     return shown
 
 
@@ -131,6 +133,9 @@ def with_texts(document: Document, change: Callable[[str], str]) -> Document:
         text=change(document.text),
         keywords=_changed_within(document.keywords, change),
         categories=_changed_within(document.categories, change),
+        attachments=[
+            replace(one, name=change(one.name), url=change(one.url)) for one in document.attachments
+        ],
         extra=_changed_within(document.extra, change),
     )
 

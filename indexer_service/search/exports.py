@@ -88,8 +88,9 @@ def _json_lines(documents: Iterable[Document]) -> bytes:
             del fields["hidden"]
         if fields["restricted_to"] is None:
             del fields["restricted_to"]
-        if not fields["as_harvested"]:
-            del fields["as_harvested"]
+        for name in ("as_harvested", "to", "cc", "utc_offset", "attachments"):
+            if not fields[name]:
+                del fields[name]
     lines = msgspec.json.Encoder().encode_lines(objects)
     for pattern in _UNESCAPED:
         lines = re.sub(pattern, lambda found: b"\\u%04x" % ord(found[0].decode()), lines)

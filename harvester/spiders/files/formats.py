@@ -10,8 +10,10 @@ from pathlib import PurePosixPath
 from typing import Any
 from urllib.parse import quote
 
+from harvester.parsing import office
 from harvester.parsing.charsets import charsets_of, to_text
 from harvester.parsing.dates import parse_date
+from harvester.parsing.file_text import text_of_file
 from harvester.parsing.html import page_in, replaced
 from harvester.records import values, xml
 from harvester.records.schemas import records_in
@@ -24,6 +26,7 @@ from harvester.spiders.files.fields import (
     mapping_of,
     restrictions_in,
 )
+from sheaf.attachments import PROBLEMS
 from sheaf.document import PUBLIC
 from sheaf.fields import RAW
 from sheaf.identifiers import SCHEMES
@@ -34,6 +37,10 @@ MAX_YIELD = 256 * 2**20
 MAX_JSON_VALUES = 3_000_000
 MAX_HTML_PARTS = 1_000_000
 WEB_PAGES = (".html", ".htm", ".xhtml")
+_SOURCE_CODE = (
+    *(".patch", ".diff", ".c", ".h", ".cc", ".cpp", ".hpp", ".cs", ".go", ".rs", ".java", ".kt"),
+    *(".py", ".rb", ".pl", ".lua", ".sh", ".el", ".hs", ".tex"),
+)
 _HEADING = re.compile(r"\A\s*+(?:#+[ \t]+(.+)|(.+)\n=+[ \t]*$)", re.M)
 _MARKUP = re.compile(r"(?<=\])\([^()\s]{0,2000}\)|^#+[ \t]+", re.M)
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
@@ -70,7 +77,7 @@ class SourceFile:
     @property
     def names_a_restriction(self) -> bool:
         """Whether the file seems to restrict who sees it. Asked of a file that fails to parse."""
-        if READERS[suffix_of(self.path)] is _xml:
+        if READERS[suffix_of(self.path)] in (_xml, _source_code, _office):
             return False
         text = self.text.replace("\0", "")
         return any(restrictions_in(text)) or bool(_RESTRICTING_META.search(text))
@@ -198,6 +205,26 @@ def _html(file: SourceFile) -> Reports:
     return _page(file, fields, title, text)
 
 
+def _source_code(file: SourceFile) -> Reports:
+    """Read a patch or a source file, whose first lines are no front matter."""
+    if "\0" in file.text:
+        raise Rejected("It is no text file: it holds a NUL.")
+    if not _NOT_BLANK.search(file.text):
+        raise Rejected(_EMPTY, "ignored", lasting=True)
+    return _page(file, DocumentFields({}), PurePosixPath(printable(file.path)).name, file.text)
+
+
+def _office(file: SourceFile) -> Reports:
+    try:
+        if text := text_of_file(file.data, file.path):
+            return _page(file, DocumentFields({}), "", text)
+        problem = "holds no text, and scanned pages are not read"
+    except office.UnreadableFile as error:
+        problem = PROBLEMS[error.args[0]]
+    reason = f"It {problem}: replace it, or name it in the setting exclude."
+    raise Rejected(reason, "unread", lasting=True)
+
+
 def _front_matter(text: str) -> tuple[DocumentFields, str]:
     if "\0" in text:
         raise Rejected("It is no text file: it holds a NUL.")
@@ -235,4 +262,6 @@ READERS: dict[str, Callable[[SourceFile], Reports]] = {
     **dict.fromkeys((".md", ".markdown"), _markdown),
     **dict.fromkeys(WEB_PAGES, _html),
     **dict.fromkeys((".txt", ".text", ".rst"), _plain),
+    **dict.fromkeys(_SOURCE_CODE, _source_code),
+    **dict.fromkeys(office.SUFFIXES, _office),
 }

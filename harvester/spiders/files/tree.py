@@ -43,7 +43,7 @@ _REPORTS_PER_TURN = 2000
 _UNFINISHED = "unfinished"
 """The state of a listing whose next reading cannot be skipped."""
 _OTHER_TYPE = (
-    "Sheaf does not read this type of file: convert it to text, HTML, JSON or XML, harvest it on "
+    "Sheaf does not read this type of file: convert it to text, PDF, JSON or XML, harvest it on "
     "its own if it is mail or a log, or name it in the setting exclude."
 )
 _LINK = (

@@ -7,9 +7,10 @@ from urllib.parse import quote, urlencode, urljoin, urlsplit
 from msgspec import Struct, field
 
 from harvester import listing_limit
-from harvester.links import json_in, text_of
+from harvester.links import json_in, linked_url, text_of
+from harvester.parsing.attachments import AttachedFile, attach
 from harvester.parsing.dates import first_date
-from harvester.parsing.html import text_of_html
+from harvester.parsing.html import text_of_html, unescape
 from harvester.spider import End, Failure, Found, Rejected, Report, Spider, Volume
 from harvester.task import Task
 from harvester.visit import Disallowed, Gone, HostDown, Page, Probe, Visit
@@ -25,6 +26,14 @@ _ROUTE = re.compile(
     r"/(?:t|c|u|g|p|my|tags?|latest|top|hot|new|unread|categories|about|faq|guidelines|rules|tos"
     r"|privacy|badges|groups|search|login|signup)(?:/|$)"
 )
+_QUOTE = re.compile(r'<aside class="(?:quote|onebox).{0,50000}?</aside>', re.S)
+# A large picture is a smaller copy inside a link to the whole one.
+_UPLOAD = re.compile(
+    r'(?P<link><a (?=[^<>]{0,2000}?class="(?:attachment|lightbox))[^<>]{0,4000}+>)'
+    r"(?P<label>[^<>]{0,500}+)(?:<img [^<>]{0,4000}+>)?"
+    r"|(?P<picture><img (?=[^<>]{0,2000}?data-base62-sha1)[^<>]{0,4000}+>)"
+)
+_ATTRIBUTE = re.compile(r' (href|src|class)="([^"]*)"')
 _PAGE = 50
 _VOLUME = 500
 """The number of post ids in a volume."""
@@ -97,6 +106,7 @@ class _TopicPage(Struct):
 
 class DiscourseSpider(Spider):
     kind = "discourse"
+    version = 2
     rank = 24
     _is_lazy: bool | None = None
     """Whether site.json omits categories. None until it has been read."""
@@ -251,7 +261,7 @@ class DiscourseSpider(Spider):
 
     def _document(self, post: _ForumPost) -> Document:
         topic, number = post.topic_id, post.post_number
-        return Document(
+        document = Document(
             url=f"{self._root}t/{quote(post.topic_slug or 'topic', safe='%')}/{topic}/{number}",
             title=post.topic_title or "",
             text=text_of_html(post.cooked),
@@ -260,6 +270,21 @@ class DiscourseSpider(Spider):
             thread=self.id_of(f"{topic}/1"),
             parent=self.id_of(f"{topic}/{post.reply_to_post_number or 1}") if number > 1 else "",
         )
+        return attach(document, _uploads_in(post.cooked, self._root))
+
+
+def _uploads_in(cooked: str, root: str) -> list[AttachedFile]:
+    """The files and pictures that were uploaded with a post, other than in what it quotes."""
+    files: dict[str, AttachedFile] = {}
+    for upload in _UPLOAD.finditer(_QUOTE.sub("", cooked)):
+        tag = upload["link"] or upload["picture"]
+        said = {name: unescape(value) for name, value in _ATTRIBUTE.findall(tag)}
+        if target := said.get("href") or said.get("src"):
+            # A picture's label is a description, and only a file's is its name.
+            is_file = "attachment" in said.get("class", "")
+            name = unescape(upload["label"]) if is_file else ""
+            files[target] = AttachedFile(name, url=linked_url(root, target))
+    return [*files.values()]
 
 
 def _root_of(page: Page) -> str:

@@ -3,11 +3,12 @@
 import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from harvester.links import not_a, text_of
 from harvester.mail import headers
 from harvester.mail.mbox import key_of
+from harvester.parsing.attachments import AttachedFile, attach, is_signature
 from harvester.parsing.dates import first_date, time_in
 from harvester.spider import End, Found, Listed, Rejected, Report, Spider, Volume
 from harvester.spiders.lists.hyperkitty_api import (
@@ -23,7 +24,6 @@ from harvester.spiders.lists.months import is_in, month_of, months_between
 from harvester.visit import Denied, Disallowed, FetchFailed, Gone, Probe, Unanswered, Visit
 from sheaf import dates
 from sheaf.document import Document
-from sheaf.fields import ATTACHMENTS
 
 _LIST = re.compile(r"(https?://[^?]*/)list/([^/?]+(?:@|%40)[^/?]+)")
 _MONTH = re.compile(r'/list/[^/"]+/([0-9]{4})/(0?[1-9]|1[0-2])/"')
@@ -111,19 +111,28 @@ class HyperKittySpider(Spider):
         email = await email_named(self._api, visit, hashed)
         sender = email.sender.address if email.sender else ""
         author, address = headers.sender_in(f"{email.sender_name or ''} <{sender}>")
-        names = [attachment.name for attachment in email.attachments]
-        return Document(
+        post = Document(
             url=item.url,
             title=email.subject,
-            text="\n\n".join([email.content.strip("\n"), *names]),
+            text=email.content.strip("\n"),
             author=author,
             address=address,
             date=first_date(email.date),
             message_id=email.message_id,
             references=item.context["references"],
             hidden=headers.declines_archiving(email.content),
-            extra={ATTACHMENTS.name: names} if names else {},
         )
+        files = [
+            AttachedFile(
+                one.name,
+                one.content_type,
+                url=f"{item.url}attachment/{one.counter}/{quote(one.name)}",
+                is_body=is_signature(one.content_type)
+                or (one.name == "attachment.html" and bool(post.text.strip())),
+            )
+            for one in email.attachments
+        ]
+        return attach(post, files)
 
     async def _exports(self, visit: Visit) -> bool:
         """Ask for an empty export. HyperKitty answers 400 if exports are turned off."""
@@ -224,6 +233,8 @@ def _linked(document: Document, true_id: str, list_url: str, key: str = "") -> D
     if true_id != document.message_id:
         document.message_id = next(iter(headers.ids_in(true_id)), true_id)
     document.url = f"{list_url}message/{hash_of(true_id or key)}/"
+    for file in document.attachments:  # The export does not tell the number in a file's URL.
+        file.url = f"{document.url}attachment/*/{quote(file.name)}"
     return document
 
 

@@ -20,6 +20,8 @@ class _ApiSender(Struct):
 
 class _ApiAttachment(Struct):
     name: str = ""
+    counter: int = 0
+    content_type: str = ""
 
 
 class ApiEmail(Struct):

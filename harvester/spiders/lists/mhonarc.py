@@ -4,24 +4,25 @@ import asyncio
 import re
 from collections import defaultdict
 from pathlib import Path
+from urllib.parse import quote, unquote
 
-from harvester.links import Link, entries_in, folder_of, is_listing
+from harvester.links import Link, entries_in, folder_of, is_listing, linked_url
 from harvester.mail import headers
+from harvester.parsing.attachments import AttachedFile, attach
 from harvester.parsing.charsets import decode_words
-from harvester.parsing.dates import first_date
+from harvester.parsing.dates import first_date, utc_offset_in
 from harvester.parsing.html import text_of_html, unescape
 from harvester.spiders.lists.indexes import PAGE_SUFFIX, IndexedArchiveSpider, plain
 from harvester.spiders.lists.mail_folders import has_known_layout
 from harvester.visit import Gone, Page, Probe, Visit
 from sheaf.document import Document
-from sheaf.fields import ATTACHMENTS
 
 _COMMENT = re.compile(r"<!--X-([\w-]+): ([^\n<]*?) ?-->")
 _BODY_START = re.compile(r"<!--X-Body-of-Message-->|<!--X-Head-Body-Sep-End-->")
 _OLD_BODY_START = re.compile(r"<!--X-Head-of-Message-End-->|<!--X-MsgBody-->")
 _BODY_END = re.compile(r"<!--X-Body-of-Message-End-->|<!--X-MsgBody-End-->")
 _SHOWN = re.compile(
-    r"^(From|Date|Subject|Message-id|References|In-reply-to|X-No-Archive|X-Archive) ?: ?(.*)",
+    r"^(From|To|Cc|Date|Subject|Message-id|References|In-reply-to|X-No-Archive|X-Archive) ?: ?(.*)",
     re.I | re.M,
 )
 _HEADING = re.compile(
@@ -36,6 +37,10 @@ _INLINE = re.compile(rb'<!--X-Subject-Header-Begin-->.{0,200}?<a name="(\d{5,12}
 _FRAME = re.compile(rb"""<i?frame\s[^<>]{0,500}?src=["']?([\w.-]+\d{5}[\w.]+)""", re.I)
 _NAVIGATION = re.compile(rb"<!--X-(Top|Bot)PNI-->.{0,20000}?<!--X-\1PNI-End-->", re.S)
 _MAX_FRAMES = 4
+_CROSSED = re.compile(r"@x+>?$")
+_ATTACHMENT = re.compile(r'Attachment:\s*+<a href="([^"<>]{1,2000})"[^<>]{0,99}><tt>([^<>]*)', re.I)
+_IMAGE = re.compile(r'<a href="([^"<>]{1,2000})" [^<>]{0,99}><img src="\1"', re.I)
+_SIGNATURE = re.compile(r"^(?:signature\.asc|smime\.p7s|pgp\w+\.pgp)$")
 # Its "ROT13" turns the 27 characters from @ to [ as well as the small letters.
 _R13 = str.maketrans(
     "NOPQRSTUVWXYZ[@ABCDEFGHIJKLMnopqrstuvwxyzabcdefghijklm",
@@ -125,20 +130,50 @@ class MHonArcSpider(IndexedArchiveSpider):
         if not comments:  # As with -noprintxcomments.
             references = _ID.findall(shown.get("references", "") + shown.get("in-reply-to", ""))
         heading = text_of_html(match[1]) if (match := _HEADING.search(head)) else ""
-        attachments = [value.rpartition("/")[2] for name, value in comments if name == "Derived"]
-        body = text_of_html(text[start.end() : end.start()])
-        return Document(
+        body = text_of_html(markup := text[start.end() : end.start()])
+        to, cc = (
+            [one for one in headers.recipients_in(shown.get(name, "")) if not _CROSSED.search(one)]
+            for name in ("to", "cc")
+        )
+        post = Document(
             url=url,
             title=decode_words(said.get("Subject", shown.get("subject", heading))),
             text=body,
             author=author or headers.sender_in(hidden)[0],
-            address="" if re.search(r"@x+$", address) else address,
+            address="" if _CROSSED.search(address) else address,
+            to=to,
+            cc=cc,
             date=first_date(shown.get("date", ""), said.get("Date", "")),
+            utc_offset=utc_offset_in(shown.get("date") or said.get("Date", "")),
             message_id=message_id,
             references=headers.references_of(references, [], message_id),
             hidden=headers.declines_archiving(body, shown),
-            extra={ATTACHMENTS.name: attachments} if attachments else {},
         )
+        derived = [value for name, value in comments if name == "Derived"] if comments else None
+        return attach(post, _files_in(markup, derived, url))
+
+
+def _files_in(markup: str, derived: list[str] | None, url: str) -> list[AttachedFile]:
+    """The files that the comments name or, on a page without comments, that the body links to."""
+    links = {unescape(target): unescape(name) for target, name in _ATTACHMENT.findall(markup)}
+    # A link may have a prefix (-attachmenturl), and a comment may name a folder (`subdir`).
+    targets = [*links, *map(unescape, _IMAGE.findall(markup))]
+    paths = [
+        next((one for one in targets if f"/{unquote(one)}".endswith(f"/{path}")), quote(path))
+        for path in (one.rpartition("/")[2] if one[:1] == "/" else one for one in derived or ())
+        if not _MESSAGE.fullmatch(path) or any(one.endswith(path) for one in targets)
+    ]
+    folders = tuple(f"{path}/" for path in derived or ())
+    paths += [one for one in targets if derived is None or one.startswith(folders)]
+    return [
+        AttachedFile(
+            links.get(path, ""),
+            url=linked_url(url, path),
+            is_body=bool(_SIGNATURE.search(links.get(path, ""))),
+        )
+        for path in dict.fromkeys(paths)
+        if "." in path.rpartition("/")[2]
+    ]
 
 
 def _number_of(link: Link) -> int:

@@ -1,5 +1,6 @@
 """Apache Pony Mail (Foal), through its monthly mbox, and its API for what the mbox omits."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -11,13 +12,13 @@ from harvester.links import json_in, not_a
 from harvester.mail import headers
 from harvester.mail.mbox import key_of
 from harvester.mail.message import document_of
+from harvester.parsing.attachments import AttachedFile, attach
 from harvester.spider import End, Failure, Found, Rejected, Report, Spider, Volume
 from harvester.spiders.lists.mailbox import MboxListing
 from harvester.spiders.lists.months import is_in
 from harvester.visit import Gone, Probe, Visit
 from sheaf import dates
 from sheaf.document import Document
-from sheaf.fields import ATTACHMENTS
 
 _LIST = re.compile(r"(https?://[^?]*/)list(?:\.html)?\?([\w.+-]+)@([\w.-]+)")
 _MAX_HITS = 5000
@@ -28,6 +29,8 @@ _ANSWER = "an answer from Pony Mail (Foal)"
 
 class _FoalAttachment(Struct):
     filename: str | None = None
+    content_type: str | None = None
+    hash: str = ""
 
 
 class _FoalEmail(Struct):
@@ -110,6 +113,7 @@ class PonyMailSpider(Spider):
         month = _MonthSoFar()
         if page.file and page.file.stat().st_size:
             async for found in mailbox.found():
+                self._link_files(found.document)
                 yield month.add(found)
         if mailbox.count < volume.size:
             async for report in self._omitted(volume, month, visit):
@@ -142,6 +146,7 @@ class PonyMailSpider(Spider):
             if document in month:
                 continue
             document.url = self._permalink(email.bare_id)
+            self._link_files(document)
             # As in an mbox, messages that share a Message-ID take consecutive keys.
             number = int(key_of(email.bare_id or email.mid), 16)
             while (key := f"{volume.key}/{number:x}") in month.keys:
@@ -161,10 +166,16 @@ class PonyMailSpider(Spider):
             source = await visit.get(f"{root}api/source.lua?{query}")
         except Gone:  # Foal withholds the source of a mail that was edited.
             page = await visit.get(f"{root}api/email.lua?{query}")
-            return _document(json_in(page, _FoalEmail, _ANSWER)), True
+            return _document(json_in(page, _FoalEmail, _ANSWER), root), True
         if not headers.count_known(source.body):
             raise not_a("a mail", source)
         return document_of(source.body, "", volume.start), False
+
+    def _link_files(self, post: Document) -> None:
+        """Foal names a file by its SHA-256, and by a mail id that the mbox does not tell."""
+        for file in post.attachments:
+            if isinstance(file, AttachedFile) and file.data is not None:
+                file.url = _file_url(self._parts[0], "*", hashlib.sha256(file.data).hexdigest())
 
     def _api(self, name: str, period: str) -> str:
         root, list_name, domain = self._parts
@@ -191,12 +202,15 @@ def _day_pairs(month: str) -> list[str]:
     ]
 
 
-def _document(email: _FoalEmail) -> Document:
+def _file_url(root: str, id: str, hash: str) -> str:
+    return f"{root}api/email.lua?attachment=true&id={quote(id, safe='*')}&file={quote(hash)}"
+
+
+def _document(email: _FoalEmail, root: str) -> Document:
     """The address is left out, since Foal shows only its first letters."""
-    names = [one.filename for one in email.attachments if one.filename]
-    text = "\n\n".join([(email.body or "").strip("\n"), *names])
+    text = (email.body or "").strip("\n")
     parents = headers.ids_in(email.references or ""), headers.ids_in(email.in_reply_to or "")
-    return Document(
+    post = Document(
         url="",
         title=email.subject or "",
         text=text,
@@ -205,5 +219,13 @@ def _document(email: _FoalEmail) -> Document:
         message_id=email.bare_id,
         references=headers.references_of(*parents, email.bare_id),
         hidden=headers.declines_archiving(text),
-        extra={ATTACHMENTS.name: names} if names else {},
     )
+    files = [
+        AttachedFile(
+            one.filename or "attachment",
+            one.content_type or "",
+            url=_file_url(root, email.mid, one.hash),
+        )
+        for one in email.attachments
+    ]
+    return attach(post, files)

@@ -6,15 +6,18 @@ from collections.abc import AsyncIterator
 from urllib.parse import unquote, urljoin
 
 from harvester.links import not_a, text_of
+from harvester.parsing.attachments import AttachedFile
 from harvester.parsing.dates import time_in
 from harvester.spider import End, Found, Report, Spider, Volume
 from harvester.spiders.lists.feed_formats import FeedEntry, feed_in
 from harvester.spiders.lists.mailbox import MboxListing, quoted
 from harvester.spiders.lists.months import month_of, months_between
 from harvester.visit import Gone, Page, Probe, Request, Visit
+from sheaf.document import Document
 
 _HELP = re.compile(r'href="([^"]*)_/text/help/?"')
 _SEARCH_BOX = re.compile(r"<input\s+name=q\b")
+_SERVED_NAME = re.compile(r"(?!attachment\.)[a-z0-9][\w.-]+[a-z0-9]", re.I | re.A)
 _ALL = "all"
 _MAX_RECENT = 1000
 
@@ -68,6 +71,7 @@ class PublicInboxSpider(Spider):
         if page:
             mailbox = MboxListing(page, lambda id: f"{self.url}{quoted(id)}/", f"{volume.key}/")
             async for found in mailbox.found():
+                link_files(found.document)
                 yield found
 
     async def _export(self, volume: Volume, visit: Visit) -> Page | None:
@@ -93,6 +97,15 @@ class PublicInboxSpider(Spider):
         if not (feed := feed_in(page)):
             raise not_a("the feed of a public-inbox", page)
         return feed.entries[:_MAX_RECENT]
+
+
+def link_files(post: Document) -> None:
+    """Give attachments the URLs under which public-inbox serves them, below their post's."""
+    for file in post.attachments:
+        if isinstance(file, AttachedFile) and file.part:
+            plain = "a.txt" if file.media_type == "text/plain" else "a.bin"
+            name = file.name if _SERVED_NAME.fullmatch(file.name) else plain
+            file.url = f"{post.url}{file.part}-{name}"
 
 
 def _named(entry: FeedEntry) -> str:

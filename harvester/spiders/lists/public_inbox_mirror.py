@@ -11,6 +11,7 @@ from harvester.mail.message import document_of
 from harvester.spider import End, Failure, Found, Report, Spider, Tombstone, Volume
 from harvester.spiders.lists.epochs import EpochRepository, epochs_in
 from harvester.spiders.lists.mailbox import quoted
+from harvester.spiders.lists.public_inbox import link_files
 from harvester.visit import FetchFailed, Probe, Visit
 
 
@@ -66,4 +67,6 @@ class PublicInboxMirrorSpider(Spider):
         document = document_of(raw, "", time)
         name = quoted(document.message_id or blob)
         document.url = f"{self.url}{name}/" if self.task.base_url else f"{self.url}#{name}"
+        if self.task.base_url:
+            link_files(document)
         return Found(blob, document)

@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 from urllib.parse import unquote
 
 from harvester.mail.message import MAX_PART
-from harvester.parsing.charsets import charsets_of, to_text
+from harvester.parsing.attachments import AttachedFile, is_signature
+from harvester.parsing.charsets import charsets_of, decode_words, to_text
 from harvester.parsing.dated_paths import MONTHS
 from harvester.parsing.dates import time_in
 from harvester.parsing.html import text_of_html, unescape
@@ -29,10 +30,13 @@ _IN_REPLY_TO = re.compile(r'"mailto:(?=[^"]*+")[^"]*?[?&;]In-Reply-To=([^"]*)"')
 # The word for "@" is translated.
 _SPELLED_ADDRESS = re.compile(r"(\S+) \S{1,12} ([\w-]+(?:\.[\w-]+)+|localhost)")
 _STUB = re.compile(
-    r"[^\n]+(?:\.\.\.|…) ?\n(?P<fields>(?:[^\n:]{1,30}: ?[^\n]*\n){0,6}?)"
-    r"URL ?: ?<?\S*?/(?P<path>attachments/[^\s<>]+)>?",
+    r"[^\n]{1,200}(?:\.\.\.|…) ?\n(?P<fields>(?:[^\n:]{1,30}: ?[^\n]*\n){0,6}?)"
+    r"URL ?: ?<?\S{0,500}?/(?P<path>attachments/[^\s<>]+)>?",
     re.I,
 )
+_NOTICE = re.compile(rf"^(?![ \t]*[>|]){_STUB.pattern}", re.I | re.M)
+_FIELD = re.compile(r"^[^\n:]*: ?(.*?) ?$", re.M)
+_NO_NAME = re.compile(r"not available|\[.*\]|[^.]* [^.]*")
 _QUOTED_PRINTABLE = re.compile(
     r"=20$|=3D|^.{60,75}[^=\n]=$|[a-z]=[89A-F][0-9A-F](?![0-9A-F])", re.M
 )
@@ -119,6 +123,28 @@ def stub_targets(text: str) -> list[str]:
         return []
     binary = re.compile(r": (?:application|image|audio|video)/")
     return [stub["path"] for stub in stubs if stub and not binary.search(stub["fields"])]
+
+
+def files_in(text: str, archive_url: str) -> list[AttachedFile]:
+    """The files that a post's notices link to. Mailman translates all but a notice's shape."""
+    files, folder = dict[str, AttachedFile](), ""
+    for notice in _NOTICE.finditer(text) if "/attachments/" in text else ():
+        # The link names the host that the list had then, so only its path is used.
+        file, values = (
+            AttachedFile(url=archive_url + notice["path"]),
+            _FIELD.findall(notice["fields"]),
+        )
+        if not values:  # The notice of an HTML part has no fields.
+            file.media_type, file.is_body = "text/html", file.url.endswith((".html", ".htm"))
+        elif len(values) == 1 or re.fullmatch(r"[\w.+-]+/[\w.+-]+", values[1]):
+            file.name = "" if _NO_NAME.fullmatch(values[0]) else decode_words(values[0])
+            file.media_type = values[1] if values[1:] else "text/plain"
+            file.is_body = is_signature(file.media_type)
+        # All of a post's files lie in one folder. Earlier notices were pasted from other posts.
+        if folder != (folder := notice["path"].rpartition("/")[0]):
+            files.clear()
+        files[file.url] = file
+    return [*files.values()]
 
 
 def attachment_text(path: str, body: bytes, content_type: str = "") -> str:

@@ -13,6 +13,7 @@ from harvester.batches import offload_if_large
 from harvester.links import is_whole, links_in, not_a, text_of
 from harvester.mail.headers import declines_archiving
 from harvester.mail.message import MAX_PART
+from harvester.parsing.attachments import AttachedFile, attach
 from harvester.parsing.charsets import charsets_of
 from harvester.spider import End, Failure, Found, Listed, Mismatch, Rejected, Report, Spider, Volume
 from harvester.spiders.pipermail import index, listing, post, textfile
@@ -139,7 +140,7 @@ class PipermailSpider(Spider):
 
     async def _headers(
         self, volume: Volume, items: list[Listed], visit: Visit
-    ) -> tuple[dict[str, tuple[str, list[str]]], bool]:
+    ) -> tuple[dict[str, textfile.RowHeaders], bool]:
         """Each row's Message-ID and references, and whether the text file may yet give more.
 
         A page gives a post's own id or its parent's, but never both.
@@ -174,8 +175,10 @@ class PipermailSpider(Spider):
         time = item.time
         if time is None or time not in _VALID_TIMES:
             time = post.printed_time(found.printed_date, item.context["start"])
-        scrubbed = await self._scrubbed(found, visit)
+        files = post.files_in(found.text, self.url)
+        scrubbed = await self._scrubbed(found, files, visit)
         document = self._document(item, found, time, "\n\n".join([*scrubbed, found.text]))
+        attach(document, files)
         if not _agrees(found, item):
             raise Mismatch(document)
         return document
@@ -195,9 +198,9 @@ class PipermailSpider(Spider):
         row = item.context
         replied_to = found.in_reply_to or row["in_reply_to"]
         own = found.message_id or row["message_id"]
-        message_id, references = row.get("headers", ("", []))
+        message_id, references, utc_offset = [*row.get("headers", ("", [])), ""][:3]
         if own and textfile.letters_of(own) != textfile.letters_of(message_id):
-            message_id, references = own, []
+            message_id, references, utc_offset = own, [], ""
         return Document(
             url=item.url,
             title=found.subject,
@@ -205,6 +208,7 @@ class PipermailSpider(Spider):
             author=found.author or row["author"],
             address=found.address,
             date=None if time is None else dates.iso_at(time),
+            utc_offset=utc_offset,
             message_id=message_id,
             references=references or [*{replied_to} - {"", message_id}],
             thread=self.id_of(row["thread"]),
@@ -213,16 +217,20 @@ class PipermailSpider(Spider):
             extra={TRUNCATED.name: True} if found.is_truncated else {},
         )
 
-    async def _scrubbed(self, found: post.PipermailPost, visit: Visit) -> list[str]:
+    async def _scrubbed(
+        self, found: post.PipermailPost, files: list[AttachedFile], visit: Visit
+    ) -> list[str]:
+        """The body of a post that has none but in its files, which then need no other request."""
         texts, paths = [], post.stub_targets(found.text)
         found.is_truncated |= len(paths) > _MAX_ATTACHMENTS
         for path in paths[:_MAX_ATTACHMENTS]:
-            # The link names the host that the list had then, so only its path is used.
             with suppress(Gone, Denied, Disallowed):
                 page = await visit.get(self.url + path)
                 found.is_truncated |= len(page.body) > MAX_PART
                 kind = page.headers.get("content-type", "")
                 texts.append(post.attachment_text(path, page.body, kind))
+                for file in (one for one in files if one.url == self.url + path):
+                    file.data, file.is_body = page.body, bool(texts[-1])
         return [text for text in texts if text]
 
 

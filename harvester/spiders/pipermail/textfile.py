@@ -9,6 +9,7 @@ from typing import TypeVar
 from harvester.mail.headers import ids_in, references_of
 from harvester.mail.message import MAX_PART
 from harvester.parsing.charsets import decode_words, to_text
+from harvester.parsing.dates import utc_offset_in
 from harvester.spider import Listed
 from harvester.spiders.pipermail.post import (
     PipermailPost,
@@ -34,6 +35,8 @@ _CROWD = 100
 _PLACEHOLDER = "bogus@does.not.exist.com"
 """Written for a mail without a sender."""
 T = TypeVar("T")
+RowHeaders = tuple[str, list[str], str]
+"""A mail's Message-ID, references and zone."""
 
 
 @dataclass(slots=True)
@@ -44,8 +47,13 @@ class TextFileMail:
     references: list[str]
     times: list[int]
     """The times in the "From " line and the Date header. Either may be that of a rebuild."""
+    date: str
     body: bytes
     charsets: Sequence[str]
+
+    def utc_offset(self, row: Listed) -> str:
+        """The sender's zone, unless the Date header is that of a rebuild."""
+        return utc_offset_in(self.date) if row.time in self.times[-1:] else ""
 
     def post(self, row: Listed) -> PipermailPost:
         """The mail as a post. The subject comes from the index row, as the file lacks accents."""
@@ -82,10 +90,12 @@ def previews_in(
 
 def headers_in(
     data: bytes, charsets: Sequence[str], rows: Sequence[Listed]
-) -> tuple[dict[str, tuple[str, list[str]]], bool]:
-    """The Message-ID and references of each paired row, and whether the file lacks newer rows."""
+) -> tuple[dict[str, RowHeaders], bool]:
+    """The headers of each paired row, and whether the file lacks newer rows."""
     paired = [*pair(rows, mails_in(data, charsets))]
-    headers = {row.key: (mail.message_id, mail.references) for row, mail in paired}
+    headers = {
+        row.key: (mail.message_id, mail.references, mail.utc_offset(row)) for row, mail in paired
+    }
     return headers, bool(rows) and rows[0].key not in headers
 
 
@@ -125,6 +135,7 @@ def mails_in(data: bytes, charsets: Sequence[str]) -> list[TextFileMail]:
             message_id=message_id,
             references=_references(headers, message_id),
             times=times,
+            date=printed[1],
             body=body,
             charsets=charsets,
         )

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harvester.mail.headers import sender_in
-from harvester.mail.message import ATTACHMENT_MARKER, MAX_ATTACHMENT, document_of
+from harvester.mail.message import document_of
 from harvester.parsing.dates import first_date
 from sheaf.document import checked
 
@@ -92,25 +92,47 @@ def test_html_is_read_only_where_there_is_no_plain_text():
         assert document_of(message.as_bytes()).text == text
 
 
-def test_attachment_names_and_small_texts_are_searchable():
+def test_attachments_come_with_their_bytes():
     message = EmailMessage()
     message.set_content("See these.")
     message.add_attachment("paraffin", filename="relatório.txt")
     message.add_attachment(b"+wick", "application", "octet-stream", filename="lamp.patch")
     message.add_attachment(b"\0picture" * 400_000, "image", "png", filename="tower.png")
-    message.add_attachment("long " * MAX_ATTACHMENT, filename="huge.log")
+    message.add_attachment(b"GIF89a", "image", "gif")
+    message.add_attachment(b"signed", "application", "pgp-signature", filename="signature.asc")
     forwarded = EmailMessage()
     forwarded["Subject"] = "Fog"
     forwarded.set_content("Sound the horn.")
     message.add_attachment(forwarded)
     document = document_of(message.as_bytes())
-    assert document.extra["attachments"] == ["relatório.txt", "lamp.patch", "tower.png", "huge.log"]
-    assert [
-        word for word in document.text.split() if word.strip("-") not in ("", "attachment")
-    ] == [
-        *("See", "these.", "Fog", "Sound", "the", "horn."),
-        *("relatório.txt", "paraffin", "lamp.patch", "+wick", "tower.png", "huge.log"),
+    assert document.extra["attachments"] == [
+        "relatório.txt",
+        "lamp.patch",
+        "tower.png",
+        "attachment.gif",
     ]
+    assert document.text.split() == ["See", "these.", "Fog", "Sound", "the", "horn."]
+    assert [one.data for one in document.attachments] == [
+        *(b"paraffin\n", b"+wick", b"\0picture" * 400_000, b"GIF89a", b"signed")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("zone", "offset"),
+    [("+0530", "+05:30"), ("-0330 (NST)", "-03:30"), ("PDT", "-07:00"), ("GMT", "+00:00"),
+     ("+0000", "+00:00"), ("-0000", ""), ("", ""), ("+9900", "")],
+)  # fmt: skip
+def test_a_mail_keeps_its_recipients_and_its_zone(zone, offset):
+    document = document_of(
+        b'To: "Pier, East" <east@example.org>, west@example.org (West Pier),\n'
+        b" crew: =?utf-8?q?Esta=C3=A7=C3=A3o?= <a@example.org>, b@example.org;\n"
+        b"Cc: undisclosed-recipients:;\nDate: Mon, 2 Mar 2015 12:00:00 %b\n\nLit." % zone.encode()
+    )
+    assert document.to == [
+        *("Pier, East <east@example.org>", "West Pier <west@example.org>"),
+        *("Estação <a@example.org>", "b@example.org"),
+    ]
+    assert (document.cc, document.utc_offset) == ([], offset)
 
 
 @pytest.mark.parametrize(
@@ -315,7 +337,7 @@ def test_text_is_decoded(kind, encoding, body, text):
 def test_a_uuencoded_file_in_a_body_is_an_attachment():
     document = document_of(HEAD + b"\nSee:\nbegin 644 log.txt\n$3&ET+@``\n`\nend\n")
     assert document.extra["attachments"] == ["log.txt"]
-    assert document.text == f"See:\n\n{ATTACHMENT_MARKER}\nlog.txt\nLit."
+    assert (document.text, document.attachments[0].data) == ("See:", b"Lit.")
 
 
 def test_html_is_read_where_the_plain_version_only_points_to_it():
