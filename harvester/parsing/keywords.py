@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
-from itertools import chain, pairwise
+from itertools import chain, compress, filterfalse, pairwise
 
 import stopwordsiso
 
@@ -17,7 +18,9 @@ READ = 48_000
 _OWN = 6000
 _NOISE = re.compile(r"://\S+|www\.\S+|@\S+")
 # Words, and the punctuation that no phrase spans.
-_TOKEN = re.compile(r"[^\W\d_]\w*(?:[.'’-]\w+)*(?:\+\+|#)?|[.,;:!?()\[\]{}=\"]|\n\n|\d+")
+_TOKENS = r"""({0}{1}*+(?:[.'’-]{1}++)*+(?:\+\+|#)?+|[.,;:!?()\[\]{{}}="]|\n\n|\d++) *+"""
+_TOKEN = re.compile(_TOKENS.format(r"[^\W\d_]", r"\w"))
+_ASCII_TOKEN = re.compile(_TOKENS.format("[a-z]", "[a-z0-9_]"))  # It is a third quicker.
 _PREFIXES = re.compile(r"^(?:\s*(?:\[[^\]]*\]|\w{2,3}\s?:))+")
 _STUB = re.compile(r"^.*\.\.\.\n(?:[^\n:]{1,30}: .*\n){0,5}?U[Rr][Ll] ?: .*/attachments/.*$", re.M)
 _CHATTER = {"http", "https", "mailto", "wrote", "cheers", "regards", "hey", "dear", "thx", "lot"}
@@ -27,24 +30,30 @@ def keywords_of(title: str, text: str, author: str = "") -> list[str]:
     own = split_own(text[:READ])[0][:_OWN]
     if "/attachments/" in own:
         own = _STUB.sub("", own)
-    heading = _TOKEN.findall(_PREFIXES.sub("", masked(title[:300])).lower())
-    tokens = [*heading, ".", *_TOKEN.findall(_NOISE.sub(" .", masked(own)).lower())]
+    heading = _tokens_in(_PREFIXES.sub("", masked(title[:300])))
+    tokens = [*heading, ".", *_tokens_in(_NOISE.sub(" .", masked(own)))]
     counts = Counter(tokens)
-    stop, name = _stop_words_for(counts), author.lower().split()
     scores = {
-        word: count * min(len(word), 10)
-        for word, count in counts.items()
-        if 2 < len(word) < 40 and word not in stop and word[0].isalpha() and word not in name
+        word: counts[word] * (length if length < 10 else 10)
+        for word in _without_stop_words(counts)
+        if 2 < (length := len(word)) < 40 and word[0].isalpha()
     }
+    for word in author.lower().split():
+        scores.pop(word, None)
     for word in scores.keys() & heading:
         scores[word] *= 2
     repeated = {word for word in scores if counts[word] > 1}
-    pairs = Counter(filter(repeated.issuperset, pairwise(tokens))) if len(repeated) > 1 else {}
+    begun = compress(pairwise(tokens), map(repeated.__contains__, tokens))
+    pairs = Counter(filter(repeated.issuperset, begun)) if len(repeated) > 1 else {}
     for (first, second), count in pairs.items():
         if count > 1 and first != second:
             share = count / counts[first] * scores[first] + count / counts[second] * scores[second]
             scores[f"{first} {second}"] = round(share)
     return _best(scores)
+
+
+def _tokens_in(text: str) -> list[str]:
+    return (_ASCII_TOKEN if text.isascii() else _TOKEN).findall(text.lower())
 
 
 def _best(scores: dict[str, int]) -> list[str]:
@@ -60,15 +69,15 @@ def _best(scores: dict[str, int]) -> list[str]:
     return chosen
 
 
-def _stop_words_for(counts: Counter[str]) -> frozenset[str]:
-    """The stop words of the text's likeliest language, and of English, which all lists mix in."""
-    english = _stop_words("en")
+def _without_stop_words(counts: Counter[str]) -> Iterable[str]:
+    """Leave out those of the text's likeliest language, and of English, which all lists mix in."""
+    words = [*filterfalse(_stop_words("en").__contains__, counts)]
     # In this order, the text's words are iterated, and not the much longer stop list.
-    foreign = _foreign_words().intersection(counts)
-    if len(foreign) * 5 < len(english.intersection(counts)):
-        return english
+    foreign = _foreign_words().intersection(words)
+    if not foreign or len(foreign) * 5 < len(counts) - len(words):
+        return words
     votes = Counter(chain.from_iterable(map(_languages().__getitem__, sorted(foreign))))
-    return _stop_words(votes.most_common(1)[0][0]) if votes else english
+    return filterfalse(_stop_words(votes.most_common(1)[0][0]).__contains__, words)
 
 
 @cache
