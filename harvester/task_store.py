@@ -74,6 +74,15 @@ class TaskStore:
         rows = self._execute("SELECT task FROM tasks ORDER BY name")
         return [self._decoded(task, Task) for (task,) in rows]
 
+    @property
+    def changes(self) -> int:
+        """A number that rises with every write through this object."""
+        return self._database.total_changes
+
+    def stored_tasks(self) -> dict[str, tuple[bytes, bytes]]:
+        """By name, each task and its state as stored, which is quick to compare."""
+        return {name: (task, state) for name, task, state in self._execute("SELECT * FROM tasks")}
+
     def __contains__(self, name: str) -> bool:
         return bool(self._execute("SELECT 1 FROM tasks WHERE name = ?", (name,)).fetchone())
 
@@ -158,8 +167,11 @@ class TaskStore:
         return self._decoded(found[0], RunResult, packed=True)
 
     def kick_tokens(self) -> list[KickToken]:
-        rows = self._execute("SELECT record FROM kick_tokens ORDER BY name")
-        return [self._decoded(record, KickToken) for (record,) in rows]
+        return [*self.kick_tokens_by_fingerprint().values()]
+
+    def kick_tokens_by_fingerprint(self) -> dict[str, KickToken]:
+        rows = self._execute("SELECT fingerprint, record FROM kick_tokens ORDER BY name")
+        return {fingerprint: self._decoded(record, KickToken) for fingerprint, record in rows}
 
     def kick_token(self, fingerprint: str) -> KickToken | None:
         query = "SELECT record FROM kick_tokens WHERE fingerprint = ?"

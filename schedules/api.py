@@ -48,8 +48,8 @@ class TaskAnswer(Task, kw_only=True):
     """After a change: which parts of it have no effect, and why."""
 
 
-def serve_tasks(app: web.ServerApp, admin: LocalAdmin) -> None:
-    app.add_parts(admin)
+def serve_tasks(app: web.ServerApp) -> None:
+    """Add the routes, which need a `LocalAdmin` among the app's parts."""
     app.include_router(tasks)
     app.include_router(kicks)
 

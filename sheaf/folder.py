@@ -12,6 +12,8 @@ from typing import Literal
 from sheaf.errors import BadInput, Conflict, SheafError
 from sheaf.tokens import new_token
 
+FAILOVER_FILE = "failover"
+"""In `harvest/`, it names the group of schedulers whose tasks the folder has a copy of."""
 Part = Literal["index", "harvest", "originals", "staging"]
 
 
@@ -88,6 +90,14 @@ class DataFolder:
                 yield
             finally:
                 announcement.unlink(missing_ok=True)
+
+    def check_own_tasks(self) -> None:
+        """Refuse to change or run tasks that a group of schedulers shares."""
+        if (marker := self.path / "harvest" / FAILOVER_FILE).exists():
+            raise Conflict(
+                f"This data folder's tasks belong to a group: start `sheaf scheduler --failover "
+                f"{marker.read_text()}`, or leave the group by deleting {marker}."
+            )
 
     def announce(self, part: Part, url: str) -> None:
         write_atomically(self.part(part) / "server", url)

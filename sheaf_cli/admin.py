@@ -37,6 +37,8 @@ async def open_tasks(
             else:
                 yield RemoteAdmin(client)
                 return
+        if writing:
+            connection.folder.check_own_tasks()
         index = await stack.enter_async_context(connection.index(writing=writing))
         yield await stack.enter_async_context(own_tasks(connection, index, notify, writing=writing))
 

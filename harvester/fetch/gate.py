@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +25,8 @@ MAX_WAIT = 600
 
 _LONG_WAIT = 3
 
+HoldLease = Callable[[], Awaitable[None]]
+
 MIGRATIONS = [
     """
     CREATE TABLE hosts (
@@ -46,8 +48,9 @@ class _WaitingRequest:
 class GatedHost:
     """One host's queue of requests, with its delay, backoff and burst budget."""
 
-    def __init__(self, name: str, database: Connection) -> None:
+    def __init__(self, name: str, database: Connection, lease: HoldLease | None = None) -> None:
         self.name = name
+        self._hold_lease = lease
         self._database = database
         saved = database.execute("SELECT * FROM hosts WHERE name = ?", (name,)).fetchone()
         times: tuple[float, ...] = saved[1:] if saved else (0, 0, 0, 0)
@@ -69,6 +72,8 @@ class GatedHost:
         paced = bool(delay or self.crawl_delay)
         try:
             await waiter.turn
+            if self._hold_lease:
+                await self._hold_lease()
             if paced:
                 self._save()
             yield time.time()
@@ -177,11 +182,18 @@ class HostGate:
         self._database = open_database(path, MIGRATIONS, durable=False)
         self.names = DnsResolver(self._database)
         self._hosts: dict[str, GatedHost] = {}
+        self._hold_lease: HoldLease | None = None
+
+    def take_over(self, hold_lease: HoldLease) -> None:
+        """Go on from another scheduler's gate. Each request first awaits `hold_lease`."""
+        self._hold_lease = hold_lease
+        with transaction(self._database):  # Its last requests may have come after the copy.
+            self._database.execute("UPDATE hosts SET last = ?", (time.time(),))
 
     def host(self, url: str) -> GatedHost:
         name = urlsplit(url).netloc.lower().removesuffix(":80").removesuffix(":443")
         if name not in self._hosts:
-            self._hosts[name] = GatedHost(name, self._database)
+            self._hosts[name] = GatedHost(name, self._database, self._hold_lease)
         return self._hosts[name]
 
     def close(self) -> None:

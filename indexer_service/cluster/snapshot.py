@@ -20,6 +20,7 @@ from sheaf.document import add_hashes, canonical, content_hash
 from sheaf.errors import SheafError, Unavailable
 
 PEER_PATIENCE = 15
+SQLITE = "application/vnd.sqlite3"
 _CHUNK = 2**20
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,13 @@ def take(store: DocumentStore) -> BinaryIO:
 def chunks(file: BinaryIO) -> Iterator[bytes]:
     with file:
         yield from iter(partial(file.read, _CHUNK), b"")
+
+
+async def download(peer: ServerClient, route: str, path: Path) -> None:
+    async with peer.open("GET", route) as response:
+        with path.open("wb") as file:
+            async for chunk in response.content.iter_chunked(_CHUNK):
+                file.write(chunk)
 
 
 async def copy_peer(
@@ -67,10 +75,7 @@ async def _copy(replica: Replica, log_prefix: str, start: int, peer: ServerClien
     log.info("The topic no longer reaches back far enough: copying %s.", peer.url)
     with scratch_folder(replica.store) as folder:
         path = folder / "store.db"
-        async with peer.open("GET", "/v1/snapshot") as response:
-            with path.open("wb") as file:
-                async for chunk in response.content.iter_chunked(_CHUNK):
-                    file.write(chunk)
+        await download(peer.patient(), "/v1/snapshot", path)
         await install(replica, path, log_prefix)
 
 

@@ -1,6 +1,7 @@
 """The commands of a cluster: rendezvous, indexer, scheduler, migrate and replicas."""
 
 import asyncio
+import re
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -93,7 +94,7 @@ async def indexer(
             serve_index(listener.app, index, directory)
             if all_indexes:
                 cover_all_indexes(listener.app)
-            site.open(listener)
+            site.open(listener, has_tasks=False)
             await stack.enter_async_context(listener.serving("index"))
             site.welcome(listener)
             with suppress(asyncio.CancelledError):
@@ -107,26 +108,42 @@ async def scheduler(
     listening: ListenOptions,
     site: SiteOptions,
     notify: Notify = None,
+    failover: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Share the tasks with the schedulers that have this name."),
+    ] = None,
 ) -> None:
     """Run tasks, kicks and harvests, and write to an indexer or a cluster."""
     from indexer_service.cluster.client import ClusterIndex
     from indexer_service.web.app import serve_overview
 
+    if failover is not None and not re.fullmatch(r"[\w.-]{1,100}", failover):
+        raise BadInput("A --failover name has only letters, digits, dots, dashes and underscores.")
     if not (connection.multicast or connection.folder.server("index")):
         connection.multicast = DEFAULT_GROUP
     with listening.bound(connection.folder) as listener:
         listener.app.get("/healthz", tags=["status"])(_health)
-        async with (
-            connection.index(writing=True, host=listening.host) as index,
-            scheduled_tasks(connection, index, listener, notify),
-        ):
+        tasks = partial(scheduled_tasks, connection, listener=listener, notify=notify)
+        async with AsyncExitStack() as stack:
+            opened = connection.index(writing=True, host=listening.host)
+            index = await stack.enter_async_context(opened)
+            if failover:
+                from schedules.failover.group import SchedulerGroup
+
+                group = SchedulerGroup(failover, connection.folder, index, listener.app)
+                await group.join()
+            else:
+                connection.folder.check_own_tasks()
+                await stack.enter_async_context(tasks(index))
             serve_overview(
                 listener.app, index.directory if isinstance(index, ClusterIndex) else None
             )
-            site.open(listener)
-            async with listener.serving("harvest"):
-                site.welcome(listener)
-                await until_signalled()
+            site.open(listener, has_tasks=True)
+            await stack.enter_async_context(listener.serving("harvest"))
+            site.welcome(listener)
+            with suppress(asyncio.CancelledError):
+                await (group.take_part(tasks, listener.local_url) if failover else asyncio.Future())
+            forgive_cancellation()
 
 
 @command()

@@ -88,12 +88,13 @@ async def _all_parts(
     from indexer_service.local import open_for_writing
     from indexer_service.web.app import serving_alone
 
+    common.folder.check_own_tasks()
     with listening.bound(common.folder) as listener:
         async with (
             opening(listener, open_for_writing(common.folder)) as index,
             scheduled_tasks(common, index, listener, notify) as admin,
             serving_alone(listener.app, index),
         ):
-            site.open(listener)
+            site.open(listener, has_tasks=True)
             async with listener.serving("index", "harvest"):
                 yield listener, admin

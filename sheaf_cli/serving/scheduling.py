@@ -1,4 +1,4 @@
-"""Runs the scheduler and serves the task API for as long as a server is up."""
+"""Runs the scheduler for as long as a server is up."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -17,15 +17,15 @@ if TYPE_CHECKING:
 async def scheduled_tasks(
     common: CommonOptions, index: "Index", listener: HttpListener, notify: str | None
 ) -> AsyncIterator["LocalAdmin"]:
-    from schedules.api import serve_tasks
     from schedules.scheduler import Scheduler
 
     async with own_tasks(common, index, notify) as admin:
         listener.admin = admin
-        serve_tasks(listener.app, admin)
+        listener.app.add_parts(admin)
         scheduler = Scheduler(admin)
         scheduler.start()
         try:
             yield admin
         finally:
+            listener.admin = None
             await scheduler.stop()

@@ -29,13 +29,17 @@ class SiteOptions:
         logo = read_logo(self.site_logo) if self.site_logo else None
         return Branding(self.site_title.strip() or "Sheaf", (self.site_contact or "").strip(), logo)
 
-    def open(self, listener: "HttpListener") -> None:
-        """Add the pages. Call it after the app has its index or tasks, and before it serves."""
+    def open(self, listener: "HttpListener", *, has_tasks: bool) -> None:
+        """Add the pages and the task API. Call it once the app has its index."""
         from indexer_service.web.pages.site import serve_pages
         from schedules.pages.site import serve_admin_pages
 
+        if has_tasks:
+            from schedules.api import serve_tasks  # Late, so that an indexer loads no harvester.
+
+            serve_tasks(listener.app)
         serve_pages(listener.app, self.branding(), ["schedules.pages"])
-        serve_admin_pages(listener.app, has_tasks=listener.admin is not None)
+        serve_admin_pages(listener.app, has_tasks=has_tasks)
 
     def welcome(self, listener: "HttpListener") -> None:
         from indexer_service.web.session import LoginTickets

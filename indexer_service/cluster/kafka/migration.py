@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterator
 from functools import partial
-from itertools import groupby
+from itertools import groupby, starmap
 
 from indexer_service.cluster import snapshot
 from indexer_service.cluster.kafka.log import STALL_TIMEOUT, KafkaLog, open_kafka_log
@@ -15,6 +15,7 @@ from indexer_service.events import (
     HideMarks,
     Operation,
     PutDocument,
+    ShareValue,
     TakeOverSource,
     UnhideMarks,
     WriteRequest,
@@ -95,5 +96,6 @@ def _operations(store: DocumentStore) -> Iterator[Operation]:
     yield from map(DescribeSource, store.sources())
     yield from map(TakeOverSource, store.claims())
     yield from map(AdmitReader, store.readers())
+    yield from starmap(ShareValue, store.shared_values("").items())
     for _, document in store.written_after(0):
         yield PutDocument(document)

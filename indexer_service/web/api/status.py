@@ -16,7 +16,6 @@ from sheaf.server import app as web
 from sheaf.server.openapi import body_of, file_answer, json_answer
 
 MAX_LOOKUP = 1000
-_SQLITE = "application/vnd.sqlite3"
 
 router = APIRouter(tags=["status"])
 
@@ -84,8 +83,8 @@ async def readers(request: Request) -> Response:
     return web.answer(await index_of(request).readers())
 
 
-@router.get("/v1/snapshot", dependencies=web.OWNER, responses=file_answer(_SQLITE))
+@router.get("/v1/snapshot", dependencies=web.OWNER, responses=file_answer(snapshot.SQLITE))
 async def take_snapshot(request: Request) -> Response:
     """The whole store at one position, as an SQLite file, for a new replica."""
     file = await asyncio.to_thread(snapshot.take, index_of(request).store)
-    return StreamingResponse(snapshot.chunks(file), media_type=_SQLITE)
+    return StreamingResponse(snapshot.chunks(file), media_type=snapshot.SQLITE)

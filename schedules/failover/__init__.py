@@ -1,0 +1,1 @@
+"""Several schedulers with one set of tasks: one leads, and the others stand by."""

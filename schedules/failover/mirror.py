@@ -1,0 +1,122 @@
+"""Copies the leader's gate, history and manifests to a standby, which then need not fetch again.
+
+They are caches, so a copy that is some seconds old costs only the requests of those seconds.
+"""
+
+import asyncio
+import re
+import shutil
+import sqlite3
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from pathlib import Path
+from secrets import token_hex
+from typing import BinaryIO
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from indexer_service.cluster.snapshot import SQLITE, chunks, download
+from schedules.failover.election import TICK
+from sheaf.client import ServerClient
+from sheaf.database import connect, delete_database
+from sheaf.errors import NotFound, SheafError, Unavailable
+from sheaf.folder import sync_path
+from sheaf.server import app as web
+from sheaf.server.openapi import file_answer, json_answer
+
+_PATTERNS = ("gate.db", "tasks.db", "manifests/*.db")
+_MIRRORED = re.compile(r"(gate|tasks|manifests/[\w-]+)\.db")
+_REST = 10
+"""A file is copied again only after so many times the time that its last copy took."""
+
+router = APIRouter(prefix="/v1/mirror", tags=["cluster"], dependencies=web.OWNER)
+
+
+class HarvestMirror:
+    def __init__(self, home: Path) -> None:
+        self._home, self._scratch = home, home / "copying"
+        shutil.rmtree(self._scratch, ignore_errors=True)  # A crash may have left erased text.
+        self._scratch.mkdir()
+        (home / "manifests").mkdir(exist_ok=True)
+
+    def versions(self) -> dict[str, str]:
+        """By the name of each database, a text that changes when it does."""
+        found = {}
+        for path in (path for pattern in _PATTERNS for path in self._home.glob(pattern)):
+            found[str(path.relative_to(self._home))] = _version(path) + _version(
+                Path(f"{path}-wal")
+            )
+        return found
+
+    def copy_of(self, name: str) -> BinaryIO:
+        """A database at one moment, as an unlinked file."""
+        if not (_MIRRORED.fullmatch(name) and (self._home / name).exists()):
+            raise NotFound("The scheduler has no such file.")
+        path = self._scratch / token_hex(8)
+        try:
+            with (
+                closing(connect(self._home / name)) as source,
+                closing(connect(path, create=True)) as copy,
+            ):
+                copy.execute("PRAGMA synchronous = OFF")
+                source.backup(copy)
+            return path.open("rb")
+        except sqlite3.Error as error:
+            raise Unavailable(f"Cannot copy {name}: {error}.") from error
+        finally:
+            delete_database(path)
+
+    async def follow(self, leader_url: Callable[[], str], token: str) -> None:
+        copied: dict[str, str] = {}
+        rests_until: dict[str, float] = {}
+        while True:
+            with suppress(SheafError, OSError):
+                if url := leader_url():
+                    async with ServerClient(url, token) as leader:
+                        await self._copy_changes(leader, copied, rests_until)
+            await asyncio.sleep(TICK)
+
+    async def _copy_changes(
+        self, leader: ServerClient, copied: dict[str, str], rests_until: dict[str, float]
+    ) -> None:
+        wanted = await leader.call("GET", router.prefix, dict[str, str])
+        for name in self.versions().keys() - wanted.keys():
+            delete_database(self._home / name)
+        for name in filter(_MIRRORED.fullmatch, wanted):
+            began, draft, path = time.monotonic(), self._scratch / "draft", self._home / name
+            if copied.get(name) == wanted[name] or began < rests_until.get(name, 0):
+                continue
+            try:
+                await download(leader, f"{router.prefix}/{name}", draft)
+                await asyncio.to_thread(sync_path, draft)
+                for suffix in ("-wal", "-shm"):
+                    Path(f"{path}{suffix}").unlink(missing_ok=True)
+                draft.replace(path)
+                copied[name] = wanted[name]
+            except (NotFound, Unavailable):
+                continue  # One damaged file must not hold up the others.
+            finally:
+                draft.unlink(missing_ok=True)
+            rests_until[name] = began + _REST * (time.monotonic() - began)
+
+
+@router.get("", responses=json_answer(dict[str, str]))
+async def mirrored_files(request: Request) -> Response:
+    """The databases that a standby copies, each with its version."""
+    return web.answer(await asyncio.to_thread(web.app_of(request).part(HarvestMirror).versions))
+
+
+@router.get("/{name:path}", responses=file_answer(SQLITE))
+async def mirrored_file(request: Request, name: str) -> Response:
+    """One of those databases."""
+    file = await asyncio.to_thread(web.app_of(request).part(HarvestMirror).copy_of, name)
+    return StreamingResponse(chunks(file), media_type=SQLITE)
+
+
+def _version(path: Path) -> str:
+    with suppress(FileNotFoundError):
+        if (status := path.stat()).st_size:
+            return f"{status.st_mtime_ns}/{status.st_size};"
+    return ""
