@@ -10,7 +10,7 @@ from typing import TypeVar
 from sheaf.errors import RequestAbandoned, Unavailable
 
 T = TypeVar("T")
-_POLL = 0.1
+POLL_SECONDS = 0.1
 _current: ContextVar["QueryDeadline | None"] = ContextVar("deadline", default=None)
 
 
@@ -61,7 +61,7 @@ class QueryDeadline:
     async def wait(self, answer: "asyncio.Future[T]") -> T:
         """Await work that is done elsewhere, and cancel the future if the deadline comes first."""
         try:
-            while not (await asyncio.wait([answer], timeout=_POLL))[0]:
+            while not (await asyncio.wait([answer], timeout=POLL_SECONDS))[0]:
                 self.check()
         except asyncio.CancelledError:
             self._is_cancelled = True

@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from msgspec import json
+
 from indexer_service.engines.deadline import QueryDeadline, QueryTooSlow
 from indexer_service.engines.query_tree import NOTHING, Node, RowsQuery
 from indexer_service.engines.tantivy.engine import TantivyEngine
@@ -44,6 +46,7 @@ VISITOR_THREADS = 16
 HEALTH_SECONDS: float = 5
 _OWNER_THREADS = 6
 _TURN = 0.02
+_decode_results = json.Decoder(SearchResults).decode
 
 
 class Searcher:
@@ -59,6 +62,9 @@ class Searcher:
         self._sources: dict[Viewer, tuple[object, list[SourceSummary]]] = {}
 
     async def search(self, search: SearchRequest, viewer: Viewer) -> SearchResults:
+        return _decode_results(await self.search_as_json(search, viewer))
+
+    async def search_as_json(self, search: SearchRequest, viewer: Viewer) -> bytes:
         engine, deadline = self._replica.engine, _deadline_for(viewer)
         # An engine in another process is mostly waited for, which threads do better.
         if isinstance(engine, TantivyEngine):
@@ -67,7 +73,9 @@ class Searcher:
                 return results
         started = time.monotonic()
         try:
-            return await self._ask(viewer, lambda view: results_of(view, search), deadline)
+            return await self._ask(
+                viewer, lambda view: json.encode(results_of(view, search)), deadline
+            )
         finally:
             self._workers.note_own_work(time.monotonic() - started)
 

@@ -4,6 +4,7 @@ They only save time. Whatever they leave unanswered, the server answers itself.
 """
 
 import asyncio
+import socket
 import subprocess
 import sys
 import threading
@@ -14,10 +15,11 @@ from pathlib import Path
 
 from msgspec import Struct, msgpack
 
-from indexer_service.engines.deadline import QueryDeadline
-from indexer_service.search.model import SearchRequest, SearchResults
+from indexer_service.engines.deadline import POLL_SECONDS, QueryDeadline
+from indexer_service.search.model import SearchRequest
 from indexer_service.search.visibility import Viewer
 from sheaf.concurrency import CORES
+from sheaf.errors import SheafError
 
 WORTH_STARTING = 1.0
 """Seconds that the server has spent on searches, with no long pause between them."""
@@ -27,7 +29,8 @@ _PATIENCE = 0.25
 _GRACE = 0.5
 """A process may finish a search that nobody waits for within this time, and is then killed."""
 _COUNT = min(4, CORES) if CORES > 1 else 0
-_decode = msgpack.Decoder(SearchResults).decode
+_PREFIX = 4
+_USUALLY_ENOUGH = 2**16
 
 
 class SearchJob(Struct):
@@ -41,31 +44,60 @@ class SearchJob(Struct):
     """How long the search may take, even if the server dies meanwhile."""
 
 
+def send_message(connection: socket.socket, message: bytes) -> None:
+    connection.sendall(len(message).to_bytes(_PREFIX) + message)
+
+
+def receive_message(connection: socket.socket) -> bytes:
+    """Read a message that follows its length. The other side sends no more until it is answered."""
+    pieces = [connection.recv(_USUALLY_ENOUGH)]
+    lacking = _PREFIX + int.from_bytes(pieces[0][:_PREFIX]) - len(pieces[0])
+    while pieces[-1] and lacking:
+        pieces.append(connection.recv(lacking))
+        lacking -= len(pieces[-1])
+    if lacking:
+        raise EOFError
+    return b"".join(pieces)[_PREFIX:]
+
+
+class _PendingSearch(Struct, gc=False):
+    job: SearchJob
+    deadline: QueryDeadline
+    reply: asyncio.Future[bytes]
+    since: float
+    """When it was asked, or when a worker was last seen at it for somebody."""
+
+
 class SearchWorkers:
-    """The pool of worker processes."""
+    """The pool of worker processes. One timer watches all searches, since most are over at once."""
 
     def __init__(self, home: Path) -> None:
         self._home = home
         self._all: set[_WorkerProcess] = set()
         self._free: list[_WorkerProcess] = []
-        self._waiting: deque[tuple[SearchJob, asyncio.Future[bytes], asyncio.TimerHandle]] = deque()
+        self._busy: dict[_WorkerProcess, _PendingSearch] = {}
+        self._waiting: deque[_PendingSearch] = deque()
+        self._is_watching = False
         self._spent = 0.0
         self._last_used = 0.0
 
-    async def answer(self, job: SearchJob, deadline: QueryDeadline) -> SearchResults | None:
+    async def answer(self, job: SearchJob, deadline: QueryDeadline) -> bytes:
+        """The results as JSON, or nothing if the server must search by itself."""
         now = time.monotonic()
         if now - self._last_used > IDLE_SECONDS:
             self._spent = 0
         self._last_used = now
         if self._spent > WORTH_STARTING:
             self._start()
-        if not self._free and not any(worker.reply for worker in self._all):
-            return None
+        if not (self._free or self._busy):
+            return b""
         loop = asyncio.get_running_loop()
-        reply: asyncio.Future[bytes] = loop.create_future()
-        self._waiting.append((job, reply, loop.call_later(_PATIENCE, _settle, reply, b"")))
+        self._waiting.append(pending := _PendingSearch(job, deadline, loop.create_future(), now))
         self._hand_out()
-        return _decode(encoded) if (encoded := await deadline.wait(reply)) else None
+        if not self._is_watching:
+            self._is_watching = True
+            loop.call_later(POLL_SECONDS, self._watch)
+        return await pending.reply
 
     def note_own_work(self, seconds: float) -> None:
         self._spent += seconds
@@ -79,26 +111,42 @@ class SearchWorkers:
 
     def _hand_out(self) -> None:
         while self._free and self._waiting:
-            job, reply, impatience = self._waiting.popleft()
-            impatience.cancel()
-            if not reply.done():
-                worker = self._free.pop()
-                worker.reply = reply
-                reply.add_done_callback(worker.stop_if_unwanted)
-                with suppress(OSError):  # `_hear` notices that the worker has died.
-                    worker.pipe.send(job)
+            if not (pending := self._waiting.popleft()).reply.done():
+                self._busy[worker := self._free.pop()] = pending
+                try:
+                    send_message(worker.pipe, msgpack.encode(pending.job))
+                except OSError:
+                    worker.kill()  # `_hear` then notices that it has died.
 
     def _hear(self, worker: "_WorkerProcess") -> None:
         """Read a worker's message. Any message, its greeting too, means that the worker is free."""
-        reply, worker.reply, encoded = worker.reply, None, b""
+        pending, encoded = self._busy.pop(worker, None), b""
         try:
-            encoded = worker.pipe.recv_bytes()
+            encoded = receive_message(worker.pipe)
             self._free.append(worker)
         except (EOFError, OSError):
             self._forget(worker)
-        if reply:
-            _settle(reply, encoded)
         self._hand_out()
+        if pending and not pending.reply.done():
+            pending.reply.set_result(encoded)
+
+    def _watch(self) -> None:
+        now = time.monotonic()
+        while self._waiting and now - self._waiting[0].since > _PATIENCE:
+            if not (reply := self._waiting.popleft().reply).done():
+                reply.set_result(b"")
+        for worker, pending in self._busy.items():
+            if not pending.reply.done():
+                pending.since = now
+                try:
+                    pending.deadline.check()
+                except SheafError as error:
+                    pending.reply.set_exception(error)
+            elif now - pending.since > _GRACE:
+                worker.kill()  # An engine's call cannot be interrupted.
+        self._is_watching = bool(self._waiting or self._busy)
+        if self._is_watching:
+            asyncio.get_running_loop().call_later(POLL_SECONDS, self._watch)
 
     def _forget(self, worker: "_WorkerProcess") -> None:
         asyncio.get_running_loop().remove_reader(worker.pipe.fileno())
@@ -109,31 +157,14 @@ class SearchWorkers:
 
 class _WorkerProcess:
     def __init__(self, home: Path) -> None:
-        from multiprocessing import Pipe  # A single search starts sooner without it.
-
-        self.reply: asyncio.Future[bytes] | None = None
-        self.pipe, theirs = Pipe()
+        self.pipe, theirs = socket.socketpair()
         with theirs:
             # In a session of its own, it hears no Ctrl-C while the server drains.
-            self._process = subprocess.Popen(
+            process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "indexer_service.search.worker_process", home],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,
             )
-        threading.Thread(target=self._process.wait, daemon=True).start()
-
-    def stop_if_unwanted(self, reply: asyncio.Future[bytes]) -> None:
-        """Kill the worker if nobody awaits its reply, as engine calls cannot be interrupted."""
-
-        def stop() -> None:
-            if self.reply is reply:
-                self._process.kill()
-
-        if reply.cancelled():
-            reply.get_loop().call_later(_GRACE, stop)
-
-
-def _settle(reply: asyncio.Future[bytes], encoded: bytes) -> None:
-    if not reply.done():
-        reply.set_result(encoded)
+        self.kill = process.kill
+        threading.Thread(target=process.wait, daemon=True).start()

@@ -26,6 +26,7 @@ def serve_index(app: ServerApp, index: LocalIndex, directory: IndexDirectory | N
     app.add_parts(index, ClusterRemover(index, app.settings.url, directory))
     for routes in (search, documents, indexador, rules, soap, status, mcp, oai):
         app.include_router(routes.router)
+    app.add_shortcut("/v1/search", search.search)
     serve_overview(app, directory)
 
 

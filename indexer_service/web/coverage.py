@@ -9,7 +9,7 @@ from typing import TypeVar, cast
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
-from msgspec import structs
+from msgspec import json, structs
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from indexer_service.cluster import merging
@@ -58,6 +58,11 @@ class RequestCoverage:
         ]
         unlisted = "The rendezvous is out of reach, so other indexes may be left out."
         return notices + [unlisted] * self._is_list_missing
+
+    async def search_as_json(self, search: SearchRequest) -> bytes:
+        if self._directory:
+            return json.encode(await self.search(search))
+        return await self._index.searcher.search_as_json(search, self._viewer)
 
     async def search(self, search: SearchRequest) -> SearchResults:
         searcher = self._index.searcher

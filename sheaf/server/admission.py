@@ -42,12 +42,14 @@ class AdmissionControl:
         async def counted(message: Message) -> None:
             if message["type"] == "http.response.start":
                 self.answers[message["status"]] += 1
-                timed.close()
+                if timed:
+                    timed.close()
             await send(message)
 
         exchange: HttpExchange = scope.pop(EXCHANGE)  # Left there, it would be a reference cycle.
-        timed, headers = ExitStack(), dict(scope["headers"])
-        token = web.bearer(HTTPConnection(scope))
+        timed: ExitStack | None = None
+        headers = dict(scope["headers"])
+        token = web.bearer(HTTPConnection(scope)) if b"authorization" in headers else ""
         is_visitor = not (token and same_token(token, self._token))
         is_limited = is_visitor and self._rate_limiter.rate and scope["path"] != "/healthz"
         if is_limited and b"sheaf-member" in headers:  # The first server has limited the visitor.
@@ -66,9 +68,11 @@ class AdmissionControl:
         self._body_bytes += size
         context = CLIENT_HAS_LEFT.set(exchange.client_has_left)
         try:
-            with timed:
-                if limited and not scope["path"].startswith(_WAIT_FOR_SOURCES):
+            if limited and not scope["path"].startswith(_WAIT_FOR_SOURCES):
+                with ExitStack() as timed:
                     await self._take_place(limited, timed)
+                    await self._app(scope, receive, counted)
+            else:
                 await self._app(scope, receive, counted)
             return await exchange.delivered()
         finally:

@@ -1,6 +1,6 @@
 """The app of every Sheaf server, with error answers, token checks and limits on bodies."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -14,6 +14,7 @@ from fastapi.openapi.models import HTTPBearer
 from fastapi.responses import StreamingResponse
 from fastapi.security.base import SecurityBase
 from starlette.requests import ClientDisconnect, HTTPConnection
+from starlette.types import Receive, Scope, Send
 
 from sheaf import wire
 from sheaf.errors import BadInput, NotAuthorised, RequestAbandoned, SheafError, TooLarge
@@ -24,6 +25,7 @@ from sheaf.tokens import MEMBER_HEADER, member_proof, same_token
 MAX_BODY = 4 * 2**20
 _SHORT = 2**20
 T = TypeVar("T")
+Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,24 @@ class ServerApp(FastAPI):
         )
         self.settings = settings
         self._parts: dict[type, Any] = {}
+        self._shortcuts: dict[str, Endpoint] = {}
         serve_docs(self, prefix)
         self.add_exception_handler(SheafError, _refuse)
         self.add_exception_handler(RequestValidationError, _refuse)
+
+    def add_shortcut(self, path: str, endpoint: Endpoint) -> None:
+        """Answer GET of a path without FastAPI's layers, which take as long as a search does."""
+        self._shortcuts[path] = endpoint
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "GET" or not (endpoint := self._shortcuts.get(scope["path"])):
+            return await super().__call__(scope, receive, send)
+        scope["app"], request = self, Request(scope)
+        try:
+            response = await endpoint(request)
+        except SheafError as error:
+            response = await _refuse(request, error)
+        return await response(scope, receive, send)
 
     def add_parts(self, *parts: object) -> None:
         self._parts |= {type(part): part for part in parts}

@@ -5,7 +5,7 @@ import logging
 import re
 import socket
 import time
-from functools import cache
+from functools import cache, lru_cache
 
 from starlette.types import Scope
 
@@ -72,6 +72,7 @@ def _network(text: str) -> str:
     return str(address or "")
 
 
+@lru_cache(16)
 def _is_direct(authority: str, port: int) -> bool:
     """Whether a host and port name this very socket."""
     name = host_in(authority)

@@ -2,6 +2,7 @@
 
 import re
 from typing import Annotated, Any
+from urllib.parse import parse_qsl
 
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
@@ -49,8 +50,10 @@ def _parameters(kind: type[msgspec.Struct]) -> dict[str, Any]:
 )
 async def search(request: Request) -> Response:
     """Documents that match `q`, best first, as `{total, hits, next}`."""
-    asked = wire.convert(dict(request.query_params), SearchRequest)
-    return _answer(await RequestCoverage(request).search(asked))
+    given = parse_qsl(request.scope["query_string"].decode("latin-1"), keep_blank_values=True)
+    asked = wire.convert(dict(given), SearchRequest)
+    results = await RequestCoverage(request).search_as_json(asked)
+    return Response(results, headers=_UNCACHED, media_type="application/json")
 
 
 @router.get("/v1/export", responses=file_answer(*MEDIA_TYPES.values()))
