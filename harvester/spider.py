@@ -64,6 +64,8 @@ class Found(Struct, frozen=True):
     """The key of its file. While a `Failure` is reported under that key, the document stays."""
     lacks_headers: bool = False
     """A mail whose `X-No-Archive` header cannot be seen. If it was hidden, it stays so."""
+    mail: bytes = b""
+    """The mail that it was parsed from, if the source gave it whole."""
 
 
 class Kept(Struct, frozen=True):

@@ -34,6 +34,8 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
     """Where a source on disk, or one that has moved, is published."""
     replay: str = ""
     """A WARC or WACZ file, or a CDX server, that is read in place of the source's host."""
+    originals: Literal["auto", "always", "never"] = "auto"
+    """Whether to keep the bytes that are read. `auto` keeps none of a source on disk."""
     validation: Literal["none", "required", "xsd"] = "none"
     state: Literal["active", "paused", "frozen"] = "active"
     period: str = "15m"
@@ -66,13 +68,22 @@ class Task(Struct, kw_only=True, forbid_unknown_fields=True):
         return not is_url(self.address)
 
     @property
+    def is_on_disk(self) -> bool:
+        """Whether it is read from disk: the source itself, or a file of its captures."""
+        return not is_url(self.replay or self.address)
+
+    @property
+    def keeps_originals(self) -> bool:
+        return self.originals == "always" or (self.originals == "auto" and not self.is_on_disk)
+
+    @property
     def is_public(self) -> bool:
         if self.public is not None:
             return self.public
         secret = self.username or {name.lower() for name in self.headers} - _HARMLESS_HEADERS
         # A file of captures may have been made behind a login.
-        is_on_disk = self.is_local or (self.replay and not is_url(self.replay))
-        return not (is_on_disk or secret or self.password or self.groups or keys_in(self.address))
+        is_closed = self.is_on_disk or secret or self.password or self.groups
+        return not (is_closed or keys_in(self.address))
 
     def record(self, *, hidden: bool) -> SourceRecord:
         groups = {*self.groups, PUBLIC} if self.is_public else set(self.groups)

@@ -172,21 +172,25 @@ class Visit:
         fetcher: Fetcher,
         priority: RequestPriority,
         validators: Mapping[str, str] | None = None,
+        keeps_originals: bool = False,
     ) -> None:
         self._fetcher = fetcher
-        self._priority = priority
+        self.priority = priority
+        self.keeps_originals = keeps_originals
         self._downloads: WeakSet[DownloadedFile] = WeakSet()
         self.validators = dict(validators or {})
         self.bound = ListingLimit()
         self.unread: dict[str, str] = {}
         """By URL: why content that is no item of a listing is not read, and what would help."""
+        self.mail = b""
+        """Set by `Spider.read`: the mail that it has parsed, if the source gave it whole."""
         self.announced = 0
         """How many items the listing has, if the source says so. It only serves estimates."""
 
     @property
     def is_kick(self) -> bool:
         """Whether a new post is waited for, so that any request that can wait should."""
-        return self._priority.level == PriorityLevel.KICK
+        return self.priority.level == PriorityLevel.KICK
 
     def __enter__(self) -> "Visit":
         return self
@@ -225,7 +229,7 @@ class Visit:
                 f"The listing was given up at {request.url[:500]}, as {objection}: "
                 "if the source is sound, harvest it in parts."
             )
-        page = await self._fetcher.fetch(request, self._priority)
+        page = await self._fetcher.fetch(request, self.priority)
         if page.scratch:
             self._downloads.add(page.scratch)
         return page

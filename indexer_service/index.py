@@ -64,6 +64,9 @@ class Index(Protocol):
 
     async def erased_ids(self, source: str) -> list[str]: ...
 
+    async def redacted_ids(self) -> dict[str, list[str]]:
+        """By source: the documents of which lines or names were erased."""
+
     async def search(self, search: SearchRequest) -> SearchResults: ...
 
     def export(self, query: str) -> AsyncIterator[Document]:

@@ -31,6 +31,7 @@ from indexer_service.search.rules import affected_by, plan_for
 from indexer_service.search.searcher import Searcher
 from indexer_service.search.visibility import OWNER
 from indexer_service.storage import rule_file
+from indexer_service.storage.redacted import RedactedDocuments
 from indexer_service.storage.store import DocumentStore, clear_scratch
 from sheaf.document import Document, checked
 from sheaf.errors import Conflict, Unavailable
@@ -54,6 +55,7 @@ class LocalIndex:
         self.store = replica.store
         self.log = log
         self.searcher = Searcher(replica)
+        self._redacted = RedactedDocuments(self.store)
 
     @property
     def name(self) -> str:
@@ -126,6 +128,9 @@ class LocalIndex:
     async def erased_ids(self, source: str) -> list[str]:
         await self._settle()
         return self.store.erased_ids(source)
+
+    async def redacted_ids(self) -> dict[str, list[str]]:
+        return await asyncio.to_thread(self._redacted.by_source)
 
     async def restore_rules(self) -> None:
         """Apply any rules that are in the rule file but not in the store, which may be new."""

@@ -75,6 +75,9 @@ class RemoteIndex:
     async def erased_ids(self, source: str) -> list[str]:
         return await self._client.call("GET", "/v1/erased/ids", list[str], source=source)
 
+    async def redacted_ids(self) -> dict[str, list[str]]:
+        return await self._client.call("GET", "/v1/erased/parts", dict[str, list[str]])
+
     async def search(self, search: SearchRequest) -> SearchResults:
         return await self._client.call("GET", "/v1/search", SearchResults, **asdict(search))
 

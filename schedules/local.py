@@ -2,12 +2,14 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Container
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from uuid import uuid4
 
 from msgspec.structs import replace
 
+from harvester.originals.clearing import drop_source
 from harvester.runs.recognition import SourceRecognition
 from harvester.runs.runner import HIDE_AFTER, TaskRunner
 from harvester.sync.manifest import confirmed_hashes
@@ -161,11 +163,13 @@ class LocalAdmin:
         await self.runner.cancel(name)
         async with self.runner.turn(name):
             await perform(self.index, [DropSource(name, task.uuid)])
+            await asyncio.to_thread(drop_source, self.runner.originals, name)
             self.task_store.remove(name)
             path = self.runner.manifest_path(task)
             for file in path.parent.glob(f"{path.name}*"):
                 file.unlink()
         self._changed(name)
+        await asyncio.to_thread(self.runner.originals.publish)
 
     async def start(self, name: str, options: RunOptions) -> RunResult:
         return self.runner.start(self.task_store.task(name), options, "manual").result
@@ -215,8 +219,13 @@ class LocalAdmin:
         return audit
 
     async def clear_erased(self) -> None:
-        """Take newly erased documents out of the manifests and the history."""
-        for name, count in (await self.index.erased_counts()).items():
+        """Take newly erased documents out of the manifests, the history and the originals."""
+        counts = Counter(await self.index.erased_counts())
+        if self.runner.originals.path.exists():
+            counts.update(
+                {name: len(ids) for name, ids in (await self.index.redacted_ids()).items()}
+            )
+        for name, count in counts.items():
             if self._cleared.get(name) != count and await self.runner.clear_erased(name):
                 self._cleared[name] = count
 

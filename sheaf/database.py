@@ -17,7 +17,11 @@ _GARBLED = ("unsupported file format", "no such table", "no such column", "Could
 _TIMEOUT = 30
 """Seconds to wait for another connection's lock."""
 _RESTORE = "put a backup in its place with 'sheaf restore FILE --force', or delete the file and"
-_REMEDIES = {"store.db": f"{_RESTORE} harvest again", "tasks.db": f"{_RESTORE} add the tasks again"}
+_REMEDIES = {
+    "store.db": f"{_RESTORE} harvest again",
+    "tasks.db": f"{_RESTORE} add the tasks again",
+    "originals.db": f"{_RESTORE} harvest again",
+}
 
 
 class DamagedDatabase(SheafError, sqlite3.DatabaseError):

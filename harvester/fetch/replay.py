@@ -1,5 +1,6 @@
 """Answers a spider's requests from captures, in place of the network."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -61,7 +62,7 @@ class ReplayFetcher:
         self._has_earlier: dict[str, bool] = {}
         """By URL, in the order of the requests."""
         self.uncaptured: set[str] = set()
-        """The URLs asked for of which not even a 404 was captured."""
+        """The URLs asked for of which not even a 403 or 404 was captured."""
         self.requests = 0
         self._parent: ReplayFetcher | None = None
 
@@ -93,10 +94,11 @@ class ReplayFetcher:
             (self._parent or self).requests = self._source.requests
 
     async def _fetch(self, request: Request, priority: RequestPriority) -> Page:
-        asked = request.url
+        asked = capture_url(request)
         self._has_earlier.pop(asked, None)
         self._has_earlier[asked] = False
-        url, captures = await self._locate(asked, priority) if request.method == "GET" else ("", [])
+        url, captures = await self._locate(asked, priority)
+        url = url if request.method == "GET" else request.url
         whole = Request(url, to_file=request.to_file, first=request.first)
         for number in range(self._skipped[asked], len(captures)):
             page = await self._source.read(captures[number], whole, priority)
@@ -105,7 +107,7 @@ class ReplayFetcher:
                 self._has_earlier[asked] = number + 1 < len(captures)
                 return page
         known = await self._source.captures(asked, priority) if self.allows(asked) else []
-        if captures or not any(one.status in (404, 410) for one in known):
+        if captures or not any(one.status in (403, 404, 410) for one in known):
             self.uncaptured.add(asked)
         raise NotCaptured(f"{asked} {'has no good capture' if captures else 'was never captured'}.")
 
@@ -125,6 +127,15 @@ class ReplayFetcher:
             else:
                 break
         return url, []
+
+
+def capture_url(request: Request) -> str:
+    """The URL under which a request is captured. Its query names any method other than GET."""
+    if request.method == "GET":
+        return request.url
+    start = "&" if "?" in request.url else "?"
+    body = hashlib.sha256(request.body).hexdigest()[:32]
+    return f"{request.url}{start}sheaf_method={request.method}&sheaf_body={body}"
 
 
 def url_key(url: str) -> str:

@@ -72,7 +72,7 @@ class MboxFile:
         """Build the index. It yields after each message, so that the caller can cancel it."""
         firsts: dict[int, int] = {}
         ranks: dict[int, dict[int, int]] = {}
-        for start, end in self._spans():
+        for start, end in self.spans():
             self.count += 1
             head = headers.split_head(self._read(start, min(end, start + _LOOK * 16)))[0]
             key, is_flagged = _identity(head), self._has_flags and self._is_flagged(head)
@@ -122,7 +122,8 @@ class MboxFile:
             unescaped.write(b"\n" * (MAX_MESSAGE - unescaped.tell()))
         return unescaped.getvalue()
 
-    def _spans(self) -> Iterator[tuple[int, int]]:
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """Where each message starts and ends, exact copies too."""
         start, opening = self._first, self._read(self._first, self._first + _LOOK)
         # Unescaped in a mail, a patch from git looks like a message of its own.
         holds_patches = _PATCH.match(opening)

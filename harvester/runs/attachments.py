@@ -180,6 +180,7 @@ class AttachmentStage:
             return _ReadFile(file)
         if file.data is None or len(file.data) > MAX_FILE:
             return _failed(file, file.problem or "oversized")
+        await self._aligner.keeper.attach(id, file.data, url, file.media_type)
         if is_office_file(file.data, file.name, file.media_type):
             return await asyncio.to_thread(_with_text, file, file.data, post.text, room)
         return await offload_if_large(len(file.data), _with_text, file, file.data, post.text, room)

@@ -6,8 +6,10 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from harvester.fetch.kept import PageRecording
 from harvester.fetch.replay import NotCaptured, ReplayFetcher
 from harvester.spider import Listed, Mismatch, Rejected, Spider, Volume
+from harvester.sync.keeper import OriginalKeeper
 from harvester.visit import Denied, RequestPriority, Visit
 from sheaf.document import Document
 
@@ -16,33 +18,44 @@ UNUSABLE = (Rejected, Mismatch, Denied, NotCaptured)
 
 
 class CaptureSearch:
-    def __init__(self, spider: Spider, fetcher: ReplayFetcher) -> None:
-        self._spider, self._fetcher = spider, fetcher
+    def __init__(self, spider: Spider, fetcher: ReplayFetcher, keeper: OriginalKeeper) -> None:
+        self._spider, self._fetcher, self._keeper = spider, fetcher, keeper
         self._earlier_urls: dict[str, dict[str, list[str]]] = {}
         self._listing = asyncio.Lock()
 
     async def read(
-        self, item: Listed, volume: Volume | None, priority: RequestPriority
+        self, id: str, item: Listed, volume: Volume | None, visit: Visit, pages: PageRecording
     ) -> Document:
-        """The item's last good capture, at its URL or at one that an earlier listing gave it."""
+        """The item's last good capture, at its URL or at one that it had before.
+
+        `visit` is the item's own, and fetches through `pages`.
+        """
         try:
-            return await self._read_at(item, priority)
+            return await self._read_at(item, visit, pages)
         except NotCaptured:
             # Where keys pass from post to post, an earlier row says nothing of this one.
             if volume and not self._spider.is_renumbered:
-                for url in (await self._urls_in(volume, priority)).get(item.key, []):
+                urls = [self._keeper.first_url(id)] if self._keeper.is_reparse else []
+                if not any(urls):
+                    urls = (await self._urls_in(volume, visit.priority)).get(item.key, [])
+                for url in urls:
                     with suppress(NotCaptured):
                         if url != item.url:
-                            document = await self._read_at(replace(item, url=url), priority)
+                            document = await self._read_at(replace(item, url=url), visit, pages)
                             return replace(document, url=item.url)
             raise
 
-    async def _read_at(self, item: Listed, priority: RequestPriority) -> Document:
-        fetcher = self._fetcher.fork()
+    async def _read_at(self, item: Listed, own: Visit, pages: PageRecording) -> Document:
+        pages.fetcher = fetcher = self._fetcher.fork()
         while True:
-            with Visit(fetcher, priority) as visit:
+            pages.pages.clear()
+            with Visit(pages, own.priority, None, own.keeps_originals) as visit:
                 try:
-                    return await self._spider.read(item, visit)
+                    document = await self._spider.read(item, visit)
+                    own.mail = visit.mail
+                    if self._keeper.is_reparse:
+                        own.validators = visit.validators
+                    return document
                 except UNUSABLE as error:
                     if isinstance(error, Rejected) and error.counter != "bad_format":
                         raise  # The page is the item, and the spider declines it.

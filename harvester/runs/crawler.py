@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harvester.fetch.bot_checks import BotCheck
+from harvester.fetch.kept import PageRecording
 from harvester.fetch.replay import NotCaptured, ReplayFetcher
 from harvester.runs.attachments import AttachmentStage, page_validators
 from harvester.runs.capture_search import UNUSABLE, CaptureSearch
@@ -17,6 +18,7 @@ from harvester.runs.listing import ListingPass
 from harvester.spider import Failure, Found, Mismatch, Rejected, Report, Spider, Volume
 from harvester.sync.aligner import Aligner
 from harvester.sync.items import Absence, DateRange, ManifestEntry, VolumeState, time_of
+from harvester.sync.keeper import DocumentOriginals
 from harvester.sync.manifest import Manifest, pack, unpack
 from harvester.sync.posts import PostMatcher
 from harvester.sync.results import RunProblem
@@ -65,7 +67,8 @@ class Crawler:
         self._spider = spider
         self._fetcher = fetcher
         self._replay = fetcher if isinstance(fetcher, ReplayFetcher) else None
-        self._search = self._replay and CaptureSearch(spider, self._replay)
+        self._search = self._replay and CaptureSearch(spider, self._replay, aligner.keeper)
+        self._keeper = aligner.keeper
         self._manifest = manifest
         self._aligner = aligner
         self._date_range = date_range
@@ -105,20 +108,28 @@ class Crawler:
     async def index(self, priority: RequestPriority) -> None:
         """Read the source's list of volumes."""
         known = self._manifest.fact("index", _SavedVolumes)
-        with Visit(self._fetcher, priority, known.validators if known else None) as visit:
+        recording = self._keeper.listing_recording(self._fetcher, None)
+        with Visit(recording, priority, known.validators if known else None) as visit:
             try:
                 self.volumes = await self._spider.volumes(visit)
             except Unchanged:
                 assert known
                 self.volumes = known.volumes
+                await self._keeper.conclude(recording, None, is_sound=True)
             except (FetchFailed, Rejected) as error:
+                await self._keeper.conclude(recording, None, is_sound=False)
                 if self._replay and isinstance(error, UNUSABLE) and self._replay.step_back():
                     return await self.index(priority)
+                if known and self._keeper.is_reparse and isinstance(error, NotCaptured):
+                    self.volumes = known.volumes  # An erasure may have taken the index's page.
+                    return None
                 self.denied |= isinstance(error, Denied)
                 raise HostDown(str(error)) from error
             else:
                 self._manifest.note("index", _SavedVolumes(visit.validators, self.volumes))
                 self.unread |= visit.unread
+                await self._keeper.conclude(recording, None, is_sound=True, is_whole=True)
+        return None
 
     async def listing(
         self, volume: Volume, priority: RequestPriority, due: PriorityLevel, *, anew: bool = False
@@ -161,9 +172,10 @@ class Crawler:
             self._sound.discard(volume.key)
             self.gone.discard(volume.key)
             validators = unpack(volume_state.validators) if volume_state.row == volume.row else None
-            with Visit(fetcher, priority, validators) as visit:
+            recording = self._keeper.listing_recording(fetcher, volume)
+            with Visit(recording, priority, validators, self._keeper.keeps) as visit:
                 try:
-                    await self._follow(volume, listing, visit, volume_state.state)
+                    await self._follow(volume, listing, visit, recording, volume_state.state)
                     if listing.flaw:
                         self._unusable[volume.key] = listing.flaw.url
                     elif isinstance(fetcher, ReplayFetcher):
@@ -174,6 +186,7 @@ class Crawler:
                 except Unchanged:
                     self.admitted = True
                     self._sound.add(volume.key)
+                    await self._keeper.conclude(recording, volume, is_sound=True)
                     return 0
                 except Exception as error:
                     self.denied |= isinstance(error, Denied)
@@ -186,6 +199,13 @@ class Crawler:
                     await listing.take(await self._failure(error, volume.url), "")
             self.unread |= visit.unread
             self._judge(volume.key, listing)
+            await self._keeper.conclude(
+                recording,
+                volume,
+                is_sound=listing.is_sound,
+                is_whole=listing.is_whole and not volume_state.state,
+                has_losses=listing.is_whole and bool(listing.unseen),
+            )
             await listing.finish(pack(visit.validators))
             if self._aligner.posts and listing.news:
                 await self.settled()  # Mark absent posts before a page can claim one.
@@ -203,6 +223,9 @@ class Crawler:
             return
         if not (entry and is_due and self._is_first_attempt(entry)):
             return
+        if id in self._aligner.untouched:
+            await self._aligner.not_modified(entry)
+            return
         self.done += 1
         item, posts = entry.item, self._aligner.posts
         # Where pages are renumbered, only a new page itself tells whether its post is new.
@@ -212,11 +235,13 @@ class Crawler:
         if dry_run and not (entry.hash or entry.counter or may_be_known):
             await self._aligner.presume_added(entry)
             return
-        with Visit(self._fetcher, priority, page_validators(unpack(entry.validators))) as visit:
+        recording = self._keeper.item_recording(self._fetcher)
+        validators = page_validators(unpack(entry.validators))
+        with Visit(recording, priority, validators, self._keeper.keeps) as visit:
             try:
                 if self._search:
                     volume = next((one for one in self.volumes if one.key == entry.volume), None)
-                    document = await self._search.read(item, volume, priority)
+                    document = await self._search.read(id, item, volume, visit, recording)
                 else:
                     document = await self._spider.read(item, visit)
             except NotCaptured as error:
@@ -234,6 +259,7 @@ class Crawler:
                     return
                 document = mismatch.document
             except Exception as error:
+                self._keeper.unparsed(entry.id, entry.volume, recording)
                 await self._item_failed(entry, error)
                 return
         self._failures_in_a_row = 0
@@ -243,6 +269,8 @@ class Crawler:
             await self._aligner.postpone(entry, document)
             return
         self.on_document(document)
+        made_from = DocumentOriginals(entry.volume, recording.time, "", recording.pages, visit.mail)
+        self._keeper.offer(entry.id, made_from)
         if document.attachments:
             await self._with_files(entry, document, visit.validators, priority)
             return
@@ -280,14 +308,17 @@ class Crawler:
         }
         if len(wanted) < _MIN_PREVIEWS or volume.key in self.problems:
             return set()
-        with Visit(self._fetcher, RequestPriority(PriorityLevel.BACKFILL)) as visit:
+        recording = self._keeper.listing_recording(self._fetcher, volume)
+        with Visit(recording, RequestPriority(PriorityLevel.BACKFILL)) as visit:
             try:
                 # All rows take part, or a mail could be paired with its duplicate's row.
                 items = [entry.item for entry in entries.values()]
                 previews = await self._spider.previews(volume, items, visit)
             except Exception as error:
+                await self._keeper.conclude(recording, volume, is_sound=False)
                 await self._failure(error, volume.bulk_url)
                 return set()  # Nothing is lost: the pages are read instead.
+        await self._keeper.conclude(recording, volume, is_sound=True)
         documents = {self._spider.id_of(found.key): found.document for found in previews}
         previewed = [id for id in ids if id in wanted and id in documents]
         for id in previewed:
@@ -315,11 +346,17 @@ class Crawler:
         for id in ids:
             self._attempts.pop(id, None)
 
-    async def _follow(self, volume: Volume, listing: ListingPass, visit: Visit, state: str) -> None:
+    async def _follow(
+        self, volume: Volume, listing: ListingPass, visit: Visit, pages: PageRecording, state: str
+    ) -> None:
         async def take(reports: AsyncIterator[Report]) -> None:
             async for report in reports:
                 if (key := getattr(report, "key", None)) is not None:
                     visit.bound.meet(key)
+                if isinstance(report, Found) and time_of(report.document) in self._date_range:
+                    time = pages.time_of(report.document.url)
+                    made_from = DocumentOriginals(volume.key, time, report.key, (), report.mail)
+                    self._keeper.offer(self._spider.id_of(report.key), made_from)
                 id = "" if key is None else self._aligner.id_of(report, key)
                 has_files = isinstance(report, Found) and report.document.attachments
                 await listing.take(await with_files(report, id) if has_files else report, id)

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from harvester.fetch.disk import DiskFetcher
+from harvester.fetch.kept import KeptCaptures, key_of
 from harvester.fetch.replay import CaptureSource, ReplayFetcher
 from harvester.fetch.scope import origin_of
 from harvester.registry import recognised_by, spider_classes, spider_for, unrecognised
@@ -23,6 +24,7 @@ from harvester.visit import (
     Unreachable,
     Visit,
 )
+from indexer_service.storage.originals import OriginalStore
 
 if TYPE_CHECKING:
     from harvester.fetch.http import WebResources
@@ -50,6 +52,13 @@ class SourceRecognition:
         if task.replay:
             return spider, ReplayFetcher(self._captures(task), spider.scope())
         return spider, self._fetcher(task, spider.scope(), spider.obeys_disallow)
+
+    def open_kept(self, task: Task, originals: OriginalStore) -> tuple[Spider, Fetcher]:
+        spider = spider_for(task.kind)(task)
+        captures = KeptCaptures(originals, task.name)
+        if task.is_local and originals.find("key = ?", key_of(f"{spider.url}/")):
+            spider.url += "/"  # It was a folder.
+        return spider, ReplayFetcher(captures, [spider.url] if task.is_local else spider.scope())
 
     async def recognise(self, task: Task, *, is_typed: bool = False) -> tuple[Task, int]:
         """The task with its kind and its source's own address, and the requests that this took."""

@@ -20,6 +20,7 @@ from harvester.spider import Spider
 from harvester.sync.aligner import Aligner
 from harvester.sync.holds import keep
 from harvester.sync.items import Absence, DateRange
+from harvester.sync.keeper import OriginalKeeper
 from harvester.sync.manifest import Manifest
 from harvester.sync.outbox import Outbox, describe
 from harvester.sync.results import (
@@ -60,6 +61,7 @@ class HarvestRun:
         pending: Sequence[PlannedStep],
         shown: Sequence[PlannedStep],
         kept: Sequence[PlannedStep],
+        keeper: OriginalKeeper,
     ) -> None:
         """`pending` is what the last run held. The owner confirmed `shown`, and keeps `kept`."""
         self._pending, self._shown, self._kept = pending, shown, kept
@@ -79,7 +81,7 @@ class HarvestRun:
         claim = None if options.dry_run else SourceClaim(spider.task.name, result.id)
         outbox = Outbox(index, claim, record)
         self._aligner = Aligner(
-            spider, self._manifest, index, outbox, result, dry_run=options.dry_run
+            spider, self._manifest, index, outbox, result, keeper, dry_run=options.dry_run
         )
         self._files = AttachmentStage(fetcher, self._aligner, result, dry_run=options.dry_run)
         self.crawler = Crawler(
@@ -95,7 +97,7 @@ class HarvestRun:
             await self._prepare()
             await self._harvest()
             await self._remove()
-            self._result.members = await self._members()
+            self._result.members = [] if self._options.reparse else await self._members()
             status: Status = "complete"
         except asyncio.CancelledError:
             status = "cancelled"
@@ -104,6 +106,8 @@ class HarvestRun:
         self._kicks.is_open = False
         try:
             await self._aligner.pending.drain()
+            has_removed = self.has_judged and not (self._result.held or self._kept)
+            await self._aligner.keeper.finish(has_removed=has_removed)
         except (Exception, asyncio.CancelledError) as error:
             self._aligner.pending.abandon()
             if isinstance(error, Exception) and status != "failed":
@@ -146,6 +150,12 @@ class HarvestRun:
                 manifest.void_validators(is_upgrade=had_recipe)
                 manifest.revalidate(DateRange(), 1)
                 manifest.forget_volume_states()
+            keeper = self._aligner.keeper
+            if self._options.reparse:
+                held = (*self._pending, *self._kept)
+                self._aligner.untouched = {*keeper.erased, *(one.id for one in held)}
+            elif self._differs("originals", keeper.identity) and keeper.keeps:
+                manifest.fetch_all_again()  # Nothing is kept of what was fetched so far.
             if self._differs("url", self._spider.url + task.replay):
                 manifest.forget_volume_states()
             if not manifest.ids_in(None).isdisjoint(step.id for step in self._pending):
@@ -155,7 +165,8 @@ class HarvestRun:
             if self._full:
                 rolling = self._result.trigger == "schedule" and task.incremental
                 manifest.revalidate(self._date_range, ROLLING_SHARE if rolling else 1)
-                manifest.forget("index")
+                if not self._options.reparse:
+                    manifest.forget("index")
 
     def _differs(self, fact: str, value: object) -> bool:
         """Save a fact in the manifest. Gives whether it has changed."""
@@ -199,8 +210,8 @@ class HarvestRun:
 
     async def _remove(self) -> None:
         await self._aligner.pending.drain()
-        if self._spider.task.replay:
-            return  # What was not captured may well have existed.
+        if not self._aligner.removes:
+            return
         current = {volume.key for volume in self.crawler.volumes}
         known = self._manifest.volumes() | self._manifest.volumes_with_items()
         # What a vanished volume held may have moved to one that could not be read.
@@ -245,12 +256,22 @@ class HarvestRun:
         self._result.errors.insert(0, RunProblem(self._spider.task.address, reason))
         return "partial" if isinstance(error, HostDown) and self.crawler.admitted else "failed"
 
+    def _left_unparsed(self) -> dict[str, str]:
+        aligner, manifest = self._aligner, self._manifest
+        untouched = sum(bool(manifest.hash_of(id)) for id in aligner.untouched)
+        left = manifest.count_documents() - self._result.added - aligner.reparsed - untouched
+        reason = f"{left} documents stay as they are, since no kept page has their last version."
+        is_whole = self._date_range == DateRange()
+        return {self._spider.task.address: reason} if left > 0 and is_whole else {}
+
     def _conclude(self, status: Status) -> None:
         result = self._result
         problems = [*self.crawler.problems.values()]
         if status != "failed":
             problems += self._manifest.problems(self._date_range)
             unread = self.crawler.unread
+            if self._options.reparse and status == "complete" and not problems:
+                unread |= self._left_unparsed()
             problems += [RunProblem(url, unread[url], "unread") for url in unread]
             listed, sound = self._manifest.census(self._date_range)
             result.ignored += self._manifest.count_erased(self._date_range)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import sqlite3
 import time
 from collections import OrderedDict, defaultdict
@@ -14,10 +15,12 @@ from uuid import uuid4
 from msgspec.structs import replace
 from prometheus_client import Histogram
 
+from harvester.originals.clearing import clear_originals
 from harvester.registry import spider_for
 from harvester.runs.kicks import PendingKicks
 from harvester.runs.recognition import SourceRecognition
 from harvester.runs.run import HarvestRun, date_range_of
+from harvester.sync.keeper import OriginalKeeper
 from harvester.sync.manifest import Manifest
 from harvester.sync.outbox import describe
 from harvester.sync.results import (
@@ -33,6 +36,7 @@ from harvester.task import Task
 from harvester.task_store import TaskStore
 from indexer_service.events import SourceRecord
 from indexer_service.index import Index
+from indexer_service.storage.originals import OriginalStore
 from sheaf import dates, wire
 from sheaf.database import delete_database
 from sheaf.errors import BadInput, Conflict, SheafError, Unavailable
@@ -70,6 +74,7 @@ class TaskRunner:
         self._task_store = task_store
         self._recognition = recognition
         self._index = index
+        self.originals = OriginalStore(folder)
         self._jobs: defaultdict[str, list[RunJob]] = defaultdict(list)
         self._turns: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._unrecorded: OrderedDict[str, RunResult] = OrderedDict()
@@ -96,7 +101,9 @@ class TaskRunner:
 
     def start(self, task: Task, options: RunOptions, trigger: Trigger) -> RunJob:
         """Queue a run behind the task's others, or give an equal one that is waiting already."""
-        if task.state == "frozen":
+        if options.reparse:
+            self._check_reparse(task, options)
+        elif task.state == "frozen":
             raise Conflict(f"The task {task.name} is frozen: 'sheaf tasks resume' thaws it.")
         if self._closing:
             raise Unavailable("The server is shutting down.")
@@ -115,7 +122,7 @@ class TaskRunner:
             id=uuid4().hex,
             task=task.name,
             trigger=trigger,
-            mode="full" if options.full or not task.incremental else "quick",
+            mode="full" if options.full or options.reparse or not task.incremental else "quick",
             started=dates.now(),
         )
         job = RunJob(task, options, result, PendingKicks(self.kick_latency.observe), shown)
@@ -126,8 +133,9 @@ class TaskRunner:
 
     def kick(self, task: Task, kick: Kick) -> RunJob:
         for job in self._jobs[task.name]:
+            options = job.options
             if job.kicks.is_open and not (
-                job.options.dry_run or job.options.since or job.options.until
+                options.dry_run or options.reparse or options.since or options.until
             ):
                 break
         else:
@@ -142,6 +150,7 @@ class TaskRunner:
         async with self.turn(name):
             if name in self._task_store:
                 await self._clear_erased(self._task_store.task(name))
+        await asyncio.to_thread(self.originals.publish)
         return True
 
     def is_busy(self, name: str) -> bool:
@@ -185,6 +194,13 @@ class TaskRunner:
     async def close(self) -> None:
         self._closing = True
         await asyncio.gather(*map(self.cancel, list(self._jobs)))
+        await asyncio.to_thread(self.originals.close)
+
+    def _check_reparse(self, task: Task, options: RunOptions) -> None:
+        if options.confirm or options.keep or options.release:
+            raise BadInput("A reparse does not decide on what is held.")
+        if not (task.kind and (task.is_on_disk or self.originals.has(task.name))):
+            raise Conflict(f"The task {task.name} has no originals: harvest it to keep them.")
 
     def _decided_by(self, options: RunOptions, name: str) -> list[PlannedStep]:
         """The held steps that the options confirm or keep. Nobody has seen what later runs hold."""
@@ -214,8 +230,15 @@ class TaskRunner:
         kept = self._task_store.task_state(name).kept if name in self._task_store else {}
         return [PlannedStep("held", "", id, replaced) for id, replaced in kept.items()]
 
-    async def _clear_erased(self, task: Task) -> None:
-        if ids := await self._index.erased_ids(task.name):
+    async def _clear_erased(self, task: Task, since: float = math.inf) -> None:
+        ids = await self._index.erased_ids(task.name)
+        if self.originals.has(task.name):  # First, since it may need the manifest's entries.
+            parts = (await self._index.redacted_ids()).get(task.name, [])
+            manifest = self.manifest_path(task)
+            await asyncio.to_thread(
+                clear_originals, self.originals, task.name, manifest, ids, parts, since
+            )
+        if ids:
             path = self.manifest_path(task)
             await asyncio.to_thread(clear_erased, self._task_store.path, task.name, path, ids)
 
@@ -238,7 +261,8 @@ class TaskRunner:
                 await self._clear_erased(job.task)
                 await self._perform(job)
                 with suppress(Unavailable):  # The next run, or the schedule, does it then.
-                    await self._clear_erased(job.task)
+                    await self._clear_erased(job.task, began)
+                await self._publish(job)
         except asyncio.CancelledError:
             result.status = "cancelled"
         except Exception as error:
@@ -257,16 +281,24 @@ class TaskRunner:
             self._unrecorded.popitem(last=False)
         return None
 
+    async def _publish(self, job: RunJob) -> None:
+        try:
+            if self.originals.bucket and not job.options.dry_run:
+                await asyncio.to_thread(self.originals.publish)
+        except SheafError as error:
+            reason = f"{error} Its changes wait in the data folder."
+            job.result.errors.insert(0, RunProblem(job.task.address, reason))
+            job.result.status = "partial" if job.result.status == "complete" else job.result.status
+
     async def _perform(self, job: RunJob) -> None:
         name = job.task.name
         task = job.task if job.options.dry_run else self._task_store.task(name)
-        if not job.options.dry_run:
+        is_saved = name in self._task_store and not job.options.reparse
+        if not (job.options.dry_run or job.options.reparse):
             self._task_store.amend(name, interrupted=True)
-        if name in self._task_store and self._ignored_every_file(task):
+        if is_saved and self._ignored_every_file(task):
             task = replace(task, kind="")
-        if not task.kind or (
-            name in self._task_store and not self._task_store.task_state(name).recognised
-        ):
+        if not task.kind or (is_saved and not self._task_store.task_state(name).recognised):
             job.task = task
             task, self.unbilled[name] = await self._recognition.recognise(task)
             if not job.options.dry_run:
@@ -311,7 +343,18 @@ class TaskRunner:
         if job.options.release:
             pending, kept = pending + kept, []
             self._task_store.amend(task.name, kept={})
-        spider, fetcher = self._recognition.open(task)
+        options = job.options
+        if options.reparse and self._reparses_originals(task):
+            spider, fetcher = self._recognition.open_kept(task, self.originals)
+        else:
+            spider, fetcher = self._recognition.open(task)
+        keeper = OriginalKeeper(
+            self.originals,
+            task.name,
+            keeps=task.keeps_originals,
+            is_dry=options.dry_run,
+            is_reparse=options.reparse,
+        )
         job.run = HarvestRun(
             spider,
             fetcher,
@@ -324,9 +367,15 @@ class TaskRunner:
             pending,
             job.shown,
             kept,
+            keeper,
         )
         await job.run.perform()
         return job.run.met_damage
+
+    def _reparses_originals(self, task: Task) -> bool:
+        """A source on disk is its own original, for as long as it is there."""
+        is_there = task.is_local and Path(task.address).exists()
+        return self.originals.has(task.name) and not is_there
 
     async def _record_result(self, job: RunJob, began: float) -> None:
         result, name = job.result, job.task.name
@@ -335,6 +384,8 @@ class TaskRunner:
         if not (job.run and job.run.has_judged):
             result.plan = self._pending(name)
             result.held = len(result.plan)
+        if job.options.reparse:  # It says nothing of the source's health, or when a run is due.
+            return self._task_store.record(result, self._task_store.task(name).keep_runs)
         for id in job.run.returned if job.run else ():
             task_state.kept.pop(id, None)
         task_state.last_run = began
@@ -364,6 +415,7 @@ class TaskRunner:
                 await listener(result)
         finally:
             self._task_store.record(result, task.keep_runs)
+        return None
 
 
 def clear_erased(

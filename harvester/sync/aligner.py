@@ -26,6 +26,7 @@ from harvester.sync.items import (
     VolumeState,
     time_of,
 )
+from harvester.sync.keeper import DocumentOriginals, OriginalKeeper
 from harvester.sync.manifest import Manifest, row_hash
 from harvester.sync.outbox import Outbox
 from harvester.sync.pending import Change, PendingChanges, Removal
@@ -66,9 +67,17 @@ class Aligner:
         index: Index,
         outbox: Outbox,
         result: RunResult,
+        keeper: OriginalKeeper,
         *,
         dry_run: bool,
     ) -> None:
+        self.keeper = keeper
+        self.removes = not (spider.task.replay or keeper.is_reparse)
+        """What captures and originals lack may well exist."""
+        self.untouched: set[str] = set()
+        """The ids that a reparse leaves as they are."""
+        self.reparsed = 0
+        """The number of indexed documents that a reparse has made again."""
         self._spider, self._manifest, self._index = spider, manifest, index
         self._outbox, self._result, self._dry_run = outbox, result, dry_run
         self.pending = PendingChanges(self._align)
@@ -102,6 +111,10 @@ class Aligner:
             for item in items:
                 id = self.id_of(item, item.key)
                 entry = self._manifest.entry(id)
+                if id in self.untouched:
+                    continue
+                if id in self.keeper.erased or (entry and entry.erased):
+                    self.keeper.listed_though_erased(id, volume, item)
                 if entry and entry.volume is not None and not trusted:
                     continue
                 if self.posts and entry and entry.row != row_hash(item):
@@ -138,6 +151,7 @@ class Aligner:
 
     async def preview(self, entry: ManifestEntry, document: Document) -> None:
         document.preview = True
+        self.keeper.offer(entry.id, DocumentOriginals(entry.volume, 0))
         await self._take(entry.id, document, FromPreview(entry), False)
 
     async def withdraw(self, entry: ManifestEntry) -> None:
@@ -175,7 +189,7 @@ class Aligner:
 
     async def absent(self, ids: Iterable[str], absence: Absence, volume: str | None) -> None:
         """Mark items as missing from the source. `settle_losses` removes their documents."""
-        if not self._spider.task.replay:
+        if self.removes:
             await self.pending.add(partial(self._mark_absent, list(ids), absence, volume))
 
     async def spared(self, unseen: set[str]) -> set[str]:
@@ -256,6 +270,7 @@ class Aligner:
             if entry.absence:
                 await self.pending.add(Removal(entry))
             else:
+                self.keeper.replaced(entry.id)
                 await self._correct(replace(self._manifest.replacement(entry.id), url=entry.url))
                 await self.pending.add(partial(self._manifest.drop_replacement, entry.id))
         await self.pending.drain()
@@ -270,7 +285,11 @@ class Aligner:
 
     async def _take(self, id: str, document: Document, origin: Origin, urgent: bool) -> bool:
         """Validate a document, and queue it as a draft unless the index has it already."""
-        manifest = self._manifest
+        manifest, made_from = self._manifest, self.keeper.offered(id)
+        if self.keeper.is_reparse:
+            if id in self.untouched or (made_from and self.keeper.is_outdated(id, made_from)):
+                return False
+            self.reparsed += bool(made_from and manifest.hash_of(id))
         document.id, document.source = id, self._spider.task.name
         document.kind = document.kind or self._spider.kind
         document = without_keys_of(self._spider.task.address, document)
@@ -290,6 +309,8 @@ class Aligner:
         known = manifest.entry(id) if isinstance(origin, FromListing) else origin.entry
         # Keywords follow from the rest, so an equal draft is unchanged without making them.
         if known and known.draft == hash:
+            self.keeper.unchanged(document, made_from)
+            await self.keeper.make_room()
             if known.erased and isinstance(origin, FromListing):
                 await self.pending.add(partial(manifest.mark_still_erased, id, origin.volume))
                 return False
@@ -299,7 +320,9 @@ class Aligner:
                 )
                 return False
         may_replace = bool(known and known.hash and known.draft != "" and not known.preview)
-        await self.pending.add(Draft(document, len(encoded), hash, origin, may_replace), urgent)
+        may_replace &= not self.keeper.is_reparse  # The source has not changed.
+        size = max(len(encoded), made_from.size // 4 if made_from else 0)
+        await self.pending.add(Draft(document, size, hash, origin, may_replace, made_from), urgent)
         return True
 
     async def _correct(self, document: Document) -> None:
@@ -323,8 +346,10 @@ class Aligner:
                 old_hash = written.get(id) or self._manifest.hash_of(id)
                 decision = decide(change, hash, old_hash, indexed.get(id))
                 old = indexed.get(id)
-                if is_replay and change.origin and old_hash and old and not old.preview:
-                    # The capture may be from before an edit that closed the document.
+                if is_replay and change.origin and old_hash and old and self._outranks(old):
+                    if hash != old_hash:
+                        self.keeper.outdated(id)
+                        batch[number] = change._replace(made_from=None)
                     decision, hash = "unchanged", old_hash
                 decisions[number] = decision, hash
                 if decision in ("add", "update"):
@@ -332,6 +357,12 @@ class Aligner:
             if number % 100 == 99:
                 await asyncio.sleep(0)  # The event loop also serves searches.
         outcomes = dict(zip(writes, await self._outbox.send([*writes.values()]), strict=True))
+        for number, change in enumerate(batch):
+            if isinstance(change, Removal):
+                self.keeper.removed(change.entry.id)
+            elif isinstance(change, Draft):
+                self._keep(change, decisions[number][0], outcomes.get(number) == "erased")
+        await self.keeper.save()
         with self._manifest.changing():
             for number, change in enumerate(batch):
                 if isinstance(change, Removal):
@@ -342,6 +373,23 @@ class Aligner:
                     self._manifest.mark_erased(change)
                 else:
                     self._save_draft(change, *decisions[number])
+
+    def _outranks(self, indexed: Document) -> bool:
+        """Whether a document stays in spite of a capture, which may predate an edit."""
+        if self.keeper.is_reparse:
+            return indexed.hidden or not indexed.published or bool(indexed.audience)
+        return not indexed.preview
+
+    def _keep(self, draft: Draft, decision: Decision, is_erased: bool) -> None:
+        keeper = self.keeper
+        if is_erased:
+            keeper.refused(draft.document, draft.made_from)
+        elif decision == "replace":
+            keeper.set_aside(draft.document, draft.made_from)
+        elif decision != "unchanged":
+            keeper.written(draft.document, draft.made_from)
+        elif not isinstance(draft.origin, FromPreview):
+            keeper.unchanged(draft.document, draft.made_from)
 
     def _save_draft(self, draft: Draft, decision: Decision, hash: str) -> None:
         document = draft.document

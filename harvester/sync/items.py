@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from harvester.spider import Listed
+from harvester.sync.keeper import DocumentOriginals
 from sheaf import dates
 from sheaf.document import Document
 
@@ -113,6 +114,7 @@ class Draft(NamedTuple):
     """None for a correction of an indexed document."""
     may_replace: bool = False
     """It must be compared with the indexed document, to tell an edit from a replacement."""
+    made_from: DocumentOriginals | None = None
 
 
 class PostHashes(NamedTuple):

@@ -552,6 +552,13 @@ class Manifest:
             (PriorityLevel.REVALIDATION, time.time(), most),  # A wrong clock dates a check ahead.
         )
 
+    def fetch_all_again(self) -> None:
+        """Have every page fetched without a condition, though it may give the same document."""
+        self._execute("UPDATE items SET validators = NULL")
+        self.revalidate(DateRange(), 1)
+        self.forget_volume_states()
+        self.forget("index")
+
     def void_validators(self, *, is_upgrade: bool) -> None:
         """Have every item parsed again. After an upgrade, no change counts as a replacement."""
         draft = "iif(? AND replacement IS NULL, '', NULL)"

@@ -28,6 +28,8 @@ class RunOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     release: bool = False
     """Stop keeping documents, so that they are held again."""
     preview: Literal["auto", "never", "only"] = "auto"
+    reparse: bool = False
+    """Read the kept originals in place of the source."""
 
 
 class Kick(Struct, frozen=True):

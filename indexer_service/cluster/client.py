@@ -113,6 +113,10 @@ class ClusterIndex:
     async def erased_ids(self, source: str) -> list[str]:
         return await self._ask(await self._home(source), lambda index: index.erased_ids(source))
 
+    async def redacted_ids(self) -> dict[str, list[str]]:
+        parts = await self._ask_all(RemoteIndex.redacted_ids)
+        return {source: ids for part in parts for source, ids in part.items()}
+
     async def search(self, search: SearchRequest) -> SearchResults:
         if len(names := await self._names()) == 1:
             return await self._ask(names[0], lambda index: index.search(search))

@@ -32,18 +32,20 @@ MIGRATIONS = [
         stored INTEGER NOT NULL, in_bucket INTEGER NOT NULL);
     CREATE TABLE frames (frame INTEGER PRIMARY KEY, data BLOB NOT NULL);
     CREATE TABLE originals (
-        number INTEGER PRIMARY KEY, source TEXT NOT NULL, volume TEXT, document TEXT NOT NULL,
-        role TEXT NOT NULL, url TEXT NOT NULL, key INTEGER NOT NULL, status INTEGER NOT NULL,
-        headers TEXT NOT NULL, time REAL NOT NULL, blob INTEGER NOT NULL);
+        number INTEGER PRIMARY KEY AUTOINCREMENT, source TEXT NOT NULL, volume TEXT,
+        document TEXT NOT NULL, role TEXT NOT NULL, url TEXT NOT NULL, key INTEGER NOT NULL,
+        status INTEGER NOT NULL, headers TEXT NOT NULL, time REAL NOT NULL, blob INTEGER NOT NULL);
     CREATE INDEX originals_by_key ON originals (key);
     CREATE INDEX originals_by_blob ON originals (blob);
     CREATE INDEX originals_by_document ON originals (document);
-    CREATE INDEX originals_by_volume ON originals (source, volume);
+    CREATE INDEX shared_originals ON originals (source, volume, document) WHERE document = '';
     CREATE TABLE documents (
         id TEXT PRIMARY KEY, source TEXT NOT NULL, volume TEXT, time REAL NOT NULL,
-        traces BLOB NOT NULL, erased INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID;
-    CREATE TABLE screened (
-        source TEXT PRIMARY KEY, time REAL NOT NULL, is_compact INTEGER NOT NULL);
+        urls TEXT NOT NULL, traces BLOB NOT NULL, erased INTEGER NOT NULL);
+    CREATE INDEX erased_documents ON documents (source, erased) WHERE erased > 0;
+    CREATE TABLE sources (
+        name TEXT PRIMARY KEY, screened INTEGER NOT NULL DEFAULT 0,
+        is_compact INTEGER NOT NULL DEFAULT 1);
     CREATE TABLE unpublished (document TEXT PRIMARY KEY) WITHOUT ROWID;
     CREATE TABLE trash (hash BLOB PRIMARY KEY) WITHOUT ROWID;
     CREATE TRIGGER untied AFTER DELETE ON originals
@@ -75,7 +77,7 @@ class Original(msgspec.Struct, kw_only=True):
     role: Role = "page"
     url: str = ""
     key: int = 0
-    """A hash of the URL, the same for all its spellings."""
+    """A hash of the URL without its scheme."""
     status: int = 200
     headers: dict[str, str] = {}
     time: float = 0
@@ -144,6 +146,13 @@ class OriginalStore:
         )
         return [_original_in(row) for row in self.rows(query, *values)]
 
+    def has(self, source: str) -> bool:
+        return bool(self.rows("SELECT 1 FROM sources WHERE name = ?", source))
+
+    def erased_in(self, source: str) -> dict[str, int]:
+        query = "SELECT id, erased FROM documents WHERE source = ? AND erased > 0"
+        return dict(self.rows(query, source))
+
     def of_document(self, id: str) -> list[Original]:
         """A document's own pages, mail and attachments, here or from another machine's harvest."""
         found = self.find("document = ?", id) if id else []
@@ -183,11 +192,10 @@ class OriginalStore:
         one, execute = original, self.database.execute
         headers = msgspec.json.encode(one.headers).decode()
         values = (one.source, one.volume, one.document, one.role, one.url, one.key, one.status)
-        if one.document and self._has_bucket:
-            execute("INSERT OR IGNORE INTO unpublished VALUES (?)", (one.document,))
+        self.republish(one.document)
         added = execute(
-            "INSERT INTO originals VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*values, headers, one.time, self._put(content)),
+            "INSERT INTO originals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (one.number or None, *values, headers, one.time, self._put(content)),
         )
         return added.lastrowid or 0
 
@@ -201,6 +209,11 @@ class OriginalStore:
             )
         self.database.execute(f"DELETE FROM originals WHERE {condition}", values)
 
+    def republish(self, id: str) -> None:
+        """Note that a document's list of originals in the bucket is out of date."""
+        if id and self._has_bucket:
+            self.database.execute("INSERT OR IGNORE INTO unpublished VALUES (?)", (id,))
+
     def publish(self) -> None:
         """Bring the bucket up to date, and delete the data folder's copies of what it holds."""
         if not (self.path.exists() and (bucket := self.bucket)):
@@ -210,8 +223,12 @@ class OriginalStore:
             self._upload(bucket, pool)
             self._list_documents(bucket, pool)
 
+    @property
+    def identity(self) -> str:
+        return str(self.database.execute("SELECT identity FROM state").fetchone()[0])
+
     def key_of(self, hash: str) -> str:
-        return _blob_key(self.rows("SELECT identity FROM state")[0][0], hash)
+        return _blob_key(self.identity, hash)
 
     def _put(self, content: bytes | IO[bytes]) -> int:
         execute, file = self.database.execute, content
@@ -219,7 +236,7 @@ class OriginalStore:
             digest, file = hashlib.sha256(file).digest(), io.BytesIO(file)
         else:
             file.seek(0)
-            digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[arg-type]
+            digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
             file.seek(0)
         if known := execute("SELECT blob FROM blobs WHERE hash = ?", (digest,)).fetchone():
             return int(known[0])

@@ -8,6 +8,7 @@ from typer import Argument, Option
 from sheaf.errors import BadInput
 from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, command
+from sheaf_cli.commands.rules import DryRun
 from sheaf_cli.options.connection import ConnectionOptions
 from sheaf_cli.options.task import Notify, TaskOptions, source_or_task
 from sheaf_cli.runs import follow, patiently, report
@@ -32,7 +33,7 @@ async def harvest(
     since: Annotated[str, Option(metavar="DATE", help="Leave out what is older.")] = "",
     until: Annotated[str, Option(metavar="DATE", help="Leave out what is newer.")] = "",
     full: Full = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan; change nothing.")] = False,
+    dry_run: DryRun = False,
     no_preview: Annotated[
         bool, Option("--no-preview", help="Index posts from their pages only.")
     ] = False,
@@ -63,6 +64,21 @@ async def harvest(
             return report(await follow(admin, run.task, run.id), as_json)
         task = await patiently(admin.ensure(source, options.fields()))
         return await run_to_end(admin, task["name"], run_options, as_json)
+
+
+@command()
+async def reparse(
+    task: Annotated[str, Argument(help="A task's name.")],
+    connection: ConnectionOptions,
+    dry_run: DryRun = False,
+    as_json: AsJson = False,
+) -> int:
+    """Parse a task's originals again, without a request. The task may be frozen."""
+    from harvester.sync.results import RunOptions
+
+    async with open_tasks(connection) as admin:
+        options = RunOptions(reparse=True, dry_run=dry_run)
+        return await run_to_end(admin, task, options, as_json)
 
 
 async def run_to_end(

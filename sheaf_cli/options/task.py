@@ -33,6 +33,12 @@ class TaskOptions:
     replay: Annotated[
         str | None, _text("A WARC or WACZ file or a CDX server, in place of the host.", "FILE|URL")
     ] = None
+    originals: Annotated[
+        str | None,
+        _text(
+            "Keep the bytes read: auto, always or never. [default: auto, unless on disk]", "WHEN"
+        ),
+    ] = None
     validation: Annotated[str | None, _text("none, required or xsd.", "MODE")] = None
     public: Annotated[
         bool | None,

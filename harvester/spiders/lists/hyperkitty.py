@@ -107,6 +107,7 @@ class HyperKittySpider(Spider):
             # The export has the text of attachments. It fails only for the mail that broke it.
             with suppress(Unanswered, Rejected):
                 async for found in self._exported("message", f"message={hashed}", visit):
+                    visit.mail = found.mail
                     return _linked(found.document, item.context["message_id"], self.url)
         email = await email_named(self._api, visit, hashed)
         sender = email.sender.address if email.sender else ""
@@ -179,7 +180,7 @@ class HyperKittySpider(Spider):
 
     async def _exported(self, name: str, query: str, visit: Visit) -> AsyncIterator[Found]:
         page = await visit.get(f"{self.url}export/{name}.mbox.gz?{query}", to_file=True)
-        async for found in MboxListing(page, str).found():
+        async for found in MboxListing(page, str, keeps_mail=visit.keeps_originals).found():
             yield found
 
     async def _listed(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:

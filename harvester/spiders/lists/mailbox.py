@@ -7,10 +7,11 @@ from urllib.parse import quote
 from harvester.batches import in_thread
 from harvester.mail import headers
 from harvester.mail.mbox import MboxFile, first_message
-from harvester.mail.message import document_of
+from harvester.mail.message import MAX_MESSAGE, document_of
 from harvester.spider import Checkpoint, End, Found, Kept, Rejected, Report, Tombstone
 from harvester.unpacking import start_of, unpacked
 from harvester.visit import Page
+from sheaf.document import Document
 
 _CHECKPOINT_EVERY = 5000
 
@@ -36,6 +37,8 @@ class MboxListing:
     count: int = 0
     has_flags: bool = False
     """Whether a mail program may have marked messages in the file as deleted."""
+    keeps_mail: bool = False
+    """Whether each report carries its mail."""
 
     async def reports(self, state: str = "") -> AsyncIterator[Report]:
         """List the messages. `state` has the size and checksum of the part already read."""
@@ -59,6 +62,10 @@ class MboxListing:
             if isinstance(report, Found):
                 yield report
 
+    def _parsed(self, raw: bytes) -> tuple[Document, bytes]:
+        is_kept = self.keeps_mail and len(raw) < MAX_MESSAGE
+        return document_of(raw, "", self.period_start), raw if is_kept else b""
+
     def _reports(self, mbox: MboxFile, state: str) -> Iterator[Report]:
         read_from, size, checksum = map(int, state.split()) if state else (0, 0, 0)
         size = min(size, mbox.size)
@@ -73,9 +80,9 @@ class MboxListing:
             if read_from <= start and mbox.ends[number] <= size:
                 yield Kept(key)
                 continue
-            document = document_of(mbox.message(number), "", self.period_start)
+            document, mail = self._parsed(mbox.message(number))
             document.url = self.link(document.message_id or mbox.key(number))
-            yield Found(key, document)
+            yield Found(key, document, mail=mail)
             if number % _CHECKPOINT_EVERY == 0 and (not size or start < read_from):
                 yield Checkpoint(f"{start} {whole}")
         yield from (Tombstone(self.prefix + key) for key in mbox.deleted)

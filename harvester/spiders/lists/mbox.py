@@ -69,7 +69,11 @@ class MboxSpider(Spider):
     async def listing(self, volume: Volume, visit: Visit, state: str) -> AsyncIterator[Report]:
         page = await visit.get(volume.url, if_changed=True, to_file=True)
         mailbox = MboxListing(
-            page, lambda id: f"{volume.url}#{quoted(id)}", f"{volume.key}/", has_flags=True
+            page,
+            lambda id: f"{volume.url}#{quoted(id)}",
+            f"{volume.key}/",
+            has_flags=True,
+            keeps_mail=visit.keeps_originals,
         )
         try:
             async for report in mailbox.reports(state):

@@ -109,7 +109,9 @@ class PonyMailSpider(Spider):
             yield End(whole=False, state=state)
             return
         page = await visit.get(self._api("mbox", volume.key), to_file=True)
-        mailbox = MboxListing(page, self._permalink, f"{volume.key}/", volume.start)
+        mailbox = MboxListing(
+            page, self._permalink, f"{volume.key}/", volume.start, keeps_mail=visit.keeps_originals
+        )
         month = _MonthSoFar()
         if page.file and page.file.stat().st_size:
             async for found in mailbox.found():

@@ -57,19 +57,20 @@ class PublicInboxSpider(Spider):
         is_whole = not (state and (state == volume.row or (named[-1:] and named[-1] in known)))
         if is_whole:
             known = set()
-            async for found in self._found(await self._export(volume, visit), volume):
+            async for found in self._found(await self._export(volume, visit), volume, visit):
                 known.add(found.document.message_id)
                 yield found
         # The search lags behind the feed by up to half a minute.
         for id in (id for id in named if id not in known):
             page = await visit.get(f"{self.url}{quoted(id)}/raw", to_file=True)
-            async for found in self._found(page, volume):
+            async for found in self._found(page, volume, visit):
                 yield found
         yield End(whole=is_whole, state=volume.row)
 
-    async def _found(self, page: Page | None, volume: Volume) -> AsyncIterator[Found]:
+    async def _found(self, page: Page | None, volume: Volume, visit: Visit) -> AsyncIterator[Found]:
         if page:
             mailbox = MboxListing(page, lambda id: f"{self.url}{quoted(id)}/", f"{volume.key}/")
+            mailbox.keeps_mail = visit.keeps_originals
             async for found in mailbox.found():
                 link_files(found.document)
                 yield found

@@ -36,3 +36,9 @@ async def erased_counts(request: Request) -> Response:
 async def erased_ids(request: Request, source: str) -> Response:
     """The ids that were erased from a source, so that its task can drop what it knows of them."""
     return web.answer(await index_of(request).erased_ids(source))
+
+
+@router.get("/v1/erased/parts", responses=json_answer(dict[str, list[str]]))
+async def redacted_ids(request: Request) -> Response:
+    """By source: the ids of the documents of which lines or names were erased."""
+    return web.answer(await index_of(request).redacted_ids())
