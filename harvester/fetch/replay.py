@@ -85,7 +85,8 @@ class ReplayFetcher:
         return any(stepped)
 
     def allows(self, url: str) -> bool:
-        return is_within(url, self._scope)
+        is_on_disk = url.startswith("file:") and url.startswith(tuple(self._scope))
+        return is_on_disk or is_within(url, self._scope)
 
     async def fetch(self, request: Request, priority: RequestPriority) -> Page:
         try:
