@@ -142,6 +142,7 @@ def _utc_offset(after_clock: str) -> str:
     return "{}{:02}:{:02}".format("-" if zone < 0 else "+", *divmod(round(abs(zone) * 60), 60))
 
 
+@lru_cache(256)
 def _zone_in(after_clock: str) -> tuple[float, str]:
     """The hours east of UTC, and the text without a numeric offset."""
     if offset := _OFFSET.search(after_clock):
@@ -167,8 +168,12 @@ def _parsed(text: str) -> ParsedDate | None:
         return None
     half = _HALF.search(text, max(0, clock.start() - 4))
     hour = int(clock[1]) % 12 + 12 * (half[1] in "Pp") if half else int(clock[1])
-    moment = date.start.replace(hour=hour, minute=int(clock[2]), second=min(int(clock[3] or 0), 59))
-    return ParsedDate(moment - timedelta(hours=zone if abs(zone) < 24 else 0), "second")
+    if hour > 23 or (minute := int(clock[2])) > 59:
+        return None
+    seconds = (hour - (zone if abs(zone) < 24 else 0)) * 3600 + minute * 60
+    return ParsedDate(
+        date.start + timedelta(0, round(seconds) + min(int(clock[3] or 0), 59)), "second"
+    )
 
 
 @lru_cache(256)

@@ -29,7 +29,7 @@ from harvester.visit import (
     Probe,
     Visit,
 )
-from sheaf import dates, process_pool
+from sheaf import dates
 from sheaf.document import Document
 from sheaf.fields import TRUNCATED
 
@@ -41,6 +41,8 @@ _LISTINFO = re.compile(r"(.*?)(?:/cgi-bin)?(?:/mailman)?/listinfo(?:\.cgi)?/([^/
 _OTHER_VIEWS = re.compile(r"/(?:date|subject|author)\.html")
 _POST_LINK = re.compile(r"""href=["']?(\d{6}\.html)""", re.I)
 _MAX_ATTACHMENTS = 3
+_ROW_SIZE = 200
+"""Pairing a row takes as long as parsing so many bytes."""
 _VALID_TIMES = range(-(10**10), 10**11)
 
 
@@ -57,8 +59,8 @@ class PipermailSpider(Spider):
     rank = 10
     _charsets: Sequence[str] = ()
     """The charsets of the latest listing, used for the text file, which declares none."""
-    _text_file = "", b""
-    """The URL and content of the latest text file, which previews need right after its listing."""
+    _text_file: tuple[str, Sequence[textfile.TextFileMail]] = "", ()
+    """The URL and mails of the latest text file, which previews need right after its listing."""
 
     @classmethod
     async def recognise(cls, probe: Probe) -> str | None:
@@ -145,27 +147,30 @@ class PipermailSpider(Spider):
 
         A page gives a post's own id or its parent's, but never both.
         """
-        self._text_file = "", b""
+        self._text_file = "", ()
         if not (items and volume.bulk_url):
             return {}, False
         if visit.is_kick:
             return {}, True
         try:
-            data = await self._read_text_file(volume, visit)
+            mails = await self._mails(volume, visit)
         except HostDown:
             raise
         except (Gone, Denied, Disallowed):
             return {}, False
         except (FetchFailed, Rejected):
             return {}, True
-        return await process_pool.call(textfile.headers_in, data, self._charsets, items)
+        return await offload_if_large(len(items) * _ROW_SIZE, textfile.headers_in, mails, items)
 
-    async def _read_text_file(self, volume: Volume, visit: Visit) -> bytes:
-        if self._text_file[0] != volume.bulk_url:
+    async def _mails(self, volume: Volume, visit: Visit) -> Sequence[textfile.TextFileMail]:
+        url, mails = self._text_file
+        if url != volume.bulk_url:
             async with unpacked(await visit.get(volume.bulk_url)) as file:
                 data = file.read(MAX_PAGE)
-            self._text_file = volume.bulk_url, data if len(data) < MAX_PAGE else b""
-        return self._text_file[1]
+            data = data if len(data) < MAX_PAGE else b""
+            mails = await offload_if_large(len(data), textfile.mails_in, data, self._charsets)
+            self._text_file = volume.bulk_url, mails
+        return mails
 
     async def read(self, item: Listed, visit: Visit) -> Document:
         page = await visit.get(item.url, if_changed=True)
@@ -184,8 +189,9 @@ class PipermailSpider(Spider):
         return document
 
     async def previews(self, volume: Volume, items: list[Listed], visit: Visit) -> list[Found]:
-        data = await self._read_text_file(volume, visit)
-        posts = await process_pool.call(textfile.previews_in, data, self._charsets, items)
+        mails = await self._mails(volume, visit)
+        size = sum(len(mail.body) for mail in mails) + len(items) * _ROW_SIZE
+        posts = await offload_if_large(size, textfile.previews_in, mails, items)
         return [
             Found(item.key, self._document(item, posts[item.key], item.time))
             for item in items

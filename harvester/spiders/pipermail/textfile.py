@@ -9,11 +9,10 @@ from typing import TypeVar
 from harvester.mail.headers import ids_in, references_of
 from harvester.mail.message import MAX_PART
 from harvester.parsing.charsets import decode_words, to_text
-from harvester.parsing.dates import utc_offset_in
+from harvester.parsing.dates import time_in, utc_offset_in
 from harvester.spider import Listed
 from harvester.spiders.pipermail.post import (
     PipermailPost,
-    printed_time,
     spelled_address,
     without_quoted_printable,
 )
@@ -28,7 +27,7 @@ _START = re.compile(
 )
 _HEADER = re.compile(r"^([\w-]+):(.*(?:\n[ \t].*)*)", re.M)
 _SPELLED_ADDRESS = re.compile(r"<[^<>\s@]+ \w{1,12} [^<>\s@]+>")
-_NOT_COMPARED = re.compile(r"[^A-Za-z0-9]+")
+_NOT_COMPARED = bytes(code for code in range(128) if not chr(code).isalnum())
 # The file's times are in an unknown zone, and zones differ by whole quarters of an hour.
 _QUARTER, _WIDEST_ZONE = 900, 14 * 3600
 _CROWD = 100
@@ -41,19 +40,22 @@ RowHeaders = tuple[str, list[str], str]
 
 @dataclass(slots=True)
 class TextFileMail:
-    subject: str
-    sender: str
+    letters: str
+    """Of its subject."""
     message_id: str
-    references: list[str]
+    headers: dict[str, str]
     times: list[int]
     """The times in the "From " line and the Date header. Either may be that of a rebuild."""
-    date: str
     body: bytes
     charsets: Sequence[str]
 
     def utc_offset(self, row: Listed) -> str:
         """The sender's zone, unless the Date header is that of a rebuild."""
-        return utc_offset_in(self.date) if row.time in self.times[-1:] else ""
+        return (
+            utc_offset_in(self.headers.get("date", "").strip())
+            if row.time in self.times[-1:]
+            else ""
+        )
 
     def post(self, row: Listed) -> PipermailPost:
         """The mail as a post. The subject comes from the index row, as the file lacks accents."""
@@ -61,7 +63,7 @@ class TextFileMail:
         return PipermailPost(
             subject=row.context["subject"],
             author="",
-            address=_address_in(self.sender),
+            address=_address_in(decode_words(self.headers.get("from", ""))),
             printed_date="",
             message_id=self.message_id,
             in_reply_to="",
@@ -81,31 +83,29 @@ def _address_in(sender: str) -> str:
     return "" if written == _PLACEHOLDER else spelled_address(written)
 
 
-def previews_in(
-    data: bytes, charsets: Sequence[str], rows: Sequence[Listed]
-) -> dict[str, PipermailPost]:
-    """The posts in a text file that match an index row, by the row's key."""
-    return {row.key: mail.post(row) for row, mail in pair(rows, mails_in(data, charsets))}
+def previews_in(mails: Sequence[TextFileMail], rows: Sequence[Listed]) -> dict[str, PipermailPost]:
+    """The posts among a text file's mails that match an index row, by the row's key."""
+    return {row.key: mail.post(row) for row, mail in pair(rows, mails)}
 
 
 def headers_in(
-    data: bytes, charsets: Sequence[str], rows: Sequence[Listed]
+    mails: Sequence[TextFileMail], rows: Sequence[Listed]
 ) -> tuple[dict[str, RowHeaders], bool]:
     """The headers of each paired row, and whether the file lacks newer rows."""
-    paired = [*pair(rows, mails_in(data, charsets))]
     headers = {
-        row.key: (mail.message_id, mail.references, mail.utc_offset(row)) for row, mail in paired
+        row.key: (mail.message_id, _references(mail), mail.utc_offset(row))
+        for row, mail in pair(rows, mails)
     }
     return headers, bool(rows) and rows[0].key not in headers
 
 
-def _references(headers: dict[str, str], own: str) -> list[str]:
+def _references(mail: TextFileMail) -> list[str]:
     """A mail's ancestors. Old mailers add an address to In-Reply-To, and Pipermail respells it."""
-    ids = (
-        ids_in(_SPELLED_ADDRESS.sub("", headers.get(name, "")))
+    references, in_reply_to = [
+        ids_in(_SPELLED_ADDRESS.sub("", header)) if (header := mail.headers.get(name)) else []
         for name in ("references", "in-reply-to")
-    )
-    return references_of(next(ids), next(ids)[:1], own)
+    ]
+    return references_of(references, in_reply_to[:1], mail.message_id)
 
 
 def mails_in(data: bytes, charsets: Sequence[str]) -> list[TextFileMail]:
@@ -121,24 +121,11 @@ def mails_in(data: bytes, charsets: Sequence[str]) -> list[TextFileMail]:
         body = data[start.end() : following.start() if following else None]
         printed = (start[1].decode("latin-1"), headers.get("date", "").strip())
         message_id = headers.get("message-id", "").strip().strip("<>")
-        times = [time for one in printed if (time := printed_time(one, None)) is not None]
-        subject = decode_words(headers.get("subject", ""))
+        times = [time for one in printed if (time := time_in(one)) is not None]
+        letters = letters_of(decode_words(headers.get("subject", "")))
         # The second copy may be in another zone.
-        is_same_as = (
-            letters_of(subject),
-            *(time % _QUARTER for time in times[:1]),
-            message_id or body.strip(),
-        )
-        mails[is_same_as] = TextFileMail(
-            subject=subject,
-            sender=decode_words(headers.get("from", "")),
-            message_id=message_id,
-            references=_references(headers, message_id),
-            times=times,
-            date=printed[1],
-            body=body,
-            charsets=charsets,
-        )
+        is_same_as = letters, times[0] % _QUARTER if times else None, message_id or body.strip()
+        mails[is_same_as] = TextFileMail(letters, message_id, headers, times, body, charsets)
     return list(mails.values())
 
 
@@ -174,10 +161,9 @@ def _is_near(row: Listed, mail: TextFileMail) -> bool:
 
 
 def _marks_of_mail(mail: TextFileMail) -> list[Hashable]:
-    subject = letters_of(mail.subject)
     return [
         mail.message_id,
-        *((subject, clock) for clock in {time % _QUARTER for time in mail.times}),
+        *((mail.letters, clock) for clock in {time % _QUARTER for time in mail.times}),
     ]
 
 
@@ -193,4 +179,4 @@ def _grouped(
 
 def letters_of(subject: str) -> str:
     """A subject's ASCII letters and digits: the text file folds lines and has "?" for accents."""
-    return _NOT_COMPARED.sub("", subject)
+    return subject.encode("ascii", "ignore").translate(None, _NOT_COMPARED).decode()
