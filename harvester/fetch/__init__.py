@@ -1,1 +1,1 @@
-"""Fetching from disk, or politely over HTTP: the host gate, robots.txt and Scrapy."""
+"""Fetching from disk, or politely over HTTP: the host gate, robots.txt and downloads."""

@@ -1,27 +1,14 @@
-"""Sends single requests through Scrapy's proxy and compression middleware, and then aiohttp.
+"""Sends single requests with aiohttp, within the limits of size and time."""
 
-The host gate replaces Scrapy's scheduler, which knows neither Crawl-delay nor Retry-After.
-"""
-
-import asyncio
-import logging
-import os
 import re
 import ssl
-from collections.abc import AsyncIterator, Iterable
+import urllib.request
+from collections.abc import Iterable
 from importlib.metadata import version
 from io import BytesIO
-from typing import Any, cast
 
 import aiohttp
-import scrapy
 from aiohttp.abc import AbstractResolver
-from scrapy.core.downloader.handlers.base import BaseDownloadHandler
-from scrapy.crawler import Crawler
-from scrapy.exceptions import IgnoreRequest
-from scrapy.http import Headers, Response
-from scrapy.responsetypes import responsetypes
-from scrapy.utils.misc import load_object
 from yarl import URL
 
 from harvester.fetch import bot_checks
@@ -29,215 +16,104 @@ from harvester.fetch.robots import AGENT
 from harvester.fetch.scope import origin_of
 from harvester.fetch.scratch import ScratchFile
 from harvester.visit import MAX_PAGE, FetchFailed, Oversized, Page, Request, Unanswered, Unreachable
-from sheaf.errors import BadInput
-from sheaf.pinned_libraries import require_pinned
 
 USER_AGENT = f"{AGENT}/{version('sheaf')} (archive search harvester; Scrapy)"
 MAX_DOWNLOAD = 16 * 2**30
 DOWNLOAD_PATIENCE = 60
 """A download to a file may take this many times the task's timeout."""
-# Such a URL needs no normalising, which would take a twentieth of a crawl's time.
 _PLAIN_URL = re.compile(r"[A-Za-z0-9:/._-]+")
-_TOO_LARGE = "too large"
-
-require_pinned(scrapy)
+"""Such a URL needs no normalising."""
 
 
-class _DownloadHandler(BaseDownloadHandler):
-    """Scrapy's download handler for HTTP. The stock one takes no DNS resolver and no CA file."""
+class HttpDownloader:
+    """Downloads what the gate lets through. Its connections stay open between runs."""
 
-    def __init__(self, crawler: Crawler) -> None:
-        super().__init__(crawler)
-        spider, tls = cast(_IdleSpider, crawler.spider), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    def __init__(self, ca_file: str, resolver: AbstractResolver) -> None:
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         tls.load_default_certs()
-        if spider.ca_file:
-            tls.load_verify_locations(spider.ca_file)
-        self._has_middlewares = bool(crawler.settings["DOWNLOADER_MIDDLEWARES"])
-        self._max_size = crawler.settings.getint("DOWNLOAD_MAXSIZE")
+        if ca_file:
+            tls.load_verify_locations(ca_file)
+        self._proxies = urllib.request.getproxies()
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(resolver=spider.resolver, ssl=tls, limit=0),
+            connector=aiohttp.TCPConnector(resolver=resolver, ssl=tls, limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
             skip_auto_headers=("Accept", "Content-Type"),
         )
 
-    async def download_request(self, request: scrapy.Request) -> Response:
-        meta, for_proxy, headers = request.meta, None, headers_of(request)
-        if request.url.startswith("https:") and "Proxy-Authorization" in headers:
-            # Inside the tunnel, the header would reach the source and not the proxy.
-            for_proxy = {"Proxy-Authorization": headers.pop("Proxy-Authorization")}
-        async with self._session.request(
-            request.method,
-            URL(request.url, encoded=meta["verbatim_url"]),
-            data=request.body or None,
-            headers=headers,
-            timeout=aiohttp.ClientTimeout(total=meta["timeout"]),
-            allow_redirects=False,
-            proxy=meta.get("proxy"),
-            proxy_headers=for_proxy,
-        ) as response:
-            body = await self._read(response, meta["first"], meta["scratch"])
-        meta["headers"] = received = _by_name(response.raw_headers)
-        if self._has_middlewares:
-            return response_of(Page(request.url, response.status, received, body))
-        # Scrapy is slow to copy headers, and needs only those for decompression.
-        needed = ("content-encoding", "content-type") if body else ()
-        passed = {name: received[name].split("\n") for name in needed if name in received}
-        return Response(request.url, response.status, passed, body)
-
-    async def _read(
-        self, response: aiohttp.ClientResponse, first: int, scratch: ScratchFile | None
-    ) -> bytes:
-        """The body, unless it goes to `scratch`. Reading stops after `first` bytes, if set."""
-        body, size, announced = BytesIO(), 0, response.content_length or 0
-        if scratch and response.status >= 300:
-            first = bot_checks.LOOK  # No more of an error is ever read.
-        elif scratch and not first:
-            scratch.expect(announced)
-        elif not scratch and announced > self._max_size:
-            raise IgnoreRequest(_TOO_LARGE)
-        async for chunk in response.content.iter_any():
-            (scratch or body).write(chunk)
-            size += len(chunk)
-            if not scratch and size > self._max_size:
-                raise IgnoreRequest(_TOO_LARGE)
-            if 0 < first <= size:
-                break
-        return body.getvalue()
+    async def download(self, request: Request, timeout: float) -> Page:
+        scratch = None
+        if request.to_file:
+            scratch = ScratchFile(request.url, MAX_DOWNLOAD, _over(MAX_DOWNLOAD))
+            timeout *= DOWNLOAD_PATIENCE
+        try:
+            return await self._download(request, timeout, scratch)
+        except BaseException as error:
+            if scratch:
+                scratch.close()
+            if isinstance(error, FetchFailed) or not isinstance(error, Exception):
+                raise
+            raise _explained(error, request.url, timeout, scratch) from error
 
     async def close(self) -> None:
         await self._session.close()
 
-
-_SETTINGS = {
-    "TWISTED_REACTOR_ENABLED": False,
-    # Two of the default extensions open local ports that execute Python.
-    "EXTENSIONS_BASE": {},
-    "SPIDER_MIDDLEWARES_BASE": {},
-    "DOWNLOADER_MIDDLEWARES_BASE": {
-        "scrapy.downloadermiddlewares.httpcompression.HttpCompressionMiddleware": 590,
-        "scrapy.downloadermiddlewares.httpproxy.HttpProxyMiddleware": 750,
-    },
-    "DOWNLOAD_HANDLERS": {
-        **dict.fromkeys(("data", "file", "ftp", "ftps", "s3")),
-        **dict.fromkeys(("http", "https"), _DownloadHandler),
-    },
-    "DOWNLOAD_MAXSIZE": MAX_PAGE,
-    "DOWNLOAD_WARNSIZE": 0,
-    "LOG_ENABLED": False,
-    "STATS_CLASS": "scrapy.statscollectors.DummyStatsCollector",
-}
-
-
-class _IdleSpider(scrapy.Spider):
-    """A Scrapy spider that requests nothing, and only keeps the engine from closing."""
-
-    name = "sheaf"
-    resolver: AbstractResolver
-    ca_file: str
-    opened: asyncio.Event
-    finished: asyncio.Event
-
-    async def start(self) -> AsyncIterator[Any]:
-        self.opened.set()
-        await self.finished.wait()
-        return
-        yield  # Scrapy requires a generator.
-
-
-class ScrapyDownloader:
-    """A Scrapy engine that stays open between runs, and downloads what the gate lets through."""
-
-    def __init__(self, ca_file: str, resolver: AbstractResolver) -> None:
-        logging.getLogger("scrapy").setLevel(logging.CRITICAL)
-        self._crawler = Crawler(
-            _IdleSpider, {**_SETTINGS, "DOWNLOADER_MIDDLEWARES": _middlewares()}
-        )
-        self._opened, self._finished = asyncio.Event(), asyncio.Event()
-        self._crawl = asyncio.create_task(
-            self._crawler.crawl_async(
-                opened=self._opened, finished=self._finished, resolver=resolver, ca_file=ca_file
-            )
-        )
-        self._crawl.add_done_callback(lambda _: self._opened.set())
-
-    async def download(self, request: Request, timeout: float) -> Page:
-        if not request.to_file:
-            return await self._download(request, timeout, None)
-        scratch = ScratchFile(request.url, MAX_DOWNLOAD, _over(MAX_DOWNLOAD))
-        try:
-            page = await self._download(request, timeout * DOWNLOAD_PATIENCE, scratch)
-        except BaseException:
-            scratch.close()
-            raise
-        scratch.rewind()
-        return page
-
     async def _download(
         self, request: Request, timeout: float, scratch: ScratchFile | None
     ) -> Page:
-        await self._opened.wait()
-        if self._crawl.done():
-            self._crawl.result()
-        url, headers = request.url, {"User-Agent": USER_AGENT, **request.headers}
-        meta: dict[str, Any] = {"timeout": timeout, "scratch": scratch, "first": request.first}
-        meta["verbatim_url"] = bool(_PLAIN_URL.fullmatch(url))
-        if request.proxy:
-            meta["proxy"] = request.proxy
-        if scratch or "Range" in headers:
-            headers = {"Accept-Encoding": "identity", **headers}
-        try:
-            sent = scrapy.Request(url, None, request.method, headers, request.body, meta=meta)
-            # Undocumented, but `engine.download_async` would queue the request a second time.
-            downloader = self._crawler.engine.downloader
-            response = await downloader.middleware.download_async(
-                downloader.handlers.download_request_async, sent
-            )
-            if not isinstance(response, Response):  # Only the gate may send another request.
-                raise Unanswered(f"A downloader middleware asked for {url} to be tried again.")
-        except FetchFailed:
-            raise
-        except Exception as error:
-            raise _explained(error, url, timeout, scratch) from error
+        url = URL(request.url, encoded=bool(_PLAIN_URL.fullmatch(request.url)))
+        headers, for_proxy = {"User-Agent": USER_AGENT}, None
+        if scratch or "Range" in request.headers:
+            headers["Accept-Encoding"] = "identity"
+        headers |= {name.title(): value for name, value in request.headers.items()}
+        if url.scheme == "https" and "Proxy-Authorization" in headers:
+            # Inside the tunnel, the header would reach the source and not the proxy.
+            for_proxy = {"Proxy-Authorization": headers.pop("Proxy-Authorization")}
+        async with self._session.request(
+            request.method,
+            url,
+            data=request.body or None,
+            headers=headers,
+            timeout=aiohttp.ClientTimeout(total=timeout),
+            allow_redirects=False,
+            auto_decompress=not scratch,
+            proxy=self._proxy_for(url, request.proxy),
+            proxy_headers=for_proxy,
+        ) as response:
+            body = await _read(response, request, scratch)
+        if scratch:
+            scratch.rewind()
         file = scratch.path if scratch else None
-        # A middleware that answers by itself leaves no headers in `meta`.
-        received = sent.meta.get("headers") or _by_name(
-            (name, value) for name, values in response.headers.items() for value in values
+        return Page(
+            request.url, response.status, by_name(response.raw_headers), body, file, scratch
         )
-        return Page(url, response.status, received, response.body, file, scratch)
 
-    async def close(self) -> None:
-        await self._opened.wait()
-        self._finished.set()
-        await self._crawler.stop_async()
-        await self._crawl
-
-
-def headers_of(request: scrapy.Request) -> dict[str, str]:
-    return {
-        name.decode(): values[-1].decode() for name, values in request.headers.items() if values
-    }
+    def _proxy_for(self, url: URL, chosen: str) -> str | None:
+        if not chosen:
+            chosen = self._proxies.get(url.scheme, "")
+            if not chosen or urllib.request.proxy_bypass(url.raw_host or ""):
+                return None
+        return chosen if "://" in chosen else f"http://{chosen}"
 
 
-def response_of(page: Page) -> Response:
-    """A page as the kind of Scrapy response that suits it, such as an `HtmlResponse`."""
-    headers = Headers(
-        {name: value.encode("latin-1").split(b"\n") for name, value in page.headers.items()}
-    )
-    kind = responsetypes.from_args(headers=headers, url=page.url, body=page.body)
-    return kind(page.url, page.status, headers, page.body)
+async def _read(
+    response: aiohttp.ClientResponse, request: Request, scratch: ScratchFile | None
+) -> bytes:
+    """The body, unless it goes to `scratch`. Reading stops after `request.first` bytes, if set."""
+    body, size, announced, first = BytesIO(), 0, response.content_length or 0, request.first
+    if scratch and response.status >= 300:
+        first = bot_checks.LOOK  # No more of an error is ever read.
+    elif scratch and not first:
+        scratch.expect(announced)
+    while scratch or max(size, announced) <= MAX_PAGE:
+        if 0 < first <= size or not (chunk := await response.content.readany()):
+            return body.getvalue()
+        (scratch or body).write(chunk)
+        size += len(chunk)
+    raise FetchFailed(f"{request.url} {_over(MAX_PAGE)}.")
 
 
-def _middlewares() -> dict[Any, int]:
-    """The downloader middlewares that the environment adds to the requests of every kind."""
-    paths = os.environ.get("SHEAF_DOWNLOADER_MIDDLEWARES", "").replace(",", " ").split()
-    try:
-        return {load_object(path): order for order, path in enumerate(paths)}
-    except Exception as error:
-        raise BadInput(f"Cannot load SHEAF_DOWNLOADER_MIDDLEWARES: {error!r}.") from None
-
-
-def _by_name(raw: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
+def by_name(raw: Iterable[tuple[bytes, bytes]]) -> dict[str, str]:
+    """Headers as a page has them. The values of a repeated one are lines."""
     headers: dict[str, str] = {}
     for name, value in raw:
         key, text = name.decode("latin-1").lower(), value.decode("latin-1")
@@ -283,9 +159,5 @@ def _explained(
             )
         case aiohttp.ClientPayloadError():
             return Unanswered(f"The answer from {url} was cut off.")
-        case IgnoreRequest() if "decompress" not in str(error) and error.args != (_TOO_LARGE,):
-            return FetchFailed(f"A downloader middleware dropped the request for {url}.")
-        case IgnoreRequest():
-            return FetchFailed(f"{url} {_over(MAX_PAGE)}.")
     cause = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
     return Unanswered(f"Fetching {url} failed: {cause}.")

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import math
+import os
 import re
 import time
 import urllib.request
@@ -18,7 +19,7 @@ from urllib.parse import urlencode, urljoin, urlsplit
 from urllib.response import addinfourl
 
 from harvester.fetch.bot_checks import BotCheck, bot_check_in
-from harvester.fetch.downloader import ScrapyDownloader
+from harvester.fetch.downloader import HttpDownloader
 from harvester.fetch.gate import CONNECTIONS, HostGate
 from harvester.fetch.robots import MAX_PAUSE, RobotsRules
 from harvester.fetch.scope import is_within, origin_of
@@ -49,12 +50,19 @@ class WebResources:
         self.gate = HostGate(gate_path)
         self.robots: dict[str, RobotsRules] = {}
         self.robots_locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._downloaders: dict[str, ScrapyDownloader] = {}
+        self._downloaders: dict[str, HttpDownloader] = {}
 
-    def downloader(self, ca_file: str) -> ScrapyDownloader:
+    def downloader(self, ca_file: str) -> HttpDownloader:
         if ca_file not in self._downloaders:
-            self._downloaders[ca_file] = ScrapyDownloader(ca_file, self.gate.names)
+            self._downloaders[ca_file] = self._new_downloader(ca_file)
         return self._downloaders[ca_file]
+
+    def _new_downloader(self, ca_file: str) -> HttpDownloader:
+        if paths := os.environ.get("SHEAF_DOWNLOADER_MIDDLEWARES", "").replace(",", " ").split():
+            from harvester.fetch.middlewares import MiddlewareDownloader  # Scrapy is slow to load.
+
+            return MiddlewareDownloader(ca_file, self.gate.names, paths)
+        return HttpDownloader(ca_file, self.gate.names)
 
     def fetcher(self, task: Task, scope: Sequence[str], obeys_disallow: bool) -> "WebFetcher":
         return WebFetcher(self, task, scope, obeys_disallow)

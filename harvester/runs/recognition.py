@@ -42,7 +42,7 @@ class SourceRecognition:
     @property
     def web(self) -> "WebResources":
         if not self._web:
-            from harvester.fetch.http import WebResources  # Scrapy takes half a second to import.
+            from harvester.fetch.http import WebResources  # aiohttp is slow to import.
 
             self._web = WebResources(self._gate_path)
         return self._web

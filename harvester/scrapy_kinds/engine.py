@@ -22,7 +22,7 @@ from tldextract import TLDExtract
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
-from harvester.fetch.downloader import headers_of, response_of
+from harvester.fetch.middlewares import SCHEMES, headers_of, response_of
 from harvester.spider import Rejected
 from harvester.visit import (
     MAX_PAGE,
@@ -43,7 +43,6 @@ _SECRET_HEADER = re.compile(r"auth|key|token", re.I)
 _SECRET_FIELD = re.compile(rb"(?:pass(?:word|wd)?|pwd?)(?:%5D)?(?:=|\"\s*:)", re.I)
 _SITEMAP_END = re.compile(rb"</(?:\w+:)?(?:urlset|sitemapindex)\s*>|<urlset\b[^<>]*/>")
 _REFUSALS = {401: Denied, 403: Denied, 404: Gone, 410: Gone}
-_SCHEMES = ("http", "https", "file", "data", "ftp", "ftps", "s3")
 log = logging.getLogger(__name__)
 
 # At the first cookie, Scrapy would download the public suffix list, past the gate. Use its copy.
@@ -65,7 +64,6 @@ class GatedCrawler(Crawler):
     """One crawl of a Scrapy spider. `events` runs it."""
 
     def __init__(self, spider: type[scrapy.Spider], visit: Visit) -> None:
-        logging.getLogger("scrapy").setLevel(logging.CRITICAL)
         settings = Settings()
         if module := os.environ.get("SCRAPY_SETTINGS_MODULE"):
             settings.setmodule(module, priority="project")
@@ -142,9 +140,7 @@ class _VisitHandler(BaseDownloadHandler):
                 raise HostDown(f"{MAX_UNANSWERED} requests failed in a row. {error}") from None
             raise
         self._unanswered = 0
-        response = response_of(page)
-        response.headers.pop("Content-Encoding", None)  # The body is decompressed already.
-        return response
+        return response_of(page)
 
 
 class _WatchingDownloader(Downloader):
@@ -202,7 +198,7 @@ _FIXED_SETTINGS = {
         "scrapy.extensions.corestats.CoreStats": 0,
         "scrapy.extensions.closespider.CloseSpider": 0,
     },
-    "DOWNLOAD_HANDLERS": dict.fromkeys(_SCHEMES, _VisitHandler),
+    "DOWNLOAD_HANDLERS": dict.fromkeys(SCHEMES, _VisitHandler),
     "DOWNLOAD_MAXSIZE": MAX_PAGE,
     "DOWNLOADER": _WatchingDownloader,
     # The visit does these.

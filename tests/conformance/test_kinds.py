@@ -151,7 +151,7 @@ MISBEHAVIOUR = {
 
 @each(lambda sample: not sample.is_local)
 def test_misbehaviour_is_counted_and_deletes_nothing(source, harvester, monkeypatch):
-    monkeypatch.setitem(downloader._SETTINGS, "DOWNLOAD_MAXSIZE", 2**20)
+    monkeypatch.setattr(downloader, "MAX_PAGE", 2**20)
     monkeypatch.setattr(downloader, "MAX_DOWNLOAD", 2**20)
     monkeypatch.setattr(unpacking, "MAX_SMALL", 2**20)
     task = harvester.task(source.address, retries=0, **source.fields)

@@ -1,4 +1,4 @@
-"""What Scrapy's middleware does around Sheaf's own download handler."""
+"""Decompression and proxies."""
 
 import asyncio
 import gzip
@@ -6,13 +6,13 @@ import gzip
 import pytest
 from aiohttp import ThreadedResolver
 
-from harvester.fetch.downloader import ScrapyDownloader
+from harvester.fetch.downloader import HttpDownloader
 from harvester.visit import Request, Unanswered
 from tests.support.host import Answer
 
 
 async def download(url):
-    downloader = ScrapyDownloader("", ThreadedResolver())
+    downloader = HttpDownloader("", ThreadedResolver())
     try:
         return await downloader.download(Request(url), 30)
     finally:
