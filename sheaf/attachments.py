@@ -3,6 +3,7 @@
 So the text is searched, masked, hidden and erased as the rest of the post is.
 """
 
+import re
 from collections.abc import Iterable
 
 from sheaf.document import Document
@@ -16,9 +17,16 @@ PROBLEMS = {
     "damaged": "is damaged, so its text is not read",
     "encrypted": "is encrypted, so its text is not read",
     "costly": "takes too much time or memory, so its text is not read",
+    "erased": "quoted an erased post, and was erased with it",
     "cut": "is so long that only its start is searched",
 }
 """By each value of `Attachment.problem`: the end of a sentence about the file."""
+_CONTROL = re.compile(rb"[\x00-\x06\x10-\x19\x1c-\x1f]")
+_UTF_16 = (b"\xff\xfe", b"\xfe\xff")
+
+
+def is_binary(data: bytes) -> bool:
+    return not data.startswith(_UTF_16) and bool(_CONTROL.search(data, 0, 4096))
 
 
 def joined(body: str, texts: Iterable[tuple[str, str]]) -> str:

@@ -7,6 +7,7 @@ from harvester.parsing import office
 from harvester.parsing.charsets import charsets_of, to_text
 from harvester.parsing.html import text_of_html
 from harvester.parsing.office import UnreadableFile
+from sheaf.attachments import is_binary
 
 _READ = 3 * 2**20
 """Bytes of a text file that are decoded. In any encoding, they hold more than a document can."""
@@ -15,8 +16,6 @@ _OFFICE_TYPE = re.compile(
     r"|oasis\.opendocument\.(?:text|spreadsheet|presentation)$))"
 )
 _OFFICE_START = (b"%PDF-", b"{\\rtf")
-_WIDE = (b"\xff\xfe", b"\xfe\xff")
-_CONTROL = re.compile(rb"[\x00-\x06\x10-\x19\x1c-\x1f]")
 # Text to a computer, but without words: pictures, PostScript, keys and signatures.
 _WORDLESS = re.compile(rb"\s*(?:%!PS|-----BEGIN (?!PGP SIGNED))")
 _ENCRYPTED = re.compile(rb"\s*-----BEGIN PGP MESSAGE")
@@ -32,7 +31,7 @@ def is_office_file(data: bytes, name: str, media_type: str = "") -> bool:
     """Whether `text_of_file` waits for another process. Mailers label CSV files as Excel's too."""
     is_labelled = name.lower().endswith(office.SUFFIXES) or _OFFICE_TYPE.match(media_type)
     is_pdf = name.lower().endswith(".pdf") or media_type.endswith("pdf")
-    return data.startswith(_OFFICE_START) or bool(is_labelled and (is_pdf or _is_binary(data)))
+    return data.startswith(_OFFICE_START) or bool(is_labelled and (is_pdf or is_binary(data)))
 
 
 def text_of_file(data: bytes, name: str, media_type: str = "", charsets: Sequence[str] = ()) -> str:
@@ -41,7 +40,7 @@ def text_of_file(data: bytes, name: str, media_type: str = "", charsets: Sequenc
         text = office.text_of_office_file(data)
     elif _ENCRYPTED.match(data) or media_type.endswith("pkcs7-mime"):
         raise UnreadableFile("encrypted")
-    elif _is_binary(data) or _WORDLESS.match(data) or media_type.startswith(("image/", "audio/")):
+    elif is_binary(data) or _WORDLESS.match(data) or media_type.startswith(("image/", "audio/")):
         return ""
     elif is_web_page(name, media_type):
         text = text_of_html(to_text(_start_of(data), [*charsets, *charsets_of(data)]))
@@ -61,7 +60,3 @@ def without_stump(cut: bytes) -> bytes:
 
 def _start_of(data: bytes) -> bytes:
     return data if len(data) <= _READ else without_stump(data[:_READ])
-
-
-def _is_binary(data: bytes) -> bool:
-    return not data.startswith(_WIDE) and bool(_CONTROL.search(data, 0, 4096))

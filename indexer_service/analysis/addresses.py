@@ -9,7 +9,7 @@ from indexer_service.analysis.keys import number_for
 from sheaf.document import Document
 from sheaf.fields import ANCHORS, SPEAKERS
 
-PageKind = Literal["document", "thread", "month", "source"]
+PageKind = Literal["document", "thread", "month", "source", "attachment"]
 _INDEX_PAGES = ("index", "thread", "date", "subject", "author", "maillist", "threads")
 _URL = re.compile(
     r"https?://(?:[^/?#]*@)?(?:www\.)?([^/?#]+?)\.?(?::\d*)?(/[^?#]*)?(\?[^#]*)?(#.*)?", re.I | re.S
@@ -21,6 +21,10 @@ _LONGER_PERIOD = re.compile(r"\d{4}(?:q\d)?")
 _HYPERKITTY = re.compile(r"(.+/list/[^/]+/)message/(\w{32})/")
 _DISCOURSE = re.compile(r"(.+/t/)([^/]+)/(\d+)/(\d+)")
 _DISCOURSE_SLUG = re.compile(r"/t/[^/]*[^/\d][^/]*(?=/\d+(?:/\d+)?$)")
+# Mailman names a file's folder by a hash of its mail, so the host and the list do not matter.
+_SCRUBBED = re.compile(r"/attachments/\d{8}/[0-9a-f]{8}/[^/]+$")
+_HYPERKITTY_FILE = re.compile(r"(/message/\w{32}/attachment/)(?:\d+|\*)(?=/)")
+_PONY_MAIL_FILE = re.compile(r"(?=.*[?&]attachment=).*[?&](file=\w+)")
 
 
 class WebAddress(NamedTuple):
@@ -34,8 +38,20 @@ class WebAddress(NamedTuple):
     @property
     def key(self) -> int:
         """A hash that all spellings share, such as a folder and its `index.html`."""
+        if "attachment" in self.path + self.query and (file := self._file_name()):
+            return number_for(file)
         path = _DISCOURSE_SLUG.sub("/t", _INDEX_PAGE.sub("", unquote(self.path)).rstrip("/"))
         return number_for(self.host + path + unquote(self.query + self.fragment))
+
+    def _file_name(self) -> str:
+        """What tells an attachment, without the parts of its URL that an archive does not give."""
+        path = unquote(self.path)
+        if found := _SCRUBBED.search(path):
+            return found[0]
+        if found := _PONY_MAIL_FILE.match(self.query):
+            return f"{self.host}{path}?{found[1]}"
+        general, is_found = _HYPERKITTY_FILE.subn(r"\1", path)
+        return self.host + general if is_found else ""
 
 
 def web_address(url: str) -> WebAddress | None:
@@ -64,6 +80,8 @@ def archive_pages(document: Document) -> Iterator[tuple[PageKind, WebAddress]]:
 def spellings(kind: PageKind, path: str) -> list[str]:
     """The paths under which an archive serves one page."""
     folder = path.rstrip("/")
+    if kind == "attachment":
+        return [path]
     if found := re.fullmatch(r"(.*/t/)[^/]+/(\d+(?:/\d+)?)", path):
         return [path, found[1] + found[2]]
     if not (folder and path.endswith("/")):
@@ -78,6 +96,8 @@ def _urls_of(document: Document) -> Iterator[tuple[PageKind, str]]:
     url = document.url
     is_chat = document.extra and (SPEAKERS.is_in(document) or ANCHORS.is_in(document))
     yield "document", url.partition("#")[0] if is_chat else url
+    if not url.startswith("/"):  # Else the post's URL is kept from the viewer.
+        yield from (("attachment", file.url) for file in document.attachments)
     if not document.is_post:
         return
     if found := _NUMBERED.fullmatch(url):

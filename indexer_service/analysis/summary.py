@@ -7,7 +7,7 @@ from indexer_service.analysis.chats import is_chat
 from indexer_service.analysis.languages import language_of
 from indexer_service.analysis.masking import masked, masked_name, without_addresses
 from sheaf.document import Document
-from sheaf.fields import TITLES, date_precision
+from sheaf.fields import ATTACHMENTS, TITLES, date_precision
 from sheaf.mailtext import split_own
 
 
@@ -68,5 +68,5 @@ def summary_of(document: Document, parts: MaskedParts) -> DocumentSummary:
         parts.language,
         date_precision(document),
         parts.text != document.text,
-        is_chat(document),
+        is_chat(document) or bool(document.extra and ATTACHMENTS.is_in(document)),
     )

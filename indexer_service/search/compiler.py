@@ -73,6 +73,8 @@ class QueryCompiler:
         self.match: Literal["all", "any"] = "any" if match == "any" or self.question else "all"
         self.words = [text for text in wanted_texts(clause) if ranking.is_ranked(text)]
         """The clauses that results are ranked by."""
+        self.file_names: list[TextClause] = []
+        """The `filename:` filters."""
         self.unread: list[str] = []
         """Why dates were left out of a long text, in which they may not be meant as filters."""
         self.nicks: list[str] = []
@@ -163,6 +165,8 @@ class QueryCompiler:
         if text.field == "from" and text.whole:
             each = all_of(*map(_author, text.value.split("; ")))
             return any_of(dict.fromkeys([_author(text.value), each]))
+        if text.field == "filename":
+            self.file_names.append(text)
         field = all_fields().get(text.field)
         if not field or (field.match in ("words", "names") and not (field.facet and text.whole)):
             view = self._view

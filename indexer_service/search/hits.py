@@ -3,10 +3,14 @@
 from collections.abc import Sequence
 from urllib.parse import quote
 
+from msgspec.structs import replace
+
 from indexer_service.analysis.boilerplate import without_notices
 from indexer_service.analysis.chats import is_chat
+from indexer_service.analysis.masking import masked
 from indexer_service.analysis.summary import DocumentSummary, MaskedParts, summary_of
 from indexer_service.engines.deadline import check_deadline
+from indexer_service.search.attachments import MatchedFile, matched_file
 from indexer_service.search.disclosure import without_source_keys
 from indexer_service.search.duplicates import copies_of
 from indexer_service.search.model import DuplicateCopy, SearchHit
@@ -15,6 +19,7 @@ from indexer_service.search.parser import TextClause
 from indexer_service.search.snippets import Highlighter
 from indexer_service.search.speakers import best_line, lines_of
 from indexer_service.search.view import View
+from sheaf.attachments import body_of
 from sheaf.document import Document
 from sheaf.fields import ANCHORS, SPEAKERS
 from sheaf.mailtext import split_own
@@ -22,9 +27,14 @@ from sheaf.mailtext import split_own
 
 class HitMaker:
     def __init__(
-        self, view: View, words: Sequence[TextClause], nicks: list[str], with_snippets: bool
+        self,
+        view: View,
+        words: Sequence[TextClause],
+        nicks: list[str],
+        with_snippets: bool,
+        file_names: Sequence[TextClause] = (),
     ) -> None:
-        self._view = view
+        self._view, self._file_names = view, file_names
         self._words, self._nicks, self._with_snippets = words, nicks, with_snippets
         self._is_known = view.viewer.is_known
         self._highlighters: dict[str, Highlighter] = {}
@@ -83,12 +93,25 @@ class HitMaker:
             best = best_line(text, self._highlighter(summary.language))
         if self._with_snippets and text != parts.text:
             summary.own, summary.quoted = split_own(without_notices(text)[0])
+        file = self._file_in(document, text, summary) if document.attachments else None
+        if file and self._highlighter(summary.language).spans(file.text):
+            summary.own, summary.quoted = file.text, ""
         hit = self._of_summary(summary, stored, copies)
+        hit.attachment = file.name if file else ""
         hit.copies = with_live_links(view, copies)
         if is_chat(document):
             hit.line = (best or 0) + 1
             hit.url = _at_line(hit.url, document, 0 if best is None else hit.line)
         return hit
+
+    def _file_in(self, post: Document, text: str, summary: DocumentSummary) -> MatchedFile | None:
+        files = post.attachments
+        if not self._is_known:
+            files = [replace(one, name=masked(one.name)) for one in files]
+        shown = replace(post, text=text, attachments=files)
+        written = post.title, split_own(without_notices(body_of(shown))[0])[0]
+        words, names = self._highlighter(summary.language), Highlighter(self._file_names)
+        return matched_file(shown, written, words, names)
 
     def _highlighter(self, language: str) -> Highlighter:
         if not (found := self._highlighters.get(language)):

@@ -70,6 +70,8 @@ class SearchHit(Struct, kw_only=True, omit_defaults=True):
     copies: list[DuplicateCopy] = []
     line: int = 0
     """In a chat: the number of the line that matches best, from 1."""
+    attachment: str = ""
+    """The name of the attached file that matches, if the post's own words do not."""
     in_thread: int = 0
     """When grouped: how many of the thread's posts match, this one included."""
 

@@ -30,6 +30,10 @@ def permalink(id: str) -> str:
     return f"/documents/{quote(id, safe='@')}"
 
 
+def download_path(id: str, number: int) -> str:
+    return f"/v1/attachments/{quote(id, safe='@')}/{number}"
+
+
 def path_for(view: View, url: str) -> str | None:
     """The path of Sheaf's page for a URL, if the viewer may see a document that was there."""
     address = web_address(url.strip())
@@ -52,15 +56,36 @@ def path_at(view: View, address: WebAddress) -> str | None:
         present = view.tagged(*tags, limit=_CANDIDATES).values()
         found = _shown_at(view, key, present)
         if found := found or _shown_at(view, key, view.formerly_at(key, _CANDIDATES)):
+            kind, document = found[0]
+            if kind == "attachment":
+                return attachment_at(published(view, document), wanted)[1]
             return _path(found, unquote(address.fragment[1:]))
     return None
 
 
 def shown_pages(view: View, document: Document) -> Iterator[tuple[PageKind, WebAddress]]:
     """The pages that show or list a document, unless its URL is kept from the viewer."""
+    return archive_pages(published(view, document))
+
+
+def attachment_at(post: Document, address: WebAddress) -> tuple[int, str]:
+    """The number of the post's file at an address, and its path: the post's, if it was not had."""
+    found = [
+        (own.path != address.path, number, file.sha256)
+        for number, file in enumerate(post.attachments, 1)
+        if (own := web_address(as_web_url(file.url))) and own.key == address.key
+    ]
+    _, number, sha256 = min(found, default=(False, 0, ""))
+    return number, download_path(post.id, number) if sha256 else permalink(post.id)
+
+
+def published(view: View, document: Document) -> Document:
+    """The document with the URLs under which the viewer knows it and its files."""
     if document.url.startswith("file:") and (record := view.records.get(document.source)):
-        document = replace(document, url=_rebased(document.url, record) or document.url)
-    return archive_pages(replace(document, url=shown_url(view, document)))
+        files = [replace(one, url=_rebased(one.url, record)) for one in document.attachments]
+        url = _rebased(document.url, record) or document.url
+        document = replace(document, url=url, attachments=files)
+    return replace(document, url=shown_url(view, document))
 
 
 def main_link(view: View, document: Document, copies: list[DuplicateCopy] | None = None) -> str:

@@ -9,15 +9,24 @@ from msgspec.structs import replace
 
 from indexer_service.analysis.addresses import PageKind, WebAddress, is_in_forum, spellings
 from indexer_service.analysis.keys import tag
+from indexer_service.analysis.masking import masked
 from indexer_service.engines.query_tree import Node, TagQuery, without
 from indexer_service.search.duplicates import copies_of
-from indexer_service.search.old_links import is_gone, path_at, permalink, shown_pages
+from indexer_service.search.old_links import (
+    attachment_at,
+    is_gone,
+    path_at,
+    permalink,
+    published,
+    shown_pages,
+)
 from indexer_service.search.streaming import batches_of
 from indexer_service.search.view import View
 from sheaf.document import Document
 
 _MOST_SOURCES = 100_000
 _LONGEST_KEY = 900
+_GUESSES = 7
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\ufffd]")
 # Without `$`, quotes and backslashes, which the servers would read as syntax.
 _URL_SIGNS = "%/:@?#&=+,!*()[]~"
@@ -46,6 +55,16 @@ class OldPaths:
             for kind, address in shown_pages(view, replace(document, url=url)):
                 if address.fragment or not self._is_new(address):
                     continue
+                if kind == "attachment":
+                    found = _of_attachment(view, document, address)
+                    is_new = self._is_new
+                    yield from (
+                        old
+                        for old in found
+                        if "/*/" not in address.path
+                        or is_new(address._replace(path=quote(old.path)))
+                    )
+                    continue
                 is_own = kind == "document" and url == document.url
                 target = permalink(document.id) if is_own else path_at(view, address)
                 if not is_own and kind == "document" and target != permalink(document.id):
@@ -59,6 +78,18 @@ class OldPaths:
         known = len(self._seen)
         self._seen.add(_hash(address))
         return len(self._seen) > known
+
+
+def _of_attachment(view: View, post: Document, address: WebAddress) -> Iterator[OldPath]:
+    number, target = attachment_at(published(view, post), address)
+    path, (before, star, after) = unquote(address.path), unquote(address.path).partition("/*/")
+    name = path.rpartition("/")[2]
+    if "=*" in address.query or masked(name) != name:
+        return
+    # HyperKitty numbers a file by its place among all parts, of which a few hold no file.
+    paths = [f"{before}/{n}/{after}" for n in range(number, number + _GUESSES)] if star else [path]
+    for one in paths:
+        yield OldPath("attachment", one, address.query, target)
 
 
 def redirects_for(view: View, query: Node, site_url: str) -> Iterator[OldPath]:

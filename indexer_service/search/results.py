@@ -39,7 +39,9 @@ def _results(view: View, search: SearchRequest, compiler: QueryCompiler) -> Sear
     else:
         page, cursor = page_of(view, compiler.ranked(merged), search, by)
     results = SearchResults(page.total, [], cursor, match=compiler.match)
-    hits = HitMaker(view, compiler.highlighted, compiler.nicks, search.snippets)
+    hits = HitMaker(
+        view, compiler.highlighted, compiler.nicks, search.snippets, compiler.file_names
+    )
     for row, hit in hits.of_rows([*page.scores]).items():
         hit.in_thread = page.in_thread.get(row, 0)
         # A score tells how rare a word is among all documents, the private ones too.

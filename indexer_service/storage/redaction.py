@@ -15,6 +15,7 @@ from indexer_service.storage.erasure import (
     person_marks,
     quote_mark,
 )
+from sheaf.attachments import split_text
 from sheaf.document import Document
 from sheaf.fields import ANCHORS, RAW, RAW_TYPE, SPEAKERS, TIMES
 from sheaf.mailtext import is_quote, split_own
@@ -83,7 +84,16 @@ def _without_quotes(document: Document, barred: Barred) -> Document:
     if not (marks and (found := barred(marks.values()))):
         return document
     lines = enumerate(document.text.split("\n"))
-    return _with_text(document, [line for number, line in lines if marks.get(number) not in found])
+    left = _with_text(document, [line for number, line in lines if marks.get(number) not in found])
+    before, after = split_text(document)[1], split_text(left)[1]
+    # A file cannot lose lines, and the HTML version of a body quotes what the body does.
+    left.attachments = [
+        replace(file, sha256="", size=0, problem="erased")
+        if file.is_body or before.get(number) != after.get(number)
+        else file
+        for number, file in enumerate(document.attachments, 1)
+    ]
+    return left
 
 
 def _with_text(document: Document, lines: list[str]) -> Document:

@@ -7,7 +7,15 @@ from indexer_service.cluster.directory import IndexDirectory
 from indexer_service.cluster.member import contact_for
 from indexer_service.cluster.removal import ClusterRemover
 from indexer_service.local import LocalIndex
-from indexer_service.web.api import cluster, documents, indexador, rules, search, status
+from indexer_service.web.api import (
+    attachments,
+    cluster,
+    documents,
+    indexador,
+    rules,
+    search,
+    status,
+)
 from indexer_service.web.coverage import AllIndexes, OtherIndexesMiddleware
 from indexer_service.web.mcp import routes as mcp
 from indexer_service.web.oai import routes as oai
@@ -24,7 +32,7 @@ from sheaf.server.app import ServerApp
 
 def serve_index(app: ServerApp, index: LocalIndex, directory: IndexDirectory | None = None) -> None:
     app.add_parts(index, ClusterRemover(index, app.settings.url, directory))
-    for routes in (search, documents, indexador, rules, soap, status, mcp, oai):
+    for routes in (search, attachments, documents, indexador, rules, soap, status, mcp, oai):
         app.include_router(routes.router)
     app.add_shortcut("/v1/search", search.search)
     serve_overview(app, directory)

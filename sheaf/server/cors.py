@@ -17,6 +17,7 @@ _PUBLIC_READS = (
     "/v1/messages/",
     "/v1/threads/",
     "/v1/originals/",
+    "/v1/attachments/",
     "/v1/citations/",
     "/v1/indexador/procurar",
 )

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from indexer_service.index import Index
     from indexer_service.search.model import Format
     from indexer_service.search.view import View
+    from indexer_service.storage.originals import OriginalStore
 
 T = TypeVar("T")
 
@@ -111,7 +112,7 @@ async def _export_redirects(
     if not (site_url := site_url or connection.folder.server("index") or ""):
         raise BadInput("Say where the redirects lead with --site-url, since no server is running.")
 
-    def lines(view: "View") -> list[str]:
+    def lines(view: "View", _: "OriginalStore") -> list[str]:
         redirects = redirects_for(view, exported(view, typed, threads=threads), site_url)
         return [*(nginx_map if web_server == "nginx" else apache_map)(redirects)]
 
@@ -134,11 +135,11 @@ async def _export_site(
 
     branding = site.branding()
 
-    def write(view: "View") -> StaticSite:
+    def write(view: "View", originals: "OriginalStore") -> StaticSite:
         empty(output)  # It starts again if a document is erased or hidden meanwhile.
         if typed:
             view.narrow(exported(view, typed, threads=threads))
-        static_site = StaticSite(view, output, branding, site_url.rstrip("/"))
+        static_site = StaticSite(view, output, branding, site_url.rstrip("/"), originals)
         static_site.write()
         return static_site
 
@@ -149,7 +150,9 @@ async def _export_site(
         say(f"Old paths that cannot be files there, and are left out: {written.refused_paths:,}.")
 
 
-async def _as_visitor(connection: ConnectionOptions, work: Callable[["View"], T]) -> T:
+async def _as_visitor(
+    connection: ConnectionOptions, work: Callable[["View", "OriginalStore"], T]
+) -> T:
     """Do long work on what is public in the data folder, whether or not a server is running."""
     from indexer_service.local import open_for_reading
     from indexer_service.search.visibility import ANONYMOUS
@@ -157,4 +160,6 @@ async def _as_visitor(connection: ConnectionOptions, work: Callable[["View"], T]
     if connection.server or connection.rendezvous or connection.multicast:
         raise BadInput("This format is made from a data folder: run it on an indexer, with --data.")
     async with open_for_reading(connection.folder) as index:
-        return await index.searcher.ask(ANONYMOUS, work, unlimited=True)
+        return await index.searcher.ask(
+            ANONYMOUS, lambda view: work(view, index.replica.originals), unlimited=True
+        )

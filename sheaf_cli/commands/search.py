@@ -95,7 +95,7 @@ def _summary(asked: "SearchRequest", results: "SearchResults") -> Iterator[str]:
 
 def _show_hit(hit: "SearchHit") -> None:
     facts = [hit.author, hit.period, hit.source, "preview" * hit.preview]
-    facts.append("hidden" * hit.hidden)
+    facts += ["hidden" * hit.hidden, hit.attachment and f"in {hit.attachment}"]
     if hit.in_thread > 1:
         facts.append(f"{hit.in_thread} matches in this thread")
     print(_styled(_BOLD, _marked(hit.title or "(no title)", hit.title_highlights)))

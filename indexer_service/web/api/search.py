@@ -70,7 +70,7 @@ async def export(
     )
     name = f"sheaf.{'txt' if format == 'raw' else format}"
     return await web.streamed(
-        RequestCoverage(request).export(chunks), MEDIA_TYPES[format], _saved_as(name)
+        RequestCoverage(request).export(chunks), MEDIA_TYPES[format], saved_as(name)
     )
 
 
@@ -115,7 +115,7 @@ async def original(request: Request, id: str) -> Response:
     media_type = declared[0] if declared else "text/plain"
     ending = next((one for one in ("xml", "json") if media_type.endswith(one)), "txt")
     record = escaped_record(raw[0], found.document)
-    return Response(record, media_type=media_type, headers=_saved_as(f"record.{ending}"))
+    return Response(record, media_type=media_type, headers=saved_as(f"record.{ending}"))
 
 
 @router.get(
@@ -133,7 +133,7 @@ async def citation(
     def answer() -> Response:
         details = citations.shown_details(document, viewer.is_known)
         cited = citations.citation_of(document, details, web.app_of(request).settings.url)
-        headers = _saved_as(f"{cited.key}.{ending}")
+        headers = saved_as(f"{cited.key}.{ending}")
         return Response(write(cited), headers=headers, media_type=f"{media_type}; charset=utf-8")
 
     return await searcher.run(viewer, answer)
@@ -145,7 +145,7 @@ def _answer(content: Any) -> Response:
     return response
 
 
-def _saved_as(name: str) -> dict[str, str]:
+def saved_as(name: str) -> dict[str, str]:
     """Headers that make a browser save the answer, so that it never runs harvested markup."""
     return {
         "Content-Disposition": f'attachment; filename="{name}"',

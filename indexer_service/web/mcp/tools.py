@@ -230,7 +230,10 @@ async def call_tool(archive: ReadableArchive, name: str, arguments: dict[str, An
 
 
 def _hit(hit: SearchHit, site: str) -> Answer:
-    return entry_for(hit, site, short(hit.snippet or "", 600), in_thread=hit.in_thread or None)
+    entry = entry_for(hit, site, short(hit.snippet or "", 600), in_thread=hit.in_thread or None)
+    if hit.attachment:
+        entry["quoted"]["attachment"] = short(hit.attachment)
+    return entry
 
 
 def _hints(hints: list[str]) -> list[str]:

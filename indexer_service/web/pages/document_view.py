@@ -1,16 +1,18 @@
 """A document's text, split into passages or chat lines for its page."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import chain, groupby, repeat
 from typing import Literal, NamedTuple
 
 from indexer_service.analysis.chats import is_chat
 from indexer_service.search.model import Span
+from indexer_service.search.old_links import download_path
 from indexer_service.search.snippets import Highlighter
 from indexer_service.web.pages.mail_layout import patch_kinds
 from indexer_service.web.pages.template_filters import web_url
 from sheaf import fields
+from sheaf.attachments import PROBLEMS, split_text
 from sheaf.document import Document
 from sheaf.mailtext import is_quote
 
@@ -39,6 +41,31 @@ class ChatLine(NamedTuple):
     anchor: str
     is_first: bool
     """Anchors repeat, and only the first line that has one can be its target."""
+
+
+class ShownFile(NamedTuple):
+    name: str
+    size: int
+    path: str
+    """Of its download, if it is kept."""
+    note: str
+    text: str
+
+
+def with_files(post: Document, kept: Container[int]) -> tuple[str, list[ShownFile]]:
+    """A post's body, and its attachments. A version of the body is listed only if it is kept."""
+    body, texts = split_text(post)
+    return body, [
+        ShownFile(
+            file.name,
+            file.size,
+            download_path(post.id, number) if number in kept else "",
+            f"It {PROBLEMS[file.problem]}." if file.problem in PROBLEMS else "",
+            texts.get(number, ""),
+        )
+        for number, file in enumerate(post.attachments, 1)
+        if number in kept or not file.is_body
+    ]
 
 
 def shape(document: Document) -> Literal["chat", "record", "mail"]:

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from indexer_service.analysis.chats import is_chat, log_place
 from indexer_service.analysis.languages import language_of
+from indexer_service.search.attachments import KeptFiles
 from indexer_service.search.compiler import QueryCompiler
 from indexer_service.search.listings import log_extract, month_place, thread_neighbours
 from indexer_service.search.model import DocumentThread, FoundDocument
@@ -21,6 +22,7 @@ from indexer_service.search.snippets import Highlighter
 from indexer_service.search.speakers import best_line, lines_of
 from indexer_service.search.threads import MAX_POSTS, ThreadBuilder
 from indexer_service.search.view import View
+from indexer_service.storage.originals import OriginalStore
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.pages import document_view
 from indexer_service.web.pages.layout import layout_of, page_router, render
@@ -139,7 +141,7 @@ def day_values(view: View, id: str) -> dict[str, Any]:
     }
 
 
-def reading_values(view: View, query: str) -> dict[str, Any]:
+def reading_values(view: View, query: str, originals: OriginalStore) -> dict[str, Any]:
     """What every template that shows texts needs."""
     return {
         "shapes": document_view,
@@ -147,6 +149,7 @@ def reading_values(view: View, query: str) -> dict[str, Any]:
         "fields": fields,
         "record_view": RecordView,
         "q": query,
+        "kept": KeptFiles(view, originals),
         "searched": SearchedWords(view, query),
     }
 
@@ -168,7 +171,8 @@ async def _render(
     """Render on a search thread, since a long text can take a second."""
 
     def answer(view: View) -> Response:
-        values = values_in(view) | reading_values(view, request.query_params.get("q", ""))
+        query, originals = request.query_params.get("q", ""), index_of(request).replica.originals
+        values = values_in(view) | reading_values(view, query, originals)
         relink = partial(with_local_links, view, layout_of(request).root)
         return render(request, template, relink=relink, **values)
 

@@ -68,6 +68,8 @@ class RecordView:
 
 def _values(field: fields.Field, document: Document) -> Iterable[FactValue]:
     values = field.values(document)
+    if field is fields.ATTACHMENTS and document.attachments:
+        return []  # They are listed below the text.
     if field is fields.IDENTIFIERS:
         return [FactValue(one, url=resolver_url(one) or web_url(one)) for one in values]
     if not (field.match or field.facet):

@@ -22,6 +22,7 @@ from indexer_service.search.redirects import OldPath, OldPaths
 from indexer_service.search.streaming import batches_of
 from indexer_service.search.threads import ThreadBuilder
 from indexer_service.search.view import View
+from indexer_service.storage.originals import OriginalStore
 from indexer_service.web.pages import reading
 from indexer_service.web.pages.browsing import month_values
 from indexer_service.web.pages.layout import Branding, PageLayout
@@ -45,13 +46,15 @@ _UNUSABLE_NAME = (errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG)
 class StaticSite:
     """Fills an empty folder. All links are relative, so the site works under any path."""
 
-    def __init__(self, view: View, folder: Path, branding: Branding, url: str) -> None:
+    def __init__(
+        self, view: View, folder: Path, branding: Branding, url: str, originals: OriginalStore
+    ) -> None:
         self.documents = 0
         self.refused_paths = 0
         self._view, self._folder = view, folder
         self._layout = PageLayout(branding, "", ["indexer_service.web.pages"], searches=False)
         self._layout.templates.globals |= {"site_url": url, "is_static": True, "asset": self._asset}
-        self._common = {"role": "", "here": "/", **reading.reading_values(view, "")}
+        self._common = {"role": "", "here": "/", **reading.reading_values(view, "", originals)}
         self._old_paths = OldPaths(view)
         self._written_ahead: set[str] = set()
 
