@@ -7,6 +7,8 @@ from uuid import uuid4
 from msgspec import Struct
 
 from indexer_service.events import (
+    AdmitReader,
+    DismissReader,
     Operation,
     Outcome,
     ReaderAccount,
@@ -18,6 +20,8 @@ from indexer_service.events import (
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
 from indexer_service.search.model import Format, SearchRequest, SearchResults
 from sheaf.document import Document
+from sheaf.errors import BadInput, NotFound
+from sheaf.tokens import fingerprint, new_token
 
 
 class IndexStatus(Struct):
@@ -83,3 +87,18 @@ async def perform(
 ) -> list[Outcome]:
     write = WriteRequest(operation_id=uuid4().hex, operations=list(operations), claim=claim)
     return (await index.write(write)).outcomes
+
+
+async def admit_reader(index: Index, name: str, groups: Sequence[str]) -> str:
+    """Make a reader token for the groups, by default the one called `name`, and give it."""
+    if not name.isprintable() or not name:
+        raise BadInput("A token needs a printable name.")
+    token = new_token()
+    reader = ReaderAccount(name, fingerprint(token), tuple(groups or [name]))
+    await perform(index, [AdmitReader(reader)])
+    return token
+
+
+async def dismiss_reader(index: Index, name: str) -> None:
+    if await perform(index, [DismissReader(name)]) != ["done"]:
+        raise NotFound(f"There is no reader token named {name!r}.")

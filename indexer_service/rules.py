@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from sheaf.errors import NotFound
+
 Action = Literal["forget", "hide", "unhide"]
 
 
@@ -12,7 +14,7 @@ class RuleRequest(Struct, kw_only=True, forbid_unknown_fields=True):
 
     action: Action
     posts: list[str] = []
-    """Ids, URLs or Message-IDs."""
+    """Ids, URLs or Message-IDs. For hiding, only ids, and in place of the query."""
     authors: list[str] = []
     """Names, addresses, or both as `Name <address>`."""
     query: str = ""
@@ -49,3 +51,14 @@ class RulePlan(Struct, kw_only=True):
     """The authors' other names and addresses, with their numbers of documents."""
     replies: list[AffectedDocument] = []
     """Those that quote what is erased."""
+
+
+def check_matched(request: RuleRequest, plan: RulePlan, *, allowed: bool) -> None:
+    """Refuse an erasure that names what no document has, which is more often a slip than meant."""
+    for typed in plan.unmatched:
+        is_author = typed in map(str.strip, request.authors)
+        can_wait = is_author or ("@" in typed and "://" not in typed)
+        if not (allowed and can_wait):
+            what = "is by" if is_author else "has the id, URL or Message-ID"
+            advice = " To bar what may come later, add --allow-unmatched." * can_wait
+            raise NotFound(f"No document {what} {typed}, so nothing was erased.{advice}")

@@ -14,7 +14,6 @@ from schedules.fields import task_from
 from schedules.model import EditNote, Fields
 from sheaf import dates
 from sheaf.errors import Unavailable
-from sheaf.refusals import choice_of
 
 _FOR_THE_NEXT_RUN = {
     *("address", "kind", "settings", "base_url", "replay", "validation", "since", "until"),
@@ -36,9 +35,8 @@ def lost_login(old: Task, new: Task, fields: Fields) -> str:
     if not lost or "address" not in fields:
         return ""
     return (
-        f"Credentials never follow a task to another host, so its {_listed(lost)} "
-        f"{'was' if lost in (['username'], ['password']) else 'were'} left behind: "
-        "give them again if the new host needs them."
+        f"Credentials never follow a task to another host ({_listed(lost)}): "
+        "give them again with the new address, if it needs them."
     )
 
 
@@ -53,17 +51,18 @@ def notes_on(
     ]
     if is_running and (later := changed & _FOR_THE_NEXT_RUN):
         texts.append(
-            f"The run under way keeps the earlier {_listed(later)}: "
+            f"The run under way keeps its earlier values ({_listed(later)}): "
             "the change counts from the next run, or at once if you cancel this one and run again."
         )
     if task_state.members and (own := changed - _FOLLOWED_BY_MEMBERS):
         texts.append(
-            f"The lists of this host are tasks of their own, and keep their {_listed(own)}: "
+            f"This host's lists are tasks of their own, and keep their values ({_listed(own)}): "
             "change each of them too."
         )
     if declared := changed.intersection(task_state.declared or ()):
         texts.append(
-            f"sheaf.toml sets the {_listed(declared)} again at the next start: change it there too."
+            f"sheaf.toml sets its own values again at the next start ({_listed(declared)}): "
+            "change them there too."
         )
     return [EditNote(text) for text in texts if text]
 
@@ -88,7 +87,7 @@ async def notes_on_dates(old: Task, new: Task, index: Index) -> list[EditNote]:
 
 def _on_access(new: Task, fields: Fields) -> Iterator[str]:
     if fields.get("public", "") is None and new.public is False:
-        yield "It stays private: only opening it to everybody (--public) makes a task public."
+        yield "It stays private: a private task opens only if you choose everybody (--public)."
     if fields.get("groups") and new.is_public:
         yield "Groups change nothing while it is open to everybody: make it private (--private)."
 
@@ -108,4 +107,4 @@ def _on_schedule(old: Task, new: Task, fields: Fields) -> Iterator[str]:
 
 
 def _listed(names: set[str] | list[str]) -> str:
-    return choice_of(sorted(names)).replace(" or ", " and ")
+    return ", ".join(sorted(names))

@@ -85,7 +85,8 @@ class _RulePlanner:
 
     def hide_matches(self, store: DocumentStore) -> None:
         query, hidden = self._request.query, TagQuery((keys.HIDDEN,))
-        node = QueryCompiler(self._view, query).node
+        named = self._by_ids(set(self._request.posts))
+        node = named[0] if named else QueryCompiler(self._view, query).node
         if self._request.action == "unhide":
             node = all_of(node, hidden)
         elif node == EVERYTHING:
@@ -97,7 +98,7 @@ class _RulePlanner:
             )
         for document in _documents(self._view, node):
             # What its sender asked to keep out of archives is shown only if a query names it.
-            if query.strip() or store.hiding(hiding_marks(document)):
+            if named or query.strip() or store.hiding(hiding_marks(document)):
                 marks = hiding_marks if is_chat(document) else erasure.rule_marks
                 self._cover(document, marks(document))
 

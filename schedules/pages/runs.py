@@ -4,22 +4,17 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from harvester.sync.results import PlannedStep
 from indexer_service.web.pages.layout import render
 from schedules.api import admin_of
 from schedules.pages.guard import admin_router
+from schedules.pages.held_documents import held_documents
 from schedules.pages.plot import plot
 from schedules.pages.tasks import RUNS_SHOWN
 
 ROWS = 200
+Offset = Annotated[int, Query(ge=0)]
 
 router = admin_router()
-
-
-def _reason(step: PlannedStep) -> str:
-    if step.action != "held":
-        return ""
-    return f"Its {'replacement' if step.replaced else 'removal'} waits to be confirmed."
 
 
 @router.get("/runs")
@@ -29,8 +24,13 @@ async def history_page(request: Request) -> Response:
 
 
 @router.get("/runs/{id}")
-async def run_page(request: Request, id: str, offset: Annotated[int, Query(ge=0)] = 0) -> Response:
-    run = await admin_of(request).result(id)
-    items = [(problem.url, problem.counter, problem.reason) for problem in run.errors]
-    items += [(step.url, step.action, _reason(step)) for step in run.plan]
-    return render(request, "admin/run.html", run=run, items=items, offset=offset, rows=ROWS)
+async def run_page(request: Request, id: str, offset: Offset = 0) -> Response:
+    admin = admin_of(request)
+    run = await admin.result(id)
+    steps = [step for step in run.plan if step.action == "held"]
+    urls = {step.url for step in steps}
+    items = [(one.url, one.counter, one.reason) for one in run.errors if one.url not in urls]
+    items += [(step.url, step.action, "") for step in run.plan if step.action != "held"]
+    held = await held_documents(admin.index, steps, offset, ROWS)
+    values = {"run": run, "items": items, "held": held, "offset": offset, "rows": ROWS}
+    return render(request, "admin/run.html", 200, **values)  # type: ignore[arg-type]

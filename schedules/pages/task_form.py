@@ -1,15 +1,17 @@
 """A task's fields as a form, and a posted form as changes to them."""
 
 import json
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from indexer_service.web.pages.forms import Form
-from schedules.model import Fields, TaskView
+from indexer_service.web.pages.forms import Form, lines_in
 from sheaf import wire
 from sheaf.errors import BadInput
 
+if TYPE_CHECKING:  # An indexer draws forms too, and loads no harvester.
+    from schedules.model import Fields, TaskView
+
 SHOWN = "shown-"
-_YES_NO = {"true": "Yes", "false": "No"}
+_YES_NO = {"false": "No", "true": "Yes"}
 
 
 class FormInput(NamedTuple):
@@ -35,11 +37,11 @@ LOGIN = [
         "password", "Password", "One that is stored stays if this is left empty.", "password"
     ),
 ]
-ON_ADDING = [FormInput("name", "Name", "From its address unless given."), ACCESS, DELAY, *LOGIN]
 SECTIONS = {
     "Source": [
         ADDRESS,
         FormInput("base_url", "Published at", "Its URL, if it is on disk or has moved."),
+        FormInput("replay", "Replay from", "A WARC file or a CDX server, in place of the host."),
         FormInput("list_id", "List-Id", "Kicks find the task by it."),
         FormInput("logo", "Logo", "The URL of an image."),
         FormInput("since", "Leave out what is older than", "Such as 2004 or 2004-03-27."),
@@ -54,8 +56,8 @@ SECTIONS = {
     "Access": [ACCESS, GROUPS, FormInput("categories", "Categories", "One on each line.", "list")],
     "Schedule": [
         FormInput("period", "Between quick runs", "Such as 15m, 6h, 7d or never."),
-        FormInput("cron", "Cron line", "Takes the place of the period."),
-        FormInput("full_period", "Between full runs"),
+        FormInput("cron", "Cron line", "Such as 0 6 * * *. Takes the place of the period."),
+        FormInput("full_period", "Between full runs", "Such as 7d or never."),
         FormInput("incremental", "Quick runs", "Without them every run is full.", choices=_YES_NO),
         FormInput("keep_runs", "Runs kept in the history", type="number"),
     ],
@@ -72,15 +74,23 @@ SECTIONS = {
     ],
 }
 EDITABLE = [one for section in SECTIONS.values() for one in section]
+_ALSO_ON_ADDING = (
+    *("replay", "since", "public", "delay", "timeout", "retries"),
+    *("username", "password", "ca_file", "ignore_robots"),
+)
+ON_ADDING = [
+    FormInput("name", "Name", "From its address unless given."),
+    *(one for one in EDITABLE if one.name in _ALSO_ON_ADDING),
+]
 
 
-def form_for(task: TaskView) -> Form:
+def form_for(task: "TaskView") -> Form:
     return {
         key + one.name: _spelled(one, task[one.name]) for one in EDITABLE for key in ("", SHOWN)
     }
 
 
-def changes_in(form: Form, inputs: list[FormInput]) -> Fields:
+def changes_in(form: Form, inputs: list[FormInput]) -> "Fields":
     """The fields that the user edited. The rest are left out, so a stale page undoes nothing."""
     changes = {}
     for one in inputs:
@@ -109,7 +119,7 @@ def _spelled(one: FormInput, value: Any) -> str:
 
 def _read(one: FormInput, text: str) -> Any:
     """The task field's value for an input's text. Empty text restores the default."""
-    lines = [line.strip() for line in text.split("\n") if line.strip()]
+    lines = lines_in(text)
     match one.type:
         case _ if not text:
             return None

@@ -1,4 +1,4 @@
-"""The admin pages that add, show, edit, run and remove tasks."""
+"""The admin pages that list, show, run and remove tasks."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -7,23 +7,26 @@ from fastapi import Request, Response
 
 from harvester.sync.results import RunOptions
 from indexer_service.local import LocalIndex
-from indexer_service.web.pages.forms import Form, read_owners_form
+from indexer_service.web.pages.forms import read_owners_form
 from indexer_service.web.pages.layout import redirect, render
 from indexer_service.web.pages.template_filters import segment
 from schedules.api import admin_of
 from schedules.local import LocalAdmin
-from schedules.model import SiteKick
+from schedules.model import SiteKick, TaskView
 from schedules.pages import task_form
 from schedules.pages.guard import admin_router
+from schedules.pages.held_documents import held_documents
 from schedules.pages.plot import plot
-from sheaf.errors import NotFound, SheafError, Unavailable
+from sheaf.errors import NotFound, Unavailable
 from sheaf.server.app import app_of
 
 RUNS_SHOWN = 50
+_HELD_SHOWN = 5
 _Action = Callable[[LocalAdmin, str], Awaitable[object]]
 _ACTIONS: dict[str, _Action] = {
-    "run": lambda admin, name: admin.start(name, RunOptions()),
-    "full": lambda admin, name: admin.start(name, RunOptions(full=True)),
+    "run": lambda admin, name: _run(admin, name, RunOptions()),
+    "full": lambda admin, name: _run(admin, name, RunOptions(full=True)),
+    "release": lambda admin, name: admin.start(name, RunOptions(release=True)),
     "kick": lambda admin, name: admin.kick(name, SiteKick()),
     "cancel": lambda admin, name: admin.cancel(name),
     "pause": lambda admin, name: admin.change(name, {"state": "paused"}),
@@ -36,20 +39,11 @@ router = admin_router()
 
 @router.get("")
 async def overview(request: Request) -> Response:
-    return await _overview(request, {})
-
-
-@router.post("")
-async def add(request: Request) -> Response:
-    admin, form = admin_of(request), await read_owners_form(request)
-    try:
-        inputs = [task_form.ADDRESS, *task_form.ON_ADDING]
-        name = (await admin.add(task_form.changes_in(form, inputs)))["name"]
-    except SheafError as error:
-        return await _overview(request, form, error)
-    if not admin.runner.is_busy(name):
-        await admin.start(name, RunOptions())
-    return _to_task(request, name, "add")
+    tasks = await admin_of(request).tasks()
+    documents = {task["name"]: _documents(request, task["name"]) for task in tasks}
+    return render(
+        request, "admin/overview.html", tasks=tasks, documents=documents, inputs=task_form.ON_ADDING
+    )
 
 
 @router.get("/tasks/{name}")
@@ -63,23 +57,9 @@ async def task_page(request: Request, name: str, done: str = "") -> Response:
         history=history,
         plot=plot(history),
         documents=_documents(request, name),
-        done=done,
+        held=await held_documents(admin.index, admin.runner.undecided(name), 0, _HELD_SHOWN),
+        notice=_notice(done, task),
     )
-
-
-@router.get("/tasks/{name}/edit")
-async def edit_page(request: Request, name: str) -> Response:
-    return _editor(request, name, task_form.form_for(await admin_of(request).task(name)))
-
-
-@router.post("/tasks/{name}/edit")
-async def edit(request: Request, name: str) -> Response:
-    admin, form = admin_of(request), await read_owners_form(request)
-    try:
-        await admin.change(name, task_form.changes_in(form, task_form.EDITABLE))
-    except SheafError as error:
-        return _editor(request, name, form, error)
-    return _to_task(request, name, "edit")
 
 
 @router.get("/tasks/{name}/remove")
@@ -94,15 +74,9 @@ async def removal_page(request: Request, name: str) -> Response:
 @router.post("/tasks/{name}/remove")
 async def remove(request: Request, name: str) -> Response:
     await read_owners_form(request)
-    await admin_of(request).remove(name)
+    with suppress(NotFound):  # A double click.
+        await admin_of(request).remove(name)
     return redirect(request, "/admin")
-
-
-@router.post("/tasks/{name}/confirm")
-async def confirm(request: Request, name: str) -> Response:
-    form = await read_owners_form(request)
-    await admin_of(request).start(name, RunOptions(confirm=True, shown=form.get("shown", "")))
-    return _to_task(request, name, "confirm")
 
 
 @router.post("/tasks/{name}/{action}")
@@ -111,40 +85,44 @@ async def act(request: Request, name: str, action: str) -> Response:
     if action not in _ACTIONS:
         raise NotFound("A task has no such action.")
     await _ACTIONS[action](admin_of(request), name)
-    return _to_task(request, name, action)
+    return to_task(request, name, action)
 
 
-async def _overview(request: Request, form: Form, error: SheafError | None = None) -> Response:
-    tasks = await admin_of(request).tasks()
-    return render(
-        request,
-        "admin/overview.html",
-        error.status if error else 200,
-        tasks=tasks,
-        documents={task["name"]: _documents(request, task["name"]) for task in tasks},
-        inputs=task_form.ON_ADDING,
-        form=form,
-        problem=str(error or ""),
-    )
+def to_task(request: Request, name: str, done: str = "", page: str = "") -> Response:
+    return redirect(request, f"/admin/tasks/{segment(name)}{page}{f'?done={done}' * bool(done)}")
 
 
-def _editor(request: Request, name: str, form: Form, error: SheafError | None = None) -> Response:
-    return render(
-        request,
-        "admin/edit.html",
-        error.status if error else 200,
-        name=name,
-        sections=task_form.SECTIONS,
-        form=form,
-        problem=str(error or ""),
-    )
+async def _run(admin: LocalAdmin, name: str, options: RunOptions) -> None:
+    """Start a run, unless a double click or another tab has started such a one."""
+    active = admin.runner.active(name)
+    if not (active and admin.runner.is_busy(name) and (active.mode == "full" or not options.full)):
+        await admin.start(name, options)
+
+
+def _notice(done: str, task: TaskView) -> str:
+    """What an action did, for as long as it is true: Back and Reload bring the same address."""
+    running, last, state = task["running"], task["last_run"], task["state"]
+    is_cancelled = not running and last and last.status == "cancelled"
+    holds, text = {
+        "add": (running and not last, "The source was added, and its first run has started."),
+        "known": (True, "This task harvests that address already."),
+        "edit": (True, "The changes are saved."),
+        "same": (True, "Nothing was changed: the task had these values already."),
+        "run": (running, "A run has started."),
+        "full": (running, "A full run has started."),
+        "kick": (running, "The task was kicked."),
+        "confirm": (running, "A run looks once more, and carries out the removals that stand."),
+        "keep": (task["kept"], "The documents are kept."),
+        "release": (running, "A run is comparing the kept documents with the source again."),
+        "cancel": (is_cancelled, "The run is cancelled. What it had fetched is kept."),
+        "pause": (state == "paused", "The task is paused: it has no schedule and takes no kicks."),
+        "freeze": (state == "frozen", "The task is frozen: it runs no more, its documents stay."),
+        "resume": (state == "active", "The task is active again."),
+    }.get(done, (False, ""))
+    return text if holds else ""
 
 
 def _documents(request: Request, name: str) -> int | None:
     """A task's number of documents. None with a remote index, which may be down."""
     index = app_of(request).optional_part(LocalIndex)
     return index.store.source_totals(name).documents if index else None
-
-
-def _to_task(request: Request, name: str, done: str) -> Response:
-    return redirect(request, f"/admin/tasks/{segment(name)}?done={done}")

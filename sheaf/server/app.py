@@ -1,7 +1,7 @@
 """The app of every Sheaf server, with error answers, token checks and limits on bodies."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any, TypeVar, cast
@@ -50,6 +50,8 @@ class ServerApp(FastAPI):
             title="Sheaf", version=version("sheaf"), docs_url=None, redoc_url=None, servers=servers
         )
         self.settings = settings
+        self.closing = AsyncExitStack()
+        """What must end once the last request has, and before the parts close."""
         self._parts: dict[type, Any] = {}
         self._shortcuts: dict[str, Endpoint] = {}
         serve_docs(self, prefix)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from sheaf.errors import BadInput, Conflict, NotFound, SheafError
+from sheaf.errors import BadInput, Conflict, SheafError
 from sheaf_cli.app import AsJson, Yes, command
 from sheaf_cli.commands.search import DASHES, Query, typed_query
 from sheaf_cli.options.connection import ConnectionOptions
@@ -13,7 +13,7 @@ from sheaf_cli.terminal import agrees, can_ask, say, show, show_json
 
 if TYPE_CHECKING:
     from indexer_service.index import Index
-    from indexer_service.rules import Action, AffectedDocument, RulePlan, RuleRequest
+    from indexer_service.rules import Action, AffectedDocument, RulePlan
 
 DryRun = Annotated[bool, Option("--dry-run", help="Show the plan; change nothing.")]
 _SHOWN_BEFORE_ASKING = 20
@@ -38,7 +38,7 @@ async def forget(
     as_json: AsJson = False,
 ) -> None:
     """Erase posts with their copies, or all that an author wrote. It cannot be undone."""
-    from indexer_service.rules import RuleRequest
+    from indexer_service.rules import RuleRequest, check_matched
 
     if list_rules:
         return _show_rules(connection, as_json)
@@ -47,7 +47,7 @@ async def forget(
         raise BadInput("Name at least one post or --author.")
     async with connection.index(writing=not dry_run) as index:
         plan = await index.plan_rules(request)
-        _check_matched(request, plan, allow_unmatched)
+        check_matched(request, plan, allowed=allow_unmatched)
         if not (dry_run or yes) and can_ask():
             await _confirm_erasure(index, plan, quotes)
         erased = await index.apply_rules(plan.rules, dry_run=dry_run)
@@ -101,16 +101,6 @@ async def _set_hidden(
         return show_json({state: urls, "dry_run": dry_run, "documents": changed})
     _show_documents(changed)
     return say(f"{len(changed)} documents {'would be' if dry_run else 'are now'} {state}.")
-
-
-def _check_matched(request: "RuleRequest", plan: "RulePlan", allowed: bool) -> None:
-    for typed in plan.unmatched:
-        is_author = typed in map(str.strip, request.authors)
-        can_wait = is_author or ("@" in typed and "://" not in typed)
-        if not (allowed and can_wait):
-            what = "is by" if is_author else "has the id, URL or Message-ID"
-            advice = " To bar what may come later, add --allow-unmatched." * can_wait
-            raise NotFound(f"No document {what} {typed}, so nothing was erased.{advice}")
 
 
 async def _confirm_erasure(index: "Index", plan: "RulePlan", quotes: bool) -> None:

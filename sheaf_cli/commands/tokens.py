@@ -4,7 +4,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from sheaf.errors import BadInput, NotFound
 from sheaf_cli.admin import open_tasks
 from sheaf_cli.app import AsJson, app, command, group
 from sheaf_cli.options.connection import ConnectionOptions
@@ -26,16 +25,10 @@ async def add_reader(
     as_json: AsJson = False,
 ) -> None:
     """Print a new reader token. It cannot be shown again."""
-    from indexer_service.events import AdmitReader, ReaderAccount
-    from indexer_service.index import perform
-    from sheaf.tokens import fingerprint, new_token
+    from indexer_service.index import admit_reader
 
-    if not name.isprintable() or not name:
-        raise BadInput("A token needs a printable name.")
-    token = new_token()
-    reader = ReaderAccount(name, fingerprint(token), tuple(group or [name]))
     async with connection.index(writing=True) as index:
-        await perform(index, [AdmitReader(reader)])
+        token = await admit_reader(index, name, group or [])
     _show_token(name, token, as_json)
 
 
@@ -52,12 +45,10 @@ async def list_readers(connection: ConnectionOptions, as_json: AsJson = False) -
 @command(readers, "remove")
 async def remove_reader(name: Name, connection: ConnectionOptions) -> None:
     """Revoke a reader token."""
-    from indexer_service.events import DismissReader
-    from indexer_service.index import perform
+    from indexer_service.index import dismiss_reader
 
     async with connection.index(writing=True) as index:
-        if await perform(index, [DismissReader(name)]) != ["done"]:
-            raise NotFound(f"There is no reader token named {name!r}.")
+        await dismiss_reader(index, name)
 
 
 @command(kickers, "add")

@@ -143,6 +143,7 @@ class HttpListener:
             trimming.cancel()
             server.should_exit = True
             await task
+            await self.app.closing.aclose()
 
 
 def _url(host: str, port: int) -> str:

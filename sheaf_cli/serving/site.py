@@ -1,6 +1,7 @@
 """The web pages of a server."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -8,7 +9,9 @@ from typer import Option
 from sheaf_cli.terminal import say
 
 if TYPE_CHECKING:
+    from indexer_service.index import IndexStatus
     from indexer_service.web.pages.layout import Branding
+    from sheaf.folder import DataFolder
     from sheaf_cli.serving.listener import HttpListener
 
 
@@ -33,13 +36,14 @@ class SiteOptions:
         """Add the pages and the task API. Call it once the app has its index."""
         from indexer_service.web.pages.site import serve_pages
         from schedules.pages.site import serve_admin_pages
+        from schedules.pages.storage import ServerDisk
 
         if has_tasks:
             from schedules.api import serve_tasks  # Late, so that an indexer loads no harvester.
 
             serve_tasks(listener.app)
         serve_pages(listener.app, self.branding(), ["schedules.pages"])
-        serve_admin_pages(listener.app, has_tasks=has_tasks)
+        serve_admin_pages(listener.app, ServerDisk(listener.folder, _back_up), has_tasks=has_tasks)
 
     def welcome(self, listener: "HttpListener") -> None:
         from indexer_service.web.session import LoginTickets
@@ -47,3 +51,9 @@ class SiteOptions:
         ticket = listener.app.part(LoginTickets).issue()
         say(f"Serving at {listener.url}/")
         say(f"Log in as the owner (once, within an hour): {listener.url}/login?ticket={ticket}")
+
+
+def _back_up(folder: "DataFolder", target: Path) -> "IndexStatus":
+    from sheaf_cli.backup.taking import back_up  # Late, so that an indexer loads no harvester.
+
+    return back_up(folder, target)

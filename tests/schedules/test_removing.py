@@ -59,7 +59,7 @@ def test_an_outdated_page_confirms_only_what_it_showed(sheaf, archive):
         del archive.posts[:20]
         archive.publish()
         assert run(server, full=True)["held"] == 27
-        server.owner.post("/admin/tasks/keepers/confirm", data=form)
+        server.owner.post("/admin/tasks/keepers/held/confirm", data=form)
         eventually(lambda: server.owner.get("/v1/runs").json()[0]["removed"])
         assert server.owner.get("/v1/status").json()["documents"] == 23
 

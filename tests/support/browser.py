@@ -4,7 +4,7 @@ import re
 
 import lxml.html
 
-from tests.support.command import eventually
+from tests.support.command import TOKEN, eventually
 
 DESKTOP = {"viewport": {"width": 1280, "height": 800}, "color_scheme": "light"}
 PHONE = {"viewport": {"width": 360, "height": 740}, "color_scheme": "dark"}
@@ -49,6 +49,15 @@ def press(page, label):
 
 def follow(page, label):
     page.get_by_role("link", name=label, exact=True).first.click()
+
+
+def log_in(browse, server, path, **options):
+    """A page of a new browser, with the owner logged in."""
+    page = browse(server.url + path, **options)
+    page.get_by_label("Token").fill(TOKEN)
+    press(page, "Log in")
+    page.get_by_role("link", name="Replicas").wait_for()
+    return page
 
 
 def login_link(server):

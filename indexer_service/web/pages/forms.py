@@ -17,6 +17,18 @@ class ForgedRequest(SheafError):
     status = 403
 
 
+class UnsentForm(SheafError):
+    """An admin form that lacks a login. The login page carries it, and then sends it again."""
+
+    def __init__(self, cause: str, form: Form, status: int) -> None:
+        super().__init__(f"{cause} Log in to send the form: what you entered is kept.")
+        self.form, self.status = form, status
+
+
+def lines_in(text: str) -> list[str]:
+    return [line.strip() for line in text.split("\n") if line.strip()]
+
+
 async def read_form(request: Request) -> Form:
     if not _is_from_here(request):
         raise ForgedRequest("This form was sent from another site, so nothing was done.")
@@ -25,12 +37,12 @@ async def read_form(request: Request) -> Form:
 
 
 async def read_owners_form(request: Request) -> Form:
-    """Read a form that must carry the session's CSRF token, or else the bearer token."""
+    """Read a form that must carry the session's CSRF token, or else the owner's token."""
     form = await read_form(request)
-    if not (same_token(form.pop("form_key", ""), form_key(request)) or web.is_owner(request)):
-        raise ForgedRequest(
-            "This form is from an earlier login, so nothing was done: reload its page."
-        )
+    has_key = same_token(form.pop("form_key", ""), form_key(request))
+    has_token = same_token(form.pop("token", "").strip(), web.server_of(request).token)
+    if not (has_key or has_token or web.is_owner(request)):
+        raise UnsentForm("This form is from an earlier login.", form, ForgedRequest.status)
     return form
 
 

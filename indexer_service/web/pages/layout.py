@@ -18,6 +18,7 @@ from fastapi.routing import APIRoute
 from indexer_service.web.access import viewer_of
 from indexer_service.web.pages import template_filters
 from indexer_service.web.pages.assets import StaticAsset, bundled
+from indexer_service.web.pages.forms import Form, UnsentForm
 from indexer_service.web.relay import SITE_HEADER
 from indexer_service.web.session import form_key, has_owner_session
 from sheaf.errors import BadInput, NotAuthorised, SheafError
@@ -129,8 +130,13 @@ def error_answer(request: Request, error: SheafError) -> Response:
     return _refusal(request, error)
 
 
-def login_page(request: Request, then: str, problem: str = "", status: int = 401) -> Response:
-    response = render(request, "login.html", status, then=then, problem=problem)
+def login_page(
+    request: Request, then: str, problem: str = "", status: int = 401, unsent: Form | None = None
+) -> Response:
+    """With `unsent`, logging in posts that form to `then`."""
+    response = render(request, "login.html", status, then=then, problem=problem, unsent=unsent)
+    if unsent is not None:
+        response.headers["Cache-Control"] = "no-store"
     if status == NotAuthorised.status:
         response.headers.update(NotAuthorised.headers)
     return response
@@ -163,6 +169,8 @@ class _PageRoute(APIRoute):
 def _refusal(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         error = BadInput(f"The link has a bad value for {error.errors()[0]['loc'][-1]}.")
+    if isinstance(error, UnsentForm):
+        return login_page(request, _here(request), str(error), error.status, error.form)
     if isinstance(error, NotAuthorised):
         return login_page(request, _here(request) if request.method == "GET" else "", str(error))
     if not isinstance(error, SheafError):

@@ -31,8 +31,14 @@ async def log_in(request: Request) -> Response:
     form = await read_form(request)
     token = form.get("token", "").strip()
     then = form["then"] if _OWN_PATH.fullmatch(form.get("then", "")) else ""
+    is_unsent = "unsent" in form and then.startswith("/admin")
     if same_token(token, web.server_of(request).token):
-        return _as_owner(request, then or "/admin")
+        response = _as_owner(request, then or "/admin")
+        if is_unsent:
+            response.status_code = 307  # The browser posts the same fields there.
+        return response
+    if is_unsent:
+        return login_page(request, then, "That is not the owner's token.", unsent=form)
     if token and viewer_for(request, token):
         return _with_login(request, then or "/", READER_COOKIE, token, READER_SECONDS)
     return login_page(request, then, "This server does not know that token.")

@@ -64,7 +64,9 @@ for (const histogram of document.querySelectorAll(".histogram")) {
 function replaceLiveParts(page) {
   for (const part of document.querySelectorAll("[data-live]")) {
     const newer = page.getElementById(part.id);
-    if (!newer || newer.isEqualNode(part) || part.matches(":active")) continue;
+    // The step has ended, or the task is gone: the page is another one now.
+    if (!newer) return location.reload();
+    if (newer.isEqualNode(part) || part.matches(":active")) continue;
     const focused = part.contains(document.activeElement) && document.activeElement;
     const scrolled = [...part.querySelectorAll(".scrolls")].map((one) => one.scrollLeft);
     part.replaceWith(newer);
@@ -80,14 +82,25 @@ async function keepCurrent() {
     const isBusy = document.querySelector("progress");
     await new Promise((resume) => setTimeout(resume, isBusy ? 1000 : 4000));
     if (document.hidden) continue;
-    try {
-      const response = await fetch(location.href);
-      if (response.status >= 400 && response.status < 429) return;
-      replaceLiveParts(new DOMParser().parseFromString(await response.text(), "text/html"));
-    } catch {
-      // The server is restarting: ask again.
-    }
+    const response = await fetch(location.href).catch(() => null);
+    const text = await response?.text().catch(() => "");
+    const page = new DOMParser().parseFromString(text ?? "", "text/html");
+    // These pass, so the page and what was typed in it stay. But a job's failure is its outcome.
+    const isPassing = response?.status >= 429 && !document.getElementById("job");
+    const isStale = !page.querySelector("main#main") || response.status === 401 || isPassing;
+    document.getElementById("stale").hidden = !isStale;
+    if (!isStale) replaceLiveParts(page);
   }
 }
+
+// Back may bring a live page as it was left.
+addEventListener("pageshow", (event) => {
+  if (event.persisted && document.querySelector("[data-live]")) location.reload();
+});
+
+// The second click of a double click sends nothing.
+addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("form[method=post] button")) event.preventDefault();
+});
 
 keepCurrent();

@@ -73,7 +73,7 @@ def test_harvested_markup_stays_text_on_every_page_that_links_lead_to(server, se
     waiting += [f"/?q={quote(MARKUP)}", f"/login?then={quote(MARKUP)}"]
     while waiting:
         seen.add(path := waiting.pop())
-        page = tree(response := session.get(path))
+        page = tree(response := session.get(path, follow_redirects=True))
         policy = response.headers["content-security-policy"]
         assert policy.startswith("default-src 'none'") and "unsafe" not in policy
         assert not re.search("[\x00\x1b\x85\u202e\uffff]", response.text), path
@@ -267,9 +267,13 @@ def test_only_a_live_session_of_this_token_is_the_owner(server):
 
 def test_every_form_is_refused_from_elsewhere_or_without_its_key(server, session):
     pages = ["/admin", *(f"/admin/tasks/logos{tail}" for tail in ("", "/edit", "/remove"))]
-    forms = [form for path in pages for form in tree(session.get(path)).forms]
+    pages += ["/admin/erase", "/admin/hide?q=oddity", "/admin/tokens", "/admin/storage"]
+    pages += ["/admin/names", "/documents/three"]
+    forms = [
+        form for path in pages for form in tree(session.get(path, follow_redirects=True)).forms
+    ]
     forms = {form.action: dict(form.form_values()) for form in forms if form.method == "POST"}
-    assert len(forms) >= 8
+    assert len(forms) >= 16
     for action, values in (forms | {"/login": {"token": TOKEN}}).items():
         for headers in (
             {"Sec-Fetch-Site": "cross-site"},

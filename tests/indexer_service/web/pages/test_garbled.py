@@ -107,7 +107,7 @@ def test_any_document_can_be_shown(server, date, text, extra):
     )
 )
 def test_any_edit(server, form):
-    assert server.owner.post("/admin/tasks/still/edit", data=form).status_code in (303, 400)
+    assert server.owner.post("/admin/tasks/still/edit", data=form).status_code in (200, 303, 400)
     assert server.owner.get("/admin/tasks/still/edit").status_code == 200
 
 
