@@ -100,7 +100,7 @@ def test_a_pasted_url_is_harvested_with_live_progress(server, browse, host):
     lost, slow, release = archive.posts[1], archive.posts[0], threading.Event()
     del host.pages[archive.root + lost.path]
     host.fault = lambda visit: visit.path.endswith(slow.path) and release.wait(120) and None
-    host.latency = 0.01  # Slow enough for previews.
+    host.latency = 0.03  # Slow enough for previews.
     page = log_in(browse, server, "/admin")
     page.get_by_text("Options").click()
     page.get_by_label("Seconds between requests").fill("0")
