@@ -34,7 +34,7 @@ DELAY = FormInput("delay", "Seconds between requests", "1 unless given.", "numbe
 LOGIN = [
     FormInput("username", "User name", "For Basic authentication or Mailman's login."),
     FormInput(
-        "password", "Password", "One that is stored stays if this is left empty.", "password"
+        "password", "Password", "It is never shown. If left empty, it stays as it is.", "password"
     ),
 ]
 SECTIONS = {

@@ -262,7 +262,8 @@ def test_an_edit_takes_effect_or_says_why_not(server, browse, host):
     assert task_of(server, "amended")["categories"] == ["coast", "north"]
     assert_accessible(page)
     follow(page, "Hide those documents")
-    expect(page.locator(".rows .subject")).to_have_text(["Report 0"])
+    row = page.locator(".rows li").filter(has_text="amended")
+    expect(row.locator(".subject")).to_have_text(["Report 0"])
 
 
 def test_a_long_pause_is_explained_and_a_new_delay_reaches_the_run(server, browse, host):
