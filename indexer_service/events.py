@@ -115,6 +115,12 @@ class ShareValue(Struct, tag="share"):
     value: str | None
 
 
+class SetMailmap(Struct, tag="mailmap"):
+    """Replace the corrections to authors' names and addresses."""
+
+    text: str
+
+
 Operation = (
     PutDocument
     | AddDocument
@@ -128,6 +134,7 @@ Operation = (
     | AdmitReader
     | DismissReader
     | ShareValue
+    | SetMailmap
 )
 Outcome = Literal[
     "added", "updated", "unchanged", "removed", "exists", "missing", "erased", "refused", "done"

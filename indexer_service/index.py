@@ -6,19 +6,27 @@ from uuid import uuid4
 
 from msgspec import Struct
 
+from indexer_service.analysis.mailmap import checked_mailmap
 from indexer_service.events import (
     AdmitReader,
     DismissReader,
     Operation,
     Outcome,
     ReaderAccount,
+    SetMailmap,
     SourceClaim,
     SourceRecord,
     WriteReceipt,
     WriteRequest,
 )
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
-from indexer_service.search.model import Format, SearchRequest, SearchResults
+from indexer_service.search.model import (
+    CountRequest,
+    Format,
+    MatchCounts,
+    SearchRequest,
+    SearchResults,
+)
 from sheaf.document import Document
 from sheaf.errors import BadInput, NotFound
 from sheaf.tokens import fingerprint, new_token
@@ -73,13 +81,20 @@ class Index(Protocol):
 
     async def search(self, search: SearchRequest) -> SearchResults: ...
 
+    async def count(self, asked: CountRequest) -> MatchCounts: ...
+
+    async def mailmap(self) -> str: ...
+
     def export(self, query: str) -> AsyncIterator[Document]:
         """Every match; every document for an empty query."""
 
     def download(
-        self, query: str, format: Format, *, threads: bool = False
+        self, query: str, format: Format, *, threads: bool = False, lines: bool = False
     ) -> AsyncIterator[bytes]:
-        """Every match, as the bytes of a file. `threads` adds the rest of their threads."""
+        """Every match, as the bytes of a file. `threads` adds the rest of their threads.
+
+        With `lines`, a table has a row for each line of a chat.
+        """
 
 
 async def perform(
@@ -102,3 +117,7 @@ async def admit_reader(index: Index, name: str, groups: Sequence[str]) -> str:
 async def dismiss_reader(index: Index, name: str) -> None:
     if await perform(index, [DismissReader(name)]) != ["done"]:
         raise NotFound(f"There is no reader token named {name!r}.")
+
+
+async def set_mailmap(index: Index, text: str) -> None:
+    await perform(index, [SetMailmap(checked_mailmap(text))])

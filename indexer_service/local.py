@@ -26,11 +26,18 @@ from indexer_service.index import IndexStatus, SourceStatus, perform
 from indexer_service.log import EmbeddedLog, EventLog
 from indexer_service.replica import Replica, replica_of
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
-from indexer_service.search.model import Format, SearchRequest, SearchResults
+from indexer_service.search.model import (
+    CountRequest,
+    Format,
+    MatchCounts,
+    SearchRequest,
+    SearchResults,
+)
 from indexer_service.search.rules import affected_by, plan_for
 from indexer_service.search.searcher import Searcher
 from indexer_service.search.visibility import OWNER
 from indexer_service.storage import rule_file
+from indexer_service.storage.identities import mailmap_of
 from indexer_service.storage.redacted import RedactedDocuments
 from indexer_service.storage.store import DocumentStore, clear_scratch
 from sheaf.document import Document, checked
@@ -142,13 +149,21 @@ class LocalIndex:
     async def search(self, search: SearchRequest) -> SearchResults:
         return await self.searcher.search(search, OWNER)
 
+    async def count(self, asked: CountRequest) -> MatchCounts:
+        return await self.searcher.count(asked, OWNER)
+
+    async def mailmap(self) -> str:
+        await self._settle()
+        return mailmap_of(self.store)
+
     def export(self, query: str) -> AsyncIterator[Document]:
         return self.searcher.export(query, OWNER)
 
     async def download(
-        self, query: str, format: Format, *, threads: bool = False
+        self, query: str, format: Format, *, threads: bool = False, lines: bool = False
     ) -> AsyncIterator[bytes]:
-        async for chunk in await self.searcher.download(query, format, OWNER, threads=threads):
+        chunks = await self.searcher.download(query, format, OWNER, threads=threads, lines=lines)
+        async for chunk in chunks:
             yield chunk
 
     async def _settle(self) -> None:

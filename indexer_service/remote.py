@@ -15,7 +15,13 @@ from indexer_service.events import (
 )
 from indexer_service.index import IndexStatus, SourceStatus
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
-from indexer_service.search.model import Format, SearchRequest, SearchResults
+from indexer_service.search.model import (
+    CountRequest,
+    Format,
+    MatchCounts,
+    SearchRequest,
+    SearchResults,
+)
 from sheaf.client import ServerClient
 from sheaf.document import Document, unresolved
 from sheaf.errors import Unavailable
@@ -81,14 +87,20 @@ class RemoteIndex:
     async def search(self, search: SearchRequest) -> SearchResults:
         return await self._client.call("GET", "/v1/search", SearchResults, **asdict(search))
 
+    async def count(self, asked: CountRequest) -> MatchCounts:
+        return await self._client.call("GET", "/v1/count", MatchCounts, **asdict(asked))
+
+    async def mailmap(self) -> str:
+        return (await self._client.call("GET", "/v1/mailmap", dict[str, str]))["text"]
+
     async def export(self, query: str) -> AsyncIterator[Document]:
         async for document in self._client.lines("/v1/export", Document, q=query):
             yield unresolved(document)
 
     async def download(
-        self, query: str, format: Format, *, threads: bool = False
+        self, query: str, format: Format, *, threads: bool = False, lines: bool = False
     ) -> AsyncIterator[bytes]:
-        asked = {"q": query, "format": format, "threads": str(threads).lower()}
+        asked = {"q": query, "format": format, "threads": int(threads), "lines": int(lines)}
         async with self._client.open("GET", "/v1/export", **asked) as response:
             async for chunk in response.content.iter_any():
                 yield chunk

@@ -48,7 +48,9 @@ class RulePlan(Struct, kw_only=True):
     rules: RuleSet
     unmatched: list[str] = []
     aliases: dict[str, int] = {}
-    """The authors' other names and addresses, with their numbers of documents."""
+    """The same persons' other names and addresses, with their numbers of documents."""
+    namesakes: dict[str, int] = {}
+    """Likewise for others who share only a name or an address with the authors."""
     replies: list[AffectedDocument] = []
     """Those that quote what is erased."""
 

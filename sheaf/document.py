@@ -73,6 +73,8 @@ class Document(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_
     """In an export: the groups that saw its closed source. It is never stored."""
     as_harvested: HarvestedLinks | None = None
     """In an answer to the owner: what a write stores as `thread` and `parent`. It is not stored."""
+    person_id: str = ""
+    """In an export for others than the owner: the pseudonym of each author. It is not stored."""
     preview: bool = False
     attachments: list[Attachment] = []
     extra: dict[str, Any] = {}
@@ -129,6 +131,7 @@ def checked(document: Document, spare: int = 0) -> tuple[Document, bool]:
                 document,
                 id=document.id or id_of_url(document.url),
                 title=" ".join(document.title.split()),
+                person_id="",
                 date=_utc(document.date) if document.date else None,
             ),
             MAX_BYTES - spare,

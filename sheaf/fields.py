@@ -94,6 +94,7 @@ def _sets(document: Document) -> list[str]:
 BUILT_IN = (
     SPEAKERS := Field("from", "names", '"north station"', "An author, or a speaker in a chat",
                       "Speakers", "speakers", aliases=("author",), column="people"),
+    Field("person", "custom", "PSEUDONYM", "One person, by the pseudonym that exports give"),
     Field("subject", "words", "release", "A word in the subject or title",
           aliases=("title",), column="title"),
     Field("own", "words", "patch", "A word that the author wrote, and did not quote", column="own"),

@@ -41,6 +41,18 @@ class SearchClient:
                 return
             options |= {"cursor": page["next"], "offset": 0}
 
+    def count(self, query: str = "", by: str = "", **options: Any) -> Json:
+        """One page of counts. The options are the parameters of /v1/count."""
+        return cast(Json, self._get("/v1/count", q=query, by=by, **options))
+
+    def count_rows(self, query: str, by: str, **options: Any) -> Iterator[Json]:
+        """Every row of a count in order, fetched a page at a time."""
+        options = {"offset": 0, **options}
+        while options["offset"] is not None:
+            page = self.count(query, by, **options)
+            yield from page["rows"]
+            options["offset"] = page["next"]
+
     def documents(self, query: str = "") -> Iterator[Json]:
         """Every document that has all the words, whole and oldest first, as a stream."""
         with self._open("/v1/export", q=query) as response:

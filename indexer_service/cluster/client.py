@@ -24,7 +24,15 @@ from indexer_service.events import (
 from indexer_service.index import IndexStatus, SourceStatus
 from indexer_service.remote import RemoteIndex
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
-from indexer_service.search.model import Format, SearchRequest, SearchResults
+from indexer_service.search.counts import summed_counts
+from indexer_service.search.model import (
+    MAX_ROWS,
+    CountRequest,
+    Format,
+    MatchCounts,
+    SearchRequest,
+    SearchResults,
+)
 from sheaf.document import Document, add_hashes
 from sheaf.errors import Unavailable
 
@@ -100,6 +108,7 @@ class ClusterIndex:
             rules=rules,
             unmatched=sorted(set.intersection(*(set(plan.unmatched) for plan in plans))),
             aliases=sum((Counter(plan.aliases) for plan in plans), Counter()),
+            namesakes=sum((Counter(plan.namesakes) for plan in plans), Counter()),
             replies=[reply for plan in plans for reply in plan.replies],
         )
 
@@ -130,18 +139,29 @@ class ClusterIndex:
     async def _search_in(self, name: str, search: SearchRequest) -> SearchResults:
         return await self._ask(name, lambda index: index.search(search))
 
+    async def count(self, asked: CountRequest) -> MatchCounts:
+        if len(names := await self._names()) == 1:
+            return await self._ask(names[0], lambda index: index.count(asked))
+        whole = replace(asked, offset=0, limit=MAX_ROWS)
+        return summed_counts(asked, await self._ask_all(lambda index: index.count(whole)))
+
+    async def mailmap(self) -> str:
+        """Every index is given the mailmap, but one that came later has none."""
+        return max(await self._ask_all(RemoteIndex.mailmap), key=len)
+
     async def export(self, query: str) -> AsyncIterator[Document]:
         for name in await self._names():
             async for document in self._stream(name, lambda index: index.export(query)):
                 yield document
 
     async def download(
-        self, query: str, format: Format, *, threads: bool = False
+        self, query: str, format: Format, *, threads: bool = False, lines: bool = False
     ) -> AsyncIterator[bytes]:
-        for number, name in enumerate(await self._names()):
-            chunks = self._stream(name, lambda one: one.download(query, format, threads=threads))
-            async for chunk in merging.continued(chunks, format) if number else chunks:
-                yield chunk
+        download = partial(RemoteIndex.download, query=query, format=format)
+        asked = partial(download, threads=threads, lines=lines)
+        parts = [self._stream(name, asked) for name in await self._names()]
+        async for chunk in merging.joined_export(parts, format):
+            yield chunk
 
     async def _stream(
         self, name: str, source: Callable[[RemoteIndex], AsyncIterator[T]]

@@ -2,7 +2,9 @@
 
 import asyncio
 import re
+import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -16,7 +18,9 @@ from indexer_service.search.model import (
     SearchResults,
 )
 from indexer_service.search.narrowing import narrowed
+from sheaf.concurrency import iterate_in_thread
 from sheaf.errors import BadInput, Unavailable
+from sheaf.extras import check_extra
 
 T = TypeVar("T")
 Facets = dict[str, list[FacetBucket]]
@@ -62,14 +66,33 @@ async def answers(
     return found
 
 
-async def continued(chunks: AsyncIterator[bytes], format: str | None) -> AsyncIterator[bytes]:
-    """An export as the continuation of another, which has the table's header already."""
-    in_header = format == "csv"
-    async for chunk in chunks:
-        if in_header:
-            _, ended, chunk = chunk.partition(b"\n")
-            in_header = not ended
-        yield chunk
+async def joined_export(
+    parts: Sequence[AsyncIterator[bytes]], format: str | None
+) -> AsyncIterator[bytes]:
+    """The exports of several indexes as one file."""
+    if format == "parquet" and parts[1:]:
+        parts = [_joined_parquet(parts)]
+    for number, chunks in enumerate(parts):
+        in_header = bool(number) and format == "csv"
+        async for chunk in chunks:
+            if in_header:
+                _, ended, chunk = chunk.partition(b"\n")
+                in_header = not ended
+            yield chunk
+
+
+async def _joined_parquet(parts: Sequence[AsyncIterator[bytes]]) -> AsyncIterator[bytes]:
+    """A Parquet file is read from its end, so each part goes through a temporary file."""
+    check_extra("parquet")
+    from indexer_service.search.parquet import joined_chunks
+
+    with ExitStack() as stack:
+        files = [stack.enter_context(tempfile.TemporaryFile()) for _ in parts]
+        for file, chunks in zip(files, parts, strict=True):
+            async for chunk in chunks:
+                file.write(chunk)
+        async for chunk in iterate_in_thread(joined_chunks(files), seconds=0.1):
+            yield chunk
 
 
 async def _leading(search: SearchRequest, ask: Search) -> SearchResults:

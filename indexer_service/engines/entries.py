@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from indexer_service.analysis import chats, keys, threading
 from indexer_service.analysis.addresses import archive_pages
+from indexer_service.analysis.identities import IDENTITY, identities_of, identity_tag
 from indexer_service.analysis.keys import KEY_COLUMNS, tag, value_tag
 from indexer_service.analysis.languages import ENGLISH
 from indexer_service.analysis.masking import masked, masked_address, masked_name, without_addresses
@@ -39,7 +40,7 @@ TEXTS = (*_TEXTS, "notices", "said", *(f"{field.name}_words" for field in _WORDE
 _STEMMED = ("title", "own", *(f"{field.name}_words" for field in _WORDED if field.match == "words"))
 STEMS = (*(f"{name}_stems" for name in _STEMMED), "said_stems", "text_stems")
 """Text columns without positions. The last holds the whole text, quotes and keywords too."""
-FACETS = ("source", "author", *(f"{field.name}_facet" for field in fields_with("facet")))
+FACETS = ("source", IDENTITY, *(f"{field.name}_facet" for field in fields_with("facet")))
 NUMBERS = (
     "row",
     "newest",
@@ -170,7 +171,9 @@ def _add_people(entry: IndexEntry, document: Document) -> None:
     speakers, authors = tuple(SPEAKERS.values(document)), tuple(document.authors)
     names, people, sender = _people(authors, document.address, speakers)
     entry.texts["people"], entry.texts["sender"] = people, sender
-    entry.facets += [("author", name) for name in names]
+    for key in (one.key for one in identities_of(document)):
+        entry.facets.append((IDENTITY, str(key)))
+        entry.tags.append(identity_tag(key))
     entry.tags += [tag("author", name) for name in names]
 
 
@@ -178,7 +181,7 @@ def _add_people(entry: IndexEntry, document: Document) -> None:
 def _people(
     authors: tuple[str, ...], address: str, speakers: tuple[str, ...]
 ) -> tuple[list[str], str, str]:
-    """The names for the facet, the masked words for `from:`, and the unmasked ones."""
+    """The whole names, the masked words for `from:`, and the unmasked ones."""
     shown = [*map(masked, speakers), *(masked_name(one, address) for one in authors)]
     names = [one[:_LONGEST_FACET] for one in dict.fromkeys(shown[: len(speakers)] or shown) if one]
     people = apart(map(analysed, [*shown, masked_address(address)]))

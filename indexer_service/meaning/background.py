@@ -11,11 +11,12 @@ from sqlite3 import DatabaseError
 from filelock import Timeout
 
 from indexer_service.meaning import embedding
-from indexer_service.meaning.config import check_extra, config_path, meaning_config_of
+from indexer_service.meaning.config import config_path, meaning_config_of
 from indexer_service.meaning.similarity import warn_once
 from indexer_service.storage.background import BackgroundProcess
 from indexer_service.storage.store import DocumentStore
 from sheaf.errors import SheafError
+from sheaf.extras import check_extra
 
 _TICK = 5
 _RETRY_SECONDS = 300
@@ -35,7 +36,7 @@ class EmbeddingProcess:
 
     def _is_due(self) -> bool:
         if config := meaning_config_of(self._store):
-            check_extra()
+            check_extra("meaning")
             with suppress(Timeout), embedding.embedding_lock(self._store):
                 return embedding.is_embedding_due(self._store, config)
         return False

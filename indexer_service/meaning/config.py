@@ -1,6 +1,5 @@
 """The file that turns search by meaning on for a data folder, and names its model."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
@@ -10,7 +9,6 @@ from indexer_service.storage.store import DocumentStore
 from indexer_service.storage.vectors import VectorBasis
 from sheaf.errors import SheafError
 
-_LIBRARIES = ("huggingface_hub", "numpy", "onnxruntime", "tokenizers")
 _TEXT_VERSION = 1
 """Raise it with any change to what is embedded, or how."""
 
@@ -45,8 +43,3 @@ def meaning_config_of(store: DocumentStore) -> MeaningConfig | None:
         raise SheafError(
             f"{config_path(store)} is damaged, or from a newer Sheaf: run 'sheaf meaning on'."
         ) from None
-
-
-def check_extra() -> None:
-    if not all(map(find_spec, _LIBRARIES)):
-        raise SheafError("Search by meaning needs an extra: run pip install 'sheaf[meaning]'.")

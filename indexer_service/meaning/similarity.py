@@ -7,11 +7,12 @@ from functools import cache
 from sqlite3 import DatabaseError
 from typing import TYPE_CHECKING
 
-from indexer_service.meaning.config import MeaningConfig, check_extra, meaning_config_of
+from indexer_service.meaning.config import MeaningConfig, meaning_config_of
 from indexer_service.meaning.texts import LONGEST_TEXT, is_understood
 from indexer_service.storage.store import DocumentStore
 from indexer_service.storage.vectors import open_vectors
 from sheaf.errors import SheafError
+from sheaf.extras import check_extra
 
 if TYPE_CHECKING:
     from indexer_service.meaning.model import SentenceModel
@@ -36,7 +37,7 @@ def similarities(store: DocumentStore, text: str, rows: Sequence[int]) -> dict[i
 
 def model_of(store: DocumentStore, config: MeaningConfig) -> "SentenceModel":
     with _loading:
-        check_extra()
+        check_extra("meaning")
         from indexer_service.meaning.model import model_in
 
         return model_in(config.folder(store))

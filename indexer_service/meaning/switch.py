@@ -10,11 +10,12 @@ from pathlib import Path
 
 import msgspec
 
-from indexer_service.meaning.config import MeaningConfig, check_extra, config_path
+from indexer_service.meaning.config import MeaningConfig, config_path
 from indexer_service.storage.store import DocumentStore
 from indexer_service.storage.vectors import VectorBasis, open_vectors, vectors_path
 from sheaf.database import delete_database
 from sheaf.errors import BadInput, SheafError
+from sheaf.extras import check_extra
 from sheaf.folder import expanded, sync_path, write_atomically
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -24,7 +25,7 @@ _WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onn
 
 def turn_on(store: DocumentStore, model: str, *, multilingual: bool = False) -> None:
     """Copy a model into the data folder, and use it. One that does not work changes nothing."""
-    check_extra()
+    check_extra("meaning")
     from indexer_service.meaning.model import TOKENIZER, WEIGHTS, SentenceModel
 
     files = {TOKENIZER: _file_of(model, [TOKENIZER]), WEIGHTS: _file_of(model, _WEIGHTS)}

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 from msgspec.structs import replace
 
 from indexer_service.analysis import keys
+from indexer_service.analysis.identities import identity_tag
 from indexer_service.analysis.keys import DEGREE, tag, value_tag
 from indexer_service.analysis.masking import masked, masked_name, with_at_signs
 from indexer_service.analysis.tokens import label
@@ -26,6 +27,7 @@ from indexer_service.engines.query_tree import (
     without,
 )
 from indexer_service.search import ranking, speakers
+from indexer_service.search.authors import aliases_of
 from indexer_service.search.cost import check_cost
 from indexer_service.search.model import MAX_QUERY, Match
 from indexer_service.search.parser import (
@@ -39,6 +41,7 @@ from indexer_service.search.parser import (
     parse,
     wanted_texts,
 )
+from indexer_service.search.persons import written_by
 from indexer_service.search.questions import MOST_KEYWORDS, Question
 from indexer_service.search.threads import ThreadBuilder
 from indexer_service.search.view import View
@@ -62,6 +65,7 @@ class QueryCompiler:
         self.typed = with_at_signs(checked_query(typed))
         self._view = view
         self._spent: Counter[str] = Counter()
+        self._aliases: set[int] = set()
         self._may_widen = match == "auto"
         self._as_text = as_text or (match != "all" and is_pasted(self.typed))
         self.clause = clause = AndClause((*_ungrouped(parse(self.typed, as_text=self._as_text)),))
@@ -145,7 +149,9 @@ class QueryCompiler:
     def _as_said(self, node: Node, clauses: tuple[Clause, ...], words: list[Node]) -> Node:
         """Leave out the chats in which the words are not those of a nick that `from:` names."""
         named = [text for one in clauses if _has_only(one, "from") for text in wanted_texts(one)]
-        if not (named and words and (nicks := speakers.nicks_named(self._view, named, node))):
+        if not (named and words):
+            return node
+        if not (nicks := speakers.nicks_named(self._view, named, self._aliases, node)):
             return node
         self.nicks += nicks
         return without(node, speakers.unsaid(nicks, all_of(*words)))
@@ -162,6 +168,13 @@ class QueryCompiler:
     def _text(self, text: TextClause) -> Node | None:
         if text.open_ended:
             self._spend("prefixes")
+        node = self._as_written(text)
+        if node and text.field == "from" and (aliases := aliases_of(self._view, text, node)):
+            self._aliases.update(aliases)
+            return any_of([node, TagQuery(tuple(map(identity_tag, aliases)))])
+        return node
+
+    def _as_written(self, text: TextClause) -> Node | None:
         if text.field == "from" and text.whole:
             each = all_of(*map(_author, text.value.split("; ")))
             return any_of(dict.fromkeys([_author(text.value), each]))
@@ -198,6 +211,8 @@ class QueryCompiler:
                 named = TagQuery((tag("post", text.value),))
                 start = start or self._view.tagged(*named.tags, limit=1)
                 return RowsQuery(tuple(ThreadBuilder(self._view).around(start)))
+            case "person":
+                return written_by(self._view.persons.with_pseudonym(text.value.lower()))
             case "link":
                 self._spend("link: filters")
                 address = keys.link_key(masked(text.value))

@@ -3,32 +3,37 @@
 import csv
 import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from email.header import Header
 from email.utils import format_datetime
+from itertools import starmap
 from urllib.parse import quote
 
 import msgspec
+from msgspec.structs import asdict
 
 from indexer_service.analysis.keys import bare_id
 from indexer_service.analysis.thread_tree import ThreadMessage
 from indexer_service.portable import with_restriction
 from indexer_service.search.disclosure import shown_message_id, shown_reference
 from indexer_service.search.model import Format
+from indexer_service.search.streaming import Pages
+from indexer_service.search.tables import COLUMNS, persons_of, rows_of
 from indexer_service.search.threads import ExportPlaces, ThreadPlace, shown_in_place
 from indexer_service.search.view import View
 from sheaf.document import PUBLIC, Document
-from sheaf.fields import RAW, RAW_TYPE, fields_with
+from sheaf.errors import BadInput
+from sheaf.extras import check_extra
+from sheaf.fields import RAW, RAW_TYPE
 
 MEDIA_TYPES: dict[Format, str] = {
     "jsonl": "application/x-ndjson",
     "mbox": "application/mbox",
     "csv": "text/csv; charset=utf-8",
+    "parquet": "application/vnd.apache.parquet",
     "raw": "text/plain; charset=utf-8",
 }
-COLUMNS = "id,url,date,source,kind,author,address,title,keywords,categories,message_id,text"
-_EXPORTED = fields_with("exported")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # One pattern for each first byte, which a scan then skips ahead to.
 _UNESCAPED = [rb"\x7f", rb"\xc2[\x80-\x9f]", rb"\xe2(?:\x80[\xa8-\xae]|\x81[\xa6-\xa9])"]
@@ -40,23 +45,45 @@ _LONGEST_CELL = 32_000  # A spreadsheet spills what is over 32,767 characters in
 _ID_SIGNS = "!#$%&'*+/=?^`{|}~@[]:"
 
 
-def opening(format: Format) -> bytes:
-    # Without the byte order mark, Excel reads UTF-8 as the local code page.
-    names = [*COLUMNS.split(","), *(field.name for field in _EXPORTED)]
-    return b"\xef\xbb\xbf" + _csv([names]) if format == "csv" else b""
+def check_format(format: Format, *, lines: bool) -> None:
+    if lines and format not in ("csv", "parquet"):
+        raise BadInput("Only csv and parquet have a row for each line of chat.")
+    if format == "parquet":
+        check_extra("parquet")
 
 
-def rendered(view: View, page: dict[int, Document], format: Format, threads: ExportPlaces) -> bytes:
-    places = threads.of_page(view, page) if format in ("mbox", "jsonl") else {}
-    if format == "mbox":
-        return "".join(_mail(view, one, places.get(row)) for row, one in page.items()).encode()
-    shown = (shown_in_place(view, one, places.get(row)) for row, one in page.items())
-    if format == "csv":
-        return _csv(map(_cells, shown))
-    if format == "raw":
-        records = (escaped_record(raw, one) for one in shown for raw in RAW.values(one))
-        return "".join(f"{record.rstrip()}\n" for record in records).encode()
-    return _json_lines(with_restriction(one, view.records.get(one.source)) for one in shown)
+def chunks_of(pages: Pages, format: Format, *, lines: bool = False) -> Iterator[bytes]:
+    """A file with the pages' documents, as a chunk for each page."""
+    threads = ExportPlaces()
+    placed = ((view, page, threads.of_page(view, page)) for view, page in pages)
+    tables = ([*rows_of(*one, lines=lines)] for one in placed)
+    if format == "parquet":
+        from indexer_service.search.parquet import parquet_chunks  # Slow to load, and an extra.
+
+        yield from parquet_chunks(tables)
+    elif format == "csv":
+        # Without the byte order mark, Excel reads UTF-8 as the local code page.
+        yield b"\xef\xbb\xbf" + _csv([COLUMNS])
+        yield from (_csv(map(_cell, row) for row in rows) for rows in tables)
+    elif format == "raw":
+        yield from (_records(map(view.shown, page.values())) for view, page in pages)
+    else:
+        yield from starmap(_mails if format == "mbox" else _json_lines, placed)
+
+
+def _records(documents: Iterable[Document]) -> bytes:
+    records = (escaped_record(raw, one) for one in documents for raw in RAW.values(one))
+    return "".join(f"{record.rstrip()}\n" for record in records).encode()
+
+
+def _pseudonyms(view: View, page: dict[int, Document]) -> list[str]:
+    """Each document's persons. The owner's export stays as the documents are stored."""
+    if view.viewer.is_owner:
+        return [""] * len(page)
+    return [
+        "; ".join({one.pseudonym: 0 for one in persons.values()})
+        for persons in persons_of(view, page)
+    ]
 
 
 def escaped_record(raw: str, document: Document) -> str:
@@ -79,16 +106,18 @@ def _escaped_xml(part: str) -> str:
     return _CONTROLS.sub(lambda found: " " if found[0] < " " else form.format(ord(found[0])), part)
 
 
-def _json_lines(documents: Iterable[Document]) -> bytes:
+def _json_lines(view: View, page: dict[int, Document], places: dict[int, ThreadPlace]) -> bytes:
     """Documents as JSON Lines, with every field, and with control characters escaped."""
-    objects = [*map(msgspec.structs.asdict, documents)]
-    for fields in objects:
+    shown = (shown_in_place(view, one, places.get(row)) for row, one in page.items())
+    objects = [asdict(with_restriction(one, view.records.get(one.source))) for one in shown]
+    for fields, person in zip(objects, _pseudonyms(view, page), strict=True):
+        fields["person_id"] = person
         # A server that does not know these two then refuses just the documents that they close.
         if not fields["hidden"]:
             del fields["hidden"]
         if fields["restricted_to"] is None:
             del fields["restricted_to"]
-        for name in ("as_harvested", "to", "cc", "utc_offset", "attachments"):
+        for name in ("as_harvested", "person_id", "to", "cc", "utc_offset", "attachments"):
             if not fields[name]:
                 del fields[name]
     lines = msgspec.json.Encoder().encode_lines(objects)
@@ -101,13 +130,10 @@ def _plain(text: str) -> str:
     return _CONTROLS.sub(" ", text.replace("\r\n", "\n"))
 
 
-def _cells(document: Document) -> list[str]:
-    values = [getattr(document, name) for name in COLUMNS.split(",")]
-    return [*map(_cell, values + [field.values(document) for field in _EXPORTED])]
-
-
-def _cell(value: str | list[str] | None) -> str:
-    text = _plain("; ".join(value) if isinstance(value, list) else value or "")
+def _cell(value: str | int | None) -> str:
+    if not (value and isinstance(value, str)):
+        return "" if value is None else str(value)  # A negative number is no formula.
+    text = _plain(value)
     if len(text) > _LONGEST_CELL:
         text = f"{text[:_LONGEST_CELL]} [{len(text) - _LONGEST_CELL:,} more characters]"
     return f"'{text}" if _FORMULA.match(text) else text
@@ -149,7 +175,14 @@ def _bracketed(message_id: str) -> str:
     return f"<{quote(bare_id(message_id), safe=_ID_SIGNS)}>"
 
 
-def _mail(view: View, stored: Document, place: ThreadPlace | None) -> str:
+def _mails(view: View, page: dict[int, Document], places: dict[int, ThreadPlace]) -> bytes:
+    posts = zip(page.items(), _pseudonyms(view, page), strict=True)
+    return "".join(
+        _mail(view, one, places.get(row), person) for (row, one), person in posts
+    ).encode()
+
+
+def _mail(view: View, stored: Document, place: ThreadPlace | None, person: str) -> str:
     """A post in mboxrd, where `From ` and `>From ` both gain a `>` that readers remove."""
     post, ancestors = view.shown(stored), _ancestors(view, stored, place)
     own_id = _shown_id(view, place.message) if place else _message_id(post.message_id, post.id)
@@ -165,6 +198,7 @@ def _mail(view: View, stored: Document, place: ThreadPlace | None) -> str:
         "References": "\n ".join(ancestors),
         "Archived-At": link,
         "X-No-Archive": "" if is_open else "yes",
+        "X-Sheaf-Person": person.replace("; ", ";\n "),
         "MIME-Version": "1.0",
         "Content-Type": "text/plain; charset=utf-8",
         "Content-Transfer-Encoding": "8bit",

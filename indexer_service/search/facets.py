@@ -6,9 +6,10 @@ from collections import Counter
 from indexer_service.analysis import keys
 from indexer_service.analysis.tokens import label
 from indexer_service.engines.query_tree import EVERYTHING, Node, RangeQuery, TagQuery, all_of
+from indexer_service.search.authors import leading_authors
 from indexer_service.search.compiler import category
 from indexer_service.search.duplicates import once_each
-from indexer_service.search.model import FacetBucket, SourceSummary
+from indexer_service.search.model import MAX_ROWS, FacetBucket, SourceSummary
 from indexer_service.search.parser import filter_for
 from indexer_service.search.view import View
 from sheaf import dates
@@ -16,7 +17,11 @@ from sheaf.fields import CATEGORY, all_fields, fields_with
 from sheaf.urlkeys import HIDDEN, without_keys
 
 SHOWN = 10
-_EVERY = 60_000  # Engines stop at about 65,000 buckets.
+_EVERY = MAX_ROWS + 1
+FACET_FIELDS = {"source": "source", "author": "author"} | {
+    field.facet_name or field.name: field.name for field in fields_with("facet")
+}
+"""By the name of each facet, its field's."""
 
 Periods = Counter[tuple[int, ...]]
 """Matches by year, by year and month, or by year, month and day."""
@@ -27,29 +32,37 @@ def facets_of(
 ) -> dict[str, list[FacetBucket]]:
     """Every facet of a query. A duplicate counts once, but once in each of its sources."""
     sources = dict(view.term_counts(query, "source", _EVERY))
-    counted = {
-        "source": _best(sources),
-        "author": _best(_leaders(view, merged, "author")),
-    }
-    for field in fields_with("facet"):
-        counted[field.name] = _best(
-            _categories(view, query, sources)
-            if field is CATEGORY
-            else _spellings_joined(_leaders(view, merged, f"{field.name}_facet"))
-        )
-    facets = {
-        all_fields()[name].facet_name or name: [
-            FacetBucket(value, count, _filter(name, value)) for value, count in best
-        ]
-        for name, best in counted.items()
-    }
+    facets = {name: leaders_of(view, query, merged, name, SHOWN, sources) for name in FACET_FIELDS}
     years = _years(months)
     facets["year"] = [_period(year, years[year]) for year in sorted(years, reverse=True)]
     return {name: buckets for name, buckets in facets.items() if buckets}
 
 
-def months_of(view: View, merged: Node) -> list[FacetBucket]:
-    return [_period(*pair) for pair in sorted(count_by(view, merged, "month").items())]
+def leaders_of(
+    view: View,
+    query: Node,
+    merged: Node,
+    facet: str,
+    limit: int,
+    sources: dict[str, int] | None = None,
+) -> list[FacetBucket]:
+    """One facet's commonest values. `sources` has the matches by source, if they are known."""
+    if (name := FACET_FIELDS[facet]) == "author":
+        return leading_authors(view, merged, limit)
+    if name not in ("source", CATEGORY.name):
+        counts = _spellings_joined(_leaders(view, merged, f"{name}_facet", limit))
+    else:
+        counts = dict(view.term_counts(query, "source", _EVERY)) if sources is None else sources
+        counts = counts if name == "source" else _categories(view, query, counts, limit)
+    return [FacetBucket(one, count, _filter(name, one)) for one, count in _best(counts, limit)]
+
+
+def periods_of(view: View, merged: Node, unit: str) -> list[FacetBucket]:
+    """The years, months or days with matches, oldest first. A vaguer date has its own period."""
+    counts = count_by(view, merged, "day" if unit == "day" else "month")
+    return [
+        _period(*pair) for pair in sorted((_years(counts) if unit == "year" else counts).items())
+    ]
 
 
 def histogram_of(view: View, merged: Node, months: Periods) -> list[FacetBucket]:
@@ -98,10 +111,10 @@ def _date_of_first(view: View, source: str, by: str) -> str | None:
     return None
 
 
-def _leaders(view: View, query: Node, name: str) -> dict[str, int]:
+def _leaders(view: View, query: Node, name: str, limit: int) -> dict[str, int]:
     """A facet's top values, with all ties for last place, so index order decides nothing."""
-    found = view.term_counts(query, name, SHOWN * 20)
-    if len(found) == SHOWN * 20 and found[-1][1] == found[SHOWN - 1][1]:
+    found = view.term_counts(query, name, size := min(limit * 20, _EVERY))
+    if len(found) == size < _EVERY and found[-1][1] == found[limit - 1][1]:
         found = view.term_counts(query, name, _EVERY)
     return dict(found)
 
@@ -115,18 +128,18 @@ def _spellings_joined(counts: dict[str, int]) -> dict[str, int]:
     return joined
 
 
-def _categories(view: View, query: Node, sources: dict[str, int]) -> dict[str, int]:
+def _categories(view: View, query: Node, sources: dict[str, int], limit: int) -> dict[str, int]:
     """The top categories, recounted since a document and its source may name the same one."""
-    estimates = Counter(_leaders(view, query, "category_facet"))
+    estimates = Counter(_leaders(view, query, "category_facet", limit))
     for record in {one.name: one for one in view.sources if one.name in sources}.values():
         estimates.update(dict.fromkeys(record.categories, sources[record.name]))
     return {
         name: view.count(once_each(view, all_of(query, category(view, name))))
-        for name, _ in _best(_spellings_joined(estimates))
+        for name, _ in _best(_spellings_joined(estimates), limit)
     }
 
 
-def _best(counts: dict[str, int], limit: int = SHOWN) -> list[tuple[str, int]]:
+def _best(counts: dict[str, int], limit: int) -> list[tuple[str, int]]:
     return sorted(counts.items(), key=lambda pair: (-pair[1], pair[0]))[:limit]
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from indexer_service.analysis import keys
 from indexer_service.analysis.chats import is_chat, log_place
 from indexer_service.engines.query_tree import Node, RangeQuery, TagQuery, all_of
-from indexer_service.search.facets import months_of
+from indexer_service.search.facets import periods_of
 from indexer_service.search.threads import ThreadBuilder, ThreadPlace
 from indexer_service.search.view import View
 from sheaf.document import Document
@@ -76,7 +76,7 @@ def in_source(name: str) -> Node:
 
 def month_counts(view: View, query: Node) -> dict[str, int]:
     """Matches by month, oldest first. A year has those of no known month, and `undated` ends."""
-    counts = {bucket.value: bucket.count for bucket in months_of(view, query)}
+    counts = {bucket.value: bucket.count for bucket in periods_of(view, query, "month")}
     undated = view.count(all_of(query, _in_month(UNDATED)))
     return counts | {UNDATED: undated} if undated else counts
 

@@ -10,10 +10,13 @@ from sheaf.fields import PERIOD_LENGTHS
 MAX_QUERY = 16_384
 MAX_LIMIT = 1000
 MAX_OFFSET = 10_000
+MAX_ROWS = 60_000
+"""Of a count. Engines stop at about 65,000 buckets."""
+TIME_UNITS = ("year", "month", "day")
 
 Sort = Literal["relevance", "newest", "oldest"]
 Match = Literal["auto", "all", "any"]
-Format = Literal["jsonl", "mbox", "csv", "raw"]
+Format = Literal["jsonl", "mbox", "csv", "raw", "parquet"]
 Span = tuple[int, int]
 """The first character of a match, and the first one after it."""
 
@@ -110,6 +113,37 @@ class SearchResults(Struct, omit_defaults=True):
     """For each filter that looks mistaken, a sentence with the cause and the right form."""
     unreachable: list[str] = []
     """In a search of all indexes: those that could not be asked. Each also has a hint."""
+
+
+class CountRequest(Struct, kw_only=True):
+    q: Annotated[
+        str, Meta(max_length=MAX_QUERY, description="The query. Empty, it matches everything.")
+    ] = ""
+    by: Annotated[
+        str, Meta(description="A facet, or year, month or day. Empty for the total alone.")
+    ] = ""
+    per: Annotated[
+        Literal["", "year", "month", "day"], Meta(description="Divide each facet row by time.")
+    ] = ""
+    limit: Annotated[int, Meta(ge=1, le=MAX_ROWS, description="How many rows to give.")] = 1000
+    offset: Annotated[int, Meta(ge=0, le=MAX_ROWS, description="How many rows to skip.")] = 0
+    match: Annotated[Match, Meta(description="Whether a match needs all the words or any.")] = "all"
+
+
+class CountRow(FacetBucket, omit_defaults=True):
+    periods: list[FacetBucket] = []
+    """With `per`: the row's matches by time, oldest first."""
+
+
+class MatchCounts(Struct):
+    total: int
+    rows: list[CountRow]
+    """A facet's commonest first, and periods oldest first. None is empty."""
+    cut: bool
+    """Whether there are rows after these."""
+    next: int | None
+    """The offset of the next page, if it can be had."""
+    hints: list[str]
 
 
 class ThreadPost(Struct):

@@ -8,10 +8,12 @@ from itertools import chain, groupby
 from urllib.parse import unquote
 
 from indexer_service.analysis import keys, threading
+from indexer_service.analysis.identities import Identity, identities_of
 from indexer_service.analysis.keys import bare_id, tag
-from indexer_service.engines.query_tree import EVERYTHING, Node, TagQuery, all_of, without
+from indexer_service.engines.query_tree import EVERYTHING, Node, TagQuery, all_of, any_of, without
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
 from indexer_service.search.compiler import QueryCompiler
+from indexer_service.search.persons import written_by
 from indexer_service.search.view import View
 from indexer_service.storage import erasure
 from indexer_service.storage.erasure import (
@@ -67,6 +69,8 @@ class _RulePlanner:
         self._marks: set[str] = set()
         self._tags: set[str] = set()
         self._posts: list[Document] = []
+        self._writers: set[Identity] = set()
+        self._writers_tags: set[str] = set()
         self._plan = RulePlan(rules=RuleSet(action=request.action))
 
     def plan(self) -> RulePlan:
@@ -81,6 +85,8 @@ class _RulePlanner:
         for typed in filter(None, map(str.strip, request.authors)):
             if not self._erase_author(typed):
                 self._plan.unmatched.append(typed)
+        if self._writers:
+            self._find_aliases()
         self._find_quotes()
 
     def hide_matches(self, store: DocumentStore) -> None:
@@ -140,19 +146,36 @@ class _RulePlanner:
         tags = {person_tag(one) for one in _spellings(main) | _spellings(name)}
         self._marks |= marks
         self._tags |= tags
-        own, identities = set(), set(filter(None, [name]))
+        is_found, identities = False, set(filter(None, [name]))
         for document in _documents(self._view, TagQuery(tuple(tags))):
             if (left := redacted(document, marks.intersection)) is document:
                 continue
-            own.add(document.id)
+            is_found = True
+            self._writers |= {*identities_of(document)}.difference(
+                identities_of(left) if left else ()
+            )
             if not (left or is_chat(document)):
                 self._erase(document)
                 identities |= set(filter(None, [document.author, document.address]))
         self._marks |= {erasure.preview_author_mark(one) for one in identities}
-        self._tags |= {person_tag(one) for one in identities}
-        others = without(TagQuery(tuple(map(person_tag, identities))), *self._by_ids(own))
-        self._plan.aliases |= Counter(_sender(one) for one in _documents(self._view, others))
-        return bool(own)
+        self._writers_tags |= {person_tag(one) for one in identities}
+        self._tags |= self._writers_tags
+        return is_found
+
+    def _find_aliases(self) -> None:
+        """Count what stays of the erased authors' persons, and of those who only look alike."""
+        persons = self._view.persons.of(one.key for one in self._writers).values()
+        same = {key for person in persons for key in person.keys}
+        alike = any_of([written_by(persons), TagQuery(tuple(self._writers_tags))])
+        aliases, namesakes = Counter[str](), Counter[str]()
+        for document in _documents(self._view, alike):
+            left = redacted(document, self._marks.intersection)
+            for one in identities_of(left) if left else ():
+                if one.key in same:
+                    aliases[_sender(one)] += 1
+                elif not self._writers_tags.isdisjoint(map(person_tag, one)):
+                    namesakes[_sender(one)] += 1
+        self._plan.aliases, self._plan.namesakes = aliases, namesakes
 
     def _erase(self, document: Document) -> None:
         if is_chat(document):
@@ -258,8 +281,8 @@ def _lines_quoting(reply: Document, posts: Sequence[Document], texts: Sequence[s
     return [*dict.fromkeys(chain(found, attributions))] if found else []
 
 
-def _sender(document: Document) -> str:
-    return f"{document.author} <{document.address}>" if document.address else document.author
+def _sender(identity: Identity) -> str:
+    return f"{identity.name} <{identity.address}>".strip() if identity.address else identity.name
 
 
 def _affected(document: Document, part: str = "") -> AffectedDocument:

@@ -16,13 +16,17 @@ from indexer_service.replica import Replica
 from indexer_service.search import exports
 from indexer_service.search.compiler import QueryCompiler, checked_query, matches_of
 from indexer_service.search.cost import check_cost
+from indexer_service.search.counts import counts_of
 from indexer_service.search.duplicates import copies_of
 from indexer_service.search.facets import sources_of
+from indexer_service.search.listings import LogExtract, log_extract
 from indexer_service.search.model import (
+    CountRequest,
     DocumentThread,
     Format,
     FoundDocument,
     Match,
+    MatchCounts,
     SearchRequest,
     SearchResults,
     SourceSummary,
@@ -30,7 +34,7 @@ from indexer_service.search.model import (
 from indexer_service.search.ranking import whole_words
 from indexer_service.search.results import results_of
 from indexer_service.search.streaming import Pages, batches_of, distinct_urls, pages_of
-from indexer_service.search.threads import ExportPlaces, ThreadBuilder, shown_in_place
+from indexer_service.search.threads import ThreadBuilder, shown_in_place
 from indexer_service.search.view import View, with_view
 from indexer_service.search.visibility import ANONYMOUS, Viewer
 from indexer_service.search.workers import SearchJob, SearchWorkers
@@ -79,6 +83,12 @@ class Searcher:
         finally:
             self._workers.note_own_work(time.monotonic() - started)
 
+    async def count(self, asked: CountRequest, viewer: Viewer) -> MatchCounts:
+        return await self.ask(viewer, lambda view: counts_of(view, asked))
+
+    async def conversation(self, id: str, viewer: Viewer) -> LogExtract:
+        return await self.ask(viewer, lambda view: log_extract(view, id, 1))
+
     async def document(self, id: str, viewer: Viewer) -> FoundDocument:
         return await self.ask(viewer, lambda view: _found(view, view.by_id(id)))
 
@@ -122,16 +132,12 @@ class Searcher:
         *,
         match: Match = "all",
         threads: bool = False,
+        lines: bool = False,
     ) -> AsyncIterator[bytes]:
         """The export as a file. A query that is refused raises before the first byte."""
+        exports.check_format(format, lines=lines)
         pages = await self._matches(viewer, lambda view: exported(view, query, match, threads))
-
-        def chunks() -> Iterator[bytes]:
-            yield exports.opening(format)
-            places = ExportPlaces()
-            yield from (exports.rendered(view, page, format, places) for view, page in pages)
-
-        return self._stream(viewer, chunks())
+        return self._stream(viewer, exports.chunks_of(pages, format, lines=lines))
 
     async def url_pages(self, typed: str, viewer: Viewer) -> AsyncIterator[list[str]]:
         """Every URL whose keywords, title or text hold all the words, split on + and space."""

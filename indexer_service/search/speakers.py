@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from indexer_service.analysis.chats import SPOKEN, speaker_prefix, speech_in
-from indexer_service.analysis.masking import masked
-from indexer_service.analysis.tokens import label, terms
+from indexer_service.analysis.identities import IDENTITY
+from indexer_service.analysis.tokens import label
 from indexer_service.engines.query_tree import (
     AllOf,
     AnyOf,
@@ -16,6 +16,7 @@ from indexer_service.engines.query_tree import (
     any_of,
     without,
 )
+from indexer_service.search.authors import is_named
 from indexer_service.search.parser import TextClause
 from indexer_service.search.snippets import Highlighter
 from indexer_service.search.view import View
@@ -27,13 +28,19 @@ _MOST_NICKS = 30
 """Each repeats the query's words. A filter that names more matches whole conversations."""
 
 
-def nicks_named(view: View, filters: Sequence[TextClause], query: Node) -> list[str]:
-    """The nicks that `from:` filters name, among the speakers of the query's conversations."""
+def nicks_named(
+    view: View, filters: Sequence[TextClause], aliases: Collection[int], query: Node
+) -> list[str]:
+    """The nicks that `from:` filters or their aliases name, among the query's speakers."""
     if not view.might_hold([SPOKEN], ["tag"]):
         return []
-    counts = view.term_counts(all_of(_SPOKEN, query), "author", _EVERY)
-    nicks = sorted(nick for nick, _ in counts if any(_names(one, nick) for one in filters))
-    return nicks if len(nicks) <= _MOST_NICKS else []
+    counts = view.term_counts(all_of(_SPOKEN, query), IDENTITY, _EVERY)
+    nicks = {
+        speaker.written.shown_name
+        for speaker in view.persons.identities(int(key) for key, _ in counts)
+        if speaker.key in aliases or any(is_named(one, speaker.written) for one in filters)
+    }
+    return sorted(nicks) if len(nicks) <= _MOST_NICKS else []
 
 
 def unsaid(nicks: Sequence[str], words: Node) -> Node:
@@ -54,13 +61,6 @@ def best_line(text: str, highlighter: Highlighter) -> int | None:
     for start, end in highlighter.spans(text):
         lines.setdefault(text.count("\n", 0, start), set()).add(text[start:end].lower())
     return max(lines, key=lambda line: len(lines[line]), default=None)
-
-
-def _names(filter: TextClause, nick: str) -> bool:
-    if filter.whole:
-        return nick in masked(filter.value).split("; ")
-    wanted = " ".join(terms(masked(filter.value))) + ("" if filter.open_ended else " ")
-    return f" {wanted}" in f" {' '.join(terms(nick))} "
 
 
 def _said(prefix: str, node: Node) -> Node:

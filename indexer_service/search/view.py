@@ -18,6 +18,7 @@ from indexer_service.engines.query_tree import EVERYTHING, Node, TagQuery, witho
 from indexer_service.events import SourceRecord
 from indexer_service.meaning.similarity import similarities
 from indexer_service.search.disclosure import shown_document
+from indexer_service.search.persons import PersonDirectory
 from indexer_service.search.visibility import Viewer, VisibilityFilter, restriction_for
 from indexer_service.storage.store import DocumentStore
 from sheaf.document import Document
@@ -86,6 +87,13 @@ class View:
                 self._memory.clear()
             found = self._memory[work, arguments] = work(self, *arguments)
         return found
+
+    @property
+    def persons(self) -> PersonDirectory:
+        return self.remembered(View._directory, self._restriction)
+
+    def _directory(self, restriction: VisibilityFilter | None) -> PersonDirectory:
+        return PersonDirectory(self._store, restriction)
 
     @property
     def has_duplicates(self) -> bool:

@@ -9,6 +9,7 @@ import hashlib
 from typing import NamedTuple
 
 from indexer_service.events import SourceRecord
+from indexer_service.storage.identities import IdentityRecorder
 from indexer_service.storage.record_formats import DUBLIN_CORE, original_of
 from indexer_service.storage.store import DocumentStore
 from sheaf.database import transaction
@@ -95,12 +96,15 @@ def list_migrated(store: DocumentStore) -> None:
         return
     with transaction(store.database):
         store.database.execute("PRAGMA secure_delete = ON")
-        recorder = ChangeRecorder(store)
+        recorder, identities = ChangeRecorder(store), IdentityRecorder(store)
         for count, (_, document) in enumerate(store.written_after(-1), 1):
             recorder.note_document(document.id, document)
+            identities.note_added(document)
             if count % 500 == 0:
                 recorder.save(0)
+                identities.save(0)
         recorder.save(0)
+        identities.save(0)
         store.database.execute("DELETE FROM unlisted")
 
 

@@ -14,6 +14,7 @@ from indexer_service.analysis.addresses import archive_pages, web_address
 from indexer_service.events import LogEvent, Operation, Outcome, SourceRecord, WriteReceipt
 from indexer_service.storage.changes import ChangeRecorder, list_migrated
 from indexer_service.storage.erasure import format_1_marks
+from indexer_service.storage.identities import IdentityRecorder, mailmap_of, rewrite_identities
 from indexer_service.storage.redaction import hiding_marks, redacted
 from indexer_service.storage.store import DocumentStore
 from sheaf.database import transaction
@@ -40,6 +41,8 @@ def apply(
 def purge(store: DocumentStore, position: int) -> None:
     store.database.execute("PRAGMA secure_delete = ON")
     store.database.execute("DELETE FROM documents WHERE retired <= ?", (position,))
+    if (state := store.state()).purged < state.erased <= position:
+        rewrite_identities(store)
     store.database.execute("UPDATE state SET purged = max(purged, ?)", (position,))
 
 
@@ -50,6 +53,7 @@ class _StateMachine:
         self._compress = zstandard.ZstdCompressor(level=1).compress
         self._position, self._version = 0, 0
         self._changes = ChangeRecorder(store)
+        self._identities = IdentityRecorder(store)
         self._erasing = bool(self._one("SELECT 1 FROM erasures"))
         self._hiding = bool(self._one("SELECT 1 FROM hidings"))
         self._gained: defaultdict[str, list[str]] = defaultdict(list)
@@ -76,6 +80,7 @@ class _StateMachine:
             self._perform(operation) if allowed else "refused" for operation in event.operations
         ]
         self._changes.save(event.time)
+        self._identities.save(position if event.time else 0)
         self._execute(
             "INSERT INTO receipts VALUES (?, ?, ?)",
             (position, event.operation_id, self._compress(canonical(outcomes))),
@@ -118,6 +123,10 @@ class _StateMachine:
                 return self._change("DELETE FROM shared WHERE key = ?", key)
             case events.ShareValue(key, value):
                 return self._change("REPLACE INTO shared VALUES (?, ?)", key, value)
+            case events.SetMailmap(text):
+                if not self._identities.set_mailmap(text):
+                    self._note_unwanted()
+                return "done"
             case _:
                 assert_never(operation)
 
@@ -151,6 +160,7 @@ class _StateMachine:
         )
         self._gained[source].append(hash)
         self._changes.note_document(id, document)
+        self._identities.note_added(document)
         if self._erasing:
             self._execute("DELETE FROM erased WHERE source = ? AND id = ?", (source, id))
 
@@ -170,10 +180,11 @@ class _StateMachine:
     def _retire(self, id: str) -> bool:
         retired = self._execute(
             "UPDATE documents SET retired = ? WHERE id = ? AND retired IS NULL "
-            "RETURNING source, hash",
+            "RETURNING source, hash, body",
             (self._position, id),
         ).fetchall()
-        for source, old_hash in retired:
+        for source, old_hash, body in retired:
+            self._identities.note_removed(self._store.decoded(body))
             self._lost[source].append(old_hash.hex())
             self._changes.note_document(id, None)
             self._execute("DELETE FROM altered WHERE id = ?", (id,))
@@ -210,6 +221,8 @@ class _StateMachine:
             statement = f"REPLACE INTO hidings (mark, hidden) VALUES (?, {hidden})"
             self._hiding = True
         self._store.database.executemany(statement, zip(rule.marks))
+        if rule.marks and not self._identities.set_mailmap(mailmap_of(self._store)):
+            self._execute("UPDATE state SET erased = ?", (self._position,))
         later = () if rule.since is None else self._store.written_after(rule.since)
         for document in chain(self._store.by_ids(rule.ids), (one for _, one in later)):
             self._review(document)

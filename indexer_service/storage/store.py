@@ -66,6 +66,17 @@ MIGRATIONS = [
     CREATE TABLE shared (key TEXT PRIMARY KEY, value TEXT NOT NULL);
     ALTER TABLE state ADD unwanted INTEGER NOT NULL DEFAULT 0;
     UPDATE state SET unwanted = position WHERE EXISTS (SELECT 1 FROM erasures);
+    CREATE TABLE identities (
+        key INTEGER, source TEXT, audience TEXT, documents INTEGER, since INTEGER, pseudonym TEXT,
+        name TEXT, address TEXT, proper_name TEXT, proper_address TEXT,
+        mailbox INTEGER, full_name INTEGER, shown_name INTEGER);
+    CREATE UNIQUE INDEX identities_by_key ON identities (key, source, audience);
+    CREATE INDEX identities_by_pseudonym ON identities (pseudonym);
+    CREATE INDEX identities_by_mailbox ON identities (mailbox) WHERE mailbox IS NOT NULL;
+    CREATE INDEX identities_by_full_name ON identities (full_name) WHERE full_name IS NOT NULL;
+    CREATE INDEX identities_by_shown_name ON identities (shown_name);
+    CREATE INDEX corrected_identities ON identities (key) WHERE proper_name || proper_address != '';
+    CREATE TABLE mailmap AS SELECT '' AS text;
     CREATE TABLE unlisted AS SELECT 1 AS pending FROM documents LIMIT 1
     """,
 ]
@@ -225,7 +236,7 @@ class DocumentStore:
 
     def by_rows(self, rows: Sequence[int]) -> dict[int, Document]:
         """The documents in these rows, except any that have been purged."""
-        return {row: self._document(body) for row, body in self.bodies(rows)}
+        return {row: self.decoded(body) for row, body in self.bodies(rows)}
 
     def bodies(self, rows: Sequence[int]) -> list[StoredRow]:
         query = "SELECT row, body FROM documents WHERE row IN (SELECT value FROM json_each(?))"
@@ -238,7 +249,7 @@ class DocumentStore:
 
     def by_ids(self, ids: Sequence[str]) -> list[Document]:
         query = "SELECT body FROM documents WHERE id = ? AND retired IS NULL"
-        return [self._document(found[0]) for id in ids if (found := self._one(query, id))]
+        return [self.decoded(found[0]) for id in ids if (found := self._one(query, id))]
 
     def hashes(self, source: str) -> list[tuple[str, str]]:
         """The ids of a source's documents, with their hashes before any rule altered them."""
@@ -260,7 +271,7 @@ class DocumentStore:
 
     def written_after(self, position: int) -> Iterator[tuple[int, Document]]:
         """The live documents written after a position, with their rows, in the order written."""
-        return ((row, self._document(body)) for row, body in self.bodies_after(position))
+        return ((row, self.decoded(body)) for row, body in self.bodies_after(position))
 
     def bodies_after(self, position: int) -> Iterator[StoredRow]:
         first = self._one(
@@ -281,7 +292,7 @@ class DocumentStore:
     def _one(self, query: str, *values: object) -> Any:
         return self.database.execute(query, values).fetchone()
 
-    def _document(self, body: bytes) -> Document:
+    def decoded(self, body: bytes) -> Document:
         try:
             return document_in(body)
         except UNDECODABLE as error:

@@ -8,10 +8,12 @@ from indexer_service.cluster.member import contact_for
 from indexer_service.cluster.removal import ClusterRemover
 from indexer_service.local import LocalIndex
 from indexer_service.web.api import (
+    analysis,
     attachments,
     cluster,
     documents,
     indexador,
+    mailmap,
     rules,
     search,
     status,
@@ -32,7 +34,8 @@ from sheaf.server.app import ServerApp
 
 def serve_index(app: ServerApp, index: LocalIndex, directory: IndexDirectory | None = None) -> None:
     app.add_parts(index, ClusterRemover(index, app.settings.url, directory))
-    for routes in (search, attachments, documents, indexador, rules, soap, status, mcp, oai):
+    rest = (search, analysis, attachments, documents, indexador, rules, mailmap, status)
+    for routes in (*rest, soap, mcp, oai):
         app.include_router(routes.router)
     app.add_shortcut("/v1/search", search.search)
     serve_overview(app, directory)

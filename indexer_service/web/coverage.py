@@ -15,7 +15,15 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from indexer_service.cluster import merging
 from indexer_service.cluster.directory import IndexDirectory, Indexes, absence_of
 from indexer_service.remote import RemoteIndex
-from indexer_service.search.model import SearchRequest, SearchResults, SourceSummary
+from indexer_service.search.counts import summed_counts
+from indexer_service.search.model import (
+    MAX_ROWS,
+    CountRequest,
+    MatchCounts,
+    SearchRequest,
+    SearchResults,
+    SourceSummary,
+)
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.relay import as_client_of, relayed
 from sheaf.client import ServerClient
@@ -24,7 +32,8 @@ from sheaf.server import app as web
 
 T = TypeVar("T")
 _OF_ONE_INDEX = re.compile(
-    r"/go$|(/v1)?/(documents|messages|threads|days|sources|originals|citations|attachments)/."
+    r"/go$|(/v1)?/(documents|messages|threads|days|conversations"
+    r"|sources|originals|citations|attachments)/."
 )
 """The paths that show one document or source, which any index may have."""
 
@@ -98,15 +107,28 @@ class RequestCoverage:
         }
         await merging.answers(asked, self._missed)
         self._require_all()
-        async for chunk in own:
+        parts = [own, *map(self._export_of, others)]
+        async for chunk in merging.joined_export(parts, self._request.query_params.get("format")):
             yield chunk
-        for name in others:
-            response = await self._relay(name)
-            if not isinstance(response, StreamingResponse):
-                raise Unavailable(f"The index {name} answered {response.status_code}.")
-            chunks = cast(AsyncIterator[bytes], response.body_iterator)
-            async for chunk in merging.continued(chunks, self._request.query_params.get("format")):
-                yield chunk
+
+    async def _export_of(self, name: str) -> AsyncIterator[bytes]:
+        response = await self._relay(name)
+        if not isinstance(response, StreamingResponse):
+            raise Unavailable(f"The index {name} answered {response.status_code}.")
+        async for chunk in cast(AsyncIterator[bytes], response.body_iterator):
+            yield chunk
+
+    async def count(self, asked: CountRequest) -> MatchCounts:
+        """Counts over every index. It is refused if one is out of reach."""
+        others, searcher = await self._others(), self._index.searcher
+        whole = structs.replace(asked, offset=0, limit=MAX_ROWS) if others else asked
+        own = await searcher.count(whole, self._viewer)
+        theirs = {
+            name: self._ask(name, lambda one: RemoteIndex(one).count(whole)) for name in others
+        }
+        parts = (await merging.answers(theirs, self._missed)).values()
+        self._require_all()
+        return summed_counts(asked, [own, *parts]) if others else own
 
     async def elsewhere(self) -> Response | None:
         """The answer of the first other index that has what the request names."""

@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from indexer_service.storage.originals import OriginalStore
 
 T = TypeVar("T")
+_EMPTY_TABLE = 10_000
+"""More bytes than an export without rows has. Such a short one may have a mistaken filter."""
 
 
 @command(context_settings=DASHES)
@@ -32,12 +34,12 @@ async def export(
     site: SiteOptions,
     query: Query = None,
     format: Annotated[
-        Literal["jsonl", "mbox", "csv", "raw", "maildir", "site", "redirects"],
+        Literal["jsonl", "mbox", "csv", "parquet", "raw", "maildir", "site", "redirects"],
         Option(
             case_sensitive=False,
             metavar="FORMAT",
-            help="jsonl, mbox, maildir, csv, raw (catalogue records), site (static pages) "
-            "or redirects (a map of old links).",
+            help="jsonl, mbox, maildir, csv, parquet, raw (catalogue records), "
+            "site (static pages) or redirects (a map of old links).",
         ),
     ] = "jsonl",
     output: Annotated[
@@ -45,6 +47,9 @@ async def export(
     ] = None,
     threads: Annotated[
         bool, Option("--threads", help="Add the rest of each match's thread.")
+    ] = False,
+    lines: Annotated[
+        bool, Option("--lines", help="In csv and parquet, give each line of chat a row.")
     ] = False,
     site_url: Annotated[
         str, Option(metavar="URL", help="Where redirects lead, or where the site will be served.")
@@ -59,11 +64,15 @@ async def export(
     typed, output = typed_query(query), output and expanded(output)
     if site_url and not web_address(site_url):
         raise BadInput("--site-url must start with http:// or https://, and name a host.")
+    if lines and format not in ("csv", "parquet"):
+        raise BadInput("--lines needs --format csv or parquet.")
+    if format == "parquet" and not output and sys.stdout.isatty():
+        raise BadInput("Parquet is not text: name a file with --output.")
     if format == "redirects":
         await _export_redirects(connection, typed, threads, output, site_url, web_server)
     elif format != "site" and format != "maildir":
         async with connection.index(writing=False) as index:
-            await _export_file(index, typed, threads, output, format)
+            await _export_file(index, typed, threads, output, format, lines)
     elif not output:
         raise BadInput(f"--format {format} writes a folder: name it with --output.")
     elif format == "site":
@@ -76,25 +85,24 @@ async def export(
 
 
 async def _export_file(
-    index: "Index", typed: str, threads: bool, output: Path | None, format: "Format"
+    index: "Index", typed: str, threads: bool, output: Path | None, format: "Format", lines: bool
 ) -> None:
     from indexer_service.search.model import SearchRequest
 
-    printed, lines = False, 0
+    size = 0
     decode = codecs.getincrementaldecoder("utf-8")("replace").decode
     with output_file(output) as file:
-        async for chunk in index.download(typed, format, threads=threads):
-            printed |= bool(chunk)
-            lines += chunk.count(b"\n")
+        async for chunk in index.download(typed, format, threads=threads, lines=lines):
+            size += len(chunk)
             if format == "raw" and not output and sys.stdout.isatty():
                 print(*map(harmless, decode(chunk).split("\n")), sep="\n", end="")
             else:
                 file.write(chunk)
-    if not printed or (format == "csv" and lines == 1):
+    if size < _EMPTY_TABLE:
         for hint in (await index.search(SearchRequest(q=typed, match="all", limit=0))).hints:
             say(hint)
     sys.stdout.flush()
-    if format == "raw" and not printed:
+    if format == "raw" and not size:
         say("No matching document has an original record.")
 
 

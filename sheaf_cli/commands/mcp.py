@@ -28,11 +28,11 @@ async def mcp(
     ] = "",
 ) -> None:
     """Let an assistant read what a visitor can, by MCP on standard input and output."""
-    from indexer_service.web.mcp.extra import check_extra
+    from sheaf.extras import check_extra
 
     if as_owner and reader_token:
         raise BadInput("--as-owner and --reader-token exclude each other.")
-    check_extra()
+    check_extra("mcp")
     from indexer_service.local import open_for_reading
     from indexer_service.search.visibility import ANONYMOUS, OWNER
     from indexer_service.web.access import reader_for

@@ -103,12 +103,13 @@ async def _embed(store: "DocumentStore") -> None:
 
 
 def _status(store: "DocumentStore") -> dict[str, object]:
-    from indexer_service.meaning.config import check_extra, meaning_config_of
+    from indexer_service.meaning.config import meaning_config_of
     from indexer_service.storage.vectors import open_vectors
+    from sheaf.extras import check_extra
 
     if not (config := meaning_config_of(store)):
         return {"model": None, "embedded": 0, "waiting": 0}
-    check_extra()
+    check_extra("meaning")
     with open_vectors(store) as vectors:
         embedded, waiting = vectors.counts() if vectors.basis() == config.basis(store) else (0, 0)
     return {"model": config.model, "embedded": embedded, "waiting": waiting}

@@ -55,6 +55,7 @@ async def forget(
         await _clear_tasks(connection)
     if as_json:
         found = {"documents": erased, "aliases": plan.aliases, "replies": plan.replies}
+        found["namesakes"] = plan.namesakes
         return show_json({"erased": [one.url for one in erased], "dry_run": dry_run, **found})
     _show_plan(erased, plan, quotes)
     return say(f"{_counts(erased)} {'would be' if dry_run else 'are'} erased.")
@@ -130,10 +131,14 @@ def _counts(erased: list["AffectedDocument"]) -> str:
 
 def _show_plan(erased: list["AffectedDocument"], plan: "RulePlan", quotes: bool) -> None:
     _show_documents(erased)
-    if plan.aliases:
-        show("Not erased, and perhaps the same person (add each with --author):")
-    for alias, count in sorted(plan.aliases.items(), key=lambda pair: -pair[1]):
-        show(f"  {alias}: {count} documents")
+    for heading, senders in (
+        ("Not erased, and perhaps the same person (add each with --author):", plan.aliases),
+        ("Not erased, and alike only in name or address:", plan.namesakes),
+    ):
+        if senders:
+            show(heading)
+        for sender, count in sorted(senders.items(), key=lambda pair: -pair[1]):
+            show(f"  {sender}: {count} documents")
     if plan.replies and not quotes:
         show("These replies quote it (--quotes erases those lines too):")
         _show_documents(plan.replies)

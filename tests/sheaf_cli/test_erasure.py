@@ -338,9 +338,9 @@ def test_an_erasure_reads_only_the_documents_that_it_may_match(harvester, monkey
     monkeypatch.setattr(replica, "CLEARED_AT_ONCE", 10**6)
     monkeypatch.setattr(harvester.index.replica.engine, "rebuild", lambda _: None)
     put(harvester, *(Document(url=f"u{n}", author=f"author {n}") for n in range(300)))
-    read, decode = [], harvester.index.store._document
+    read, decode = [], harvester.index.store.decoded
     monkeypatch.setattr(
-        harvester.index.store, "_document", lambda body: read.append(1) or decode(body)
+        harvester.index.store, "decoded", lambda body: read.append(1) or decode(body)
     )
     forget(harvester, "u1", authors=["author 2"])
     assert len(read) < 20 and harvester.status().documents == 298

@@ -15,6 +15,7 @@ from indexer_service.events import (
     HideMarks,
     Operation,
     PutDocument,
+    SetMailmap,
     ShareValue,
     TakeOverSource,
     UnhideMarks,
@@ -23,6 +24,7 @@ from indexer_service.events import (
 )
 from indexer_service.index import IndexStatus
 from indexer_service.local import LocalIndex, open_for_writing, open_replica
+from indexer_service.storage.identities import mailmap_of
 from indexer_service.storage.store import DocumentStore, scratch_folder
 from sheaf.document import canonical
 from sheaf.errors import Conflict, SheafError, Unavailable
@@ -97,5 +99,6 @@ def _operations(store: DocumentStore) -> Iterator[Operation]:
     yield from map(TakeOverSource, store.claims())
     yield from map(AdmitReader, store.readers())
     yield from starmap(ShareValue, store.shared_values("").items())
+    yield from map(SetMailmap, filter(None, [mailmap_of(store)]))
     for _, document in store.written_after(0):
         yield PutDocument(document)

@@ -34,7 +34,7 @@ _UNCACHED = {"Cache-Control": "private, no-store"}
 _ORIGINAL_TYPES = re.compile(r"(?:text|application|message)/[\w.+-]{1,80}", re.A)
 
 
-def _parameters(kind: type[msgspec.Struct]) -> dict[str, Any]:
+def query_parameters(kind: type[msgspec.Struct]) -> dict[str, Any]:
     """The query parameters for OpenAPI. FastAPI's own parsing would be slower than a search."""
     _, schemas = msgspec.json.schema_components([kind])
     return {
@@ -46,7 +46,9 @@ def _parameters(kind: type[msgspec.Struct]) -> dict[str, Any]:
 
 
 @router.get(
-    "/v1/search", openapi_extra=_parameters(SearchRequest), responses=json_answer(SearchResults)
+    "/v1/search",
+    openapi_extra=query_parameters(SearchRequest),
+    responses=json_answer(SearchResults),
 )
 async def search(request: Request) -> Response:
     """Documents that match `q`, best first, as `{total, hits, next}`."""
@@ -63,10 +65,14 @@ async def export(
     format: Format = "jsonl",
     match: Match = "all",
     threads: bool = False,
+    lines: bool = False,
 ) -> Response:
-    """Every document that matches `q`, oldest first. `threads` adds their whole threads."""
+    """Every document that matches `q`, oldest first. `threads` adds their whole threads.
+
+    With `lines`, CSV and Parquet have a row for each line of a chat.
+    """
     chunks = await index_of(request).searcher.download(
-        q, format, viewer_of(request), match=match, threads=threads
+        q, format, viewer_of(request), match=match, threads=threads, lines=lines
     )
     name = f"sheaf.{'txt' if format == 'raw' else format}"
     return await web.streamed(
@@ -77,19 +83,19 @@ async def export(
 @router.get("/v1/sources", responses=json_answer(list[SourceSummary]))
 async def sources(request: Request) -> Response:
     """Each source, with its number of documents and their first and last date."""
-    return _answer(await RequestCoverage(request).sources())
+    return uncached_answer(await RequestCoverage(request).sources())
 
 
 @router.get("/v1/documents/{id:path}", responses=json_answer(FoundDocument))
 async def document(request: Request, id: str) -> Response:
     """A document, and where else it is held."""
-    return _answer(await index_of(request).searcher.document(id, viewer_of(request)))
+    return uncached_answer(await index_of(request).searcher.document(id, viewer_of(request)))
 
 
 @router.get("/v1/messages/{message_id:path}", responses=json_answer(FoundDocument))
 async def message(request: Request, message_id: str) -> Response:
     """The post with a Message-ID, given with or without its angle brackets."""
-    return _answer(await index_of(request).searcher.message(message_id, viewer_of(request)))
+    return uncached_answer(await index_of(request).searcher.message(message_id, viewer_of(request)))
 
 
 @router.get("/v1/threads/{id:path}", responses=json_answer(DocumentThread))
@@ -100,7 +106,9 @@ async def thread(
     limit: Annotated[int, Query(ge=1, le=MAX_POSTS)] = MAX_POSTS,
 ) -> Response:
     """A page of a post's thread in reading order: without `offset`, the one that holds the post."""
-    return _answer(await index_of(request).searcher.thread(id, viewer_of(request), offset, limit))
+    return uncached_answer(
+        await index_of(request).searcher.thread(id, viewer_of(request), offset, limit)
+    )
 
 
 @router.get(
@@ -139,7 +147,7 @@ async def citation(
     return await searcher.run(viewer, answer)
 
 
-def _answer(content: Any) -> Response:
+def uncached_answer(content: Any) -> Response:
     response = web.answer(content)
     response.headers.update(_UNCACHED)
     return response

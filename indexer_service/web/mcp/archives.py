@@ -8,9 +8,12 @@ from urllib.parse import quote
 
 from msgspec.structs import asdict
 
+from indexer_service.search.listings import LogExtract
 from indexer_service.search.model import (
+    CountRequest,
     DocumentThread,
     FoundDocument,
+    MatchCounts,
     SearchRequest,
     SearchResults,
     SourceSummary,
@@ -30,7 +33,11 @@ class ReadableArchive(Protocol):
 
     async def search(self, search: SearchRequest) -> SearchResults: ...
 
+    async def count(self, asked: CountRequest) -> MatchCounts: ...
+
     async def document(self, id: str) -> Document: ...
+
+    async def conversation(self, id: str) -> LogExtract: ...
 
     async def thread(self, id: str, offset: int, limit: int) -> DocumentThread: ...
 
@@ -48,6 +55,12 @@ class LocalArchive:
 
     async def search(self, search: SearchRequest) -> SearchResults:
         return await self.searcher.search(search, self.viewer)
+
+    async def count(self, asked: CountRequest) -> MatchCounts:
+        return await self.searcher.count(asked, self.viewer)
+
+    async def conversation(self, id: str) -> LogExtract:
+        return await self.searcher.conversation(id, self.viewer)
 
     async def document(self, id: str) -> Document:
         return (await self.searcher.document(id, self.viewer)).document
@@ -72,6 +85,12 @@ class RemoteArchive:
 
     async def search(self, search: SearchRequest) -> SearchResults:
         return await self.client.call("GET", "/v1/search", SearchResults, **asdict(search))
+
+    async def count(self, asked: CountRequest) -> MatchCounts:
+        return await self.client.call("GET", "/v1/count", MatchCounts, **asdict(asked))
+
+    async def conversation(self, id: str) -> LogExtract:
+        return await self.client.call("GET", f"/v1/conversations/{quote(id, safe='')}", LogExtract)
 
     async def document(self, id: str) -> Document:
         path = f"/v1/documents/{quote(id, safe='')}"

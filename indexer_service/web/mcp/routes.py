@@ -11,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 
 from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.mcp.archives import LocalArchive
-from indexer_service.web.mcp.extra import check_extra
+from sheaf.extras import check_extra
 from sheaf.server import app as web
 
 router = APIRouter(include_in_schema=False)
@@ -33,7 +33,7 @@ async def mcp(request: Request) -> Response:
 @cache
 def _sdk_server() -> ModuleType:
     """Imported at the first request, since the SDK is slow to load and may be absent."""
-    check_extra()
+    check_extra("mcp")
     return import_module("indexer_service.web.mcp.server")
 
 

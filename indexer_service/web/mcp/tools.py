@@ -1,20 +1,21 @@
 """The tools. Each is a struct of its arguments, whose docstring is what an assistant reads."""
 
-import re
 from collections.abc import Iterator
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from indexer_service.analysis.chats import is_chat
 from indexer_service.search.model import (
     MAX_QUERY,
+    MAX_ROWS,
+    CountRequest,
     DocumentThread,
     Match,
     SearchHit,
     SearchRequest,
     Sort,
 )
-from indexer_service.search.parser import filter_for
 from indexer_service.web.mcp.answers import (
     ROOM,
     Answer,
@@ -32,7 +33,7 @@ from indexer_service.web.mcp.quotes import RepeatedQuotes
 from sheaf import wire
 from sheaf.document import MAX_ID_LENGTH, Document
 from sheaf.errors import BadInput
-from sheaf.fields import SPEAKERS, all_fields, fields_with
+from sheaf.fields import all_fields
 
 MAX_POST = 4000
 """Characters of one post in a thread."""
@@ -40,8 +41,8 @@ _POSTS = 30
 """The most posts in one answer, and how many before them are checked for repeated quotes."""
 _COMPARED = 30_000
 """Characters of a post that are checked for repeated quotes."""
-_NEARBY = 100
-"""Hits in which a chat's neighbours are sought: a search for #dev also finds #dev-tools."""
+_ROWS = 300
+"""More rows of a count than fit in one answer."""
 
 _Id = Annotated[
     str, Meta(min_length=1, max_length=MAX_ID_LENGTH, description="An `id` from another answer.")
@@ -138,11 +139,17 @@ class ChatTool(ArchiveTool):
 
     async def answer(self, archive: ReadableArchive) -> Answer:
         chat = await archive.document(self.id)
-        if not (SPEAKERS.is_in(chat) or chat.kind == "irc"):
+        if not is_chat(chat):
             raise BadInput("That document is not a chat: use read_thread or read_document.")
-        before, after = await _neighbours(archive, chat)
-        ids = [*reversed(before[: self.around]), chat.id, *after[: self.around]]
-        chats = [chat if id == chat.id else await archive.document(id) for id in ids]
+        first = last = await archive.conversation(self.id)
+        chats = [chat]
+        for _ in range(self.around):
+            if first.earlier:
+                first = await archive.conversation(first.earlier.id)
+                chats[:0] = first.conversations
+            if last.later:
+                last = await archive.conversation(last.later.id)
+                chats += last.conversations
         while size([entry_for(one, archive.url, "") for one in chats]) > ROOM // 2 and chats[1:]:
             chats.pop(0 if chats[-1] is chat else -1)
         room = ROOM - size([entry_for(one, archive.url, "…", cut=True) for one in chats])
@@ -186,33 +193,31 @@ class SourcesTool(ArchiveTool):
 class CountTool(ArchiveTool):
     """Count the documents that have all the words of a query, as `search` reads it.
 
-    `by` divides the count: `year`; `time` for years, months or days, as suits the span; or the ten
-    commonest of `source`, `author`, `category`, `type`, `subject`, `publisher`, `language`,
-    `rights` or `set`. Add a row's `filter` to the query to narrow it to that row.
+    `by` divides the count: by `year`, `month` or `day`, oldest first; or by `source`, `author`,
+    `category`, `type`, `subject`, `publisher`, `language`, `rights` or `set`, commonest first.
+    Add a row's `filter` to the query to narrow it to that row.
     """
 
     query: _Query = ""
     by: Annotated[str, Meta(max_length=100, description="Empty for the total alone.")] = ""
-    offset: _Offset = 0
+    limit: Annotated[int, Meta(ge=1, le=_ROWS, description="The most rows to give.")] = 50
+    offset: Annotated[
+        int, Meta(ge=0, le=MAX_ROWS, description="`next_offset` of the answer before.")
+    ] = 0
 
     async def answer(self, archive: ReadableArchive) -> Answer:
-        facets = ["source", "author", "year"]
-        facets += [field.facet_name or field.name for field in fields_with("facet")]
-        if self.by not in ("", "time", *facets):
-            raise BadInput(f"`by` is one of time, {', '.join(facets)}.")
-        search = SearchRequest(q=self.query, limit=0, match="all")
-        search.facets, search.histogram = self.by in facets, self.by == "time"
-        results = await archive.search(search)
-        buckets = results.facets.get(self.by, results.histogram)
+        asked = CountRequest(q=self.query, by=self.by, limit=self.limit, offset=self.offset)
+        counts = await archive.count(asked)
         rows = fitting(
             {
                 "count": one.count,
                 "quoted": present(value=short(one.value), filter=link(one.filter)),
             }
-            for one in buckets[self.offset :]
+            for one in counts.rows
         )
-        page = _page("rows", rows, self.offset, len(buckets)) if self.by else {}
-        return page | {"total": results.total} | present(hints=_hints(results.hints))
+        following = self.offset + len(rows) if len(rows) < len(counts.rows) else counts.next
+        page = {"total": counts.total} | ({"rows": rows} if self.by else {})
+        return page | present(next_offset=following, hints=_hints(counts.hints))
 
 
 TOOLS: dict[str, type[ArchiveTool]] = {
@@ -252,32 +257,6 @@ def _posts(thread: DocumentThread, skipped: int, site: str) -> Iterator[Answer]:
                 post.document, site, text, depth=post.depth, parent=link(post.parent), cut=is_cut
             )
         quotes.note(start)
-
-
-async def _neighbours(archive: ReadableArchive, chat: Document) -> tuple[list[str], list[str]]:
-    """The ids of the channel's conversations before a chat and after it, the nearest first."""
-    if not (chat.date and chat.source):
-        return [], []
-    channel = _channel_in(chat.title)
-    filters = filter_for("source", chat.source)
-    if re.search(r"[^\W_]", channel):
-        filters += " " + filter_for("subject", channel)
-
-    async def ids(side: str, sort: Sort) -> list[str]:
-        query = f"{filters} {side}:{chat.date}"
-        search = SearchRequest(q=query, sort=sort, limit=_NEARBY, match="all", snippets=False)
-        hits = (await archive.search(search)).hits
-        return [hit.id for hit in hits if _channel_in(hit.title) == channel]
-
-    before, later = await ids("before", "newest"), await ids("after", "oldest")
-    # `after:` also finds the chat itself, and others of the same second.
-    place = later.index(chat.id) if chat.id in later else 0
-    return [*reversed(later[:place]), *before], [id for id in later[place:] if id != chat.id]
-
-
-def _channel_in(title: str) -> str:
-    """A conversation's title is its channel and its time."""
-    return re.sub(r"(?:^| )(?:\d{4}-\d\d-\d\d )?\d\d:\d\d$", "", title)
 
 
 def _details(document: Document) -> Answer:

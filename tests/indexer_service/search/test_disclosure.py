@@ -183,4 +183,4 @@ def test_no_export_holds_what_a_terminal_obeys_and_records_keep_their_meaning(in
 
 def test_a_cell_that_is_cut_says_so(indexer):
     indexer.write(post("a", "valve " * 6000))
-    assert indexer.download("", "csv").endswith(b' [4,000 more characters]"\r\n')
+    assert b' [4,000 more characters]","' in indexer.download("", "csv")

@@ -131,7 +131,7 @@ def test_harvested_text_stays_text_in_exports(server, tmp_path):
     assert mail["Subject"].startswith('=1+1 <script>"é"')
     assert mail.get_content().endswith("\n>From here\n>>From there\n")
     [row] = csv.DictReader(io.StringIO(table.decode("utf-8-sig"), newline=""))
-    assert {cell[:5] for cell in row.values()} == {"nasty", "", "'=1+1"}
+    assert {cell[:5] for cell in row.values()} == {"nasty", "", "'=1+1", "0", row["person_id"][:5]}
     assert json.loads(lines)["text"] == NASTY
     assert not CONTROLS.search(mbox.decode() + lines.decode() + "".join(row.values()))
 
@@ -186,6 +186,8 @@ def test_commands_answer_alike_with_and_without_a_server(alone, served, server):
     assert documents["reply"].keys() == set(Document.__struct_fields__) - {
         "as_harvested",
         "hidden",
+        "person_id",
+        *("attachments", "cc", "to", "utc_offset"),
         "restricted_to",
     }
     assert msgspec.convert(documents["record"], Document) == STOCK[3]

@@ -7,6 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from indexer_service.events import RemoveDocument
+from indexer_service.search.model import CountRequest
 from indexer_service.search.visibility import ANONYMOUS, OWNER
 from sheaf.errors import BadInput, NotFound
 from tests.support.index_fixture import OPENSEARCH, IndexFixture, post, record
@@ -28,7 +29,8 @@ def some_posts():
             f"p{number}",
             words(5).upper().replace(" ", chance.choice([" ", ", ", "\n"])),
             title=words(2),
-            author=chance.choice(AUTHORS),
+            author=(author := chance.choice(AUTHORS)),
+            address=f"{author[0]}@{'xy'[number % 2]}.example",
             source=chance.choice(SOURCES),
             date=f"{chance.choice(YEARS)}-0{chance.randint(1, 3)}-01T00:00:00Z",
             message_id=f"m{number}@x",
@@ -153,13 +155,17 @@ def anonymous_answers(indexer, typed):
         yield indexer.search(query, sort="oldest", group=True, limit=3)
         yield sorted(indexer.search(query, limit=100).hits, key=lambda hit: hit.id)
         yield indexer.plain(query)
-    yield [indexer.download(typed, format) for format in ("jsonl", "mbox")]
+    yield [indexer.download(typed, format) for format in ("jsonl", "mbox", "csv", "parquet")]
     yield [indexer.do(indexer.searcher.thread(one.id, ANONYMOUS)) for one in STOCK[:20]]
     yield indexer.do(indexer.searcher.sources(ANONYMOUS))
     yield indexer.tool("search", query=typed, sort="newest")
-    yield [indexer.tool("count", query=typed, by=by) for by in ("source", "author", "time")]
+    yield [indexer.tool("count", query=typed, by=by) for by in ("source", "author", "month")]
     yield [indexer.tool(name, id="p1") for name in ("read_thread", "read_document")]
     yield indexer.tool("list_sources")
+    for by in ("author", "category", "source"):
+        asked = CountRequest(q=typed, by=by, per="month")
+        yield indexer.do(indexer.searcher.count(asked, ANONYMOUS))
+    yield [indexer.ids(f"from:{name}") for name in (*AUTHORS, "secret", "station", "n@x.example")]
     yield [indexer.oai(verb) for verb in ("Identify", "ListSets", "ListMetadataFormats")]
     yield [indexer.oai(v, metadataPrefix="oai_dc") for v in ("ListRecords", "ListIdentifiers")]
 
@@ -169,7 +175,9 @@ secrets = st.builds(
     dict,
     text=st.lists(st.sampled_from([*WORDS, "secret", "valvs"])).map(" ".join),
     title=st.sampled_from([f"Re: {one.title}" for one in STOCK]),
-    author=st.sampled_from([*AUTHORS, "secret"]),
+    # A full name at both of an author's addresses would join them.
+    author=st.sampled_from([*AUTHORS, "secret", *["North Station"] * 3]),
+    address=st.sampled_from(["", "n@x.example", "n@y.example"]),
     date=st.sampled_from([None, "1999-01-01", "2004-01-15"]),
     message_id=mail_id,
     references=st.lists(mail_id, max_size=3),

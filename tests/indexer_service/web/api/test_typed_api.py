@@ -16,6 +16,7 @@ from sheaf.errors import BadInput, NotAuthorised, NotFound, Unavailable
 from sheaf.search_client import SearchClient
 from sheaf.server.cors import PublicCors
 from tests.support.command import TOKEN, Sheaf, free_port
+from tests.support.documents import CHAT
 
 ODD_ID = "a/../b?c#%41 ž"
 INTERNET = {"Origin": "https://page.example", "X-Forwarded-For": "1.2.3.4"}
@@ -39,6 +40,7 @@ def server(tmp_path_factory):
             }
             for n in range(5)
         ]
+        server.add(CHAT | {"source": "keepers"})
         server.add(*posts, {"id": ODD_ID, "url": "http://example.org/draft", "published": False})
         yield server
 
@@ -83,6 +85,7 @@ def test_a_generated_client_reads_every_json_answer(server, description, tmp_pat
         if route and "application/json" in route["responses"]["200"]["content"]:
             needed = [one["name"] for one in route.get("parameters", []) if one.get("required")]
             given = {"id": run.id} if "runs/" in path else {name: values[name] for name in needed}
+            given |= {"id": "chat"} if "conversations/" in path else {}
             assert call("get", path, **given) is not None, path
 
 

@@ -133,7 +133,7 @@ def test_a_record_has_its_known_date_its_fields_and_no_path(index):
 
 
 def test_counts_agree_with_the_searches_that_their_filters_give(index):
-    for by in ("year", "source", "time"):
+    for by in ("year", "source", "day"):
         rows = index.tool("count", query="flood", by=by)["rows"]
         totals = [index.search(f"flood {row['quoted']['filter']}").total for row in rows]
         assert rows and totals == [row["count"] for row in rows]

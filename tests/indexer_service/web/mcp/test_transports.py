@@ -35,7 +35,7 @@ def stocked(path):
             record("closed", "staff"),
             AdmitReader(ReaderAccount("staff", fingerprint(READER), ("staff",))),
             post(ODD_ID, "The pump: ask desk@hidden.example", source="dev", message_id="1@x"),
-            post("chat", "<north> pump", source="irc", kind="irc", date="2004-03-27T10:00Z"),
+            post("chat", "<north> pump", source="irc", extra={"speakers": ["north"]}),
             post("secret", "pump secret", source="closed", references=["1@x"]),
             post("draft", "pump secret", source="dev", published=False),
         )
