@@ -115,6 +115,7 @@ def date_in(text: str) -> ParsedDate | None:
     return next(filter(None, map(parse_date, [text, *(part[0] for part in parts if part)])), None)
 
 
+@lru_cache(1024)  # A text file may hold each mail twice.
 def time_in(text: str) -> int | None:
     """The time of a mail or post in Unix seconds, if the text gives a plausible day."""
     if (date := parse_date(text)) and date.precision in ("day", "second"):

@@ -81,6 +81,7 @@ class AttachmentStage:
     def put_off(self, entry: ManifestEntry, post: Document) -> None:
         if not self._waiting:
             self._waiting = sqlite3.connect("", isolation_level=None)
+            self._waiting.execute("PRAGMA journal_mode = OFF")
             self._waiting.execute("CREATE TABLE posts (key TEXT PRIMARY KEY, post BLOB)")
         self._waiting.execute("REPLACE INTO posts VALUES (?, ?)", (_key(entry), pickle.dumps(post)))
 

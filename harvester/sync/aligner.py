@@ -57,6 +57,11 @@ def decide(draft: Draft, hash: str, old_hash: str | None, old: Document | None) 
     return "update"
 
 
+def _final_hash(draft: Draft) -> str:
+    is_as_drafted = draft.has_own_keywords or not draft.document.keywords
+    return draft.hash if draft.hash and is_as_drafted else content_hash(canonical(draft.document))
+
+
 class Aligner:
     """Brings the index and the manifest into line with what one run's spider reports."""
 
@@ -322,7 +327,8 @@ class Aligner:
         may_replace = bool(known and known.hash and known.draft != "" and not known.preview)
         may_replace &= not self.keeper.is_reparse  # The source has not changed.
         size = max(len(encoded), made_from.size // 4 if made_from else 0)
-        await self.pending.add(Draft(document, size, hash, origin, may_replace, made_from), urgent)
+        draft = Draft(document, size, hash, origin, may_replace, made_from, bool(document.keywords))
+        await self.pending.add(draft, urgent)
         return True
 
     async def _correct(self, document: Document) -> None:
@@ -337,13 +343,13 @@ class Aligner:
         indexed = {document.id: document async for document in self._indexed(suspects)}
         decisions: dict[int, tuple[Decision, str]] = {}
         writes: dict[int, Operation] = {}
-        written: dict[str, str] = {}  # By id: the hash of this batch's last write.
+        hashes = self._manifest.hashes_of([one.document.id for one in drafts])
         for number, change in enumerate(batch):
             if isinstance(change, Removal):
                 writes[number] = RemoveDocument(change.entry.id)
             elif isinstance(change, Draft):
-                id, hash = change.document.id, content_hash(canonical(change.document))
-                old_hash = written.get(id) or self._manifest.hash_of(id)
+                id, hash = change.document.id, _final_hash(change)
+                old_hash = hashes.get(id)
                 decision = decide(change, hash, old_hash, indexed.get(id))
                 old = indexed.get(id)
                 if is_replay and change.origin and old_hash and old and self._outranks(old):
@@ -353,7 +359,7 @@ class Aligner:
                     decision, hash = "unchanged", old_hash
                 decisions[number] = decision, hash
                 if decision in ("add", "update"):
-                    writes[number], written[id] = PutDocument(change.document), hash
+                    writes[number], hashes[id] = PutDocument(change.document), hash
             if number % 100 == 99:
                 await asyncio.sleep(0)  # The event loop also serves searches.
         outcomes = dict(zip(writes, await self._outbox.send([*writes.values()]), strict=True))

@@ -115,6 +115,8 @@ class Draft(NamedTuple):
     may_replace: bool = False
     """It must be compared with the indexed document, to tell an edit from a replacement."""
     made_from: DocumentOriginals | None = None
+    has_own_keywords: bool = False
+    """The keyword stage leaves it as it is, so that `hash` stays right."""
 
 
 class PostHashes(NamedTuple):

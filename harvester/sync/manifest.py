@@ -194,12 +194,16 @@ class Manifest:
 
     def is_current(self, entry: ManifestEntry) -> bool:
         """Whether the item is still listed as it was when `entry` was looked up."""
-        now = self.entry(entry.id)
-        return bool(now and now.is_listed and (now.url, now.row) == (entry.url, entry.row))
+        query = f"SELECT 1 FROM items WHERE id = ? AND url = ? AND row IS ? AND {_LISTED}"
+        return bool(self._execute(query, (entry.id, entry.url, entry.row)).fetchone())
 
     def hash_of(self, id: str) -> str | None:
         found = self._execute("SELECT hash FROM items WHERE id = ?", (id,)).fetchone()
         return str(found[0]) if found and found[0] else None
+
+    def hashes_of(self, ids: list[str]) -> dict[str, str]:
+        query = "SELECT id, hash FROM items WHERE id IN (SELECT value FROM json_each(?))"
+        return dict(self._execute(f"{query} AND hash != ''", (json.dumps(ids),)))
 
     def keys_of(self, ids: Iterable[str]) -> list[str]:
         query = "SELECT key FROM items WHERE id = ? AND key IS NOT NULL AND hash IS NOT NULL"

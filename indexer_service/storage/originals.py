@@ -201,6 +201,10 @@ class OriginalStore:
 
     def drop(self, condition: str, *values: object) -> None:
         """Untie the originals that meet a condition in SQL."""
+        # Mostly none does, and the triggers make even a DELETE of nothing five times as slow.
+        any_met = f"SELECT 1 FROM originals WHERE {condition} LIMIT 1"
+        if not self.database.execute(any_met, values).fetchall():
+            return
         if self._has_bucket:
             self.database.execute(
                 "INSERT OR IGNORE INTO unpublished "
