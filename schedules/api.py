@@ -44,7 +44,7 @@ class TaskAnswer(Task, kw_only=True):
     trouble: str
     kept: int
     """The documents that the source has lost or replaced, and that the owner keeps."""
-    notes: tuple[EditNote, ...] = ()
+    notes: list[EditNote]
     """After a change: which parts of it have no effect, and why."""
 
 

@@ -2,13 +2,15 @@
 
 import shutil
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import get_args
 
 from msgspec import Struct
 
+from indexer_service.storage.originals import OriginalStore
 from indexer_service.storage.store import DocumentStore
-from sheaf.folder import DataFolder
+from sheaf.folder import DataFolder, Part
 
 
 class SourceUsage(Struct):
@@ -49,9 +51,12 @@ def disk_usage(
             usage = sources.setdefault(name, SourceUsage(name))
             usage.documents, usage.stored = documents, stored
             usage.indexed = engine * stored // sum(row[2] for row in rows)
+    with closing(OriginalStore(folder)) as originals:
+        for name, stored in originals.usage().items():
+            sources.setdefault(name, SourceUsage(name)).originals = stored
     ordered = sorted(sources.values(), key=lambda one: -one.total)
-    parts = (path for part in ("index", "harvest") for path in (folder.path / part).rglob("*"))
-    return DiskUsage(ordered, _size(parts), shutil.disk_usage(folder.path).free)
+    files = (path for part in get_args(Part) for path in (folder.path / part).rglob("*"))
+    return DiskUsage(ordered, _size(files), shutil.disk_usage(folder.path).free)
 
 
 def _size(paths: Iterable[Path]) -> int:

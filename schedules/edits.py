@@ -17,7 +17,7 @@ from sheaf.errors import Unavailable
 
 _FOR_THE_NEXT_RUN = {
     *("address", "kind", "settings", "base_url", "replay", "validation", "since", "until"),
-    *("headers", "ca_file", "ignore_robots", "username", "password"),
+    *("headers", "ca_file", "ignore_robots", "username", "password", "originals"),
 }
 _FOLLOWED_BY_MEMBERS = {"public", "groups", "replay", "state", "address"}
 

@@ -153,7 +153,7 @@ class LocalAdmin:
         view = await self.replace(task)
         notes = notes_on(old, task, fields, task_state, is_running=is_running)
         notes += await notes_on_dates(old, task, self.index)
-        return view | {"notes": notes} if notes else view
+        return view | {"notes": notes}
 
     async def documents(self, name: str) -> int:
         return (await self.index.source_status(self.task_store.task(name).name)).documents
@@ -367,6 +367,7 @@ class LocalAdmin:
             "is_public": task.is_public,
             "hidden": task.record(hidden=task_state.hidden).hidden,
             "kept": len(task_state.kept),
+            "notes": [],
             "running": active,
             "last_run": last,
             "last_complete": dates.iso_at(complete) if complete else None,

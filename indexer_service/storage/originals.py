@@ -149,6 +149,12 @@ class OriginalStore:
     def has(self, source: str) -> bool:
         return bool(self.rows("SELECT 1 FROM sources WHERE name = ?", source))
 
+    def usage(self) -> dict[str, int]:
+        """By source: the compressed bytes of its originals on this disk."""
+        blobs = "SELECT DISTINCT source, blob FROM originals"
+        query = f"SELECT source, sum(stored) FROM ({blobs}) JOIN blobs USING (blob)"
+        return dict(self.rows(f"{query} WHERE NOT in_bucket GROUP BY source"))
+
     def erased_in(self, source: str) -> dict[str, int]:
         query = "SELECT id, erased FROM documents WHERE source = ? AND erased > 0"
         return dict(self.rows(query, source))

@@ -30,7 +30,7 @@ async def edit(request: Request, name: str) -> Response:
     async def work() -> Outcome:
         view = await admin.change(name, task_form.changes_in(form, task_form.EDITABLE))
         is_changed = admin.task_store.task(name) != old
-        if notes := view.get("notes"):
+        if notes := view["notes"]:
             saved = task_form.form_for(view)
             return lambda request: _editor(request, name, saved, notes=notes, is_changed=is_changed)
         return lambda request: to_task(request, name, "edit" if is_changed else "same")

@@ -51,6 +51,12 @@ SECTIONS = {
             "Validation of records",
             choices={"none": "None", "required": "Required fields", "xsd": "XML schema"},
         ),
+        FormInput(
+            "originals",
+            "Keep the originals",
+            "The bytes that are read. Automatic keeps them unless the source is on disk.",
+            choices={"auto": "Automatic", "always": "Always", "never": "Never"},
+        ),
         FormInput("settings", "Settings of its kind", "A JSON object.", "json"),
     ],
     "Access": [ACCESS, GROUPS, FormInput("categories", "Categories", "One on each line.", "list")],

@@ -26,6 +26,7 @@ _Action = Callable[[LocalAdmin, str], Awaitable[object]]
 _ACTIONS: dict[str, _Action] = {
     "run": lambda admin, name: _run(admin, name, RunOptions()),
     "full": lambda admin, name: _run(admin, name, RunOptions(full=True)),
+    "reparse": lambda admin, name: _run(admin, name, RunOptions(full=True, reparse=True)),
     "release": lambda admin, name: admin.start(name, RunOptions(release=True)),
     "kick": lambda admin, name: admin.kick(name, SiteKick()),
     "cancel": lambda admin, name: admin.cancel(name),
@@ -58,6 +59,7 @@ async def task_page(request: Request, name: str, done: str = "") -> Response:
         plot=plot(history),
         documents=_documents(request, name),
         held=await held_documents(admin.index, admin.runner.undecided(name), 0, _HELD_SHOWN),
+        has_originals=admin.runner.originals.has(name),
         notice=_notice(done, task),
     )
 
@@ -110,6 +112,7 @@ def _notice(done: str, task: TaskView) -> str:
         "same": (True, "Nothing was changed: the task had these values already."),
         "run": (running, "A run has started."),
         "full": (running, "A full run has started."),
+        "reparse": (running, "The kept originals are being read again, without any request."),
         "kick": (running, "The task was kicked."),
         "confirm": (running, "A run looks once more, and carries out the removals that stand."),
         "keep": (task["kept"], "The documents are kept."),

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 tasks = group("Manage tasks.")
 app.add_typer(tasks, name="tasks")
 
+_NOT_SHOWN = ("running", "last_run", "notes")
 Name = Annotated[str, Argument(metavar="TASK")]
 HeldRun = Annotated[str, Option(metavar="ID", help="The run whose hold you have seen.")]
 Since = Annotated[str | None, Option(metavar="DATE", help="Every run leaves out what is older.")]
@@ -58,7 +59,7 @@ async def show_task(task: Name, connection: ConnectionOptions, as_json: AsJson =
         view = await admin.task(task)
     if as_json:
         return show_json(view)
-    return show_table(row for row in view.items() if row[0] not in ("running", "last_run"))
+    return show_table(row for row in view.items() if row[0] not in _NOT_SHOWN)
 
 
 @command(tasks)

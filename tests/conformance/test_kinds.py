@@ -8,7 +8,9 @@ import pytest
 
 from harvester import unpacking
 from harvester.fetch import downloader
+from harvester.runs.estimate import estimate
 from harvester.sync.outbox import Outbox
+from harvester.sync.results import RunOptions
 from indexer_service.events import PutDocument
 from tests.conformance.sample import samples
 from tests.support.harvester_fixture import HarvesterFixture
@@ -183,3 +185,29 @@ def test_a_disk_that_is_away_deletes_nothing(source, harvester, task):
     away.rename(source.folder)
     assert harvester.harvest(task).status == "complete"
     assert harvester.documents() == before
+
+
+@each(lambda sample: sample.kind in ("pipermail", "oai-pmh", "maildir"))
+def test_kept_documents_outlast_their_hold_until_they_return(source, harvester, task):
+    found = harvester.do(
+        estimate(*harvester.admin.sources.open(harvester.admin.task_store.task(task)))
+    )
+    assert 12 / 2 <= found.items <= 12 * 2 or (found.is_minimum and found.items)
+    harvester.harvest(task)
+    before, everything = harvester.documents(), [*source.items]
+    del source.items[1:9]
+    source.publish()
+    harvester.full(task)
+    assert harvester.full(task).held >= 8
+    kept = harvester.harvest(task, RunOptions(keep=True))
+    for run in (kept, harvester.full(task)):
+        assert (run.status, run.held, run.removed) == ("complete", 0, 0)
+    assert_holds(harvester, everything)
+    assert harvester.harvest(task, RunOptions(release=True)).held >= 8
+
+    harvester.harvest(task, RunOptions(keep=True))
+    source.items = everything
+    source.publish()
+    assert harvester.full(task).status == "complete"
+    assert harvester.documents().keys() == before.keys()
+    assert harvester.do(harvester.admin.task(task))["kept"] == 0

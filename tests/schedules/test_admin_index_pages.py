@@ -62,6 +62,25 @@ def test_posts_are_hidden_from_a_search_or_their_page_and_shown_again(server, br
     assert "/admin" not in server.anonymous.get("/?q=lantern").text
 
 
+def test_the_mailmap_is_edited(server, browse):
+    page = log_in(browse, server, "/admin/names")
+    line = "Harbour Master <{}-station@example.org>"
+    page.get_by_label("Mailmap").fill(f"{line.format('east')}\nno address")
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("Line 2")
+    assert_accessible(page)
+    page.get_by_label("Mailmap").fill("\n".join(map(line.format, ("east", "south"))))
+    server.owner.put("/v1/mailmap", json={"text": "# By hand."}).raise_for_status()
+    press(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("changed elsewhere")
+    press(page, "Save")
+    expect(page.get_by_role("status")).to_have_text("The mailmap is saved.")
+    expect(page.get_by_role("link", name="Harbour Master")).to_have_text("Harbour Master 2")
+    page.get_by_label("Mailmap").clear()
+    press(page, "Save")
+    expect(page.get_by_role("link", name="East Station")).to_be_visible()
+
+
 def test_tokens_are_made_used_and_revoked(server, browse):
     page = log_in(browse, server, "/admin/tokens")
     for button, refusal in (("reader", "printable name"), ("kick", "either a task or a site")):
@@ -93,7 +112,7 @@ def test_the_disk_is_shown_and_a_downloaded_backup_restores(server, browse, shea
     page = log_in(browse, server, "/admin/storage")
     row = page.get_by_role("row").filter(has_text="office")
     expect(row.locator("[data-label=Documents]")).to_have_text("1")
-    for column in ("Stored", "Search index", "Manifest"):
+    for column in ("Stored", "Search index", "Originals", "Manifest"):
         assert float(row.locator(f"[data-label='{column}']").inner_text().split()[0]) > 0
     assert_accessible(page)
     press(page, "Make a backup")

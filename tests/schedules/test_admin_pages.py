@@ -158,7 +158,11 @@ def test_a_task_is_steered_without_javascript(server, browse, host):
     press(page, "Cancel the run")
     assert settled(server, "steered", 3)["status"] == "cancelled"
     release.set()
+    page.reload()
+    press(page, "Reparse")
+    assert [settled(server, "steered", 4)[key] for key in ("unchanged", "requests")] == [3, 0]
 
+    page.reload()
     for button, state in (("Pause", "Paused"), ("Freeze", "Frozen"), ("Resume", "Active")):
         press(page, button)
         expect(page.locator(".meta .badge")).to_have_text(state)

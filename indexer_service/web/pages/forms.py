@@ -29,16 +29,16 @@ def lines_in(text: str) -> list[str]:
     return [line.strip() for line in text.split("\n") if line.strip()]
 
 
-async def read_form(request: Request) -> Form:
+async def read_form(request: Request, limit: int = MAX_FORM) -> Form:
     if not _is_from_here(request):
         raise ForgedRequest("This form was sent from another site, so nothing was done.")
-    body = (await web.read_body(request, MAX_FORM)).decode(errors="replace")
+    body = (await web.read_body(request, limit)).decode(errors="replace")
     return dict(parse_qsl(body, keep_blank_values=True))
 
 
-async def read_owners_form(request: Request) -> Form:
+async def read_owners_form(request: Request, limit: int = MAX_FORM) -> Form:
     """Read a form that must carry the session's CSRF token, or else the owner's token."""
-    form = await read_form(request)
+    form = await read_form(request, limit)
     has_key = same_token(form.pop("form_key", ""), form_key(request))
     has_token = same_token(form.pop("token", "").strip(), web.server_of(request).token)
     if not (has_key or has_token or web.is_owner(request)):
