@@ -1,7 +1,6 @@
 """Recognises the kind of a task's source, and makes the spider and fetcher that read it."""
 
 import logging
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -97,10 +96,11 @@ class SourceRecognition:
         plain = replace(task, address=task.address.replace("https:", "http:", 1))
         is_asked = task.state != "frozen" and not task.replay
         if is_asked and replace(task, public=None, groups=[]).is_public:
-            for candidate in (task, plain):
-                with suppress(Unreachable):
-                    await self._greet(candidate)
-                    return candidate.address
+            try:
+                await self._greet(task)
+            except Unreachable:
+                await self._greet(plain)
+                return plain.address
         return task.address
 
     def pause_of(self, task: Task) -> str:

@@ -160,6 +160,9 @@ class HarvestRun:
                 manifest.forget_volume_states()
             if not manifest.ids_in(None).isdisjoint(step.id for step in self._pending):
                 manifest.forget_volume_states()  # Only all listings can prove that they are absent.
+            for step in self._pending if self._options.release else ():
+                if (entry := manifest.entry(step.id)) and entry.struck:  # Its page answered 404.
+                    manifest.mark_due(entry.id, PriorityLevel.REVALIDATION)
             if self._options.confirm:
                 manifest.revalidate_replaced()
             if self._full:
@@ -227,7 +230,7 @@ class HarvestRun:
         await self._aligner.pending.drain()
         self.returned = keep(self._manifest, self._kept)
         await self._aligner.settle_losses(
-            self._date_range, self._pending, self._shown, read_all=read_all
+            self._date_range, self._pending, self._shown, self._kept, read_all=read_all
         )
         self.has_judged = True
 

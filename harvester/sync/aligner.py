@@ -244,15 +244,18 @@ class Aligner:
         date_range: DateRange,
         pending: Sequence[PlannedStep],
         shown: Sequence[PlannedStep],
+        kept: Sequence[PlannedStep],
         *,
         read_all: bool,
     ) -> None:
         """Remove and replace documents, unless they are so many that the owner must confirm it.
 
-        `pending` is what the last run held, and `shown` what the owner has confirmed.
+        `pending` is what the last run held. The owner has confirmed `shown`, and keeps `kept`.
         """
         await self.pending.drain()
         losses = self._manifest.losses()
+        refused = named_in(kept, losses)
+        losses = [entry for entry in losses if not (entry.hash and entry.id in refused)]
         unsure = {entry.id for entry in losses if entry.time not in date_range}
         if self.posts:
             unsure |= self.posts.unaccounted(losses, read_all=read_all)
@@ -270,8 +273,8 @@ class Aligner:
                     self._manifest.delete(entry.id)
         losses = [entry for entry in losses if entry.hash]
         held += to_hold(losses, self._documents_before, pending, shown, unjudged=len(held))
-        kept = {entry.id for entry in held}
-        for entry in (one for one in losses if one.id not in kept):
+        waiting = {entry.id for entry in held}
+        for entry in (one for one in losses if one.id not in waiting):
             if entry.absence:
                 await self.pending.add(Removal(entry))
             else:

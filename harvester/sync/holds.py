@@ -57,15 +57,21 @@ def to_hold(
 
 
 def keep(manifest: Manifest, kept: Sequence[PlannedStep]) -> set[str]:
-    """Call off the losses that the owner has refused. Gives the ids of documents that are back."""
+    """Call off the removals that the owner has refused. Gives the ids of documents that are back.
+
+    A refused replacement stays set aside, so that no new parser lets it in as an edit.
+    """
     losses = manifest.losses() if kept else []
     refused = named_in(kept, losses)
     with manifest.changing():
         for entry in losses:
-            if entry.hash and entry.id in refused:
+            if entry.hash and entry.absence and entry.id in refused:
                 manifest.mark_kept(entry)
-    missing = filter(None, (manifest.entry(step.id) for step in kept if not step.replaced))
-    return {one.id for one in missing if not (one.volume is None or one.struck or one.absence)}
+    return {
+        one.id
+        for one in filter(None, (manifest.entry(step.id) for step in kept))
+        if one.draft and not (one.id in refused or one.volume is None or one.struck or one.absence)
+    }
 
 
 def named_in(steps: Sequence[PlannedStep], entries: list[ManifestEntry]) -> set[str]:

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from typing import Any
 
 from fastapi import Request, Response
 
@@ -67,6 +68,6 @@ def _refusal(form: Form, request: Request, error: SheafError) -> Response:
     return _page(request, form, error.status, problem=str(error), plain=plain)
 
 
-def _page(request: Request, form: Form, status: int, /, **values: object) -> Response:
+def _page(request: Request, form: Form, status: int, /, **values: Any) -> Response:
     values |= {"form": form, "inputs": task_form.ON_ADDING}
-    return render(request, "admin/add.html", status, **values)  # type: ignore[arg-type]
+    return render(request, "admin/add.html", status, **values)

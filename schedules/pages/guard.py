@@ -1,6 +1,7 @@
 """The router for admin pages, which requires the owner's login, and the index that they manage."""
 
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from fastapi import APIRouter, Depends, Request
 
@@ -10,22 +11,33 @@ from indexer_service.index import Index
 from indexer_service.local import LocalIndex
 from indexer_service.web.access import index_of
 from indexer_service.web.pages.forms import UnsentForm, read_form
-from indexer_service.web.pages.layout import is_owner, page_router
+from indexer_service.web.pages.layout import is_owner, layout_of, page_router
 from sheaf.errors import NotAuthorised, SheafError
 from sheaf.server.app import app_of
+
+if TYPE_CHECKING:
+    from schedules.local import LocalAdmin
 
 
 def admin_router() -> APIRouter:
     return page_router(prefix="/admin", dependencies=[Depends(_require_owner)])
 
 
+def optional_admin(request: Request) -> "LocalAdmin | None":
+    if not layout_of(request).templates.globals["has_tasks"]:
+        return None
+    from schedules.api import admin_of  # Late, so that an indexer loads no harvester.
+
+    return admin_of(request)
+
+
 async def managed_index(request: Request) -> Index:
     """The index that a command would use: in a cluster, all of them."""
     app = app_of(request)
     if not (own := app.optional_part(LocalIndex)):
-        from schedules.api import admin_of  # Late, so that an indexer loads no harvester.
-
-        return admin_of(request).index
+        admin = optional_admin(request)
+        assert admin, "a server with pages has an index or tasks"
+        return admin.index
     if (directory := app.optional_part(IndexDirectory)) and directory.rendezvous.is_expected:
         with suppress(SheafError):
             await directory.current()

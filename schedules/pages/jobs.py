@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -22,6 +22,7 @@ LIFETIME = 1800
 _MOST = 50
 T = TypeVar("T")
 Outcome = Callable[[Request], Response]
+Work = Callable[[], Coroutine[Any, Any, Outcome]]
 Refusal = Callable[[Request, SheafError], Response]
 
 router = admin_router()
@@ -61,7 +62,7 @@ class PageJobs:
     def __init__(self) -> None:
         self._jobs: dict[str, PageJob] = {}
 
-    def start(self, job: PageJob, work: Callable[[], Coroutine[Any, Any, Outcome]]) -> PageJob:
+    def start(self, job: PageJob, work: Work) -> PageJob:
         """Start the job, or give the one under way that has its key, as after a double click."""
         for other in self._jobs.values():
             if other.key == job.key and not other.work.done():
@@ -110,15 +111,11 @@ def jobs_of(request: Request) -> PageJobs:
 
 
 async def in_background(
-    request: Request, job: PageJob, work: Callable[[], Awaitable[Outcome]], form: Form | None = None
+    request: Request, job: PageJob, work: Work, form: Form | None = None
 ) -> Response:
     """Answer with the work's outcome if it comes soon, and else with the job's own page."""
-
-    async def working() -> Outcome:
-        return await work()
-
     job.key = (request.method, str(request.url), form)
-    job = jobs_of(request).start(job, working)
+    job = jobs_of(request).start(job, work)
     await asyncio.wait([job.work], timeout=WAIT)
     # An outcome with a next step gets an address, so that Back and Reload can return to it.
     if job.work.done() and job.value is None:

@@ -32,5 +32,6 @@ async def run_page(request: Request, id: str, offset: Offset = 0) -> Response:
     items = [(one.url, one.counter, one.reason) for one in run.errors if one.url not in urls]
     items += [(step.url, step.action, "") for step in run.plan if step.action != "held"]
     held = await held_documents(admin.index, steps, offset, ROWS)
-    values = {"run": run, "items": items, "held": held, "offset": offset, "rows": ROWS}
-    return render(request, "admin/run.html", 200, **values)  # type: ignore[arg-type]
+    return render(
+        request, "admin/run.html", run=run, items=items, held=held, offset=offset, rows=ROWS
+    )

@@ -14,9 +14,9 @@ from fastapi.responses import StreamingResponse
 from indexer_service.index import IndexStatus
 from indexer_service.local import LocalIndex
 from indexer_service.web.pages.forms import read_owners_form
-from indexer_service.web.pages.layout import layout_of, render
+from indexer_service.web.pages.layout import render
 from schedules.disk_usage import disk_usage
-from schedules.pages.guard import admin_router
+from schedules.pages.guard import admin_router, optional_admin
 from schedules.pages.jobs import LIFETIME, Outcome, PageJob, in_background, jobs_of
 from sheaf import dates
 from sheaf.errors import Conflict, SheafError
@@ -60,10 +60,7 @@ class WaitingBackup:
 async def storage_page(request: Request) -> Response:
     app, manifests = app_of(request), {}
     index, folder = app.optional_part(LocalIndex), app.part(ServerDisk).folder
-    if layout_of(request).templates.globals["has_tasks"]:
-        from schedules.api import admin_of  # Late, so that an indexer loads no harvester.
-
-        admin = admin_of(request)
+    if admin := optional_admin(request):
         manifests = {one.name: admin.runner.manifest_path(one) for one in admin.task_store.tasks()}
 
     async def work() -> Outcome:

@@ -6,8 +6,8 @@ from fastapi import Request, Response
 
 from indexer_service.index import admit_reader, dismiss_reader
 from indexer_service.web.pages.forms import Form, lines_in, read_owners_form
-from indexer_service.web.pages.layout import layout_of, redirect, render
-from schedules.pages.guard import admin_router, managed_index
+from indexer_service.web.pages.layout import redirect, render
+from schedules.pages.guard import admin_router, managed_index, optional_admin
 from sheaf.errors import BadInput, NotFound, SheafError
 
 router = admin_router()
@@ -48,11 +48,9 @@ async def tokens_page(
 ) -> Response:
     """`reader` and `kicker` are the name and secret of a token that has just been made."""
     index, kickers, tasks = await managed_index(request), [], {"": "None"}
-    if layout_of(request).templates.globals["has_tasks"]:
-        from schedules.api import admin_of  # Late, so that an indexer loads no harvester.
-
-        kickers = await admin_of(request).kick_tokens()
-        tasks |= {task.name: task.name for task in admin_of(request).task_store.tasks()}
+    if admin := optional_admin(request):
+        kickers = await admin.kick_tokens()
+        tasks |= {task.name: task.name for task in admin.task_store.tasks()}
     return render(
         request,
         "admin/tokens.html",

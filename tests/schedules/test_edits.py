@@ -79,4 +79,14 @@ def test_a_kept_replacement_leaves_the_document_as_it_was(harvester, archive):
     assert harvester.full(name).held == 8
     for run in (harvester.harvest(name, RunOptions(keep=True)), harvester.full(name)):
         assert (run.status, harvester.documents()) == ("complete", before)
-    assert harvester.harvest(name, RunOptions(release=True, full=True)).held == 8
+    assert harvester.harvest(name, RunOptions(release=True)).held == 8
+
+
+def test_a_kept_page_that_answers_404_is_held_again_on_release(harvester, archive, host):
+    name = harvester.harvest(archive.fill(1, 8).url).task
+    for post in archive.posts[1:]:
+        del host.pages[archive.root + post.path]
+    assert [harvester.full(name).held for _ in range(2)] == [0, 7]
+    for run in (harvester.harvest(name, RunOptions(keep=True)), harvester.full(name)):
+        assert (run.status, len(harvester.documents())) == ("complete", 8)
+    assert harvester.harvest(name, RunOptions(release=True)).held == 7

@@ -1,6 +1,7 @@
 """What the pages answer, without a browser."""
 
 import re
+from itertools import product
 from urllib.parse import quote, urljoin
 
 import httpx
@@ -312,6 +313,9 @@ def test_an_indexer_and_a_scheduler_each_serve_their_own_pages(tmp_path):
         assert "no tasks yet" in text_of(scheduler.owner.get("/", follow_redirects=True))
         row = rf"{indexer.url} Level \S+ \d+ s 0 0 0 0{{16}}"  # Lease, position, lag and so on.
         assert eventually(lambda: re.search(row, text_of(scheduler.owner.get("/admin/replicas"))))
+        for member, tab in product((indexer, scheduler), ("hide", "names", "tokens", "storage")):
+            page = text_of(member.owner.get(f"/admin/{tab}", follow_redirects=True))
+            assert ("Tasks History" in page) == (member is scheduler)
         assert "does not know" in text_of(scheduler.anonymous.post("/login"), 401)
 
 
