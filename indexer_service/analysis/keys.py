@@ -12,6 +12,7 @@ from sheaf.identifiers import SCHEMES
 
 RESTRICTED = "restricted"
 """The tag of a document that is not public, whatever its source's record says."""
+WITH_FILES = "files"
 HIDDEN = "hidden"
 DUPLICATE = "twin"
 """The tag of a document that has a copy."""

@@ -26,7 +26,7 @@ from indexer_service.storage import erasure
 from sheaf.document import PUBLIC, Document
 from sheaf.fields import BBOX, SPEAKERS, fields_with, period_of
 
-_VERSION = 14
+_VERSION = 15
 _FIELDS = fields_with("match", "facet", "searched")
 _SHAPES = [(f.name, f.match, f.key, f.column, f.facet, f.searched, f.version) for f in _FIELDS]
 FORMAT = zlib.crc32(repr((_VERSION, _SHAPES)).encode())
@@ -91,6 +91,8 @@ def entry_for(row: int, document: Document) -> IndexEntry:
     entry.tags += [erasure.url_tag(document.url), *erasure.copy_tags(document)]
     entry.tags += [tag("page", address.key) for _, address in archive_pages(document)]
     entry.tags += map(_person_tag, filter(None, [document.address, *erasure.people_in(document)]))
+    if document.attachments:
+        entry.tags.append(keys.WITH_FILES)
     if document.hidden:
         entry.tags.append(keys.HIDDEN)
     if document.hidden or not document.published:

@@ -103,10 +103,13 @@ def main_link(view: View, document: Document, copies: list[DuplicateCopy] | None
 def with_main_link(view: View, shown: Document) -> Document:
     """A document that is ready to be shown, with its main link as its URL."""
     record = view.records.get(shown.source)
-    if record and (record.frozen or record.base_url):
+    if not record:
+        return shown
+    has_moved = record.base_url and not shown.url.startswith(record.base_url)
+    if has_moved or (record.frozen and view.has_duplicates):
         for stored in view.by_id(shown.id).values():
             return replace(shown, url=main_link(view, stored))
-    return shown
+    return replace(shown, url=permalink(shown.id)) if record.frozen else shown
 
 
 def live_urls(view: View, copies: Iterable[DuplicateCopy]) -> Iterator[str]:

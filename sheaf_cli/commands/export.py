@@ -2,9 +2,10 @@
 
 import codecs
 import sys
-from collections.abc import Callable
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -13,17 +14,16 @@ from sheaf.folder import expanded
 from sheaf_cli.app import command
 from sheaf_cli.commands.search import DASHES, Query, typed_query
 from sheaf_cli.options.connection import ConnectionOptions
-from sheaf_cli.outputs import empty, output_file, output_folder, write_maildir
+from sheaf_cli.outputs import output_file, output_folder, write_maildir
 from sheaf_cli.serving.site import SiteOptions
 from sheaf_cli.terminal import harmless, say
 
 if TYPE_CHECKING:
     from indexer_service.index import Index
+    from indexer_service.local import LocalIndex
     from indexer_service.search.model import Format
-    from indexer_service.search.view import View
-    from indexer_service.storage.originals import OriginalStore
+    from sheaf.client import ServerClient
 
-T = TypeVar("T")
 _EMPTY_TABLE = 10_000
 """More bytes than an export without rows has. Such a short one may have a mistaken filter."""
 
@@ -114,18 +114,19 @@ async def _export_redirects(
     site_url: str,
     web_server: str,
 ) -> None:
-    from indexer_service.search.redirects import apache_map, nginx_map, redirects_for
-    from indexer_service.search.searcher import exported
+    from indexer_service.local import LocalIndex
+    from indexer_service.web.pages.site_export import redirect_map
 
-    if not (site_url := site_url or connection.folder.server("index") or ""):
+    if not (site_url := site_url or connection.server or connection.folder.server("index") or ""):
         raise BadInput("Say where the redirects lead with --site-url, since no server is running.")
-
-    def lines(view: "View", _: "OriginalStore") -> list[str]:
-        redirects = redirects_for(view, exported(view, typed, threads=threads), site_url)
-        return [*(nginx_map if web_server == "nginx" else apache_map)(redirects)]
-
     with output_file(output) as file:
-        file.writelines(line.encode() for line in await _as_visitor(connection, lines))
+        async with _one_index(connection) as index:
+            if isinstance(index, LocalIndex):
+                file.write(await redirect_map(index, typed, threads, site_url, web_server))
+            else:
+                asked = {"threads": threads, "site_url": site_url, "web_server": web_server}
+                async with index.patient().open("GET", "/v1/redirects", q=typed, **asked) as answer:
+                    file.write(await answer.read())
         file.flush()
     say(f"The map holds what is public, and leads to {site_url} or to live copies.")
 
@@ -138,36 +139,36 @@ async def _export_site(
     site_url: str,
     site: SiteOptions,
 ) -> None:
-    from indexer_service.search.searcher import exported
-    from indexer_service.web.pages.static_site import StaticSite
+    from indexer_service.local import LocalIndex
+    from indexer_service.web.pages.site_export import SiteOrder, site_files
+    from sheaf_cli.site_output import files_from, write_site
 
-    branding = site.branding()
-
-    def write(view: "View", originals: "OriginalStore") -> StaticSite:
-        empty(output)  # It starts again if a document is erased or hidden meanwhile.
-        if typed:
-            view.narrow(exported(view, typed, threads=threads))
-        static_site = StaticSite(view, output, branding, site_url.rstrip("/"), originals)
-        static_site.write()
-        return static_site
-
+    order = SiteOrder(site.branding(), typed, threads, site_url.rstrip("/"))
     with output_folder(output):
-        written = await _as_visitor(connection, write)
-    say(f"Public documents written to {output}: {written.documents:,}.")
-    if written.refused_paths:
-        say(f"Old paths that cannot be files there, and are left out: {written.refused_paths:,}.")
+        async with _one_index(connection) as index:
+            files = (
+                site_files(index, order)
+                if isinstance(index, LocalIndex)
+                else files_from(index, order)
+            )
+            async with aclosing(files):
+                documents, refused = await write_site(files, output)
+    say(f"Public documents written to {output}: {documents:,}.")
+    if refused:
+        say(f"Old paths that cannot be files there, and are left out: {refused:,}.")
 
 
-async def _as_visitor(
-    connection: ConnectionOptions, work: Callable[["View", "OriginalStore"], T]
-) -> T:
-    """Do long work on what is public in the data folder, whether or not a server is running."""
+@asynccontextmanager
+async def _one_index(connection: ConnectionOptions) -> AsyncIterator["LocalIndex | ServerClient"]:
+    """The named server, or else the data folder, whose own server is spared the long work."""
     from indexer_service.local import open_for_reading
-    from indexer_service.search.visibility import ANONYMOUS
+    from sheaf.client import ServerClient
 
-    if connection.server or connection.rendezvous or connection.multicast:
-        raise BadInput("This format is made from a data folder: run it on an indexer, with --data.")
-    async with open_for_reading(connection.folder) as index:
-        return await index.searcher.ask(
-            ANONYMOUS, lambda view: work(view, index.replica.originals), unlimited=True
-        )
+    if connection.server:
+        async with ServerClient(connection.server, connection.folder.token) as client:
+            yield client
+    elif connection.rendezvous or connection.multicast:
+        raise BadInput("This format is made from one index: name an indexer with --server.")
+    else:
+        async with open_for_reading(connection.folder) as index:
+            yield index

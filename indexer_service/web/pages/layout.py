@@ -75,6 +75,7 @@ class PageLayout:
             "site_url": url,
             "searches": searches,
             "is_static": False,
+            "once": lambda *key, caller: caller(),
             "asset": lambda name: f"{self.root}/static/{name}?v={self.assets[name].version}",
         }
 

@@ -14,7 +14,7 @@ from indexer_service.web.access import index_of, viewer_of
 from indexer_service.web.pages.layout import layout_of, page_router
 from sheaf.errors import BadInput, NotFound
 
-_LINK_IN_TEXT = re.compile(r'(?<=<a href=")[^"]+(?=" rel="nofollow ugc">)')
+_LINK_IN_TEXT = re.compile(r'<a href="([^"]+)(?=" rel="nofollow ugc">)')
 _MOST_LINKS = 500
 
 router = page_router()
@@ -44,9 +44,19 @@ async def old_path(request: Request) -> Response | None:
 
 def with_local_links(view: View, root: str, page: str) -> str:
     """A rendered page, in which the links of texts to harvested pages lead to Sheaf's."""
+    return relinked(page, root, partial(path_for, view))
+
+
+def relinked(page: str, root: str, find: Callable[[str], str | None]) -> str:
+    if 'rel="nofollow ugc"' not in page:
+        return page
     urls = [*dict.fromkeys(_LINK_IN_TEXT.findall(page))][:_MOST_LINKS]
-    local = {url: root + path for url in urls if (path := path_for(view, html.unescape(url)))}
-    return _LINK_IN_TEXT.sub(lambda url: local.get(url[0], url[0]), page) if local else page
+    local = {url: root + path for url in urls if (path := find(html.unescape(url)))}
+    return (
+        _LINK_IN_TEXT.sub(lambda url: f'<a href="{local.get(url[1], url[1])}', page)
+        if local
+        else page
+    )
 
 
 async def _redirect(request: Request, find: Callable[[View], str | None]) -> Response | None:

@@ -9,7 +9,15 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from indexer_service.local import LocalIndex
-from indexer_service.web.pages import browsing, login, old_links, reading, searching, sitemaps
+from indexer_service.web.pages import (
+    browsing,
+    login,
+    old_links,
+    reading,
+    searching,
+    site_export,
+    sitemaps,
+)
 from indexer_service.web.pages.layout import (
     Branding,
     PageLayout,
@@ -35,7 +43,9 @@ def serve_pages(app: ServerApp, branding: Branding, more_templates: Sequence[str
     app.add_parts(layout, LoginTickets())
     app.include_router(router)
     app.include_router(login.router)
-    for routes in (searching, reading, browsing, sitemaps, old_links) if searches else ():
+    for routes in (
+        (searching, reading, browsing, sitemaps, old_links, site_export) if searches else ()
+    ):
         app.include_router(routes.router)
     for status in (404, 405):
         app.add_exception_handler(status, _no_route)
