@@ -13,6 +13,7 @@ _HEADERS = {
     "x-vercel-mitigated": "Vercel",
 }
 _HTML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|head)\b", re.I)
+_FILE = re.compile(r"\.(?:txt|t?gz|zip|pdf|docx?|xlsx?|png|jpe?g|gif|patch|diff|bin|obj)$", re.I)
 _OWN_FILE = rb'(?:script|link|img|iframe)\b[^<>]{0,300}?(?:src|href)="(?:/[\w.-]+){0,5}'
 # Only real tags count, so that a post which quotes one of these pages stays a post.
 _TAGS = {
@@ -69,3 +70,9 @@ def _start_of(page: Page) -> bytes:
         start = file.read(LOOK)
     page.scratch.rewind()
     return start
+
+
+def is_page_in_place_of_file(page: Page) -> bool:
+    """Whether a file's URL gave a web page, as that of a parked domain or a login form."""
+    is_html = _FILE.search(page.url) and "html" in page.headers.get("content-type", "")
+    return bool(is_html and _HTML.match(_start_of(page)))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Protocol
 from urllib.parse import unquote, urlsplit
 
-from harvester.fetch.bot_checks import bot_check_in
+from harvester.fetch.bot_checks import bot_check_in, is_page_in_place_of_file
 from harvester.fetch.scope import is_within
 from harvester.visit import Gone, Page, Request, RequestPriority
 
@@ -103,7 +103,7 @@ class ReplayFetcher:
         whole = Request(url, to_file=request.to_file, first=request.first)
         for number in range(self._skipped[asked], len(captures)):
             page = await self._source.read(captures[number], whole, priority)
-            if page and not bot_check_in(page):
+            if page and not bot_check_in(page) and not is_page_in_place_of_file(page):
                 self._skipped[asked] = number
                 self._has_earlier[asked] = number + 1 < len(captures)
                 return page

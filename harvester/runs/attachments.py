@@ -15,7 +15,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harvester.batches import offload_if_large
-from harvester.fetch.bot_checks import BotCheck
+from harvester.fetch.bot_checks import BotCheck, is_page_in_place_of_file
 from harvester.fetch.replay import NotCaptured
 from harvester.parsing.attachments import MAX_FILE, AttachedFile, list_names
 from harvester.parsing.file_text import is_office_file, is_web_page, text_of_file
@@ -41,8 +41,6 @@ from sheaf.document import MAX_BYTES, Attachment, Document
 
 MAX_TEXT = 256 * 2**10
 """Characters of one attachment that are indexed."""
-_WEB_PAGE = re.compile(rb"\s*<(?:!doctype\s+html|html)", re.I)
-_BINARY_NAME = re.compile(r"\.(?:pdf|docx?|xlsx?|zip|t?gz|png|jpe?g|gif|patch|diff)$", re.I)
 _WORD = re.compile(r"\w{4,}")
 _FEW_WORDS = 20
 
@@ -193,14 +191,12 @@ class AttachmentStage:
 
 async def _downloaded(file: AttachedFile, visit: Visit) -> AttachedFile:
     page = await visit.get(file.url, if_changed=True, to_file=True, first=MAX_FILE + 1)
-    data, kind = page.body, page.headers.get("content-type", "")
+    if is_page_in_place_of_file(page) and not is_web_page(file.name, file.media_type):
+        raise FetchFailed(f"{file.url} is an error page or a login form.")
+    data = page.body
     if page.file:
         with page.file.open("rb") as opened:
             data = opened.read(MAX_FILE + 1)
-    is_other = file.media_type and not file.media_type.startswith(("text/", "application/octet"))
-    may_be_page = is_web_page(file.name, file.media_type) or "html" not in kind
-    if (is_other or _BINARY_NAME.search(file.name)) and not may_be_page and _WEB_PAGE.match(data):
-        raise FetchFailed(f"{file.url} is an error page or a login form.")
     return replace(file, data=data)
 
 

@@ -7,20 +7,32 @@ import subprocess
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from urllib.parse import urljoin
 
 import httpx
+import lxml.html
 import pytest
 
 from tests.conformance.sample import SampleItem
-from tests.support.command import eventually, free_port
+from tests.support.command import Sheaf, eventually, free_port
 from tests.support.host import Host
 from tests.support.mail import mail_of, mbox_of
 from tests.support.needs import need
+from tests.support.outliving import (
+    AS_SHOWN,
+    FILES,
+    PATCH,
+    followed,
+    links_to_files,
+    mail_with_files,
+)
+from tests.support.web_servers import nginx
 
 ROOT = Path(__file__).parents[4]
 ADVICE = "run .ci/setup/archivers.sh"
 NOW = datetime.now(UTC).replace(microsecond=0)
 LIST = "keepers@example.org"
+UNTYPED = "application/octet-stream"
 
 
 def item(number, days_ago):
@@ -132,6 +144,52 @@ def test_hyperkittys_front_page_becomes_a_task_for_each_list(hyperkitty, harvest
     for name in names:
         hyperkitty("add", name, mail_of(item(0, 1)))
     assert names <= set(harvester.harvest(hyperkitty.url).members)
+
+
+def test_posts_and_attachments_outlive_their_hosts(hyperkitty, harvester, tmp_path):
+    need(shutil.which("mhonarc"), f"MHonArc is missing: {ADVICE}")
+    # One version of HyperKitty is read from its export, and the other from its API.
+    hyperkitty("export", not hyperkitty.is_old)
+    hyperkitty("add", name := f"files-{LIST}", mail_with_files(0, NOW))
+    (folder := tmp_path / "mhonarc").mkdir()
+    mbox = f"From north@example.org {NOW.ctime()}\n{mail_with_files(1, NOW)}".encode()
+    subprocess.run(["mhonarc", "-quiet", "-outdir", folder, "--", "-"], input=mbox, check=True)
+    with Host() as host:
+        host.folders["/keepers/"] = folder
+        for url in (f"{hyperkitty.url}list/{name}/", f"{host.url}/keepers/maillist.html"):
+            result = harvester.harvest(url)
+            assert (result.status, result.added, result.errors) == ("complete", 1, [])
+        posts = harvester.documents("dynamo watch wick filename:rota.docx")
+        old = {post.url: links_to_files(post.url) for post in posts.values()}
+    assert [*map(len, old.values())] == [len(FILES)] * 2
+    harvester.close()
+
+    def assert_all_there(client):
+        for url, links in old.items():
+            page = followed(client, url)
+            assert "See the enclosed." in page.text and "north@example.org" not in page.text
+            own = lxml.html.fromstring(page.text).xpath("//a[@download]/@href")
+            for urls in (links, [urljoin(str(page.url), link) for link in own]):
+                answers = [followed(client, one) for one in urls]
+                assert {one.content for one in answers} == AS_SHOWN
+                assert {one.headers["content-type"] for one in answers} == {UNTYPED}
+
+    sheaf, site, [hidden, _] = Sheaf(harvester.folder.path), tmp_path / "site", posts
+    with sheaf.serve("up") as server:
+        assert_all_there(server.anonymous)
+        download = server.owner.get(f"/v1/attachments/{hidden}/3")
+        assert (download.content, download.headers["content-disposition"][:33]) == (
+            PATCH,
+            'attachment; filename="lamp.patch"',
+        )
+        where = [] if hyperkitty.is_old else ["--server", server.url]
+        sheaf.run("export", "--format", "site", "--output", site, *where)
+        sheaf.run("hide", f"mid:{posts[hidden].message_id}")
+        assert server.anonymous.get(f"/v1/attachments/{hidden}/3").status_code == 404
+    types = f"types {{ text/html html; image/svg+xml svg; }} default_type {UNTYPED};"
+    with nginx(tmp_path, f"root {site};", types) as client:
+        assert_all_there(client)
+    harvester.open()
 
 
 class Inbox:

@@ -2,12 +2,9 @@
 
 import mailbox
 import shutil
-import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote, urljoin
 
-import httpx
 import lxml.html
 import pytest
 from fastapi.testclient import TestClient
@@ -22,9 +19,10 @@ from indexer_service.web.pages.layout import Branding
 from indexer_service.web.pages.site import serve_pages
 from sheaf.errors import Conflict
 from sheaf.server.app import ServerApp, ServerSettings
-from tests.support.command import TOKEN, Sheaf, eventually, free_port
+from tests.support.command import TOKEN, Sheaf, free_port
 from tests.support.index_fixture import IndexFixture, post, record
 from tests.support.needs import need
+from tests.support.web_servers import nginx, web_server
 
 HOST = "https://lists.example.org"
 MARCH = f"{HOST}/pipermail/keepers/2015-March"
@@ -89,36 +87,6 @@ def visitor(indexer):
     serve_index(app, indexer.index)
     serve_pages(app, Branding("Sheaf"), [])
     return TestClient(app, follow_redirects=False)
-
-
-@contextmanager
-def web_server(command, port):
-    with subprocess.Popen(command) as process, httpx.Client() as client:
-        client.base_url = f"http://127.0.0.1:{port}"
-
-        def is_up():
-            assert process.poll() is None
-            try:
-                return client.get("/")
-            except httpx.TransportError:
-                return False
-
-        try:
-            eventually(is_up)
-            yield client
-        finally:
-            process.terminate()
-
-
-def nginx(folder, server, http=""):
-    need(program := shutil.which("nginx"), "install nginx")
-    kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    port, scratch = free_port(), "".join(f"{kind}_temp_path {folder}/t;" for kind in kinds)
-    (folder / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid {folder}/pid; events {{}} http {{ access_log off; "
-        f"{scratch} {http} server {{ listen 127.0.0.1:{port}; {server} }} }}"
-    )
-    return web_server([program, "-e", "stderr", "-c", folder / "nginx.conf"], port)
 
 
 def apache(folder, rules):
