@@ -41,7 +41,7 @@ from indexer_service.storage.identities import mailmap_of
 from indexer_service.storage.redacted import RedactedDocuments
 from indexer_service.storage.store import DocumentStore, clear_scratch
 from sheaf.document import Document, checked
-from sheaf.errors import Conflict, Unavailable
+from sheaf.errors import Conflict
 from sheaf.folder import DataFolder
 
 OpenLog = Callable[[Replica], Awaitable[EventLog]]
@@ -82,10 +82,10 @@ class LocalIndex:
 
         is_long = len(write.operations) > _FEW
         receipts = await self.log.append(await asyncio.to_thread(events) if is_long else events())
-        if self.replica.error:
-            raise Unavailable(self.replica.error)
+        position = max(receipt.position for receipt in receipts)
+        await self.replica.searchable(position)
         outcomes = [outcome for receipt in receipts for outcome in receipt.outcomes]
-        return WriteReceipt(max(receipt.position for receipt in receipts), outcomes)
+        return WriteReceipt(position, outcomes)
 
     async def status(self) -> IndexStatus:
         position, totals = self.store.summary()
@@ -116,6 +116,7 @@ class LocalIndex:
 
     async def plan_rules(self, request: RuleRequest) -> RulePlan:
         await self._settle()
+        await self.replica.searchable(self.store.state().position)
         return await self.searcher.ask(
             OWNER, lambda view: plan_for(view, self.store, request), unlimited=True
         )

@@ -4,6 +4,7 @@ An engine indexes `IndexEntry` values and evaluates `query_tree.Node` queries. I
 the query language, analysis, visibility, threads or duplicates.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
@@ -91,6 +92,33 @@ class SearchEngine(Protocol):
 
     def close(self) -> None:
         """Stop writing. Searches still work."""
+
+
+class SharedEngine(ABC):
+    """An engine whose index all replicas of a log use. Its position may trail the store's."""
+
+    @property
+    @abstractmethod
+    def is_feeder(self) -> bool:
+        """Whether this replica writes to the index just now, and so is the one to rebuild it."""
+
+    @property
+    @abstractmethod
+    def cleared(self) -> int:
+        """The index holds no words that were erased up to this position."""
+
+    @property
+    @abstractmethod
+    def has_spares(self) -> bool:
+        """Whether a replaced index has yet to be deleted."""
+
+    @property
+    @abstractmethod
+    def shards(self) -> int: ...
+
+    @abstractmethod
+    def adopt_built(self, store: DocumentStore, cleared: int) -> bool:
+        """Switch all replicas to what a reindex has built. False while the store is behind."""
 
 
 class SnapshotOutdated(Exception):

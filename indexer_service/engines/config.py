@@ -2,17 +2,22 @@
 
 import shutil
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from indexer_service.engines.base import EngineSnapshot, SearchEngine
+from indexer_service.engines.entries import FORMAT
 from indexer_service.engines.settings import IndexLocation
 from indexer_service.engines.tantivy.engine import TantivyEngine
 from indexer_service.storage.store import DocumentStore
 from sheaf.errors import SheafError
 from sheaf.folder import write_atomically
+
+if TYPE_CHECKING:
+    from indexer_service.engines.opensearch.control import ControlIndex, SharedCommit
 
 T = TypeVar("T")
 CONFIG_FILE = "engine.json"
@@ -25,23 +30,41 @@ class EngineConfig(IndexLocation, frozen=True):
         if not self.opensearch:
             return TantivyEngine(self._folder(home))
         from indexer_service.engines.opensearch.engine import OpenSearchEngine
+        from indexer_service.engines.opensearch.shared import SharedOpenSearchEngine
 
+        if live and self.log:
+            return SharedOpenSearchEngine(self, home)
         return OpenSearchEngine(self, live=live)
 
     def promote(self) -> None:
         """Point OpenSearch's live alias at this index. Doing so twice does no harm."""
-        if self.opensearch:
+        if self.opensearch and not self.log:
             from indexer_service.engines.opensearch.indexes import OpenSearchIndexes
 
             with OpenSearchIndexes(self) as indexes:
                 indexes.promote()
 
-    def discard(self) -> None:
+    def shared_commit(self) -> "SharedCommit | None":
+        """The last commit of the index that the log's replicas share, if there is one."""
+        return self._control().read().commit if self.log else None
+
+    def discard(self, live: "EngineConfig") -> None:
+        """Delete this generation's indexes. A shared one goes only if no replica uses it."""
         if self.opensearch:
             from indexer_service.engines.opensearch.indexes import OpenSearchIndexes
 
+            shared, used = self.shared_commit(), live.shared_commit()
             with OpenSearchIndexes(self) as indexes:
-                indexes.discard()
+                indexes.discard(*(one.index for one in (shared, used) if one))
+            if shared and not (used and used.index == shared.index):
+                self._control().delete_if_abandoned()
+
+    def _control(self) -> "ControlIndex":
+        from indexer_service.engines.opensearch.client import OpenSearchClient
+        from indexer_service.engines.opensearch.control import ControlIndex
+
+        assert self.opensearch
+        return ControlIndex(OpenSearchClient(self.opensearch), self.log, FORMAT)
 
     def discard_other_folders(self, home: Path) -> None:
         """Delete every other Tantivy folder, whose words would outlive an erasure."""
@@ -55,6 +78,15 @@ class EngineConfig(IndexLocation, frozen=True):
 
 def engine_config_of(home: Path) -> EngineConfig:
     return load(home / CONFIG_FILE, EngineConfig) or EngineConfig()
+
+
+def shared_for(home: Path, log: str) -> EngineConfig | None:
+    """Give a folder in OpenSearch the index of its log. None if it has the right one already."""
+    if not (old := engine_config_of(home)).opensearch or old.log == log:
+        return None
+    old.discard(new := replace(old, log=log))
+    save(home / CONFIG_FILE, new)
+    return new
 
 
 def load(path: Path, kind: type[T]) -> T | None:

@@ -18,3 +18,5 @@ class IndexLocation(Struct, frozen=True):
     opensearch: OpenSearchSettings | None = None
     alias: str = ""
     """The folder's own name in OpenSearch."""
+    log: str = ""
+    """The log whose replicas all use one index in OpenSearch, if this is one of them."""

@@ -41,13 +41,16 @@ async def reindex(folder: DataFolder, opensearch: OpenSearchSettings | None) -> 
     with switch.building(wait=2), closing(DocumentStore(home / "store.db")) as store:
         switch.clear()
         old = engine_config_of(home)
-        new = EngineConfig(
-            secrets.token_hex(4), opensearch, old.alias or f"sheaf-{secrets.token_hex(6)}"
-        )
+        alias = old.alias or f"sheaf-{secrets.token_hex(6)}"
+        followed = store.state().log if opensearch else ""
+        new = EngineConfig(secrets.token_hex(4), opensearch, alias, followed)
         with closing(new.open(home, live=False)) as engine:
             engine.is_current(store)  # A wrong address fails here, before anything needs cleanup.
             try:
                 switch.announce(plan := ReindexPlan(old, new))
+                if _joins(old, new):
+                    switch.announce(replace(plan, stage="built", erasures=store.state().erased))
+                    await _await_switch(folder, switch)
                 # The writer asks for a new build if an erasure came after this one began.
                 while switch.is_at("building"):
                     with closing(FrozenStore(store.path)) as frozen:
@@ -72,6 +75,12 @@ async def move_to(folder: DataFolder, wanted: OpenSearchSettings) -> None:
     log.info("Moving the search index to %s.", wanted.url)
     await reindex(folder, wanted)
     return None
+
+
+def _joins(old: EngineConfig, new: EngineConfig) -> bool:
+    """Whether a replica moves to an index that another has built already."""
+    commit = new.shared_commit() if old.opensearch != new.opensearch else None
+    return bool(commit and new.opensearch and commit.shards == new.opensearch.shards)
 
 
 async def _build_until_cancelled(engine: SearchEngine, store: FrozenStore) -> int:
@@ -129,7 +138,6 @@ async def _await_switch(folder: DataFolder, switch: ReindexSwitch) -> None:
                 switch.poll(replica)
             finally:
                 await replica.close()
-            continue
         await asyncio.sleep(0.1)
     if plan and plan.stage == "failed":
         raise SheafError(plan.error)

@@ -6,8 +6,8 @@ started it, and if it dies, the folder's next writer starts another.
 
 import logging
 
+from indexer_service.replica import Replica
 from indexer_service.storage.background import BackgroundProcess
-from indexer_service.storage.store import DocumentStore
 
 _RETRY_SECONDS = 60
 
@@ -15,12 +15,12 @@ log = logging.getLogger(__name__)
 
 
 class ClearingProcess:
-    def __init__(self, store: DocumentStore) -> None:
-        self._store = store
+    def __init__(self, replica: Replica) -> None:
+        self._replica = replica
         failure = "Erased words are still on the disk: 'sheaf reindex' will say why."
         module = f"{__package__}.clearing_main"
-        self._process = BackgroundProcess(module, store.path, _RETRY_SECONDS, failure)
+        self._process = BackgroundProcess(module, replica.store.path, _RETRY_SECONDS, failure)
 
     def start_if_due(self) -> None:
-        if self._process.start_if(lambda: self._store.state().holds_erased_words):
+        if self._process.start_if(self._replica.must_clear):
             log.info("Clearing erased words from the disk, in the background.")

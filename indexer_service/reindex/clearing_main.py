@@ -16,8 +16,10 @@ def main(path: Path) -> None:
     os.nice(10)
     with closing(DocumentStore(path)) as store:
         while store.state().holds_erased_words:
-            opensearch = engine_config_of(path.parent).opensearch
-            asyncio.run(reindex(DataFolder(path.parent.parent), opensearch))
+            config = engine_config_of(path.parent)
+            if (shared := config.shared_commit()) and shared.cleared >= store.state().erased:
+                return
+            asyncio.run(reindex(DataFolder(path.parent.parent), config.opensearch))
 
 
 if __name__ == "__main__":

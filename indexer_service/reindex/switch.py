@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from msgspec import Struct
 from msgspec.structs import replace
 
+from indexer_service.engines.base import SharedEngine
 from indexer_service.engines.config import CONFIG_FILE, EngineConfig, engine_config_of, load, save
 from indexer_service.engines.query_tree import EVERYTHING
 from indexer_service.reindex.clearing import ClearingProcess
@@ -21,6 +22,7 @@ from sheaf.errors import Conflict, SheafError, Unavailable
 
 _TICK = 0.5
 _TICKS_BETWEEN_CHECKS = 4
+_ATTEMPTS = 60
 log = logging.getLogger(__name__)
 
 
@@ -33,6 +35,8 @@ class ReindexPlan(Struct, frozen=True):
     erasures: int = 0
     """The position of the store's last erasure when the new index was begun."""
     error: str = ""
+    attempts: int = 0
+    """How often the writer has found its store behind a shared index."""
     format: Literal[1] = 1
 
 
@@ -86,7 +90,7 @@ class ReindexSwitch:
                 log.warning("%s", error)
             spare = plan.old if live.generation == plan.new.generation else plan.new
             try:
-                spare.discard()
+                spare.discard(live)
             except SheafError as error:
                 names = f"{spare.alias}-{spare.generation}-*"
                 log.warning("%s Delete any indexes %s there yourself.", error, names)
@@ -99,6 +103,8 @@ class ReindexSwitch:
         is_live = engine_config_of(self._home) == plan.new  # Only after a crash in mid-switch.
         if not is_live and replica.store.state().erased != plan.erasures:
             return replace(plan, stage="building")
+        if plan.new.log:
+            return self._switch_all(replica, plan)
         try:
             if not is_live:
                 self._finish(plan, replica.store)
@@ -110,6 +116,24 @@ class ReindexSwitch:
         finally:
             replica.use(plan.new.open(self._home, live=True))
         replica.note_cleared(plan.erasures)
+        log.info("Switched to the new search index.")
+        return replace(plan, stage="switched")
+
+    def _switch_all(self, replica: Replica, plan: ReindexPlan) -> ReindexPlan:
+        """Switch every replica of a log. This one becomes their feeder."""
+        engine = plan.new.open(self._home, live=True)
+        assert isinstance(engine, SharedEngine)
+        try:
+            if not engine.adopt_built(replica.store, plan.erasures):
+                engine.close()
+                if plan.attempts < _ATTEMPTS:
+                    return replace(plan, attempts=plan.attempts + 1)
+                raise SheafError("This replica is behind the others: reindex on one that runs.")
+            save(self._home / CONFIG_FILE, plan.new)
+        except (SheafError, OSError) as error:
+            engine.close()
+            return replace(plan, stage="failed", error=str(error))
+        replica.use(engine)
         log.info("Switched to the new search index.")
         return replace(plan, stage="switched")
 
@@ -131,7 +155,7 @@ async def watching_engine(replica: Replica) -> AsyncIterator[None]:
     replica.is_reindexing = switch.is_planned
     await replica.exclusively(lambda: switch.poll(replica))
     await replica.catch_up()
-    clearing = ClearingProcess(replica.store)
+    clearing = ClearingProcess(replica)
     keeping = asyncio.create_task(_watch(replica, switch, clearing))
     try:
         yield
@@ -143,6 +167,7 @@ async def watching_engine(replica: Replica) -> AsyncIterator[None]:
 
 
 async def _watch(replica: Replica, switch: ReindexSwitch, clearing: ClearingProcess) -> None:
+    home = replica.store.path.parent
     for tick in count(1):
         await asyncio.sleep(_TICK)
         try:
@@ -152,7 +177,16 @@ async def _watch(replica: Replica, switch: ReindexSwitch, clearing: ClearingProc
                 await replica.exclusively(clearing.start_if_due)
             await replica.exclusively(replica.empty_journal)
             is_due = replica.error or tick % _TICKS_BETWEEN_CHECKS == 0
-            if is_due and engine_config_of(replica.store.path.parent).opensearch:
+            if (shared := replica.shared) and not switch.is_planned():
+                _note_shards(home, shared.shards)
+            if (shared and not shared.is_feeder) or (is_due and engine_config_of(home).opensearch):
                 await replica.exclusively(replica.heal)
         except (SheafError, OSError) as error:
             log.warning("%s", error)
+
+
+def _note_shards(home: Path, shards: int) -> None:
+    """Another replica's reindex may have changed the number, which this one's must then keep."""
+    if (config := engine_config_of(home)).opensearch and config.opensearch.shards != shards:
+        settings = replace(config.opensearch, shards=shards)
+        save(home / CONFIG_FILE, replace(config, opensearch=settings))

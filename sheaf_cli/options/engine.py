@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @dataclass
 class EngineOptions:
     opensearch: Annotated[
-        str | None, Option(metavar="URL", help="Keep the search index in this OpenSearch.")
+        str | None, Option(metavar="URL", help="Keep the search index there; several with commas.")
     ] = None
     opensearch_user: Annotated[
         str | None, Option(metavar="NAME", help="Its password is SHEAF_OPENSEARCH_PASSWORD.")
@@ -35,7 +35,7 @@ class EngineOptions:
         from indexer_service.engines.settings import OpenSearchSettings
 
         used = engine_config_of(folder.part("index")).opensearch
-        if self.opensearch and (url := _address(self.opensearch)) != (used and used.url):
+        if self.opensearch and (url := _addresses(self.opensearch)) != (used and used.url):
             used = OpenSearchSettings(url)
         if not used:
             if self != EngineOptions():
@@ -51,6 +51,10 @@ class EngineOptions:
             from indexer_service.reindex.build import move_to
 
             await move_to(folder, wanted)
+
+
+def _addresses(typed: str) -> str:
+    return ",".join(sorted({*map(_address, typed.split(","))}))
 
 
 def _address(typed: str) -> str:

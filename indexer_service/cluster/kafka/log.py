@@ -5,6 +5,7 @@ import logging
 import ssl
 import time
 from collections.abc import Awaitable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from aiokafka import errors
@@ -203,6 +204,8 @@ class KafkaLog:
         if not self._joined:
             await self._replica.join()
             self._joined = True
+        with suppress(Unavailable):  # Then `/healthz` gives the cause.
+            await self._replica.searchable(position)
         if not self._ready.is_set():
             log.info("Caught up with %s at position %d.", self._cursor.log, position)
         self._ready.set()

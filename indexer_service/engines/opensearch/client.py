@@ -2,6 +2,7 @@
 
 import logging
 import os
+import random
 import ssl
 import time
 from collections.abc import Iterable, Iterator
@@ -29,35 +30,43 @@ class IndexMissing(EngineDown):
     """The index, or the point in time, is not there."""
 
 
+class WriteConflict(EngineDown):
+    """The index or document exists already, or is not at the version that was named."""
+
+
 class OpenSearchClient:
+    """Asks one of the nodes, and goes on to the next when that one cannot be reached."""
+
     def __init__(self, settings: OpenSearchSettings) -> None:
         self.url = settings.url
-        url, password = URL(settings.url), os.environ.get(PASSWORD)
+        password = os.environ.get(PASSWORD)
         if settings.user and not password:
             raise BadInput(f"Set {PASSWORD} to the password of {settings.user} at {self.url}.")
-        is_tls = url.scheme == "https"
-        self._connection = Urllib3HttpConnection(
-            host=url.raw_host or "",
-            port=url.port,
-            url_prefix=url.raw_path.rstrip("/"),
-            use_ssl=is_tls,
-            ssl_context=_tls(settings.ca_file) if is_tls else None,
-            http_auth=(settings.user, password) if settings.user else None,
-            timeout=_TIMEOUT,
-            pool_maxsize=32,
-        )
+        self._nodes = [
+            Urllib3HttpConnection(
+                host=url.raw_host or "",
+                port=url.port,
+                url_prefix=url.raw_path.rstrip("/"),
+                use_ssl=url.scheme == "https",
+                ssl_context=_tls(settings.ca_file) if url.scheme == "https" else None,
+                http_auth=(settings.user, password) if settings.user else None,
+                timeout=_TIMEOUT,
+                pool_maxsize=32,
+            )
+            for url in map(URL, settings.url.split(","))
+        ]
+        random.shuffle(self._nodes)
 
     def close(self) -> None:
-        self._connection.close()
+        for node in self._nodes:
+            node.close()
 
     def call(self, method: str, path: str, body: Any = None, **query: str) -> Any:
         data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         pauses = iter(BUSY_PAUSES)
         while True:
             try:
-                return msgspec.json.decode(
-                    self._connection.perform_request(method, path, query, data)[2]
-                )
+                return msgspec.json.decode(self._request(method, path, query, data))
             except msgspec.DecodeError:
                 raise EngineDown(f"{self.url} does not answer as OpenSearch does.") from None
             except exceptions.TransportError as error:
@@ -73,6 +82,15 @@ class OpenSearchClient:
                 if not (pause := next(pauses, 0)):
                     raise EngineDown(f"OpenSearch at {self.url} is too busy, or its disk is full.")
                 time.sleep(pause)
+
+    def _request(self, method: str, path: str, query: dict[str, str], data: bytes | None) -> str:
+        *first, last = nodes = self._nodes
+        for number, node in enumerate(first, 1):
+            try:
+                return str(node.perform_request(method, path, query, data)[2])
+            except exceptions.ConnectionError:
+                self._nodes = nodes[number:] + nodes[:number]
+        return str(last.perform_request(method, path, query, data)[2])
 
     def _turned_away(self, index: str, batch: list[bytes]) -> list[bytes]:
         wanted = "errors,items.*.status,items.*.error.type"
@@ -98,6 +116,8 @@ class OpenSearchClient:
         if error.status_code in (401, 403):
             return EngineDown(f"{there} refused access: check the user and {PASSWORD}.")
         details = f"{error.error} {error.info}"  # Which holds the body depends on its media type.
+        if error.status_code == 409 or "resource_already_exists" in details:
+            return WriteConflict(f"{there} has a later version.")
         if "too_many_clauses" in details or "too_many_nested_clauses" in details:
             return BadInput("This cluster's max_clause_count is under 1024: use fewer words.")
         if error.status_code == 404 and not ("_exception" in details or "pits" in details):

@@ -1,36 +1,26 @@
-"""OpenSearch as the engine. Rows belong to one store, so each store feeds an index of its own."""
+"""An OpenSearch index that one store feeds: that of a lone indexer, or one being built."""
 
 import threading
 import time
-import weakref
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
 
 import msgspec
 
 from indexer_service.engines.base import EngineCheckpoint, EngineDown
-from indexer_service.engines.entries import FORMAT, IndexEntry
+from indexer_service.engines.entries import FORMAT
 from indexer_service.engines.opensearch.client import IndexMissing
+from indexer_service.engines.opensearch.feed import ADD, OpenSearchFeed
 from indexer_service.engines.opensearch.indexes import MARK, OpenSearchIndexes
 from indexer_service.engines.opensearch.snapshot import (
-    KEEP_ALIVE,
     CommitMark,
     OpenSearchSnapshot,
     PointInTimeExpired,
 )
-from indexer_service.engines.progress import reported
 from indexer_service.engines.query_tree import EVERYTHING
 from indexer_service.engines.settings import IndexLocation
-from indexer_service.engines.updates import EntryUpdate, updates_for
 from indexer_service.storage.store import DocumentStore
 
-_REBUILT_AT_ONCE = 200_000
 _OPENING_PAUSES = (0.02, 0.1, 0.3)
-# The version is the log position, so a request that arrives late can undo nothing.
-_ADD = b'{"index":{"_id":"%d","version":%d,"version_type":"external_gte"}}\n%b\n'
-_REMOVE = b'{"delete":{"_id":"%d","version":%d,"version_type":"external_gte"}}\n'
-_MARK = b'{"index":{"_id":"%b","version":%d,"version_type":"external_gte"}}\n%b\n'
 
 
 class OpenSearchEngine:
@@ -40,7 +30,7 @@ class OpenSearchEngine:
         self._alias = self._indexes.live_alias if live else self._indexes.own_alias
         self._snapshot: OpenSearchSnapshot | None = None
         self._is_writer = False
-        self._unused_points: list[str] = []
+        self._feed = OpenSearchFeed(self._client)
         self._opening = threading.Lock()
 
     @property
@@ -48,9 +38,9 @@ class OpenSearchEngine:
         return self._snapshot.checkpoint.position if self._snapshot else 0
 
     def is_current(self, store: DocumentStore) -> bool:
-        self._release()
+        self._feed.release()
         found = self._read(self._alias)
-        return bool(found and found[1:] == (mark := _mark_of(store), mark.documents))
+        return bool(found and found[1:] == (mark := mark_of(store), mark.documents))
 
     def catch_up(self, store: DocumentStore) -> None:
         self._is_writer = True
@@ -65,14 +55,8 @@ class OpenSearchEngine:
         """Build a new index, while searches go on in the old one."""
         self._is_writer = True
         self._indexes.discard(*self._indexes.behind(self._alias))
-        index, mark = self._indexes.create(FORMAT), _mark_of(store)
-        written, held = reported(store.bodies_after(0), mark.documents), None
-        for first in written:
-            batch = chain([first], islice(written, _REBUILT_AT_ONCE))
-            self._client.bulk(
-                index, _additions(updates_for(store, batch, [], held, _encoded), mark)
-            )
-            held = self._refreshed(index, mark)
+        index, mark = self._indexes.create(FORMAT), mark_of(store)
+        self._feed.fill(index, store, mark)
         snapshot = self._commit(index, mark)
         self._indexes.point(self._alias, index)
         self._snapshot = snapshot
@@ -92,41 +76,32 @@ class OpenSearchEngine:
 
     def close(self) -> None:
         self._is_writer, self._snapshot = False, None
-        with suppress(EngineDown):
-            self._release()
+        self._feed.release()
 
     def _continue(self, store: DocumentStore) -> bool:
         """Apply the store's new changes. False if the index must be rebuilt instead."""
         if not (found := self._read(self._alias)):
             return False
-        (index, old, count), new = found, _mark_of(store)
+        (index, old, count), new = found, mark_of(store)
         position = old.checkpoint.position
         if old.checkpoint.identity != new.checkpoint.identity or position < store.state().purged:
             return False
         held = self._snapshot
         if not held or held.is_expired or (held.index, held.mark) != (index, old):
-            held = self._at_this_point(index, old)
+            held = self._feed.at_this_point(index, old)
         if position >= new.checkpoint.position:
             if is_current := (old, count) == (new, new.documents):
                 self._snapshot = held
             return is_current
-        removed = store.retired_after(position)
-        removals = (_REMOVE % (row, new.checkpoint.position) for row in removed)
-        updates = updates_for(store, store.bodies_after(position), removed, held, _encoded)
-        self._client.bulk(index, chain(removals, _additions(updates, new)))
+        self._feed.update(index, store, held, new)
         self._snapshot = snapshot = self._commit(index, new)
         return snapshot.count(EVERYTHING) == new.documents
 
     def _commit(self, index: str, mark: CommitMark) -> OpenSearchSnapshot:
         """Write the commit mark and refresh. Call it only once every entry is confirmed."""
         body = msgspec.json.encode({MARK: msgspec.json.encode(mark).decode()})
-        self._client.bulk(index, [_MARK % (MARK.encode(), mark.checkpoint.position + 1, body)])
-        return self._refreshed(index, mark)
-
-    def _refreshed(self, index: str, mark: CommitMark) -> OpenSearchSnapshot:
-        if self._client.call("POST", f"/{index}/_refresh")["_shards"]["failed"]:
-            raise EngineDown(f"Some shards of {index} at {self._client.url} are out of service.")
-        return self._at_this_point(index, mark)
+        self._client.bulk(index, [ADD % (MARK.encode(), mark.checkpoint.position + 1, body)])
+        return self._feed.refreshed(index, mark)
 
     def _reopened(self) -> OpenSearchSnapshot | None:
         """A snapshot of the latest commit, or None while the visible entries differ from it."""
@@ -136,7 +111,7 @@ class OpenSearchEngine:
         index, mark, _ = found
         if before and not before.is_expired and (before.index, before.mark) == (index, mark):
             return before
-        snapshot = self._at_this_point(index, mark)
+        snapshot = self._feed.at_this_point(index, mark)
         if snapshot.count(EVERYTHING) != mark.documents or self._read(index) != found:
             return None
         if self._snapshot is before:
@@ -157,32 +132,8 @@ class OpenSearchEngine:
         entries = counted["hits"]["total"]["value"] - 1
         return (hit["_index"], mark, entries) if mark.checkpoint.format == FORMAT else None
 
-    def _at_this_point(self, index: str, mark: CommitMark) -> OpenSearchSnapshot:
-        self._release()
-        options = {"keep_alive": KEEP_ALIVE, "allow_partial_pit_creation": "false"}
-        path = f"/{index}/_search/point_in_time"
-        point = self._client.call("POST", path, **options)["pit_id"]
-        snapshot = OpenSearchSnapshot(self._indexes, index, point, mark)
-        weakref.finalize(snapshot, self._unused_points.append, point)
-        return snapshot
 
-    def _release(self) -> None:
-        """Close the unused points in time, since a node allows only 300."""
-        if points := self._unused_points[:]:
-            del self._unused_points[: len(points)]
-            with suppress(IndexMissing):
-                self._client.call("DELETE", "/_search/point_in_time", {"pit_id": points})
-
-
-def _mark_of(store: DocumentStore) -> CommitMark:
+def mark_of(store: DocumentStore) -> CommitMark:
     state = store.state()
     checkpoint = EngineCheckpoint(FORMAT, state.identity, state.position, tuple(store.sources()))
     return CommitMark(checkpoint, state.operation_id, store.summary()[1].documents)
-
-
-def _encoded(entry: IndexEntry) -> bytes:
-    return msgspec.json.encode(entry.fields())
-
-
-def _additions(updates: Iterable[EntryUpdate[bytes]], mark: CommitMark) -> Iterator[bytes]:
-    return (_ADD % (row, mark.checkpoint.position, encoded) for row, encoded, _ in updates)

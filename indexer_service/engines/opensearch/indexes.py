@@ -4,6 +4,7 @@ import secrets
 from contextlib import suppress
 from typing import Any, Self
 
+from indexer_service.engines.base import EngineDown
 from indexer_service.engines.entries import FACETS, NUMBERS, STEMS, TEXTS
 from indexer_service.engines.opensearch.client import IndexMissing, OpenSearchClient
 from indexer_service.engines.settings import IndexLocation
@@ -58,9 +59,20 @@ class OpenSearchIndexes:
 
     def create(self, format: int) -> str:
         name = f"{self.own_alias}-v{format}-{secrets.token_hex(3)}"
-        settings = {**_SETTINGS, "number_of_shards": self.shards}
-        self.client.call("PUT", f"/{name}", {"settings": settings, "mappings": _MAPPING})
+        self.create_named(name, self.shards)
         return name
+
+    def create_named(self, name: str, shards: int) -> None:
+        settings = {**_SETTINGS, "number_of_shards": shards}
+        self.client.call("PUT", f"/{name}", {"settings": settings, "mappings": _MAPPING})
+
+    def replace_aliases(self, index: str, alias: str) -> None:
+        """Make this an index's only alias, in one step."""
+        others = self.client.call("GET", f"/{index}/_alias")[index]["aliases"].keys() - {alias}
+        actions = [{"remove": {"index": index, "alias": other}} for other in others]
+        actions.append({"add": {"index": index, "alias": alias}})
+        if not self.client.call("POST", "/_aliases", {"actions": actions})["acknowledged"]:
+            raise EngineDown(f"Some nodes of OpenSearch at {self.client.url} do not answer.")
 
     def behind(self, alias: str) -> list[str]:
         return self._named(alias, ignore_unavailable="true")

@@ -11,7 +11,7 @@ from indexer_service.analysis.summary import DocumentSummary
 from indexer_service.engines.base import EngineCheckpoint, EngineDown, RankedRows, SnapshotOutdated
 from indexer_service.engines.deadline import check_deadline, seconds_left
 from indexer_service.engines.opensearch.clauses import Json
-from indexer_service.engines.opensearch.indexes import OpenSearchIndexes
+from indexer_service.engines.opensearch.client import OpenSearchClient
 from indexer_service.engines.opensearch.queries import Frequencies, matching, ranking, terms_in
 from indexer_service.engines.query_tree import Node
 
@@ -37,11 +37,11 @@ class PointInTimeExpired(SnapshotOutdated, EngineDown):
 
 class OpenSearchSnapshot:
     def __init__(
-        self, indexes: OpenSearchIndexes, index: str, point: str, mark: CommitMark
+        self, client: OpenSearchClient, index: str, shards: int, point: str, mark: CommitMark
     ) -> None:
         self.index, self.mark, self.checkpoint = index, mark, mark.checkpoint
         self.is_expired = False
-        self._indexes = indexes
+        self.shards, self._client = shards, client
         self._point = {"id": point, "keep_alive": KEEP_ALIVE}
         self._frequencies: dict[tuple[str, str], int] = {}
 
@@ -83,7 +83,7 @@ class OpenSearchSnapshot:
         return found
 
     def term_counts(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
-        if limit <= _PAGE and self._indexes.shards == 1:
+        if limit <= _PAGE and self.shards == 1:
             found = self._aggregate(query, {"terms": {"field": name, "size": limit}})
             return [(bucket["key"], bucket["doc_count"]) for bucket in found["buckets"]]
         # Shards leave out their rarer values, and one answer holds only so many.
@@ -130,7 +130,7 @@ class OpenSearchSnapshot:
         """Fetch each shard's frequencies of terms, as the term vectors of a made-up document."""
         counts = Counter({(field, term): 0 for field in terms for term in ["", *terms[field]]})
         body = {"doc": terms, "term_statistics": True, "positions": False, "offsets": False}
-        for shard in range(self._indexes.shards):
+        for shard in range(self.shards):
             path = f"/{self.index}/_termvectors"
             found = self._call(path, body, preference=f"_shards:{shard}", realtime="false")
             for field, vector in found.get("term_vectors", {}).items():
@@ -154,7 +154,7 @@ class OpenSearchSnapshot:
     def _call(self, path: str, body: Json, **options: str) -> Any:
         check_deadline()
         try:
-            return self._indexes.client.call("POST", path, body, **options)
+            return self._client.call("POST", path, body, **options)
         except EngineDown as error:
             check_deadline()  # OpenSearch fails a search at its timeout.
             self.is_expired = True

@@ -3,10 +3,13 @@
 import asyncio
 import json
 import os
+import sqlite3
 import ssl
 import subprocess
 import sys
+import time
 from base64 import b64encode
+from contextlib import closing
 from itertools import pairwise, product
 
 import pytest
@@ -17,8 +20,10 @@ from indexer_service.engines.opensearch import engine
 from indexer_service.events import ForgetMarks, RemoveDocument
 from indexer_service.search.visibility import OWNER
 from indexer_service.storage.erasure import message_mark
+from indexer_service.storage.store import DocumentStore
 from sheaf.errors import Unavailable
 from tests.indexer_service.cluster.broker import Broker
+from tests.indexer_service.cluster.rig import ClusterRig, agreed_status
 from tests.indexer_service.engines.agreement import compared
 from tests.indexer_service.search.test_fields import SHIPS, check_plugin_rebuilds
 from tests.indexer_service.search.traffic import Traffic, note
@@ -45,6 +50,12 @@ pytestmark = pytest.mark.timeout(900)
 def opensearch():
     with running_opensearch() as server:
         yield server
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    with Broker(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
 
 
 @pytest.fixture
@@ -277,29 +288,96 @@ def test_tls_and_a_login_that_is_never_shown(opensearch, sheaf, tmp_path):
     assert sheaf.json("reindex", "--embedded")["documents"] == 1
 
 
-def test_an_outage_during_a_harvest_loses_nothing(opensearch, sheaf, archive, tmp_path):
+def test_replicas_share_one_index(opensearch, broker, host, tmp_path):
+    def indexes():
+        return [name for name in opensearch.indexes("sheaf") if not name.endswith("-control")]
+
+    def totals(query, members=None):
+        return [one.total(query) for one in members or replicas]
+
+    opensearch.http.delete("/sheaf-*")
+    forward = relay(host, opensearch)
+    with ClusterRig(tmp_path) as rig:
+        rig.start_rendezvous()
+        common = ["indexer", "--kafka", broker.address, "--topic", "shared", "--opensearch"]
+        first = rig.start(*common, host.url).wait()
+        first.add(note("gone", "buoy"), note("shut", "buoy"), note("erased", "quixotic"))
+        [late_bulk] = [visit for visit in host.log if b"quixotic" in visit.body]
+        replicas = _, second, third = first, *(rig.start(*common, opensearch.url) for _ in "23")
+        rig.await_listed(*replicas)
+        [index] = indexes()
+        assert totals("buoy") == [2, 2, 2]
+        for number, replica in enumerate(replicas * 3, 1):
+            replica.add(note(f"n{number}", "tide"))
+            assert replica.total("tide") == number
+        assert ["feeds the" in one.log.read_text() for one in replicas] == [True, False, False]
+
+        # A replica whose store is held up stays at its own position, behind the index.
+        eventually(lambda: totals("tide") == [9, 9, 9])
+        with closing(sqlite3.connect(third.sheaf.data / "index/store.db")) as lock:
+            lock.execute("BEGIN IMMEDIATE")
+            second.add(note("n1", "ebb"), {**note("secret", "tide"), "audience": ["staff"]})
+            time.sleep(1)
+            assert totals("tide") == [8, 8, 9]
+            assert len(third.anonymous.get("/v1/search?q=tide").json()["hits"]) == 9
+        eventually(lambda: totals("tide") == [8, 8, 8])
+
+        # The feeder hangs, and its old request arrives once OpenSearch has forgotten the removal.
+        first.pause()
+        opensearch.http.put(f"/{index}/_settings", json={"gc_deletes": "0s"}).raise_for_status()
+        second.add({"remove": "gone"}, {**note("shut", "buoy"), "audience": ["staff"]})
+        assert second.total("buoy") == 0
+        forward(late_bulk)
+        first.resume()
+        first.add(note("n10", "tide"))
+        assert (totals("buoy"), indexes()) == ([0, 0, 0], [index])
+
+        with Traffic(second).flowing() as traffic:
+            first.sheaf.run("reindex", "--opensearch-shards", 2)
+            eventually(lambda: len(indexes()) == 1 and totals("tide") == [9, 9, 9])
+            traffic.await_more()
+        [index] = indexes()
+        settings = opensearch.http.get(f"/{index}/_settings").json()[index]["settings"]
+        assert settings["index"]["number_of_shards"] == "2"
+
+        third.sheaf.run("forget", "http://example.org/erased", "--yes")
+        assert third.total("quixotic", third.owner) == 0
+        for replica in replicas:
+            with closing(DocumentStore(replica.sheaf.data / "index/store.db")) as store:
+                eventually(lambda: 0 < store.state().erased == store.state().cleared)
+        assert index not in indexes() and len(indexes()) == 1
+
+        opensearch.http.delete(f"/{indexes()[0]}").raise_for_status()
+        eventually(lambda: indexes() and all(one.is_ready() for one in replicas), 60)
+        assert totals("tide") == [9, 9, 9]
+        [index] = indexes()
+        third.sheaf.run("reindex", "--embedded")
+        third.sheaf.run("reindex", "--opensearch", opensearch.url, "--opensearch-shards", 2)
+        assert (totals("tide"), indexes()) == ([9, 9, 9], [index])
+        agreed_status(replicas)
+
+
+def test_an_outage_during_a_harvest_loses_nothing(opensearch, broker, sheaf, archive, tmp_path):
     """The indexer is a Kafka replica, which must outlive it."""
     opensearch.http.delete("/sheaf-*")
     archive.fill(months=3, each=20)
     harvester, last = Sheaf(tmp_path / "harvester"), archive.root + archive.posts[30].path
-    with Broker(tmp_path / "kafka") as broker:
-        options = ["--kafka", broker.address, "--opensearch", opensearch.url, *ALONE]
-        with sheaf.serve("indexer", *options) as server:
-            server.add(note("early", "buoy"))
-            archive.host.fault = lambda visit: (visit.path == last and opensearch.kill()) or None
-            harvest = [archive.url, "--server", server.url]
-            assert harvester.harvest(*harvest, status=1)["status"] != "complete"
-            archive.host.fault = lambda visit: None
-            for refused in (
-                server.owner.post("/v1/documents", content=json.dumps(note("late", "buoy"))),
-                server.anonymous.get("/v1/search?q=buoy"),
-            ):
-                assert refused.status_code == 503
-                assert "Cannot reach OpenSearch" in refused.json()["detail"]
-            index = engine_config_of(sheaf.data / "index").alias
-            opensearch.start()
-            eventually(lambda: server.owner.get("/v1/search?q=buoy").json().get("total") == 2, 90)
-            assert harvester.harvest(*harvest)["status"] == "complete"
-            found = server.owner.get("/v1/search?q=lantern&limit=100").json()["hits"]
-            assert sorted(hit["url"] for hit in found) == sorted(archive.urls)
-            assert opensearch.http.get(f"/{index}/_count?q=tag:document").json()["count"] == 62
+    options = ["--kafka", broker.address, "--opensearch", opensearch.url, *ALONE]
+    with sheaf.serve("indexer", *options) as server:
+        server.add(note("early", "buoy"))
+        archive.host.fault = lambda visit: (visit.path == last and opensearch.kill()) or None
+        harvest = [archive.url, "--server", server.url]
+        assert harvester.harvest(*harvest, status=1)["status"] != "complete"
+        archive.host.fault = lambda visit: None
+        for refused in (
+            server.owner.post("/v1/documents", content=json.dumps(note("late", "buoy"))),
+            server.anonymous.get("/v1/search?q=buoy"),
+        ):
+            assert refused.status_code == 503
+            assert "Cannot reach OpenSearch" in refused.json()["detail"]
+        opensearch.start()
+        eventually(lambda: server.owner.get("/v1/search?q=buoy").json().get("total") == 2, 90)
+        assert harvester.harvest(*harvest)["status"] == "complete"
+        found = server.owner.get("/v1/search?q=lantern&limit=100").json()["hits"]
+        assert sorted(hit["url"] for hit in found) == sorted(archive.urls)
+        assert opensearch.http.get("/sheaf-*/_count?q=tag:document").json()["count"] == 62
