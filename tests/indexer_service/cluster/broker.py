@@ -5,6 +5,8 @@ import os
 import shutil
 import socket
 import subprocess
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from aiokafka import AIOKafkaProducer, TopicPartition
@@ -12,6 +14,7 @@ from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from indexer_service.cluster.kafka.topic import KAFKA_ERRORS, KafkaSettings, open_topic
+from tests.indexer_service.cluster.relay import Relay
 from tests.support.command import eventually, free_port
 from tests.support.needs import need
 
@@ -19,11 +22,12 @@ SCRIPT = Path(__file__).parents[3] / "scripts" / "kafka"
 
 
 class Broker:
-    def __init__(self, folder, *settings, port=None):
+    def __init__(self, folder, *settings, port=None, cluster=""):
         cache = Path(os.environ.get("KAFKA_CACHE", SCRIPT.parents[1] / ".cache" / "kafka"))
         fetched = any(cache.glob("*/kafka_*.jar"))
         need(fetched and shutil.which("java"), "install Java 17 and run scripts/kafka --fetch")
         self.folder, self.port, self.controller = Path(folder), port or free_port(), free_port()
+        self._cluster = cluster
         self.address = f"127.0.0.1:{self.port}"
         # A broker that was killed may register again once its session has run out.
         self.settings = [
@@ -49,7 +53,11 @@ class Broker:
         with (self.folder / "output").open("a") as output:
             self.process = subprocess.Popen(
                 [SCRIPT, str(self.port), self.folder, *self.settings],
-                env={**os.environ, "CONTROLLER_PORT": str(self.controller)},
+                env={
+                    **os.environ,
+                    "CONTROLLER_PORT": str(self.controller),
+                    "KAFKA_CLUSTER_ID": self._cluster,
+                },
                 stdout=output,
                 stderr=output,
             )
@@ -105,3 +113,25 @@ class Broker:
                         del records[0]
             except KAFKA_ERRORS:
                 await asyncio.sleep(0.05)
+
+
+@contextmanager
+def three_brokers(folder):
+    """One Kafka cluster. Each broker is a controller too, and is reached through its `relay`."""
+    brokers = [Broker(Path(folder, str(n)), cluster="ThreeBrokersOfOneTestA") for n in range(3)]
+    voters = ",".join(f"{n}@127.0.0.1:{one.controller}" for n, one in enumerate(brokers))
+    with ExitStack() as stack:
+        for number, broker in enumerate(brokers):
+            broker.relay = stack.enter_context(Relay(broker.port))
+            broker.settings += [
+                f"node.id={number}",
+                f"controller.quorum.voters={voters}",
+                f"advertised.listeners=PLAINTEXT://127.0.0.1:{broker.relay.port}",
+            ]
+            broker.start()
+            stack.callback(broker.kill)
+        for broker in brokers:
+            broker.wait()
+        described = partial(brokers[0].admin, "describe_cluster")
+        eventually(lambda: len(asyncio.run(described())["brokers"]) == 3, 60)
+        yield brokers

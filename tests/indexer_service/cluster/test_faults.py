@@ -1,52 +1,108 @@
-"""FAULT_SEED and FAULT_ROUNDS make this a longer test. Each round has every fault once."""
+"""FAULT_SEED, FAULT_ROUNDS and FAULT_WITNESSES make this a longer test: see docs/cluster.md."""
 
 import os
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from itertools import cycle, pairwise
 from pprint import pformat
 
+import httpx
 import pytest
 
-from tests.indexer_service.cluster.broker import Broker
+from tests.indexer_service.cluster.broker import three_brokers
 from tests.indexer_service.cluster.history import Call, violations
-from tests.indexer_service.cluster.relay import Relay
-from tests.indexer_service.cluster.rig import ClusterRig
-from tests.indexer_service.cluster.trial import FAULTS, FaultTrial
-from tests.support.command import free_port
+from tests.indexer_service.cluster.rig import ClusterRig, agreed_status
+from tests.indexer_service.cluster.trial import FAULTS, MORE_FAULTS, FaultTrial, TrialParts
+from tests.support.command import eventually
+from tests.support.opensearch import opensearch_cluster
 
 SEED = int(os.environ.get("FAULT_SEED", 1))
-ROUNDS = int(os.environ.get("FAULT_ROUNDS", 1))
+ROUNDS = int(os.environ.get("FAULT_ROUNDS", 0))
+WITNESSES = int(os.environ.get("FAULT_WITNESSES", 0))
+DELAY = 0.3
 
 
 @pytest.fixture(scope="module")
-def relayed_broker(tmp_path_factory):
-    port = free_port()
-    with Relay(port) as relay:
-        advertised = f"advertised.listeners=PLAINTEXT://127.0.0.1:{relay.port}"
-        with Broker(tmp_path_factory.mktemp("kafka"), advertised, port=port) as broker:
-            yield broker, relay
+def brokers(tmp_path_factory):
+    with three_brokers(tmp_path_factory.mktemp("kafka")) as brokers:
+        yield brokers
 
 
-@pytest.mark.timeout(600 * ROUNDS)
-def test_every_answer_fits_one_order_whatever_fails(relayed_broker, tmp_path):
-    broker, relay = relayed_broker
+@pytest.mark.parametrize("bug", ["forgetful", "presumptuous"])
+def test_a_planted_bug_is_caught(brokers, tmp_path, bug):
     with ClusterRig(tmp_path) as rig:
-        rig.start_rendezvous("--lease", 3)
-        replicas = [rig.start("indexer", "--kafka", broker.address) for _ in range(3)]
+        replica = rig.start("indexer", "--kafka", servers_of(brokers), "--topic", bug, bug=bug)
+        history = FaultTrial(TrialParts([replica.wait()]), SEED).run([], calls_between=200)
+        assert violations(history)
+
+
+@pytest.mark.timeout(600 * (ROUNDS + 1))
+def test_every_answer_fits_one_order_whatever_fails(brokers, archive, tmp_path):
+    with opensearch_cluster(witnesses=WITNESSES) as nodes, ClusterRig(tmp_path) as rig:
+        rendezvous = [rig.start_rendezvous("--lease", 3) for _ in range(2)]
+        member = ["--rendezvous", ",".join(one.url for one in rendezvous), "--log-json"]
+        for node in nodes:
+            node.wait()
+        engine = ["--opensearch", f"{nodes[0].url},{nodes[1].url}", "--opensearch-shards", 2]
+        indexer = ["indexer", "--kafka", servers_of(brokers), *engine, *member]
+        replicas = [rig.start(*indexer) for _ in range(3)]
         rig.await_listed(*replicas)
-        trial = FaultTrial(rig, replicas, broker, relay, SEED)
-        history = trial.run(FAULTS * ROUNDS)
-        print(f"seed {SEED}: {len(history)} calls, {trial.retries} retries, {trial.status}")
+        schedulers = [rig.start("scheduler", "--failover", "all", *member) for _ in range(2)]
+        parts = TrialParts(replicas, brokers, nodes, [one.wait() for one in schedulers], rendezvous)
+        trial = FaultTrial(parts, SEED, revives=bool(ROUNDS))
+        with harvesting(archive, schedulers, replicas):
+            history = trial.run((FAULTS + MORE_FAULTS) * ROUNDS or FAULTS)
+        status = agreed_status(replicas)
+        print(f"seed {SEED}: {len(history)} calls, {trial.retries} retries, {status}")
+        print("Seconds until the others had taken over:", pformat(dict(trial.outages)))
         assert not (found := violations(history)), pformat(found)
         assert {call.status for call in history} == {200, 204, 404, 409}
         rig.await_listed(*replicas)
 
+        alive = next(node for node in nodes if node.process.poll() is None)
+        assert len(alive.indexes("sheaf")) == 2  # With the control index.
+        visits = archive.host.log
+        assert min(after.time - one.time for one, after in pairwise(visits)) >= DELAY
+        pages = Counter(v.path for v in visits if archive.host.url + v.path in archive.urls)
+        print(f"{len(pages)} posts took {pages.total()} requests")
+        assert pages.total() - len(pages) <= 10 * max(ROUNDS, 1) < len(pages)
 
-@pytest.mark.parametrize("bug", ["forgetful", "presumptuous"])
-def test_a_planted_bug_is_caught(relayed_broker, tmp_path, bug):
-    broker, relay = relayed_broker
-    with ClusterRig(tmp_path) as rig:
-        replica = rig.start("indexer", "--kafka", broker.address, "--topic", bug, bug=bug).wait()
-        history = FaultTrial(rig, [replica], broker, relay, SEED).run([], calls_between=200)
-        assert violations(history)
+
+def servers_of(brokers):
+    return ",".join(broker.address for broker in brokers)
+
+
+@contextmanager
+def harvesting(archive, schedulers, replicas):
+    """The archive grows and is harvested meanwhile. At the end every replica has all its posts."""
+    over, turns = threading.Event(), cycle(schedulers)
+
+    def asked(path, **fields):
+        with suppress(httpx.TransportError):
+            return next(turns).owner.post(path, json=fields, timeout=5).status_code < 500
+
+    def grow():
+        while not over.wait(3):
+            archive.post()
+            archive.publish()
+            asked("/v1/tasks/keepers/runs")
+
+    def is_whole():
+        return all(set(replica.find("lantern")) == archive.urls for replica in replicas)
+
+    archive.fill(months=2, each=10)
+    eventually(lambda: asked("/v1/tasks", address=archive.url, delay=DELAY), 60)
+    with ThreadPoolExecutor(1) as pool:
+        growing = pool.submit(grow)
+        try:
+            yield
+        finally:
+            over.set()
+        growing.result()
+    eventually(lambda: asked("/v1/tasks/keepers/runs"), 60)
+    eventually(is_whole, 90)
 
 
 def calls(*lines):
