@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import suppress
+from typing import Any
 from urllib.parse import urljoin, urlsplit
 
 import msgspec
@@ -27,6 +28,7 @@ from harvester.visit import (
     HostDown,
     Page,
     Probe,
+    Request,
     Visit,
 )
 from sheaf import dates
@@ -51,6 +53,10 @@ class _ListingState(msgspec.Struct):
     """By row: a hash of it and one of its headers. Erasures do not reach a listing's state."""
     is_behind: bool = False
     """The file, often rebuilt only nightly, is to be read again though the listing is unchanged."""
+    paired: str = ""
+    """A hash of the rows that the file was last paired with."""
+    validators: dict[str, str] = {}
+    """The file's at that time."""
 
 
 class PipermailSpider(Spider):
@@ -125,7 +131,7 @@ class PipermailSpider(Spider):
                 "start": volume.start,
             }
             items.append(Listed(row.key, folder + row.file, "", row.time, context))
-        headers, is_behind = await self._headers(volume, items, visit)
+        headers, is_behind = await self._headers(volume, items, visit, known)
         digests = {}
         for item in items:
             said = [*map(str, item.context.values())]
@@ -138,38 +144,45 @@ class PipermailSpider(Spider):
                 digests[item.key] = known.digests[item.key]
             said += [digests[item.key].removeprefix(own)] if item.key in digests else []
             yield replace(item, row="\n".join(said))
-        yield End(state=msgspec.json.encode(_ListingState(digests, is_behind)).decode())
+        known.digests, known.is_behind = digests, is_behind
+        yield End(state=msgspec.json.encode(known).decode())
 
     async def _headers(
-        self, volume: Volume, items: list[Listed], visit: Visit
+        self, volume: Volume, items: list[Listed], visit: Visit, known: _ListingState
     ) -> tuple[dict[str, textfile.RowHeaders], bool]:
         """Each row's Message-ID and references, and whether the text file may yet give more.
 
-        A page gives a post's own id or its parent's, but never both.
+        A page gives a post's own id or its parent's, but never both. Notes the pairing in `known`.
         """
         self._text_file = "", ()
+        rows = hashlib.sha256(msgspec.json.encode([items, self._charsets])).hexdigest()[:24]
+        validators = known.validators if known.is_behind and known.paired == rows else {}
+        known.paired, known.validators = "", {}
         if not (items and volume.bulk_url):
             return {}, False
         if visit.is_kick:
             return {}, True
         try:
-            mails = await self._mails(volume, visit)
+            page = await visit.send(Request(volume.bulk_url, headers=validators))
+            if page.status == 304:  # The same file and rows would give the same headers.
+                known.paired, known.validators = rows, validators
+                return {}, True
+            mails = await self._mails_in(page, volume)
         except HostDown:
             raise
         except (Gone, Denied, Disallowed):
             return {}, False
         except (FetchFailed, Rejected):
             return {}, True
+        known.paired, known.validators = rows, page.validators()
         return await offload_if_large(len(items) * _ROW_SIZE, textfile.headers_in, mails, items)
 
-    async def _mails(self, volume: Volume, visit: Visit) -> Sequence[textfile.TextFileMail]:
-        url, mails = self._text_file
-        if url != volume.bulk_url:
-            async with unpacked(await visit.get(volume.bulk_url)) as file:
-                data = file.read(MAX_PAGE)
-            data = data if len(data) < MAX_PAGE else b""
-            mails = await offload_if_large(len(data), textfile.mails_in, data, self._charsets)
-            self._text_file = volume.bulk_url, mails
+    async def _mails_in(self, page: Page, volume: Volume) -> Sequence[textfile.TextFileMail]:
+        async with unpacked(page) as file:
+            data = file.read(MAX_PAGE)
+        data = data if len(data) < MAX_PAGE else b""
+        mails = await offload_if_large(len(data), textfile.mails_in, data, self._charsets)
+        self._text_file = volume.bulk_url, mails
         return mails
 
     async def read(self, item: Listed, visit: Visit) -> Document:
@@ -189,7 +202,9 @@ class PipermailSpider(Spider):
         return document
 
     async def previews(self, volume: Volume, items: list[Listed], visit: Visit) -> list[Found]:
-        mails = await self._mails(volume, visit)
+        url, mails = self._text_file
+        if url != volume.bulk_url:
+            mails = await self._mails_in(await visit.get(volume.bulk_url), volume)
         size = sum(len(mail.body) for mail in mails) + len(items) * _ROW_SIZE
         posts = await offload_if_large(size, textfile.previews_in, mails, items)
         return [
@@ -204,7 +219,8 @@ class PipermailSpider(Spider):
         row = item.context
         replied_to = found.in_reply_to or row["in_reply_to"]
         own = found.message_id or row["message_id"]
-        message_id, references, utc_offset = [*row.get("headers", ("", [])), ""][:3]
+        headers: Sequence[Any] = row.get("headers", ("", []))
+        message_id, references, utc_offset = [*headers, ""][:3]
         if own and textfile.letters_of(own) != textfile.letters_of(message_id):
             message_id, references, utc_offset = own, [], ""
         return Document(

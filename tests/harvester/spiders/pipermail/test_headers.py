@@ -39,6 +39,9 @@ def test_a_file_that_is_behind_is_read_again(harvester, archive, host, reply):
     text, host.pages[reply[0]] = host.pages[reply[0]], ""
     harvester.harvest(archive.url)
     assert references(harvester) == {}
+    for _ in range(2):
+        harvester.harvest(archive.url)
+        assert [one.status for one in host.log if one.path == reply[0]][-1] == 304
     host.pages[reply[0]] = text
     assert harvester.harvest(archive.url).updated == 1
     assert references(harvester)
