@@ -3,7 +3,9 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from email.utils import formatdate
+from urllib.parse import urljoin
 
 from harvester.fetch.replay import Capture, capture_url
 from harvester.fetch.scratch import ScratchFile
@@ -56,7 +58,7 @@ class PageRecording:
             raise
         if kept_at := page.headers.get(_KEPT_AT):
             self._kept_at[""] = self._kept_at[page.url] = float(kept_at)
-        elif page.status < 300:
+        elif page.status < 300 or (request.any_status and page.status < 500):
             if request.method == "GET" and page.url != asked:
                 await self.note(Page(asked, 302, {"location": page.url}))
             await self.note(page, page.url if request.method == "GET" else asked)
@@ -65,6 +67,9 @@ class PageRecording:
     async def note(self, page: Page, url: str = "") -> None:
         url, names = url or page.url, _KEPT_HEADERS if page.status < 300 else ("location",)
         headers = {name: page.headers[name] for name in names if name in page.headers}
+        if page.status >= 300 and "location" in headers:
+            with suppress(ValueError):
+                headers["location"] = urljoin(page.url, headers["location"])
         original = Original(
             source="", url=url, key=key_of(url), status=page.status, headers=headers, time=self.time
         )

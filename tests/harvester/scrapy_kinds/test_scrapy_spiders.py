@@ -140,6 +140,15 @@ def test_a_page_is_removed_once_it_is_gone_in_two_runs(lamps, harvester, host):
     ]
 
 
+def test_a_reparse_follows_the_kept_redirects_without_a_request(lamps, harvester, host):
+    host.pages["/attic"] = host.pages["/shelf"]
+    host.pages["/shelf"] = Answer("", 301, {"Location": "/attic"})
+    name, sent = lamps().task, len(host.log)
+    result = harvester.harvest(name, RunOptions(reparse=True))
+    assert (result.status, result.unchanged, result.errors) == ("complete", 3, [])
+    assert len(host.log) == sent
+
+
 def test_a_broken_sitemap_removes_nothing(register, harvester, host):
     class Charts(SitemapSpider):
         name, sitemap_urls = "charts", (f"{host.url}/robots.txt",)
