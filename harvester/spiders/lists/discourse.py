@@ -37,7 +37,6 @@ _ATTRIBUTE = re.compile(r' (href|src|class)="([^"]*)"')
 _PAGE = 50
 _VOLUME = 500
 """The number of post ids in a volume."""
-_RECALLED_VOLUMES = 200
 _MAX_ID = 10**8
 _REGULAR = 1
 _ANSWER = "an answer from Discourse's API"
@@ -154,6 +153,8 @@ class DiscourseSpider(Spider):
         top = max((post.id for post in latest), default=0)
         if not latest:
             top, latest = await self._last_public(visit)
+            # No answer tells private ids from unused ones, and the front page omits some topics.
+            self._doubted = str(top // _VOLUME)
         if not 0 < top < _MAX_ID:
             raise Rejected(f"{self._root}posts.json shows no public posts.")
         rows: dict[int, str] = {}
@@ -202,16 +203,12 @@ class DiscourseSpider(Spider):
         page = await visit.get(f"{self._root}t/{topic.id}.json")
         ids = json_in(page, _TopicPage, _ANSWER).post_stream
         top, latest = max([ids.last_id, *ids.stream]), []
-        before, listed = top + 1, top
+        before = top + 1
         while before <= top + _VOLUME:
             posts = await self._posts(visit, f"?before={before}")
             if (highest := max((post.id for post in posts), default=-1)) >= top:
                 top, latest = highest, posts
             before += _PAGE
-        # The front page has omitted a post, or an earlier run has found one further on.
-        later = range(top // _VOLUME + 1, top // _VOLUME + _RECALLED_VOLUMES)
-        if top > listed or any([await self.recall(str(number)) for number in later]):
-            self._doubted = str(top // _VOLUME)
         return top, latest
 
     def _is_wanted(self, post: _ForumPost) -> bool:

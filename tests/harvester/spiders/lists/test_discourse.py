@@ -83,9 +83,18 @@ def test_an_older_forum_whose_last_posts_are_private(harvester, host):
     first = harvester.harvest(forum.address)
     assert (first.status, first.added) == ("partial", 6)
     forum.add("2015-01-08T12:00")
+    forum.private_at_end = 0
     forum.publish()
     quick = harvester.harvest(forum.address)
     assert (quick.status, quick.added, quick.removed) == ("complete", 1, 0)
+
+
+def test_a_first_run_that_cannot_reach_an_older_forums_last_post_is_partial(harvester, host):
+    forum = forum_of(host, OlderDiscourseSample, private_at_end=60, id_step=600)
+    topics = [{"id": 7, "last_posted_at": "2015-01-03"}]
+    host.pages["/forum/latest.json"] = json.dumps({"topic_list": {"topics": topics}})
+    result = harvester.harvest(forum.address)
+    assert (result.status, result.added) == ("partial", 3)
 
 
 def test_posts_beyond_the_reach_of_an_older_forums_front_page_stay(harvester, host):
