@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from msgspec.structs import replace
 
+from harvester.fetch.disk import is_made_private
 from harvester.originals.clearing import drop_source
 from harvester.runs.recognition import SourceRecognition
 from harvester.runs.runner import HIDE_AFTER, TaskRunner
@@ -355,6 +356,16 @@ class LocalAdmin:
                 await self.replace(task_from({"replay": host.replay}, known))
             if known:
                 result.members.append(known.name)
+        await self._hide_private_members(host)
+
+    async def _hide_private_members(self, host: Task) -> None:
+        """Hide the lists that Mailman has made private, since a host no longer runs them."""
+        for address in self.task_store.task_state(host.name).members:
+            if is_made_private(Task(address=address)) and (one := self._at(Task(address=address))):
+                self.task_store.amend(one.name, hidden=True)
+                record = self.runner.record_of(one.name)
+                if (await self.index.source_status(one.name)).record not in (None, record):
+                    await describe(self.index, record)
 
     def _view(self, task: Task) -> TaskView:
         task_state = self.task_store.task_state(task.name)

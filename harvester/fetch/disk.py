@@ -74,6 +74,17 @@ class DiskFetcher:
         return Page(request.url, 206 if wanted else 200, headers, body)
 
 
+def is_made_private(task: Task) -> bool:
+    """Whether Mailman has dropped a source's link from public/, and keeps it in private/."""
+    path = Path(task.address)
+    return task.is_local and any(
+        one.parent.name == "public"
+        and not os.path.lexists(one)
+        and os.path.lexists(one.parent.resolve().with_name("private") / one.name)
+        for one in (path, *path.parents)
+    )
+
+
 def _folder_listing(path: Path) -> bytes:
     rows = []
     for entry in sorted(os.scandir(path), key=lambda entry: entry.name):

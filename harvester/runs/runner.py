@@ -15,6 +15,7 @@ from uuid import uuid4
 from msgspec.structs import replace
 from prometheus_client import Histogram
 
+from harvester.fetch.disk import is_made_private
 from harvester.originals.clearing import clear_originals
 from harvester.registry import spider_for
 from harvester.runs.kicks import PendingKicks
@@ -406,6 +407,7 @@ class TaskRunner:
             task_state.denied_since = min(task_state.denied_since or began, began)
             task_state.hidden |= began - task_state.denied_since >= HIDE_AFTER
         task = self._task_store.task(name)
+        task_state.hidden |= is_made_private(task)
         self._task_store.save(task, task_state)
         if task_state.hidden != was_hidden:
             with suppress(Unavailable):  # The next run sees that the record differs.

@@ -28,6 +28,29 @@ def test_mailmans_public_folder_gives_the_lists_that_it_links_to(sheaf, host, tm
     assert sorted(one["source"] for one in sheaf.export().values()) == ["keepers", "pilots"]
 
 
+def test_a_list_that_mailman_makes_private_is_hidden_until_its_link_is_back(
+    harvester, host, tmp_path
+):
+    public, private = tmp_path / "archives/public", tmp_path / "archives/private"
+    public.mkdir(parents=True)
+    for name in ("keepers", "pilots"):
+        archive_in(private / name, host)
+        (public / name).symlink_to(private / name)
+    whole = harvester.harvest(public, public=True)
+
+    def seen_by_visitors():
+        statuses = [harvester.do(harvester.index.source_status(name)) for name in whole.members]
+        return [one.record.name for one in statuses if not one.record.hidden]
+
+    for runs in ("keepers", whole.task):
+        assert [harvester.harvest(name).status for name in whole.members] == ["complete"] * 2
+        assert seen_by_visitors() == ["keepers", "pilots"]
+        (public / "keepers").unlink()
+        harvester.harvest(runs)
+        assert (seen_by_visitors(), len(harvester.documents())) == (["pilots"], 2)
+        (public / "keepers").symlink_to(private / "keepers")
+
+
 def test_deeper_archives_are_found_and_other_content_is_named(harvester, host, tmp_path):
     root = tmp_path / "archives"
     for path in ("archives/old/2009/keepers", "archives/new/keepers", "outside"):
