@@ -5,7 +5,7 @@ for a word's stem in each language of the index. So no language's rules reach an
 """
 
 from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import cache
 
 import Stemmer
 
@@ -29,10 +29,10 @@ class _StemTable(dict[str, str]):
             return word
         if len(self) > _REMEMBERED:
             self.clear()
-        term = self[word] = self._term(word)
+        term = self[word] = self.term(word)
         return term
 
-    def _term(self, word: str) -> str:
+    def term(self, word: str) -> str:
         if self._language == ENGLISH:
             return str(self._stem(word))
         is_english = word.isascii() and (self._language in _OTHER_SCRIPTS or not word.isalpha())
@@ -53,9 +53,13 @@ def stemmed(words: Iterable[str], language: str = ENGLISH) -> str:
     return " ".join(map(_table(language).__getitem__, words))
 
 
-@lru_cache(2**14)
 def stems_of(word: str, languages: tuple[str, ...]) -> tuple[str, ...]:
-    """The terms that stand for any form of a word, as it is written with or without accents."""
+    """The terms that stand for any form of a word, as it is written with or without accents.
+
+    The English one is first.
+    """
     plain = folded(word)
-    others = (_table(one)[form] for one in languages if one != ENGLISH for form in (word, plain))
-    return tuple(dict.fromkeys([_table(ENGLISH)[plain], *others]))
+    stems = [_table(ENGLISH)[plain]]
+    for form in dict.fromkeys([word, plain]) if len(word) <= _LONGEST_WORD else ():
+        stems += [_table(one).term(form) for one in languages if one != ENGLISH]
+    return tuple(dict.fromkeys(stems))

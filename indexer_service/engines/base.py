@@ -16,6 +16,9 @@ from indexer_service.events import SourceRecord
 from indexer_service.storage.store import DocumentStore
 from sheaf.errors import Unavailable
 
+Tallies = dict[str, list[tuple[Any, int]]]
+"""By column: its values with their counts, the highest first."""
+
 
 class EngineDown(Unavailable):
     """An engine in another process cannot be used just now. The store goes on without it."""
@@ -57,8 +60,11 @@ class EngineSnapshot(Protocol):
     def numbers(self, query: Node, names: Sequence[str]) -> list[tuple[Any, ...]]:
         """The named numbers of every match, in any order, with None for a missing number."""
 
-    def term_counts(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
-        """The most frequent values of a facet or a number among the matches, counted exactly."""
+    def numbers_of(self, rows: Sequence[int], name: str) -> dict[int, Any]:
+        """One number of each of these rows, which `find` has just given."""
+
+    def term_counts(self, query: Node, limits: Mapping[str, int]) -> Tallies:
+        """The most frequent values of facets or numbers among the matches, counted exactly."""
 
     def frequent_terms(
         self, terms: Iterable[str], fields: Sequence[str], times: int = 1

@@ -155,8 +155,9 @@ def _add_stems(
         texts[f"{name}_stems"] = stemmed(written_words(" ".join(written[name])), language)
     # English stems as well: for the English in it, and for a query that has other accents.
     english = stemmed({*lesser, *texts["title"].split(), *texts["own"].split()})
-    others = written_words(" ".join(written["quoted"] + written["keywords"]))
-    texts["text_stems"] = f"{texts['own_stems']} {stemmed(others, language)} {english}"
+    others = stemmed(written_words(" ".join(written["quoted"] + written["keywords"])), language)
+    # The title's too, so that this column tells which stems of a language the index has.
+    texts["text_stems"] = f"{texts['title_stems']} {texts['own_stems']} {others} {english}"
 
 
 @lru_cache(2**14)

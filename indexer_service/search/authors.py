@@ -15,8 +15,8 @@ _MOST_NAMED = 500
 """A filter that names more identities, as `from:gmail` may, asks for no one person."""
 _MOST_WRITERS = 10 * _MOST_NAMED
 """Of the documents that a filter matches, with their co-authors and other speakers."""
-_CANDIDATES = 20
-"""How many identities are counted for each row that is wanted."""
+CANDIDATES = 20
+"""How many values of a facet are counted for each row that is wanted."""
 _SURE_LEAD = 4
 _EVERY = MAX_ROWS + 1
 
@@ -62,9 +62,9 @@ def is_named(filter: TextClause, identity: Identity, *, sees_addresses: bool = F
 
 def leading_authors(view: View, query: Node, limit: int) -> list[FacetBucket]:
     """The persons with the most matches. Only the likeliest are looked up, and then recounted."""
-    counts, floor = _commonest(view, query, min(limit * _CANDIDATES, _EVERY))
+    counts, floor = _commonest(view, query, min(limit * CANDIDATES, _EVERY))
     # A person whose identities all lie below the floor may still have more in sum.
-    if floor * _SURE_LEAD > _last_place(counts, limit) and limit * _CANDIDATES < _EVERY:
+    if floor * _SURE_LEAD > _last_place(counts, limit) and limit * CANDIDATES < _EVERY:
         counts, floor = _commonest(view, query, _EVERY)
     if floor and (joined := [person for person in counts if person.keys[1:]]):
         again = view.term_counts(all_of(query, written_by(joined)), IDENTITY, _EVERY)

@@ -53,6 +53,7 @@ from sheaf.fields import all_fields
 _MOST = {"prefixes": 32, "thread: filters": 8, "link: filters": 32}
 _PERMALINK = re.compile(r"/(?:documents|threads)/([^/?#]+)")
 _DASHED_RANGE = re.compile(r"(\d{4}(?:-\d\d?){0,2})(?:--?|[\u2013/]|\.{3})(\d{4}(?:-\d\d?){0,2})")
+_LONG = 300
 _FIRST = 1000
 """A score above that of any match by words."""
 _FAR = 1000 * DEGREE
@@ -64,6 +65,8 @@ class QueryCompiler:
     ) -> None:
         self.typed = with_at_signs(checked_query(typed))
         self._view = view
+        if len(typed) > _LONG:
+            view.remember_apart()
         self._spent: Counter[str] = Counter()
         self._aliases: set[int] = set()
         self._may_widen = match == "auto"
@@ -182,8 +185,7 @@ class QueryCompiler:
             self.file_names.append(text)
         field = all_fields().get(text.field)
         if not field or (field.match in ("words", "names") and not (field.facet and text.whole)):
-            view = self._view
-            node = ranking.text_node(text, view.languages, sees_addresses=view.viewer.is_known)
+            node = ranking.text_node(self._view, text)
             if node and not text.field and (named := _named(text)):
                 return any_of([named, node])
             if text.field and not node:

@@ -5,8 +5,9 @@ from collections import Counter
 
 from indexer_service.analysis import keys
 from indexer_service.analysis.tokens import label
+from indexer_service.engines.entries import FACETS
 from indexer_service.engines.query_tree import EVERYTHING, Node, RangeQuery, TagQuery, all_of
-from indexer_service.search.authors import leading_authors
+from indexer_service.search.authors import CANDIDATES, leading_authors
 from indexer_service.search.compiler import category
 from indexer_service.search.duplicates import once_each
 from indexer_service.search.model import MAX_ROWS, FacetBucket, SourceSummary
@@ -23,19 +24,23 @@ FACET_FIELDS = {"source": "source", "author": "author"} | {
 }
 """By the name of each facet, its field's."""
 
+Facets = dict[str, list[FacetBucket]]
 Periods = Counter[tuple[int, ...]]
 """Matches by year, by year and month, or by year, month and day."""
 
 
-def facets_of(
-    view: View, query: Node, merged: Node, months: Periods
-) -> dict[str, list[FacetBucket]]:
-    """Every facet of a query. A duplicate counts once, but once in each of its sources."""
+def facets_of(view: View, query: Node, merged: Node) -> tuple[Facets, Periods]:
+    """A query's facets and months. A duplicate counts once, but once in each of its sources."""
+    ahead = dict.fromkeys(FACETS, SHOWN * CANDIDATES) | {"source": _EVERY, "month": _EVERY}
+    if merged is not query:
+        view.count_ahead(query, {name: ahead.pop(name) for name in ("source", "category_facet")})
+    view.count_ahead(merged, ahead)
+    months = count_by(view, merged, "month")
     sources = dict(view.term_counts(query, "source", _EVERY))
     facets = {name: leaders_of(view, query, merged, name, SHOWN, sources) for name in FACET_FIELDS}
     years = _years(months)
     facets["year"] = [_period(year, years[year]) for year in sorted(years, reverse=True)]
-    return {name: buckets for name, buckets in facets.items() if buckets}
+    return {name: buckets for name, buckets in facets.items() if buckets}, months
 
 
 def leaders_of(
@@ -113,7 +118,7 @@ def _date_of_first(view: View, source: str, by: str) -> str | None:
 
 def _leaders(view: View, query: Node, name: str, limit: int) -> dict[str, int]:
     """A facet's top values, with all ties for last place, so index order decides nothing."""
-    found = view.term_counts(query, name, size := min(limit * 20, _EVERY))
+    found = view.term_counts(query, name, size := min(limit * CANDIDATES, _EVERY))
     if len(found) == size < _EVERY and found[-1][1] == found[limit - 1][1]:
         found = view.term_counts(query, name, _EVERY)
     return dict(found)

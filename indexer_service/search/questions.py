@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from indexer_service.analysis.languages import ENGLISH, language_of, stop_words
 from indexer_service.analysis.masking import masked
-from indexer_service.analysis.stemming import folded, stems_of
+from indexer_service.analysis.stemming import folded
 from indexer_service.analysis.tokens import UNSPACED, written_words
 from indexer_service.engines.base import RankedRows
 from indexer_service.engines.query_tree import AllOf, Node, RowsQuery, any_of, without
@@ -73,9 +73,8 @@ class Question:
         return self._length > 1
 
     def nodes(self) -> dict[str, Node]:
-        languages = self._view.languages
         return {
-            word: ranking.word_node(word, languages, weight)
+            word: self._view.remembered(ranking.word_node, word, weight)
             for word, weight in self.weights.items()
         }
 
@@ -98,7 +97,7 @@ class Question:
 
     def rarer_words(self) -> list[str]:
         """In a large index, the words that pick the leading posts. The others only score them."""
-        stems = {word: stems_of(word, self._view.languages) for word in self.weights}
+        stems = {word: self._view.stems_of(word) for word in self.weights}
         wanted = [stem for its in stems.values() for stem in its]
         for frequency in _FREQUENCIES:
             common = set(self._view.might_hold(wanted, ["text_stems"], frequency))
@@ -120,10 +119,12 @@ class DiscussionRanking:
         if len(rarer := question.rarer_words()) < len(nodes):
             leading = AllOf((any_of(nodes[word] for word in rarer), query))
             rows, self._total = view.find(leading, RERANKED).rows, view.count(query)
+            found = view.find(AllOf((RowsQuery(tuple(rows)), query)), RERANKED)
         else:
             found = view.find(query, RERANKED)
-            rows, self._total = found.rows, found.total
-        self._leaders = self._by_discussion(RowsQuery(tuple(rows)), question) if rows else {}
+            self._total = found.total
+        scores = dict(zip(found.rows, found.values, strict=True))
+        self._leaders = self._by_discussion(scores, question) if scores else {}
 
     def find(self, limit: int, offset: int) -> RankedRows:
         rows = [*self._leaders][offset : offset + limit]
@@ -135,11 +136,15 @@ class DiscussionRanking:
             rows, scores = rows + found.rows, scores + [min(one, lowest) for one in found.values]
         return RankedRows(self._total, rows, scores)
 
-    def _by_discussion(self, best: RowsQuery, question: Question) -> dict[int, float]:
-        found = self._view.find(AllOf((best, self._query), (), (*question.bonuses(),)), RERANKED)
-        discussions = dict(self._view.numbers(best, "row", "discussion"))
+    def _by_discussion(self, scores: dict[int, float], question: Question) -> dict[int, float]:
+        discussions = self._view.numbers_of([*scores], "discussion")
+        best = RowsQuery(tuple(scores))
+        bonuses = self._view.find(AllOf((best,), (), (*question.bonuses(),)), RERANKED)
+        for row, bonus in zip(bonuses.rows, bonuses.values, strict=True):
+            scores[row] += bonus
+        ranked = sorted(scores.items(), key=lambda pair: -pair[1])
         posts: defaultdict[int, list[tuple[float, int]]] = defaultdict(list)
-        for row, score in zip(found.rows, found.values, strict=True):
+        for row, score in ranked:
             posts[discussions[row]].append((score, row))
         totals = {
             its[0][1]: sum(score * LATER_POST**rank for rank, (score, _) in enumerate(its))
@@ -150,8 +155,7 @@ class DiscussionRanking:
             threads = {row: [one for _, one in posts[discussions[row]]] for row in leaders}
             leaders = fused(leaders, self._cosines(question.prose, threads))
         lowest = min(leaders.values())
-        later = zip(found.rows, found.values, strict=True)
-        return leaders | {row: min(score, lowest) for row, score in later if row not in leaders}
+        return leaders | {row: min(score, lowest) for row, score in ranked if row not in leaders}
 
     def _cosines(self, text: str, threads: dict[int, list[int]]) -> dict[int, float]:
         """By leading post: how near in meaning its discussion's nearest match is."""

@@ -1,7 +1,6 @@
 """Where typed words are looked for, and how much each place counts."""
 
 import re
-from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -19,6 +18,7 @@ from indexer_service.engines.query_tree import (
     any_of,
 )
 from indexer_service.search.parser import TextClause
+from indexer_service.search.view import View
 from sheaf.fields import all_fields
 
 # Tuned with benchmarks/relevance.py.
@@ -34,7 +34,6 @@ _SAME_FORM: Fields = tuple((name, WEIGHTS[name] * SAME_FORM) for name in ("title
 _ADJACENT: Fields = tuple((name, WEIGHTS[name] * ADJACENT) for name in ("title", "own"))
 _LONGEST_PREFIX = 100
 _LONGEST_PHRASE = 32
-_LONGEST_REMEMBERED = 60
 _WHOLE_WORDS: Fields = tuple(
     (name, 1) for name in ("title", "own", "quoted", "keywords", "notices")
 )
@@ -42,13 +41,12 @@ _WHOLE_WORDS: Fields = tuple(
 _PLAIN_WORD = re.compile(r"[A-Za-z]\+\+(?![^\s+])|[^\s+]+")
 
 
-def text_node(text: TextClause, languages: tuple[str, ...], *, sees_addresses: bool) -> Node | None:
+def text_node(view: View, text: TextClause) -> Node | None:
     """The query for a word or phrase, with addresses masked as indexed. None for punctuation."""
-    find = _text_node if len(text.value) > _LONGEST_REMEMBERED else _remembered_text_node
-    return find(replace(text, start=0), languages, sees_addresses)
+    return view.remembered(_text_node, replace(text, start=0), view.viewer.is_known)
 
 
-def _text_node(text: TextClause, languages: tuple[str, ...], sees_addresses: bool) -> Node | None:
+def _text_node(view: View, text: TextClause, sees_addresses: bool) -> Node | None:
     shown, addresses = without_addresses(text.value)
     if not (found := terms(shown)):
         return None
@@ -59,21 +57,17 @@ def _text_node(text: TextClause, languages: tuple[str, ...], sees_addresses: boo
     if len(found) > 1 or text.quoted or text.open_ended or not is_ranked(text):
         node = _sequence(found, _fields(text) + extra, text)
     else:
-        node = _inflected("".join(written_words(shown)), text, languages, extra)
+        node = _inflected(view, "".join(written_words(shown)), text, extra)
     whole = [exactly(terms(address), secret) for address in addresses if secret]
     names = [TagQuery((name,)) for name in sorted(dunder_tags(shown)) if text.quoted]
     return all_of(node, *whole, *names)
 
 
-_remembered_text_node = lru_cache(2**12)(_text_node)
-
-
-@lru_cache(2**11)
-def word_node(word: str, languages: tuple[str, ...], weight: float) -> Node:
+def word_node(view: View, word: str, weight: float) -> Node:
     """The query for a question's word in any form, or for two characters of an unspaced script."""
     if " " in word:
         return exactly(terms(word), tuple((name, its * weight) for name, its in WEIGHTS.items()))
-    stems, fields = stems_of(word, languages), STEM_WEIGHTS.items()
+    stems, fields = view.stems_of(word), STEM_WEIGHTS.items()
     places = [(name, stem, its * weight) for name, its in fields for stem in stems]
     return TermQuery((*places, ("people", folded(word), NAMED_AUTHOR * weight)))
 
@@ -142,13 +136,13 @@ def _sequence(found: list[str], fields: Fields, text: TextClause) -> Node:
     return exactly(found, fields)
 
 
-def _inflected(word: str, text: TextClause, languages: tuple[str, ...], extra: Fields) -> Node:
+def _inflected(view: View, word: str, text: TextClause, extra: Fields) -> Node:
     """Matches any form of a keyword. The typed form counts a little more."""
     if text.field:
         [(column, weight)] = _fields(text)
         stemmed, exact = {f"{column}_stems": weight}, [(column, weight * SAME_FORM)]
     else:
         stemmed, exact = STEM_WEIGHTS, [*_SAME_FORM, ("people", WEIGHTS["people"]), *extra]
-    stems = stems_of(word, languages)
+    stems = stems_of(word, view.languages) if text.field else view.stems_of(word)
     places = [(name, stem, weight) for name, weight in stemmed.items() for stem in stems]
     return TermQuery((*places, *((name, folded(word), weight) for name, weight in exact)))

@@ -1,5 +1,7 @@
 """Assembles a search's hits, facets and suggestion."""
 
+from msgspec import json
+
 from indexer_service.engines.query_tree import RowsQuery
 from indexer_service.search.compiler import QueryCompiler
 from indexer_service.search.duplicates import once_each
@@ -14,9 +16,22 @@ from indexer_service.search.spelling import suggestion_for
 from indexer_service.search.view import View
 
 _FEW = 200
+_FRONT_PAGE = 20
 
 
 def results_of(view: View, search: SearchRequest) -> SearchResults:
+    if search.q or search.cursor or search.offset or search.limit > _FRONT_PAGE:
+        return _searched(view, search)
+    # The front page takes a pass over every document, so it is kept until the next write.
+    kept = view.remembered(_front, json.encode(search), view.viewer, view.signature, view.sources)
+    return json.decode(kept, type=SearchResults)
+
+
+def _front(view: View, search: bytes, *key: object) -> bytes:
+    return json.encode(_searched(view, json.decode(search, type=SearchRequest)))
+
+
+def _searched(view: View, search: SearchRequest) -> SearchResults:
     compiler = QueryCompiler(view, search.q, search.match)
     results = _results(view, search, compiler)
     total = results.total
@@ -54,7 +69,9 @@ def _results(view: View, search: SearchRequest, compiler: QueryCompiler) -> Sear
             query, merged = (
                 RowsQuery(sum(view.numbers(one, "row"), ())) for one in (query, merged)
             )
-        months = count_by(view, merged, "month")
-        results.facets = facets_of(view, query, merged, months) if search.facets else {}
+        if search.facets:
+            results.facets, months = facets_of(view, query, merged)
+        else:
+            months = count_by(view, merged, "month")
         results.histogram = histogram_of(view, merged, months) if search.histogram else []
     return results

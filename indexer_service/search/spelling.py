@@ -15,7 +15,6 @@ from msgspec import Struct
 from indexer_service.analysis.languages import ENGLISH, stop_words
 from indexer_service.analysis.masking import masked
 from indexer_service.analysis.slips import shared_start, unlikelihood
-from indexer_service.analysis.stemming import stems_of
 from indexer_service.analysis.tokens import UNSPACED, shadow, terms
 from indexer_service.engines.query_tree import any_of
 from indexer_service.search import ranking
@@ -117,7 +116,7 @@ def _respellings(view: View, compiler: QueryCompiler, *, is_lenient: bool) -> It
         clause = TextClause(word.written.lower(), word.clause.field, quoted=word.is_exact)
         if clause in common or (is_unspaced and not is_lenient):
             continue
-        node = ranking.text_node(clause, view.languages, sees_addresses=view.viewer.is_known)
+        node = ranking.text_node(view, clause)
         if not node:
             continue
         if (count := view.count(node)) >= rare:
@@ -153,7 +152,7 @@ def _doubtful(view: View, compiler: QueryCompiler, rare: int) -> Iterator[TypedW
             if clause.field == "from" or clause.quoted or found[1:]:
                 places = [("people" if clause.field == "from" else "own", written.lower())]
             else:
-                places = [("text_stems", its) for its in stems_of(written.lower(), view.languages)]
+                places = [("text_stems", its) for its in view.stems_of(written.lower())]
             words.append((word, places))
     common = view.surely_holds([place for _, places in words for place in places], rare)
     return (word for word, places in words if common.isdisjoint(places))

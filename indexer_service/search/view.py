@@ -1,7 +1,7 @@
 """The index as one viewer sees it at one moment. Every query passes through here."""
 
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from indexer_service.analysis import keys
 from indexer_service.analysis.languages import LANGUAGES
+from indexer_service.analysis.stemming import stems_of
 from indexer_service.analysis.summary import DocumentSummary
 from indexer_service.engines.base import EngineSnapshot, RankedRows, SnapshotOutdated
 from indexer_service.engines.deadline import check_deadline
@@ -29,7 +30,7 @@ T = TypeVar("T")
 _LANGUAGE_TAGS = [keys.tag("stemmed", language) for language in LANGUAGES]
 _PAUSES = (0, 0, 0.01, 0.05, 0.2, 0.5, 1)
 _UNLESS_OUTDATED = suppress(SnapshotOutdated)
-_REMEMBERED = 8000
+_REMEMBERED = 30_000
 _memories: WeakKeyDictionary[EngineSnapshot, dict[object, Any]] = WeakKeyDictionary()
 
 
@@ -44,6 +45,7 @@ class View:
         self._memory = _memories.setdefault(snapshot, {})
         self.records, self.keyed_sources = self.remembered(_records)
         self._restriction = self.remembered(_first_restriction, viewer)
+        self._counted: dict[tuple[Node, str], tuple[int, list[tuple[Any, int]]]] = {}
         self._outside: tuple[Node, ...] = ()
         self.refused: tuple[Node, ...] = ()
         """What every query excludes."""
@@ -64,6 +66,7 @@ class View:
             self._position = position
             self.sources = tuple(dict.fromkeys([*self.sources, *self._store.sources()]))
             self.records, self.keyed_sources = _records(self)
+            self._counted = {}
             self._restriction = restriction_for(self.viewer, self.sources)
         self.refused = (self._restriction.refused if self._restriction else ()) + self._outside
         return self._restriction is not before and self._restriction != before
@@ -72,6 +75,7 @@ class View:
         """From now on, find only what also matches this query."""
         self._outside += (without(EVERYTHING, query),)
         self.refused += self._outside[-1:]
+        self._counted = {}
 
     @property
     def signature(self) -> object:
@@ -87,6 +91,10 @@ class View:
                 self._memory.clear()
             found = self._memory[work, arguments] = work(self, *arguments)
         return found
+
+    def remember_apart(self) -> None:
+        """From now on keep nothing for other views, so that a long query cannot fill the memory."""
+        self._memory = {}
 
     @property
     def persons(self) -> PersonDirectory:
@@ -104,6 +112,10 @@ class View:
         """The languages besides English that the index has stems in. It only saves work."""
         return self.remembered(_languages)
 
+    def stems_of(self, word: str) -> tuple[str, ...]:
+        """A word's English stem, and its stems in other languages that some entry has."""
+        return self.remembered(_stems, word)
+
     def holds(self, tag: str) -> bool:
         """Whether any entry may have a tag, private or not. It only saves work."""
         return self.remembered(_holds, tag)
@@ -118,7 +130,19 @@ class View:
         return self._snapshot.numbers(without(query, *self.refused), names)
 
     def term_counts(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
-        return self._snapshot.term_counts(without(query, *self.refused), name, limit)
+        most, counts = self._counted.get((query, name), (0, []))
+        if limit > most:
+            counts = self._snapshot.term_counts(without(query, *self.refused), {name: limit})[name]
+        return counts[:limit]
+
+    def count_ahead(self, query: Node, limits: Mapping[str, int]) -> None:
+        """Count several columns in one pass, for the calls of `term_counts` that will follow."""
+        tallies = self._snapshot.term_counts(without(query, *self.refused), limits)
+        self._counted |= {(query, name): (limits[name], tallies[name]) for name in limits}
+
+    def numbers_of(self, rows: Sequence[int], name: str) -> dict[int, Any]:
+        """A number of each of the rows that were just found."""
+        return self._snapshot.numbers_of(rows, name)
 
     def might_hold(self, terms: Sequence[str], fields: Sequence[str], times: int = 1) -> list[str]:
         """The terms that the index holds, private ones too: count each before showing it."""
@@ -210,6 +234,11 @@ def _records(view: View) -> tuple[dict[str, SourceRecord], set[str]]:
 
 def _languages(view: View) -> tuple[str, ...]:
     return tuple(one[-2:] for one in view.might_hold(_LANGUAGE_TAGS, ["tag"]))
+
+
+def _stems(view: View, word: str) -> tuple[str, ...]:
+    english, *others = stems_of(word, view.languages)
+    return english, *view.might_hold(others, ["text_stems"])
 
 
 def _holds(view: View, tag: str) -> bool:

@@ -29,7 +29,7 @@ class SearchWorker:
         self._latest: tuple[EngineSnapshot, float] | None = None
 
     def answer(self, job: SearchJob) -> bytes:
-        """The results as JSON. Nothing if the worker is behind or fails: the server then searches."""
+        """The results as JSON, or nothing if the worker is behind or fails."""
 
         def encoded(view: View) -> bytes:
             is_behind = view.checkpoint.position < job.position

@@ -2,18 +2,24 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from indexer_service.analysis.summary import DocumentSummary
-from indexer_service.engines.base import EngineCheckpoint, EngineDown, RankedRows, SnapshotOutdated
+from indexer_service.engines.base import (
+    EngineCheckpoint,
+    EngineDown,
+    RankedRows,
+    SnapshotOutdated,
+    Tallies,
+)
 from indexer_service.engines.deadline import check_deadline, seconds_left
 from indexer_service.engines.opensearch.clauses import Json
 from indexer_service.engines.opensearch.client import OpenSearchClient
 from indexer_service.engines.opensearch.queries import Frequencies, matching, ranking, terms_in
-from indexer_service.engines.query_tree import Node
+from indexer_service.engines.query_tree import Node, RowsQuery
 
 KEEP_ALIVE = "5m"
 _PAGE = 10_000
@@ -82,7 +88,13 @@ class OpenSearchSnapshot:
             body["search_after"] = hits[-1]["sort"]
         return found
 
-    def term_counts(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
+    def numbers_of(self, rows: Sequence[int], name: str) -> dict[int, Any]:
+        return dict(self.numbers(RowsQuery(tuple(rows)), ("row", name)))
+
+    def term_counts(self, query: Node, limits: Mapping[str, int]) -> Tallies:
+        return {name: self._term_counts(query, name, limit) for name, limit in limits.items()}
+
+    def _term_counts(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
         if limit <= _PAGE and self.shards == 1:
             found = self._aggregate(query, {"terms": {"field": name, "size": limit}})
             return [(bucket["key"], bucket["doc_count"]) for bucket in found["buckets"]]

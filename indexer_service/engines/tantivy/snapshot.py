@@ -1,8 +1,8 @@
 """Query trees, answered by one Tantivy searcher."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache, wraps
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, lru_cache, partial, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import msgspec
@@ -10,8 +10,9 @@ import tantivy
 
 from indexer_service.analysis.slips import early_respellings
 from indexer_service.analysis.summary import DocumentSummary
-from indexer_service.engines.base import EngineCheckpoint, RankedRows
-from indexer_service.engines.query_tree import Node
+from indexer_service.engines.base import EngineCheckpoint, RankedRows, Tallies
+from indexer_service.engines.entries import FACETS
+from indexer_service.engines.query_tree import Node, RowsQuery
 from indexer_service.engines.tantivy.queries import QueryBuilder
 from indexer_service.engines.tantivy.schema import SUMMARY
 from sheaf.errors import BadInput, Unavailable
@@ -21,6 +22,7 @@ T = TypeVar("T")
 _REMEMBERED = 8000
 _RECENT_ROWS = 2000
 _START = 3
+_REMEMBERED_STARTS = 300
 _MOST_ALIKE = 1000
 _decode_summary = msgspec.msgpack.Decoder(DocumentSummary).decode
 
@@ -53,6 +55,8 @@ class TantivySnapshot:
         self._size = searcher.num_docs
         self._frequency = lru_cache(_REMEMBERED)(searcher.doc_freq)
         self._query = QueryBuilder(self._frequency, self._size).query
+        self._has_values = cache(partial(_has_values, searcher))
+        self._starting = lru_cache(_REMEMBERED_STARTS)(partial(_starting, searcher))
         self._addresses: dict[int, tantivy.DocAddress] = {}
 
     @without_panic
@@ -98,12 +102,26 @@ class TantivySnapshot:
         columns = [self._searcher.fast_field_values(name, addresses) for name in names]
         return list(zip(*columns, strict=True))
 
+    def numbers_of(self, rows: Sequence[int], name: str) -> dict[int, Any]:
+        known = self._addresses
+        if not all(row in known for row in rows):
+            return dict(self.numbers(RowsQuery(tuple(rows)), ("row", name)))
+        values = self._searcher.fast_field_values(name, [known[row] for row in rows])
+        return dict(zip(rows, values, strict=True))
+
     @without_panic
-    def term_counts(self, query: Node, name: str, limit: int) -> list[tuple[Any, int]]:
+    def term_counts(self, query: Node, limits: Mapping[str, int]) -> Tallies:
         # Counts are exact only if no segment leaves out its rarer values.
-        terms = {"field": name, "size": limit, "segment_size": max(limit, self._size)}
-        found = self._searcher.aggregate(self._query(query), {"tally": {"terms": terms}})
-        return [(bucket["key"], bucket["doc_count"]) for bucket in found["tally"]["buckets"]]
+        asked = {
+            name: {"terms": {"field": name, "size": most, "segment_size": max(most, self._size)}}
+            for name, most in limits.items()
+            if name not in FACETS or self._has_values(name)
+        }
+        found = self._searcher.aggregate(self._query(query), asked) if asked else {}
+        return {name: [] for name in limits} | {
+            name: [(bucket["key"], bucket["doc_count"]) for bucket in its["buckets"]]
+            for name, its in found.items()
+        }
 
     def frequent_terms(
         self, terms: Iterable[str], fields: Sequence[str], times: int = 1
@@ -129,10 +147,18 @@ class TantivySnapshot:
         for field in fields:
             held = {one: count for one in early if (count := searcher.doc_freq(field, one))}
             for start in starts:
-                held.update(searcher.terms_with_prefix(field, start, limit=_MOST_ALIKE))
+                held |= self._starting(field, start)
             found.update(held)
         return found
 
     @without_panic
     def _unscored(self, query: tantivy.Query, limit: int) -> Any:
         return self._searcher.search(query, limit, order_by_field="row")
+
+
+def _has_values(searcher: tantivy.Searcher, facet: str) -> bool:
+    return bool(searcher.terms_with_prefix(facet, "", limit=1))
+
+
+def _starting(searcher: tantivy.Searcher, field: str, start: str) -> dict[str, int]:
+    return dict(searcher.terms_with_prefix(field, start, limit=_MOST_ALIKE))
