@@ -61,7 +61,7 @@ def receive_message(connection: socket.socket) -> bytes:
 
 
 class _PendingSearch(Struct, gc=False):
-    job: SearchJob
+    job: bytes
     deadline: QueryDeadline
     reply: asyncio.Future[bytes]
     since: float
@@ -92,7 +92,11 @@ class SearchWorkers:
         if not (self._free or self._busy):
             return b""
         loop = asyncio.get_running_loop()
-        self._waiting.append(pending := _PendingSearch(job, deadline, loop.create_future(), now))
+        try:
+            pending = _PendingSearch(msgpack.encode(job), deadline, loop.create_future(), now)
+        except UnicodeEncodeError:  # Half of a surrogate pair, which a search reads as a "?".
+            return b""
+        self._waiting.append(pending)
         self._hand_out()
         if not self._is_watching:
             self._is_watching = True
@@ -114,7 +118,7 @@ class SearchWorkers:
             if not (pending := self._waiting.popleft()).reply.done():
                 self._busy[worker := self._free.pop()] = pending
                 try:
-                    send_message(worker.pipe, msgpack.encode(pending.job))
+                    send_message(worker.pipe, pending.job)
                 except OSError:
                     worker.kill()  # `_hear` then notices that it has died.
 

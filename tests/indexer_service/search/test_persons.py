@@ -212,7 +212,7 @@ def test_the_facet_is_exact_when_only_some_identities_are_looked_up(indexer, mon
     senders = [f"Keeper Number{n} <k{n}@{host}.example>" for n in range(30) for host in "abc"]
     indexer.write(*map(sent, chance.choices(senders, [0.9**n for n in range(90)], k=600)))
     whole = by_author(indexer).rows
-    monkeypatch.setattr(authors, "_CANDIDATES", 8)
+    monkeypatch.setattr(authors, "CANDIDATES", 8)
     assert [by_author(indexer, limit=limit).rows for limit in (1, 3, 10)] == [
         whole[:limit] for limit in (1, 3, 10)
     ]
