@@ -40,6 +40,8 @@ def threads_of(
     posts: Iterable[PostLinks], text_of: Callable[[int], str]
 ) -> list[list[ThreadMessage]]:
     """The posts' threads, each in reading order. `text_of` gives the text of a row."""
+    if len(posts := [*posts]) == 1:
+        return [[ThreadMessage(posts, 0, None, False)]]
     resolver = _ThreadResolver(_messages(posts))
     resolver.link_as_stated()
     resolver.guess(text_of)
@@ -79,7 +81,13 @@ class _ThreadResolver:
     def link_as_stated(self) -> None:
         # Newest first, so that a cycle of replies starts at its oldest post.
         for number in reversed(range(len(self._messages))):
-            any(self._adopt(number, one) for one in self._stated(number) if one is not None)
+            for parent in self._stated(number):
+                if parent is not None and self._trees.join(number, parent):
+                    self._parents[number] = parent
+                    break
+        self._threads.update(self._trees)
+        if self._is_one_tree:
+            return
         # Replies to one absent message are one thread too.
         first: dict[str, int] = {}
         for number, post in self._posts:
@@ -87,7 +95,13 @@ class _ThreadResolver:
                 if (other := first.setdefault(name, number)) != number:
                     self._threads.join(number, other)
 
+    @property
+    def _is_one_tree(self) -> bool:
+        return len(self._parents) == len(self._messages) - 1
+
     def guess(self, text_of: Callable[[int], str]) -> None:
+        if self._is_one_tree:
+            return
         own_letters = lru_cache(2 * _MOST_CANDIDATES)(lambda row: quoting.own_letters(text_of(row)))
         timelines: defaultdict[int | None, list[tuple[int, PostLinks]]] = defaultdict(list)
         for number, post in sorted(self._posts, key=lambda pair: pair[1].order):
@@ -144,9 +158,12 @@ class _ThreadResolver:
                 yield self._by_key.get(post.references[-1])
                 yield self._mended(post.last_reference)
         for post in copies:
-            yield from map(self._by_key.get, reversed(post.references[:-1]))
-        yield from (self._by_id.get(post.parent) for post in copies)
-        yield from (self._by_id.get(post.thread) for post in copies)
+            if len(post.references) > 1:
+                yield from map(self._by_key.get, reversed(post.references[:-1]))
+        for post in copies:
+            yield self._by_id.get(post.parent)
+        for post in copies:
+            yield self._by_id.get(post.thread)
 
     def _mended(self, reference: str) -> int | None:
         """The one message with a damaged reference's id: it lost or gained signs, or its end."""

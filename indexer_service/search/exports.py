@@ -1,7 +1,5 @@
 """Exports of documents. Harvested text stays plain text in the program that opens them."""
 
-import csv
-import io
 import re
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -37,6 +35,7 @@ MEDIA_TYPES: dict[Format, str] = {
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 # One pattern for each first byte, which a scan then skips ahead to.
 _UNESCAPED = [rb"\x7f", rb"\xc2[\x80-\x9f]", rb"\xe2(?:\x80[\xa8-\xae]|\x81[\xa6-\xa9])"]
+_ASCII_PLAIN = bytes(32 if _CONTROLS.match(chr(code)) else code for code in range(256))
 _XML_PARTS = re.compile(r"(<!\[CDATA\[.*?(?:\]\]>|\Z)|<!--.*?(?:-->|\Z))", re.S)
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 _SEPARATOR = re.compile(r"^(?=>*From )", re.M)
@@ -127,7 +126,12 @@ def _json_lines(view: View, page: dict[int, Document], places: dict[int, ThreadP
 
 
 def _plain(text: str) -> str:
-    return _CONTROLS.sub(" ", text.replace("\r\n", "\n"))
+    if text.isprintable():
+        return text
+    text = text.replace("\r\n", "\n")
+    if text.isascii():  # A table is several times as quick as a pattern.
+        return text.encode().translate(_ASCII_PLAIN).decode()
+    return _CONTROLS.sub(" ", text)
 
 
 def _cell(value: str | int | None) -> str:
@@ -140,9 +144,9 @@ def _cell(value: str | int | None) -> str:
 
 
 def _csv(rows: Iterable[Iterable[str]]) -> bytes:
-    file = io.StringIO()
-    csv.writer(file, quoting=csv.QUOTE_ALL).writerows(rows)
-    return file.getvalue().encode()
+    """Rows with every cell quoted. The module `csv` takes seven times as long."""
+    lines = ('","'.join([cell.replace('"', '""') for cell in row]) for row in rows)
+    return b"".join(f'"{line}"\r\n'.encode() for line in lines)
 
 
 def _ancestors(view: View, post: Document, place: ThreadPlace | None) -> list[str]:
@@ -204,7 +208,8 @@ def _mail(view: View, stored: Document, place: ThreadPlace | None, person: str) 
         "Content-Transfer-Encoding": "8bit",
     }
     head = "".join(f"{name}: {value}\n" for name, value in headers.items() if value)
-    body = _SEPARATOR.sub(">", _plain(post.text)).removesuffix("\n")
+    body = _plain(post.text).removesuffix("\n")
+    body = _SEPARATOR.sub(">", body) if "From " in body else body
     return f"From sheaf {(moment or datetime.fromtimestamp(0, UTC)).ctime()}\n{head}\n{body}\n\n"
 
 

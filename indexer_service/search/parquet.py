@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from indexer_service.search.tables import COLUMNS, Row
+from sheaf import dates
 
 _TYPES = {str: pa.string(), int: pa.int32(), datetime: pa.timestamp("ms", "UTC")}
 _SCHEMA = pa.schema({name: _TYPES[kind] for name, kind in COLUMNS.items()})
@@ -62,5 +63,5 @@ def _chunks(batches: Iterable[Any]) -> Iterator[bytes]:
 
 def _batch(rows: list[Row]) -> Any:
     columns = dict(zip(COLUMNS, zip(*rows, strict=True), strict=True))
-    columns["date"] = tuple(one and datetime.fromisoformat(one) for one in columns["date"])
+    columns["date"] = tuple(one and dates.timestamp(one) * 1000 for one in columns["date"])
     return pa.RecordBatch.from_pydict(columns, _SCHEMA)

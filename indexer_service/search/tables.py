@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
+from indexer_service.analysis.boilerplate import without_notices
 from indexer_service.analysis.chats import is_chat, speech_in
 from indexer_service.analysis.identities import Identity, identities_of
 from indexer_service.search.persons import Person
@@ -49,8 +50,8 @@ def rows_of(
     """A row for each document, or with `lines` one for each line of a chat."""
     for (row, stored), persons in zip(page.items(), persons_of(view, page), strict=True):
         shown = view.shown(stored)
-        if not is_chat(stored):
-            yield _row(shown, split_own(body_of(shown))[0], persons, places.get(row))
+        if not (stored.extra and is_chat(stored)):
+            yield _row(shown, _own_text(shown), persons, places.get(row))
         elif lines:
             yield from _line_rows(stored, shown, persons)
         else:
@@ -65,6 +66,15 @@ def persons_of(view: View, page: dict[int, Document]) -> list[dict[Identity, Per
     return [{one: persons[key] for one, key in its.items() if key in persons} for its in writers]
 
 
+def _own_text(document: Document) -> str:
+    """A post's own words. Any other document has no quotes, whatever its lines start with."""
+    if not document.is_post:
+        return document.text
+    # Most notices lie in quotes and footers, so the slow search for them comes second.
+    own, notices = without_notices(split_own(body_of(document))[0])
+    return split_own(own)[0] if notices else own
+
+
 def _row(
     one: Document,
     own: str,
@@ -73,11 +83,21 @@ def _row(
     line: int | None = None,
 ) -> Row:
     parent = place and place.parent_in(one.source)
-    attachments = ATTACHMENTS.values(one)
+    attachments = ATTACHMENTS.values(one) if one.extra else []
     names = {person.pseudonym: person.name for person in persons.values()}
-    return (
-        *(one.id, one.url, one.date, one.source, one.kind, one.author, one.address, one.title),
-        *(_join(one.keywords), _join(one.categories), one.message_id, one.text),
+    row = (
+        one.id,
+        one.url,
+        one.date,
+        one.source,
+        one.kind,
+        one.author,
+        one.address,
+        one.title,
+        _join(one.keywords),
+        _join(one.categories),
+        one.message_id,
+        one.text,
         date_precision(one),
         _minutes(one.utc_offset),
         place.root.id if place else "",
@@ -89,8 +109,8 @@ def _row(
         len(attachments),
         _join(attachments),
         line,
-        *[_join(field.values(one)) for field in _EXPORTED],
     )
+    return (*row, *(_join(field.values(one)) for field in _EXPORTED)) if _EXPORTED else row
 
 
 def _line_rows(stored: Document, shown: Document, persons: dict[Identity, Person]) -> Iterator[Row]:

@@ -26,9 +26,6 @@ _ROUNDS_UNAIDED = 8
 _WIDEST_GUESS = 2000
 _MOST_AHEAD = 10_000
 
-Vertex = int | str
-"""A post's row, or a tag that posts share."""
-
 
 class ThreadPlace(Struct, frozen=True):
     """Where a post stands in its thread."""
@@ -64,7 +61,11 @@ class ThreadBuilder:
     ) -> None:
         self._view = view
         self._documents = read or view.documents
-        self._links: defaultdict[Vertex, list[Vertex]] = defaultdict(list)
+        self._links: defaultdict[int, list[int]] = defaultdict(list)
+        self._holders: dict[str, int] = {}
+        """By each tag that posts may share, the row of the first post that had it."""
+        self._unasked: dict[int, list[str]] = {}
+        """By row, the tags that it holds and that the index has not been asked for."""
         self._posts: dict[int, PostLinks] = {}
         self._topics: set[int] = set()
         self._places: dict[int, ThreadPlace] = {}
@@ -75,7 +76,7 @@ class ThreadBuilder:
             self._gather(unplaced)
         for row in unplaced:
             if row not in self._places:
-                linked = [row, *self._reach([row], {row})]
+                linked = [row, *self._reach([row], {row})] if row in self._links else [row]
                 known = (self._posts[one] for one in linked if one in self._posts)
                 for thread in threads_of(known, self._text_of):
                     for position, message in enumerate(thread):
@@ -132,27 +133,26 @@ class ThreadBuilder:
 
     def _gather(self, start: dict[int, Document]) -> None:
         alike = self._add(start)
-        seen = set[Vertex](start)
-        edge: list[Vertex] = [*start]
+        seen, edge = set(start), [*start]
         for rounds in count():
-            reached = self._reach(edge, seen)
-            gained = [one for one in reached if isinstance(one, int)]
-            names = [one for one in reached if isinstance(one, str)]
+            gained = self._reach(edge, seen)
+            names = [name for row in (*edge, *gained) for name in self._unasked.pop(row, ())]
             unread = [row for row in gained if row not in self._posts]
-            if not (edge := [*names, *unread]):
+            if not (names or unread):
                 break
             alike += self._load([*unread, *self._named(names)])
+            edge = [*unread, *{self._holders[name] for name in names}]
             if rounds >= _ROUNDS_UNAIDED:
                 self._read_ahead(gained, alike)
 
     def _text_of(self, row: int) -> str:
         return "".join(post.text for post in self._documents([row]).values())
 
-    def _reach(self, start: list[Vertex], seen: set[Vertex]) -> list[Vertex]:
-        """The vertices that the known links lead to, nearest first. They are added to `seen`."""
+    def _reach(self, start: list[int], seen: set[int]) -> list[int]:
+        """The rows that the known links lead to, nearest first. They are added to `seen`."""
         queue = [*start]
-        for vertex in queue:
-            for other in self._links.get(vertex, ()):
+        for row in queue:
+            for other in self._links.get(row, ()):
                 if other not in seen:
                     seen.add(other)
                     queue.append(other)
@@ -182,16 +182,19 @@ class ThreadBuilder:
         return [row for posts in batches for row in self._add(posts)]
 
     def _add(self, posts: dict[int, Document]) -> list[int]:
-        """Link posts to their names and to all they may answer. Give each new subject's rows."""
-        topics = set()
+        """Link posts to all that they may share a thread with. Give each new subject's rows."""
+        topics, holders, has_copies = set(), self._holders, self._view.has_duplicates
         for row, document in posts.items():
             if row not in self._posts:
-                post = threading.links_of(row, document, has_copies=self._view.has_duplicates)
+                post = threading.links_of(row, document, has_copies=has_copies)
                 self._posts[row] = post
-                for name in post.names:
-                    self._link(row, name)
-                if post.likeness:
-                    self._link(row, tag("key", post.likeness))
+                names = (*post.names, tag("key", post.likeness)) if post.likeness else post.names
+                self._unasked[row] = unasked = []
+                for name in names:
+                    if (holder := holders.setdefault(name, row)) == row:
+                        unasked.append(name)
+                    else:
+                        self._link(row, holder)
                 if post.topic and post.topic not in self._topics:
                     topics.add(post.topic)
         if not topics:
@@ -208,7 +211,7 @@ class ThreadBuilder:
                 self._link(later, earlier)
         return [row for _, _, row, _ in timeline]
 
-    def _link(self, one: Vertex, other: Vertex) -> None:
+    def _link(self, one: int, other: int) -> None:
         self._links[one].append(other)
         self._links[other].append(one)
 

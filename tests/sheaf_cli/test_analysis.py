@@ -32,7 +32,7 @@ ANSWER = post(
 THANKS = post(
     "thanks",
     "Re: Signal",
-    "No more fog.",
+    "No more fog.\nSkipped content of type text/html",
     "north",
     "2016-01-01T00:30:00Z",
     references=[ANSWER["message_id"]],
@@ -70,6 +70,7 @@ def test_both_tables_have_the_same_flat_columns(server):
         2,
     )
     assert (thanks["person_id"], thanks["person_name"]) == (ask["person_id"], "North Station")
+    assert thanks["own_text"] == "No more fog."
     assert answer["own_text"] == "Ask desk@…." and answer["person_id"] != ask["person_id"]
     assert (answer["attachment_count"], answer["attachment_names"]) == (1, "plan.pdf")
     assert (rows["record"]["date"], rows["record"]["thread_depth"]) == (None, None)

@@ -11,7 +11,7 @@ from indexer_service.engines.query_tree import AllOf, AnyOf, Node, TagQuery, Ter
 from indexer_service.engines.tantivy.schema import SCHEMA
 
 _REMEMBERED = 8000
-_MOST_SINGLE_TERMS = 512
+_MOST_SINGLE_TERMS = {"row": 512, "tag": 2048}
 _FEW_TAGS = 4
 _NOTHING = Query.empty_query()
 _MUST, _MUST_NOT, _SHOULD = Occur.Must, Occur.MustNot, Occur.Should
@@ -120,7 +120,7 @@ def _filter(
 
 def _one_of(field: str, values: Sequence[str | int]) -> Query:
     """Match any of the values. Single terms are quicker than a term set, unless they are many."""
-    if len(values) > _MOST_SINGLE_TERMS:
+    if len(values) > _MOST_SINGLE_TERMS[field]:
         return Query.term_set_query(SCHEMA, field, values)
     return _either([Query.term_query(SCHEMA, field, value, "basic") for value in values])
 
