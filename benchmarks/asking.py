@@ -5,6 +5,7 @@ from urllib.parse import quote, urlencode
 
 from benchmarks.posts import queries_from
 from indexer_service.cluster import soap_envelope
+from indexer_service.search.parser import filter_for
 from sheaf.document import Document
 from sheaf.mailtext import split_own
 
@@ -30,6 +31,8 @@ def requests_about(post: Document) -> dict[str, Request]:
         "REST: a word in most posts": _get("/v1/search", q=COMMON),
         "REST: its thousandth page": _get("/v1/search", q=COMMON, offset=9990),
         "REST: everything, with facets": _get("/v1/search", **counted),
+        "REST: from a person": _get("/v1/search", q=filter_for("from", post.author, whole=True)),
+        "REST: a count by month": _get("/v1/count", q=word, by="month"),
         "REST: a thread": _get(f"/v1/threads/{post.id}"),
         "REST: a citation": _get(f"/v1/citations/{post.id}", format="bibtex"),
         "REST: a month as mbox": _get("/v1/export", q=month, format="mbox"),
@@ -54,6 +57,9 @@ def huge_requests() -> dict[str, Request]:
         "REST: procurar, most posts": _get("/v1/indexador/procurar", pesquisa=COMMON),
         "SOAP: procurar, most posts": _soap(COMMON),
         "REST: export of all": _get("/v1/export"),
+        "REST: export of all as Parquet": _get("/v1/export", format="parquet"),
+        "REST: export of all as CSV": _get("/v1/export", format="csv"),
+        "REST: a count of every person": _get("/v1/count", by="author", limit=60_000),
     }
 
 

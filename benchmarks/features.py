@@ -1,4 +1,4 @@
-"""Each feature through the CLI, REST, SOAP and the pages, at several sizes.
+"""Each feature through the CLI, REST, SOAP, OAI-PMH and the pages, at several sizes.
 
 sheaf export > all.jsonl
 python -m benchmarks.features all.jsonl [100 200000 2000000]
@@ -6,6 +6,8 @@ python -m benchmarks.features all.jsonl [100 200000 2000000]
 Nine tenths of the posts are posted. The rest are harvested from an mbox, while searches go on.
 """
 
+import html
+import re
 import subprocess
 import tempfile
 import threading
@@ -29,6 +31,7 @@ from tests.support.command import RunningServer, Sheaf
 
 SAMPLES = 40
 BATCH = 10_000
+_TOKEN = re.compile(r"<resumptionToken[^>/]*>([^<]+)<")
 _encode = msgspec.json.Encoder().encode_lines
 
 
@@ -113,6 +116,18 @@ def ask(server: RunningServer, sample: list[Document]) -> None:
     for work, request in huge_requests().items():
         with watched(work, psutil.Process(server.process.pid)):
             timed(server.owner, request)
+    with watched("OAI-PMH: every record", psutil.Process(server.process.pid)):
+        harvest_oai(server.owner)
+
+
+def harvest_oai(client: httpx.Client) -> None:
+    arguments = {"metadataPrefix": "oai_dc"}
+    while True:
+        page = client.get("/oai", params={"verb": "ListRecords", **arguments}).raise_for_status()
+        assert "<record>" in page.text, page.text
+        if not (token := _TOKEN.search(page.text[-2000:])):
+            return
+        arguments = {"resumptionToken": html.unescape(token[1])}
 
 
 def run(posts: Posts, scratch: Path) -> None:
@@ -132,6 +147,8 @@ def run(posts: Posts, scratch: Path) -> None:
     command("search", sheaf, "search", next(words))
     command("search --facets --threads", sheaf, "search", next(words), "--facets", "--threads")
     command("export of all", sheaf, "export")
+    command("export of all as Parquet", sheaf, "export", "--format", "parquet")
+    command("count --by author", sheaf, "count", "--by", "author")
     command("forget --dry-run", sheaf, "forget", sample[0].url, "--dry-run")
     began = time.perf_counter()
     with sheaf.serve("up"):
