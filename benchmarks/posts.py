@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from sheaf.document import Document
+from sheaf.mailtext import split_own
 
 _WORD = re.compile(r"\b[^\W\d_]{5,20}\b")
 _RARE_LETTERS = "bfgjkqvwxyz"
@@ -61,3 +62,13 @@ def queries_from(texts: Sequence[str], count: int = 2) -> Iterator[str]:
         return query
 
     return iter(draw, None)
+
+
+def questions_from(texts: Sequence[str], length: int = 10) -> Iterator[str]:
+    """Runs of words that posts have in their own text, each with a question mark."""
+    chance = random.Random(0)
+    owns = (re.findall(r"[^\W\d_]+", split_own(text[:2000])[0])[:60] for text in texts)
+    choices = [words for words in owns if len(words) > length]
+    while True:
+        start = chance.randrange(len(words := chance.choice(choices)) - length)
+        yield " ".join(words[start : start + length]) + "?"

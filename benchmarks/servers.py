@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import httpx
@@ -19,6 +19,24 @@ from tests.support.command import SHEAF, TOKEN, free_port
 
 FIELDS = ["id", "url", "title", "author", "date", "source"]
 SEARCHED = ["title", "text", "keywords", "author"]
+
+
+class SearchKind(NamedTuple):
+    name: str
+    snippets: bool = False
+    facets: bool = False
+    """Sources, authors, categories, and a histogram of months."""
+    is_question: bool = False
+    """Any of the words makes a match."""
+
+
+PLAIN = SearchKind("Top ten")
+KINDS = (
+    PLAIN,
+    SearchKind("Top ten with snippets", snippets=True),
+    SearchKind("A question", snippets=True, is_question=True),
+    SearchKind("With facets and histogram", snippets=True, facets=True),
+)
 
 
 class MeasuredServer(ABC):
@@ -46,14 +64,18 @@ class MeasuredServer(ABC):
         """Durably. After the last write, all are searchable."""
 
     @abstractmethod
-    def request_for(self, words: str, *, snippets: bool) -> tuple[str, str]:
+    def reindex(self) -> None:
+        """Build the search index again from the stored documents."""
+
+    @abstractmethod
+    def request_for(self, words: str, kind: SearchKind) -> tuple[str, str]:
         """The path and the body, if any, that ask for the top ten and an exact total."""
 
     @abstractmethod
     def total_in(self, answer: Any) -> int: ...
 
     def total(self, words: str) -> int:
-        path, body = self.request_for(words, snippets=False)
+        path, body = self.request_for(words, PLAIN)
         response = self.client.request("POST" if body else "GET", path, content=body)
         return self.total_in(response.raise_for_status().json())
 
@@ -107,8 +129,13 @@ class MeasuredSheaf(MeasuredServer):
         response = self.client.post("/v1/documents", content=body, headers=headers)
         assert not response.raise_for_status().json()["invalid"]
 
-    def request_for(self, words: str, *, snippets: bool) -> tuple[str, str]:
-        return "/v1/search?" + urlencode({"q": words, "snippets": str(snippets).lower()}), ""
+    def reindex(self) -> None:
+        subprocess.run([SHEAF, "reindex", "--data", self.folder], check=True, capture_output=True)
+
+    def request_for(self, words: str, kind: SearchKind) -> tuple[str, str]:
+        asked = {"q": words, "snippets": str(kind.snippets).lower()}
+        asked |= {"facets": "true", "histogram": "true"} if kind.facets else {}
+        return "/v1/search?" + urlencode(asked), ""
 
     def total_in(self, answer: Any) -> int:
         return answer["total"]
@@ -126,7 +153,17 @@ class MeasuredOpenSearch(MeasuredServer):
         if not self.process:
             self.start()
         self.first_answer("/_cluster/health?wait_for_status=yellow")
-        self.client.delete("/posts")
+        self._create("posts")
+
+    def reindex(self) -> None:
+        self._create("again")
+        body = {"source": {"index": "posts"}, "dest": {"index": "again"}}
+        done = self.client.post("/_reindex", json=body, params={"refresh": True})
+        assert not done.raise_for_status().json()["failures"]
+        self.client.delete("/again")
+
+    def _create(self, index: str) -> None:
+        self.client.delete(f"/{index}")
         words = {"tokenizer": "standard", "filter": ["lowercase", "asciifolding", "kstem"]}
         settings = {
             "number_of_replicas": 0,
@@ -137,10 +174,12 @@ class MeasuredOpenSearch(MeasuredServer):
         properties = {
             **{name: {"type": "text"} for name in SEARCHED},
             **{name: {"type": "keyword"} for name in ("source", "message_id", "thread", "parent")},
+            "author": {"type": "text", "fields": {"whole": {"type": "keyword"}}},
+            "categories": {"type": "keyword"},
             "date": {"type": "date"},
         }
         mappings = {"dynamic": False, "properties": properties}
-        created = self.client.put("/posts", json={"settings": settings, "mappings": mappings})
+        created = self.client.put(f"/{index}", json={"settings": settings, "mappings": mappings})
         created.raise_for_status()
 
     def body_for(self, lines: Sequence[bytes]) -> bytes:
@@ -152,10 +191,16 @@ class MeasuredOpenSearch(MeasuredServer):
         response = self.client.post("/posts/_bulk", content=body, params={"refresh": is_last})
         assert not response.raise_for_status().json()["errors"]
 
-    def request_for(self, words: str, *, snippets: bool) -> tuple[str, str]:
-        match = {"query": words, "fields": SEARCHED, "type": "cross_fields", "operator": "and"}
+    def request_for(self, words: str, kind: SearchKind) -> tuple[str, str]:
+        operator = "or" if kind.is_question else "and"
+        match = {"query": words, "fields": SEARCHED, "type": "cross_fields", "operator": operator}
         body = {"query": {"multi_match": match}, "_source": FIELDS, "track_total_hits": True}
-        if snippets:
+        if kind.facets:
+            counted = ("source", "author.whole", "categories")
+            months = {"field": "date", "calendar_interval": "month", "min_doc_count": 1}
+            body["aggs"] = {name: {"terms": {"field": name}} for name in counted}
+            body["aggs"]["months"] = {"date_histogram": months}
+        if kind.snippets:
             excerpt = {"fragment_size": 220, "number_of_fragments": 1, "no_match_size": 220}
             body["highlight"] = {"fields": {"text": excerpt, "title": {"number_of_fragments": 0}}}
         return "/posts/_search", json.dumps(body)

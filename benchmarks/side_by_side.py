@@ -1,7 +1,7 @@
 """Sheaf beside OpenSearch: loading, searching, one write, memory and start. Needs wrk.
 
 sheaf export > all.jsonl
-python -m benchmarks.side_by_side all.jsonl [--rounds 3] [--warm-up 30]
+python -m benchmarks.side_by_side all.jsonl [--rounds 3] [--warm-up 60]
 
 With CORPORA set, benchmarks.crawl follows.
 """
@@ -22,14 +22,21 @@ from uuid import uuid4
 
 from benchmarks import crawl
 from benchmarks.compare import alternate, report
-from benchmarks.posts import queries_from
-from benchmarks.servers import MeasuredOpenSearch, MeasuredServer, MeasuredSheaf
+from benchmarks.posts import queries_from, questions_from
+from benchmarks.servers import (
+    KINDS,
+    PLAIN,
+    MeasuredOpenSearch,
+    MeasuredServer,
+    MeasuredSheaf,
+    SearchKind,
+)
 
 BATCH = 2000
 WRITERS = 2
 CONNECTIONS = 8
 SECONDS = 2
-MOST_A_SECOND = 10_000
+MOST_A_SECOND = 8000
 WRITES = 40
 _SCRIPT = Path(__file__).with_name("peers") / "queries.lua"
 
@@ -59,20 +66,26 @@ def load(lines: list[bytes], server: MeasuredServer) -> Figures:
     }
 
 
+def reindex(documents: int, server: MeasuredServer) -> Figures:
+    started = time.perf_counter()
+    server.reindex()
+    return {("Reindex", "documents/s"): documents / (time.perf_counter() - started)}
+
+
 def search(
-    queries: dict[str, Iterator[str]], snippets: bool, seconds: int, server: MeasuredServer
+    queries: dict[str, Iterator[str]], kind: SearchKind, seconds: int, server: MeasuredServer
 ) -> Figures:
     """Each server goes through the same queries, and never sees one twice."""
     with tempfile.NamedTemporaryFile("w") as file:
         for words in islice(queries[server.name], MOST_A_SECOND * seconds):
-            print(*server.request_for(words, snippets=snippets), sep="\t", file=file)
+            print(*server.request_for(words, kind), sep="\t", file=file)
         file.flush()
         cpu = server.cpu_seconds()
         options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "--timeout=60", "-s", _SCRIPT]
         output = subprocess.check_output(["wrk", *options, server.url, "--", file.name], text=True)
     rate, p99, failed = map(float, output.splitlines()[-1].split())
     assert not failed, f"{server.name} failed {failed:.0f} searches"
-    work = f"Top ten {'with' if snippets else 'without'} snippets"
+    work = kind.name
     return {
         (work, "searches/s"): rate,
         (f"{work}, p99", "ms"): p99,
@@ -103,7 +116,7 @@ def restart(words: str, server: MeasuredServer) -> Figures:
     server.stop()
     started = time.perf_counter()
     server.start()
-    answer = server.first_answer(*server.request_for(words, snippets=False))
+    answer = server.first_answer(*server.request_for(words, PLAIN))
     assert server.total_in(answer.json())
     seconds = time.perf_counter() - started
     server.stop()
@@ -114,15 +127,17 @@ def compare_searches(
     servers: Sequence[MeasuredServer], lines: list[bytes], options: Namespace
 ) -> str:
     """Gives a query that has matches."""
-    drawn = queries_from([json.loads(line).get("text", "") for line in lines])
+    texts = [json.loads(line).get("text", "") for line in lines]
+    drawn, questions = queries_from(texts), questions_from(texts)
     for server in reversed(servers):
         # A JVM is several times slower until it has compiled the code that it runs.
-        seconds = options.warm_up // 2 if isinstance(server, MeasuredOpenSearch) else 2
-        for snippets in (True, False):
-            search({server.name: drawn}, snippets, seconds, server)
-    queries = dict(zip((server.name for server in servers), tee(drawn, len(servers)), strict=True))
-    for snippets in (False, True):
-        compare(servers, partial(search, queries, snippets, SECONDS), options.rounds)
+        seconds = options.warm_up // len(KINDS) if isinstance(server, MeasuredOpenSearch) else 2
+        for kind in reversed(KINDS):
+            search({server.name: questions if kind.is_question else drawn}, kind, seconds, server)
+    for kind in KINDS:
+        each = tee(questions if kind.is_question else drawn, len(servers))
+        queries = dict(zip((server.name for server in servers), each, strict=True))
+        compare(servers, partial(search, queries, kind, SECONDS), options.rounds)
     return next(words for words in drawn if all(server.total(words) for server in servers))
 
 
@@ -131,6 +146,7 @@ def run(servers: Sequence[MeasuredServer], options: Namespace) -> None:
     slow_rounds = min(2, options.rounds)
     load(lines, servers[-1])  # To warm the JVM.
     compare(servers, partial(load, lines), slow_rounds)
+    compare(servers, partial(reindex, len(lines)), 1)
     words = compare_searches(servers, lines, options)
     compare(servers, memory, 1)
     compare(servers, partial(write_singly, lines), options.rounds)
@@ -143,7 +159,7 @@ def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("export", type=Path, help="JSON Lines from `sheaf export`")
     parser.add_argument("--rounds", type=int, default=3, help="loads and starts get two")
-    parser.add_argument("--warm-up", type=int, default=30, help="seconds of searches for the JVM")
+    parser.add_argument("--warm-up", type=int, default=60, help="seconds of searches for the JVM")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as ours, tempfile.TemporaryDirectory() as theirs:
         servers = [MeasuredSheaf(Path(ours) / "data"), MeasuredOpenSearch(Path(theirs))]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
@@ -36,6 +37,7 @@ class WebAddress(NamedTuple):
     fragment: str
 
     @property
+    @lru_cache(2**8)  # noqa: B019 (it is meant to keep a month's address)
     def key(self) -> int:
         """A hash that all spellings share, such as a folder and its `index.html`."""
         if "attachment" in self.path + self.query and (file := self._file_name()):
@@ -54,6 +56,7 @@ class WebAddress(NamedTuple):
         return self.host + general if is_found else ""
 
 
+@lru_cache(2**8)
 def web_address(url: str) -> WebAddress | None:
     if not (found := _URL.fullmatch(url)):
         return None

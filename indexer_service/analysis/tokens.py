@@ -28,9 +28,10 @@ _ACCENT = re.compile("[\u0300-\u036f\u0591-\u05c7\u064b-\u065f\ufe00-\ufe0f]")
 _STROKED = str.maketrans({"ł": "l", "ø": "o", "đ": "d", "ħ": "h", "ı": "i", "æ": "ae", "œ": "oe"})
 # In C++, C# and .NET the signs are letters. They cross the byte table as bytes that UTF-8 lacks.
 _SIGNED = [
-    (re.compile(rb"\+\+(?<=[A-Za-z]..)(?<![0-9A-Za-z]...)"), b"\xf8\xf8 "),
-    (re.compile(rb"#(?<=[CFJcfj].)(?<![0-9A-Za-z/]..)"), b"\xf9 "),
+    ("+", re.compile(rb"\+\+(?<=[A-Za-z]..)(?<![0-9A-Za-z]...)"), b"\xf8\xf8 "),
+    ("#", re.compile(rb"#(?<=[CFJcfj].)(?<![0-9A-Za-z/]..)"), b"\xf9 "),
     (
+        ".",
         re.compile(
             rb"\.(?=net(?![0-9a-z]))(?:(?<![0-9a-z.].)|(?<=\basp.)|(?<=\bado.)|(?<=\bvb.))", re.I
         ),
@@ -108,8 +109,9 @@ def _spelled(text: str, runs: "_NonAsciiRuns | None" = None) -> bytes:
     if not text.isascii():
         text = _with_runs(text, _FOLDED_RUNS if runs is None else runs)
     spelled = text.encode()
-    for pattern, replacement in _SIGNED:
-        spelled = pattern.sub(replacement, spelled)
+    for sign, pattern, replacement in _SIGNED:
+        if sign in text:
+            spelled = pattern.sub(replacement, spelled)
     return spelled
 
 
