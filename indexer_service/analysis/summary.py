@@ -1,14 +1,17 @@
 """What a search shows of a document, worked out when the document is indexed."""
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
 from indexer_service.analysis.boilerplate import without_list_tags, without_notices
 from indexer_service.analysis.chats import is_chat
 from indexer_service.analysis.languages import language_of
 from indexer_service.analysis.masking import masked, masked_name, without_addresses
+from sheaf.compression import zstd
 from sheaf.document import Document
 from sheaf.fields import ATTACHMENTS, TITLES, date_precision
 from sheaf.mailtext import split_own
+
+_decode_texts = msgpack.Decoder(tuple[str, str]).decode
 
 
 class MaskedParts:
@@ -32,16 +35,21 @@ class DocumentSummary(Struct, array_like=True, gc=False):
     head: Document
     """The fields that a hit is made from, unmasked."""
     title: str
-    """Masked, like `authors`, `own` and `quoted`."""
+    """Masked, like `authors` and `texts`."""
     authors: list[str]
-    own: str
-    quoted: str
+    packed_texts: bytes
+    """Compressed here, since Tantivy unpacks 16 KB of its own blocks for each hit."""
     language: str
     date_precision: str
     has_addresses: bool
     """Whether masking changed the text."""
     needs_document: bool
     """Whether the hit depends on more, such as a chat's lines or a duplicate's copies."""
+
+    @property
+    def texts(self) -> tuple[str, str]:
+        """The author's own words, and the rest."""
+        return _decode_texts(zstd.decompress(self.packed_texts))
 
 
 def summary_of(document: Document, parts: MaskedParts) -> DocumentSummary:
@@ -63,8 +71,7 @@ def summary_of(document: Document, parts: MaskedParts) -> DocumentSummary:
         head,
         parts.subject,
         [masked_name(one, document.address) for one in document.authors],
-        parts.own,
-        parts.quoted,
+        zstd.compress(msgpack.encode((parts.own, parts.quoted))),
         parts.language,
         date_precision(document),
         parts.text != document.text,

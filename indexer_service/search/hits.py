@@ -57,7 +57,11 @@ class HitMaker:
         }
 
     def _of_summary(
-        self, summary: DocumentSummary, stored: Document, copies: list[DuplicateCopy]
+        self,
+        summary: DocumentSummary,
+        stored: Document,
+        copies: list[DuplicateCopy],
+        texts: tuple[str, str] | None = None,
     ) -> SearchHit:
         head, is_known = summary.head, self._is_known
         hit = SearchHit(
@@ -76,7 +80,7 @@ class HitMaker:
         if self._with_snippets:
             check_deadline()
             highlighter = self._highlighter(summary.language)
-            hit.snippet, hit.highlights = highlighter.snippet(summary.own, summary.quoted)
+            hit.snippet, hit.highlights = highlighter.snippet(*(texts or summary.texts))
             hit.title_highlights = highlighter.spans(hit.title)
         return hit
 
@@ -87,16 +91,16 @@ class HitMaker:
         parts = MaskedParts(document)
         summary = summary_of(document, parts)
         text = document.text if self._is_known else parts.text
-        best = None
+        best, texts = None, None
         if is_chat(document):
             text = said if (said := lines_of(text, self._nicks)).strip() else text
             best = best_line(text, self._highlighter(summary.language))
         if self._with_snippets and text != parts.text:
-            summary.own, summary.quoted = split_own(without_notices(text)[0])
+            texts = split_own(without_notices(text)[0])
         file = self._file_in(document, text, summary) if document.attachments else None
         if file and self._highlighter(summary.language).spans(file.text):
-            summary.own, summary.quoted = file.text, ""
-        hit = self._of_summary(summary, stored, copies)
+            texts = file.text, ""
+        hit = self._of_summary(summary, stored, copies, texts)
         hit.attachment = file.name if file else ""
         hit.copies = with_live_links(view, copies)
         if is_chat(document):

@@ -6,7 +6,6 @@ from itertools import chain
 from typing import Any, assert_never
 
 import msgspec
-import zstandard
 from msgspec.structs import replace
 
 from indexer_service import events
@@ -17,6 +16,7 @@ from indexer_service.storage.erasure import format_1_marks
 from indexer_service.storage.identities import IdentityRecorder, mailmap_of, rewrite_identities
 from indexer_service.storage.redaction import hiding_marks, redacted
 from indexer_service.storage.store import DocumentStore
+from sheaf.compression import zstd
 from sheaf.database import transaction
 from sheaf.document import Document, add_hashes, canonical, content_hash
 from sheaf.urlkeys import without_keys
@@ -50,7 +50,7 @@ class _StateMachine:
     def __init__(self, store: DocumentStore) -> None:
         self._store = store
         self._execute = store.database.execute
-        self._compress = zstandard.ZstdCompressor(level=1).compress
+        self._compress = zstd.compress
         self._position, self._version = 0, 0
         self._changes = ChangeRecorder(store)
         self._identities = IdentityRecorder(store)
@@ -67,7 +67,7 @@ class _StateMachine:
         self._execute("DELETE FROM receipts WHERE position < ?", (position - REMEMBERED_EVENTS,))
         query = "SELECT position, outcomes FROM receipts WHERE operation_id = ?"
         if earlier := self._one(query, event.operation_id):
-            return WriteReceipt(earlier[0], msgspec.json.decode(zstandard.decompress(earlier[1])))
+            return WriteReceipt(earlier[0], msgspec.json.decode(zstd.decompress(earlier[1])))
         allowed = not event.claim or self._one(
             "SELECT 1 FROM sources WHERE name = ? AND run = ?", event.claim.source, event.claim.run
         )

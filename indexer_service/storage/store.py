@@ -11,9 +11,9 @@ from sqlite3 import Connection
 from typing import Any, TypeVar
 
 import msgspec
-import zstandard
 
 from indexer_service.events import ReaderAccount, SourceClaim, SourceRecord
+from sheaf.compression import zstd
 from sheaf.database import UNDECODABLE, DamagedDatabase, open_database
 from sheaf.document import EMPTY_DIGEST, Document, add_hashes
 
@@ -88,16 +88,8 @@ StoredRow = tuple[int, bytes]
 """A row's number, and its document as `document_in` takes it."""
 
 
-class _ThreadDecompressor(threading.local):
-    def __init__(self) -> None:
-        self.decompress = zstandard.ZstdDecompressor().decompress
-
-
-_decompressor = _ThreadDecompressor()
-
-
 def document_in(body: bytes) -> Document:
-    return _decode_document(_decompressor.decompress(body))
+    return _decode_document(zstd.decompress(body))
 
 
 class StoreState(msgspec.Struct, frozen=True):
