@@ -219,8 +219,8 @@ class PipermailSpider(Spider):
         row = item.context
         replied_to = found.in_reply_to or row["in_reply_to"]
         own = found.message_id or row["message_id"]
-        headers: Sequence[Any] = row.get("headers", ("", []))
-        message_id, references, utc_offset = [*headers, ""][:3]
+        headers: list[Any] = [*row.get("headers", ("", [])), ""]
+        message_id, references, utc_offset = headers[:3]
         if own and textfile.letters_of(own) != textfile.letters_of(message_id):
             message_id, references, utc_offset = own, [], ""
         return Document(
