@@ -26,7 +26,8 @@ _UTF_16 = (b"\xff\xfe", b"\xfe\xff")
 
 
 def is_binary(data: bytes) -> bool:
-    return not data.startswith(_UTF_16) and bool(_CONTROL.search(data, 0, 4096))
+    """Whether a file begins with more control characters than stray into a text."""
+    return not data.startswith(_UTF_16) and len(_CONTROL.findall(data, 0, 4096)) > 2
 
 
 def joined(body: str, texts: Iterable[tuple[str, str]]) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from indexer_service.storage.erasure import (
     person_marks,
     quote_mark,
 )
-from sheaf.attachments import split_text
+from sheaf.attachments import MARKER, split_text
 from sheaf.document import Document
 from sheaf.fields import ANCHORS, RAW, RAW_TYPE, SPEAKERS, TIMES
 from sheaf.mailtext import is_quote, split_own
@@ -54,8 +54,9 @@ def hiding_marks(document: Document) -> list[str]:
 def quoted_lines(text: str) -> Iterator[tuple[int, str]]:
     """The lines that are not the author's own words, with their numbers."""
     own = set(split_own(text)[0].split("\n"))
-    for number, line in enumerate(text.split("\n")):
-        if (is_quote(line) or line not in own) and erasure.unquoted(line):
+    for number, (above, line) in enumerate(pairwise(["", *text.split("\n")])):
+        is_heading = MARKER in (above, line)  # It begins an attachment's text.
+        if (is_quote(line) or line not in own) and not is_heading and erasure.unquoted(line):
             yield number, line
 
 

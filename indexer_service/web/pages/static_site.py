@@ -66,7 +66,7 @@ class StaticSite:
         view, sources = self._view, sources_of(self._view)
         for name, asset in self._layout.assets.items():
             yield SiteFile("page", self._asset(name)[1:], asset.content)
-        values = {"sources": sources, "months": month_counts(view, in_source(""))}
+        values: dict[str, Any] = {"sources": sources, "months": month_counts(view, in_source(""))}
         front = self._page("sources.html", values)
         yield from (_file("page", file, front) for file in ("index.html", "sources/index.html"))
         for source in filter(lambda one: one.name, sources):

@@ -43,7 +43,7 @@ def test_each_file_of_a_mail_is_read_or_reported(harvester, tmp_path, monkeypatc
         "rota.docx": (docx_of("night_watch rota"), ""),
         "minutes.odt": (odt_of("quorum reached"), ""),
         "memo.rtf": (rb"{\rtf1\ansi caf\'e9 closed}", ""),
-        "Lamp.java": (b"class Fresnel {}\r\n", ""),
+        "Lamp.java": (b"class Fresnel {}\0\r\n", ""),
         "tower.png": (b"\x89PNG\r\n\x1a\n\0\0\0", ""),
         "torn.docx": (docx_of("torn")[:300], "damaged"),
         "locked.pdf": (locked_pdf(), "encrypted"),
