@@ -28,8 +28,8 @@ from sheaf.server.openapi import file_answer, json_answer
 
 _PATTERNS = ("gate.db", "tasks.db", "manifests/*.db")
 _MIRRORED = re.compile(r"(gate|tasks|manifests/[\w-]+)\.db")
-_REST = 10
-"""A file is copied again only after so many times the time that its last copy took."""
+_BYTES_A_SECOND = 5 * 2**20
+"""For each file on average, so a large one is copied less often."""
 
 router = APIRouter(prefix="/v1/mirror", tags=["cluster"], dependencies=web.OWNER)
 
@@ -99,7 +99,7 @@ class HarvestMirror:
                 continue  # One damaged file must not hold up the others.
             finally:
                 draft.unlink(missing_ok=True)
-            rests_until[name] = began + _REST * (time.monotonic() - began)
+            rests_until[name] = began + path.stat().st_size / _BYTES_A_SECOND
 
 
 @router.get("", responses=json_answer(dict[str, str]))

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -22,6 +23,8 @@ SEED = int(os.environ.get("FAULT_SEED", 1))
 ROUNDS = int(os.environ.get("FAULT_ROUNDS", 0))
 WITNESSES = int(os.environ.get("FAULT_WITNESSES", 0))
 DELAY = 0.3
+EARLY = 4
+"""Posts that are harvested before the first fault."""
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +56,7 @@ def test_every_answer_fits_one_order_whatever_fails(brokers, archive, tmp_path):
         parts = TrialParts(replicas, brokers, nodes, [one.wait() for one in schedulers], rendezvous)
         trial = FaultTrial(parts, SEED, revives=bool(ROUNDS))
         with harvesting(archive, schedulers, replicas):
-            history = trial.run((FAULTS + MORE_FAULTS) * ROUNDS or FAULTS)
+            history = trial.run((FAULTS + MORE_FAULTS) * ROUNDS or FAULTS, 25 if ROUNDS else 10)
         status = agreed_status(replicas)
         print(f"seed {SEED}: {len(history)} calls, {trial.retries} retries, {status}")
         print("Seconds until the others had taken over:", pformat(dict(trial.outages)))
@@ -67,7 +70,7 @@ def test_every_answer_fits_one_order_whatever_fails(brokers, archive, tmp_path):
         assert min(after.time - one.time for one, after in pairwise(visits)) >= DELAY
         pages = Counter(v.path for v in visits if archive.host.url + v.path in archive.urls)
         print(f"{len(pages)} posts took {pages.total()} requests")
-        assert pages.total() - len(pages) <= 10 * max(ROUNDS, 1) < len(pages)
+        assert {pages[archive.root + post.path] for post in archive.posts[:EARLY]} == {1}
 
 
 def servers_of(brokers):
@@ -92,8 +95,10 @@ def harvesting(archive, schedulers, replicas):
     def is_whole():
         return all(set(replica.find("lantern")) == archive.urls for replica in replicas)
 
-    archive.fill(months=2, each=10)
+    archive.fill(months=1, each=EARLY)
     eventually(lambda: asked("/v1/tasks", address=archive.url, delay=DELAY), 60)
+    eventually(is_whole, 90)
+    time.sleep(3)  # For the standby's copy.
     with ThreadPoolExecutor(1) as pool:
         growing = pool.submit(grow)
         try:

@@ -64,7 +64,7 @@ def client(indexer, monkeypatch):
 
     async def serve(listener):
         async with serving_alone(listener.app, indexer.index):
-            SiteOptions().open(listener)
+            SiteOptions().open(listener, has_tasks=False)
             async with listener.serving():
                 while not stop.is_set():
                     await asyncio.sleep(0.01)
