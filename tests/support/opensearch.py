@@ -14,7 +14,7 @@ from tests.support.needs import need
 
 SCRIPT = Path(__file__).parents[2] / "scripts/opensearch"
 # The quick compiler alone halves the cost of a short life.
-BRIEF = "-Xms512m -Xmx512m -XX:TieredStopAtLevel=1 -XX:-BytecodeVerificationRemote"
+BRIEF = "-Xms512m -Xmx512m -XX:TieredStopAtLevel=1"
 
 
 class OpenSearch:
