@@ -38,7 +38,6 @@ from indexer_service.search.searcher import Searcher
 from indexer_service.search.visibility import OWNER
 from indexer_service.storage import rule_file
 from indexer_service.storage.identities import mailmap_of
-from indexer_service.storage.redacted import RedactedDocuments
 from indexer_service.storage.store import DocumentStore, clear_scratch
 from sheaf.document import Document, checked
 from sheaf.errors import Conflict
@@ -62,7 +61,6 @@ class LocalIndex:
         self.store = replica.store
         self.log = log
         self.searcher = Searcher(replica)
-        self._redacted = RedactedDocuments(self.store)
 
     @property
     def name(self) -> str:
@@ -138,7 +136,7 @@ class LocalIndex:
         return self.store.erased_ids(source)
 
     async def redacted_ids(self) -> dict[str, list[str]]:
-        return await asyncio.to_thread(self._redacted.by_source)
+        return await asyncio.to_thread(self.replica.redacted.by_source)
 
     async def restore_rules(self) -> None:
         """Apply any rules that are in the rule file but not in the store, which may be new."""

@@ -17,6 +17,7 @@ from indexer_service.events import (
 from indexer_service.storage import rule_file, state_machine
 from indexer_service.storage.changes import list_migrated
 from indexer_service.storage.originals import OriginalStore
+from indexer_service.storage.redacted import RedactedDocuments
 from indexer_service.storage.store import DocumentStore
 from indexer_service.storage.vectors import drop_retired_vectors
 from sheaf.database import transaction, truncate_journal
@@ -35,6 +36,7 @@ class Replica:
         self.store = store
         self.engine = engine
         self.originals = OriginalStore(DataFolder(store.path.parent.parent))
+        self.redacted = RedactedDocuments(store)
         self.error = ""
         """Why the engine is behind the store, if it is."""
         self.is_reindexing: Callable[[], bool] = lambda: False

@@ -10,6 +10,7 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from harvester.fetch.disk import is_made_private
+from harvester.originals.audit import damaged_originals, fetch_again
 from harvester.originals.clearing import drop_source
 from harvester.runs.recognition import SourceRecognition
 from harvester.runs.runner import HIDE_AFTER, TaskRunner
@@ -21,6 +22,7 @@ from harvester.task_store import KickToken, TaskState, TaskStore
 from harvester.visit import Denied
 from indexer_service.events import DropSource
 from indexer_service.index import Index, perform
+from indexer_service.storage.publishing import publish
 from schedules.access import following, inheriting, is_same_address, members_at, nearest_records
 from schedules.edits import edited, lost_login, notes_on, notes_on_dates
 from schedules.fields import for_task, names_for, split, task_from
@@ -40,7 +42,7 @@ from sheaf import dates
 from sheaf.errors import BadInput, Conflict, SheafError, Unavailable
 from sheaf.folder import DataFolder
 from sheaf.tokens import fingerprint, new_token
-from sheaf.urlkeys import keys_in
+from sheaf.urlkeys import keys_in, with_keys_hidden
 
 _WRONG_CLOCK = "Its last run is dated in the future, so a run is due: check the machine's clock."
 
@@ -170,7 +172,7 @@ class LocalAdmin:
             for file in path.parent.glob(f"{path.name}*"):
                 file.unlink()
         self._changed(name)
-        await asyncio.to_thread(self.runner.originals.publish)
+        await asyncio.to_thread(publish, self.runner.originals)
 
     async def start(self, name: str, options: RunOptions) -> RunResult:
         return self.runner.start(self.task_store.task(name), options, "manual").result
@@ -206,6 +208,10 @@ class LocalAdmin:
             erased = set(await self.index.erased_ids(name))
             path = self.runner.manifest_path(task)
             confirmed = await asyncio.to_thread(confirmed_hashes, path, held)
+            originals = self.runner.originals
+            kept, damaged = await asyncio.to_thread(damaged_originals, originals, name)
+            if repair and damaged and task.state != "frozen":
+                await asyncio.to_thread(fetch_again, originals, damaged, path)
         confirmed = {id: hash for id, hash in confirmed.items() if id not in erased}
         audit = AuditResult(
             name,
@@ -213,8 +219,10 @@ class LocalAdmin:
             missing=sorted(confirmed.keys() - held.keys()),
             different=sorted(id for id in held if confirmed.get(id, held[id]) != held[id]),
             unknown=sorted(held.keys() - confirmed.keys()),
+            originals=kept,
+            damaged=sorted(with_keys_hidden(one.url) or one.document for one in damaged),
         )
-        if repair and confirmed != held:
+        if repair and (confirmed != held or damaged):
             # Any run refetches missing documents, but only a full run can remove unknown ones.
             audit.repair = (await self.start(name, RunOptions(full=bool(audit.unknown)))).id
         return audit

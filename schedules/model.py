@@ -49,6 +49,9 @@ class AuditResult(Struct):
     """Ids that the index has for this task, and that the manifest lacks."""
     repair: str | None = None
     """The id of the run that repairs the differences."""
+    originals: int = 0
+    damaged: list[str] = []
+    """The URLs of the originals that are lost or damaged, or the ids of their documents."""
 
 
 class SiteKick(Kick, frozen=True):

@@ -84,6 +84,11 @@ class Document(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_
         return bool(self.message_id or self.thread or self.parent or self.references)
 
     @property
+    def is_open(self) -> bool:
+        """Whether everyone may see it who may see its source."""
+        return self.published and not self.hidden and PUBLIC in (self.audience or [PUBLIC])
+
+    @property
     def authors(self) -> list[str]:
         """The names in `author`. A post has one sender, whose name may hold a semicolon."""
         return [*filter(None, [self.author] if self.is_post else self.author.split("; "))]

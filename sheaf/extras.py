@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from sheaf.errors import SheafError
 
 _EXTRAS = {
+    "bucket": ("A bucket", ["obstore"]),
     "mcp": ("MCP", ["mcp"]),
     "meaning": ("Search by meaning", ["huggingface_hub", "numpy", "onnxruntime", "tokenizers"]),
     "parquet": ("Parquet", ["pyarrow"]),

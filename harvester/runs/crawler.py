@@ -120,8 +120,8 @@ class Crawler:
                 await self._keeper.conclude(recording, None, is_sound=False)
                 if self._replay and isinstance(error, UNUSABLE) and self._replay.step_back():
                     return await self.index(priority)
-                if known and self._keeper.is_reparse and isinstance(error, NotCaptured):
-                    self.volumes = known.volumes  # An erasure may have taken the index's page.
+                if known and self._keeper.is_reparse and self._replay:
+                    self.volumes = known.volumes  # An erasure may have taken its page.
                     return None
                 self.denied |= isinstance(error, Denied)
                 raise HostDown(str(error)) from error

@@ -38,6 +38,7 @@ from harvester.task_store import TaskStore
 from indexer_service.events import SourceRecord
 from indexer_service.index import Index
 from indexer_service.storage.originals import OriginalStore
+from indexer_service.storage.publishing import publish
 from sheaf import dates, wire
 from sheaf.database import delete_database
 from sheaf.errors import BadInput, Conflict, SheafError, Unavailable
@@ -151,7 +152,7 @@ class TaskRunner:
         async with self.turn(name):
             if name in self._task_store:
                 await self._clear_erased(self._task_store.task(name))
-        await asyncio.to_thread(self.originals.publish)
+        await asyncio.to_thread(publish, self.originals)
         return True
 
     def is_busy(self, name: str) -> bool:
@@ -285,7 +286,7 @@ class TaskRunner:
     async def _publish(self, job: RunJob) -> None:
         try:
             if self.originals.bucket and not job.options.dry_run:
-                await asyncio.to_thread(self.originals.publish)
+                await asyncio.to_thread(publish, self.originals)
         except SheafError as error:
             reason = f"{error} Its changes wait in the data folder."
             job.result.errors.insert(0, RunProblem(job.task.address, reason))

@@ -16,6 +16,7 @@ from harvester.spider import Listed, Volume
 from harvester.sync.traces import Traces, url_trace
 from harvester.visit import Fetcher, Page
 from indexer_service.storage.originals import Original, OriginalLost, OriginalStore
+from indexer_service.storage.publishing import publish
 from sheaf.document import Document
 from sheaf.errors import Unavailable
 
@@ -220,7 +221,7 @@ class OriginalKeeper:
 
     def _publish(self) -> None:
         with suppress(Unavailable):  # The end of the run tries again, and reports it.
-            self._store.publish()
+            publish(self._store)
 
     # The rest runs in a thread, inside a transaction.
 

@@ -556,6 +556,9 @@ class Manifest:
             (PriorityLevel.REVALIDATION, time.time(), most),  # A wrong clock dates a check ahead.
         )
 
+    def fetch_again(self, id: str) -> None:
+        self._set(id, validators=None, due=PriorityLevel.REVALIDATION)
+
     def fetch_all_again(self) -> None:
         """Have every page fetched without a condition, though it may give the same document."""
         self._execute("UPDATE items SET validators = NULL")

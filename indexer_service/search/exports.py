@@ -14,13 +14,15 @@ from msgspec.structs import asdict
 from indexer_service.analysis.keys import bare_id
 from indexer_service.analysis.thread_tree import ThreadMessage
 from indexer_service.portable import with_restriction
+from indexer_service.replica import Replica
 from indexer_service.search.disclosure import shown_message_id, shown_reference
 from indexer_service.search.model import Format
+from indexer_service.search.originals import original_in_mbox
 from indexer_service.search.streaming import Pages
 from indexer_service.search.tables import COLUMNS, persons_of, rows_of
 from indexer_service.search.threads import ExportPlaces, ThreadPlace, shown_in_place
 from indexer_service.search.view import View
-from sheaf.document import PUBLIC, Document
+from sheaf.document import Document
 from sheaf.errors import BadInput
 from sheaf.extras import check_extra
 from sheaf.fields import RAW, RAW_TYPE
@@ -41,6 +43,7 @@ _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]")
 _SEPARATOR = re.compile(r"^(?=>*From )", re.M)
 _ADDRESS = re.compile(r"[\w.+=/'-]{1,64}@[\w.-]{1,255}", re.A)
 _LONGEST_CELL = 32_000  # A spreadsheet spills what is over 32,767 characters into new cells.
+_CHUNK = 2**20
 _ID_SIGNS = "!#$%&'*+/=?^`{|}~@[]:"
 
 
@@ -51,7 +54,9 @@ def check_format(format: Format, *, lines: bool) -> None:
         check_extra("parquet")
 
 
-def chunks_of(pages: Pages, format: Format, *, lines: bool = False) -> Iterator[bytes]:
+def chunks_of(
+    replica: Replica, pages: Pages, format: Format, *, lines: bool = False
+) -> Iterator[bytes]:
     """A file with the pages' documents, as a chunk for each page."""
     threads = ExportPlaces()
     placed = ((view, page, threads.of_page(view, page)) for view, page in pages)
@@ -66,8 +71,10 @@ def chunks_of(pages: Pages, format: Format, *, lines: bool = False) -> Iterator[
         yield from (_csv(map(_cell, row) for row in rows) for rows in tables)
     elif format == "raw":
         yield from (_records(map(view.shown, page.values())) for view, page in pages)
+    elif format == "mbox":
+        yield from (chunk for one in placed for chunk in _mails(replica, *one))
     else:
-        yield from starmap(_mails if format == "mbox" else _json_lines, placed)
+        yield from starmap(_json_lines, placed)
 
 
 def _records(documents: Iterable[Document]) -> bytes:
@@ -179,11 +186,18 @@ def _bracketed(message_id: str) -> str:
     return f"<{quote(bare_id(message_id), safe=_ID_SIGNS)}>"
 
 
-def _mails(view: View, page: dict[int, Document], places: dict[int, ThreadPlace]) -> bytes:
-    posts = zip(page.items(), _pseudonyms(view, page), strict=True)
-    return "".join(
-        _mail(view, one, places.get(row), person) for (row, one), person in posts
-    ).encode()
+def _mails(
+    replica: Replica, view: View, page: dict[int, Document], places: dict[int, ThreadPlace]
+) -> Iterator[bytes]:
+    """A page of posts in several chunks if need be, since an original mail may be large."""
+    chunk = bytearray()
+    for (row, post), person in zip(page.items(), _pseudonyms(view, page), strict=True):
+        original = original_in_mbox(replica, view, post)
+        chunk += original or _mail(view, post, places.get(row), person).encode()
+        if len(chunk) > _CHUNK:
+            yield bytes(chunk)
+            chunk.clear()
+    yield bytes(chunk)
 
 
 def _mail(view: View, stored: Document, place: ThreadPlace | None, person: str) -> str:
@@ -191,7 +205,6 @@ def _mail(view: View, stored: Document, place: ThreadPlace | None, person: str) 
     post, ancestors = view.shown(stored), _ancestors(view, stored, place)
     own_id = _shown_id(view, place.message) if place else _message_id(post.message_id, post.id)
     moment = datetime.fromisoformat(post.date) if post.date else None
-    is_open = post.published and not post.hidden and PUBLIC in (post.audience or [PUBLIC])
     link = "" if post.url.startswith("/") else f"<{quote(post.url, safe=_ID_SIGNS + ',;()')}>"
     headers = {
         "From": _sender(post),
@@ -201,7 +214,7 @@ def _mail(view: View, stored: Document, place: ThreadPlace | None, person: str) 
         "In-Reply-To": "".join(ancestors[-1:]),
         "References": "\n ".join(ancestors),
         "Archived-At": link,
-        "X-No-Archive": "" if is_open else "yes",
+        "X-No-Archive": "" if post.is_open else "yes",
         "X-Sheaf-Person": person.replace("; ", ";\n "),
         "MIME-Version": "1.0",
         "Content-Type": "text/plain; charset=utf-8",

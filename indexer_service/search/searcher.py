@@ -31,6 +31,7 @@ from indexer_service.search.model import (
     SearchResults,
     SourceSummary,
 )
+from indexer_service.search.originals import original_file
 from indexer_service.search.ranking import whole_words
 from indexer_service.search.results import results_of
 from indexer_service.search.streaming import Pages, batches_of, distinct_urls, pages_of
@@ -92,6 +93,14 @@ class Searcher:
     async def document(self, id: str, viewer: Viewer) -> FoundDocument:
         return await self.ask(viewer, lambda view: _found(view, view.by_id(id)))
 
+    async def original(self, id: str, viewer: Viewer) -> tuple[bytes, str] | None:
+        """A document's kept mail or page, with its media type."""
+
+        def read(view: View) -> tuple[bytes, str] | None:
+            return original_file(self._replica, view, *_some(view.by_id(id)).values())
+
+        return await self.ask(viewer, read)
+
     async def message(self, message_id: str, viewer: Viewer) -> FoundDocument:
         """The oldest post with that Message-ID."""
         return await self.ask(viewer, lambda view: _found(view, view.by_message_id(message_id)))
@@ -137,7 +146,7 @@ class Searcher:
         """The export as a file. A query that is refused raises before the first byte."""
         exports.check_format(format, lines=lines)
         pages = await self._matches(viewer, lambda view: exported(view, query, match, threads))
-        return self._stream(viewer, exports.chunks_of(pages, format, lines=lines))
+        return self._stream(viewer, exports.chunks_of(self._replica, pages, format, lines=lines))
 
     async def url_pages(self, typed: str, viewer: Viewer) -> AsyncIterator[list[str]]:
         """Every URL whose keywords, title or text hold all the words, split on + and space."""

@@ -1,8 +1,9 @@
 """An S3-compatible bucket, in which the members of a cluster share originals."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from itertools import islice
 from pathlib import Path
 from typing import Self
 from urllib.parse import urlsplit
@@ -10,6 +11,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from sheaf.errors import BadInput, SheafError, Unavailable
+from sheaf.extras import check_extra
 from sheaf.folder import write_atomically
 
 FORMAT = 1
@@ -30,7 +32,7 @@ class BucketSettings(msgspec.Struct, frozen=True, kw_only=True):
         except FileNotFoundError:
             return None
         except msgspec.DecodeError:
-            raise SheafError(f"{path} is damaged: run 'sheaf originals --bucket' again.") from None
+            raise SheafError(f"{path} is damaged: delete it, and run 'sheaf bucket'.") from None
         if settings.format > FORMAT:
             raise SheafError(f"{path} was written by a newer Sheaf: upgrade to read it.")
         return settings
@@ -41,10 +43,9 @@ class BucketSettings(msgspec.Struct, frozen=True, kw_only=True):
 
 class Bucket:
     def __init__(self, settings: BucketSettings) -> None:
-        try:
-            from obstore.store import S3Store
-        except ImportError:
-            raise SheafError("A bucket needs an extra: pip install 'sheaf[bucket]'.") from None
+        check_extra("bucket")
+        from obstore.store import S3Store
+
         self.url = settings.url
         parts = urlsplit(settings.url)
         name, _, folder = parts.path.strip("/").partition("/")
@@ -74,9 +75,11 @@ class Bucket:
         with self._explaining(), suppress(FileNotFoundError):
             yield from map(bytes, self._store.get(key).stream(min_chunk_size=2**16))
 
-    def delete(self, keys: list[str]) -> None:
+    def delete(self, keys: Iterable[str]) -> None:
+        rest = iter(keys)
         with self._explaining():
-            self._store.delete(keys)
+            while some := list(islice(rest, 1000)):
+                self._store.delete(some)
 
     def keys(self, folder: str) -> Iterator[str]:
         with self._explaining():

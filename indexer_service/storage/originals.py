@@ -8,7 +8,6 @@ import hashlib
 import io
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from itertools import count
@@ -47,6 +46,7 @@ MIGRATIONS = [
         name TEXT PRIMARY KEY, screened INTEGER NOT NULL DEFAULT 0,
         is_compact INTEGER NOT NULL DEFAULT 1);
     CREATE TABLE unpublished (document TEXT PRIMARY KEY) WITHOUT ROWID;
+    CREATE TABLE unswept (keeper TEXT PRIMARY KEY);
     CREATE TABLE trash (hash BLOB PRIMARY KEY) WITHOUT ROWID;
     CREATE TRIGGER untied AFTER DELETE ON originals
         WHEN NOT EXISTS (SELECT 1 FROM originals WHERE blob = old.blob) BEGIN
@@ -57,11 +57,10 @@ MIGRATIONS = [
     """
 ]
 NAME = "originals.db"
-_FRAME = 2**22
+FRAME = 2**22
+"""Bytes that are compressed at a time."""
 _PAGE_SIZE = 2**15
 """A compressed post fills half of SQLite's usual page, and the rest would stay empty."""
-_AT_ONCE = 200
-_CONNECTIONS = 8
 
 Role = Literal["page", "mail", "attachment"]
 
@@ -102,8 +101,9 @@ class OriginalStore:
         self.settings_path = self.path.with_name("bucket.json")
         self._local = threading.local()
         self._connections: list[Connection] = []
-        self._writing, self._publishing = threading.RLock(), threading.Lock()
-        self._bucket: Bucket | None = None
+        self._writing = threading.RLock()
+        self.publishing = threading.Lock()
+        self._bucket: tuple[int, Bucket] | None = None
         self._has_bucket = False
         self._compress = zstandard.ZstdCompressor(level=3).compress
 
@@ -125,17 +125,24 @@ class OriginalStore:
 
     @property
     def bucket(self) -> Bucket | None:
-        if not self._bucket and (settings := BucketSettings.read(self.settings_path)):
-            self._bucket = Bucket(settings)
-        return self._bucket
+        """The bucket that the data folder names now, which may change while a server runs."""
+        try:
+            version = self.settings_path.stat().st_mtime_ns
+        except FileNotFoundError:
+            return None
+        if not self._bucket or self._bucket[0] != version:
+            settings = BucketSettings.read(self.settings_path)
+            self._bucket = (version, Bucket(settings)) if settings else None
+        return self._bucket[1] if self._bucket else None
 
     def close(self) -> None:
-        with self._publishing, self._writing:
+        with self.publishing, self._writing:
             while self._connections:
                 self._connections.pop().close()
 
     def rows(self, query: str, *values: object) -> list[Any]:
-        return self.database.execute(query, values).fetchall() if self.path.exists() else []
+        is_there = hasattr(self._local, "database") or self.path.exists()
+        return self.database.execute(query, values).fetchall() if is_there else []
 
     def find(self, condition: str, *values: object) -> list[Original]:
         """The originals that meet a condition in SQL, in the order in which they were added."""
@@ -162,9 +169,9 @@ class OriginalStore:
     def of_document(self, id: str) -> list[Original]:
         """A document's own pages, mail and attachments, here or from another machine's harvest."""
         found = self.find("document = ?", id) if id else []
-        if found or not self.bucket:
+        if found or not (bucket := self.bucket):
             return found
-        listed = b"".join(self.bucket.get(_list_key(id)))
+        listed = b"".join(bucket.get(list_key(id)))
         return msgspec.json.decode(listed or b"[]", type=list[Original])
 
     def read(self, original: Original) -> Iterator[bytes]:
@@ -224,21 +231,17 @@ class OriginalStore:
         if id and self._has_bucket:
             self.database.execute("INSERT OR IGNORE INTO unpublished VALUES (?)", (id,))
 
-    def publish(self) -> None:
-        """Bring the bucket up to date, and delete the data folder's copies of what it holds."""
-        if not (self.path.exists() and (bucket := self.bucket)):
-            return
-        with self._publishing, ThreadPoolExecutor(_CONNECTIONS) as pool:
-            self._empty_trash(bucket)
-            self._upload(bucket, pool)
-            self._list_documents(bucket, pool)
-
     @property
     def identity(self) -> str:
         return str(self.database.execute("SELECT identity FROM state").fetchone()[0])
 
-    def key_of(self, hash: str) -> str:
-        return _blob_key(self.identity, hash)
+    def frames(self, hash: bytes) -> Iterator[bytes]:
+        """The compressed bytes with this hash, as far as the data folder holds them."""
+        query = "SELECT data FROM blobs JOIN frames ON frame = (blob << 20) + ? WHERE hash = ?"
+        for number in count():
+            if not (found := self.rows(query, number, hash)):
+                return
+            yield found[0][0]
 
     def _put(self, content: bytes | IO[bytes]) -> int:
         execute, file = self.database.execute, content
@@ -250,74 +253,24 @@ class OriginalStore:
             file.seek(0)
         if known := execute("SELECT blob FROM blobs WHERE hash = ?", (digest,)).fetchone():
             return int(known[0])
-        first = self._compress(file.read(_FRAME))
+        first = self._compress(file.read(FRAME))
         query = "INSERT INTO blobs VALUES (NULL, ?, ?, ?, 0)"
         blob = execute(query, (digest, file.tell(), len(first))).lastrowid or 0
         execute("INSERT INTO frames VALUES (?, ?)", (blob << 20, first))
-        for number, piece in enumerate(iter(partial(file.read, _FRAME), b""), 1):
+        for number, piece in enumerate(iter(partial(file.read, FRAME), b""), 1):
             frame = self._compress(piece)
             execute("INSERT INTO frames VALUES (?, ?)", ((blob << 20) + number, frame))
             query = "UPDATE blobs SET size = ?, stored = stored + ? WHERE blob = ?"
             execute(query, (file.tell(), len(frame), blob))
         return blob
 
-    def _frames(self, hash: bytes) -> Iterator[bytes]:
-        query = "SELECT data FROM blobs JOIN frames ON frame = (blob << 20) + ? WHERE hash = ?"
-        for number in count():
-            if not (found := self.rows(query, number, hash)):
-                return
-            yield found[0][0]
-
     def _compressed(self, original: Original) -> Iterator[bytes]:
-        frames = self._frames(bytes.fromhex(original.hash))
+        frames = self.frames(bytes.fromhex(original.hash))
         if first := next(frames, None):
             yield first
-            yield from frames if original.size > _FRAME else ()
-        elif self.bucket:
-            yield from self.bucket.get(_blob_key(original.keeper, original.hash))
-
-    def _empty_trash(self, bucket: Bucket) -> None:
-        while rows := self.rows(f"SELECT hash FROM trash LIMIT {_AT_ONCE}"):
-            bucket.delete([self.key_of(hash.hex()) for (hash,) in rows])
-            with self.changing() as database:
-                database.executemany("DELETE FROM trash WHERE hash = ?", rows)
-
-    def _upload(self, bucket: Bucket, pool: ThreadPoolExecutor) -> None:
-        waiting = f"blob IN (SELECT frame >> 20 FROM frames LIMIT {_AT_ONCE})"
-        while self.rows("SELECT 1 FROM frames LIMIT 1"):
-            # Marked first, so that bytes which are untied during their upload reach the trash.
-            with self.changing() as database:
-                query = f"UPDATE blobs SET in_bucket = 1 WHERE {waiting} RETURNING hash, stored"
-                blobs = database.execute(query).fetchall()
-                database.executemany("DELETE FROM trash WHERE hash = ?", [x[:1] for x in blobs])
-            uploads = []
-            for hash, stored in blobs:
-                key, frames = self.key_of(hash.hex()), self._frames(hash)
-                if stored > 2**16:
-                    bucket.put(key, frames if stored > _FRAME else b"".join(frames))
-                else:
-                    uploads.append(pool.submit(bucket.put, key, b"".join(frames)))
-            for upload in uploads:
-                upload.result()
-            with self.changing() as database:
-                database.executemany(
-                    "DELETE FROM frames WHERE frame IN (SELECT frame FROM blobs JOIN frames ON "
-                    "frame BETWEEN blob << 20 AND ((blob + 1) << 20) - 1 "
-                    "WHERE hash = ? AND in_bucket)",
-                    [one[:1] for one in blobs],
-                )
-
-    def _list_documents(self, bucket: Bucket, pool: ThreadPoolExecutor) -> None:
-        """Tell the indexers on other machines which originals each changed document has."""
-        while rows := self.rows(f"SELECT document FROM unpublished LIMIT {_AT_ONCE}"):
-            lists = {id: self.find("document = ?", id) for (id,) in rows}
-            kept = {_list_key(id): msgspec.json.encode(one) for id, one in lists.items() if one}
-            list(pool.map(bucket.put, kept, kept.values()))
-            if gone := [_list_key(id) for id, one in lists.items() if not one]:
-                bucket.delete(gone)
-            with self.changing() as database:
-                done = [id for id, one in lists.items() if one == self.find("document = ?", id)]
-                database.executemany("DELETE FROM unpublished WHERE document = ?", zip(done))
+            yield from frames if original.size > FRAME else ()
+        elif bucket := self.bucket:
+            yield from bucket.get(blob_key(original.keeper, original.hash))
 
 
 def _original_in(row: Iterable[Any]) -> Original:
@@ -326,9 +279,9 @@ def _original_in(row: Iterable[Any]) -> Original:
     return Original(**fields)
 
 
-def _blob_key(keeper: str, hash: str) -> str:
+def blob_key(keeper: str, hash: str) -> str:
     return f"{keeper}/{hash}.zst"
 
 
-def _list_key(id: str) -> str:
+def list_key(id: str) -> str:
     return f"documents/{hashlib.sha256(id.encode()).hexdigest()[:32]}.json"

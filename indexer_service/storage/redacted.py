@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec.structs import replace
 
 from indexer_service.storage.store import DocumentStore
-from sheaf.document import canonical, content_hash
+from sheaf.document import Document, canonical, content_hash
 
 
 class RedactedDocuments:
@@ -21,11 +21,16 @@ class RedactedDocuments:
         version = execute(f"SELECT erased, (SELECT count(*) FROM altered), ({last}) FROM state")
         if (now := version.fetchone()) != self._known[0]:
             found = defaultdict(list)
-            for id, written in execute("SELECT id, written FROM altered").fetchall():
-                for one in self._store.by_ids([id]):
-                    # The only other change that a rule makes is to hide or show.
-                    unruled = replace(one, hidden=not one.hidden)
-                    if content_hash(canonical(unruled)) != written.hex():
-                        found[one.source].append(id)
+            for (id,) in execute("SELECT id FROM altered").fetchall():
+                for one in filter(self.includes, self._store.by_ids([id])):
+                    found[one.source].append(id)
             self._known = now, dict(found)
         return self._known[1]
+
+    def includes(self, stored: Document) -> bool:
+        query = "SELECT written FROM altered WHERE id = ?"
+        if not (row := self._store.database.execute(query, (stored.id,)).fetchone()):
+            return False
+        # The only other change that a rule makes is to hide or show.
+        unruled = replace(stored, hidden=not stored.hidden)
+        return bool(content_hash(canonical(unruled)) != row[0].hex())

@@ -17,7 +17,9 @@ FORMAT = 1
 _TRAILER = re.compile(rb"sheaf backup (\d{4}) sha256 ([0-9a-f]{64})\n")
 _TRAILER_SIZE = 90
 _DESCRIPTORS = Path("/proc/self/fd")
-_MEMBER = re.compile(r"index/store\.db|harvest/tasks\.db|harvest/manifests/[0-9a-f-]{36}\.db")
+_MEMBER = re.compile(
+    r"index/store\.db|originals/originals\.db|harvest/tasks\.db|harvest/manifests/[0-9a-f-]{36}\.db"
+)
 
 
 def check_target(target: Path) -> None:

@@ -22,7 +22,7 @@ from indexer_service.storage.store import DocumentStore
 from sheaf.database import connect, delete_database, transaction
 from sheaf.errors import Conflict, SheafError
 from sheaf.folder import DataFolder, sync_path
-from sheaf_cli.backup import container
+from sheaf_cli.backup import container, originals
 from sheaf_cli.backup.closing import AccessFilter
 from sheaf_cli.backup.salvage import FolderState
 from sheaf_cli.backup.taking import BACKED_UP, MANIFESTS, STORE, TASKS
@@ -46,9 +46,13 @@ async def restore(folder: DataFolder, source: Path, later: Path | None, force: b
             await asyncio.to_thread(_prepare, stage, rules, access)
             # Not in a thread, so that Ctrl-C cannot leave only some files replaced.
             _install(stage, folder, present.damaged)
+            originals.install(stage, folder)
         _report(present, access)
         async with open_replica(folder) as replica:
             save_copy(replica.store)
+            with closing(TaskStore(folder.path / TASKS)) as task_store:
+                tasks = task_store.tasks()
+            await asyncio.to_thread(originals.clear, replica, tasks, folder.path / MANIFESTS)
             position, totals = replica.store.summary()
     return IndexStatus(totals.documents, position, totals.digest)
 

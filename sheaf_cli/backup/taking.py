@@ -13,6 +13,7 @@ from sheaf.database import UNDECODABLE, DamagedDatabase, connect, delete_databas
 from sheaf.errors import SheafError
 from sheaf.folder import DataFolder
 from sheaf_cli.backup import container
+from sheaf_cli.backup.originals import ORIGINALS, complete_copy
 
 STORE, TASKS, MANIFESTS = "index/store.db", "harvest/tasks.db", "harvest/manifests"
 BACKED_UP = "backed-up"
@@ -30,7 +31,7 @@ def back_up(folder: DataFolder, target: Path) -> IndexStatus:
                 _copy(path, stage / MANIFESTS / path.name)
             except SheafError:  # It is only a cache.
                 delete_database(stage / MANIFESTS / path.name)
-        for name in (STORE, TASKS):
+        for name in (ORIGINALS, STORE, TASKS):
             if (folder.path / name).exists():
                 _copy(folder.path / name, stage / name)
         # Check the copies, so that a backup that cannot be restored never replaces a good one.
@@ -41,6 +42,7 @@ def back_up(folder: DataFolder, target: Path) -> IndexStatus:
             position, totals = store.summary()
             with transaction(store.database):
                 state_machine.purge(store, position)
+        complete_copy(folder, stage)
         (folder.path / BACKED_UP).touch()
         stage.with_name("draft").symlink_to(container.draft_of(target))
         container.pack(stage, target)

@@ -3,13 +3,13 @@
 import codecs
 import sys
 from collections.abc import AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from sheaf.errors import BadInput
+from sheaf.errors import BadInput, SheafError
 from sheaf.folder import expanded
 from sheaf_cli.app import command
 from sheaf_cli.commands.search import DASHES, Query, typed_query
@@ -34,12 +34,12 @@ async def export(
     site: SiteOptions,
     query: Query = None,
     format: Annotated[
-        Literal["jsonl", "mbox", "csv", "parquet", "raw", "maildir", "site", "redirects"],
+        Literal["jsonl", "mbox", "csv", "parquet", "raw", "maildir", "site", "warc", "redirects"],
         Option(
             case_sensitive=False,
             metavar="FORMAT",
             help="jsonl, mbox, maildir, csv, parquet, raw (catalogue records), "
-            "site (static pages) or redirects (a map of old links).",
+            "site (static pages), warc (originals) or redirects (a map of old links).",
         ),
     ] = "jsonl",
     output: Annotated[
@@ -70,6 +70,8 @@ async def export(
         raise BadInput("Parquet is not text: name a file with --output.")
     if format == "redirects":
         await _export_redirects(connection, typed, threads, output, site_url, web_server)
+    elif format == "warc":
+        await _export_warc(connection, typed, threads, output)
     elif format != "site" and format != "maildir":
         async with connection.index(writing=False) as index:
             await _export_file(index, typed, threads, output, format, lines)
@@ -94,7 +96,7 @@ async def _export_file(
     with output_file(output) as file:
         async for chunk in index.download(typed, format, threads=threads, lines=lines):
             size += len(chunk)
-            if format == "raw" and not output and sys.stdout.isatty():
+            if format in ("raw", "mbox") and not output and sys.stdout.isatty():
                 print(*map(harmless, decode(chunk).split("\n")), sep="\n", end="")
             else:
                 file.write(chunk)
@@ -104,6 +106,28 @@ async def _export_file(
     sys.stdout.flush()
     if format == "raw" and not size:
         say("No matching document has an original record.")
+
+
+async def _export_warc(
+    connection: ConnectionOptions, typed: str, threads: bool, output: Path | None
+) -> None:
+    from harvester.originals.warc import export_warc
+    from indexer_service.storage.originals import OriginalStore
+
+    if not output:
+        raise BadInput("--format warc writes a file: name it with --output, as list.warc.gz.")
+    with closing(OriginalStore(connection.folder)) as store, output_file(output) as file:
+        if not store.path.exists():
+            raise BadInput(
+                f"{connection.folder.path} holds no originals: name the data folder that harvests."
+            )
+        async with connection.index(writing=False) as index:
+            done = await export_warc(store, index, typed, threads, file, output.suffix == ".gz")
+    say(f"Originals written to {output}: {done.records:,}.")
+    for name in sorted(done.private):
+        say(f"{name} is private, and left out unless the query has source:{name}.")
+    if done.lost:
+        raise SheafError(f"{done.lost:,} originals are lost or damaged: 'sheaf audit' names them.")
 
 
 async def _export_redirects(

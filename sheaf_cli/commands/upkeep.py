@@ -24,7 +24,7 @@ async def audit(
     repair: Annotated[bool, Option("--repair", help="Fetch again what differs.")] = False,
     as_json: AsJson = False,
 ) -> int:
-    """Compare what each task has confirmed with what the index holds."""
+    """Compare what each task has confirmed with the index, and check its originals."""
     audits, status = [], 0
     async with open_tasks(connection, writing=repair) as admin:
         for name in [task] if task else [view["name"] for view in await admin.tasks()]:
@@ -33,13 +33,15 @@ async def audit(
                 show(
                     f"{name}: {found.documents} documents; {len(found.missing)} missing, "
                     f"{len(found.different)} different, {len(found.unknown)} unknown"
+                    + f"; {found.originals} originals, {len(found.damaged)} damaged"
+                    * bool(found.originals)
                 )
             if found.repair:
                 result = await follow(admin, name, found.repair)
                 say(f"{name}: repair {summary(result)}")
                 status |= result.status != "complete"
             else:
-                status |= bool(found.missing or found.different or found.unknown)
+                status |= bool(found.missing or found.different or found.unknown or found.damaged)
     if as_json:
         show_json(audits)
     return status
@@ -47,7 +49,7 @@ async def audit(
 
 @command()
 async def backup(file: File, common: CommonOptions, as_json: AsJson = False) -> None:
-    """Write documents, tasks, manifests and erasures to one file. A server may be running."""
+    """Write documents, originals, tasks and erasures to one file. A server may be running."""
     import asyncio
 
     from sheaf_cli.backup.taking import back_up

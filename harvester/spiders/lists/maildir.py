@@ -92,7 +92,8 @@ class MaildirSpider(Spider):
             raise Rejected(reason, lasting=True)
         if emlx.is_emlx(raw) and deletion.is_flagged_by_apple(raw):
             raise Rejected(f"{item.url} is marked as deleted.", "ignored", lasting=True)
-        visit.mail = raw if visit.keeps_originals and len(raw) < MAX_MESSAGE else b""
+        if visit.keeps_originals and len(raw) < MAX_MESSAGE:
+            visit.mail = emlx.without_properties(raw)
         delivered = re.match(r"\d{9,10}(?=\.)", item.key.rpartition("/")[2])
         return await offload_if_large(
             len(raw), document_of, raw, item.url, delivered and int(delivered[0])

@@ -1,5 +1,6 @@
 """Searching, reading and exporting, for anyone. A token shows more."""
 
+import mimetypes
 import re
 from typing import Annotated, Any
 from urllib.parse import parse_qsl
@@ -115,10 +116,21 @@ async def thread(
     "/v1/originals/{id:path}", responses=file_answer("application/xml", "text/plain", "*/*")
 )
 async def original(request: Request, id: str) -> Response:
-    """A record as its catalogue gave it."""
-    found = await index_of(request).searcher.document(id, viewer_of(request))
+    """A record as its catalogue gave it. With a token, also a post's kept mail or page."""
+    searcher, viewer = index_of(request).searcher, viewer_of(request)
+    found = await searcher.document(id, viewer)
     if not (raw := RAW.values(found.document)):
-        raise NotFound("That document has no original record.")
+        if not (kept := await searcher.original(id, viewer)):
+            more = (
+                "and no mail or page of it is kept"
+                if viewer.is_known
+                else "and a kept mail or page needs a token"
+            )
+            raise NotFound(f"That document has no original record, {more}.")
+        declared = _ORIGINAL_TYPES.match(kept[1])
+        kind = declared[0] if declared else "application/octet-stream"
+        name = f"original{mimetypes.guess_extension(kind) or ''}"
+        return Response(kept[0], headers={"Content-Type": kind, **saved_as(name)})
     declared = _ORIGINAL_TYPES.match("".join(RAW_TYPE.values(found.document)))
     media_type = declared[0] if declared else "text/plain"
     ending = next((one for one in ("xml", "json") if media_type.endswith(one)), "txt")
