@@ -17,9 +17,9 @@ from tests.support.needs import unpack_corpus
 
 def main(name: str = "twisted-web", rounds: str = "3") -> None:
     with tempfile.TemporaryDirectory() as root, served(unpack_corpus(name, Path(root))) as host:
-        data, peaks, posts = Path(root, "data"), {}, []
+        peaks, posts = {}, []
 
-        def rate(what: str, *arguments: object) -> float:
+        def rate(what: str, data: Path, *arguments: object) -> float:
             before = _processor_seconds()
             usage = measured([SHEAF, *arguments, "--data", data, "--json"], check=False)
             peaks[what] = usage.megabytes
@@ -27,17 +27,17 @@ def main(name: str = "twisted-web", rounds: str = "3") -> None:
             return posts[-1] / (_processor_seconds() - before)
 
         def crawl(originals: str) -> float:
-            shutil.rmtree(data, ignore_errors=True)
+            shutil.rmtree(data := Path(root, originals), ignore_errors=True)
             options = ["--delay", 0, "--no-preview", "--originals", originals]
-            return rate(f"crawl, {originals}", "harvest", f"{host}/{name}/", *options)
+            return rate(f"crawl, {originals}", data, "harvest", f"{host}/{name}/", *options)
 
         contenders = {
             "Crawl without originals": lambda: crawl("never"),
             "Crawl with originals": lambda: crawl("auto"),
-            "Reparse": lambda: rate("reparse", "reparse", name),
+            "Reparse": lambda: rate("reparse", Path(root, "auto"), "reparse", name),
         }
         report("Posts for each second of processor time", "", alternate(contenders, int(rounds)))
-        used = sum(file.stat().st_blocks * 512 for file in (data / "originals").iterdir())
+        used = sum(file.stat().st_blocks * 512 for file in Path(root, "auto/originals").iterdir())
         print(f"Originals on disk: {used / posts[-1]:.0f} bytes a post")
         print("Peak memory:", ", ".join(f"{what} {peak:.0f} MB" for what, peak in peaks.items()))
 

@@ -4,7 +4,6 @@ import math
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from functools import cache
 from pathlib import Path
 
 from harvester.sync.keeper import PARTLY, SET_ASIDE, WHOLLY, note_erased_row
@@ -102,12 +101,13 @@ def _screen(store: OriginalStore, source: str) -> None:
     from harvester.originals.screening import UNCHANGED, ClosedDocument, PageScreen  # Needs lxml.
 
     query = "SELECT volume, urls, traces, erased FROM documents WHERE source = ? AND erased > 0"
+    others = "SELECT urls, traces FROM documents WHERE source = ? AND erased = 0"
     screen = PageScreen(
         (
             ClosedDocument(volume, urls, Traces.unpack(traces), erased == WHOLLY)
             for volume, urls, traces, erased in store.rows(query, source)
         ),
-        cache(lambda url: is_url_of_open(store, source, url)),
+        lambda: store.database.execute(others, (source,)),
     )
     with store.changing():
         _drop_own(store, store.erased_in(source))
@@ -131,8 +131,3 @@ def _screen(store: OriginalStore, source: str) -> None:
         is_clear = truncate_journal(database)
         statement = f"UPDATE sources SET screened = ({newest}), is_compact = ? WHERE name = ?"
         database.execute(statement, (is_clear, source))
-
-
-def is_url_of_open(store: OriginalStore, source: str, url: str) -> bool:
-    query = "SELECT 1 FROM documents WHERE source = ? AND erased < ? AND instr(urls, ?) LIMIT 1"
-    return bool(store.rows(query, source, WHOLLY, url))

@@ -13,6 +13,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property
 from html import unescape
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -46,9 +47,13 @@ class ClosedDocument(NamedTuple):
 
 
 class PageScreen:
-    def __init__(self, closed: Iterable[ClosedDocument], is_reused: Callable[[str], bool]) -> None:
-        """`is_reused` tells from a URL's trace whether an open document has had that URL too."""
-        self._is_reused = is_reused
+    def __init__(
+        self,
+        closed: Iterable[ClosedDocument],
+        others: Callable[[], Iterable[tuple[str, bytes]]],
+    ) -> None:
+        """`others` gives the URLs and packed traces of the source's open documents."""
+        self._others = others
         self.volumes: set[str | None] = set()
         self._chats: set[str | None] = set()
         self._by_url: defaultdict[str, list[ClosedDocument]] = defaultdict(list)
@@ -59,8 +64,8 @@ class PageScreen:
                 self._chats.add(one.volume)
             for url in one.urls.split():
                 self._by_url[f"{url} "].append(one)
-            traces = one.traces
-            for trace in {traces.key, traces.message_id, traces.title, traces.opening} - {0}:
+            traces = one.traces if one.is_whole else one.traces._replace(author=0, address=0)
+            for trace in set(traces[1:]) - {0}:
                 self._by_trace[trace].append(traces)
 
     @contextmanager
@@ -124,26 +129,31 @@ class PageScreen:
             return None
         return left
 
+    @cached_property
+    def _ambiguous(self) -> set[int | str]:
+        """The traces of closed documents that an open one has too."""
+        found = set[int | str]()
+        for urls, packed in self._others():
+            found.update(one for one in Traces.unpack(packed) if one in self._by_trace)
+            found.update(f"{one} " for one in urls.split() if f"{one} " in self._by_url)
+        return found
+
     def _closes_row(self, url: str, texts: list[str]) -> bool:
         trace = url_trace(url)
-        titles = {one.traces.title for one in self._by_url.get(trace, ()) if one.is_whole}
+        if not (titles := {x.traces.title for x in self._by_url.get(trace, ()) if x.is_whole}):
+            return False
         # A renumbering gives a closed post's URL to another.
-        return bool(titles) and (
-            bool(titles & {*map(trace_of, texts)}) or not self._is_reused(trace)
-        )
+        return not titles.isdisjoint(map(trace_of, texts)) or trace not in self._ambiguous
 
     def _cut_mail(self, file: IO[bytes], out: IO[bytes]) -> bool:
         mbox, done = MboxFile(file), 0
         for start, end in mbox.spans():
             file.seek(start)
             mail = Traces.of(document_of(file.read(min(end - start, _MAIL_START))))
-            named = (
-                one
-                for trace in (mail.message_id, mail.title, mail.opening)
-                if trace
-                for one in self._by_trace.get(trace, ())
-            )
-            if any(_is_same_mail(mail, closed) for closed in named):
+            alike = (one for trace in mail[1:] for one in self._by_trace.get(trace, ()))
+            # Mail that was never indexed goes too, if nothing open is from its sender.
+            is_barred = mail.address in self._by_trace and mail.address not in self._ambiguous
+            if is_barred or any(_is_same_mail(mail, closed) for closed in alike):
                 _copy(file, out, done, start)
                 done = end
         _copy(file, out, done, mbox.size if done else 0)
@@ -185,17 +195,20 @@ class PageScreen:
         """Whether the texts of a record or a page are those of a closed document."""
         seen = set()
         for value in values:
-            if value.startswith("http") and url_trace(value) in self._by_url and "#" not in value:
+            url = url_trace(value) if value.startswith("http") and "#" not in value else ""
+            if url in self._by_url and url not in self._ambiguous:
                 return True
             plain = unescape(_TAG.sub(" ", value[:4000])) if "<" in value else value
-            seen |= {trace_of(value[:4000].strip("# \n")), opening_trace(plain)}
+            seen |= {trace_of(value[:4000].strip("#<> \n")), opening_trace(plain)}
         seen.discard(0)
-        for closed in (one for trace in seen for one in self._by_trace.get(trace, ())):
-            has_sender = closed.author in seen or closed.address in seen
-            # Replies share a subject, so a post's must come with its sender.
-            is_titled = closed.title in seen and (has_sender or not closed.author)
-            if only in (None, closed.packaging) and (
-                is_titled or closed.key in seen or closed.opening in seen
+        for one in (one for trace in seen for one in self._by_trace.get(trace, ())):
+            if only not in (None, one.packaging):
+                continue
+            # A reply has the Message-ID too, and often the subject.
+            has_rest = one.message_id in seen or one.opening in seen
+            if (one.title in seen and has_rest) or any(
+                trace in seen and trace not in self._ambiguous
+                for trace in (one.key, one.title, one.opening, one.author, one.address)
             ):
                 return True
         return False

@@ -98,7 +98,7 @@ class _WarcWriter:
                 is_part = is_match is not None or erased == PARTLY
                 closed.append(ClosedDocument(volume, urls, Traces.unpack(traces), not is_part))
             volumes |= {volume} if is_match else set()
-        screen = PageScreen(closed, lambda url: self._is_url_of_shown(source, url))
+        screen = PageScreen(closed, lambda: self._open_in(source, redacted))
         # A refusal may be that of robots.txt, which no server has answered.
         for one in originals_of(self._store, source, "url != '' AND status != 403"):
             is_file = one.role == "attachment"
@@ -131,9 +131,10 @@ class _WarcWriter:
         found = self._shown.execute("SELECT is_match FROM shown WHERE id = ?", (id,)).fetchone()
         return bool(found[0]) if found else None
 
-    def _is_url_of_shown(self, source: str, url: str) -> bool:
-        query = "SELECT id FROM documents WHERE source = ? AND instr(urls, ?)"
-        return any(self._is_match(id) is not None for (id,) in self._store.rows(query, source, url))
+    def _open_in(self, source: str, redacted: set[str]) -> Iterator[tuple[str, bytes]]:
+        for id, _, urls, traces, erased in self._documents_of(source):
+            if self._is_match(id) is not None and not (erased or id in redacted):
+                yield urls, traces
 
     def _write(self, original: Original, address: str, content: IO[bytes]) -> None:
         length, status = content.seek(0, 2), original.status

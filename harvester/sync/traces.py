@@ -54,9 +54,13 @@ def trace_of(text: str) -> int:
 
 
 def opening_trace(text: str) -> int:
-    """Of a text's first ASCII letters, which an archive's lossy copies have too."""
+    """Of a text's first ASCII letters, which an archive's lossy copies have too.
+
+    Of a text with few such letters, it is that of its start.
+    """
     letters = text[: _OPENING * 5].encode("ascii", "ignore").lower().translate(None, _NO_LETTERS)
-    return _hash(letters[:_OPENING]) if len(letters) >= _SHORTEST_OPENING else 0
+    is_long = len(letters) >= _SHORTEST_OPENING
+    return _hash(letters[:_OPENING]) if is_long else trace_of(text.lstrip()[:_OPENING])
 
 
 def url_trace(url: str) -> str:

@@ -9,8 +9,9 @@ import io
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from functools import partial
+from functools import cache, cached_property, partial
 from itertools import count
+from pathlib import Path
 from sqlite3 import Connection
 from typing import IO, Any, Literal
 
@@ -62,6 +63,9 @@ FRAME = 2**22
 _PAGE_SIZE = 2**15
 """A compressed post fills half of SQLite's usual page, and the rest would stay empty."""
 
+DICTIONARY = Path(__file__).with_name("pipermail.dictionary")
+"""Pipermail's markup, a third of a compressed post. Stored bytes need it, so it never changes."""
+
 Role = Literal["page", "mail", "attachment"]
 
 
@@ -105,7 +109,6 @@ class OriginalStore:
         self.publishing = threading.Lock()
         self._bucket: tuple[int, Bucket] | None = None
         self._has_bucket = False
-        self._compress = zstandard.ZstdCompressor(level=3).compress
 
     @property
     def database(self) -> Connection:
@@ -177,7 +180,7 @@ class OriginalStore:
     def read(self, original: Original) -> Iterator[bytes]:
         """An original's bytes, in pieces. Raises `OriginalLost` unless they have its hash."""
         digest = hashlib.sha256()
-        decompress = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True).decompress
+        decompress = decompressor().decompressobj(read_across_frames=True).decompress
         try:
             for compressed in self._compressed(original):
                 digest.update(piece := decompress(compressed))
@@ -264,6 +267,14 @@ class OriginalStore:
             execute(query, (file.tell(), len(frame), blob))
         return blob
 
+    def _compress(self, piece: bytes) -> bytes:
+        plain, for_pipermail = self._compressors
+        return (for_pipermail if b"<!--beginarticle-->" in piece[:8192] else plain).compress(piece)
+
+    @cached_property
+    def _compressors(self) -> tuple[zstandard.ZstdCompressor, zstandard.ZstdCompressor]:
+        return zstandard.ZstdCompressor(), zstandard.ZstdCompressor(dict_data=_dictionary())
+
     def _compressed(self, original: Original) -> Iterator[bytes]:
         frames = self.frames(bytes.fromhex(original.hash))
         if first := next(frames, None):
@@ -271,6 +282,15 @@ class OriginalStore:
             yield from frames if original.size > FRAME else ()
         elif bucket := self.bucket:
             yield from bucket.get(blob_key(original.keeper, original.hash))
+
+
+def decompressor() -> zstandard.ZstdDecompressor:
+    return zstandard.ZstdDecompressor(_dictionary())
+
+
+@cache
+def _dictionary() -> zstandard.ZstdCompressionDict:
+    return zstandard.ZstdCompressionDict(DICTIONARY.read_bytes(), zstandard.DICT_TYPE_RAWCONTENT)
 
 
 def _original_in(row: Iterable[Any]) -> Original:

@@ -14,7 +14,7 @@ from tests.support.disk import files_holding, unpacked_all
 def test_originals_are_reparsed_and_erased(source, harvester, task):
     harvester.harvest(task)
     documents, word = harvester.documents(), source.items[5].word
-    assert "originals.db" in files_holding(harvester.folder.path, word)
+    assert files_holding(kept := harvester.folder.path / "originals", word)
     harvester.do(perform(harvester.index, [RemoveDocument(id) for id in documents]))
     source.host.log.clear()
     again = harvester.harvest(task, RunOptions(reparse=True))
@@ -27,14 +27,16 @@ def test_originals_are_reparsed_and_erased(source, harvester, task):
     harvester.do(export_warc(store, harvester.index, "", False, warc, is_gzip=False))
     exported = b"".join(unpacked_all(warc.getvalue()))
     assert word.encode() not in exported
-    assert source.items[0].word.encode() in exported
+    # A chat log is given up whole.
+    is_one_log = source.kind == "irc" and not source.address.endswith("/")
+    assert (source.items[0].word.encode() in exported) != is_one_log
 
     harvester.apply("forget", posts=[id])
     for _ in range(2):
         for erased in (word, source.items[5].subject):
-            assert not files_holding(harvester.folder.path, erased)
+            assert not files_holding(kept, erased)
         harvester.full(task)
-    assert "originals.db" in files_holding(harvester.folder.path, source.items[0].word)
+    assert bool(files_holding(kept, source.items[0].word)) != is_one_log
     del documents[id]
     harvester.harvest(task, RunOptions(reparse=True))
     assert harvester.documents() == documents

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from harvester.sync.results import RunOptions
 from indexer_service.local import open_for_writing
+from indexer_service.rules import RuleRequest
 from schedules.local import open_admin
 from schedules.model import SiteKick
 from sheaf.folder import DataFolder
@@ -56,6 +57,12 @@ class HarvesterFixture(OpenIndex):
 
     def kick(self, task, **context):
         return self.result(self.do(self.admin.kick(task, SiteKick(**context))).run)
+
+    def apply(self, action, **named):
+        """Erase, hide or show, as the commands do."""
+        plan = self.do(self.index.plan_rules(RuleRequest(action=action, **named)))
+        self.do(self.index.apply_rules(plan.rules, dry_run=False))
+        self.do(self.admin.clear_erased())
 
     def result(self, run):
         return self.do(self.admin.result(run, wait=280))

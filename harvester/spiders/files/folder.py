@@ -4,6 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from harvester.batches import in_thread
@@ -64,6 +65,9 @@ class FolderSpider(FileTreeSpider):
         self, versions: Mapping[str, str], known: Mapping[str, IndexedFile], visit: Visit
     ) -> AsyncIterator[FileReading]:
         async for reading in in_thread(map(self._read, sorted(versions))):
+            if visit.keeps_originals and reading.size:
+                with suppress(FetchFailed):  # What a visit fetches is kept.
+                    await visit.get(self.link(reading.path))
             yield reading
 
     def _read(self, path: str) -> FileReading:

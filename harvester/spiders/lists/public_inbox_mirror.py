@@ -69,4 +69,4 @@ class PublicInboxMirrorSpider(Spider):
         document.url = f"{self.url}{name}/" if self.task.base_url else f"{self.url}#{name}"
         if self.task.base_url:
             link_files(document)
-        return Found(blob, document)
+        return Found(blob, document, mail=raw if self.task.keeps_originals else b"")
