@@ -32,7 +32,7 @@ def test_a_warc_export_replays_and_has_nothing_closed(sheaf, harvester, archive,
     for word in (hidden.text, hidden.subject, hidden.author, "spam-bot"):
         assert word.encode() not in words_in(warc)
 
-    token = sheaf.json("tokens", "add", "reader")["token"]
+    token = sheaf.json("readers", "add", "reader")["token"]
     with sheaf.serve("up") as server, server.client(token) as reader:
         ids = {one["title"]: id for id, one in sheaf.export().items()}
         closed, neighbour = (f"/v1/originals/{ids[one]}" for one in ("Bargain", "Report 7"))
@@ -51,7 +51,8 @@ def test_a_warc_export_replays_and_has_nothing_closed(sheaf, harvester, archive,
 
 
 def test_a_bucket_serves_another_machine_and_loses_what_is_erased(sheaf, host, tmp_path):
-    mail = "From x Fri Jan  2 12:00:00 2015\nFrom: a@example.org\nX-Tide: high\nMessage-ID: <{0}@x>\n\n{0}\n\n"
+    mail = "From x Fri Jan  2 12:00:00 2015\nFrom: a@example.org\n"
+    mail += "X-Tide: high\nMessage-ID: <{0}@x>\n\n{0}\n\n"
     host.pages["/list.mbox"] = text = mail.format("alphaword") + mail.format("betaword")
     indexer, backup = Sheaf(tmp_path / "indexer"), tmp_path / "backup"
 
