@@ -153,3 +153,15 @@ def test_an_erasure_shows_its_plan_first(server, browse):
     expect(page.get_by_role("status")).to_have_text("1 document and parts of 1 other are erased.")
     assert (server.total("crack", server.owner), server.total("ordered")) == (0, 1)
     assert page.goto(plan).status == 404
+
+    posts = ({"id": one, "address": f"{one}@example.org"} for one in ("west", "relief"))
+    server.add(
+        *(one | {"url": one["id"], "author": "West Station", "text": one["id"]} for one in posts)
+    )
+    page.goto(f"{server.url}/admin/erase")
+    page.get_by_label("All that these authors").fill("west@example.org")
+    press(page, "Show the plan")
+    page.get_by_label("West Station <relief@example.org>").check()
+    press(page, "Update the plan")
+    press(page, "Erase for good")
+    expect(page.get_by_role("status")).to_have_text("2 documents are erased.")
