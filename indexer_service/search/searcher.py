@@ -13,7 +13,6 @@ from indexer_service.engines.deadline import QueryDeadline, QueryTooSlow
 from indexer_service.engines.query_tree import NOTHING, Node, RowsQuery
 from indexer_service.engines.tantivy.engine import TantivyEngine
 from indexer_service.replica import Replica
-from indexer_service.search import exports
 from indexer_service.search.compiler import QueryCompiler, checked_query, matches_of
 from indexer_service.search.cost import check_cost
 from indexer_service.search.counts import counts_of
@@ -144,6 +143,8 @@ class Searcher:
         lines: bool = False,
     ) -> AsyncIterator[bytes]:
         """The export as a file. A query that is refused raises before the first byte."""
+        from indexer_service.search import exports  # Late, for a quicker start.
+
         exports.check_format(format, lines=lines)
         pages = await self._matches(viewer, lambda view: exported(view, query, match, threads))
         return self._stream(viewer, exports.chunks_of(self._replica, pages, format, lines=lines))

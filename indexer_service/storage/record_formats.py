@@ -1,11 +1,12 @@
 """The XML formats in which a record's original can be passed on."""
 
-from typing import NamedTuple
-
-from lxml import etree
+from typing import TYPE_CHECKING, NamedTuple
 
 from sheaf.document import Document
 from sheaf.fields import RAW
+
+if TYPE_CHECKING:
+    from lxml import etree
 
 
 class MetadataFormat(NamedTuple):
@@ -50,10 +51,12 @@ FORMATS = {
 _PREFIXES = {one.namespace: prefix for prefix, one in FORMATS.items()}
 
 
-def original_of(document: Document) -> tuple[str, etree._Element] | None:
+def original_of(document: Document) -> "tuple[str, etree._Element] | None":
     """The prefix and root of a document's original, if it is whole XML in a known format."""
     if not (raw := RAW.values(document)):
         return None
+    from lxml import etree  # Importing it would slow every search.
+
     parser = etree.XMLParser(
         resolve_entities=False, encoding="utf-8", remove_comments=True, remove_pis=True
     )
