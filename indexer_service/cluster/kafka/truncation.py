@@ -82,7 +82,8 @@ class TopicTruncation:
             await topic.alter(_SEGMENT_AGE, None if usual == _BRIEF else usual)
 
     async def _mark(self) -> int:
-        event = LogEvent(operation_id=token_hex(16), operations=[], time=int(time.time()))
+        # Of version 1, so that it stops no replica that has yet to be upgraded.
+        event = LogEvent(operation_id=token_hex(16), operations=[], version=1)
         return (await self._log.append([event]))[0].position
 
     async def _passed(self, position: int) -> None:
