@@ -17,13 +17,14 @@ from harvester.runs.runner import HIDE_AFTER, TaskRunner
 from harvester.sync.manifest import confirmed_hashes
 from harvester.sync.outbox import describe
 from harvester.sync.results import Kick, RunOptions, RunResult
-from harvester.task import NAME, Task, is_url, lacks_scheme
+from harvester.task import NAME, Task, is_url
 from harvester.task_store import KickToken, TaskState, TaskStore
 from harvester.visit import Denied
 from indexer_service.events import DropSource
 from indexer_service.index import Index, perform
 from indexer_service.storage.publishing import publish
 from schedules.access import following, inheriting, is_same_address, members_at, nearest_records
+from schedules.addresses import located, with_scheme
 from schedules.edits import edited, lost_login, notes_on, notes_on_dates
 from schedules.fields import for_task, names_for, split, task_from
 from schedules.health import problem_of
@@ -77,7 +78,7 @@ class LocalAdmin:
     async def recognise(self, fields: Fields) -> RecognisedSource:
         """The first half of `add`, which saves nothing."""
         defaults, fields = split(fields)
-        typed = task_from(await self._with_scheme(defaults | fields))
+        typed = task_from(await with_scheme(self.sources, defaults | fields))
         self._check_unique(typed)
         task, requests = await self.sources.recognise_as_typed(typed)
         self._check_unique(task)
@@ -92,7 +93,7 @@ class LocalAdmin:
         return self._view(task)
 
     async def ensure(self, source: str, fields: Fields) -> TaskView:
-        source = await self._located(source, fields)
+        source = await located(self.sources, source, fields)
         task, requests = await self._resolve(source, fields)
         alias = task_from({"address": source}).address if source != task.name else task.address
         if not task.uuid:
@@ -140,7 +141,7 @@ class LocalAdmin:
 
     async def change(self, name: str, fields: Fields) -> TaskView:
         old = self.task_store.task(name)
-        fields = await self._with_scheme(fields, old)
+        fields = await with_scheme(self.sources, fields, old)
         task = edited(old, fields)
         if "address" in fields and task.state != "frozen":
             try:
@@ -178,7 +179,7 @@ class LocalAdmin:
         return self.runner.start(self.task_store.task(name), options, "manual").result
 
     async def dry_run(self, source: str, fields: Fields, options: RunOptions) -> RunResult:
-        task, _ = await self._resolve(await self._located(source, fields), fields)
+        task, _ = await self._resolve(await located(self.sources, source, fields), fields)
         if not task.uuid:
             task = replace(task, uuid=str(uuid4()), name=await self._name_for(task))
         return self.runner.start(task, replace(options, dry_run=True), "manual").result
@@ -273,20 +274,6 @@ class LocalAdmin:
         """Apply fields and defaults to a task. Defaults must not override a declared task."""
         is_declared = self.task_store.task_state(task.name).declared is not None
         return edited(task, fields, None if is_declared else for_task(defaults, task))
-
-    async def _with_scheme(self, fields: Fields, old: Task | None = None) -> Fields:
-        """The fields, with a scheme before an address that was typed without one."""
-        if not (isinstance(typed := fields.get("address"), str) and lacks_scheme(typed)):
-            return fields
-        secure = task_from(fields | {"address": f"https://{typed}"}, old)
-        return fields | {"address": await self.sources.with_scheme(secure)}
-
-    async def _located(self, source: str, fields: Fields) -> str:
-        """A task's name or an address. Without a slash, it is no URL but a mistyped name."""
-        if "/" not in source:
-            return source
-        defaults, fields = split(fields)
-        return str((await self._with_scheme(defaults | fields | {"address": source}))["address"])
 
     def _check_unique(self, wanted: Task, but: str = "") -> None:
         if duplicate := self._at(wanted, but):

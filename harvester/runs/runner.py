@@ -18,6 +18,7 @@ from prometheus_client import Histogram
 from harvester.fetch.disk import is_made_private
 from harvester.originals.clearing import clear_originals
 from harvester.registry import spider_for
+from harvester.runs.hold_history import HoldHistory
 from harvester.runs.kicks import PendingKicks
 from harvester.runs.recognition import SourceRecognition
 from harvester.runs.run import HarvestRun, date_range_of
@@ -74,6 +75,7 @@ class TaskRunner:
     ) -> None:
         self._folder = folder
         self._task_store = task_store
+        self._holds = HoldHistory(task_store)
         self._recognition = recognition
         self._index = index
         self.originals = OriginalStore(folder)
@@ -110,11 +112,9 @@ class TaskRunner:
         if self._closing:
             raise Unavailable("The server is shutting down.")
         date_range_of(task, options)
-        jobs, shown = self._jobs[task.name], self._decided_by(options, task.name)
+        jobs, shown = self._jobs[task.name], self._holds.decided_by(options, task.name)
         if options.keep:
-            kept = self._task_store.task_state(task.name).kept
-            kept |= {step.id: step.replaced for step in shown if step.id}
-            self._task_store.amend(task.name, kept=kept)
+            self._holds.keep(task.name, shown)
             shown = []
         for job in jobs[1:]:
             is_equal = (job.options, job.task, job.shown) == (options, task, shown)
@@ -163,7 +163,7 @@ class TaskRunner:
     def undecided(self, name: str) -> list[PlannedStep]:
         """The held steps that the owner has neither kept nor confirmed."""
         confirmed = {step for job in self._jobs.get(name, []) for step in job.shown}
-        return [step for step in self._pending(name) if step not in confirmed]
+        return [step for step in self._holds.pending(name) if step not in confirmed]
 
     def change_pace(self, task: Task) -> None:
         """Give the runs under way the task's new delay, timeout and retries."""
@@ -203,34 +203,6 @@ class TaskRunner:
             raise BadInput("A reparse does not decide on what is held.")
         if not (task.kind and (task.is_on_disk or self.originals.has(task.name))):
             raise Conflict(f"The task {task.name} has no originals: harvest it to keep them.")
-
-    def _decided_by(self, options: RunOptions, name: str) -> list[PlannedStep]:
-        """The held steps that the options confirm or keep. Nobody has seen what later runs hold."""
-        decides = options.confirm or options.keep
-        if (options.shown or options.only) and not decides:
-            raise BadInput("shown and only name what to decide on, so each needs confirm or keep.")
-        if (options.keep or options.release) and (
-            options.confirm + options.keep + options.release + options.dry_run > 1
-        ):
-            raise BadInput("keep and release exclude each other, and also confirm and dry_run.")
-        id = decides and (options.shown or self._task_store.announced_hold(name))
-        if not id:
-            return []
-        if (run := self._task_store.run(id)).task != name:
-            raise BadInput(f"The run {id} is not one of the task {name}.")
-        return [step for step in run.plan if not options.only or step.id in options.only]
-
-    def _pending(self, name: str) -> list[PlannedStep]:
-        last = self._task_store.last_run(name)
-        if not (last and last.held):
-            return []
-        kept = self._task_store.task_state(name).kept
-        plan = self._task_store.run(last.id).plan
-        return [step for step in plan if kept.get(step.id) is not step.replaced]
-
-    def _kept(self, name: str) -> list[PlannedStep]:
-        kept = self._task_store.task_state(name).kept if name in self._task_store else {}
-        return [PlannedStep("held", "", id, replaced) for id, replaced in kept.items()]
 
     async def _clear_erased(self, task: Task, since: float = math.inf) -> None:
         ids = await self._index.erased_ids(task.name)
@@ -341,7 +313,8 @@ class TaskRunner:
 
     async def _run(self, job: RunJob, task: Task, manifest: Path | None) -> bool:
         """Perform a run. Gives whether a damaged manifest stopped it."""
-        job.task, pending, kept = task, self._pending(task.name), self._kept(task.name)
+        job.task = task
+        pending, kept = self._holds.pending(task.name), self._holds.kept(task.name)
         if job.options.release:
             pending, kept = pending + kept, []
             self._task_store.amend(task.name, kept={})
@@ -384,7 +357,7 @@ class TaskRunner:
         task_state = self._task_store.task_state(name)
         was_hidden = task_state.hidden
         if not (job.run and job.run.has_judged):
-            result.plan = self._pending(name)
+            result.plan = self._holds.pending(name)
             result.held = len(result.plan)
         if job.options.reparse:  # It says nothing of the source's health, or when a run is due.
             return self._task_store.record(result, self._task_store.task(name).keep_runs)
