@@ -27,6 +27,7 @@ from indexer_service.search.model import (
     SearchRequest,
     SearchResults,
 )
+from indexer_service.storage.redacted import Redactions
 from sheaf.document import Document
 from sheaf.errors import BadInput, NotFound
 from sheaf.tokens import fingerprint, new_token
@@ -76,8 +77,8 @@ class Index(Protocol):
 
     async def erased_ids(self, source: str) -> list[str]: ...
 
-    async def redacted_ids(self) -> dict[str, list[str]]:
-        """By source: the documents of which lines or names were erased."""
+    async def redactions(self) -> Redactions:
+        """The documents of which lines or names were erased."""
 
     async def search(self, search: SearchRequest) -> SearchResults: ...
 

@@ -38,6 +38,7 @@ from indexer_service.search.searcher import Searcher
 from indexer_service.search.visibility import OWNER
 from indexer_service.storage import rule_file
 from indexer_service.storage.identities import mailmap_of
+from indexer_service.storage.redacted import Redactions
 from indexer_service.storage.store import DocumentStore, clear_scratch
 from sheaf.document import Document, checked
 from sheaf.errors import Conflict
@@ -135,7 +136,7 @@ class LocalIndex:
         await self._settle()
         return self.store.erased_ids(source)
 
-    async def redacted_ids(self) -> dict[str, list[str]]:
+    async def redactions(self) -> Redactions:
         return await asyncio.to_thread(self.replica.redacted.by_source)
 
     async def restore_rules(self) -> None:

@@ -22,6 +22,7 @@ from indexer_service.search.model import (
     SearchRequest,
     SearchResults,
 )
+from indexer_service.storage.redacted import Redactions
 from sheaf.client import ServerClient
 from sheaf.document import Document, unresolved
 from sheaf.errors import Unavailable
@@ -81,8 +82,8 @@ class RemoteIndex:
     async def erased_ids(self, source: str) -> list[str]:
         return await self._client.call("GET", "/v1/erased/ids", list[str], source=source)
 
-    async def redacted_ids(self) -> dict[str, list[str]]:
-        return await self._client.call("GET", "/v1/erased/parts", dict[str, list[str]])
+    async def redactions(self) -> Redactions:
+        return await self._client.call("GET", "/v1/erased/parts", Redactions)
 
     async def search(self, search: SearchRequest) -> SearchResults:
         return await self._client.call("GET", "/v1/search", SearchResults, **asdict(search))

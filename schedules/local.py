@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import AsyncIterator, Callable, Container
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from uuid import uuid4
@@ -22,7 +21,7 @@ from harvester.task_store import KickToken, TaskState, TaskStore
 from harvester.visit import Denied
 from indexer_service.events import DropSource
 from indexer_service.index import Index, perform
-from indexer_service.storage.publishing import publish
+from indexer_service.storage.publishing import published
 from schedules.access import following, inheriting, is_same_address, members_at, nearest_records
 from schedules.addresses import located, with_scheme
 from schedules.edits import edited, lost_login, notes_on, notes_on_dates
@@ -58,7 +57,7 @@ class LocalAdmin:
         self.runner = TaskRunner(folder, self.task_store, self.sources, index)
         self.runner.after_run.append(self._add_members)
         self.after_change: list[Callable[[str], None]] = []
-        self._cleared: dict[str, int] = {}
+        self._cleared: dict[str, object] = {}
         self._naming, self._adding = asyncio.Lock(), asyncio.Lock()
 
     async def close(self) -> None:
@@ -173,7 +172,7 @@ class LocalAdmin:
             for file in path.parent.glob(f"{path.name}*"):
                 file.unlink()
         self._changed(name)
-        await asyncio.to_thread(publish, self.runner.originals)
+        await published(self.runner.originals)
 
     async def start(self, name: str, options: RunOptions) -> RunResult:
         return self.runner.start(self.task_store.task(name), options, "manual").result
@@ -230,14 +229,12 @@ class LocalAdmin:
 
     async def clear_erased(self) -> None:
         """Take newly erased documents out of the manifests, the history and the originals."""
-        counts = Counter(await self.index.erased_counts())
-        if self.runner.originals.path.exists():
-            counts.update(
-                {name: len(ids) for name, ids in (await self.index.redacted_ids()).items()}
-            )
-        for name, count in counts.items():
-            if self._cleared.get(name) != count and await self.runner.clear_erased(name):
-                self._cleared[name] = count
+        counts = await self.index.erased_counts()
+        parts = await self.index.redactions() if self.runner.originals.path.exists() else {}
+        for name in counts.keys() | parts.keys():
+            erased = counts.get(name), parts.get(name)
+            if self._cleared.get(name) != erased and await self.runner.clear_erased(name):
+                self._cleared[name] = erased
 
     async def kick_tokens(self) -> list[KickToken]:
         return self.task_store.kick_tokens()

@@ -2,7 +2,7 @@
 
 import math
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -20,18 +20,28 @@ def clear_originals(
     source: str,
     manifest: Path,
     whole: Sequence[str],
-    parts: Sequence[str],
+    parts: Mapping[str, Sequence[str]],
     since: float = math.inf,
 ) -> None:
     """Take erased documents out of all that is kept, and out of what was fetched since last time.
 
-    `whole` and `parts` are the ids of the documents that are erased wholly and in part.
+    `whole` and `parts` are the ids of the documents that are erased wholly and in part, the
+    latter with the hashes of the attachments that they have left.
     `since` is the start of the run that has just ended, if one has.
     """
     known = store.erased_in(source)
     erased = dict.fromkeys(parts, PARTLY) | dict.fromkeys(whole, WHOLLY)
     if fresh := {id: level for id, level in erased.items() if known.get(id) != level}:
         _mark(store, source, manifest, fresh, since)
+    files = (store.find("document = ? AND role = 'attachment'", id) for id in parts)
+    if quoting := [one for own in files for one in own if one.hash not in parts[one.document]]:
+        with store.changing() as database:
+            for one in quoting:
+                store.drop("number = ?", one.number)
+            if any(one.time < since for one in quoting):
+                database.execute("UPDATE sources SET is_compact = 0 WHERE name = ?", (source,))
+        with store.alone() as database:
+            truncate_journal(database)
     if known or fresh:
         _screen(store, source)
 

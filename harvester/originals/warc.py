@@ -62,7 +62,7 @@ async def export_warc(
                     shown.execute("INSERT OR IGNORE INTO shown VALUES (?, ?)", (one.id, is_match))
                     sources |= {one.source} if is_match else set()
         writer = _WarcWriter(store, shown, file, is_gzip)
-        redacted = await index.redacted_ids()
+        redacted = await index.redactions()
         addresses = {one.name: one.address for one in await index.records()}
         for source in sorted(sources):
             parts, address = {*redacted.get(source, ())}, addresses.get(source, "")

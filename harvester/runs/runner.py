@@ -39,7 +39,7 @@ from harvester.task_store import TaskStore
 from indexer_service.events import SourceRecord
 from indexer_service.index import Index
 from indexer_service.storage.originals import OriginalStore
-from indexer_service.storage.publishing import publish
+from indexer_service.storage.publishing import published
 from sheaf import dates, wire
 from sheaf.database import delete_database
 from sheaf.errors import BadInput, Conflict, SheafError, Unavailable
@@ -152,7 +152,7 @@ class TaskRunner:
         async with self.turn(name):
             if name in self._task_store:
                 await self._clear_erased(self._task_store.task(name))
-        await asyncio.to_thread(publish, self.originals)
+        await published(self.originals)
         return True
 
     def is_busy(self, name: str) -> bool:
@@ -205,16 +205,17 @@ class TaskRunner:
             raise Conflict(f"The task {task.name} has no originals: harvest it to keep them.")
 
     async def _clear_erased(self, task: Task, since: float = math.inf) -> None:
-        ids = await self._index.erased_ids(task.name)
-        if self.originals.has(task.name):  # First, since it may need the manifest's entries.
-            parts = (await self._index.redacted_ids()).get(task.name, [])
-            manifest = self.manifest_path(task)
-            await asyncio.to_thread(
-                clear_originals, self.originals, task.name, manifest, ids, parts, since
-            )
-        if ids:
-            path = self.manifest_path(task)
-            await asyncio.to_thread(clear_erased, self._task_store.path, task.name, path, ids)
+        name, path = task.name, self.manifest_path(task)
+        ids = await self._index.erased_ids(name)
+        try:
+            if self.originals.has(name):  # First, since it may need the manifest's entries.
+                parts = (await self._index.redactions()).get(name, {})
+                await asyncio.to_thread(
+                    clear_originals, self.originals, name, path, ids, parts, since
+                )
+        finally:
+            if ids:
+                await asyncio.to_thread(clear_erased, self._task_store.path, name, path, ids)
 
     def _so_far(self, job: RunJob) -> RunResult:
         if job.work.done():
@@ -232,7 +233,8 @@ class TaskRunner:
         try:
             async with self.turn(job.task.name):
                 result.started, began = dates.now(), time.time()
-                await self._clear_erased(job.task)
+                with suppress(Unavailable):  # A bucket's outage must not stop the run.
+                    await self._clear_erased(job.task)
                 await self._perform(job)
                 with suppress(Unavailable):  # The next run, or the schedule, does it then.
                     await self._clear_erased(job.task, began)
@@ -257,8 +259,8 @@ class TaskRunner:
 
     async def _publish(self, job: RunJob) -> None:
         try:
-            if self.originals.bucket and not job.options.dry_run:
-                await asyncio.to_thread(publish, self.originals)
+            if not job.options.dry_run:
+                await published(self.originals)
         except SheafError as error:
             reason = f"{error} Its changes wait in the data folder."
             job.result.errors.insert(0, RunProblem(job.task.address, reason))

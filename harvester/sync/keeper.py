@@ -5,6 +5,7 @@ import re
 import tempfile
 import time
 from collections.abc import Callable, Collection
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from typing import IO, NamedTuple
@@ -63,9 +64,11 @@ class OriginalKeeper:
         self._offers: dict[str, DocumentOriginals] = {}
         self._bytes = 0
         self._saving = asyncio.Lock()
-        self._publishing: asyncio.Task[None] | None = None
+        self._publishing: Future[None] | None = None
         self.erased = store.erased_in(source)
         """By id: whether a document was erased `PARTLY` or `WHOLLY`."""
+        query = "SELECT substr(id, 2) FROM documents WHERE id > ? AND +source = ?"
+        self._set_aside = {id for (id,) in store.rows(query, SET_ASIDE, source)}
 
     @property
     def identity(self) -> str:
@@ -163,7 +166,8 @@ class OriginalKeeper:
 
     def removed(self, id: str) -> None:
         self.outdated(id)
-        self._add(self._store.drop, "document IN (?, ?)", id, SET_ASIDE + id)
+        self._add(self._store.drop, "document = ?", id)
+        self._add(self._drop_replacement, id)
 
     def listed_though_erased(self, id: str, volume: str, item: Listed) -> None:
         self._add(note_erased_row, self._store, self._source, id, volume, item)
@@ -186,9 +190,12 @@ class OriginalKeeper:
         async with self._saving:
             writes, self._writes, self._bytes = self._writes, [], 0
             if writes:
-                await asyncio.to_thread(self._write, writes)
-                if self._store.bucket and not (self._publishing and not self._publishing.done()):
-                    self._publishing = asyncio.create_task(asyncio.to_thread(self._publish))
+                # Shielded, since the manifest may come to say that these are kept.
+                written = self._store.writer.submit(self._write, writes)
+                await asyncio.shield(asyncio.wrap_future(written))
+                if not self._publishing or self._publishing.done():
+                    # If it fails, the end of the run tries again and reports that.
+                    self._publishing = self._store.publisher.submit(publish, self._store)
 
     async def finish(self, *, has_removed: bool) -> None:
         """Save what waits. A listing that lost items replaces the older only once they are gone."""
@@ -218,10 +225,6 @@ class OriginalKeeper:
             await self.save()
         else:
             await self._queue(partial(self._store.add, original, page.body), len(page.body))
-
-    def _publish(self) -> None:
-        with suppress(Unavailable):  # The end of the run tries again, and reports it.
-            publish(self._store)
 
     # The rest runs in a thread, inside a transaction.
 
@@ -278,6 +281,8 @@ class OriginalKeeper:
         """Replace a document's own pages and mail."""
         if self.is_reparse and self._store.find("document = ? AND role != 'attachment'", id):
             return
+        if id in self._set_aside and not self.is_reparse:  # The source has taken it back.
+            self._drop_replacement(id)
         parts = [(original, page.body) for original, page in made_from.pages]
         if made_from.mail and self.keeps:
             parts.append((Original(source="", role="mail", time=made_from.time), made_from.mail))
@@ -295,6 +300,10 @@ class OriginalKeeper:
             document.id,
             *named,
         )
+
+    def _drop_replacement(self, id: str) -> None:
+        self._store.drop("document = ?", SET_ASIDE + id)
+        self._execute("DELETE FROM documents WHERE id = ?", SET_ASIDE + id)
 
     def _take_replacement(self, id: str) -> None:
         if self._store.rows("SELECT 1 FROM documents WHERE id = ?", SET_ASIDE + id):

@@ -33,6 +33,7 @@ from indexer_service.search.model import (
     SearchRequest,
     SearchResults,
 )
+from indexer_service.storage.redacted import Redactions
 from sheaf.document import Document, add_hashes
 from sheaf.errors import Unavailable
 
@@ -122,8 +123,8 @@ class ClusterIndex:
     async def erased_ids(self, source: str) -> list[str]:
         return await self._ask(await self._home(source), lambda index: index.erased_ids(source))
 
-    async def redacted_ids(self) -> dict[str, list[str]]:
-        parts = await self._ask_all(RemoteIndex.redacted_ids)
+    async def redactions(self) -> Redactions:
+        parts = await self._ask_all(RemoteIndex.redactions)
         return {source: ids for part in parts for source, ids in part.items()}
 
     async def search(self, search: SearchRequest) -> SearchResults:

@@ -18,7 +18,9 @@ _SEPARATOR = re.compile(rb"^(?=>*From )", re.M)
 
 def own_originals(replica: Replica, view: View, document: Document) -> list[Original]:
     """Its mail and its pages. They show addresses, and any part of it that has been erased."""
-    found = replica.originals.of_document(document.id) if view.viewer.is_known else []
+    if document.preview or not view.viewer.is_known:
+        return []
+    found = replica.originals.of_document(document.id)
     own = [one for one in found if one.role != "attachment" and one.status < 300]
     return [] if own and replica.redacted.includes(document) else own
 

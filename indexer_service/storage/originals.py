@@ -8,6 +8,7 @@ import hashlib
 import io
 import threading
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import cache, cached_property, partial
 from itertools import count
@@ -105,8 +106,10 @@ class OriginalStore:
         self.settings_path = self.path.with_name("bucket.json")
         self._local = threading.local()
         self._connections: list[Connection] = []
-        self._writing = threading.RLock()
-        self.publishing = threading.Lock()
+        self._creating, self._writing = threading.Lock(), threading.RLock()
+        # Threads of their own, or runs that wait for the lock would fill asyncio's pool.
+        self.writer = ThreadPoolExecutor(1, "originals")
+        self.publisher = ThreadPoolExecutor(1, "bucket")
         self._bucket: tuple[int, Bucket] | None = None
         self._has_bucket = False
 
@@ -114,7 +117,7 @@ class OriginalStore:
     def database(self) -> Connection:
         """The calling thread's own connection. It makes the file if there is none."""
         if not hasattr(self._local, "database"):
-            with self._writing:
+            with self._creating:
                 if not self.path.exists():
                     self._folder.part("originals")
                     with closing(connect(self.path, create=True)) as new:
@@ -139,7 +142,9 @@ class OriginalStore:
         return self._bucket[1] if self._bucket else None
 
     def close(self) -> None:
-        with self.publishing, self._writing:
+        self.writer.shutdown()
+        self.publisher.shutdown()
+        with self._writing:
             while self._connections:
                 self._connections.pop().close()
 

@@ -1,5 +1,6 @@
 """Moves originals between the data folder and its bucket."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
@@ -17,11 +18,17 @@ def publish(store: OriginalStore) -> None:
     """Bring the bucket up to date, and delete the data folder's copies of what it then holds."""
     if not (store.path.exists() and (bucket := store.bucket)):
         return
-    with store.publishing, ThreadPoolExecutor(_CONNECTIONS) as pool:
+    with ThreadPoolExecutor(_CONNECTIONS) as pool:
         _empty_trash(store, bucket)
         _upload(store, bucket, pool)
         _list_documents(store, bucket, pool)
         _sweep(store, bucket)
+
+
+async def published(store: OriginalStore) -> None:
+    """Wait for `publish`, which runs once at a time."""
+    if store.settings_path.exists():
+        await asyncio.wrap_future(store.publisher.submit(publish, store))
 
 
 def publish_anew(store: OriginalStore, former: str = "") -> None:

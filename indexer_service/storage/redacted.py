@@ -1,11 +1,12 @@
 """Finds the stored documents of which a rule has erased a part."""
 
-from collections import defaultdict
-
 from msgspec.structs import replace
 
 from indexer_service.storage.store import DocumentStore
 from sheaf.document import Document, canonical, content_hash
+
+Redactions = dict[str, dict[str, list[str]]]
+"""By source and id: the hashes of the attachments that such a document has left."""
 
 
 class RedactedDocuments:
@@ -13,18 +14,18 @@ class RedactedDocuments:
 
     def __init__(self, store: DocumentStore) -> None:
         self._store = store
-        self._known: tuple[object, dict[str, list[str]]] = None, {}
+        self._known: tuple[object, Redactions] = None, {}
 
-    def by_source(self) -> dict[str, list[str]]:
+    def by_source(self) -> Redactions:
         execute = self._store.database.execute
         last = "SELECT stored FROM altered ORDER BY rowid DESC LIMIT 1"
         version = execute(f"SELECT erased, (SELECT count(*) FROM altered), ({last}) FROM state")
         if (now := version.fetchone()) != self._known[0]:
-            found = defaultdict(list)
+            found: Redactions = {}
             for (id,) in execute("SELECT id FROM altered").fetchall():
                 for one in filter(self.includes, self._store.by_ids([id])):
-                    found[one.source].append(id)
-            self._known = now, dict(found)
+                    found.setdefault(one.source, {})[id] = [x.sha256 for x in one.attachments]
+            self._known = now, found
         return self._known[1]
 
     def includes(self, stored: Document) -> bool:

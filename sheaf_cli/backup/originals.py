@@ -45,7 +45,7 @@ def clear(replica: Replica, tasks: list[Task], manifests: Path) -> None:
     store, paths = replica.originals, {one.name: manifests / f"{one.uuid}.db" for one in tasks}
     for (name,) in store.rows("SELECT name FROM sources"):
         if name in paths:
-            parts = replica.redacted.by_source().get(name, [])
+            parts = replica.redacted.by_source().get(name, {})
             clear_originals(store, name, paths[name], replica.store.erased_ids(name), parts)
         else:
             drop_source(store, name)

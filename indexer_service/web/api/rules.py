@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from indexer_service.rules import AffectedDocument, RulePlan, RuleRequest, RuleSet
+from indexer_service.storage.redacted import Redactions
 from indexer_service.web.access import index_of
 from indexer_service.web.api.documents import MAX_BULK
 from sheaf.server import app as web
@@ -38,7 +39,7 @@ async def erased_ids(request: Request, source: str) -> Response:
     return web.answer(await index_of(request).erased_ids(source))
 
 
-@router.get("/v1/erased/parts", responses=json_answer(dict[str, list[str]]))
-async def redacted_ids(request: Request) -> Response:
-    """By source: the ids of the documents of which lines or names were erased."""
-    return web.answer(await index_of(request).redacted_ids())
+@router.get("/v1/erased/parts", responses=json_answer(Redactions))
+async def redactions(request: Request) -> Response:
+    """By source and id, the documents that lost lines or names, with their files' hashes."""
+    return web.answer(await index_of(request).redactions())
