@@ -125,8 +125,15 @@ def month_listing(view: View, source: str, month: str, page: int) -> list[Listed
 
 def month_place(view: View, document: Document) -> MonthPlace:
     month = period_of(document)[:7] or UNDATED
-    before = view.count(all_of(in_source(document.source), _in_month(month), _before(document)))
+    listed = all_of(in_source(document.source), _in_month(month))
+    is_long = view.remembered(_fills_a_page, listed, view.refused)
+    before = view.count(all_of(listed, _before(document))) if is_long else 0
     return MonthPlace(document.source, month, before // MONTH_PAGE + 1, document.id)
+
+
+def _fills_a_page(view: View, listed: Node, refused: object) -> bool:
+    """`refused` is only part of the key under which the answer is remembered."""
+    return view.count(listed) > MONTH_PAGE
 
 
 def thread_neighbours(view: View, id: str, threads: ThreadBuilder) -> ThreadNeighbours:

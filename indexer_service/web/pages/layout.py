@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -46,6 +46,12 @@ class Branding:
         return f"mailto:{self.contact}" if is_address else template_filters.web_url(self.contact)
 
 
+class _TemplateEnvironment(jinja2.Environment):
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        """No template has globals of its own, and copying a chain of them slows every page."""
+        return self.globals
+
+
 class PageLayout:
     """The templates, static files and branding of a site."""
 
@@ -59,7 +65,7 @@ class PageLayout:
         """The path prefix that a reverse proxy strips, and every link therefore needs."""
         self.assets = bundled()
         self.assets["logo"] = branding.logo or self.assets["sheaf.svg"]
-        self.templates = jinja2.Environment(
+        self.templates = _TemplateEnvironment(
             loader=jinja2.ChoiceLoader([jinja2.PackageLoader(name) for name in packages]),
             autoescape=True,
             finalize=template_filters.printable,

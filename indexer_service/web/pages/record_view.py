@@ -19,6 +19,7 @@ _BREAK = re.compile(r"\n\s*\n|(?:^|(?<=[.\n]))[ \t]?<p>|</p>(?:\s*<p>)?|<br ?/?>
 _WRAPPED = re.compile(r"^(.{54,80})\n(?![-*•] |\d+[.)] )(?=\S)", re.M)
 """A line that was broken at a fixed width, and not before an item of a list."""
 _DOI = re.compile(r"\b10\.\d{4,9}/\S*[^\s.,;]")
+_HEADED = fields.fields_with("heading")
 
 
 class FactValue(NamedTuple):
@@ -60,7 +61,7 @@ class RecordView:
     def _facts(self) -> Iterator[tuple[str, FactValue]]:
         for role, name in self._details.contributors:
             yield role, FactValue(name, filter_for("contributor", name))
-        for field in fields.fields_with("heading"):
+        for field in _HEADED:
             yield from ((field.heading, value) for value in _values(field, self._document))
         for kind, target in self._details.relations:
             yield kind, FactValue(target, url=_url_of(target))
@@ -68,6 +69,8 @@ class RecordView:
 
 def _values(field: fields.Field, document: Document) -> Iterable[FactValue]:
     values = field.values(document)
+    if not values and not field.terms:
+        return []
     if field is fields.ATTACHMENTS and document.attachments:
         return []  # They are listed below the text.
     if field is fields.IDENTIFIERS:

@@ -56,6 +56,15 @@ class SiteOrder(Struct, forbid_unknown_fields=True):
     url: str = ""
 
 
+class _SiteJob(Struct):
+    """What a worker process needs to see the index as the export does."""
+
+    home: Path
+    position: int
+    query: Node
+    order: SiteOrder
+
+
 @router.post("/v1/site", responses=file_answer("application/octet-stream"))
 async def site(request: Request) -> Response:
     """The files of a static site, for `sheaf export`: each a length and a MessagePack array."""
@@ -111,11 +120,13 @@ async def site_files(index: LocalIndex, order: SiteOrder) -> AsyncGenerator[Site
 
 
 def _files(index: LocalIndex, view: View, query: Node, order: SiteOrder) -> Generator[SiteFile]:
-    view.narrow(query)
+    if order.q:
+        view.narrow(query)
     site = StaticSite(view, index.replica.originals, order.branding, order.url)
     yield from site.front()
     if CORES > 1 and view.count(EVERYTHING) > WORTH_PROCESSES:
-        yield from _in_processes(_parts(view), (index.replica.store.path.parent, query, order))
+        home, position = index.replica.store.path.parent, view.checkpoint.position
+        yield from _in_processes(_parts(view), _SiteJob(home, position, query, order))
     else:
         for method, *arguments in _parts(view):
             yield from getattr(site, method)(*arguments)
@@ -134,10 +145,10 @@ def _parts(view: View) -> Iterator[Part]:
             yield "documents", rows[start : start + _BATCH].tolist()
 
 
-def _in_processes(parts: Iterator[Part], site: tuple[Path, Node, SiteOrder]) -> Iterator[SiteFile]:
+def _in_processes(parts: Iterator[Part], job: _SiteJob) -> Iterator[SiteFile]:
     """The files of the parts, in order. Only a few parts are made ahead."""
     workers, begun = min(CORES, 4), deque[Future[list[SiteFile]]]()
-    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _prepare, site)
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _prepare, (job,))
     try:
         for part in parts:
             begun.append(pool.submit(_files_of, *part))
@@ -151,21 +162,24 @@ def _in_processes(parts: Iterator[Part], site: tuple[Path, Node, SiteOrder]) -> 
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-_ordered: list[tuple[Path, Node, SiteOrder]] = []
-"""In a worker process: the index's folder, and the site to make of it."""
+_jobs: list[_SiteJob] = []
+"""In a worker process: its one job."""
 
 
-def _prepare(home: Path, query: Node, order: SiteOrder) -> None:
+def _prepare(job: _SiteJob) -> None:
     bind_to_parent()
-    _ordered.append((home, query, order))
+    _jobs.append(job)
 
 
 @cache
 def _workers_site() -> StaticSite:
-    [(home, query, order)] = _ordered
-    view = View(DocumentStore(home / "store.db"), FollowingEngine(home).snapshot(), ANONYMOUS)
-    view.narrow(query)
-    return StaticSite(view, OriginalStore(DataFolder(home.parent)), order.branding, order.url)
+    [job] = _jobs
+    store, engine = DocumentStore(job.home / "store.db"), FollowingEngine(job.home)
+    view = View(store, engine.snapshot(), ANONYMOUS)
+    if job.order.q or view.checkpoint.position != job.position:
+        view.narrow(job.query)
+    originals = OriginalStore(DataFolder(job.home.parent))
+    return StaticSite(view, originals, job.order.branding, job.order.url)
 
 
 def _files_of(method: str, *arguments: Any) -> list[SiteFile]:

@@ -38,7 +38,7 @@ def web_url(url: str) -> str:
 
 
 def segment(text: str) -> str:
-    return quote(text, safe="@", errors="replace")
+    return text if text.isascii() and text.isalnum() else quote(text, safe="@", errors="replace")
 
 
 def marked(text: str, spans: Sequence[Span]) -> Markup:
