@@ -29,7 +29,7 @@ class Mailmap:
     def __init__(self, text: str) -> None:
         self._entries: dict[tuple[str, str], Correction] = {}
         for found in filter(None, map(_LINE.fullmatch, text.split("\n"))):
-            name, address = found[1].strip(), found[2].strip().lower()
+            name, address = " ".join(found[1].split()), found[2].strip().lower()
             if found[4] is None:
                 key, address = ("", address), ""
             else:

@@ -8,7 +8,7 @@ from indexer_service.analysis.tokens import terms
 from indexer_service.engines.query_tree import Node, all_of
 from indexer_service.search.model import MAX_ROWS, FacetBucket
 from indexer_service.search.parser import TextClause, filter_for
-from indexer_service.search.persons import Person, written_by
+from indexer_service.search.persons import Person, PersonDirectory, written_by
 from indexer_service.search.view import View
 
 _MOST_NAMED = 500
@@ -38,38 +38,36 @@ def aliases_of(view: View, filter: TextClause, matches: Node) -> list[int]:
     }
     if len(named) > _MOST_NAMED:
         return []
-    proper = (
-        one.key
-        for one in persons.corrected
-        if is_named(filter, _proper(one.identity, one.written, sees), sees_addresses=sees)
-    )
+    if filter.whole:
+        proper = [key for name in _whole_names(filter) for key in persons.with_name(name)]
+    else:
+        wanted, corrected = _wanted(filter, sees), view.remembered(_corrected, persons, sees)
+        proper = [key for key, words in corrected if wanted in words]
     found = persons.of([*named, *proper]).values()
     return sorted({key for person in found for key in person.keys} - named)
 
 
 def is_named(filter: TextClause, identity: Identity, *, sees_addresses: bool = False) -> bool:
-    value = filter.value
     if filter.whole:
-        names = [masked(value), masked_name(value, value), *masked(value).split("; ")]
-        return identity.shown_name in names
-    if sees_addresses:
-        texts = [*identity]
-    else:
-        value, texts = masked(value), [identity.shown_name, masked_address(identity.address)]
-    wanted = " ".join(terms(value)) + ("" if filter.open_ended else " ")
-    return any(f" {wanted}" in f" {' '.join(terms(text))} " for text in texts if text)
+        return identity.shown_name in _whole_names(filter)
+    return _wanted(filter, sees_addresses) in _words(identity, sees_addresses)
 
 
 def leading_authors(view: View, query: Node, limit: int) -> list[FacetBucket]:
-    """The persons with the most matches. Only the likeliest are looked up, and then recounted."""
-    counts, floor = _commonest(view, query, min(limit * CANDIDATES, _EVERY))
-    # A person whose identities all lie below the floor may still have more in sum.
-    if floor * _SURE_LEAD > _last_place(counts, limit) and limit * CANDIDATES < _EVERY:
-        counts, floor = _commonest(view, query, _EVERY)
+    """The persons with the most matches.
+
+    Looking a person up is slow, so one whose identities are all far behind is passed over.
+    """
+    size = min(limit * CANDIDATES, _EVERY)
+    found, floor = _commonest(view, query, size)
+    likely = _sums(view, [*found][: 3 * limit], found)
+    bar = _last_place(likely, limit) // max(_SURE_LEAD, limit // 2)
+    if floor > bar and size < _EVERY:
+        found, floor = _commonest(view, query, _EVERY)
+    counts = _sums(view, [key for key, count in found.items() if count > bar], found)
     if floor and (joined := [person for person in counts if person.keys[1:]]):
-        again = view.term_counts(all_of(query, written_by(joined)), IDENTITY, _EVERY)
-        exact = _by_person(view, again)
-        counts |= Counter({person: exact[person] for person in joined})
+        found |= _commonest(view, all_of(query, written_by(joined)), _EVERY)[0]
+        counts = _sums(view, [person.keys[0] for person in counts], found)
     last_place = _last_place(counts, limit)
     for person, count in counts.items():
         if person.may_count_twice and count >= last_place:
@@ -78,24 +76,23 @@ def leading_authors(view: View, query: Node, limit: int) -> list[FacetBucket]:
     return [FacetBucket(one.name, counts[one], _filter_for(view, one)) for one in best]
 
 
-def _commonest(view: View, query: Node, size: int) -> tuple[Counter[Person], int]:
-    """Matches by person from the commonest identities, and the most that any other one has."""
+def _commonest(view: View, query: Node, size: int) -> tuple[dict[int, int], int]:
+    """Matches by identity, the most first, and the most that any other identity has."""
     found = view.term_counts(query, IDENTITY, size)
     floor = found[-1][1] if len(found) == size else 0
     # Without the ties for last place, so that index order decides nothing.
-    return _by_person(view, [one for one in found if one[1] > floor or size == _EVERY]), floor
+    kept = [(-count, int(key)) for key, count in found if count > floor or size == _EVERY]
+    return {key: -count for count, key in sorted(kept)}, floor
+
+
+def _sums(view: View, keys: list[int], found: dict[int, int]) -> Counter[Person]:
+    """The matches of these identities' persons, but for those without a name."""
+    persons = {person for person in view.persons.of(keys).values() if person.name}
+    return Counter({one: sum([found.get(key, 0) for key in one.keys]) for one in persons})
 
 
 def _last_place(counts: Counter[Person], limit: int) -> int:
     return counts.most_common(limit)[-1][1] if len(counts) >= limit else 0
-
-
-def _by_person(view: View, found: list[tuple[str, int]]) -> Counter[Person]:
-    persons, counts = view.persons.of(int(key) for key, _ in found), Counter[Person]()
-    for key, count in found:
-        if (person := persons.get(int(key))) and person.name:
-            counts[person] += count
-    return counts
 
 
 def _filter_for(view: View, person: Person) -> str:
@@ -105,6 +102,26 @@ def _filter_for(view: View, person: Person) -> str:
     return filter_for("person", person.pseudonym)
 
 
-def _proper(corrected: Identity, written: Identity, sees_addresses: bool) -> Identity:
-    """An address that only the mailmap has is none of a visitor's business, even masked."""
-    return corrected if sees_addresses else Identity(corrected.shown_name, written.address)
+def _corrected(view: View, persons: PersonDirectory, sees_addresses: bool) -> list[tuple[int, str]]:
+    """The words of what the mailmap says. Its addresses are not for visitors, even masked."""
+    if sees_addresses:
+        return [(one.key, _words(one.identity, True)) for one in persons.corrected]
+    return [
+        (one.key, _words(Identity(one.identity.shown_name, ""), False)) for one in persons.corrected
+    ]
+
+
+def _whole_names(filter: TextClause) -> set[str]:
+    value = filter.value
+    return {masked(value), masked_name(value, value), *masked(value).split("; ")}
+
+
+def _wanted(filter: TextClause, sees_addresses: bool) -> str:
+    words = " ".join(terms(filter.value if sees_addresses else masked(filter.value)))
+    return f" {words}" if filter.open_ended else f" {words} "
+
+
+def _words(identity: Identity, sees_addresses: bool) -> str:
+    """The terms of a name and of an address, each between spaces."""
+    texts = identity if sees_addresses else (identity.shown_name, masked_address(identity.address))
+    return "|".join(f" {' '.join(words)} " for words in map(terms, texts) if words)

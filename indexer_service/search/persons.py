@@ -27,7 +27,7 @@ _RULES: dict[Column, Callable[[Sequence[KnownIdentity]], list[Part]]] = {
 }
 
 
-class Person(Struct, frozen=True):
+class Person(Struct, frozen=True, cache_hash=True):
     pseudonym: str
     name: str
     """Masked. It may be empty."""

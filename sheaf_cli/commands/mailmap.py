@@ -40,6 +40,8 @@ def _read(file: Path) -> str:
 
     with sys.stdin.buffer if str(file) == "-" else expanded(file).open("rb") as opened:
         content = opened.read(MAX_MAILMAP + 1)
+    if not content.strip():
+        raise BadInput(f"The mailmap {file} is empty: to drop every line, give one with only a #.")
     try:
         # A file that is too long may be cut within a character, and is refused for its size.
         return content.decode(errors="replace" if len(content) > MAX_MAILMAP else "strict")

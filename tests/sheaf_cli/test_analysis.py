@@ -141,6 +141,7 @@ def test_the_mailmap_is_the_owners_and_is_in_backups(folder, server, tmp_path):
     assert server.anonymous.put("/v1/mailmap", json={"text": text}).status_code == 401
     assert server.owner.put("/v1/mailmap", json={"text": "north"}).status_code == 400
     folder.run("mailmap", "-", stdin=text)
+    folder.run("mailmap", "-", status=2)
     assert server.total("from:head") == 2
     folder.run("backup", tmp_path / "backup")
     assert server.owner.put("/v1/mailmap", json={"text": ""}).json() == {"text": ""}

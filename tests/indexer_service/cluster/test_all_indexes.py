@@ -4,6 +4,7 @@ import csv
 import io
 
 from bs4 import BeautifulSoup
+from pyarrow import parquet
 
 from sheaf.tokens import fingerprint
 from tests.indexer_service.cluster.rig import ClusterRig
@@ -52,6 +53,10 @@ def test_searches_and_pages_cover_every_index_for_their_own_viewer(tmp_path):
         assert [one["count"] for one in first["facets"]["source"]] == [15, 15]
         table = front.anonymous.get("/v1/export?q=tide&format=csv").content.decode("utf-8-sig")
         assert len([*csv.DictReader(io.StringIO(table))]) == 30
+        columns = front.anonymous.get("/v1/export?q=tide&format=parquet").content
+        assert parquet.read_table(io.BytesIO(columns)).num_rows == 30
+        counts = front.anonymous.get("/v1/count?q=tide&by=source&offset=1").json()
+        assert (counts["total"], [row["value"] for row in counts["rows"]]) == (30, ["near"])
 
         page = BeautifulSoup(front.anonymous.get("/?q=neap").text, "lxml")
         assert "neap</mark>" in front.anonymous.get(page.select_one(".hit a")["href"]).text

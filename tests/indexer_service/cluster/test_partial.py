@@ -6,6 +6,7 @@ import io
 
 import pytest
 import zeep
+from pyarrow import parquet
 
 from indexer_service.cluster import soap_envelope
 from indexer_service.cluster.client import ClusterIndex
@@ -64,9 +65,12 @@ def test_a_search_covers_every_index_and_a_source_stays_in_one(rig, archive):
         async with IndexDirectory(RendezvousClient(TOKEN, rig.rendezvous.url)) as directory:
             index = ClusterIndex(directory)
             table = b"".join([chunk async for chunk in index.download("", "csv")])
-            return [one.url async for one in index.export("")], table.decode("utf-8-sig")
+            columns = b"".join([chunk async for chunk in index.download("", "parquet")])
+            return [one.url async for one in index.export("")], table.decode("utf-8-sig"), columns
 
-    urls, table = asyncio.run(exported())
+    urls, table, columns = asyncio.run(exported())
+    assert parquet.read_table(io.BytesIO(columns))["url"].to_pylist() == urls
+    assert rig.client.json("count", "lantern", "--by", "source")["total"] == 6
     assert [row["url"] for row in csv.DictReader(io.StringIO(table))] == urls
     assert len(urls) == 6
 

@@ -163,7 +163,7 @@ def test_the_mailmap_joins_names_and_splits(indexer):
         "<smith@a.example> <OLD@b.example>  # moved\r\n"
         "Head Keeper <smith@a.example> KS <bugs@a.example>\r\n"
         "Head Keeper <smith@a.example> wick <>\r\n"
-        "Cape Light Junior <cape@b.example> <cape@b.example>\r\n"
+        "Cape\xa0Light  Junior <cape@b.example> <cape@b.example>\r\n"
         "Tender <one@a.example>\r\nTender <two@b.example>\r\n",
     )
     after = persons()
