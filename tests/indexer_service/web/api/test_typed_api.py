@@ -79,7 +79,7 @@ def test_a_generated_client_reads_every_json_answer(server, description, tmp_pat
     assert set(server.owner.get("/v1/tasks/notes").json()) == set(TaskAnswer.__struct_fields__)
 
     values = {"id": "p1", "message_id": "1@x", "name": "notes", "source": "notes"}
-    values |= {"pesquisa": "fog", "nonce": "0" * 32}
+    values |= {"pesquisa": "fog", "nonce": "0" * 32, "prefix": "tasks/"}
     for path, methods in description["paths"].items():
         route = methods.get("get")
         if route and "application/json" in route["responses"]["200"]["content"]:
