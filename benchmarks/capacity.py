@@ -133,7 +133,8 @@ def latencies(replica: ClusterMember, words: list[str]) -> None:
         "a phrase": lambda: search(q=f'"{two()}"'),
         "two words in one list": lambda: search(q=f"{two()} source:list7"),
         "with facets and histogram": lambda: search(q=two(), facets=True, histogram=True),
-        "everything, with facets": lambda: search(q="", facets=True, histogram=True),
+        # The exclusion keeps the answer out of the caches.
+        "everything, with facets": lambda: search(q=f"-{uuid4().hex}", facets=True, histogram=True),
         "a thread's page": lambda: get(f"/threads/p{chance.randrange(1000):09}"),
         "a write, until it is found": write,
     }
@@ -159,10 +160,11 @@ def measure(
     print(f"Real posts have {sum(len(one.text) for one in real) / len(real):,.0f} characters.")
     parts = {
         "feeding replica": (replicas[0].process.pid, replicas[0].sheaf.data),
-        **{"other replica": (one.process.pid, one.sheaf.data) for one in replicas[1:]},
         "Kafka": (broker.process.pid, broker.folder / "logs"),
         "OpenSearch": (server.process.pid, server.folder / "data"),
     }
+    if replicas[1:]:
+        parts["other replica"] = replicas[1].process.pid, replicas[1].sheaf.data
     stream = posts(real)
     for done in range(0, options.documents, options.every):
         count = min(options.every, options.documents - done)

@@ -1,4 +1,4 @@
-# Three replicas, three brokers, a rendezvous and a scheduler, on one machine:
+# Three replicas, three brokers, two rendezvous and two schedulers, on one machine:
 #   SHEAF_TOKEN=... docker compose --file deploy/compose.yaml up --build
 name: sheaf
 
@@ -8,7 +8,7 @@ x-sheaf: &sheaf
   environment:
     SHEAF_TOKEN: ${SHEAF_TOKEN:?Set SHEAF_TOKEN to a long random secret}
     SHEAF_KAFKA: kafka-1:9092,kafka-2:9092,kafka-3:9092
-    SHEAF_RENDEZVOUS: http://rendezvous:8700
+    SHEAF_RENDEZVOUS: http://rendezvous:8700,http://rendezvous-2:8700
     SHEAF_MULTICAST: "off"
 
 x-indexer: &indexer
@@ -62,6 +62,10 @@ services:
     <<: *sheaf
     command: rendezvous --public-url http://rendezvous:8700
     volumes: ["rendezvous:/data"]
+  rendezvous-2:
+    <<: *sheaf
+    command: rendezvous --public-url http://rendezvous-2:8700
+    volumes: ["rendezvous-2:/data"]
 
   indexer-1:
     <<: *indexer
@@ -81,16 +85,30 @@ services:
 
   scheduler:
     <<: *sheaf
-    command: scheduler --public-url http://127.0.0.1:8700
+    command: scheduler --failover sheaf --public-url http://scheduler:8700
     ports: ["127.0.0.1:8700:8700"]
     volumes: ["scheduler:/data"]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://localhost:8700/healthz')"]
+      interval: 5s
+      start_period: 120s
+  scheduler-2:
+    <<: *sheaf
+    command: scheduler --failover sheaf --public-url http://scheduler-2:8700
+    ports: ["127.0.0.1:8704:8700"]
+    volumes: ["scheduler-2:/data"]
+    # The first scheduler brings its tasks into the group.
+    depends_on:
+      scheduler: { condition: service_healthy }
 
 volumes:
   kafka-1:
   kafka-2:
   kafka-3:
   rendezvous:
+  rendezvous-2:
   indexer-1:
   indexer-2:
   indexer-3:
   scheduler:
+  scheduler-2:

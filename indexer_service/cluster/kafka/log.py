@@ -64,6 +64,7 @@ class KafkaLog:
         self._replica, self.kafka, self._directory = replica, kafka, directory
         self._cursor = TopicCursor(state.log, state.position, state.operation_id)
         self._joined = bool(state.joined)
+        self.unwanted_at_start = state.unwanted
         self._outgoing = OutgoingEvents()
         self._incoming = IncomingEvents(replica, self._outgoing.applied)
         self._topic: KafkaTopic | None = None

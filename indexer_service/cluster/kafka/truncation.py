@@ -18,6 +18,8 @@ from sheaf.errors import SheafError
 
 GRACE = 120
 """Seconds for which a replica that left the list is awaited. Later it must copy another."""
+AFTER_START = 600
+"""Seconds that a cut from before this replica's start waits, as others may be starting too."""
 _TICK = 1
 _RETRY = 10
 _SEGMENT_AGE = "segment.ms"
@@ -35,6 +37,8 @@ class TopicTruncation:
         self._index, self._log, self._directory, self._url = index, index.log, directory, url
         self._seen_at = {url: time.monotonic()}
         self._gone_to = 0
+        self._inherited = index.log.unwanted_at_start
+        self._began = time.monotonic()
         self._has_cut = False
         self._warning = ""
 
@@ -52,9 +56,11 @@ class TopicTruncation:
 
     async def _remove_up_to(self, position: int) -> None:
         async with open_topic(self._log.kafka, create=False) as topic:
-            # Text that came during the last cut lies before the start, but in a file that stays.
-            is_gone = not self._has_cut and await topic.start() >= position
-        if not is_gone:
+            start = await topic.start()
+        if start < self._inherited:
+            await asyncio.sleep(self._began + AFTER_START - time.monotonic())
+        # Text that came during the last cut lies before the start, but in a file that stays.
+        if self._has_cut or start < position:
             if self._url not in self._listed():
                 raise SheafError("no rendezvous lists this replica, so a new one could not copy it")
             await self._passed(position)
