@@ -125,6 +125,7 @@ class OriginalStore:
                         new.execute("PRAGMA journal_mode = WAL")
             self._local.database = open_database(self.path, MIGRATIONS)
             self._local.database.execute("PRAGMA secure_delete = ON")
+            self._local.inode = self.path.stat().st_ino
             self._connections.append(self._local.database)
         database: Connection = self._local.database
         return database
@@ -149,8 +150,15 @@ class OriginalStore:
                 self._connections.pop().close()
 
     def rows(self, query: str, *values: object) -> list[Any]:
-        is_there = hasattr(self._local, "database") or self.path.exists()
-        return self.database.execute(query, values).fetchall() if is_there else []
+        try:
+            inode = self.path.stat().st_ino
+        except FileNotFoundError:
+            return []
+        if getattr(self._local, "inode", inode) != inode:  # A standby has had a new copy.
+            self._connections.remove(self.database)
+            self.database.close()
+            del self._local.database
+        return self.database.execute(query, values).fetchall()
 
     def find(self, condition: str, *values: object) -> list[Original]:
         """The originals that meet a condition in SQL, in the order in which they were added."""

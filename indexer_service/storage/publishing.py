@@ -37,8 +37,15 @@ def publish_anew(store: OriginalStore, former: str = "") -> None:
         database.execute(
             "INSERT OR IGNORE INTO unpublished SELECT document FROM originals WHERE document != ''"
         )
-        keepers = {store.identity, former} - {""}
-        database.executemany("INSERT OR IGNORE INTO unswept VALUES (?)", zip(keepers))
+    sweep_later(store, former)
+
+
+def sweep_later(store: OriginalStore, former: str = "") -> None:
+    """Have the next `publish` delete the objects that the store does not know of."""
+    if store.path.exists():
+        with store.changing() as database:
+            keepers = {store.identity, former} - {""}
+            database.executemany("INSERT OR IGNORE INTO unswept VALUES (?)", zip(keepers))
 
 
 def recall(store: OriginalStore, bucket: Bucket | None) -> int:

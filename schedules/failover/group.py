@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from indexer_service.events import WriteReceipt, WriteRequest
 from indexer_service.index import Index
+from indexer_service.storage.publishing import sweep_later
 from indexer_service.web.pages.layout import error_answer
 from indexer_service.web.relay import relayed
 from schedules.failover import mirror
@@ -85,6 +86,7 @@ class SchedulerGroup:
         try:
             async with open_tasks(cast(Index, _FencedIndex(self._index, self))) as admin:
                 admin.sources.web.gate.take_over(self.election.hold_lease)
+                sweep_later(admin.runner.originals)  # The last leader's newest are unknown here.
                 self._admin, self.is_leading = admin, True
                 self._folder.announce("harvest", local_url)
                 log.info("This scheduler leads the group %s.", self._name)
