@@ -56,23 +56,31 @@ class WarcCaptures:
     def _index(self) -> dict[str, list[Capture]]:
         """The captures of the source's host. Those before any damage in a file count."""
         found: list[Capture] = []
-        records = 0
+        records = misfits = 0
         self._files = self._warc_files()
         for number, path in enumerate(self._files):
             try:
                 with path.open("rb") as file:
                     file.seek(0)
-                    for record in (iterator := WARCIterator(file)):
+                    iterator = WARCIterator(file)
+                    iterator.INC_RECORD = ""  # Its own warning, which would print raw bytes.
+                    for record in iterator:
+                        errors = iterator.err_count
                         place = number, iterator.get_record_offset()
                         records += 1
                         capture = _capture_in(record, place)
-                        if capture and url_key(capture.url).startswith(self._host):
+                        if iterator.err_count > errors:
+                            misfits += 1
+                        elif capture and url_key(capture.url).startswith(self._host):
                             found.append(capture)
             except Exception:
                 if records:
                     log.warning("%s is damaged after %d records.", self._path, records)
         if not records:
             raise HostDown(f"{self._path} is no WARC or WACZ file.")
+        if misfits:
+            reason = "have a wrong length, as after a conversion of line ends, and are passed over"
+            log.warning("%d records of %s %s.", misfits, self._path, reason)
         originals = {one.digest: one for one in found if one.status == 200 and one.digest}
         captures = defaultdict(list)
         for one in found:

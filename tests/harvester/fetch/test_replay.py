@@ -1,5 +1,6 @@
 """Harvests from WARC files, WACZ files and CDX servers."""
 
+import gzip
 import json
 import shutil
 import subprocess
@@ -85,6 +86,16 @@ def test_wgets_warc_gives_the_live_documents(harvester, archive, live, warc, pac
     assert harvester.full("keepers").status == "complete"
     task = harvester.do(harvester.admin.task("keepers"))
     assert (task["next_run"], task["is_public"], archive.host.log) == (None, False, [])
+
+
+def test_a_record_of_the_wrong_length_is_passed_over(harvester, archive, warc, caplog):
+    whole = gzip.decompress(Path(capture(warc, archive.fill(1, 3), 2016)).read_bytes())
+    warc.write_bytes(whole.replace(b"marker1", b"marker1, and a longer line"))
+    harvester.harvest(archive.url, replay=str(warc))
+    assert archive.url_of(archive.posts[1]) not in {
+        one.url for one in harvester.documents().values() if not one.preview
+    }
+    assert "wrong length" in caplog.text
 
 
 def troubled(archive, warc):
