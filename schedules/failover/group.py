@@ -27,6 +27,7 @@ from sheaf.server import app as web
 
 OpenTasks = Callable[[Index], AbstractAsyncContextManager[LocalAdmin]]
 _NEEDS_TASKS = ("/admin", "/v1/tasks", "/v1/runs", "/v1/kick", mirror.router.prefix)
+_JOIN_PAUSE = 5
 log = logging.getLogger(__name__)
 
 
@@ -44,6 +45,14 @@ class SchedulerGroup:
 
     async def join(self) -> None:
         """Found the group with the folder's tasks, or check that joining it loses none."""
+        while True:
+            try:
+                return await self._join()
+            except Unavailable as error:
+                log.warning("%s This scheduler waits for the index.", error)
+            await asyncio.sleep(_JOIN_PAUSE)
+
+    async def _join(self) -> None:
         home = self._folder.part("harvest")
         with self._folder.own("harvest"):
             self._app.add_parts(mirror.HarvestMirror(home))

@@ -14,11 +14,22 @@ import httpx
 
 SHEAF = str(Path(sys.executable).with_name("sheaf"))
 TOKEN = "the-owners-token"
+_KEPT = []
 
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as sock:
         return sock.getsockname()[1]
+
+
+def kept_port():
+    """A port that no client takes while its server starts or is down, as Linux allows that."""
+    sock = socket.socket()
+    sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    sock.bind(("127.0.0.1", 0))
+    port = sock.getsockname()[1]
+    _KEPT.append(sock) if sys.platform == "linux" else sock.close()
+    return port
 
 
 def eventually(check, seconds=30):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import httpx
 
-from tests.support.command import eventually, free_port
+from tests.support.command import eventually, kept_port
 from tests.support.needs import need
 
 SCRIPT = Path(__file__).parents[2] / "scripts/opensearch"
@@ -20,7 +20,7 @@ BRIEF = "-Xms512m -Xmx512m -XX:TieredStopAtLevel=1"
 class OpenSearch:
     def __init__(self, folder, java_options, *settings):
         self.settings = settings
-        self.folder, self.port = Path(folder), free_port()
+        self.folder, self.port = Path(folder), kept_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = httpx.Client(base_url=self.url, timeout=60)
         self._environment = {**os.environ, "OPENSEARCH_JAVA_OPTS": java_options}
@@ -71,7 +71,7 @@ def running_opensearch(java_options=BRIEF):
 def opensearch_cluster(data_nodes=2, witnesses=0, java_options=BRIEF):
     """Nodes that are starting: `wait` for each. A witness holds no data, and only votes."""
     need(shutil.which("micromamba"), "installing OpenSearch needs micromamba")
-    ports = [free_port() for _ in range(data_nodes + witnesses)]
+    ports = [kept_port() for _ in range(data_nodes + witnesses)]
     common = [
         "discovery.type=zen",
         f"discovery.seed_hosts={','.join(f'127.0.0.1:{port}' for port in ports)}",

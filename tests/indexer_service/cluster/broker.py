@@ -15,7 +15,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from indexer_service.cluster.kafka.topic import KAFKA_ERRORS, KafkaSettings, open_topic
 from tests.indexer_service.cluster.relay import Relay
-from tests.support.command import eventually, free_port
+from tests.support.command import eventually, kept_port
 from tests.support.needs import need
 
 SCRIPT = Path(__file__).parents[3] / "scripts" / "kafka"
@@ -26,7 +26,7 @@ class Broker:
         cache = Path(os.environ.get("KAFKA_CACHE", SCRIPT.parents[1] / ".cache" / "kafka"))
         fetched = any(cache.glob("*/kafka_*.jar"))
         need(fetched and shutil.which("java"), "install Java 17 and run scripts/kafka --fetch")
-        self.folder, self.port, self.controller = Path(folder), port or free_port(), free_port()
+        self.folder, self.port, self.controller = Path(folder), port or kept_port(), kept_port()
         self._cluster = cluster
         self.address = f"127.0.0.1:{self.port}"
         # A broker that was killed may register again once its session has run out.

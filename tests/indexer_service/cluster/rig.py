@@ -5,7 +5,7 @@ import socket
 import sys
 from pathlib import Path
 
-from tests.support.command import RunningServer, Sheaf, eventually, free_port
+from tests.support.command import RunningServer, Sheaf, eventually, kept_port
 
 PLANTED = Path(__file__).with_name("planted.py")
 
@@ -20,7 +20,7 @@ class ClusterMember(RunningServer):
     """A server that can be killed, and started again on its port and data folder."""
 
     def __init__(self, folder, arguments, bug=None):
-        port = free_port()
+        port = kept_port()
         self.sheaf = Sheaf(folder, sys.executable) if bug else Sheaf(folder)
         self._arguments = [*([PLANTED, bug] if bug else []), *arguments, "--port", port]
         super().__init__(None, f"http://127.0.0.1:{port}", self.sheaf.data / "output")
