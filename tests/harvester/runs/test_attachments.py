@@ -13,6 +13,7 @@ from indexer_service.search.model import SearchRequest
 from indexer_service.storage.originals import OriginalStore
 from sheaf.attachments import split_text
 from sheaf.folder import DataFolder
+from tests.conformance.kinds.discourse import DiscourseSample
 from tests.support.files import docx_of, locked_pdf, odt_of, pdf_of
 from tests.support.harvester_fixture import HarvesterFixture
 from tests.support.host import Answer
@@ -160,6 +161,23 @@ def test_an_erasure_takes_a_posts_files_and_those_that_quote_it(sheaf, archive):
     with closing(OriginalStore(DataFolder(sheaf.data))) as store:
         kept = [b"".join(store.read(one)) for one in store.find("role = 'attachment'")]
     assert kept == [b"night watch\n"]
+
+
+def test_a_forums_uploads_come_with_their_post(harvester, host, tmp_path):
+    forum = DiscourseSample(host, tmp_path)
+    forum.add("2015-01-02T12:00")
+    forum.publish()
+    path = "/forum/uploads/short-url/a.txt"
+    forum.posts[0]["cooked"] = (
+        f'<a class="attachment" href="{path}">rota.txt</a>'
+        '<a class="attachment" href="https://bucket.invalid/b.txt">plan.txt</a>'
+    )
+    host.pages[path] = Answer("", 503)
+    assert harvester.harvest(forum.address, retries=0).status == "partial"
+    host.pages[path] = "night watch"
+    assert harvester.harvest(forum.address).status == "complete"
+    [post] = harvester.documents("watch").values()
+    assert [one.problem for one in post.attachments] == ["", "forbidden"]
 
 
 def test_the_files_that_hypermail_and_discourse_link_to():
