@@ -33,7 +33,6 @@ from indexer_service.search.model import (
     SearchRequest,
     SearchResults,
 )
-from indexer_service.search.rules import affected_by, plan_for
 from indexer_service.search.searcher import Searcher
 from indexer_service.search.visibility import OWNER
 from indexer_service.storage import rule_file
@@ -114,6 +113,8 @@ class LocalIndex:
         return self.store.shared_values(prefix)
 
     async def plan_rules(self, request: RuleRequest) -> RulePlan:
+        from indexer_service.search.rules import plan_for  # Late, for a quicker start.
+
         await self._settle()
         await self.replica.searchable(self.store.state().position)
         return await self.searcher.ask(
@@ -121,6 +122,8 @@ class LocalIndex:
         )
 
     async def apply_rules(self, rules: RuleSet, *, dry_run: bool) -> list[AffectedDocument]:
+        from indexer_service.search.rules import affected_by
+
         affected, position = await self.searcher.ask(
             OWNER, lambda view: (affected_by(view, rules), view.checkpoint.position), unlimited=True
         )

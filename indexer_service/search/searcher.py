@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import json
 
@@ -15,10 +15,8 @@ from indexer_service.engines.tantivy.engine import TantivyEngine
 from indexer_service.replica import Replica
 from indexer_service.search.compiler import QueryCompiler, checked_query, matches_of
 from indexer_service.search.cost import check_cost
-from indexer_service.search.counts import counts_of
 from indexer_service.search.duplicates import copies_of
 from indexer_service.search.facets import sources_of
-from indexer_service.search.listings import LogExtract, log_extract
 from indexer_service.search.model import (
     CountRequest,
     DocumentThread,
@@ -30,7 +28,6 @@ from indexer_service.search.model import (
     SearchResults,
     SourceSummary,
 )
-from indexer_service.search.originals import original_file
 from indexer_service.search.ranking import whole_words
 from indexer_service.search.results import results_of
 from indexer_service.search.streaming import Pages, batches_of, distinct_urls, pages_of
@@ -41,6 +38,9 @@ from indexer_service.search.workers import SearchJob, SearchWorkers
 from sheaf.concurrency import CLIENT_HAS_LEFT, iterate_in_thread
 from sheaf.document import Document
 from sheaf.errors import NotFound, Unavailable
+
+if TYPE_CHECKING:
+    from indexer_service.search.listings import LogExtract
 
 T = TypeVar("T")
 VISITOR_SECONDS: float = 15
@@ -54,7 +54,10 @@ _decode_results = json.Decoder(SearchResults).decode
 
 
 class Searcher:
-    """Runs the searches and exports of every interface, each within its viewer's deadline."""
+    """Runs the searches and exports of every interface, each within its viewer's deadline.
+
+    What a search does not need is imported late, so that `sheaf search` starts sooner.
+    """
 
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
@@ -84,9 +87,13 @@ class Searcher:
             self._workers.note_own_work(time.monotonic() - started)
 
     async def count(self, asked: CountRequest, viewer: Viewer) -> MatchCounts:
+        from indexer_service.search.counts import counts_of
+
         return await self.ask(viewer, lambda view: counts_of(view, asked))
 
-    async def conversation(self, id: str, viewer: Viewer) -> LogExtract:
+    async def conversation(self, id: str, viewer: Viewer) -> "LogExtract":
+        from indexer_service.search.listings import log_extract
+
         return await self.ask(viewer, lambda view: log_extract(view, id, 1))
 
     async def document(self, id: str, viewer: Viewer) -> FoundDocument:
@@ -94,6 +101,7 @@ class Searcher:
 
     async def original(self, id: str, viewer: Viewer) -> tuple[bytes, str] | None:
         """A document's kept mail or page, with its media type."""
+        from indexer_service.search.originals import original_file
 
         def read(view: View) -> tuple[bytes, str] | None:
             return original_file(self._replica, view, *_some(view.by_id(id)).values())
@@ -143,7 +151,7 @@ class Searcher:
         lines: bool = False,
     ) -> AsyncIterator[bytes]:
         """The export as a file. A query that is refused raises before the first byte."""
-        from indexer_service.search import exports  # Late, for a quicker start.
+        from indexer_service.search import exports
 
         exports.check_format(format, lines=lines)
         pages = await self._matches(viewer, lambda view: exported(view, query, match, threads))
