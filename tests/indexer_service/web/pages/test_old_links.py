@@ -10,11 +10,12 @@ import pytest
 from fastapi.testclient import TestClient
 from msgspec.structs import replace
 
-from indexer_service.events import RemoveDocument
+from indexer_service.events import RemoveDocument, WriteRequest
 from indexer_service.search.model import SearchRequest
 from indexer_service.search.old_links import path_for
 from indexer_service.search.visibility import ANONYMOUS
 from indexer_service.web.app import serve_index
+from indexer_service.web.pages import site_export
 from indexer_service.web.pages.layout import Branding
 from indexer_service.web.pages.site import serve_pages
 from sheaf.errors import Conflict
@@ -276,6 +277,28 @@ def test_the_static_site_holds_what_a_visitor_sees(indexer, tmp_path):
             found = {urljoin(path, link).partition("#")[0] for link in links if "//" not in link}
             queue += found - {*queue}
     assert sum(path.startswith("/documents/") for path in queue) == 11
+
+
+def test_a_site_is_the_same_from_many_processes_and_starts_again(tmp_path, monkeypatch):
+    async def files(between=None):
+        found = []
+        async for file in site_export.site_files(own.index, site_export.SiteOrder(Branding("S"))):
+            found.append(file)
+            if between and file.path == "documents/first/index.html":
+                await own.index.write(between)
+                between = None
+        return found
+
+    with IndexFixture(tmp_path) as own:
+        own.write(record("keepers", "public"), FIRST, REPLY)
+        alone = own.do(files())
+        with monkeypatch.context() as patched:
+            patched.setattr(site_export, "WORTH_PROCESSES", 0)
+            assert own.do(files()) == alone
+        removal = WriteRequest(operation_id="a", operations=[RemoveDocument(FIRST.id)])
+        again = own.do(files(removal))
+    last = again[[one.role for one in again].index("restart") :]
+    assert [one.path for one in last if one.role == "document"] == ["documents/reply/index.html"]
 
 
 def test_the_api_exports_whole_threads(visitor):
