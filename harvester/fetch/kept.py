@@ -4,7 +4,9 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from contextlib import suppress
 from email.utils import formatdate
+from urllib.parse import urljoin
 from urllib.parse import urljoin
 
 from harvester.fetch.replay import Capture, capture_url
@@ -14,7 +16,7 @@ from indexer_service.analysis.keys import number_for
 from indexer_service.storage.originals import Original, OriginalLost, OriginalStore
 
 _KEPT_HEADERS = ("content-type", "content-disposition", "etag", "last-modified")
-_KEPT_AT = "sheaf-kept-at"
+_KEPT_AT, _KEPT_FOR = "sheaf-kept-at", "sheaf-kept-for"
 _SMALL = 2**17
 
 KeptPage = tuple[Original, Page]
@@ -36,6 +38,8 @@ class PageRecording:
         self.time = time.time()
         self.has_pages = False
         self.pages: list[KeptPage] = []
+        self.kept_for: dict[str, str] = {}
+        """By URL: the id of the document whose original was given last."""
         self._kept_at: dict[str, float] = {}
 
     @property
@@ -50,7 +54,8 @@ class PageRecording:
         return self._kept_at.get(url.partition("#")[0]) or self._kept_at.get("", self.time)
 
     async def fetch(self, request: Request, priority: RequestPriority) -> Page:
-        asked = capture_url(request)
+        if not (asked := capture_url(request)):
+            return await self.fetcher.fetch(request, priority)
         try:
             page = await self.fetcher.fetch(request, priority)
         except (Gone, Denied, Disallowed) as error:  # Spiders draw conclusions from these.
@@ -58,10 +63,16 @@ class PageRecording:
             raise
         if kept_at := page.headers.get(_KEPT_AT):
             self._kept_at[""] = self._kept_at[page.url] = float(kept_at)
+            self.kept_for[page.url] = page.headers[_KEPT_FOR]
         elif page.status < 300 or (request.any_status and page.status < 500):
             if request.method == "GET" and page.url != asked:
                 await self.note(Page(asked, 302, {"location": page.url}))
             await self.note(page, page.url if request.method == "GET" else asked)
+        elif page.status in (404, 410):
+            await self.note(Page(asked, 404, {}))
+        elif page.status < 400 and (target := page.headers.get("location")):
+            with suppress(ValueError):
+                await self.note(Page(asked, 302, {"location": urljoin(page.url, target)}))
         return page
 
     async def note(self, page: Page, url: str = "") -> None:
@@ -123,7 +134,7 @@ class KeptCaptures:
 
 
 def page_of(store: OriginalStore, original: Original, request: Request) -> Page:
-    headers = original.headers | {_KEPT_AT: repr(original.time)}
+    headers = original.headers | {_KEPT_AT: repr(original.time), _KEPT_FOR: original.document}
     if "etag" not in headers:  # Last-Modified is a validator only beside a later date.
         headers["date"] = formatdate(original.time, usegmt=True)
     if not request.to_file:

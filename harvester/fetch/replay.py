@@ -95,7 +95,8 @@ class ReplayFetcher:
             (self._parent or self).requests = self._source.requests
 
     async def _fetch(self, request: Request, priority: RequestPriority) -> Page:
-        asked = capture_url(request)
+        if not (asked := capture_url(request)):
+            raise NotCaptured(f"A form that is sent to {request.url} is never captured.")
         self._has_earlier.pop(asked, None)
         self._has_earlier[asked] = False
         url, captures = await self._locate(asked, priority)
@@ -131,9 +132,14 @@ class ReplayFetcher:
 
 
 def capture_url(request: Request) -> str:
-    """The URL under which a request is captured. Its query names any method other than GET."""
+    """The URL under which a request is captured. Its query names any method other than GET.
+
+    It is empty for a request that may hold a password, which could be guessed from a hash.
+    """
     if request.method == "GET":
         return request.url
+    if request.body and (request.any_status or b"passw" in request.body.lower()):
+        return ""
     start = "&" if "?" in request.url else "?"
     body = hashlib.sha256(request.body).hexdigest()[:32]
     return f"{request.url}{start}sheaf_method={request.method}&sheaf_body={body}"

@@ -31,7 +31,7 @@ class CaptureSearch:
         `visit` is the item's own, and fetches through `pages`.
         """
         try:
-            return await self._read_at(item, visit, pages)
+            return await self._read_at(id, item, visit, pages)
         except NotCaptured:
             # Where keys pass from post to post, an earlier row says nothing of this one.
             if volume and not self._spider.is_renumbered:
@@ -41,11 +41,11 @@ class CaptureSearch:
                 for url in urls:
                     with suppress(NotCaptured):
                         if url != item.url:
-                            document = await self._read_at(replace(item, url=url), visit, pages)
+                            document = await self._read_at(id, replace(item, url=url), visit, pages)
                             return replace(document, url=item.url)
             raise
 
-    async def _read_at(self, item: Listed, own: Visit, pages: PageRecording) -> Document:
+    async def _read_at(self, id: str, item: Listed, own: Visit, pages: PageRecording) -> Document:
         pages.fetcher = fetcher = self._fetcher.fork()
         while True:
             pages.pages.clear()
@@ -59,6 +59,8 @@ class CaptureSearch:
                 except UNUSABLE as error:
                     if isinstance(error, Rejected) and error.counter != "bad_format":
                         raise  # The page is the item, and the spider declines it.
+                    if isinstance(error, Mismatch) and pages.kept_for.get(item.url) == id:
+                        return error.document  # The harvest has found that its row stands.
                     if fetcher.step_back(item.url):
                         continue
                     if isinstance(error, Rejected | NotCaptured):

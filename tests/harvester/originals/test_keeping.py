@@ -6,8 +6,10 @@ from email import message_from_bytes
 
 import pytest
 
+from harvester.fetch.replay import capture_url
 from harvester.spiders.pipermail.spider import PipermailSpider
 from harvester.sync.results import RunOptions
+from harvester.visit import Request
 from sheaf.errors import Conflict
 from tests.support.disk import files_holding
 
@@ -37,8 +39,10 @@ def mbox_export(harvester):
 
 def test_a_new_parser_needs_no_crawl_even_after_a_renumbering(harvester, archive, monkeypatch):
     harvester.harvest(archive.fill(2, 3).url)
-    archive.post(at="2015-02-20")
-    harvester.harvest(archive.rebuild(3).url)
+    odd = archive.post(at="2015-02-20")
+    page = archive.rebuild(3).host.pages[archive.root + odd.path]
+    archive.host.pages[archive.root + odd.path] = page.replace("6.keepers", "unlike.its.row")
+    harvester.harvest(archive.url)
     documents = harvester.documents()
     harvester.do(harvester.admin.change("keepers", {"state": "frozen"}))
     read = PipermailSpider.read
@@ -139,3 +143,8 @@ def test_an_audit_finds_damage_and_repairs_it(harvester, archive):
     assert harvester.result(audit.repair).status == "complete"
     again = harvester.do(admin.audit("keepers", repair=False))
     assert (again.damaged, again.originals) == ([], audit.originals)
+
+
+def test_a_login_leaves_no_hash():
+    form = Request("https://lists.example.org/login", "POST", body=b"user=a&pin=1", any_status=True)
+    assert capture_url(form) == capture_url(Request(form.url, "POST", body=b"Password=b")) == ""
