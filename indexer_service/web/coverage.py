@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -146,11 +147,12 @@ class RequestCoverage:
             raise Unavailable(" ".join(notices))
 
     async def _others(self) -> list[str]:
-        if self._directory and self._directory.rendezvous.is_expected:
-            try:
-                self._listed = await self._directory.recent()
-            except SheafError:
-                self._is_list_missing = True
+        if (directory := self._directory) and directory.rendezvous.is_expected:
+            if not (directory.known or directory.error):  # The indexer keeps the list fresh.
+                with suppress(SheafError):
+                    await directory.current()
+            self._listed = directory.known
+            self._is_list_missing = bool(directory.error and not directory.known)
         return sorted(name for name in self._listed if name != self._index.name)
 
     async def _search_in(self, name: str, search: SearchRequest) -> SearchResults:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Coroutine, Iterable, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -59,8 +58,8 @@ class PageLayout:
         self, branding: Branding, url: str, packages: Sequence[str], *, searches: bool
     ) -> None:
         self.branding = branding
-        self.at = lru_cache(partial(PageLayout, branding, packages=packages, searches=searches))
-        """The layout for the URL of another member, which relays its visitors' requests."""
+        self._packages, self._searches = packages, searches
+        self._relayed: dict[str, PageLayout] = {}
         self.root = urlsplit(url).path.rstrip("/")
         """The path prefix that a reverse proxy strips, and every link therefore needs."""
         self.assets = bundled()
@@ -84,6 +83,15 @@ class PageLayout:
             "once": lambda *key, caller: caller(),
             "asset": lambda name: f"{self.root}/static/{name}?v={self.assets[name].version}",
         }
+
+    def at(self, url: str) -> "PageLayout":
+        """This layout for the URL of another member, which relays its visitors' requests."""
+        if url not in self._relayed:
+            other = PageLayout(self.branding, url, self._packages, searches=self._searches)
+            other.templates.filters |= self.templates.filters
+            other.templates.globals = self.templates.globals | other.templates.globals
+            self._relayed[url] = other
+        return self._relayed[url]
 
 
 def layout_of(request: Request) -> PageLayout:
