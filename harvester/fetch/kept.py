@@ -4,9 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from contextlib import suppress
 from email.utils import formatdate
-from urllib.parse import urljoin
 from urllib.parse import urljoin
 
 from harvester.fetch.replay import Capture, capture_url
@@ -68,11 +66,6 @@ class PageRecording:
             if request.method == "GET" and page.url != asked:
                 await self.note(Page(asked, 302, {"location": page.url}))
             await self.note(page, page.url if request.method == "GET" else asked)
-        elif page.status in (404, 410):
-            await self.note(Page(asked, 404, {}))
-        elif page.status < 400 and (target := page.headers.get("location")):
-            with suppress(ValueError):
-                await self.note(Page(asked, 302, {"location": urljoin(page.url, target)}))
         return page
 
     async def note(self, page: Page, url: str = "") -> None:
