@@ -137,8 +137,9 @@ class SharedOpenSearchEngine(SharedEngine):
             try:
                 self._look()
                 self._feeder.keep_up_lease(self._store)
-            except SheafError as error:
-                self._error = str(error)
+            except Exception as error:  # If this thread ended, searches would grow stale unseen.
+                is_known = isinstance(error, SheafError)
+                self._error = str(error) if is_known else f"The search index failed: {error!r}."
                 self._feeder.forget_silence()
             lag = self._store.state().position - self.position
             is_awaited = lag > 0 and self._held and not (self._error or self.is_feeder)

@@ -56,6 +56,8 @@ def test_every_answer_fits_one_order_whatever_fails(brokers, archive, tmp_path):
         parts = TrialParts(replicas, brokers, nodes, [one.wait() for one in schedulers], rendezvous)
         trial = FaultTrial(parts, SEED, revives=bool(ROUNDS))
         with harvesting(archive, schedulers, replicas):
+            if not ROUNDS:  # The other faults fill the time that the takeover needs.
+                trial.kill_scheduler()
             history = trial.run((FAULTS + MORE_FAULTS) * ROUNDS or FAULTS, 25 if ROUNDS else 10)
         status = agreed_status(replicas)
         print(f"seed {SEED}: {len(history)} calls, {trial.retries} retries, {status}")

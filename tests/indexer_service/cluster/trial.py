@@ -23,12 +23,11 @@ FAULTS = (
     "pause_replica",
     "kill_broker",
     "kill_opensearch_node",
-    "kill_scheduler",
     "kill_rendezvous",
     "cut_connections",
     "lose_answers",
 )
-MORE_FAULTS = ("kill_replica", "pause_feeder", "pause_scheduler")
+MORE_FAULTS = ("kill_replica", "pause_feeder", "kill_scheduler", "pause_scheduler")
 
 
 @dataclass
@@ -123,9 +122,10 @@ class FaultTrial:
     def kill_scheduler(self):
         victim = self._leading_scheduler()
         victim.kill()
-        self._await_other_scheduler(victim, "scheduler")
-        victim.start()
-        victim.wait()
+        if self._revives:
+            self._await_other_scheduler(victim, "scheduler")
+            victim.start()
+            victim.wait()
 
     def pause_scheduler(self):
         victim = self._leading_scheduler()

@@ -356,6 +356,11 @@ def test_replicas_share_one_index(opensearch, broker, host, tmp_path):
         assert (totals("tide"), indexes()) == ([9, 9, 9], [index])
         agreed_status(replicas)
 
+        with closing(sqlite3.connect(third.sheaf.data / "index/store.db")) as store, store:
+            store.execute("UPDATE sqlite_sequence SET seq = seq + 1")
+        first.add(note("astray", "tide"), note("further", "tide"))
+        eventually(lambda: "store differs" in third.anonymous.get("/v1/search?q=tide").text)
+
 
 def test_an_outage_during_a_harvest_loses_nothing(opensearch, broker, sheaf, archive, tmp_path):
     """The indexer is a Kafka replica, which must outlive it."""
