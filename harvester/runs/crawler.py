@@ -245,7 +245,10 @@ class Crawler:
                 else:
                     document = await self._spider.read(item, visit)
             except NotCaptured as error:
-                await self._aligner.read_failed(entry, Failure(entry.url, str(error)))
+                if self._keeper.is_reparse and entry.struck and not entry.hash:
+                    await self._aligner.gone(entry, f"The host lacked {entry.url}.", False)
+                else:
+                    await self._aligner.read_failed(entry, Failure(entry.url, str(error)))
                 return
             except Unchanged:
                 await self._aligner.not_modified(entry)

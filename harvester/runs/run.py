@@ -273,7 +273,7 @@ class HarvestRun:
         if status != "failed":
             problems += self._manifest.problems(self._date_range)
             unread = self.crawler.unread
-            if self._options.reparse and status == "complete" and not problems:
+            if self._options.reparse and status == "complete" and not self._lacks_something():
                 unread |= self._left_unparsed()
             problems += [RunProblem(url, unread[url], "unread") for url in unread]
             listed, sound = self._manifest.census(self._date_range)

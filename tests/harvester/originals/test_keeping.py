@@ -148,3 +148,10 @@ def test_an_audit_finds_damage_and_repairs_it(harvester, archive):
 def test_a_login_leaves_no_hash():
     form = Request("https://lists.example.org/login", "POST", body=b"user=a&pin=1", any_status=True)
     assert capture_url(form) == capture_url(Request(form.url, "POST", body=b"Password=b")) == ""
+
+
+def test_a_page_that_the_host_lacked_leaves_a_reparse_complete(harvester, archive):
+    del archive.fill(1, 3).host.pages[archive.root + archive.posts[1].path]
+    for options in (RunOptions(preview="never"), REPARSE):
+        result = harvester.harvest(archive.url, options)
+        assert (result.status, result.unretrievable) == ("complete", 1)
