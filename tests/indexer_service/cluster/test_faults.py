@@ -1,12 +1,15 @@
 """FAULT_SEED, FAULT_ROUNDS and FAULT_WITNESSES make this a longer test: see docs/cluster.md."""
 
 import os
+import shutil
+import sqlite3
+import tempfile
 import threading
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from itertools import cycle, pairwise
+from pathlib import Path
 from pprint import pformat
 
 import httpx
@@ -79,6 +82,17 @@ def servers_of(brokers):
     return ",".join(broker.address for broker in brokers)
 
 
+def knows_early_posts(scheduler):
+    """Reads a copy of its manifest, which a standby may replace at any moment."""
+    with tempfile.TemporaryDirectory() as folder, suppress(OSError, sqlite3.Error):
+        for path in scheduler.sheaf.data.glob("harvest/manifests/*"):
+            shutil.copy(path, folder)
+        for path in Path(folder).glob("*.db"):
+            with closing(sqlite3.connect(path)) as manifest:
+                read = "SELECT count(*) FROM items WHERE hash IS NOT NULL AND due IS NULL"
+                return manifest.execute(read).fetchone() == (EARLY,)
+
+
 @contextmanager
 def harvesting(archive, schedulers, replicas):
     """The archive grows and is harvested meanwhile. At the end every replica has all its posts."""
@@ -100,7 +114,7 @@ def harvesting(archive, schedulers, replicas):
     archive.fill(months=1, each=EARLY)
     eventually(lambda: asked("/v1/tasks", address=archive.url, delay=DELAY), 60)
     eventually(is_whole, 90)
-    time.sleep(3)  # For the standby's copy.
+    eventually(lambda: all(map(knows_early_posts, schedulers)), 90)
     with ThreadPoolExecutor(1) as pool:
         growing = pool.submit(grow)
         try:
