@@ -91,6 +91,7 @@ def knows_early_posts(scheduler):
             with closing(sqlite3.connect(path)) as manifest:
                 read = "SELECT count(*) FROM items WHERE hash IS NOT NULL AND due IS NULL"
                 return manifest.execute(read).fetchone() == (EARLY,)
+    return False
 
 
 @contextmanager
