@@ -9,11 +9,9 @@ from uuid import uuid4
 from msgspec.structs import replace
 
 from harvester.fetch.disk import is_made_private
-from harvester.originals.audit import damaged_originals, fetch_again
 from harvester.originals.clearing import drop_source
 from harvester.runs.recognition import SourceRecognition
 from harvester.runs.runner import HIDE_AFTER, TaskRunner
-from harvester.sync.manifest import confirmed_hashes
 from harvester.sync.outbox import describe
 from harvester.sync.results import Kick, RunOptions, RunResult
 from harvester.task import NAME, Task, is_url
@@ -24,6 +22,7 @@ from indexer_service.index import Index, perform
 from indexer_service.storage.publishing import published
 from schedules.access import following, inheriting, is_same_address, members_at, nearest_records
 from schedules.addresses import located, with_scheme
+from schedules.audit import audit_task
 from schedules.edits import edited, lost_login, notes_on, notes_on_dates
 from schedules.fields import for_task, names_for, split, task_from
 from schedules.health import problem_of
@@ -42,7 +41,7 @@ from sheaf import dates
 from sheaf.errors import BadInput, Conflict, SheafError, Unavailable
 from sheaf.folder import DataFolder
 from sheaf.tokens import fingerprint, new_token
-from sheaf.urlkeys import keys_in, with_keys_hidden
+from sheaf.urlkeys import keys_in
 
 _WRONG_CLOCK = "Its last run is dated in the future, so a run is due: check the machine's clock."
 
@@ -200,32 +199,7 @@ class LocalAdmin:
         return self.task_store.history(name and self.task_store.task(name).name, limit)
 
     async def audit(self, name: str, repair: bool) -> AuditResult:
-        task = self.task_store.task(name)
-        if self.runner.active(name):
-            raise Conflict(f"The task {name} is running: audit it afterwards, or cancel the run.")
-        async with self.runner.turn(name):
-            held = dict(await self.index.hashes(name))
-            erased = set(await self.index.erased_ids(name))
-            path = self.runner.manifest_path(task)
-            confirmed = await asyncio.to_thread(confirmed_hashes, path, held)
-            originals = self.runner.originals
-            kept, damaged = await asyncio.to_thread(damaged_originals, originals, name)
-            if repair and damaged and task.state != "frozen":
-                await asyncio.to_thread(fetch_again, originals, damaged, path)
-        confirmed = {id: hash for id, hash in confirmed.items() if id not in erased}
-        audit = AuditResult(
-            name,
-            documents=len(held),
-            missing=sorted(confirmed.keys() - held.keys()),
-            different=sorted(id for id in held if confirmed.get(id, held[id]) != held[id]),
-            unknown=sorted(held.keys() - confirmed.keys()),
-            originals=kept,
-            damaged=sorted(with_keys_hidden(one.url) or one.document for one in damaged),
-        )
-        if repair and (confirmed != held or damaged):
-            # Any run refetches missing documents, but only a full run can remove unknown ones.
-            audit.repair = (await self.start(name, RunOptions(full=bool(audit.unknown)))).id
-        return audit
+        return await audit_task(self.task_store, self.runner, self.index, name, repair=repair)
 
     async def clear_erased(self) -> None:
         """Take newly erased documents out of the manifests, the history and the originals."""

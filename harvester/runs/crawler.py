@@ -1,30 +1,28 @@
-"""Has a spider read one index, listing or item, and hands what it reports to the aligner."""
+"""Has a spider read the index or a listing, and hands what it reports to the aligner."""
 
 import asyncio
 import logging
 import sqlite3
-from collections import Counter, defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from harvester.fetch.bot_checks import BotCheck
 from harvester.fetch.kept import PageRecording
-from harvester.fetch.replay import NotCaptured, ReplayFetcher
-from harvester.runs.attachments import AttachmentStage, page_validators
-from harvester.runs.capture_search import UNUSABLE, CaptureSearch
+from harvester.fetch.replay import ReplayFetcher
+from harvester.runs.attachments import AttachmentStage
+from harvester.runs.capture_search import UNUSABLE
 from harvester.runs.listing import ListingPass
-from harvester.spider import Failure, Found, Mismatch, Rejected, Report, Spider, Volume
+from harvester.spider import Failure, Found, Rejected, Report, Spider, Volume
 from harvester.sync.aligner import Aligner
-from harvester.sync.items import Absence, DateRange, ManifestEntry, VolumeState, time_of
+from harvester.sync.items import Absence, DateRange, VolumeState, time_of
 from harvester.sync.keeper import DocumentOriginals
 from harvester.sync.manifest import Manifest, pack, unpack
-from harvester.sync.posts import PostMatcher
 from harvester.sync.results import RunProblem
 from harvester.visit import (
     Denied,
-    Disallowed,
     Endless,
     Fetcher,
     FetchFailed,
@@ -40,9 +38,6 @@ from harvester.visit import (
 from sheaf.document import Document
 from sheaf.errors import SheafError
 
-MAX_FAILURES_IN_A_ROW = 100
-_MAX_FRUITLESS_RELISTS = 3
-_MIN_PREVIEWS = 3
 log = logging.getLogger(__name__)
 
 
@@ -52,7 +47,7 @@ class _SavedVolumes(Struct):
 
 
 class Crawler:
-    """Fetches for one run, and tracks which listings were whole and what has failed."""
+    """Lists volumes for one run, and tracks which listings were whole and which have failed."""
 
     def __init__(
         self,
@@ -67,22 +62,18 @@ class Crawler:
         self._spider = spider
         self._fetcher = fetcher
         self._replay = fetcher if isinstance(fetcher, ReplayFetcher) else None
-        self._search = self._replay and CaptureSearch(spider, self._replay, aligner.keeper)
         self._keeper = aligner.keeper
         self._manifest = manifest
         self._aligner = aligner
         self._date_range = date_range
-        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self.locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._mending = asyncio.Lock()
-        self._attempts: dict[str, int] = {}
-        self._odd_pages: Counter[str] = Counter()
         self._retrying: set[str] = set()
-        self._sound: set[str] = set()
+        self.sound: set[str] = set()
         self._oversized: set[str] = set()
         """The volumes that passed a limit of size, which one run does not download twice."""
         self._unusable: dict[str, str | None] = {}
         """By volume: the page that spoiled its listing. None stands for the last one fetched."""
-        self._failures_in_a_row = 0
         self.renumbered = False
         self.volumes: list[Volume] = []
         self.listed: set[str] = set()
@@ -96,8 +87,6 @@ class Crawler:
         """The volumes that answer 404 or 410, as they did in an earlier run."""
         self._missing: set[str] = set()
         """The volumes that answer 404 or 410 for the first time."""
-        self.has_fresh_failures = False
-        """An item failed that had not failed before."""
         self.done = 0
         self.news = 0
         """Grows whenever a listing changes what is due."""
@@ -151,7 +140,7 @@ class Crawler:
         due: PriorityLevel,
         anew: bool,
     ) -> int:
-        async with self._locks[volume.key]:
+        async with self.locks[volume.key]:
             self._unusable.pop(volume.key, None)
             if volume.key in self._oversized:
                 self.listed.add(volume.key)
@@ -169,7 +158,7 @@ class Crawler:
             self.listed.add(volume.key)
             self.problems.pop(volume.key, None)
             self._retrying.discard(volume.key)
-            self._sound.discard(volume.key)
+            self.sound.discard(volume.key)
             self.gone.discard(volume.key)
             validators = unpack(volume_state.validators) if volume_state.row == volume.row else None
             recording = self._keeper.listing_recording(fetcher, volume)
@@ -185,7 +174,7 @@ class Crawler:
                             await listing.take(Failure(url, f"{url} was never captured."), "")
                 except Unchanged:
                     self.admitted = True
-                    self._sound.add(volume.key)
+                    self.sound.add(volume.key)
                     await self._keeper.conclude(recording, volume, is_sound=True)
                     return 0
                 except Exception as error:
@@ -196,7 +185,7 @@ class Crawler:
                         self._unusable[volume.key] = None
                     if isinstance(error, Gone) and listing.is_blank and not self._replay:
                         await self._volume_gone(volume.key)
-                    await listing.take(await self._failure(error, volume.url), "")
+                    await listing.take(await self.failure(error, volume.url), "")
             self.unread |= visit.unread
             self._judge(volume.key, listing)
             await self._keeper.conclude(
@@ -213,122 +202,6 @@ class Crawler:
         await self.mend(volume)
         return listing.news
 
-    async def item(self, id: str, priority: RequestPriority, *, dry_run: bool = False) -> None:
-        """Fetch an item if it is due, at most once for each row that it is listed with."""
-        entry = self._manifest.entry(id)
-        is_due = entry and entry.due and entry.listed and entry.is_listed
-        is_last = priority.level == PriorityLevel.ATTACHMENT
-        if entry and is_due and is_last and (post := self._files.resume(entry)):
-            await self._with_files(entry, post, {}, priority)
-            return
-        if not (entry and is_due and self._is_first_attempt(entry)):
-            return
-        if id in self._aligner.untouched:
-            await self._aligner.not_modified(entry)
-            return
-        self.done += 1
-        item, posts = entry.item, self._aligner.posts
-        # Where pages are renumbered, only a new page itself tells whether its post is new.
-        may_be_known = (
-            dry_run and posts and (posts.shifted or self._manifest.has_unlisted_documents())
-        )
-        if dry_run and not (entry.hash or entry.counter or may_be_known):
-            await self._aligner.presume_added(entry)
-            return
-        recording = self._keeper.item_recording(self._fetcher)
-        validators = page_validators(unpack(entry.validators))
-        with Visit(recording, priority, validators, self._keeper.keeps) as visit:
-            try:
-                if self._search:
-                    volume = next((one for one in self.volumes if one.key == entry.volume), None)
-                    document = await self._search.read(id, item, volume, visit, recording)
-                else:
-                    document = await self._spider.read(item, visit)
-            except NotCaptured as error:
-                if self._keeper.is_reparse and entry.struck and not entry.hash:
-                    await self._aligner.gone(entry, f"The host lacked {entry.url}.", False)
-                else:
-                    await self._aligner.read_failed(entry, Failure(entry.url, str(error)))
-                return
-            except Unchanged:
-                await self._aligner.not_modified(entry)
-                return
-            except Gone as error:
-                await self._item_gone(entry, error, priority)
-                return
-            except Mismatch as mismatch:
-                if not await self._row_stands(entry, priority):
-                    await self._try_new_row(entry, priority)
-                    return
-                document = mismatch.document
-            except Exception as error:
-                self._keeper.unparsed(entry.id, entry.volume, recording)
-                await self._item_failed(entry, error)
-                return
-        self._failures_in_a_row = 0
-        if posts and not (entry := await self._match(posts, entry, document, priority)):
-            return
-        if entry.time is None and time_of(document) not in self._date_range:
-            await self._aligner.postpone(entry, document)
-            return
-        self.on_document(document)
-        made_from = DocumentOriginals(entry.volume, recording.time, "", recording.pages, visit.mail)
-        self._keeper.offer(entry.id, made_from)
-        if document.attachments:
-            await self._with_files(entry, document, visit.validators, priority)
-            return
-        await self._aligner.read(
-            entry, document, visit.validators, priority.level == PriorityLevel.KICK
-        )
-
-    async def _with_files(
-        self,
-        entry: ManifestEntry,
-        post: Document,
-        validators: Mapping[str, str],
-        priority: RequestPriority,
-    ) -> None:
-        """Index a post with its attachments. Those on a host wait until all pages are read."""
-        is_last = priority.level == PriorityLevel.ATTACHMENT
-        fetches = is_last or self.is_replay or self._spider.task.is_local
-        saved = unpack(entry.validators)
-        done = await self._files.complete(entry.id, post, validators, saved, fetches=fetches)
-        is_urgent = priority.level == PriorityLevel.KICK
-        await self._aligner.read(entry, done.document, done.validators, is_urgent, done.is_waiting)
-        if done.is_waiting and not fetches:
-            self._files.put_off(entry, post)
-        elif done.is_waiting:
-            await self.index(RequestPriority(PriorityLevel.KICK))  # Is it this file, or the host?
-
-    async def previews(self, volume: Volume, ids: list[str]) -> set[str]:
-        """Index previews for those of the items that have no document yet. Gives their ids."""
-        entries = {entry.id: entry for entry in self._manifest.listed_in(volume.key)}
-        wanted = {
-            id
-            for id in ids
-            if not (entries[id].hash or entries[id].counter or id in self._attempts)
-            and self._fetcher.allows(entries[id].url)
-        }
-        if len(wanted) < _MIN_PREVIEWS or volume.key in self.problems:
-            return set()
-        recording = self._keeper.listing_recording(self._fetcher, volume)
-        with Visit(recording, RequestPriority(PriorityLevel.BACKFILL)) as visit:
-            try:
-                # All rows take part, or a mail could be paired with its duplicate's row.
-                items = [entry.item for entry in entries.values()]
-                previews = await self._spider.previews(volume, items, visit)
-            except Exception as error:
-                await self._keeper.conclude(recording, volume, is_sound=False)
-                await self._failure(error, volume.bulk_url)
-                return set()  # Nothing is lost: the pages are read instead.
-        await self._keeper.conclude(recording, volume, is_sound=True)
-        documents = {self._spider.id_of(found.key): found.document for found in previews}
-        previewed = [id for id in ids if id in wanted and id in documents]
-        for id in previewed:
-            await self._aligner.preview(entries[id], documents[id])
-        self.done += len(previewed)
-        return set(previewed)
-
     async def settled(self) -> None:
         """Wait until the manifest reflects all that has been reported so far."""
         await self._aligner.pending.drain()
@@ -344,10 +217,6 @@ class Crawler:
     @property
     def is_incomplete(self) -> bool:
         return bool(self.problems.keys() - self.gone or self._retrying)
-
-    def allow_retry(self, ids: list[str]) -> None:
-        for id in ids:
-            self._attempts.pop(id, None)
 
     async def _follow(
         self, volume: Volume, listing: ListingPass, visit: Visit, pages: PageRecording, state: str
@@ -377,33 +246,6 @@ class Crawler:
             visit.bound.expect(len(keys))
             await take(self._spider.recheck(keys, visit))
 
-    async def _match(
-        self, posts: PostMatcher, page: ManifestEntry, document: Document, priority: RequestPriority
-    ) -> ManifestEntry | None:
-        """The entry of the post that a page shows. None if that cannot be told in this run."""
-        left = []
-        for rival in posts.rivals(page, document):
-            with Visit(self._fetcher, priority) as visit:
-                try:
-                    if posts.stays(rival, await self._spider.read(rival.item, visit), document):
-                        continue
-                except Gone:
-                    pass
-                except Exception as error:
-                    await self._item_failed(page, error)
-                    return None
-            left.append(rival)
-        async with self._locks[page.volume or ""]:
-            now = self._manifest.entry_with(page.key or "")
-            if not (now and now.is_listed and (now.url, now.row) == (page.url, page.row)):
-                return None
-            entry = posts.match(now, document, left)
-        self._is_first_attempt(entry)
-        if posts.shifted and entry.id != page.id:
-            self.news += 1
-            await self._relist_others(entry.volume or "")
-        return entry
-
     async def _volume_gone(self, volume: str) -> None:
         """Mark a volume's documents absent on its second 404, unless it is the only volume."""
         missing = self._manifest.fact("missing", set[str]) or set()
@@ -422,7 +264,7 @@ class Crawler:
             self._retrying.add(volume)
         if listing.is_sound:
             self.admitted = True
-            self._sound.add(volume)
+            self.sound.add(volume)
             if volume in (missing := self._manifest.fact("missing", set[str]) or set()):
                 self._manifest.note("missing", missing - {volume})
         if listing.is_whole:
@@ -433,62 +275,7 @@ class Crawler:
         self.admitted = True
         self.on_document(document)
 
-    def _is_first_attempt(self, entry: ManifestEntry) -> bool:
-        attempt = hash((entry.url, entry.row))
-        is_first = self._attempts.get(entry.id) != attempt
-        self._attempts[entry.id] = attempt
-        return is_first
-
-    async def _row_stands(self, entry: ManifestEntry, priority: RequestPriority) -> bool:
-        """List the item's volume again. Gives whether its row is unchanged, so no rebuild ran."""
-        volume = next((one for one in self.volumes if one.key == entry.volume), None)
-        if not volume:
-            return False
-        if (
-            self._manifest.is_current(entry)
-            and self._odd_pages[volume.key] < _MAX_FRUITLESS_RELISTS
-        ):
-            await self.listing(volume, priority, PriorityLevel.BACKFILL, anew=True)
-        stands = volume.key not in self.problems and self._manifest.is_current(entry)
-        self._odd_pages[volume.key] += stands
-        return stands
-
-    async def _try_new_row(self, entry: ManifestEntry, priority: RequestPriority) -> None:
-        if self._manifest.is_current(entry):
-            reason = f"{entry.url} is not what its listing says, and that could not be read again."
-            await self._aligner.read_failed(entry, Failure(entry.url, reason))
-        else:
-            await self.item(entry.id, priority)
-
-    async def _item_gone(
-        self, entry: ManifestEntry, error: Gone, priority: RequestPriority
-    ) -> None:
-        """Take an item's 404. Renumbering causes those too, so removal needs a sound listing."""
-        if entry.preview and not await self._row_stands(entry, priority):
-            await self._try_new_row(entry, priority)
-        else:
-            entry = await self._without_preview(entry)
-            await self._aligner.gone(entry, str(error), entry.volume in self._sound)
-
-    async def _without_preview(self, entry: ManifestEntry) -> ManifestEntry:
-        if not entry.preview:
-            return entry
-        await self._aligner.withdraw(entry)
-        return entry._replace(hash=None, preview=None)
-
-    async def _item_failed(self, entry: ManifestEntry, error: Exception) -> None:
-        if isinstance(error, Disallowed):
-            entry = await self._without_preview(entry)
-        failure = await self._failure(error, entry.url)
-        await self._aligner.read_failed(entry, failure)
-        # Items that failed before do not count, or they could block the rest for ever.
-        if not (entry.counter or failure.lasting or isinstance(error, Disallowed)):
-            self._failures_in_a_row += 1
-            self.has_fresh_failures = True
-        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
-            raise HostDown(f"{MAX_FAILURES_IN_A_ROW} items failed in a row. The last: {error}")
-
-    async def _failure(self, error: Exception, url: str) -> Failure:
+    async def failure(self, error: Exception, url: str) -> Failure:
         """Turn an error into one listing's or item's failure, or raise it if it ends the run."""
         if isinstance(error, Rejected):
             return Failure(url, str(error), error.counter, lasting=error.lasting)
@@ -502,7 +289,7 @@ class Crawler:
         log.debug("The %s spider failed on %s", self._spider.kind, url, exc_info=error)
         return Failure(url, f"It could not be parsed: {error!r:.300}.", "bad_format")
 
-    async def _relist_others(self, volume: str) -> None:
+    async def relist_others(self, volume: str) -> None:
         """Have all other volumes listed again: a rebuild may renumber them without a sign."""
         if not self.renumbered:
             self.renumbered = True
@@ -515,6 +302,6 @@ class Crawler:
         if not self._manifest.moved(1):
             return
         if volume:
-            await self._relist_others(volume.key)
+            await self.relist_others(volume.key)
         async with self._mending:
             await self._aligner.mend_urls()

@@ -3,6 +3,7 @@
 import asyncio
 
 from harvester.runs.crawler import Crawler
+from harvester.runs.item_reader import ItemReader
 from harvester.runs.kicks import PendingKicks
 from harvester.runs.planner import CrawlPlanner
 from harvester.runs.queue import ItemQueue
@@ -23,10 +24,12 @@ class KickPoller:
         planner: CrawlPlanner,
         queue: ItemQueue,
         crawler: Crawler,
+        items: ItemReader,
         manifest: Manifest,
     ) -> None:
         self._kicks, self._planner, self._queue = kicks, planner, queue
         self._crawler, self._manifest = crawler, manifest
+        self._items = items
         self.has_polled = asyncio.Event()
         self.is_busy = False
 
@@ -59,7 +62,7 @@ class KickPoller:
         named = self._kicks.begin_poll()
         left_over = self._manifest.due(PriorityLevel.NEW, date_range)
         failed = (self._manifest.entry(id) for id in left_over)
-        self._crawler.allow_retry([entry.id for entry in failed if entry and entry.counter])
+        self._items.allow_retry([entry.id for entry in failed if entry and entry.counter])
         depth = _LATE_MAIL_DEPTH if self._kicks.polls == _LATE_MAIL_POLL else 1
         news = await self._planner.catch_up(PriorityLevel.KICK, self._kicks.urls, depth)
         self._queue.push(left_over, PriorityLevel.KICK)
@@ -68,7 +71,7 @@ class KickPoller:
         for entry in filter(None, map(self._manifest.entry_at, still_awaited)):
             if entry.listed and entry.time in date_range:
                 if not entry.due or entry.counter:
-                    self._crawler.allow_retry([entry.id])
+                    self._items.allow_retry([entry.id])
                 self._manifest.mark_due(entry.id, PriorityLevel.NEW)
                 self._queue.push([entry.id], PriorityLevel.KICK, first=True)
         return news

@@ -4,6 +4,7 @@ import time
 from collections.abc import Collection
 
 from harvester.runs.crawler import Crawler
+from harvester.runs.item_reader import ItemReader
 from harvester.runs.queue import ItemQueue
 from harvester.spider import Volume
 from harvester.sync.items import DateRange
@@ -24,6 +25,7 @@ class CrawlPlanner:
     def __init__(
         self,
         crawler: Crawler,
+        items: ItemReader,
         manifest: Manifest,
         queue: ItemQueue,
         date_range: DateRange,
@@ -33,6 +35,7 @@ class CrawlPlanner:
         preview: str,
     ) -> None:
         self._crawler = crawler
+        self._items = items
         self._manifest = manifest
         self._queue = queue
         self._date_range = date_range
@@ -118,7 +121,7 @@ class CrawlPlanner:
         is_wanted = self._preview == "only" or (self._preview == "auto" and helps)
         is_backfill = due == PriorityLevel.BACKFILL or len(ids) >= _A_BACKFILL
         if ids and is_backfill and volume.bulk_url and is_wanted:
-            if previewed := await self._crawler.previews(volume, ids):
+            if previewed := await self._items.previews(volume, ids):
                 self.stage, self.has_previewed = "previews", True
             return [id for id in ids if id not in previewed]
         return ids

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from harvester.parsing import keywords
 from harvester.runs.attachments import AttachmentStage
 from harvester.runs.crawler import Crawler
+from harvester.runs.item_reader import ItemReader
 from harvester.runs.kick_poller import KickPoller
 from harvester.runs.kicks import PendingKicks
 from harvester.runs.planner import CrawlPlanner, overlaps
@@ -86,6 +87,15 @@ class HarvestRun:
         self._files = AttachmentStage(fetcher, self._aligner, result, dry_run=options.dry_run)
         self.crawler = Crawler(
             spider, fetcher, self._manifest, self._aligner, self._date_range, self._files
+        )
+        self._items = ItemReader(
+            self.crawler,
+            spider,
+            fetcher,
+            self._manifest,
+            self._aligner,
+            self._date_range,
+            self._files,
         )
         self.crawler.on_document = kicks.meet
         self._planner: CrawlPlanner | None = None
@@ -186,6 +196,7 @@ class HarvestRun:
             preview = "never" if self._options.dry_run else self._options.preview
             planner = self._planner = CrawlPlanner(
                 self.crawler,
+                self._items,
                 self._manifest,
                 queue,
                 self._date_range,
@@ -193,7 +204,9 @@ class HarvestRun:
                 full=self._full,
                 preview=preview,
             )
-            kick_poller = KickPoller(self._kicks, planner, queue, self.crawler, self._manifest)
+            kick_poller = KickPoller(
+                self._kicks, planner, queue, self.crawler, self._items, self._manifest
+            )
             kicked = group.create_task(kick_poller.serve(self._date_range))
             if self._kicks:
                 await kick_poller.has_polled.wait()
@@ -209,7 +222,7 @@ class HarvestRun:
         priority = RequestPriority(
             level, self._kicks.burst if level == PriorityLevel.KICK else None
         )
-        await self.crawler.item(id, priority, dry_run=self._options.dry_run)
+        await self._items.read(id, priority, dry_run=self._options.dry_run)
 
     async def _remove(self) -> None:
         await self._aligner.pending.drain()
@@ -226,7 +239,7 @@ class HarvestRun:
         if current <= crawler.whole | crawler.gone and self._date_range == DateRange():
             absence = Absence.VOLUME_GONE if crawler.gone else Absence.UNLISTED
             await self._aligner.absent(self._manifest.ids_in(None), absence, None)
-        read_all = not (crawler.is_incomplete or crawler.has_fresh_failures)
+        read_all = not (crawler.is_incomplete or self._items.has_fresh_failures)
         await self._aligner.pending.drain()
         self.returned = keep(self._manifest, self._kept)
         await self._aligner.settle_losses(

@@ -6,8 +6,8 @@ import math
 import sqlite3
 import time
 from collections import OrderedDict, defaultdict
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import uuid4
@@ -16,14 +16,13 @@ from msgspec.structs import replace
 from prometheus_client import Histogram
 
 from harvester.fetch.disk import is_made_private
-from harvester.originals.clearing import clear_originals
 from harvester.registry import spider_for
+from harvester.runs.erasure import clear_task
 from harvester.runs.hold_history import HoldHistory
 from harvester.runs.kicks import PendingKicks
 from harvester.runs.recognition import SourceRecognition
 from harvester.runs.run import HarvestRun, date_range_of
 from harvester.sync.keeper import OriginalKeeper
-from harvester.sync.manifest import Manifest
 from harvester.sync.outbox import describe
 from harvester.sync.results import (
     Kick,
@@ -205,17 +204,8 @@ class TaskRunner:
             raise Conflict(f"The task {task.name} has no originals: harvest it to keep them.")
 
     async def _clear_erased(self, task: Task, since: float = math.inf) -> None:
-        name, path = task.name, self.manifest_path(task)
-        ids = await self._index.erased_ids(name)
-        try:
-            if self.originals.has(name):  # First, since it may need the manifest's entries.
-                parts = (await self._index.redactions()).get(name, {})
-                await asyncio.to_thread(
-                    clear_originals, self.originals, name, path, ids, parts, since
-                )
-        finally:
-            if ids:
-                await asyncio.to_thread(clear_erased, self._task_store.path, name, path, ids)
+        tasks, manifest = self._task_store.path, self.manifest_path(task)
+        await clear_task(self._index, self.originals, tasks, task.name, manifest, since)
 
     def _so_far(self, job: RunJob) -> RunResult:
         if job.work.done():
@@ -394,22 +384,3 @@ class TaskRunner:
         finally:
             self._task_store.record(result, task.keep_runs)
         return None
-
-
-def clear_erased(
-    tasks_path: Path, task: str, manifest_path: Path, erased_ids: Sequence[str]
-) -> None:
-    """Take erased documents out of a task's manifest and history. No run may be under way."""
-    if not (erased_ids and manifest_path.exists()):
-        return
-    try:
-        with closing(Manifest(manifest_path)) as manifest:
-            if entries := manifest.uncleared(erased_ids):
-                # The history first: only the manifest knows which URLs to look for there.
-                with closing(TaskStore(tasks_path)) as task_store:
-                    task_store.drop_items(
-                        task, {one.id for one in entries}, {one.url for one in entries}
-                    )
-                manifest.clear(entries)
-    except sqlite3.DatabaseError:
-        delete_database(manifest_path)  # A damaged one may hold the words anywhere.

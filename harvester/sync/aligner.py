@@ -1,19 +1,19 @@
 """Decides add, update, unchanged, replace or remove, for every kind of source.
 
 A reported document becomes a draft (`_take`), and gets its keywords in the queue of pending
-changes. `_align` then decides on a batch, sends the writes, and updates the manifest.
+changes. `BatchWriter` then decides on a batch, sends the writes, and updates the manifest.
 Removals and replacements wait for the end of the run (`settle_losses`), which may hold them.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
-from typing import Literal
 
 from msgspec.structs import replace
 
 from harvester.spider import Closed, Failure, Found, IndexedFile, Listed, Report, Spider
-from harvester.sync.holds import is_replacement, named_in, to_hold
+from harvester.sync.batch_writer import LOOKUP_SIZE, BatchWriter, indexed_documents
+from harvester.sync.holds import named_in, to_hold
 from harvester.sync.items import (
     Absence,
     DateRange,
@@ -29,37 +29,17 @@ from harvester.sync.items import (
 from harvester.sync.keeper import DocumentOriginals, OriginalKeeper
 from harvester.sync.manifest import Manifest, row_hash
 from harvester.sync.outbox import Outbox
-from harvester.sync.pending import Change, PendingChanges, Removal
+from harvester.sync.pending import PendingChanges, Removal
 from harvester.sync.posts import PostMatcher
 from harvester.sync.results import PlannedStep, RunProblem, RunResult
 from harvester.visit import PriorityLevel
-from indexer_service.events import Operation, PutDocument, RemoveDocument
 from indexer_service.index import Index
 from indexer_service.search.disclosure import without_keys_of
 from sheaf.document import MAX_BYTES, Document, canonical, checked, content_hash
 from sheaf.errors import BadInput, TooLarge
 from sheaf.fields import TRUNCATED
 
-_LOOKUP = 500
 _ROOM_FOR_KEYWORDS = 4096
-
-Decision = Literal["add", "update", "unchanged", "replace"]
-
-
-def decide(draft: Draft, hash: str, old_hash: str | None, old: Document | None) -> Decision:
-    """What a draft means for the index, which holds `old` with `old_hash` under the draft's id."""
-    if not old_hash:
-        return "add"
-    if hash == old_hash or isinstance(draft.origin, FromPreview):  # A page outranks a preview.
-        return "unchanged"
-    if draft.may_replace and old and is_replacement(old, draft.document):
-        return "replace"
-    return "update"
-
-
-def _final_hash(draft: Draft) -> str:
-    is_as_drafted = draft.has_own_keywords or not draft.document.keywords
-    return draft.hash if draft.hash and is_as_drafted else content_hash(canonical(draft.document))
 
 
 class Aligner:
@@ -84,12 +64,13 @@ class Aligner:
         self.reparsed = 0
         """The number of indexed documents that a reparse has made again."""
         self._spider, self._manifest, self._index = spider, manifest, index
-        self._outbox, self._result, self._dry_run = outbox, result, dry_run
-        self.pending = PendingChanges(self._align)
+        self._result, is_replay = result, bool(spider.task.replay)
+        self._writer = BatchWriter(
+            manifest, index, outbox, result, keeper, is_replay=is_replay, dry_run=dry_run
+        )
+        self.pending = PendingChanges(self._writer.write)
         self.posts = PostMatcher(spider, manifest) if spider.is_renumbered else None
         self._documents_before = 0
-        self._counted: set[str] = set()
-        """The ids that this run has counted as updated, or added before their final form."""
         self._unclaimed: dict[str, int | None] | None = None
         spider.recall, spider.recall_files = self._recall, self._recall_files
 
@@ -131,7 +112,7 @@ class Aligner:
         """Take a document that came with its listing. Gives whether it may be new or changed."""
         id_of, document = self._spider.id_of, found.document
         if found.lacks_headers:
-            async for indexed in self._indexed([id_of(found.key)]):
+            async for indexed in indexed_documents(self._index, [id_of(found.key)]):
                 document.hidden |= indexed.hidden
         holder = id_of(found.holder) if found.holder else None
         origin = FromListing(volume, found.key, holder, document.url, time_of(document))
@@ -152,7 +133,11 @@ class Aligner:
 
     async def indexed(self, id: str) -> Document | None:
         """The index's copy of a document."""
-        return await anext(self._indexed([id]), None) if self._manifest.hash_of(id) else None
+        return (
+            await anext(indexed_documents(self._index, [id]), None)
+            if self._manifest.hash_of(id)
+            else None
+        )
 
     async def preview(self, entry: ManifestEntry, document: Document) -> None:
         document.preview = True
@@ -172,7 +157,7 @@ class Aligner:
 
     async def presume_added(self, entry: ManifestEntry) -> None:
         """Count a new item as added without fetching it, which is enough for a dry run."""
-        self._count("added", entry.id, entry.url)
+        self._writer.count("added", entry.id, entry.url)
         await self.pending.add(partial(self._manifest.mark_presumed, entry))
 
     async def read_failed(self, entry: ManifestEntry, failure: Failure) -> None:
@@ -219,16 +204,16 @@ class Aligner:
         await self.pending.drain()
         id_of = self._spider.id_of
         ids = sorted(self._manifest.under(map(id_of, closed.keys)) - {*map(id_of, closed.current)})
-        async for document in self._indexed(ids):
+        async for document in indexed_documents(self._index, ids):
             if document.published:
                 await self.pending.add(partial(self._manifest.drop_replacement, document.id))
                 await self._correct(replace(document, published=False))
 
     async def mend_urls(self) -> None:
         """Give moved documents their new URLs without fetching them."""
-        while entries := self._manifest.moved(_LOOKUP):
+        while entries := self._manifest.moved(LOOKUP_SIZE):
             await self.pending.drain()
-            async for document in self._indexed([entry.id for entry in entries]):
+            async for document in indexed_documents(self._index, [entry.id for entry in entries]):
                 entry = self._manifest.entry(document.id)
                 if not entry or entry.id in self.pending.drafts:  # Its page was read meanwhile.
                     continue
@@ -338,113 +323,12 @@ class Aligner:
         """Queue a changed copy of a document that did not come from the spider just now."""
         await self.pending.add(Draft(document, len(canonical(document))))
 
-    async def _align(self, batch: list[Change]) -> None:
-        """Decide on a batch of changes, send the writes, and save what the index confirms."""
-        is_replay = bool(self._spider.task.replay)
-        drafts = [one for one in batch if isinstance(one, Draft)]
-        suspects = [one.document.id for one in drafts if one.may_replace or is_replay]
-        indexed = {document.id: document async for document in self._indexed(suspects)}
-        decisions: dict[int, tuple[Decision, str]] = {}
-        writes: dict[int, Operation] = {}
-        hashes = self._manifest.hashes_of([one.document.id for one in drafts])
-        for number, change in enumerate(batch):
-            if isinstance(change, Removal):
-                writes[number] = RemoveDocument(change.entry.id)
-            elif isinstance(change, Draft):
-                id, hash = change.document.id, _final_hash(change)
-                old_hash = hashes.get(id)
-                decision = decide(change, hash, old_hash, indexed.get(id))
-                old = indexed.get(id)
-                if is_replay and change.origin and old_hash and old and self._outranks(old):
-                    if hash != old_hash:
-                        self.keeper.outdated(id)
-                        batch[number] = change._replace(made_from=None)
-                    decision, hash = "unchanged", old_hash
-                decisions[number] = decision, hash
-                if decision in ("add", "update"):
-                    writes[number], hashes[id] = PutDocument(change.document), hash
-            if number % 100 == 99:
-                await asyncio.sleep(0)  # The event loop also serves searches.
-        outcomes = dict(zip(writes, await self._outbox.send([*writes.values()]), strict=True))
-        for number, change in enumerate(batch):
-            if isinstance(change, Removal):
-                self.keeper.removed(change.entry.id)
-            elif isinstance(change, Draft):
-                self._keep(change, decisions[number][0], outcomes.get(number) == "erased")
-        await self.keeper.save()
-        with self._manifest.changing():
-            for number, change in enumerate(batch):
-                if isinstance(change, Removal):
-                    self._save_removal(change)
-                elif not isinstance(change, Draft):
-                    change()
-                elif outcomes.get(number) == "erased":
-                    self._manifest.mark_erased(change)
-                else:
-                    self._save_draft(change, *decisions[number])
-
-    def _outranks(self, indexed: Document) -> bool:
-        """Whether a document stays in spite of a capture, which may predate an edit."""
-        if self.keeper.is_reparse:
-            return indexed.hidden or not indexed.published or bool(indexed.audience)
-        return not indexed.preview
-
-    def _keep(self, draft: Draft, decision: Decision, is_erased: bool) -> None:
-        keeper = self.keeper
-        if is_erased:
-            keeper.refused(draft.document, draft.made_from)
-        elif decision == "replace":
-            keeper.set_aside(draft.document, draft.made_from)
-        elif decision != "unchanged":
-            keeper.written(draft.document, draft.made_from)
-        elif not isinstance(draft.origin, FromPreview):
-            keeper.unchanged(draft.document, draft.made_from)
-
-    def _save_draft(self, draft: Draft, decision: Decision, hash: str) -> None:
-        document = draft.document
-        if decision == "replace":
-            self._manifest.set_replacement_aside(draft)
-        elif decision != "unchanged":
-            self._manifest.mark_indexed(draft, hash)
-            self._count("added" if decision == "add" else "updated", document.id, document.url)
-            if document.preview or document.attachments:
-                self._counted.add(document.id)
-        elif not isinstance(draft.origin, FromPreview):
-            self._manifest.mark_indexed(draft, hash)
-
-    def _save_removal(self, removal: Removal) -> None:
-        entry = removal.entry
-        if not removal.is_withdrawn_preview:
-            self._manifest.mark_removed(entry)
-            self._count("removed", entry.id, entry.url or entry.id)
-            return
-        self._manifest.mark_unindexed(entry.id)
-        if entry.hash and entry.id in self._counted:  # This run added it.
-            self._counted.remove(entry.id)
-            self._result.added -= 1
-        elif entry.hash:
-            self._count("removed", entry.id, entry.url)
-
     def _mark_absent(self, ids: list[str], absence: Absence, volume: str | None) -> None:
         if self.posts and volume is not None and absence == Absence.UNLISTED:
             self.posts.reread_rows_like(ids, volume)
         for entry in filter(None, map(self._manifest.entry, ids)):
             if absence != Absence.UNLISTED or entry.volume == volume:  # Else it has only moved.
                 self._manifest.mark_absent(entry, absence)
-
-    def _count(self, action: Literal["added", "updated", "removed"], id: str, url: str) -> None:
-        if action == "updated":
-            if id in self._counted:
-                return
-            self._counted.add(id)
-        setattr(self._result, action, getattr(self._result, action) + 1)
-        if self._dry_run:
-            self._result.plan.append(PlannedStep(action, url))
-
-    async def _indexed(self, ids: list[str]) -> AsyncIterator[Document]:
-        for start in range(0, len(ids), _LOOKUP):
-            for document in await self._index.documents(ids[start : start + _LOOKUP]):
-                yield document
 
     async def _recall_files(self) -> dict[str, IndexedFile]:
         await self.pending.drain()
@@ -454,5 +338,7 @@ class Aligner:
         """The times of a volume's documents by id, and of those that no listing has claimed."""
         if self._unclaimed is None:
             ids = sorted(self._manifest.ids_in(None))
-            self._unclaimed = {one.id: time_of(one) async for one in self._indexed(ids)}
+            self._unclaimed = {
+                one.id: time_of(one) async for one in indexed_documents(self._index, ids)
+            }
         return self._unclaimed | self._manifest.times_in(volume)

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from uuid import uuid4
 
-from harvester.runs.runner import clear_erased
+from harvester.runs.erasure import clear_erased
 from harvester.sync.manifest import Manifest
 from harvester.task_store import TaskStore
 from indexer_service.cluster import snapshot
