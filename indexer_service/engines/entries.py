@@ -91,6 +91,10 @@ def entry_for(row: int, document: Document) -> IndexEntry:
     entry.tags += [erasure.url_tag(document.url), *erasure.copy_tags(document)]
     entry.tags += [tag("page", address.key) for _, address in archive_pages(document)]
     entry.tags += map(_person_tag, filter(None, [document.address, *erasure.people_in(document)]))
+    if document.to or document.cc:
+        entry.tags += [
+            _person_tag(x) for one in erasure.recipients_of(document).values() for x in one
+        ]
     if document.attachments:
         entry.tags.append(keys.WITH_FILES)
     if document.hidden:

@@ -19,7 +19,6 @@ from indexer_service.storage import erasure
 from indexer_service.storage.erasure import (
     author_mark,
     is_chat,
-    is_post,
     line_mark,
     person_tag,
     url_tag,
@@ -148,8 +147,9 @@ class _RulePlanner:
         self._tags |= tags
         is_found, identities = False, set(filter(None, [name]))
         for document in _documents(self._view, TagQuery(tuple(tags))):
-            if (left := redacted(document, marks.intersection)) is document:
-                continue
+            left = redacted(document, marks.intersection)
+            if left and (left.author, left.text) == (document.author, document.text):
+                continue  # A recipient alone is no match: it may be the list's own address.
             is_found = True
             self._writers |= {*identities_of(document)}.difference(
                 identities_of(left) if left else ()
@@ -184,7 +184,7 @@ class _RulePlanner:
             self._cover(document, [])
         else:
             self._cover(document, erasure.rule_marks(document))
-            self._posts += [document] if is_post(document) else []
+            self._posts += [document] if document.is_post else []
 
     def _erase_line(self, chat: Document, line: str, anchor: str) -> None:
         """A copy of the log without anchors loses it too, unless the line could be another."""
@@ -293,6 +293,8 @@ def _affected(document: Document, part: str = "") -> AffectedDocument:
 def _difference(document: Document, left: Document | None) -> str:
     if not left:
         return ""
+    if (left.author, left.text) == (document.author, document.text):
+        return "a recipient"
     lines = document.text.count("\n") - left.text.count("\n")
     return _counted(lines or 1, "line") if lines or left.author == document.author else "the name"
 

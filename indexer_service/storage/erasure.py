@@ -26,10 +26,6 @@ HAS_QUOTE_RULES = mark("quotes")
 """Stored with every rule on quotes. While it is absent, quoted lines need no hashing."""
 
 
-def is_post(document: Document) -> bool:
-    return document.is_post
-
-
 def is_chat(document: Document) -> bool:
     return SPEAKERS.is_in(document)
 
@@ -75,7 +71,7 @@ def document_marks(document: Document) -> list[str]:
     marks = [_slot_mark(document), *_copy_marks(document)]
     if is_chat(document):
         return marks
-    if is_post(document):
+    if document.is_post:
         likely = [*_likely_marks(document), _header_mark("page", document)]
         marks += likely if document.message_id else [*likely, *map(_unnamed, likely)]
         return [*marks, _header_mark("preview", document)] if document.preview else marks
@@ -89,7 +85,7 @@ def document_marks(document: Document) -> list[str]:
 
 def rule_marks(document: Document) -> list[str]:
     """The marks that a rule stores to recognise this document, its edits and its copies."""
-    if not is_post(document):
+    if not document.is_post:
         return document_marks(document)
     # A preview's text may differ from its page's, so a preview is also matched by its headers.
     likely = _likely_marks(document) + [_header_mark("page", document)] * document.preview
@@ -101,6 +97,14 @@ def rule_marks(document: Document) -> list[str]:
 def people_in(document: Document) -> list[str]:
     """The speakers of a chat, the co-authors of a record, or the one author of a post."""
     return SPEAKERS.values(document) if is_chat(document) else document.authors
+
+
+def recipients_of(document: Document) -> dict[str, list[str]]:
+    """Each entry of `to` and `cc`, with its address and any name."""
+    return {
+        one: [part for part in one.removesuffix(">").rsplit(" <", 1) if part]
+        for one in (*document.to, *document.cc)
+    }
 
 
 def person_marks(name: str, document: Document) -> list[str]:
@@ -151,7 +155,7 @@ def copy_tags(document: Document) -> list[str]:
     tags = [tag("second", document.date)] if document.date else []
     if is_chat(document):
         tags.append(url_tag(document.url.partition("#")[0]))
-    elif not is_post(document) and document.text.strip():
+    elif not document.is_post and document.text.strip():
         tags.append(text_tag(document))
     return tags
 

@@ -32,10 +32,16 @@ def redacted(document: Document, barred: Barred) -> Document | None:
     if not erasure.is_chat(document):
         whole += [author_mark(one) for one in (document.author, document.address) if one]
     people = {name: person_marks(name, document) for name in erasure.people_in(document)}
-    found = barred(chain(whole, *people.values(), [erasure.HAS_QUOTE_RULES]))
+    recipients = {
+        one: [*map(author_mark, parts)] for one, parts in erasure.recipients_of(document).items()
+    }
+    found = barred(chain(whole, *people.values(), *recipients.values(), [erasure.HAS_QUOTE_RULES]))
     erased = {name for name, marks in people.items() if not found.isdisjoint(marks)}
     if not found.isdisjoint(whole):
         return None
+    if gone := {one for one, marks in recipients.items() if not found.isdisjoint(marks)}:
+        to, cc = ([one for one in its if one not in gone] for its in (document.to, document.cc))
+        document = replace(document, to=to, cc=cc)
     if erasure.is_chat(document):
         return _without_lines(document, erased, barred)
     if erased:

@@ -129,6 +129,36 @@ def test_erased_quotes_leave_the_replys_page_and_the_text_file(harvester, archiv
         harvester.full(archive.rebuild(40).url)
 
 
+def from_south(mail):
+    return mail.replace("North Station", "South Cape").replace("north@", "south@")
+
+
+@pytest.mark.parametrize("named", ["South Cape <south@example.org>", "south cape"])
+def test_an_erased_author_leaves_the_recipients_of_other_mail(harvester, host, named):
+    copied = MAIL.replace("Subject:", "Cc: South Cape <south@example.org>, a@example.org\nSubject:")
+    mbox = from_south(MAIL.format(1, "first")) + copied.format(2, "second")
+    host.pages["/list.mbox"] = mbox = mbox + MAIL.format(3, "third")
+    harvester.harvest(f"{host.url}/list.mbox")
+    assert "south@" in mbox_export(harvester)
+    harvester.apply("forget", authors=[named])
+    for expected in ([[], ["a@example.org"]], [[], ["a@example.org"], ["a@example.org"]]):
+        assert sorted(one.cc for one in harvester.documents().values()) == expected
+        assert "south@" not in mbox_export(harvester)
+        assert not files_holding(harvester.folder.path, "south@example.org")
+        assert kept(harvester, "third")
+        host.pages["/list.mbox"] = mbox + copied.format(4, "fourth")
+        assert harvester.full("list.mbox").status == "complete"
+
+
+def test_a_run_over_all_dates_clears_an_erased_authors_unindexed_mail(harvester, host):
+    old = from_south(MAIL.format(1, "first")).replace("2015", "2009")
+    host.pages["/list.mbox"] = old + MAIL.format(2, "second")
+    harvester.harvest(f"{host.url}/list.mbox", RunOptions(since="2015"))
+    harvester.apply("forget", authors=["south@example.org"])
+    harvester.full("list.mbox")
+    assert (kept(harvester, "south@example.org"), kept(harvester, "second")) == (False, True)
+
+
 def test_an_audit_finds_damage_and_repairs_it(harvester, archive):
     harvester.harvest(archive.fill(1, 3).url)
     store, admin = harvester.admin.runner.originals, harvester.admin
