@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import groupby, starmap
 
+from msgspec.structs import replace
+
 from indexer_service.cluster import snapshot
 from indexer_service.cluster.kafka.log import STALL_TIMEOUT, KafkaLog, open_kafka_log
 from indexer_service.cluster.kafka.topic import KafkaSettings
@@ -101,4 +103,6 @@ def _operations(store: DocumentStore) -> Iterator[Operation]:
     yield from starmap(ShareValue, store.shared_values("").items())
     yield from map(SetMailmap, filter(None, [mailmap_of(store)]))
     for _, document in store.written_after(0):
+        for url in store.former_urls(document.id):  # A store learns these only by a move.
+            yield PutDocument(replace(document, url=url, preview=False))
         yield PutDocument(document)

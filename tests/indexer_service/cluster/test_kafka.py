@@ -347,11 +347,12 @@ def test_an_embedded_index_moves_with_all_its_rules(kafka, tmp_path):
         AdmitReader(ReaderAccount("r", "f", ("staff",))),
         ForgetMarks([author_mark(erased.author)]),
     ]
-    folder = DataFolder(tmp_path / "1")
+    folder, former = DataFolder(tmp_path / "1"), ["http://example.org/1", "http://example.org/2"]
+    moves = [Document(id="m", url=url, source="s", text="moved") for url in (*former, "u")]
 
     async def fill():
         async with open_for_writing(folder) as index:
-            await perform(index, [*rules, PutDocument(Document(url="u", source="s", text="moved"))])
+            await perform(index, [*rules, *map(PutDocument, moves)])
             status = await index.status()
         with pytest.raises(Conflict, match="sheaf migrate"):
             async with replica(folder.path, kafka):
@@ -368,6 +369,7 @@ def test_an_embedded_index_moves_with_all_its_rules(kafka, tmp_path):
             for index in (old, new):
                 assert (await index.status()).digest == digest
                 assert [one.url async for one in index.export("moved")] == ["u"]
+                assert index.store.former_urls("m") == former
                 assert index.store.sources() == [source]
                 assert await index.readers() == [rules[2].reader]
                 assert await perform(index, [PutDocument(erased)], SourceClaim("s", "run")) == [
