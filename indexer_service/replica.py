@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from indexer_service.engines.base import EngineDown, SearchEngine, SharedEngine
 from indexer_service.engines.config import engine_config_of, shared_for
+from indexer_service.engines.tantivy.engine import TantivyEngine
 from indexer_service.events import (
     LogEvent,
     RuleOperation,
@@ -91,6 +92,11 @@ class Replica:
                 self._sync_engine()
         except EngineDown as error:
             self._report(str(error))
+
+    def merge_if_idle(self) -> None:
+        """On the writer's thread, twice a second."""
+        if isinstance(self.engine, TantivyEngine):
+            self.engine.merge_if_idle()
 
     def note_cleared(self, position: int) -> None:
         """On the writer's thread: record that the engine has no words erased up to `position`."""

@@ -74,8 +74,13 @@ class EngineSnapshot(Protocol):
     def frequencies(self, places: Iterable[tuple[str, str]]) -> Mapping[tuple[str, str], int]:
         """How many entries have each term in its field, private and lately deleted ones too."""
 
-    def similar_terms(self, term: str, fields: Sequence[str], slips: int) -> dict[str, int]:
-        """Terms within that many slips, with their summed frequencies. It may give others too."""
+    def similar_terms(
+        self, term: str, fields: Sequence[str], slips: int, fewest: int
+    ) -> dict[str, int]:
+        """Terms within that many slips whose frequencies sum to at least `fewest`.
+
+        Each comes with that sum or more. It may give other terms too.
+        """
 
 
 class SearchEngine(Protocol):

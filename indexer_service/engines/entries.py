@@ -26,7 +26,7 @@ from indexer_service.storage import erasure
 from sheaf.document import PUBLIC, Document
 from sheaf.fields import BBOX, SPEAKERS, fields_with, period_of
 
-_VERSION = 16
+_VERSION = 17
 _FIELDS = fields_with("match", "facet", "searched")
 _SHAPES = [(f.name, f.match, f.key, f.column, f.facet, f.searched, f.version) for f in _FIELDS]
 FORMAT = zlib.crc32(repr((_VERSION, _SHAPES)).encode())

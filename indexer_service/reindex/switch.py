@@ -176,6 +176,7 @@ async def _watch(replica: Replica, switch: ReindexSwitch, clearing: ClearingProc
             elif not replica.error:
                 await replica.exclusively(clearing.start_if_due)
             await replica.exclusively(replica.empty_journal)
+            await replica.exclusively(replica.merge_if_idle)
             is_due = replica.error or tick % _TICKS_BETWEEN_CHECKS == 0
             if (shared := replica.shared) and not switch.is_planned():
                 _note_shards(home, shared.shards)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import chain, islice
+from itertools import islice
 from os.path import commonprefix
 
 from indexer_service.analysis.languages import ENGLISH
@@ -24,6 +24,7 @@ _REMEMBERED_FORMS = 50
 _REST_OF_WORD = re.compile(r"[^\W_]*").match
 _CHANGED_AT_THE_START = {"ar", "de", "fa", "ga", "id", "nl", "sr"}
 """Languages whose stemmers take off prefixes, or respell a word's first letters."""
+_remembered_stems = lru_cache(2**14)(stems_of)
 
 
 class Highlighter:
@@ -126,16 +127,18 @@ class _FormFinder:
 
     def _matching_length(self, word: str) -> int:
         """How much of a word matches: of a camel-case name, it may be the first parts."""
+        is_short = len(word) <= _LONGEST_PART
+        stems = _remembered_stems if is_short else stems_of
         humps = () if word[1:].islower() else range(min(len(word) - 1, _LONGEST_PART), 0, -1)
-        ends = chain([len(word)], (at for at in humps if _is_edge(word, at)))
-        stems = ((end, stems_of(word[:end].lower(), self._languages)) for end in ends)
-        length = next((end for end, its in stems if not self._stems.isdisjoint(its)), 0)
-        if len(self._lengths) < _REMEMBERED_FORMS and len(word) <= _LONGEST_PART:
+        for length in (len(word), *(at for at in humps if _is_edge(word, at)), 0):
+            if not self._stems.isdisjoint(stems(word[:length].lower(), self._languages)):
+                break
+        if len(self._lengths) < _REMEMBERED_FORMS and is_short:
             self._lengths[word] = length
         return length
 
 
-@lru_cache(2**12)
+@lru_cache(2**13)
 def _finder(
     value: str, is_quoted: bool, is_open_ended: bool, language: str
 ) -> _PhraseFinder | _FormFinder | None:

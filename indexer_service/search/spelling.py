@@ -179,7 +179,7 @@ def _respelling(
     useless = {term} if word.clause.quoted else {term, *stop_words(ENGLISH)}
     bounds = [
         (frequency / cost, cost, other)
-        for other, frequency in view.similar_terms(term, fields, most).items()
+        for other, frequency in view.similar_terms(term, fields, most, fewest).items()
         if frequency >= fewest and other not in useless and (cost := _cost(term, other))
     ]
     best, meant = 0.0, ""

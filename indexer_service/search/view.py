@@ -148,9 +148,11 @@ class View:
         """The terms that the index holds, private ones too: count each before showing it."""
         return self._snapshot.frequent_terms(terms, fields, times)
 
-    def similar_terms(self, term: str, fields: Sequence[str], slips: int) -> dict[str, int]:
+    def similar_terms(
+        self, term: str, fields: Sequence[str], slips: int, fewest: int
+    ) -> dict[str, int]:
         """Terms near a term, with frequencies that include private documents: count them again."""
-        return self._snapshot.similar_terms(term, fields, slips)
+        return self._snapshot.similar_terms(term, fields, slips, fewest)
 
     def surely_holds(self, places: Sequence[tuple[str, str]], times: int) -> set[tuple[str, str]]:
         """The fields and terms that `times` documents have, even if all unseen ones have them."""

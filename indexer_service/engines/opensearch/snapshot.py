@@ -115,7 +115,9 @@ class OpenSearchSnapshot:
         counts = self.frequencies((field, term) for field in fields for term in terms)
         return [term for term in terms if any(counts[field, term] >= times for field in fields)]
 
-    def similar_terms(self, term: str, fields: Sequence[str], slips: int) -> dict[str, int]:
+    def similar_terms(
+        self, term: str, fields: Sequence[str], slips: int, fewest: int
+    ) -> dict[str, int]:
         how = {"max_edits": slips, "prefix_length": 0, "min_word_length": 2, "size": _MOST_ALIKE}
         how_often = {"suggest_mode": "always", "max_term_freq": self.mark.documents + 1}
         asked = {name: {"term": {"field": name, **how, **how_often}} for name in fields}

@@ -14,7 +14,7 @@ import tantivy
 from indexer_service.engines.base import EngineCheckpoint
 from indexer_service.engines.entries import FORMAT, IndexEntry
 from indexer_service.engines.progress import reported
-from indexer_service.engines.tantivy.files import is_intact, open_snapshot, stamp_of
+from indexer_service.engines.tantivy.files import is_intact, open_snapshot, segment_sizes, stamp_of
 from indexer_service.engines.tantivy.schema import CHECKPOINT, SCHEMA, SUMMARY
 from indexer_service.engines.tantivy.snapshot import TantivySnapshot
 from indexer_service.engines.updates import EntryUpdate, updates_for
@@ -24,6 +24,9 @@ from sheaf.errors import Unavailable
 _HEAP = 96_000_000
 _REBUILT_AT_ONCE = 200_000
 _OLD_CHECKPOINTS = 32
+_SMALL, _MERGED_AT_ONCE = 10_000, 8
+"""Tantivy merges its segments of up to so many entries once it has so many of them."""
+_WORTH_MERGING = 1000
 _SYSTEMS_FAULT = re.compile(r"os error|Os \{|Errno")
 """Such as a full disk, which a rebuild would not cure."""
 
@@ -35,6 +38,7 @@ class TantivyEngine:
         self._snapshot: TantivySnapshot | None = None
         self._stamp: tuple[int, int] | None = None
         self._is_checked = False
+        self._is_idle = False
         self._opening = threading.Lock()
         self._reopen()
 
@@ -81,6 +85,24 @@ class TantivyEngine:
                 )
             shutil.rmtree(stale, ignore_errors=True)
 
+    def merge_if_idle(self) -> None:
+        """After a bulk write, merge its small segments, since each one costs every search time.
+
+        The binding cannot ask for a merge, so empty commits make up the number that starts one.
+        """
+        if not (self._writer and self._snapshot):
+            return
+        was_idle, self._is_idle = self._is_idle, True
+        if not was_idle or (stamp := stamp_of(self._path)) == self._stamp:
+            return
+        with self._writing():
+            checkpoint, self._stamp = self._snapshot.checkpoint, stamp
+            small = sorted(size for size in segment_sizes(self._path) if size <= _SMALL)
+            if sum(small[:-1]) >= _WORTH_MERGING:
+                for _ in range(_MERGED_AT_ONCE - len(small)):
+                    self._writer.commit(checkpoint)
+            self._snapshot = self._writer.snapshot(checkpoint)
+
     def snapshot(self) -> TantivySnapshot:
         if not self._writer:
             self._reopen()
@@ -99,6 +121,7 @@ class TantivyEngine:
                 tantivy.Index.open(str(self._path))
             )
             written, removed = store.bodies_after(self.position), store.retired_after(self.position)
+            self._is_idle = False
             writer.remove(removed)
             writer.add(updates_for(store, written, removed, self._snapshot, _encoded))
             self._snapshot = writer.commit(_checkpoint(store))
@@ -164,6 +187,9 @@ class _TantivyWriter:
         document.add_bytes(CHECKPOINT, msgspec.json.encode(checkpoint))
         self._writer.add_document(document)
         self._writer.commit()
+        return self.snapshot(checkpoint)
+
+    def snapshot(self, checkpoint: EngineCheckpoint) -> TantivySnapshot:
         self._index.reload()
         return TantivySnapshot(self._index.searcher(), checkpoint)
 

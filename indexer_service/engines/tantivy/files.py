@@ -17,6 +17,7 @@ _ENDINGS = ("idx", "pos", "term", "store", "fast", "fieldnorm")
 
 class _SegmentMeta(msgspec.Struct):
     segment_id: str
+    max_doc: int
 
 
 class _IndexMeta(msgspec.Struct):
@@ -61,9 +62,16 @@ def open_snapshot(folder: Path, format: int) -> TantivySnapshot:
     return TantivySnapshot(searcher, checkpoint)
 
 
+def segment_sizes(folder: Path) -> list[int]:
+    return [segment.max_doc for segment in _segments(folder)]
+
+
+def _segments(folder: Path) -> list[_SegmentMeta]:
+    return msgspec.json.decode((folder / "meta.json").read_bytes(), type=_IndexMeta).segments
+
+
 def _files(folder: Path) -> list[Path]:
-    segments = msgspec.json.decode((folder / "meta.json").read_bytes(), type=_IndexMeta).segments
-    names = [segment.segment_id.replace("-", "") for segment in segments]
+    names = [segment.segment_id.replace("-", "") for segment in _segments(folder)]
     return [folder / f"{name}.{ending}" for name in names for ending in _ENDINGS]
 
 

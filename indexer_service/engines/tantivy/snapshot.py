@@ -1,6 +1,5 @@
 """Query trees, answered by one Tantivy searcher."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, lru_cache, partial, wraps
 from typing import Any, ParamSpec, TypeVar
@@ -8,22 +7,19 @@ from typing import Any, ParamSpec, TypeVar
 import msgspec
 import tantivy
 
-from indexer_service.analysis.slips import early_respellings
 from indexer_service.analysis.summary import DocumentSummary
 from indexer_service.engines.base import EngineCheckpoint, RankedRows, Tallies
 from indexer_service.engines.entries import FACETS
 from indexer_service.engines.query_tree import Node, RowsQuery
 from indexer_service.engines.tantivy.queries import QueryBuilder
 from indexer_service.engines.tantivy.schema import SUMMARY
+from indexer_service.engines.tantivy.vocabulary import SnapshotVocabulary
 from sheaf.errors import BadInput, Unavailable
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_REMEMBERED = 8000
+_REMEMBERED = 20_000
 _RECENT_ROWS = 2000
-_START = 3
-_REMEMBERED_STARTS = 300
-_MOST_ALIKE = 1000
 _decode_summary = msgspec.msgpack.Decoder(DocumentSummary).decode
 
 
@@ -56,7 +52,7 @@ class TantivySnapshot:
         self._frequency = lru_cache(_REMEMBERED)(searcher.doc_freq)
         self._query = QueryBuilder(self._frequency, self._size).query
         self._has_values = cache(partial(_has_values, searcher))
-        self._starting = lru_cache(_REMEMBERED_STARTS)(partial(_starting, searcher))
+        self._vocabulary = SnapshotVocabulary(searcher)
         self._addresses: dict[int, tantivy.DocAddress] = {}
 
     @without_panic
@@ -133,23 +129,10 @@ class TantivySnapshot:
         return {place: self._frequency(*place) for place in places}
 
     @without_panic
-    def similar_terms(self, term: str, fields: Sequence[str], slips: int) -> dict[str, int]:
-        """Look up each early slip, and list the terms that start alike for the later ones.
-
-        A fuzzy query would not tell which terms it matched.
-        """
-        searcher, starts = self._searcher, {term[:_START]}
-        if slips > 1:
-            starts |= {term[:at] + term[at + 1 : _START + 1] for at in range(_START)}
-            starts |= {term[1] + term[0] + term[2], term[0] + term[2] + term[1]}
-        early = early_respellings(term, _START)
-        found: Counter[str] = Counter()
-        for field in fields:
-            held = {one: count for one in early if (count := searcher.doc_freq(field, one))}
-            for start in starts:
-                held |= self._starting(field, start)
-            found.update(held)
-        return found
+    def similar_terms(
+        self, term: str, fields: Sequence[str], slips: int, fewest: int
+    ) -> dict[str, int]:
+        return self._vocabulary.similar(term, tuple(fields), slips, fewest)
 
     @without_panic
     def _unscored(self, query: tantivy.Query, limit: int) -> Any:
@@ -158,7 +141,3 @@ class TantivySnapshot:
 
 def _has_values(searcher: tantivy.Searcher, facet: str) -> bool:
     return bool(searcher.terms_with_prefix(facet, "", limit=1))
-
-
-def _starting(searcher: tantivy.Searcher, field: str, start: str) -> dict[str, int]:
-    return dict(searcher.terms_with_prefix(field, start, limit=_MOST_ALIKE))

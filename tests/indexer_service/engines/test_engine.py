@@ -5,12 +5,15 @@ from contextlib import AsyncExitStack
 import pytest
 
 from indexer_service.engines.tantivy import engine
+from indexer_service.engines.tantivy.engine import TantivyEngine
+from indexer_service.engines.tantivy.files import segment_sizes
 from indexer_service.events import ForgetMarks
 from indexer_service.local import open_for_reading
 from indexer_service.search import paging
 from indexer_service.search.model import SearchRequest
 from indexer_service.search.visibility import OWNER
 from indexer_service.storage.erasure import message_mark
+from tests.support.command import eventually
 from tests.support.index_fixture import IndexFixture, post
 
 
@@ -151,3 +154,20 @@ def test_files_that_take_no_commit_are_rebuilt(indexer):
     (files_of(indexer) / ".managed.json").write_text("[")
     indexer.write(post("b", "valve"))
     assert indexer.ids("valve") == {"a", "b"}
+
+
+def test_an_idle_index_merges_the_segments_of_a_bulk_write(indexer, monkeypatch):
+    if not isinstance(engine := indexer.index.replica.engine, TantivyEngine):
+        pytest.skip("OpenSearch merges by itself")
+    monkeypatch.setattr("indexer_service.engines.tantivy.engine._WORTH_MERGING", 10)
+    for batch in range(3):
+        indexer.write(*(post(f"{batch}/{n}", "fog") for n in range(10)))
+    folder = indexer.index.store.path.with_name("tantivy")
+
+    def is_merged():
+        indexer.do(indexer.index.replica.exclusively(engine.merge_if_idle))
+        return sum(size > 1 for size in segment_sizes(folder)) == 1
+
+    eventually(is_merged)
+    indexer.write(post("later", "fog"))
+    assert indexer.search("fog").total == 31

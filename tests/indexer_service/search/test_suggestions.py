@@ -131,3 +131,14 @@ def test_a_word_that_another_index_knows_well_is_not_respelled(elsewhere, sugges
     doubting = SearchResults(2, [], suggestion="reactor", match="all")
     parts = [SearchResults(elsewhere, [], match="all"), doubting]
     assert merge(SearchRequest(), parts).suggestion == suggestion
+
+
+def test_suggestions_stay_the_same_once_the_common_terms_are_listed(indexer, monkeypatch):
+    monkeypatch.setattr("indexer_service.engines.tantivy.vocabulary._COMMONEST", 4)
+    indexer.write(
+        *(post(f"common{n}", "the lighthouse keeper", title="lantern") for n in range(90)),
+        *(post(f"rare{n}", text) for n, text in enumerate(["lihgthouse", "keper", "tide buoy"])),
+    )
+    meant = {"lihgthouse": "lighthouse", "keper": "keeper", "bouy": "buoy", "lantren": "lantern"}
+    for _ in range(3):
+        assert {typed: indexer.search(typed).suggestion for typed in meant} == meant
