@@ -125,6 +125,8 @@ class End(Struct, frozen=True):
     whole: bool = True
     """Every item of the volume was reported, so any other is gone."""
     state: str = ""
+    repeat: bool = False
+    """The next run lists the volume again, even if its row is unchanged."""
 
 
 Report = Listed | Found | Kept | Tombstone | Failure | Closed | IndexedFile | Checkpoint | End

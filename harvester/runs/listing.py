@@ -98,8 +98,9 @@ class ListingPass:
             self.news += len(missing)
             await self._aligner.absent(missing, Absence.UNLISTED, volume.key)
         if self._end and self._complete:
+            row = None if self._end.repeat else volume.row
             await self._aligner.save_volume_state(
-                volume.key, VolumeState(volume.row, validators, self._end.state)
+                volume.key, VolumeState(row, validators, self._end.state)
             )
         else:
             await self._aligner.leave_open(volume.key)

@@ -26,6 +26,7 @@ from harvester.visit import (
     FetchFailed,
     Gone,
     HostDown,
+    Oversized,
     Page,
     Probe,
     Request,
@@ -53,6 +54,8 @@ class _ListingState(msgspec.Struct):
     """By row: a hash of it and one of its headers. Erasures do not reach a listing's state."""
     is_behind: bool = False
     """The file, often rebuilt only nightly, is to be read again though the listing is unchanged."""
+    has_failed: bool = False
+    """The latest request for the file failed. An old volume would not be listed again for it."""
     paired: str = ""
     """A hash of the rows that the file was last paired with."""
     validators: dict[str, str] = {}
@@ -145,7 +148,7 @@ class PipermailSpider(Spider):
             said += [digests[item.key].removeprefix(own)] if item.key in digests else []
             yield replace(item, row="\n".join(said))
         known.digests, known.is_behind = digests, is_behind
-        yield End(state=msgspec.json.encode(known).decode())
+        yield End(state=msgspec.json.encode(known).decode(), repeat=known.has_failed)
 
     async def _headers(
         self, volume: Volume, items: list[Listed], visit: Visit, known: _ListingState
@@ -158,6 +161,7 @@ class PipermailSpider(Spider):
         rows = hashlib.sha256(msgspec.json.encode([items, self._charsets])).hexdigest()[:24]
         validators = known.validators if known.is_behind and known.paired == rows else {}
         known.paired, known.validators = "", {}
+        known.has_failed &= visit.is_kick
         if not (items and volume.bulk_url):
             return {}, False
         if visit.is_kick:
@@ -172,7 +176,8 @@ class PipermailSpider(Spider):
             raise
         except (Gone, Denied, Disallowed):
             return {}, False
-        except (FetchFailed, Rejected):
+        except (FetchFailed, Rejected) as error:
+            known.has_failed = not isinstance(error, Oversized | Rejected)
             return {}, True
         known.paired, known.validators = rows, page.validators()
         return await offload_if_large(len(items) * _ROW_SIZE, textfile.headers_in, mails, items)

@@ -45,3 +45,14 @@ def test_a_file_that_is_behind_is_read_again(harvester, archive, host, reply):
     host.pages[reply[0]] = text
     assert harvester.harvest(archive.url).updated == 1
     assert references(harvester)
+
+
+def test_an_old_volume_is_listed_again_until_its_file_arrives(harvester, archive, host):
+    path = archive.fill(months=3, each=1).root + "2015-January.txt"
+    text, host.pages[path] = host.pages[path], Answer(status=400)
+    harvester.harvest(archive.url)
+    host.pages[path] = text
+    assert harvester.harvest(archive.url).updated == 1
+    host.log.clear()
+    harvester.harvest(archive.url)
+    assert not any("January" in path for path in host.paths)
