@@ -1,6 +1,5 @@
 """The router for admin pages, which requires the owner's login, and the index that they manage."""
 
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from fastapi import APIRouter, Depends, Request
@@ -39,8 +38,11 @@ async def managed_index(request: Request) -> Index:
         assert admin, "a server with pages has an index or tasks"
         return admin.index
     if (directory := app.optional_part(IndexDirectory)) and directory.rendezvous.is_expected:
-        with suppress(SheafError):
+        try:
             await directory.current()
+        except SheafError:
+            if not directory.known:  # An erasure would miss the other indexes.
+                raise
         if directory.known.keys() - {own.name}:
             return ClusterIndex(directory, 0)
     return index_of(request)

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.support.archive import Archive
 from tests.support.browser import assert_accessible, follow, log_in, press
-from tests.support.command import Sheaf
+from tests.support.command import Sheaf, kept_port
 from tests.support.host import Host
 
 LETTER = "The second lens has a crack along its lower edge."
@@ -165,3 +165,11 @@ def test_an_erasure_shows_its_plan_first(server, browse):
     press(page, "Update the plan")
     press(page, "Erase for good")
     expect(page.get_by_role("status")).to_have_text("2 documents are erased.")
+
+
+def test_an_erasure_is_refused_until_the_rendezvous_has_answered(sheaf):
+    rendezvous = f"http://127.0.0.1:{kept_port()}"
+    with sheaf.serve("indexer", "--rendezvous", rendezvous) as server:
+        server.add({"url": "http://example.org/lens", "text": "lens"})
+        answer = server.owner.post("/admin/erase", data={"posts": "http://example.org/lens"})
+        assert answer.status_code == 503 and rendezvous in answer.text
