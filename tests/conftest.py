@@ -1,4 +1,5 @@
 import shutil
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,6 +21,36 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+LONGEST_FILES = [
+    "test_opensearch.py",
+    "test_kinds.py",
+    "test_faults.py",
+    "test_kafka.py",
+    "test_admin_pages.py",
+    "test_search_pages.py",
+    "test_real_servers.py",
+    "test_backup.py",
+    "test_real_archivers.py",
+    "test_commands.py",
+    "test_failover.py",
+    "test_erasure.py",
+    "test_meaning.py",
+    "test_promises.py",
+]
+
+
+def pytest_configure(config):
+    # xdist would start the files with the most tests first, and so the slowest ones last.
+    config.option.loadscopereorder = False
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """Start the longest files first, then those with the most tests, so workers end together."""
+    if hasattr(config, "workerinput"):
+        ranks = {name: rank for rank, name in enumerate(LONGEST_FILES)}
+        sizes = Counter(item.path for item in items)
+        items.sort(key=lambda item: (ranks.get(item.path.name, len(ranks)), -sizes[item.path]))
 
 
 @pytest.fixture
