@@ -33,7 +33,7 @@ def test_wrong_parameters_of_a_server(sheaf):
         "/v1/search?limit=x": "limit must be a whole number from 0 to 1,000.",
         "/v1/search?sort=up": "sort must be newest, oldest or relevance.",
         "/v1/search?facets=maybe": "facets must be true or false.",
-        "/v1/export?format=pdf": "format must be jsonl, mbox, csv or raw.",
+        "/v1/export?format=pdf": "format must be jsonl, mbox, csv, raw or parquet.",
         "/v1/runs?limit=x": "limit must be a whole number.",
         "/v1/runs?limit=0": "limit must be at least 1.",
     }

@@ -43,7 +43,7 @@ def garble_value(path, table):
 @pytest.mark.parametrize(
     ("name", "table", "commands"),
     [
-        (STORE, "documents", ["search lantern", "export", "backup b"]),
+        (STORE, "documents", ["export lantern", "export", "backup b"]),
         (TASKS, "tasks", ["tasks list", "harvest keepers", "up --port 0", "backup b"]),
     ],
 )
@@ -56,9 +56,10 @@ def test_commands_name_the_file_and_the_cure(sheaf, data, name, table, commands,
 
 @pytest.mark.parametrize("harm", [garble_page, garble_value])
 def test_a_server_answers_with_the_sentence_and_without_its_folder(sheaf, data, harm):
+    [id, *_] = sheaf.export()
     harm(data / STORE, "documents")
     with sheaf.serve("up") as server:
-        for path in ("/v1/search?q=lantern", "/?q=lantern", "/v1/export?q=lantern"):
+        for path in (f"/v1/documents/{id}", f"/documents/{id}", "/v1/export?q=lantern"):
             answer = server.anonymous.get(path)
             assert answer.status_code == 500 and "store.db is damaged" in answer.text
             assert str(data) not in answer.text

@@ -5,6 +5,7 @@ import json
 import re
 import socket
 from contextlib import closing, suppress
+from functools import partial
 
 import pytest
 from hypothesis import given
@@ -131,12 +132,17 @@ def shelves(tmp_path_factory):
 )
 def test_partial_indexes_give_the_page_that_one_index_would(shelves, search):
     *parts, whole = shelves
+
+    async def ask(one, request):
+        return await asyncio.to_thread(one.do, one.index.search(request))
+
+    indexes = {str(number): partial(ask, one) for number, one in enumerate(parts)}
     try:
-        found = [one.do(merging.leading(search, one.index)) for one in parts]
+        merged = asyncio.run(merging.search_all(search, indexes, {}))
     except BadInput:
         assert search.cursor
     else:
-        merged, wanted = merging.merge(search, found), whole.do(whole.index.search(search))
+        wanted = whole.do(whole.index.search(search))
         assert (merged.total, merged.hits, merged.facets) == (
             wanted.total,
             wanted.hits,

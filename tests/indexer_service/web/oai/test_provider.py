@@ -192,7 +192,9 @@ def test_any_history_lists_what_visitors_see_and_saw_on_every_replica(tmp_path, 
             second.close()
             with closing(sqlite3.connect(second.path)) as database:
                 [script] = [one for one in MIGRATIONS if "unlisted" in one]
-                database.executescript(f"DROP TABLE changes; DROP TABLE unlisted; {script}")
+                for table in re.findall(r"CREATE TABLE (\w+)", script):
+                    database.execute(f"DROP TABLE {table}")
+                database.executescript(f"ALTER TABLE state DROP unwanted; {script}")
             second = DocumentStore(second.path)
             changes.list_migrated(second)
         admits = restriction_for(ANONYMOUS, first.sources()).admits
