@@ -137,8 +137,16 @@ def test_suggestions_stay_the_same_once_the_common_terms_are_listed(indexer, mon
     monkeypatch.setattr("indexer_service.engines.tantivy.vocabulary._COMMONEST", 4)
     indexer.write(
         *(post(f"common{n}", "the lighthouse keeper", title="lantern") for n in range(90)),
-        *(post(f"rare{n}", text) for n, text in enumerate(["lihgthouse", "keper", "tide buoy"])),
+        *(
+            post(f"rare{n}", text)
+            for n, text in enumerate(["lihgthouse", "lighthuose", "tide buoy"])
+        ),
     )
-    meant = {"lihgthouse": "lighthouse", "keper": "keeper", "bouy": "buoy", "lantren": "lantern"}
+    meant = {
+        "lihgthouse": "lighthouse",
+        "lighthuose": "lighthouse",
+        "bouy": "buoy",
+        "lantren": "lantern",
+    }
     for _ in range(3):
         assert {typed: indexer.search(typed).suggestion for typed in meant} == meant
