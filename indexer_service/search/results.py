@@ -16,11 +16,12 @@ from indexer_service.search.spelling import suggestion_for
 from indexer_service.search.view import View
 
 _FEW = 200
-_FRONT_PAGE = 20
+_FRONT_PAGE = 50
 
 
 def results_of(view: View, search: SearchRequest) -> SearchResults:
-    if search.q or search.cursor or search.offset or search.limit > _FRONT_PAGE:
+    is_plain = (search.sort, search.match, search.group) == ("relevance", "auto", False)
+    if search.q or search.cursor or search.offset or search.limit > _FRONT_PAGE or not is_plain:
         return _searched(view, search)
     # The front page takes a pass over every document, so it is kept until the next write.
     kept = view.remembered(_front, json.encode(search), view.viewer, view.signature, view.sources)

@@ -6,6 +6,7 @@ import pytest
 from indexer_service.events import RemoveDocument
 from indexer_service.search import cost, threads
 from indexer_service.search.visibility import OWNER
+from indexer_service.web.pages.browsing import LATEST
 from sheaf.errors import BadInput, NotFound
 from tests.support.index_fixture import STAFF, post, record
 
@@ -236,3 +237,17 @@ def test_only_a_token_groups_at_any_depth(indexer):
     assert indexer.ranked("tide", OWNER, **deep) == []
     with pytest.raises(BadInput, match="grouping ends"):
         indexer.ranked("tide", **deep)
+
+
+def test_the_front_page_is_searched_once_for_each_viewer_and_write(indexer, monkeypatch):
+    def totals():
+        asked = {"limit": LATEST, "histogram": True, "snippets": False}
+        return [indexer.search(**asked).total, indexer.search(viewer=OWNER, **asked).total]
+
+    indexer.write(post("open"), post("closed", published=False))
+    assert totals() == [1, 2]
+    with monkeypatch.context() as patch:
+        patch.delattr("indexer_service.search.results._searched")
+        assert totals() == [1, 2]
+    indexer.write(post("open", published=False), post("later"), post("last"))
+    assert totals() == [2, 4]
