@@ -71,10 +71,11 @@ class _CheckedConnection(sqlite3.Connection):
     path: Path
 
     def execute(self, sql: str, parameters: Any = (), /) -> Any:
-        return _CheckedCursor(self).execute(sql, parameters)
+        # Only `cursor` drops the connection's references to dead cursors.
+        return self.cursor(_CheckedCursor).execute(sql, parameters)
 
     def executemany(self, sql: str, parameters: Any, /) -> Any:
-        return _CheckedCursor(self).executemany(sql, parameters)
+        return self.cursor(_CheckedCursor).executemany(sql, parameters)
 
 
 def connect(path: Path, *, create: bool = False) -> sqlite3.Connection:
