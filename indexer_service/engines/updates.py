@@ -6,7 +6,7 @@ that, all the copies match or none does, so the tag `SPARE` alone says which one
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from typing import Generic, NamedTuple, TypeVar
 
 from indexer_service.analysis import keys
@@ -18,6 +18,7 @@ from indexer_service.engines.query_tree import Node, RowsQuery, TagQuery, all_of
 from indexer_service.storage.store import DocumentStore, StoredRow, document_in
 from sheaf import process_pool
 from sheaf.database import UNDECODABLE, DamagedDatabase
+from sheaf.iterables import batched
 
 T = TypeVar("T")
 _ANALYSED_AT_ONCE = 100
@@ -45,12 +46,12 @@ def updates_for(
     """The entries to add to `held` once `removed` is deleted. `encode` may run in any process."""
     new: dict[int, CopyKeys] = {}
     try:
-        batches = _batches(written, _ANALYSED_AT_ONCE)
+        batches = batched(written, _ANALYSED_AT_ONCE)
         for analysed in process_pool.imap(partial(_analysed, encode), batches):
             for row, its_keys, encoded in analysed:
                 new[row] = its_keys
                 yield EntryUpdate(row, encoded, False)
-        groups = _batches(_changed_groups(new, removed, held), _ANALYSED_AT_ONCE // 2)
+        groups = batched(_changed_groups(new, removed, held), _ANALYSED_AT_ONCE // 2)
         stored = ([(store.bodies(rows), is_whole) for rows, is_whole in some] for some in groups)
         for compared in process_pool.imap(partial(_compared, encode), stored):
             yield from (EntryUpdate(row, encoded, True) for row, encoded in compared)
@@ -150,10 +151,5 @@ def _with_keys(wanted: tuple[int, ...]) -> Node:
 def _numbers(
     held: EngineSnapshot, query: Callable[[tuple[int, ...]], Node], values: Iterable[int]
 ) -> dict[int, CopyKeys]:
-    batches = _batches(values, _LOOKED_UP_AT_ONCE)
+    batches = batched(values, _LOOKED_UP_AT_ONCE)
     return by_row(one for some in batches for one in held.numbers(query(some), COPY_COLUMNS))
-
-
-def _batches(items: Iterable[T], size: int) -> Iterator[tuple[T, ...]]:
-    each = iter(items)
-    return iter(lambda: tuple(islice(each, size)), ())

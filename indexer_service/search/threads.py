@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import count, pairwise
-from typing import TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -16,8 +15,8 @@ from indexer_service.engines.query_tree import RowsQuery, TagQuery
 from indexer_service.search.model import DocumentThread, ThreadPost
 from indexer_service.search.view import View
 from sheaf.document import Document, HarvestedLinks
+from sheaf.iterables import batched
 
-T = TypeVar("T")
 MAX_POSTS = 2000
 """In one answer that holds the posts' texts. Filters and grouping have no limit."""
 _NAMES_AT_ONCE = 10_000
@@ -159,7 +158,7 @@ class ThreadBuilder:
         return queue[len(start) :]
 
     def _named(self, names: list[str]) -> Iterator[int]:
-        for some in _batches(names, _NAMES_AT_ONCE):
+        for some in batched(names, _NAMES_AT_ONCE):
             yield from (row for (row,) in self._view.numbers(TagQuery(some), "row"))
 
     def _read_ahead(self, gained: list[int], alike: list[int]) -> None:
@@ -178,7 +177,7 @@ class ThreadBuilder:
 
     def _load(self, rows: Iterable[int]) -> list[int]:
         unread = [row for row in dict.fromkeys(rows) if row not in self._posts]
-        batches = map(self._documents, _batches(unread, _POSTS_AT_ONCE))
+        batches = map(self._documents, batched(unread, _POSTS_AT_ONCE))
         return [row for posts in batches for row in self._add(posts)]
 
     def _add(self, posts: dict[int, Document]) -> list[int]:
@@ -254,7 +253,3 @@ def shown_in_place(view: View, document: Document, place: ThreadPlace | None) ->
         return shown
     harvested = HarvestedLinks(document.thread, document.parent) if view.viewer.is_owner else None
     return replace(shown, thread=thread, parent=parent_id, as_harvested=harvested)
-
-
-def _batches(items: Sequence[T], size: int) -> Iterator[tuple[T, ...]]:
-    return (tuple(items[start : start + size]) for start in range(0, len(items), size))
